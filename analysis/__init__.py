@@ -1,0 +1,1 @@
+"""Results in; tables, fits, plots and verdicts out."""

@@ -1,0 +1,1 @@
+"""Measure one cell: the methods, the timing loop and the result format."""

@@ -1,0 +1,1 @@
+"""Decide where and when cells run: topology, placement, the plan and dispatch."""

@@ -1,0 +1,80 @@
+"""The `envscale` command.
+
+Each sub-command is a module here with `configure(parser)` and `execute(args) -> exit status`.
+Only the one asked for is imported, so that `topo` does not pay for pandas.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from envscale import __version__
+from envscale.errors import UsageError, unknown_name
+
+_COMMANDS = {
+    "run": "run a study on this machine and print its tables",
+    "submit": "send a study to Slurm and return",
+    "plan": "show a study's cells, placement and job scripts without running it",
+    "status": "show how far a study is, and why cells failed",
+    "resume": "run a study's missing cells",
+    "cancel": "stop a study",
+    "report": "turn results into tables, plots or a page",
+    "compare": "say whether one study is faster than another",
+    "merge": "join results into one HDF5 file",
+    "topo": "show the machine as the launcher sees it",
+    "exec": "run any command once per NUMA node, bound",
+    "diagnose": "say why an env or a training loop does not scale",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<9} {summary}" for name, summary in _COMMANDS.items())
+    return f"usage: envscale COMMAND [ARGUMENT...]\n\n{rows}\n\nMore: envscale COMMAND --help"
+
+
+def _dispatch(name: str, arguments: Sequence[str]) -> int:
+    if name in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if name == "--version":
+        print(f"envscale {__version__}")
+        return 0
+    if name not in _COMMANDS:
+        raise UsageError(unknown_name("command", name, _COMMANDS))
+    command = importlib.import_module(f"{__name__}.{name}")
+    parser = _Parser(prog=f"envscale {name}", description=_COMMANDS[name], allow_abbrev=False)
+    command.configure(parser)
+    # Overrides may stand on both sides of a flag; what follows `--` belongs to another program.
+    parse = parser.parse_args if "--" in arguments else parser.parse_intermixed_args
+    status: int = command.execute(parse(arguments))
+    sys.stdout.flush()
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 some cell failed, 2 bad usage or input."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if not arguments:
+        print(_overview(), file=sys.stderr)
+        return 2
+    try:
+        return _dispatch(arguments[0], arguments[1:])
+    except BrokenPipeError:
+        # The reader left, as `head` does. Keep the flush at exit from complaining again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (UsageError, OSError) as error:
+        print(f"envscale: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("envscale: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT

@@ -1,0 +1,1 @@
+"""Name the reason why an env or a training loop does not scale."""

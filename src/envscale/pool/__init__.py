@@ -1,0 +1,1 @@
+"""The stepping library's Python face. Private: use `envscale.make`."""
