@@ -1,0 +1,120 @@
+"""How much CPU this process may use: its affinity mask and its cgroup's quota (v1 and v2)."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+_ROOT = Path("/")
+
+
+@dataclass(frozen=True)
+class Throttling:
+    """A cgroup's counters since it was made. Subtract two readings to get an interval's."""
+
+    periods: int = 0
+    throttled_periods: int = 0
+    throttled_seconds: float = 0.0
+
+    def __sub__(self, earlier: "Throttling") -> "Throttling":
+        return Throttling(
+            self.periods - earlier.periods,
+            self.throttled_periods - earlier.throttled_periods,
+            self.throttled_seconds - earlier.throttled_seconds,
+        )
+
+    @property
+    def fraction(self) -> float:
+        """The share of scheduling periods in which the quota ran out."""
+        return self.throttled_periods / self.periods if self.periods else 0.0
+
+
+def allowed_cpus() -> tuple[int, ...]:
+    """The calling thread's mask, which the kernel has already clipped to the cpuset."""
+    return tuple(sorted(os.sched_getaffinity(0)))
+
+
+def cpu_quota(root: Path = _ROOT) -> float | None:
+    """The tightest quota of this cgroup and those above it, in CPUs; None without one."""
+    tightest = _tightest_cgroup(root)
+    return tightest[0] if tightest else None
+
+
+def cpus_within_quota(count: int, quota: float | None) -> int:
+    """How many of `count` CPUs can be kept busy. Rounds down: one thread more stalls them all."""
+    return count if quota is None else min(count, max(1, math.floor(quota)))
+
+
+def usable_cpu_count() -> int:
+    """How many threads can run flat out."""
+    return cpus_within_quota(len(allowed_cpus()), cpu_quota())
+
+
+def throttling(root: Path = _ROOT) -> Throttling | None:
+    """The counters of the cgroup whose quota is tightest; None without a quota."""
+    tightest = _tightest_cgroup(root)
+    if tightest is None:
+        return None
+    rows = (line.split() for line in _read(tightest[1] / "cpu.stat").splitlines())
+    stat = {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
+    seconds = stat.get("throttled_usec", 0) / 1e6 + stat.get("throttled_time", 0) / 1e9
+    return Throttling(stat.get("nr_periods", 0), stat.get("nr_throttled", 0), seconds)
+
+
+def _tightest_cgroup(root: Path) -> tuple[float, Path] | None:
+    quotas = ((_quota_of(folder), folder) for folder in _cgroup_folders(root))
+    return min(((quota, folder) for quota, folder in quotas if quota), default=None)
+
+
+def _quota_of(folder: Path) -> float | None:
+    fields = _read(folder / "cpu.max").split() or [
+        _read(folder / name).strip() for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+    ]
+    try:
+        quota, period = map(int, fields)
+    except ValueError:  # "max", or no such files
+        return None
+    return quota / period if quota > 0 and period > 0 else None
+
+
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    """This process's CPU cgroups and their ancestors, as far up as they are mounted."""
+    membership = {}
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if not controllers:
+            membership["cgroup2"] = PurePosixPath(path)
+        elif "cpu" in controllers.split(","):
+            membership["cgroup"] = PurePosixPath(path)
+    for kind, mounted, mount_point in _cpu_cgroup_mounts(root):
+        if kind not in membership:
+            continue
+        # A container may be told its cgroup's host path, and have only that subtree mounted.
+        own = membership[kind]
+        below = own.relative_to(mounted) if own.is_relative_to(mounted) else PurePosixPath()
+        if ".." not in below.parts:
+            yield from (mount_point / level for level in (below, *below.parents))
+
+
+def _cpu_cgroup_mounts(root: Path) -> Iterator[tuple[str, str, Path]]:
+    """Each mount's file system type, the cgroup at its top, and where it is."""
+    for line in _read(root / "proc/self/mountinfo").splitlines():
+        mount, _, filesystem = (part.split() for part in line.partition(" - "))
+        if len(mount) < 5 or not filesystem:
+            continue
+        kind, options = filesystem[0], filesystem[-1].split(",")
+        if kind == "cgroup2" or (kind == "cgroup" and "cpu" in options):
+            yield kind, _unescape(mount[3]), root / _unescape(mount[4]).lstrip("/")
+
+
+def _unescape(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
