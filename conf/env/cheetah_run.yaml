@@ -1,0 +1,2 @@
+name: cheetah_run
+id: dm_control/cheetah-run-v0

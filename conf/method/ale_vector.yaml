@@ -1,0 +1,1 @@
+name: ale_vector

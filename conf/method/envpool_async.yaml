@@ -1,0 +1,1 @@
+name: envpool_async

@@ -1,0 +1,61 @@
+"""The one interface behind which every way of stepping sits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from envscale.jobs.families import Family, family_of
+from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
+
+if TYPE_CHECKING:
+    from envscale.jobs.stepper import Stepper
+
+
+class Method(ABC):
+    """A way of stepping. Only `open` may import the method's package."""
+
+    name: str
+    description: str
+    rank_per_numa_node = False
+    asynchronous = False  # whether batch_size may be less than num_envs
+    approximate = False  # whether it matches the reference only within a tolerance
+    setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates
+    options: Mapping[str, Any] = MappingProxyType({})  # the keys of method.options, with defaults
+    envs_per_worker: Mapping[Family, int] = MappingProxyType({})  # 1 for a family left out
+    install_hint = "pip install envscale"
+
+    def shape(
+        self, env: EnvSpec, workers: int, num_envs: int | None = None, batch_size: int | None = None
+    ) -> tuple[int, int]:
+        """`num_envs` and `batch_size`, with this method's defaults for those not given.
+
+        A synchronous method steps all its envs at once, whatever `batch_size` asks.
+        """
+        if num_envs is None:
+            num_envs = workers * self.envs_per_worker.get(family_of(env.id), 1)
+            if self.asynchronous:
+                num_envs = max(num_envs, batch_size or 0)
+        if not self.asynchronous:
+            return num_envs, num_envs
+        return num_envs, batch_size or max(1, num_envs // 2)
+
+    def packages(self, env: EnvSpec) -> tuple[str, ...]:
+        """The modules that a rank must be able to import."""
+        return ("numpy",)
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        """Why this method cannot run the cell even when installed, and what to do instead."""
+        return None
+
+    def caveat(self, cell: CellSpec) -> str:
+        """How its work differs from that of the other methods, for a table's footnote."""
+        return ""
+
+    def recipe(self, cell: CellSpec) -> str:
+        """A Python expression that makes the same pool."""
+        return ""
+
+    @abstractmethod
+    def open(self, rank: RankSpec) -> "Stepper":
+        """Make the pool and reset it."""

@@ -1,0 +1,89 @@
+"""How the launcher and a rank talk: one line of JSON per message.
+
+    launcher (the rank's stdin)         rank (its stdout)
+    RankSpec                      ->
+                                  <-    Ready       the pool is made and reset
+    Go                            ->                once every rank of the cell is ready
+                                  <-    RankSample  then it closes the pool and exits with 0
+
+A rank may answer `Failure` in place of either of its messages. Whatever else it or its
+libraries print goes to its stderr. Keep its stdin open: when that closes, the rank ends.
+"""
+
+import json
+import os
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from envscale.jobs.records import from_data, to_json
+from envscale.jobs.sample import RankSample
+from envscale.jobs.spec import MethodSpec, RankSpec
+
+
+@dataclass(frozen=True)
+class Ready:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Go:
+    """Warm up from now; count from `start + warmup` for `duration` seconds."""
+
+    start: float  # Unix time, so that it means the same on every node
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Literal["failed", "unavailable"]
+    reason: str  # one line
+    traceback: str = ""
+
+
+Message = RankSpec | Ready | Go | RankSample | Failure
+_KINDS: dict[str, type[Message]] = {
+    kind.__name__: kind for kind in (RankSpec, Ready, Go, RankSample, Failure)
+}
+
+
+def rank_command(method: MethodSpec) -> list[str]:
+    """The argv of a rank. The interpreter need not have envscale installed."""
+    python = os.path.expanduser(method.python or sys.executable)  # noqa: PTH111 (keeps "./")
+    return [python, str(Path(__file__).with_name("boot.py"))]
+
+
+def encode(message: Message) -> bytes:
+    return (to_json({"kind": type(message).__name__, "body": message}) + "\n").encode()
+
+
+def decode(line: bytes | str) -> Message:
+    """Raises ValueError for a line that is not a message."""
+    try:
+        envelope = json.loads(line)
+        message: Message = from_data(_KINDS[envelope["kind"]], envelope["body"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"not a rank's message ({error}): {line[:200]!r}") from None
+    return message
+
+
+def agree_on_start(folder: Path, node: int, nodes: int, timeout: float, lead: float = 1.0) -> float:
+    """The `Go.start` of a cell on several machines. Each calls this once its ranks are ready.
+
+    `folder` is on a shared file system, and new for each attempt at each repeat. `lead` is the
+    time allowed for the last machine's word to reach the others. Raises TimeoutError.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".{node}.draft"
+    draft.write_text(repr(time.time()))
+    draft.replace(folder / f"{node}.ready")
+    deadline = time.monotonic() + timeout
+    while True:
+        present = {path.name for path in folder.iterdir()}  # a listing refreshes NFS's cache
+        missing = [other for other in range(nodes) if f"{other}.ready" not in present]
+        if not missing:
+            return lead + max(float((folder / f"{n}.ready").read_text()) for n in range(nodes))
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"nodes {missing} of the cell were not ready after {timeout:g} s")
+        time.sleep(0.02)

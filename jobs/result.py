@@ -1,0 +1,112 @@
+"""A cell's outcome, and the summary of it that tables are made from."""
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from envscale.jobs.methods import METHODS
+from envscale.jobs.sample import Conditions, RankSample
+from envscale.jobs.spec import CellSpec
+
+Status = Literal["ok", "failed", "unavailable"]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Which run made a result."""
+
+    study: str = ""
+    host: str = ""
+    finished_at: float = 0.0  # Unix time
+    machine: str = ""  # its packages, NUMA nodes, cores and CPUs, in one line
+    topology_source: str = ""  # pyhwloc, lstopo or sysfs
+    attempt: int = 0  # earlier tries at this cell, by requeue or resume
+    slurm: dict[str, str] = field(default_factory=dict)  # job id, partition, exclusive, ...
+
+
+@dataclass(frozen=True)
+class CellSummary:
+    """All that tables need. Each tuple of numbers has one entry per repeat."""
+
+    spec: CellSpec
+    status: Status
+    reason: str = ""
+    steps_per_second: tuple[float, ...] = ()  # summed over ranks and nodes
+    frames_per_second: tuple[float, ...] = ()
+    frame_skip: int = 1
+    ranks: int = 0  # over all nodes
+    busy_cpus: tuple[float, ...] = ()  # CPU seconds per second
+    extras: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    conditions: tuple[Conditions, ...] = ()  # the worst over each repeat's ranks
+    mismatches: tuple[str, ...] = ()  # of planned and observed placement
+    caveat: str = ""  # how this method's work differs from the others'
+    approximate: bool = False  # its results match the reference only within a tolerance
+    recipe: str = ""  # Python that makes the same pool
+    hosts: tuple[str, ...] = ()
+    cpu_model: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    provenance: Provenance = Provenance()
+
+
+@dataclass(frozen=True)
+class CellResult:
+    """Everything known about one cell. `samples` holds whole repeats only."""
+
+    spec: CellSpec
+    status: Status
+    reason: str = ""  # one line: why it failed, or what to do to make it available
+    samples: tuple[RankSample, ...] = ()
+    config: dict[str, Any] = field(default_factory=dict)  # the resolved config
+    topology_xml: str = ""
+    log: str = ""  # a failure's traceback, or the end of its stderr
+    provenance: Provenance = Provenance()
+
+    def summary(self) -> CellSummary:
+        indices = sorted({sample.repeat for sample in self.samples})
+        repeats = [[each for each in self.samples if each.repeat == index] for index in indices]
+        method = METHODS.get(self.spec.method.name)
+        summary = CellSummary(
+            spec=self.spec,
+            status=self.status,
+            reason=self.reason,
+            caveat=method.caveat(self.spec) if method else "",
+            approximate=method.approximate if method else False,
+            recipe=method.recipe(self.spec) if method else "",
+            provenance=self.provenance,
+        )
+        return _with_measurements(summary, repeats) if repeats else summary
+
+
+def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) -> CellSummary:
+    samples = [sample for ranks in repeats for sample in ranks]
+    first = samples[0]
+    rates = tuple(sum(sample.steps_per_second for sample in ranks) for ranks in repeats)
+    return dataclasses.replace(
+        summary,
+        steps_per_second=rates,
+        frames_per_second=tuple(rate * first.frame_skip for rate in rates),
+        frame_skip=first.frame_skip,
+        ranks=len(repeats[0]),
+        busy_cpus=tuple(sum(s.cpu_seconds / s.seconds for s in ranks) for ranks in repeats),
+        extras={
+            name: tuple(statistics.fmean(s.extras[name] for s in ranks) for ranks in repeats)
+            for name in first.extras
+            if all(name in sample.extras for sample in samples)
+        },
+        conditions=tuple(_worst([sample.conditions for sample in ranks]) for ranks in repeats),
+        mismatches=tuple(dict.fromkeys(text for s in samples for text in s.observed.mismatches)),
+        hosts=tuple(sorted({sample.host for sample in samples})),
+        cpu_model=first.cpu_model,
+        versions=first.versions,
+    )
+
+
+def _worst(conditions: Sequence[Conditions]) -> Conditions:
+    worst = {}
+    for name in vars(conditions[0]):
+        known = [value for each in conditions if (value := getattr(each, name)) is not None]
+        if known:
+            worst[name] = min(known) if name == "frequency_mhz" else max(known)
+    return Conditions(**worst)

@@ -1,0 +1,165 @@
+"""One HDF5 file per cell, written whole and renamed into place. docs/results.md has the layout."""
+
+import contextlib
+import io
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from envscale.errors import UsageError
+from envscale.jobs.records import from_data, from_json, to_json
+from envscale.jobs.result import CellResult, CellSummary
+from envscale.jobs.sample import RankSample
+
+FORMAT = "envscale-cell"
+FORMAT_VERSION = 1
+SUFFIX = ".h5"
+
+_SAMPLE_TABLE = np.dtype(
+    [(name, "<i8") for name in ("repeat", "node", "rank", "steps", "frame_skip", "warmup_steps")]
+    + [(name, "<f8") for name in ("seconds", "started_at", "cpu_seconds")]
+)
+
+
+class ResultError(UsageError):
+    """A file that cannot be read as a result. The message names it."""
+
+
+class OtherFormatError(ResultError):
+    """A sound HDF5 file that is not one cell's result; `format` is what it says it is."""
+
+    def __init__(self, message: str, format: str = "") -> None:
+        super().__init__(message)
+        self.format = format
+
+
+def write_result(path: Path, result: CellResult) -> None:
+    """Readers see the old file or the whole new one, whenever this process is killed."""
+    image = io.BytesIO()  # built in memory, so HDF5 never locks or half-writes a shared file
+    with h5py.File(image, "w") as file:
+        store_result(file, result)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(image.getvalue())
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_summary(path: Path) -> CellSummary:
+    """The cheap read: attributes only. Raises ResultError."""
+    with _opened(path) as file_id:
+        return _summary_in(file_id, str(path))
+
+
+def read_result(path: Path) -> CellResult:
+    """The whole file. Raises ResultError."""
+    with _opened(path) as file_id:
+        return load_result(h5py.Group(h5py.h5g.open(file_id, b"/")), str(path))
+
+
+def store_result(group: h5py.Group, result: CellResult) -> None:
+    group.attrs["format"] = np.bytes_(FORMAT)
+    group.attrs["format_version"] = FORMAT_VERSION
+    group.attrs["summary"] = to_json(result.summary())
+    columns = _SAMPLE_TABLE.names or ()
+    rows = [tuple(getattr(sample, name) for name in columns) for sample in result.samples]
+    group["samples"] = np.array(rows, dtype=_SAMPLE_TABLE)
+    group["ranks"] = to_json(result.samples)
+    group["config"] = to_json(result.config)
+    group["topology"] = _storable(result.topology_xml)
+    group["log"] = _storable(result.log)
+
+
+def load_result(group: h5py.Group, name: str) -> CellResult:
+    """The inverse of `store_result`; `name` is for messages."""
+    with _blamed_on(name):
+        summary = _summary_in(group.id, name)
+        ranks, config, topology, log = (
+            group[key].asstr("utf-8")[()] for key in ("ranks", "config", "topology", "log")
+        )
+        return CellResult(
+            spec=summary.spec,
+            status=summary.status,
+            reason=summary.reason,
+            samples=tuple(from_data(RankSample, sample) for sample in json.loads(ranks)),
+            config=json.loads(config),
+            topology_xml=topology,
+            log=log,
+            provenance=summary.provenance,
+        )
+
+
+def _storable(text: str) -> bytes:
+    """HDF5 strings hold neither NULs nor lone surrogates, and a crash can print both."""
+    return text.replace("\0", "\ufffd").encode(errors="replace")
+
+
+def _summary_in(location: Any, name: str) -> CellSummary:
+    has_format = h5py.h5a.exists(location, b"format")
+    found = _attribute(location, b"format") if has_format else b""
+    if found != FORMAT.encode():
+        said = found.decode(errors="replace") if isinstance(found, bytes) else ""
+        raise OtherFormatError(f"{name}: an HDF5 file, but not an envscale result", said)
+    version = _attribute(location, b"format_version")
+    if version > FORMAT_VERSION:
+        raise ResultError(
+            f"{name}: result format {version} is newer than this envscale reads "
+            f"({FORMAT_VERSION}); upgrade envscale"
+        )
+    return from_json(CellSummary, _attribute(location, b"summary"))
+
+
+def _attribute(location: Any, name: bytes) -> Any:
+    """h5py's low-level calls, which take half the time of `attrs` on a small file."""
+    attribute = h5py.h5a.open(location, name)
+    if attribute.shape != ():
+        return None
+    value = np.empty((), attribute.dtype)
+    attribute.read(value)
+    return value.item()
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with _blamed_on(str(path)):
+        access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+        access.set_file_locking(False, True)  # finished files never change; Lustre may lack locks
+        access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
+        file_id = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
+        try:
+            yield file_id
+        finally:
+            file_id.close()
+
+
+@contextlib.contextmanager
+def _blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ResultError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+        raise ResultError(f"{name}: {_explain(error)}") from None
+
+
+def _explain(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    if "unable to lock" in text.lower():
+        return "cannot lock the file; unset HDF5_USE_FILE_LOCKING, or set it to FALSE"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    if "signature not found" in text:
+        return "not an HDF5 file"
+    if "truncated file" in text:
+        return "the file is truncated; copy it again, or delete it and resume the study"
+    return f"damaged result file ({text[:200]})"

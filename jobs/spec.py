@@ -1,0 +1,124 @@
+"""What to measure: a cell, and each rank's share of it."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """The task. Its fields are the keys of a file in conf/env."""
+
+    id: str  # a Gymnasium id, or module:name
+    name: str = ""  # the label in tables; the id if empty
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    action_scale: float = 1.0  # continuous actions span this share of their range
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    """The way of stepping. Its fields are the keys of a file in conf/method."""
+
+    name: str
+    python: str | None = None  # the interpreter of its ranks; this one if None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CellSpec:
+    """One point of a study. `workers`, `num_envs` and `batch_size` count one machine's."""
+
+    env: EnvSpec
+    method: MethodSpec
+    workers: int
+    num_envs: int
+    batch_size: int
+    duration: float = 2.0  # seconds counted in each repeat
+    warmup: float = 0.5
+    repeats: int = 3
+    seed: int = 0
+    placement: dict[str, Any] = field(default_factory=dict)  # the request; the launcher reads it
+    nodes: int = 1  # machines that run the cell at once
+    hardware: str = "local"
+    axes: dict[str, Any] = field(default_factory=dict)  # each swept key with its value here
+
+    @functools.cached_property
+    def id(self) -> str:
+        """A file name that depends on the settings alone, not on which of them were swept."""
+        settings = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        settings |= {"duration": float(self.duration), "warmup": float(self.warmup)}
+        settings["env"] = vars(self.env) | {"action_scale": float(self.env.action_scale)}
+        del settings["axes"]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=vars).encode())
+        words = re.sub(r"\W+", "_", self.env.label, flags=re.ASCII)[:40], self.method.name[:40]
+        return f"{'-'.join(words)}-w{self.workers}-{digest.hexdigest()[:12]}"
+
+
+@dataclass(frozen=True)
+class PlannedPlacement:
+    """Where the launcher put one rank."""
+
+    workers: int
+    cpus: tuple[int, ...] = ()  # one per worker, the main thread's first; empty leaves it unbound
+    pin_threads: bool = True  # False: the threads float inside `cpus`
+    memory_nodes: tuple[int, ...] = ()  # where its pages belong; empty if anywhere will do
+    memory_policy: str = "default"  # the policy in force, after any fallback
+    prefix: tuple[str, ...] = ()  # the numactl words before its command; empty if it binds itself
+    notes: tuple[str, ...] = ()  # fallbacks taken
+
+
+@dataclass(frozen=True)
+class RankSpec:
+    """All that one measuring process is told."""
+
+    cell: CellSpec
+    placement: PlannedPlacement
+    num_envs: int
+    batch_size: int
+    repeat: int = 0
+    node: int = 0
+    rank: int = 0  # counted within its node
+    seed: int = 0
+
+
+def share_out(
+    cell: CellSpec, placements: Sequence[PlannedPlacement], repeat: int = 0, node: int = 0
+) -> tuple[RankSpec, ...]:
+    """Split one machine's envs and batch over its ranks, in proportion to their workers."""
+    workers = [placement.workers for placement in placements]
+    envs = _apportion(cell.num_envs, workers)
+    batches = _apportion(cell.batch_size, envs)
+    first_seed = cell.seed + (repeat * cell.nodes + node) * cell.num_envs
+    return tuple(
+        RankSpec(
+            cell=cell,
+            placement=placement,
+            num_envs=envs[rank],
+            batch_size=min(batches[rank], envs[rank]),
+            repeat=repeat,
+            node=node,
+            rank=rank,
+            seed=first_seed + sum(envs[:rank]),
+        )
+        for rank, placement in enumerate(placements)
+    )
+
+
+def _apportion(total: int, weights: Sequence[int]) -> list[int]:
+    """Shares that sum to `total`, except that none is less than one."""
+    shares = [max(1, total * weight // sum(weights)) for weight in weights]
+    ranks = range(len(weights))
+    while sum(shares) < total:
+        shares[min(ranks, key=lambda rank: shares[rank] / weights[rank])] += 1
+    while sum(shares) > total and max(shares) > 1:
+        shares[shares.index(max(shares))] -= 1
+    return shares
