@@ -1,0 +1,68 @@
+"""The stored form of saved env states. docs/library.md gives the layout."""
+
+import json
+import struct
+import zlib
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+FORMAT_VERSION = 1
+_MAGIC = b"ENVSCALE"
+_PREFIX = struct.Struct("<8sII")  # magic, format version, length of the JSON header
+_CHECKSUM = struct.Struct("<I")
+
+
+@dataclass(frozen=True)
+class SavedEnvs:
+    identity: str  # of the task; a state loads only where it is the same
+    version: int  # of each env's bytes
+    envs: list[bytes]
+    ended: list[bool]  # whether each env's last step ended its episode
+
+
+def pack(saved: SavedEnvs) -> bytes:
+    header = json.dumps(
+        {
+            "identity": saved.identity,
+            "version": saved.version,
+            "sizes": [len(env) for env in saved.envs],
+            "ended": [int(ended) for ended in saved.ended],
+        },
+        separators=(",", ":"),
+    ).encode()
+    body = b"".join([_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header)), header, *saved.envs])
+    return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def unpack(state: bytes) -> SavedEnvs:
+    if not isinstance(state, bytes | bytearray | memoryview):
+        raise TypeError(f"a state is the bytes from get_state(), not a {type(state).__name__}")
+    state = bytes(state)
+    if not state.startswith(_MAGIC) or len(state) < _PREFIX.size + _CHECKSUM.size:
+        raise ValueError("this is not a state from get_state(), or its start is damaged")
+    _, format_version, header_size = _PREFIX.unpack_from(state)
+    body = state[: -_CHECKSUM.size]
+    if _CHECKSUM.pack(zlib.crc32(body)) != state[len(body) :]:
+        raise ValueError("the state is damaged or cut short: its checksum is wrong")
+    if format_version > FORMAT_VERSION:
+        raise ValueError(
+            f"the state has format {format_version} and this envscale reads up to "
+            f"{FORMAT_VERSION}: upgrade envscale"
+        )
+    try:
+        return _parse(body, _PREFIX.size + header_size)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"the state's header is damaged: {error!r}") from error
+
+
+def _parse(body: bytes, header_end: int) -> SavedEnvs:
+    header = json.loads(body[_PREFIX.size : header_end])
+    edges = list(accumulate(header["sizes"], initial=header_end))
+    if edges[-1] != len(body) or len(header["ended"]) != len(header["sizes"]):
+        raise ValueError("its sizes do not add up")
+    return SavedEnvs(
+        identity=str(header["identity"]),
+        version=int(header["version"]),
+        envs=[body[start:end] for start, end in pairwise(edges)],
+        ended=[bool(ended) for ended in header["ended"]],
+    )
