@@ -1,0 +1,1 @@
+target_sources(es_core PRIVATE arms.c cheetah_run.c locomotion.c numpy_math.c pendulums.c rules.c)

@@ -1,0 +1,59 @@
+// Like every api.h, this is also read by cffi, so it has no preprocessor lines.
+
+typedef enum es_mujoco_kind {
+  ES_MUJOCO_ANT,
+  ES_MUJOCO_HALF_CHEETAH,
+  ES_MUJOCO_HOPPER,
+  ES_MUJOCO_WALKER,
+  ES_MUJOCO_SWIMMER,
+  ES_MUJOCO_HUMANOID,
+  ES_MUJOCO_HUMANOID_STANDUP,
+  ES_MUJOCO_INVERTED_PENDULUM,
+  ES_MUJOCO_INVERTED_DOUBLE_PENDULUM,
+  ES_MUJOCO_REACHER,
+  ES_MUJOCO_PUSHER,
+  ES_MUJOCO_CHEETAH_RUN
+} es_mujoco_kind;
+
+typedef struct es_mujoco_range {
+  double low, high;
+} es_mujoco_range;
+
+// A task with its model and keyword arguments. A task reads only the fields that it has.
+typedef struct es_mujoco_rules {
+  es_mujoco_kind kind;
+  int32_t nq, nv, nu, nbody, ntendon;
+  int32_t state_count, observation_count, info_count;  // in doubles
+  int32_t frame_skip;
+  double timestep;
+  const double *initial_state;  // as mj_resetData leaves it
+  const double *body_mass;
+  double total_mass;
+  const es_mujoco_range *joint_ranges;  // empty where a joint has no limits
+
+  double reset_noise;
+  double forward_weight, control_weight, contact_weight, near_weight, distance_weight;
+  double healthy_reward;
+  bool ends_when_unhealthy;
+  es_mujoco_range healthy_z, healthy_angle, healthy_state, contact_force, contact_cost;
+  int32_t main_body, tip_body, object_body, goal_body;
+
+  int32_t skipped_positions;  // how many leading entries of qpos the observation leaves out
+  bool observes_cinert, observes_cvel, observes_qfrc_actuator, observes_cfrc_ext;
+
+  // How this installation of NumPy rounds and draws.
+  bool weighs_in_float32;  // control_weight times a float32 is a float32
+  bool dot_is_fused, einsum_is_fused;
+  double (*standard_normal)(void *bit_generator);
+} es_mujoco_rules;
+
+// What the physics computed beside the state, named and laid out as in mjData. An engine may leave
+// NULL what its task does not read: Ant reads the main body's x and y in xpos, and cfrc_ext;
+// HalfCheetah, Hopper, Walker2d and Swimmer read nothing.
+typedef struct es_mujoco_outputs {
+  const double *xpos, *xipos, *site_xpos;
+  const double *cinert, *cvel, *cfrc_ext;
+  const double *qfrc_actuator, *qfrc_constraint;
+  const double *ten_length, *ten_velocity;
+  const double *subtree_linvel;
+} es_mujoco_outputs;
