@@ -57,7 +57,7 @@ def throttling(root: Path = _ROOT) -> Throttling | None:
     tightest = _tightest_cgroup(root)
     if tightest is None:
         return None
-    rows = (line.split() for line in _read(tightest[1] / "cpu.stat").splitlines())
+    rows = (line.split() for line in read_kernel_file(tightest[1] / "cpu.stat").splitlines())
     stat = {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
     seconds = stat.get("throttled_usec", 0) / 1e6 + stat.get("throttled_time", 0) / 1e9
     return Throttling(stat.get("nr_periods", 0), stat.get("nr_throttled", 0), seconds)
@@ -69,8 +69,9 @@ def _tightest_cgroup(root: Path) -> tuple[float, Path] | None:
 
 
 def _quota_of(folder: Path) -> float | None:
-    fields = _read(folder / "cpu.max").split() or [
-        _read(folder / name).strip() for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+    fields = read_kernel_file(folder / "cpu.max").split() or [
+        read_kernel_file(folder / name).strip()
+        for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
     ]
     try:
         quota, period = map(int, fields)
@@ -82,7 +83,7 @@ def _quota_of(folder: Path) -> float | None:
 def _cgroup_folders(root: Path) -> Iterator[Path]:
     """This process's CPU cgroups and their ancestors, as far up as they are mounted."""
     membership = {}
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in read_kernel_file(root / "proc/self/cgroup").splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers:
             membership["cgroup2"] = PurePosixPath(path)
@@ -100,7 +101,7 @@ def _cgroup_folders(root: Path) -> Iterator[Path]:
 
 def _cpu_cgroup_mounts(root: Path) -> Iterator[tuple[str, str, Path]]:
     """Each mount's file system type, the cgroup at its top, and where it is."""
-    for line in _read(root / "proc/self/mountinfo").splitlines():
+    for line in read_kernel_file(root / "proc/self/mountinfo").splitlines():
         mount, _, filesystem = (part.split() for part in line.partition(" - "))
         if len(mount) < 5 or not filesystem:
             continue
@@ -113,7 +114,8 @@ def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
 
 
-def _read(path: Path) -> str:
+def read_kernel_file(path: Path) -> str:
+    """Empty where the kernel, or a sandbox, does not offer the file."""
     try:
         return os.fsdecode(path.read_bytes())
     except OSError:

@@ -1,0 +1,2 @@
+# Whatever machine the cells run on.
+topology: null

@@ -1,0 +1,196 @@
+"""Each worker's CPU and each rank's memory, as a pure function of machine and request."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from envscale.errors import UsageError, unknown_name
+from envscale.launcher.topology import Core, Topology
+from envscale.launcher.topology.model import counted
+from envscale.pool.cpus import cpus_within_quota
+
+_Item = TypeVar("_Item")
+
+CHOICES = {
+    "order": ("compact", "scatter"),
+    "smt": ("last", "off", "together"),
+    "rank_per": ("node", "l3", "package"),
+    "cores": ("all", "performance", "efficiency"),
+    "memory": ("preferred", "bind", "interleave", "none"),
+}
+
+_RANK_KEYS: dict[str, Callable[[Core], Hashable]] = {
+    "node": lambda core: core.domain,
+    # With sub-NUMA clustering one L3 spans several nodes; a rank still does not.
+    "l3": lambda core: (core.domain, core.l3),
+    "package": lambda core: core.package,
+}
+
+
+class PlacementError(UsageError):
+    """The machine cannot give what was asked for."""
+
+
+@dataclass(frozen=True)
+class PlacementRequest:
+    """How to place workers; docs/placement.md describes each field."""
+
+    order: str = "compact"
+    smt: str = "last"
+    rank_per: str = "node"
+    cores: str = "all"
+    reserve: int = 0
+    memory: str = "preferred"
+    pin: bool = True
+
+    def __post_init__(self) -> None:
+        if self.smt in (False, "False"):  # YAML reads an unquoted `off` so
+            object.__setattr__(self, "smt", "off")
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                refusal = unknown_name(f"placement.{name}", str(value), choices)
+                raise UsageError(f"{refusal} (one of {', '.join(choices)})")
+        if type(self.reserve) is not int or self.reserve < 0:
+            raise UsageError(f"placement.reserve must be 0 or more cores, not {self.reserve!r}")
+        if type(self.pin) is not bool:
+            raise UsageError(f"placement.pin must be true or false, not {self.pin!r}")
+
+
+@dataclass(frozen=True)
+class RankPlacement:
+    """One process of a cell."""
+
+    cpus: tuple[int, ...]  # one for each worker, in the workers' order
+    nodes: tuple[int, ...]  # the allowed memory that is local to those CPUs
+    memory: str  # preferred, bind, interleave, local (the toucher's node) or none
+    pin: bool  # false: the workers move freely among `cpus`
+
+
+class _Slot(NamedTuple):
+    cpu: int
+    core: Core
+
+
+def capacity(topology: Topology, request: PlacementRequest) -> int:
+    """The most workers that `place` accepts."""
+    return cpus_within_quota(len(_slots(topology, request, False)), topology.quota)
+
+
+@lru_cache(maxsize=4096)
+def place(
+    topology: Topology, request: PlacementRequest, workers: int, split: bool = False
+) -> tuple[RankPlacement, ...]:
+    """A CPU of its own for each of `workers`: in one rank, or `split` evenly over several."""
+    if not 1 <= workers <= capacity(topology, request):
+        raise PlacementError(_refusal(topology, request, workers))
+    chosen = _slots(topology, request, split)[:workers]
+    if not split:
+        return (_rank(chosen, request),)
+    rank_key = _RANK_KEYS[request.rank_per]
+    groups = _grouped(chosen, lambda slot: rank_key(slot.core))
+    groups.sort(key=lambda slots: _position(slots[0].core))
+    return tuple(_rank(slots, request) for slots in groups)
+
+
+def _rank(slots: Sequence[_Slot], request: PlacementRequest) -> RankPlacement:
+    homes = {slot.core.node for slot in slots}
+    nodes = tuple(sorted(home for home in homes if home is not None))
+    memory = request.memory
+    # numactl refuses a node without allowed memory, and a preference for one node of several
+    # would beat first touch.
+    if memory != "none" and (None in homes or (memory == "preferred" and len(nodes) > 1)):
+        memory = "local"
+    return RankPlacement(tuple(slot.cpu for slot in slots), nodes, memory, request.pin)
+
+
+@lru_cache(maxsize=256)
+def _slots(topology: Topology, request: PlacementRequest, split: bool) -> tuple[_Slot, ...]:
+    """Every CPU that the request may use, best first. A cell takes a prefix."""
+    cores = _eligible_cores(topology, request)
+    domains = _grouped(cores, _RANK_KEYS[request.rank_per]) if split else [cores]
+    slots: list[_Slot] = []
+    for tier in _tiers(request.smt, max((len(core.cpus) for core in cores), default=0)):
+        turns = [_in_order(_tier_slots(domain, tier), request.order) for domain in domains]
+        slots.extend(slot for turn in _round_robin(turns) for slot in turn)
+    return tuple(slots)
+
+
+def _eligible_cores(topology: Topology, request: PlacementRequest) -> list[Core]:
+    cores = sorted(topology.cores, key=_position)
+    # Reserve from each node in turn, so that ranks stay equal; a hybrid chip's slow cores first.
+    spare_first = _round_robin(_grouped(cores, lambda core: core.domain))
+    reserved = set(sorted(spare_first, key=lambda core: not core.efficient)[: request.reserve])
+    kinds = {"all": (False, True), "performance": (False,), "efficiency": (True,)}[request.cores]
+    return [core for core in cores if core not in reserved and core.efficient in kinds]
+
+
+def _position(core: Core) -> tuple[int, tuple[str, int], int, int]:
+    return (core.package, core.domain, core.l3 or 0, core.cpus[0])
+
+
+class _Tier(NamedTuple):
+    threads: slice
+    efficient: bool
+
+
+def _tiers(smt: str, most_threads: int) -> list[_Tier]:
+    """A slow core of its own comes before half of a fast one."""
+    threads = {
+        "last": [slice(thread, thread + 1) for thread in range(most_threads)],
+        "off": [slice(1)],
+        "together": [slice(None)],
+    }[smt]
+    return [_Tier(part, efficient) for part in threads for efficient in (False, True)]
+
+
+def _tier_slots(cores: Iterable[Core], tier: _Tier) -> list[list[_Slot]]:
+    """For each core that has any, its slots in this tier."""
+    fitting = (core for core in cores if core.efficient == tier.efficient)
+    turns = ([_Slot(cpu, core) for cpu in core.cpus[tier.threads]] for core in fitting)
+    return [turn for turn in turns if turn]
+
+
+def _in_order(turns: list[list[_Slot]], order: str) -> list[list[_Slot]]:
+    if order == "compact":
+        return turns
+
+    def scattered(
+        turns: list[list[_Slot]], levels: Sequence[Callable[[Core], Hashable]]
+    ) -> list[list[_Slot]]:
+        if not levels:
+            return turns
+        groups = _grouped(turns, lambda turn: levels[0](turn[0].core))
+        return _round_robin([scattered(group, levels[1:]) for group in groups])
+
+    return scattered(turns, [_RANK_KEYS[level] for level in ("package", "node", "l3")])
+
+
+def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _round_robin(groups: Iterable[Sequence[_Item]]) -> list[_Item]:
+    return [item for row in itertools.zip_longest(*groups) for item in row if item is not None]
+
+
+def _refusal(topology: Topology, request: PlacementRequest, workers: int) -> str:
+    if workers < 1:
+        return f"workers must be at least 1, not {workers}"
+    most = capacity(topology, request)
+    limits = [f"{counted(len(topology.cpus), 'CPU')} allowed"]
+    if topology.usable_cpu_count < len(topology.cpus):
+        limits.append(f"a cgroup quota of {topology.quota:g} CPUs")
+    narrowing = {"smt": request.smt == "off", "cores": request.cores != "all"}
+    narrowing["reserve"] = request.reserve > 0
+    limits += [f"placement.{key}={getattr(request, key)}" for key, on in narrowing.items() if on]
+    advice = f"use at most {most}" if most else "ask for cores that it has"
+    return (
+        f"no room for {counted(workers, 'worker')} with a CPU each on this machine "
+        f"({', '.join(limits)}); {advice}"
+    )
