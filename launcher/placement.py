@@ -64,7 +64,7 @@ class RankPlacement:
     """One process of a cell."""
 
     cpus: tuple[int, ...]  # one for each worker, in the workers' order
-    nodes: tuple[int, ...]  # the allowed memory that is local to those CPUs
+    nodes: tuple[int, ...]  # the memory local to those CPUs; empty if some have none
     memory: str  # preferred, bind, interleave, local (the toucher's node) or none
     pin: bool  # false: the workers move freely among `cpus`
 
@@ -97,11 +97,11 @@ def place(
 
 def _rank(slots: Sequence[_Slot], request: PlacementRequest) -> RankPlacement:
     homes = {slot.core.node for slot in slots}
-    nodes = tuple(sorted(home for home in homes if home is not None))
+    nodes = () if None in homes else tuple(sorted(home for home in homes if home is not None))
     memory = request.memory
     # numactl refuses a node without allowed memory, and a preference for one node of several
     # would beat first touch.
-    if memory != "none" and (None in homes or (memory == "preferred" and len(nodes) > 1)):
+    if memory != "none" and (not nodes or (memory == "preferred" and len(nodes) > 1)):
         memory = "local"
     return RankPlacement(tuple(slot.cpu for slot in slots), nodes, memory, request.pin)
 

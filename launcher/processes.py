@@ -1,0 +1,139 @@
+"""Start bound processes that cannot be left behind, and say how they ended."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import FrameType
+
+from envscale.launcher import keeper
+from envscale.launcher.binding import Binding
+
+Process = subprocess.Popen[bytes]
+
+# Slurm sends SIGTERM or SIGUSR2 to every process of a job that it wants to end.
+INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
+
+_THREAD_COUNT_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+_STOP_TIMEOUT_SECONDS = 30
+
+
+class Interrupted(KeyboardInterrupt):
+    """The work was told to end. That says nothing about it, so it is not recorded as a failure."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+    def __str__(self) -> str:
+        return f"interrupted by {signal_name(self.signal_number)}"
+
+
+@contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int], None]) -> Iterator[None]:
+    """Handle these signals for a while, except any that is ignored, as under nohup."""
+
+    def on_signal(number: int, _frame: FrameType | None) -> None:
+        handler(number)
+
+    with contextlib.ExitStack() as restore:
+        for number in numbers:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                restore.callback(signal.signal, number, signal.signal(number, on_signal))
+        yield
+
+
+def interruptible() -> contextlib.AbstractContextManager[None]:
+    """Inside this, each of INTERRUPTIONS raises Interrupted."""
+
+    def interrupt(number: int) -> None:
+        raise Interrupted(number)
+
+    return handling(INTERRUPTIONS, interrupt)
+
+
+def with_thread_counts(environment: Mapping[str, str], threads: int) -> dict[str, str]:
+    """Size the math libraries' pools, where the user has not."""
+    # Most of them fall back on OMP_NUM_THREADS, so a count of ours would override the user's.
+    outermost = environment.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    count = outermost if outermost.isdigit() else str(threads)
+    return {**environment, **{v: count for v in _THREAD_COUNT_VARIABLES if not environment.get(v)}}
+
+
+class ProcessSet:
+    """Processes that are gone, with all their descendants, once the `with` block is left."""
+
+    def __init__(self) -> None:
+        self.processes: list[Process] = []
+
+    def start(
+        self,
+        command: Sequence[str],
+        binding: Binding,
+        environment: Mapping[str, str],
+        stdin: int | None = None,
+        output: int | None = None,
+    ) -> Process:
+        """The process returned is the command's keeper, which leads their process group."""
+        own_mask = "" if binding.prefix else ",".join(map(str, binding.placement.cpus))
+        kept = [sys.executable, "-I", "-S", keeper.__file__, str(os.getpid()), own_mask]
+        process = subprocess.Popen(
+            [*kept, *binding.prefix, *command],
+            env=environment,
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self.processes.append(process)
+        return process
+
+    def send(self, number: int) -> None:
+        """Signal each command: with its children if a terminal would, and otherwise alone."""
+        for process in self.processes:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    (os.kill if number in keeper.RELAYED else os.killpg)(process.pid, number)
+
+    def __enter__(self) -> "ProcessSet":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Tell them all before waiting for any: a second Ctrl-C can then leave nothing behind.
+        for process in self.processes:
+            process.send_signal(keeper.STOP_REQUEST)
+            process.send_signal(signal.SIGCONT)
+        for process in self.processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_TIMEOUT_SECONDS)
+            if process.returncode in (None, -signal.SIGKILL):  # the keeper itself may be the victim
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                pipe.close()
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def describe_exit(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"exited with status {exit_code}"
+    if exit_code == -signal.SIGKILL:
+        return "was killed by SIGKILL, which usually means that memory ran out"
+    return f"was killed by {signal_name(-exit_code)} ({signal.strsignal(-exit_code)})"
