@@ -1,9 +1,20 @@
 """Whether a cell can run, told before any rank starts."""
 
+import functools
+import importlib.util
+import os
+import shutil
+import subprocess
+
 from envscale.errors import UsageError, unknown_name
+from envscale.jobs.checks import check_env, check_options
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.base import Method
+from envscale.jobs.protocol import rank_command
 from envscale.jobs.spec import CellSpec
+
+_PROBE = "import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))"
+_PROBE_SECONDS = 60
 
 
 def method_named(name: str) -> Method:
@@ -14,9 +25,59 @@ def method_named(name: str) -> Method:
 
 def check_cell(cell: CellSpec) -> None:
     """Raise UsageError for a mistake in the cell's env, method options or shape."""
-    method_named(cell.method.name)
+    check_options(method_named(cell.method.name), cell.method.options)
+    check_env(cell.env, own_interpreter=cell.method.python is None)
+    if not 1 <= cell.batch_size <= cell.num_envs:
+        raise UsageError(f"batch_size={cell.batch_size} must be from 1 to num_envs={cell.num_envs}")
 
 
 def why_unavailable(cell: CellSpec) -> str | None:
     """Why the cell cannot run here and what to do about it, or None if it can."""
-    return method_named(cell.method.name).refusal(cell)
+    method = method_named(cell.method.name)
+    if reason := method.refusal(cell):
+        return reason
+    packages = method.packages(cell.env)
+    if cell.method.python is None:
+        absent = [module for module in packages if not _is_installed(module)]
+    else:
+        python = rank_command(cell.method)[0]
+        try:
+            absent = _absent_from(python, packages)
+        except OSError as error:
+            return f"{error}; {method.interpreter_advice}"
+    return method.missing(absent[0], cell.method) if absent else None
+
+
+@functools.cache
+def _is_installed(module: str) -> bool:
+    """A folder of that name without an __init__, such as a peer's checkout, does not count."""
+    spec = importlib.util.find_spec(module)
+    return spec is not None and spec.origin is not None
+
+
+def _absent_from(python: str, modules: tuple[str, ...]) -> list[str]:
+    if shutil.which(python) is None:
+        raise OSError(f"there is no interpreter at {python}")
+    probe = _probe(python, modules)
+    if isinstance(probe, str):
+        raise OSError(f"{python} is not a working Python 3.11 or later ({probe})")
+    return probe
+
+
+@functools.cache
+def _probe(python: str, modules: tuple[str, ...]) -> list[str] | str:
+    """The modules that it lacks, or why it could not say. -P is new in Python 3.11."""
+    try:
+        done = subprocess.run(
+            [python, "-P", "-c", _PROBE + "; print('probed')", *modules],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return type(error).__name__
+    words = os.fsdecode(done.stdout).split()
+    if words[-1:] != ["probed"]:
+        return f"exit status {done.returncode}"
+    return [module for module in modules if module in words]

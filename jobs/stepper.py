@@ -1,11 +1,99 @@
 """An open pool, as the timing loop sees it."""
 
+import itertools
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from envscale.jobs.spec import RankSpec
+
+
+class UnavailableError(Exception):
+    """The method cannot run this cell. That is no failure; the message says what to do."""
 
 
 class Stepper(ABC):
-    frame_skip = 1
+    call_limit: int | None = None  # if set, the window ends after this many calls at the latest
 
     @abstractmethod
     def run(self, calls: int) -> int:
         """Step `calls` batches, and return how many env steps that was."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def window_opens(self) -> None:  # noqa: B027 (optional)
+        """The warm-up is over."""
+
+    def extras(self) -> dict[str, float]:
+        """The method's own figures for the window."""
+        return {}
+
+    def versions(self) -> dict[str, str]:
+        """What else decides the speed, beside the versions of the method's packages."""
+        return {}
+
+    def pinned_tasks(self) -> Sequence[int]:
+        """The thread or process meant to be on each of the planned CPUs, if any is."""
+        return ()
+
+    def buffer_addresses(self) -> Sequence[int]:
+        """Addresses inside the memory that stepping writes."""
+        return ()
+
+
+class PoolStepper(Stepper):
+    """Steps anything with the calls of a Gymnasium vector env. The pool is already reset."""
+
+    def __init__(self, pool: Any, rank: RankSpec, action_space: Any) -> None:
+        from envscale.jobs.actions import action_batches
+
+        self.pool = pool
+        self.batch_size = rank.batch_size
+        self.pinned = False
+        self._placement = rank.placement
+        self.latest: Any = None  # the last result, which is alive as a training loop's would be
+        batches = action_batches(
+            action_space, rank.batch_size, rank.cell.env.action_scale, rank.seed
+        )
+        self._actions = itertools.cycle(batches)
+
+    def pin_main_thread(self) -> None:
+        """Only once the pool is made: its workers inherit this thread's mask."""
+        if self._placement.cpus and self._placement.pin_threads:
+            os.sched_setaffinity(0, self._placement.cpus[:1])
+            self.pinned = True
+
+    def pinned_tasks(self) -> Sequence[int]:
+        return [os.getpid()] if self.pinned else []
+
+    def actions(self, calls: int) -> Iterator[Any]:
+        return itertools.islice(self._actions, calls)
+
+    def run(self, calls: int) -> int:
+        step, latest = self.pool.step, self.latest
+        for actions in self.actions(calls):
+            latest = step(actions)
+        self.latest = latest
+        return calls * self.batch_size
+
+    def buffer_addresses(self) -> Sequence[int]:
+        observations = self.latest[0] if self.latest else ()
+        parts = observations.values() if isinstance(observations, dict) else [observations]
+        return [part.ctypes.data for part in parts if hasattr(part, "ctypes")]
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+class AsyncStepper(PoolStepper):
+    """Receives the first envs that are ready, and sends them on. A reset is pending."""
+
+    def run(self, calls: int) -> int:
+        send, recv, latest = self.pool.send, self.pool.recv, self.latest
+        for actions in self.actions(calls):
+            latest = recv()
+            send(actions, latest[4]["env_id"])
+        self.latest = latest
+        return calls * self.batch_size

@@ -1,20 +1,27 @@
 """Every way of stepping, by name. Importing this loads none of their packages."""
 
+from envscale.jobs.methods.ale_vector import AleVector
 from envscale.jobs.methods.base import Method
-from envscale.jobs.spec import RankSpec
-from envscale.jobs.stepper import Stepper
+from envscale.jobs.methods.envpool import EnvPoolAsync, EnvPoolNuma, EnvPoolSync
+from envscale.jobs.methods.forloop import ForLoop
+from envscale.jobs.methods.lanes import Lanes
+from envscale.jobs.methods.native import NativeAsync, NativeNuma, NativeSync
+from envscale.jobs.methods.process import Process
+from envscale.jobs.methods.subprocess import Subprocess
 
-
-class _Declared(Method):
-    def __init__(self, name: str) -> None:
-        self.name = self.description = name
-        self.rank_per_numa_node = name.endswith("numa")
-        self.asynchronous = name.endswith(("_async", "numa"))
-
-    def open(self, rank: RankSpec) -> Stepper:
-        raise NotImplementedError(self.name)
-
-
-_NAMES = "forloop subprocess native_sync native_async native_numa lanes process"
-_PEERS = "envpool_sync envpool_async envpool_numa ale_vector"
-METHODS: dict[str, Method] = {name: _Declared(name) for name in f"{_NAMES} {_PEERS}".split()}
+METHODS: dict[str, Method] = {
+    method.name: method
+    for method in (
+        ForLoop(),
+        Subprocess(),
+        Process(),
+        AleVector(),
+        EnvPoolSync(),
+        EnvPoolAsync(),
+        EnvPoolNuma(),
+        NativeSync(),
+        NativeAsync(),
+        NativeNuma(),
+        Lanes(),
+    )
+}

@@ -2,28 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, family_of
-from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
+from envscale.jobs.families import Family, family_of, simulator_packages
+from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
+from envscale.jobs.stepper import Stepper
 
-if TYPE_CHECKING:
-    from envscale.jobs.stepper import Stepper
+_DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless"}
 
 
 class Method(ABC):
     """A way of stepping. Only `open` may import the method's package."""
 
     name: str
-    description: str
     rank_per_numa_node = False
     asynchronous = False  # whether batch_size may be less than num_envs
     approximate = False  # whether it matches the reference only within a tolerance
     setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates
-    options: Mapping[str, Any] = MappingProxyType({})  # the keys of method.options, with defaults
-    envs_per_worker: Mapping[Family, int] = MappingProxyType({})  # 1 for a family left out
-    install_hint = "pip install envscale"
+    options: ClassVar[Mapping[str, Any]] = {}  # the keys of method.options, with defaults
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of the options that are words
+    interpreter_advice = "set method.python= to the python of a virtual environment"
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {}  # 1 for a family left out
 
     def shape(
         self, env: EnvSpec, workers: int, num_envs: int | None = None, batch_size: int | None = None
@@ -42,7 +41,19 @@ class Method(ABC):
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         """The modules that a rank must be able to import."""
-        return ("numpy",)
+        return simulator_packages(env)
+
+    def missing(self, module: str, method: MethodSpec) -> str:
+        """What to tell a user whose interpreter lacks one of `packages`."""
+        pip = f"{method.python} -m pip" if method.python else "pip"
+        if module == "envscale":
+            return f"envscale is not installed; in its source folder run `{pip} install .`"
+        return (
+            f"{module} is not installed; run `{pip} install {_DISTRIBUTIONS.get(module, module)}`"
+        )
+
+    def option(self, cell: CellSpec, name: str) -> Any:
+        return cell.method.options.get(name, self.options[name])
 
     def refusal(self, cell: CellSpec) -> str | None:
         """Why this method cannot run the cell even when installed, and what to do instead."""
@@ -57,5 +68,11 @@ class Method(ABC):
         return ""
 
     @abstractmethod
-    def open(self, rank: RankSpec) -> "Stepper":
+    def open(self, rank: RankSpec) -> Stepper:
         """Make the pool and reset it."""
+
+
+def call_text(function: str, *arguments: str, **keywords: Any) -> str:
+    """Source code for a call. `arguments` are source already; `keywords` are values."""
+    named = (f"{key}={value!r}" for key, value in keywords.items())
+    return f"{function}({', '.join([*arguments, *named])})"

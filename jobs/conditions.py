@@ -1,0 +1,80 @@
+"""Evidence of whatever else could have changed a measurement: neighbours, quota, heat, clock."""
+
+import platform
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envscale.jobs.observe import TICKS_PER_SECOND, read_text
+from envscale.jobs.sample import Conditions
+from envscale.pool.cpus import throttling
+
+_ROOT = Path("/")
+
+
+@dataclass(frozen=True)
+class Counters:
+    """The kernel's running totals for a set of CPUs."""
+
+    busy_seconds: float
+    stolen_seconds: float
+    total_seconds: float
+    throttled_seconds: float | None
+    thermal_throttles: int | None
+
+
+def read_counters(cpus: Sequence[int], root: Path = _ROOT) -> Counters:
+    names = {f"cpu{cpu}" for cpu in cpus}
+    rows = [line.split() for line in read_text(root / "proc/stat").splitlines()]
+    times = [[int(ticks) for ticks in row[1:9]] for row in rows if row and row[0] in names]
+    user, nice, system, idle, io_wait, irq, soft_irq, steal = [
+        sum(column) / TICKS_PER_SECOND for column in zip(*times, strict=True)
+    ] or [0.0] * 8
+    busy = user + nice + system + irq + soft_irq
+    quota = throttling(root)
+    heat = _per_cpu(cpus, "thermal_throttle/core_throttle_count", root)
+    return Counters(
+        busy_seconds=busy,
+        stolen_seconds=steal,
+        total_seconds=busy + idle + io_wait + steal,
+        throttled_seconds=quota.throttled_seconds if quota else None,
+        thermal_throttles=sum(heat) if heat else None,
+    )
+
+
+def conditions_between(before: Counters, after: Counters, own_cpu_seconds: float) -> Conditions:
+    total = after.total_seconds - before.total_seconds
+    foreign = after.busy_seconds - before.busy_seconds - own_cpu_seconds
+    stolen = after.stolen_seconds - before.stolen_seconds
+    throttled = thermal = None
+    if before.throttled_seconds is not None and after.throttled_seconds is not None:
+        throttled = after.throttled_seconds - before.throttled_seconds
+    if before.thermal_throttles is not None and after.thermal_throttles is not None:
+        thermal = after.thermal_throttles - before.thermal_throttles
+    return Conditions(
+        foreign_share=round(max(0.0, foreign) / total, 4) if total > 0 else None,
+        steal_share=round(stolen / total, 4) if total > 0 else None,
+        throttled_seconds=throttled,
+        thermal_throttles=thermal,
+    )
+
+
+def frequency_mhz(cpus: Sequence[int], root: Path = _ROOT) -> float | None:
+    if kilohertz := _per_cpu(cpus, "cpufreq/scaling_cur_freq", root):
+        return statistics.fmean(kilohertz) / 1000
+    pattern = r"processor\s*: (\d+)\n(?:.+\n)*?cpu MHz\s*: ([\d.]+)"
+    listed = re.findall(pattern, read_text(root / "proc/cpuinfo"))
+    megahertz = [float(value) for cpu, value in listed if int(cpu) in cpus]
+    return statistics.fmean(megahertz) if megahertz else None
+
+
+def cpu_model(root: Path = _ROOT) -> str:
+    named = re.search(r"^(?:model name|cpu)\s*: (.+)", read_text(root / "proc/cpuinfo"), re.M)
+    return " ".join(named[1].split()) if named else platform.machine()
+
+
+def _per_cpu(cpus: Sequence[int], name: str, root: Path) -> list[int]:
+    texts = (read_text(root / f"sys/devices/system/cpu/cpu{cpu}/{name}").strip() for cpu in cpus)
+    return [int(text) for text in texts if text.isdigit()]

@@ -1,0 +1,47 @@
+"""ale-py's own C++ thread pool, which `gymnasium.make_vec` returns for an Atari id."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from envscale.jobs.families import Family, atari_settings, family_of
+from envscale.jobs.methods.base import Method, call_text
+from envscale.jobs.spec import CellSpec, RankSpec
+from envscale.jobs.stepper import PoolStepper, Stepper
+
+
+class AleVector(Method):
+    name = "ale_vector"
+    asynchronous = True
+    setup_seconds = 4.0
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {"atari": 16}
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        if family_of(cell.env.id) != "atari":
+            return "ale-py runs Atari games only, such as env=pong"
+        return None
+
+    def recipe(self, cell: CellSpec) -> str:
+        shape = {
+            "num_envs": cell.num_envs,
+            "batch_size": cell.batch_size,
+            "num_threads": cell.workers,
+        }
+        return call_text(
+            "gymnasium.make_vec", repr(f"ale_py:{cell.env.id}"), **shape, **cell.env.kwargs
+        )
+
+    def open(self, rank: RankSpec) -> Stepper:
+        import ale_py
+        import gymnasium
+
+        gymnasium.register_envs(ale_py)
+        pool: Any = gymnasium.make_vec(
+            rank.cell.env.id,
+            rank.num_envs,
+            batch_size=rank.batch_size,
+            num_threads=rank.placement.workers,
+            **atari_settings(rank.cell.env),
+        )
+        # Its reset returns the first batch, and each step goes to the envs last returned.
+        pool.reset(seed=rank.seed)
+        return PoolStepper(pool, rank, pool.single_action_space)

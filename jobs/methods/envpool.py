@@ -1,0 +1,125 @@
+"""EnvPool's thread pool, given the same task settings as every other method."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from envscale.jobs.families import Family, atari_settings, family_of, task_name
+from envscale.jobs.methods.base import Method, call_text
+from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
+from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+
+_RENAMED = {
+    "frameskip": "frame_skip",
+    "grayscale": "gray_scale",
+    "reward_clipping": "reward_clip",
+    "include_cfrc_ext_in_observation": "use_contact_force",
+}
+
+
+class EnvPoolSync(Method):
+    name = "envpool_sync"
+    setup_seconds = 3.0
+    options: ClassVar[Mapping[str, Any]] = {"pin": False}
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 1024,
+        "mujoco": 32,
+        "atari": 16,
+        "dm_control": 64,
+        "python": 64,
+    }
+
+    def packages(self, env: EnvSpec) -> tuple[str, ...]:
+        return ("envpool",)
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        if ":" in cell.env.id:
+            return "EnvPool runs only the envs built into it; use method=process"
+        if family_of(cell.env.id) == "atari":
+            settings = atari_settings(cell.env)
+            if not settings["maxpool"]:
+                return "EnvPool always max-pools; use method=ale_vector"
+        return None
+
+    def caveat(self, cell: CellSpec) -> str:
+        if family_of(cell.env.id) in ("mujoco", "dm_control"):
+            return "steps the MuJoCo version built into EnvPool, not the installed one"
+        return ""
+
+    def recipe(self, cell: CellSpec) -> str:
+        shape = {
+            "num_envs": cell.num_envs,
+            "batch_size": cell.batch_size,
+            "num_threads": cell.workers,
+        }
+        task = repr(envpool_id(cell.env.id))
+        return call_text("envpool.make_gymnasium", task, **shape, **envpool_kwargs(cell.env))
+
+    def open(self, rank: RankSpec) -> Stepper:
+        import envpool
+
+        task, kwargs = envpool_id(rank.cell.env.id), envpool_kwargs(rank.cell.env)
+        if task not in envpool.list_all_envs():
+            raise UnavailableError(f"EnvPool has no task {task}; use method=process")
+        if lacking := sorted(set(kwargs) - set(envpool.make_spec(task).config._fields)):
+            raise UnavailableError(f"EnvPool's {task} has no setting {', '.join(lacking)}")
+        if self.option(rank.cell, "pin"):
+            kwargs["thread_affinity_offset"] = _first_of_consecutive(rank.placement.cpus)
+        pool = envpool.make_gymnasium(
+            task,
+            num_envs=rank.num_envs,
+            batch_size=rank.batch_size,
+            num_threads=rank.placement.workers,
+            seed=rank.seed,
+            **kwargs,
+        )
+        space = pool.spec.action_space
+        if rank.batch_size < rank.num_envs:
+            pool.async_reset()
+            return AsyncStepper(pool, rank, space)
+        pool.reset()
+        return PoolStepper(pool, rank, space)
+
+
+class EnvPoolAsync(EnvPoolSync):
+    name = "envpool_async"
+    asynchronous = True
+
+
+class EnvPoolNuma(EnvPoolAsync):
+    name = "envpool_numa"
+    rank_per_numa_node = True
+
+
+def envpool_id(env_id: str) -> str:
+    family = family_of(env_id)
+    if family == "atari":
+        return f"{task_name(env_id)}-v5"
+    if family == "dm_control":
+        return task_name(env_id).title().replace("_", "").replace("-", "") + "-v1"
+    return env_id
+
+
+def envpool_kwargs(env: EnvSpec) -> dict[str, Any]:
+    """The env's settings under EnvPool's names."""
+    settings = dict(env.kwargs)
+    if family_of(env.id) == "atari":
+        settings = atari_settings(env)
+        del settings["maxpool"]
+        frames = settings.pop("max_num_frames_per_episode")
+        settings["max_episode_steps"] = frames // settings["frameskip"]
+        settings["noop_max"] = max(1, settings["noop_max"])  # its 1 means none; 0 crashes it
+    kwargs = {}
+    for key, value in settings.items():
+        if key.endswith("_range"):
+            stem = key.removesuffix("_range")
+            kwargs[f"{stem}_min"], kwargs[f"{stem}_max"] = value
+        else:
+            kwargs[_RENAMED.get(key, key)] = value
+    return kwargs
+
+
+def _first_of_consecutive(cpus: tuple[int, ...]) -> int:
+    """EnvPool pins thread i to CPU offset + i, even outside the mask."""
+    if not cpus or sorted(cpus) != list(range(min(cpus), max(cpus) + 1)):
+        raise UnavailableError("EnvPool can pin only to consecutive CPUs; drop method.options.pin")
+    return min(cpus)

@@ -1,0 +1,52 @@
+"""The baseline: one Python thread steps each env in turn."""
+
+import functools
+from typing import Any
+
+from envscale.jobs.families import family_of
+from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
+from envscale.jobs.spec import CellSpec, RankSpec
+from envscale.jobs.stepper import PoolStepper, Stepper
+
+
+class ForLoop(PythonEnvMethod):
+    name = "forloop"
+    setup_seconds = 2.0
+
+    def recipe(self, cell: CellSpec) -> str:
+        build = factory_text(cell.env)
+        return build and f"gymnasium.vector.SyncVectorEnv([{build}] * {cell.num_envs})"
+
+    def open(self, rank: RankSpec) -> Stepper:
+        from gymnasium.vector import SyncVectorEnv
+
+        pool: Any
+        if family_of(rank.cell.env.id) == "dm_control":
+            pool = _DmControlLoop(rank)
+        else:
+            pool = SyncVectorEnv(
+                [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
+            )
+            pool.reset(seed=rank.seed)
+        stepper = PoolStepper(pool, rank, pool.single_action_space)
+        stepper.pin_main_thread()
+        return stepper
+
+
+class _DmControlLoop:
+    """Plain dm_control, with no wrapper. Its step after an episode's last is a reset."""
+
+    def __init__(self, rank: RankSpec) -> None:
+        from envscale.jobs.reference import dm_control_box, load_dm_control
+
+        self._envs = [load_dm_control(rank.cell.env, rank.seed + i) for i in range(rank.num_envs)]
+        self.single_action_space = dm_control_box(self._envs[0].action_spec())
+        for env in self._envs:
+            env.reset()
+
+    def step(self, actions: Any) -> list[Any]:
+        return [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()

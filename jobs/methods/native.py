@@ -1,0 +1,117 @@
+"""envscale's own pool, on its C engine."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from envscale.jobs.families import Family, simulator_packages
+from envscale.jobs.methods.base import Method, call_text
+from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
+from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+
+
+class OwnPool(Method):
+    """`envscale.make` on the engine that a subclass names."""
+
+    engine: str
+    setup_seconds = 2.0
+
+    def packages(self, env: EnvSpec) -> tuple[str, ...]:
+        return ("envscale", *simulator_packages(env))
+
+    def recipe(self, cell: CellSpec) -> str:
+        env = self.env_text(cell.env)
+        return env and call_text("envscale.make", env, **self._shape(cell), **self.kwargs(cell.env))
+
+    def env_text(self, env: EnvSpec) -> str:
+        return repr(env.id)
+
+    def env_argument(self, env: EnvSpec) -> Any:
+        return env.id
+
+    def kwargs(self, env: EnvSpec) -> dict[str, Any]:
+        return env.kwargs
+
+    def open(self, rank: RankSpec) -> Stepper:
+        import envscale
+
+        if not hasattr(envscale, "make"):  # only the measuring code is mounted
+            raise ModuleNotFoundError("No module named 'envscale'", name="envscale")
+        from envscale.pool.task import UnsupportedError
+
+        env, placement = rank.cell.env, rank.placement
+        try:
+            pool = envscale.make(
+                self.env_argument(env),
+                rank.num_envs,
+                batch_size=rank.batch_size,
+                num_threads=placement.workers,
+                cpus=placement.cpus if placement.cpus and placement.pin_threads else None,
+                engine=self.engine,
+                **self.kwargs(env),
+            )
+        except UnsupportedError as error:
+            raise UnavailableError(str(error)) from error
+        stepper: _OwnStepper
+        if rank.batch_size < rank.num_envs:
+            stepper = _OwnAsyncStepper(pool, rank, pool.single_action_space)
+            stepper.pin_main_thread()
+            pool.async_reset(seed=rank.seed)
+        else:
+            stepper = _OwnStepper(pool, rank, pool.single_action_space)
+            stepper.pin_main_thread()
+            pool.reset(seed=rank.seed)
+        return stepper
+
+    def _shape(self, cell: CellSpec) -> dict[str, Any]:
+        batch = {"batch_size": cell.batch_size} if cell.batch_size < cell.num_envs else {}
+        return {
+            "num_envs": cell.num_envs,
+            **batch,
+            "num_threads": cell.workers,
+            "engine": self.engine,
+        }
+
+
+class _OwnStepper(PoolStepper):
+    def pinned_tasks(self) -> Sequence[int]:
+        return [worker.task_id for worker in self.pool.placement()] if self.pinned else ()
+
+    def buffer_addresses(self) -> Sequence[int]:
+        owned = [worker.memory for worker in self.pool.placement() if worker.memory]
+        return [*super().buffer_addresses(), *(start for start, size in owned if size)]
+
+
+class _OwnAsyncStepper(_OwnStepper, AsyncStepper):
+    pass
+
+
+class NativeSync(OwnPool):
+    name = "native_sync"
+    engine = "native"
+    options: ClassVar[Mapping[str, Any]] = {"simd": "auto"}
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "simd": ("auto", "portable", "avx2", "avx512")
+    }
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 8192,
+        "mujoco": 32,
+        "atari": 16,
+        "dm_control": 64,
+        "python": 64,
+    }
+
+    def open(self, rank: RankSpec) -> Stepper:
+        if (simd := self.option(rank.cell, "simd")) != "auto":
+            os.environ["ENVSCALE_SIMD"] = simd
+        return super().open(rank)
+
+
+class NativeAsync(NativeSync):
+    name = "native_async"
+    asynchronous = True
+
+
+class NativeNuma(NativeAsync):
+    name = "native_numa"
+    rank_per_numa_node = True

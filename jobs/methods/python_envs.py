@@ -1,0 +1,37 @@
+"""What the methods that step plain Python envs have in common."""
+
+from typing import Any
+
+from envscale.jobs.families import atari_settings, family_of, simulator_packages
+from envscale.jobs.methods.base import Method, call_text
+from envscale.jobs.spec import CellSpec, EnvSpec
+from envscale.jobs.stepper import UnavailableError
+
+
+class PythonEnvMethod(Method):
+    def packages(self, env: EnvSpec) -> tuple[str, ...]:
+        return simulator_packages(env) + (("cv2",) if family_of(env.id) == "atari" else ())
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        if family_of(cell.env.id) == "atari" and not atari_settings(cell.env)["maxpool"]:
+            return "Gymnasium's Atari wrapper always max-pools; use method=ale_vector"
+        return None
+
+
+def factory_text(env: EnvSpec) -> str:
+    """Source code for a callable that builds the env; empty where that takes more than a line."""
+    if family_of(env.id) in ("atari", "dm_control"):
+        return ""
+    module, colon, name = env.id.partition(":")
+    if colon and name.replace(".", "_").isidentifier():
+        return "lambda: " + call_text(f"{module}.{name}", **env.kwargs)
+    return "lambda: " + call_text("gymnasium.make", repr(env.id), **env.kwargs)
+
+
+def single_agent_env(env: EnvSpec) -> Any:
+    from envscale.jobs.reference import make_env
+
+    made = make_env(env)
+    if hasattr(made, "possible_agents"):
+        raise UnavailableError("this method cannot step a multi-agent env; use method=process")
+    return made

@@ -1,0 +1,117 @@
+"""The measuring process: the rank's side of `protocol`."""
+
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import traceback
+from typing import NoReturn, TypeVar
+
+from envscale.jobs import observe
+from envscale.jobs.measure import Measurement
+from envscale.jobs.methods import METHODS
+from envscale.jobs.protocol import Failure, Go, Message, Ready, decode, encode
+from envscale.jobs.sample import RankSample
+from envscale.jobs.spec import RankSpec
+from envscale.jobs.stepper import UnavailableError
+
+_Expected = TypeVar("_Expected", RankSpec, Go)
+_CLOSE_SECONDS = 10.0
+
+
+class _Channel:
+    """Takes stdin and stdout for itself, so that an env can neither read nor garble them."""
+
+    def __init__(self) -> None:
+        self._input, self._output = os.dup(0), os.dup(1)
+        self._unread = b""
+        self._answered = False
+        self._null = os.open(os.devnull, os.O_RDWR)
+        os.dup2(self._null, 0)
+        os.dup2(2, 1)
+        # A forked worker that kept them open would hide this process's death from the launcher.
+        os.register_at_fork(after_in_child=self._disown)
+
+    def send(self, message: Message) -> None:
+        self._answered = isinstance(message, RankSample)
+        data = encode(message)
+        while data:
+            data = data[os.write(self._output, data) :]
+
+    def receive(self, kind: type[_Expected]) -> _Expected:
+        while b"\n" not in self._unread:
+            self._unread += os.read(self._input, 1 << 16) or _end(1)
+        line, _, self._unread = self._unread.partition(b"\n")
+        message = decode(line)
+        if not isinstance(message, kind):
+            raise ValueError(f"expected {kind.__name__}, got {type(message).__name__}")
+        return message
+
+    def end_when_closed(self) -> None:
+        while os.read(self._input, 1 << 16):
+            pass
+        if not self._answered:
+            _end(1)
+
+    def _disown(self) -> None:
+        os.dup2(self._null, self._input, inheritable=False)
+        os.dup2(self._null, self._output, inheritable=False)
+
+
+def main() -> NoReturn:
+    # Slurm's warning before the time limit reaches every process. The launcher acts on it.
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    faulthandler.enable()
+    os.environ.setdefault("MUJOCO_GL", "disable")  # nothing renders, and nodes have no display
+    channel, pid = _Channel(), os.getpid()
+    try:
+        _serve(channel)
+    except BaseException as error:  # an env may call sys.exit
+        if os.getpid() != pid:
+            raise
+        with contextlib.suppress(BrokenPipeError):
+            channel.send(_failure(error))
+        _end(1)
+    _end(0)
+
+
+def _serve(channel: _Channel) -> None:
+    rank = channel.receive(RankSpec)
+    method = METHODS[rank.cell.method.name]
+    if reason := method.refusal(rank.cell):
+        raise UnavailableError(reason)
+    try:
+        measurement = Measurement(rank)
+    except ModuleNotFoundError as error:
+        if error.name in method.packages(rank.cell.env):
+            raise UnavailableError(method.missing(error.name, rank.cell.method)) from error
+        raise
+    channel.send(Ready(os.getpid()))
+    go = channel.receive(Go)
+    threading.Thread(target=channel.end_when_closed, daemon=True).start()
+    channel.send(measurement.run(go.start))
+    # The sample stands whatever happens now, and some peers hang or raise in close().
+    threading.Timer(_CLOSE_SECONDS, _end, [0]).start()
+    with contextlib.suppress(Exception):
+        measurement.stepper.close()
+
+
+def _failure(error: BaseException) -> Failure:
+    text = " ".join(str(error).split())[:500]
+    if isinstance(error, UnavailableError):
+        return Failure("unavailable", text)
+    trace = "".join(traceback.format_exception(error))[-20_000:]
+    return Failure("failed", f"{type(error).__name__}: {text}", trace)
+
+
+def _end(status: int) -> NoReturn:
+    """Leave no child behind, and wait for no library's exit handlers."""
+    for pid in observe.process_tree()[1:]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(status)
