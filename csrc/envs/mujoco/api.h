@@ -57,3 +57,52 @@ typedef struct es_mujoco_outputs {
   const double *ten_length, *ten_velocity;
   const double *subtree_linvel;
 } es_mujoco_outputs;
+
+// The functions of the installed libmujoco, under their own names. Models and data are opaque.
+typedef struct es_mujoco_library {
+  void (*mj_step)(const void *model, void *data);
+  void (*mj_step2)(const void *model, void *data);
+  void (*mj_forward)(const void *model, void *data);
+  void (*mj_resetData)(const void *model, void *data);
+  void (*mj_rnePostConstraint)(const void *model, void *data);
+  void (*mj_kinematics)(const void *model, void *data);
+  void (*mj_comPos)(const void *model, void *data);
+  void (*mj_comVel)(const void *model, void *data);
+  void (*mj_subtreeVel)(const void *model, void *data);
+  void (*mj_getState)(const void *model, const void *data, double *state, int parts);
+  void (*mj_setState)(const void *model, void *data, const double *state, int parts);
+  const char *(*mju_warningText)(int warning, size_t info);
+
+  // This thread's handlers. Newer releases have the first function, older ones the other four.
+  void *(*swap_log_handler)(void *handler);
+  void *(*get_error_handler)(void);
+  void *(*get_warning_handler)(void);
+  void (*set_error_handler)(void *handler);
+  void (*set_warning_handler)(void *handler);
+} es_mujoco_library;
+
+// One thread's mjData, which serves all the envs that the thread steps.
+typedef struct es_mujoco_workspace {
+  void *data;
+  double *qpos, *ctrl, *cfrc_ext;
+  const int32_t *warnings;  // mjData.warning: lastinfo and number, for each kind
+  es_mujoco_outputs outputs;
+} es_mujoco_workspace;
+
+typedef struct es_mujoco_engine {
+  es_mujoco_rules rules;
+  const es_mujoco_library *library;
+  const void *model;
+  const es_mujoco_workspace *workspaces;  // one per thread
+  int32_t state_parts;                    // mjtState bits
+  int32_t warning_kinds;
+  bool keeps_replay;
+} es_mujoco_engine;
+
+// Returns the size of an env.
+size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
+
+// Steps one env outside any pool, or resets it if `controls` is NULL. `results` gets the reward,
+// whether it terminated, and the info row. Returns false if the env failed.
+bool es_mujoco_run_alone(const es_family *family, void *env, const double *controls,
+                         bool was_float32, double *results);

@@ -23,7 +23,7 @@ typedef struct es_mujoco_env {
   es_rng rng;
   double tracked[2];    // x and y of the point whose speed is rewarded, after the last step
   uint64_t has_replay;  // whether es_mujoco_replay leads to the present state
-  // state_count values in mj_getState's order: time, qpos, qvel, act, history, qacc_warmstart.
+  // state_count values in mj_getState's order: time, qpos, qvel, act, qacc_warmstart.
   // The observation and the replay follow.
   double state[];
 } es_mujoco_env;

@@ -1,0 +1,156 @@
+"""A model that steps to the same bytes in less time.
+
+Each saving needs a structural reason to change nothing, and must then pass a comparison with the
+stock model on the installed MuJoCo. Otherwise the stock model is used.
+"""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+_Geom = mujoco.mjtGeom
+_Joint = mujoco.mjtJoint
+_SIMPLE_GEOMS = {int(_Geom.mjGEOM_PLANE), int(_Geom.mjGEOM_SPHERE), int(_Geom.mjGEOM_CAPSULE)}
+_NEUTRAL_PARAMETERS = {  # no release has them all
+    "geom_priority": 0,
+    "geom_gap": 0,
+    "geom_solmix": 1,
+    "geom_adhesion": 0,
+    "geom_surfacevel": 0,
+}
+_MOST_PAIRS = 40  # with more, the broad phase pays for itself
+_MOST_GEOMS = 64
+_TRIAL_POSES = 100
+
+_MarginRule = Callable[[NDArray[np.float64]], float]
+
+
+def faster_twin(stock: mujoco.MjModel, path: str) -> mujoco.MjModel:
+    """`stock` was loaded from `path`, and is left as it is."""
+    try:
+        for candidate in _candidates(stock, path):
+            if _steps_alike(stock, candidate):
+                return candidate
+    except (AttributeError, mujoco.FatalError):
+        pass  # a release has renamed a field, or a trial pose needs more memory than is reserved
+    return stock
+
+
+def _candidates(stock: mujoco.MjModel, path: str) -> Iterator[mujoco.MjModel]:
+    """The fastest first."""
+    pairs = _possible_contacts(stock)
+    if pairs:
+        for margin_rule in (np.sum, np.max):  # which one MuJoCo uses depends on its release
+            if (model := _with_listed_pairs(stock, path, pairs, margin_rule)) is not None:
+                yield _without_islands(model)
+    model = _without_islands(copy.copy(stock))
+    if pairs == []:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    yield model
+
+
+def _without_islands(model: mujoco.MjModel) -> mujoco.MjModel:
+    """One kinematic tree is at most one island, so there is nothing to search for."""
+    if model.ntree == 1:
+        model.opt.disableflags |= int(getattr(mujoco.mjtDisableBit, "mjDSBL_ISLAND", 0))
+    return model
+
+
+def _possible_contacts(model: mujoco.MjModel) -> list[list[int]] | None:
+    """The geom pairs that pass MuJoCo's filters, or None if listing them is unsafe or slow."""
+    if model.npair or model.nexclude or model.nmocap or model.ngeom > _MOST_GEOMS:
+        return None
+    if model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT):
+        return None
+    weld = model.body_weldid[model.geom_bodyid]
+    parent = model.body_weldid[model.body_parentid[weld]]
+    contype, affinity = model.geom_contype, model.geom_conaffinity
+    pairs = [
+        [a, b]
+        for a, b in itertools.combinations(range(model.ngeom), 2)
+        if (contype[a] & affinity[b] or contype[b] & affinity[a])
+        and weld[a] != weld[b]
+        and not (weld[a] and weld[b] and (weld[a] == parent[b] or weld[b] == parent[a]))
+    ]
+    listable = len(pairs) <= _MOST_PAIRS and all(_mixes_evenly(model, pair) for pair in pairs)
+    return pairs if listable else None
+
+
+def _mixes_evenly(model: mujoco.MjModel, pair: list[int]) -> bool:
+    """Whether the pair's contacts take the plain maximum or mean of their geoms' parameters."""
+    return bool(
+        set(model.geom_type[pair].tolist()) <= _SIMPLE_GEOMS
+        and (model.geom_solref[pair] > 0).all()
+        and not any(getattr(model.opt, rule, 0) for rule in ("fricmix", "solmix"))
+        and all(
+            (getattr(model, name)[pair] == neutral).all()
+            for name, neutral in _NEUTRAL_PARAMETERS.items()
+            if hasattr(model, name)
+        )
+    )
+
+
+def _with_listed_pairs(
+    stock: mujoco.MjModel, path: str, pairs: list[list[int]], margin_rule: _MarginRule
+) -> mujoco.MjModel | None:
+    """The model with its possible contacts spelt out, which spares MuJoCo the broad phase."""
+    try:
+        spec = mujoco.MjSpec.from_file(path)
+        spec.compile()  # numbers the geoms
+        names = {}
+        for geom in spec.geoms:
+            names[geom.id] = geom.name = geom.name or f"envscale geom {geom.id}"
+            geom.contype = geom.conaffinity = 0
+        for pair in pairs:
+            spec.add_pair(
+                geomname1=names[pair[0]],
+                geomname2=names[pair[1]],
+                condim=stock.geom_condim[pair].max(),
+                friction=stock.geom_friction[pair].max(axis=0)[[0, 0, 1, 2, 2]],
+                solref=stock.geom_solref[pair].mean(axis=0),
+                solreffriction=[0, 0],
+                solimp=stock.geom_solimp[pair].mean(axis=0),
+                margin=margin_rule(stock.geom_margin[pair]),
+                gap=0,
+            )
+        model = spec.compile()
+    except (AttributeError, KeyError, TypeError, ValueError):  # older releases lack this MjSpec
+        return None
+    model.opt.disableflags = stock.opt.disableflags
+    return model
+
+
+def _steps_alike(stock: mujoco.MjModel, candidate: mujoco.MjModel) -> bool:
+    """Whether both find the same contacts and forces in poses that touch all that can touch."""
+    if (candidate.ngeom, candidate.nq) != (stock.ngeom, stock.nq):
+        return False
+    rng = np.random.default_rng(0)
+    datas = {model: mujoco.MjData(model) for model in (stock, candidate)}
+    untouched = {*candidate.pair_geom1, *candidate.pair_geom2} if not stock.npair else set()
+    for _ in range(_TRIAL_POSES):
+        qpos, qvel = _tangled_pose(stock, rng), rng.normal(size=stock.nv)
+        outcomes = set()
+        for model, data in datas.items():
+            data.qpos, data.qvel = qpos, qvel
+            mujoco.mj_forward(model, data)
+            outcomes.add((data.contact.geom.tobytes(), data.qacc.tobytes()))
+        if len(outcomes) > 1:
+            return False
+        untouched.difference_update(datas[stock].contact.geom.flat)
+    return not untouched
+
+
+def _tangled_pose(model: mujoco.MjModel, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Joints at any angle, whatever their limits, and the body somewhere about the floor."""
+    is_hinge = model.jnt_type[model.dof_jntid] == int(_Joint.mjJNT_HINGE)
+    is_turn = is_hinge | (model.jnt_type[model.dof_jntid] == int(_Joint.mjJNT_BALL))
+    for joint in np.flatnonzero(model.jnt_type == int(_Joint.mjJNT_FREE)):
+        is_turn[model.jnt_dofadr[joint] + 3 :][:3] = True
+    reach = np.where(is_turn, np.pi * rng.random(), model.stat.extent / 2)
+    qpos: NDArray[np.float64] = model.qpos0.copy()
+    mujoco.mj_integratePos(model, qpos, rng.uniform(-reach, reach), 1)
+    return qpos
