@@ -1,3 +1,34 @@
 """Step reinforcement-learning environments fast, and measure how they scale."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from envscale.errors import EnvError
+
+if TYPE_CHECKING:
+    from envscale import analysis as analysis
+    from envscale.pool.factory import make
+    from envscale.pool.tasks.shared_library import CEnv, get_include
+
+__all__ = ["CEnv", "EnvError", "get_include", "make"]
 __version__ = "0.1.0"
+
+# Loaded on first use: the command line needs no Gymnasium, and the pool needs no pandas.
+_HOMES = {
+    "CEnv": "envscale.pool.tasks.shared_library",
+    "get_include": "envscale.pool.tasks.shared_library",
+    "make": "envscale.pool.factory",
+}
+_SUBMODULES = ("analysis", "diagnose", "sb3")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES, "__version__"]

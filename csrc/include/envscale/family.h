@@ -57,7 +57,7 @@ typedef struct es_call {
   double *rewards;
   uint8_t *terminated;
   uint8_t *truncated;
-  double *infos;  // info_count per env; step and reset each write the columns that they have
+  double *infos;  // info_count per env, 0 beforehand; step and reset write the columns they have
 
   void (*fail)(const struct es_call *call, int32_t id, const char *message);  // use es_fail
 } es_call;
@@ -84,6 +84,8 @@ typedef struct es_family {
   // Writes the current observations of ids[0], ids[1], ... to consecutive rows. It may be called
   // at any time after a reset, so it reads only the envs and changes nothing.
   void (*observe)(const es_call *call, void *rows);
+  // Writes the infos of envs that a masked reset leaves alone. NULL if they report none.
+  void (*describe)(const es_call *call);
   // Whether bytes from a saved state are safe to step. NULL if any bytes are.
   bool (*is_valid)(const void *constants, const void *env);
 } es_family;

@@ -39,6 +39,7 @@ class Task(ABC):
     observation_space: Space[Any]  # a Box or a Discrete, of one env
     action_space: Space[Any]
     info_keys: Sequence[InfoKey] = ()
+    masks_info: bool = True  # False: every key is there for every env, with no `_key` beside it
     max_episode_steps: int | None = None  # the pool applies it, as Gymnasium's TimeLimit would
     metadata: Mapping[str, Any] = {}
     render_mode: str | None = None
@@ -60,12 +61,18 @@ class Task(ABC):
         """The family's `option_count` values for `reset(options=)`, defaults filled in."""
         return ()
 
+    def adapt_controls(self, actions: NDArray[Any]) -> NDArray[Any]:
+        """Box actions as the family reads them, in the same shape. NaN must stay NaN."""
+        return actions
+
     def render(self, env: NDArray[np.uint8]) -> Any:
         """What the reference's `render()` returns for an env with these bytes."""
         raise UnsupportedError(f"{self.identity} cannot be rendered")
 
-    def adapt_info(self, info: dict[str, Any], env_ids: NDArray[np.int32]) -> dict[str, Any]:
-        """Rework the info where the reference's is not laid out as `SyncVectorEnv`'s."""
+    def adapt_info(
+        self, info: dict[str, Any], env_ids: NDArray[np.int32], observations: NDArray[Any]
+    ) -> dict[str, Any]:
+        """Rework the info where the reference's is not `SyncVectorEnv`'s. Copy `env_ids` to keep it."""
         return info
 
     def upgrade_state(self, env: bytes, version: int) -> bytes:

@@ -1,0 +1,35 @@
+// A counter that threads wait on: they spin briefly, then sleep in the kernel.
+//
+//   uint32_t seen = es_event_read(event);
+//   if (!condition) es_event_wait(event, seen, ...);  // cannot miss a post after the read
+#ifndef ENVSCALE_EVENT_H
+#define ENVSCALE_EVENT_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// Two 64-byte lines, since processors fetch them in pairs.
+#define ES_OWN_LINE _Alignas(128)
+
+typedef struct es_event {
+  ES_OWN_LINE _Atomic uint32_t posts;
+  ES_OWN_LINE _Atomic int32_t sleepers;
+} es_event;
+
+int64_t es_now_ns(void);
+
+static inline uint32_t es_event_read(es_event *event) { return atomic_load(&event->posts); }
+
+// Releases the threads that spin, and returns how many sleep.
+static inline int32_t es_event_post(es_event *event) {
+  atomic_fetch_add(&event->posts, 1);
+  return atomic_load(&event->sleepers);
+}
+
+void es_event_wake(es_event *event, int32_t count);
+
+// May return early. A `sleep_ns` of 0 means no limit. Returns whether the thread slept.
+bool es_event_wait(es_event *event, uint32_t seen, int64_t spin_ns, int64_t sleep_ns);
+
+#endif
