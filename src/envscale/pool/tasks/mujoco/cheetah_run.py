@@ -6,16 +6,15 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from envscale._native import lib
 from envscale.errors import unknown_name
 from envscale.pool.task import Task
 from envscale.pool.tasks.mujoco import library
-from envscale.pool.tasks.mujoco.cheetah_run_env import EPISODE_STEPS, CheetahRunEnv, spaces
+from envscale.pool.tasks.mujoco.cheetah_run_env import CheetahRunEnv, spaces, spec
 from envscale.pool.tasks.mujoco.engine import Engine
-from envscale.pool.tasks.mujoco.gymnasium_task import checked_render_mode
+from envscale.pool.tasks.mujoco.gymnasium_task import applied_spec, checked_render_mode
 from envscale.pool.tasks.mujoco.rules import EnvView, ModelRules
 from envscale.pool.tasks.mujoco.tuning import faster_twin
 
@@ -32,14 +31,8 @@ class CheetahRunTask(Task):
         self.metadata = CheetahRunEnv.metadata
         self.render_mode = checked_render_mode(kwargs.get("render_mode"), ("rgb_array",))
         self.observation_space, self.action_space = spaces()
-        limit = EPISODE_STEPS if max_episode_steps is None else max_episode_steps
-        self.max_episode_steps = None if limit == -1 else limit
-        self.spec = EnvSpec(
-            env_id,
-            entry_point=f"{CheetahRunEnv.__module__}:{CheetahRunEnv.__name__}",
-            max_episode_steps=self.max_episode_steps,
-            kwargs=kwargs,
-        )
+        self.spec = applied_spec(spec(env_id), max_episode_steps, kwargs)
+        self.max_episode_steps = self.spec.max_episode_steps
         self._painter_arguments = kwargs
         self._painter: CheetahRunEnv | None = None
 

@@ -5,14 +5,18 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Space
 from numpy.typing import NDArray
 
 from envscale.pool.tasks.mujoco import library
 
-EPISODE_STEPS = 1000
-
 _Vector = NDArray[np.float64]
+
+
+def spec(env_id: str) -> EnvSpec:
+    """For `gymnasium.make`. It is not registered, since other packages register these ids."""
+    return EnvSpec(env_id, entry_point=f"{__name__}:CheetahRunEnv", max_episode_steps=1000)
 
 
 def spaces() -> tuple[Space[Any], Space[Any]]:
@@ -21,7 +25,7 @@ def spaces() -> tuple[Space[Any], Space[Any]]:
 
 
 class CheetahRunEnv(gymnasium.Env[_Vector, _Vector]):
-    """It never ends: wrap it in a `TimeLimit` of `EPISODE_STEPS`."""
+    """It never ends: the time limit is in `spec`."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 100}  # noqa: RUF012 (as Env has it)
 

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from numpy.typing import NDArray
 
 from envscale._native import lib
@@ -57,11 +57,8 @@ class GymnasiumTask(Task):
         for name, value in fields.items():
             setattr(self.rules, name, value)
 
-        limit = spec.max_episode_steps if max_episode_steps is None else max_episode_steps
-        self.max_episode_steps = None if limit == -1 else limit
-        self.spec = dataclasses.replace(
-            spec, kwargs=kwargs, max_episode_steps=self.max_episode_steps
-        )
+        self.spec = applied_spec(spec, max_episode_steps, kwargs)
+        self.max_episode_steps = self.spec.max_episode_steps
         self.metadata = {**self.reference.metadata, "render_modes": list(_RENDER_MODES)}
         self.identity = f"{env_id} (model and layout {self._model_rules.checksum()})"
 
@@ -131,6 +128,14 @@ class GymnasiumTask(Task):
             )
             for name in names
         ]
+
+
+def applied_spec(spec: EnvSpec, max_episode_steps: int | None, kwargs: dict[str, Any]) -> EnvSpec:
+    """As `gymnasium.make` reads a time limit: None is the registered one, and -1 is none."""
+    limit = spec.max_episode_steps if max_episode_steps is None else max_episode_steps
+    return dataclasses.replace(
+        spec, kwargs=kwargs, max_episode_steps=None if limit == -1 else limit
+    )
 
 
 def checked_render_mode(mode: str | None, native_modes: tuple[str, ...]) -> str | None:
