@@ -1,0 +1,115 @@
+"""A study's folder: the cells that were planned, and where their results lie."""
+
+import json
+import os
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from envscale.errors import UsageError
+from envscale.jobs.records import from_data, to_json
+from envscale.jobs.spec import CellSpec
+
+FORMAT = "envscale-study"
+FORMAT_VERSION = 1
+MANIFEST = "study.json"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The command that planned a study."""
+
+    created: str = ""
+    overrides: tuple[str, ...] = ()
+    directory: str = "."  # relative paths, and modules of the user's envs, are found from here
+    config: dict[str, Any] = field(default_factory=dict)  # the keys that all cells share
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    cells: tuple[CellSpec, ...]
+    origin: Origin = field(default_factory=Origin)
+
+    @property
+    def results_folder(self) -> Path:
+        return self.folder / "results"
+
+    def result_path(self, cell_id: str) -> Path:
+        return self.results_folder / f"{cell_id}.h5"
+
+
+def is_study(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+def check_vacant(folder: Path) -> None:
+    if is_study(folder):
+        raise UsageError(
+            f"{folder} already holds a study; choose another out=, or finish it with "
+            f"`envscale resume {folder}`"
+        )
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} exists and is not an empty folder; choose another out=")
+
+
+def create_study(study: Study) -> None:
+    """Raises UsageError rather than touch a folder that holds anything."""
+    check_vacant(study.folder)
+    study.results_folder.mkdir(parents=True)  # of two at once, only one gets past this
+    cells = [{"id": cell.id, "spec": cell} for cell in study.cells]
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "origin": study.origin}
+    write_whole(study.folder / MANIFEST, to_json(header | {"cells": cells}))
+
+
+def read_study(folder: Path) -> Study:
+    """Raises UsageError for anything but a study that this release can read."""
+    if not is_study(folder):
+        problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
+        raise UsageError(f"{folder} is not a study folder: {problem}")
+    path = folder / MANIFEST
+    content = read_versioned(path, FORMAT, FORMAT_VERSION)
+    try:
+        cells = tuple(_stored_cell(entry) for entry in content["cells"])
+        return Study(folder.absolute(), cells, from_data(Origin, content["origin"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{path} is damaged ({error})") from None
+
+
+def _stored_cell(entry: dict[str, Any]) -> CellSpec:
+    cell = from_data(CellSpec, entry["spec"])
+    if Path(entry["id"]).name != entry["id"]:
+        raise ValueError(f"{entry['id']!r} is not a cell's id")
+    vars(cell)["id"] = entry["id"]  # a later release may compute ids otherwise
+    return cell
+
+
+def read_versioned(path: Path, format: str, newest: int) -> dict[str, Any]:
+    """One of the folder's JSON files, each of which names its format and version."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged ({error})") from None
+    if not isinstance(content, dict) or content.get("format") != format:
+        raise UsageError(f"{path} is not an {format} file")
+    version = content.get("format_version")
+    if not isinstance(version, int) or version > newest:
+        raise UsageError(
+            f"{path}: format {version} is newer than this envscale reads ({newest}); "
+            "upgrade envscale"
+        )
+    return content
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Readers see the old file or all of the new one, whenever this process is killed."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
