@@ -1,0 +1,204 @@
+"""The daemons of the throw-away cluster."""
+
+import contextlib
+import ctypes
+import ipaddress
+import os
+import pwd
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from envscale.errors import UsageError
+
+NODES = ("node1", "node2")
+
+_PACKAGES = {"munged": "munge", "slurmctld": "slurmctld", "slurmd": "slurmd"}
+_CLIENTS = dict.fromkeys(["sinfo", "squeue", "scancel"], "slurm-client")
+_ACCOUNTING_PACKAGES = {
+    "slurmdbd": "slurmdbd slurm-wlm-mysql-plugin",
+    "mariadbd": "mariadb-server",
+    "mariadb-install-db": "mariadb-server",
+}
+_PATIENCE_SECONDS = 120
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent() -> None:
+    """For `preexec_fn`: the child ends even when this process is killed outright."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+class Cluster:
+    """munged, slurmctld and two slurmd, with everything that they write in one folder."""
+
+    def __init__(self, accounting: bool = False) -> None:
+        needed = _PACKAGES | _CLIENTS | (_ACCOUNTING_PACKAGES if accounting else {})
+        self._programs = _find_programs(needed)
+        _check_loopback()
+        self._accounting = accounting
+        self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        self._user = pwd.getpwuid(os.getuid()).pw_name
+        # Not $TMPDIR: a socket's path has at most 107 bytes, and Slurm's files allow no space.
+        self.folder = Path(tempfile.mkdtemp(prefix="envscale-slurm-", dir="/tmp"))
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """`base`, with nothing left that points at another cluster."""
+        foreign = ("SLURM", "SBATCH_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "SACCT_")
+        kept = {name: value for name, value in base.items() if not name.startswith(foreign)}
+        return kept | {"SLURM_CONF": str(self.folder / "slurm.conf")}
+
+    def start(self) -> None:
+        ports = _free_ports("controller_port", "node1_port", "node2_port", "dbd_port", "sql_port")
+        templates = ["slurm.conf", "accounting.conf"] if self._accounting else ["slurm.conf"]
+        self._write_config("slurm.conf", templates, node=self._node_shape(), **ports)
+        self._start_munge()
+        if self._accounting:
+            self._start_accounting(ports)
+        self._spawn("slurmctld", "slurmctld", "-D")
+        for node in NODES:
+            self._spawn(node, "slurmd", "-D", "-N", node)
+        idle = ("sinfo", "--noheader", "--Node", "--states=idle", "--responding", "--format=%N")
+        self._wait_for("its nodes", lambda: set(self._ask(*idle).split()) == set(NODES))
+
+    def close(self) -> None:
+        try:
+            if NODES[-1] in self._daemons:
+                # A job's processes would outlive slurmd.
+                self._ask("scancel", f"--user={self._user}")
+                with contextlib.suppress(UsageError):
+                    self._wait_for("its jobs to end", lambda: not self._ask("squeue", "--noheader"))
+        finally:
+            for daemon in reversed(self._daemons.values()):
+                daemon.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    daemon.wait(10)
+                daemon.kill()
+                daemon.wait()
+            self._daemons.clear()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _node_shape(self) -> str:
+        pattern = r"\b(?:CPUs|Boards|SocketsPerBoard|CoresPerSocket|ThreadsPerCore|RealMemory)=\d+"
+        return " ".join(re.findall(pattern, self._ask("slurmd", "-C")))
+
+    def _write_config(self, name: str, templates: list[str], **values: object) -> None:
+        text = "".join((files("envscale.slurm") / "templates" / t).read_text() for t in templates)
+        self._write_private(
+            name, Template(text).substitute(values, folder=self.folder, user=self._user)
+        )
+
+    def _write_private(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.touch(mode=0o600)
+        path.write_text(text)
+        return path
+
+    def _start_munge(self) -> None:
+        key = self._write_private("munge.key", secrets.token_hex(64))
+        own_files = [f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("pid", "seed", "log")]
+        address = self.folder / "munge.sock"
+        # --force accepts a socket in a private folder, which keeps other users off the cluster.
+        options = ["--foreground", "--force", f"--key-file={key}", f"--socket={address}"]
+        self._spawn("munged", "munged", *options, *own_files)
+        self._wait_for("munged", address.exists)
+
+    def _start_accounting(self, ports: dict[str, int]) -> None:
+        password = secrets.token_hex(16)
+        grants = self._write_private(
+            "grants.sql",
+            f"CREATE USER slurm@'127.0.0.1' IDENTIFIED BY '{password}';\n"
+            "GRANT ALL ON slurm_acct_db.* TO slurm@'127.0.0.1';\n",
+        )
+        database = [
+            "--no-defaults",
+            f"--datadir={self.folder}/database",
+            f"--user={self._user}",
+            "--innodb-log-file-size=16M",
+            "--innodb-flush-log-at-trx-commit=0",
+            "--skip-name-resolve",
+        ]
+        self._ask("mariadb-install-db", *database, "--skip-test-db")
+        network = ["--bind-address=127.0.0.1", f"--port={ports['sql_port']}"]
+        own_files = [f"--socket={self.folder}/sql.sock", f"--init-file={grants}"]
+        self._spawn("mariadbd", "mariadbd", *database, *network, *own_files)
+        log = self.folder / "mariadbd.out"
+        self._wait_for("MariaDB", lambda: b"ready for connections" in log.read_bytes())
+        self._write_config("slurmdbd.conf", ["slurmdbd.conf"], password=password, **ports)
+        self._spawn("slurmdbd", "slurmdbd", "-D")
+        self._wait_for("slurmdbd", lambda: _listening(ports["dbd_port"]))
+
+    def _spawn(self, name: str, program: str, *arguments: str) -> None:
+        with (self.folder / f"{name}.out").open("wb") as log:
+            self._daemons[name] = subprocess.Popen(
+                [self._programs[program], *arguments],
+                env=self.environment(os.environ),
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                preexec_fn=die_with_parent,
+            )
+
+    def _ask(self, program: str, *arguments: str) -> str:
+        command = [self._programs[program], *arguments]
+        environment = self.environment(os.environ)
+        return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+
+    def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not is_ready():
+            for name, daemon in self._daemons.items():
+                if daemon.poll() is not None:
+                    log = (self.folder / f"{name}.out").read_text(errors="replace")
+                    raise UsageError(f"{name} stopped:\n{log[-1000:]}")
+            if time.monotonic() > deadline:
+                raise UsageError(f"the cluster waited {_PATIENCE_SECONDS} s in vain for {what}")
+            time.sleep(0.2)
+
+
+def _find_programs(packages: Mapping[str, str]) -> dict[str, str]:
+    path = f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"
+    found = {name: where for name in packages if (where := shutil.which(name, path=path))}
+    if absent := [name for name in packages if name not in found]:
+        install = " ".join(dict.fromkeys(packages[name] for name in absent))
+        raise UsageError(f"cannot find {', '.join(absent)}; on Debian: apt install {install}")
+    return found
+
+
+def _check_loopback() -> None:
+    """Slurm can be told to listen only on the address of the host's name, not on a given one."""
+    name = socket.gethostname()
+    try:
+        address = socket.gethostbyname(name)
+    except OSError:
+        address = None
+    if address is None or not ipaddress.ip_address(address).is_loopback:
+        raise UsageError(
+            f"the host name {name!r} resolves to {address or 'nothing'}, not to loopback, so Slurm "
+            "would listen on the network. Give the sandbox a host name of its own: "
+            "unshare --map-root-user --uts sh -c 'hostname localhost && "
+            "python -m envscale.slurm.sandbox -- COMMAND'"
+        )
+
+
+def _free_ports(*names: str) -> dict[str, int]:
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
+        return {name: s.getsockname()[1] for name, s in zip(names, servers, strict=True)}
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
