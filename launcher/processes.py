@@ -94,6 +94,7 @@ class ProcessSet:
             stdout=output,
             stderr=output,
             bufsize=0,
+            close_fds=output is not None,  # a user's command keeps what its shell opened for it
             start_new_session=True,
         )
         self.processes.append(process)
