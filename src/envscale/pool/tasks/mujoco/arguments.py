@@ -68,6 +68,8 @@ def with_defaults(env_class: type[MujocoEnv], given: Mapping[str, Any]) -> dict[
         raise ValueError(
             f"frame_skip must be an integer from 1 to {MAX_FRAME_SKIP}, not {frame_skip!r}"
         )
+    if not isinstance(arguments["xml_file"], str):
+        raise TypeError(f"xml_file must be a path, not {arguments['xml_file']!r}")
     return arguments
 
 
@@ -84,6 +86,8 @@ def rule_fields(arguments: Mapping[str, Any], root_positions: int) -> dict[str, 
             fields[_SWITCHES[name]] = _switch(name, value)
         elif name == _EXCLUDE_POSITIONS:
             fields["skipped_positions"] = root_positions * _switch(name, value)
+    if not 0 <= fields.get("reset_noise", 0) < np.inf:
+        raise ValueError(f"reset_noise_scale must be finite and >= 0, not {fields['reset_noise']}")
     return fields
 
 

@@ -117,6 +117,9 @@ def _with_listed_pairs(
                 margin=margin_rule(stock.geom_margin[pair]),
                 gap=0,
             )
+        if hasattr(spec, "delete"):  # every step would move them, and nothing draws this model
+            for prop in (*spec.cameras, *spec.lights):
+                spec.delete(prop)
         model = spec.compile()
     except (AttributeError, KeyError, TypeError, ValueError):  # older releases lack this MjSpec
         return None

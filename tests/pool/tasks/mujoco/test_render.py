@@ -1,0 +1,49 @@
+"""Pictures. MuJoCo picks its OpenGL when it is imported, so they are drawn in a child process."""
+
+import ctypes.util
+import os
+import pickle
+import subprocess
+import sys
+
+import pytest
+from equality import assert_same
+from mujoco_tasks import native, random_actions, reference
+from requirements import REPOSITORY, missing, need_module
+
+CASES = {
+    "Ant-v5": {"render_mode": "rgb_array", "width": 96, "height": 64},
+    "Hopper-v5": {"render_mode": "depth_array", "width": 64, "height": 64, "camera_id": 0},
+    "Reacher-v5": {"render_mode": "rgbd_tuple", "width": 64, "height": 64},
+    "CheetahRun-v1": {
+        "render_mode": "rgb_array",
+        "render_kwargs": {"width": 64, "height": 48, "camera_id": 0},
+    },
+}
+
+
+def pictures(pool):
+    with pool as envs:
+        envs.reset(seed=0)
+        drawn = [envs.render()]
+        for actions in random_actions(envs, 4):
+            envs.step(actions)
+            drawn.append(envs.render())
+    return drawn
+
+
+@pytest.mark.slow
+def test_pictures_are_the_references(tmp_path):
+    need_module("dm_control")
+    if not ctypes.util.find_library("OSMesa"):
+        missing("libOSMesa is not installed")
+    variables = {"MUJOCO_GL": "osmesa", "PYTHONPATH": str(REPOSITORY / "tests" / "support")}
+    subprocess.run([sys.executable, __file__], env=os.environ | variables, cwd=tmp_path, check=True)
+    assert not list(tmp_path.iterdir())
+
+
+if __name__ == "__main__":
+    for env_id, arguments in CASES.items():
+        ours = pictures(native(env_id, max_episode_steps=2, **arguments))
+        assert_same(ours, pictures(reference(env_id, max_episode_steps=2, **arguments)), env_id)
+        assert pickle.dumps(ours[0]) != pickle.dumps(ours[2])

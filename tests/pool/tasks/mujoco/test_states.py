@@ -1,0 +1,73 @@
+"""Saved states, and the memory that envs take."""
+
+import pickle
+import subprocess
+import sys
+
+import pytest
+from equality import assert_same
+from mujoco_tasks import edited_model, native, random_actions
+from requirements import need_module
+
+CONTINUE = """
+import pickle, sys, envscale
+results = []
+for env_id, state, actions in pickle.load(sys.stdin.buffer):
+    envs = envscale.make(env_id, 2, num_threads=2, max_episode_steps=20)
+    envs.set_state(state)
+    results.append([envs.step(each) for each in actions])
+pickle.dump(results, sys.stdout.buffer)
+"""
+
+GROWTH = """
+import numpy as np, psutil, envscale
+def resident(num_envs):
+    envs = envscale.make("Ant-v5", num_envs, num_threads=2, frame_skip=1)
+    envs.reset(seed=0)
+    envs.step(np.zeros(envs.action_space.shape))
+    return psutil.Process().memory_info().rss
+few = resident(64)
+print(resident(4096) - few)
+"""
+
+
+def run_python(code, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, check=True, **options
+    ).stdout
+
+
+def test_a_state_continues_alike_in_another_process():
+    need_module("dm_control")
+    requests, expected = [], []
+    for env_id in ("Ant-v5", "Humanoid-v5", "Pusher-v5", "CheetahRun-v1"):
+        with native(env_id, max_episode_steps=20) as envs:
+            envs.reset(seed=1)
+            actions = random_actions(envs, 30, scale=0.3)
+            for each in actions[:15]:
+                envs.step(each)
+            requests.append((env_id, envs.get_state(), actions[15:]))
+            expected.append([envs.step(each) for each in actions[15:]])
+    assert_same(pickle.loads(run_python(CONTINUE, input=pickle.dumps(requests))), expected)
+
+
+def test_a_state_belongs_to_its_model_and_layout_but_not_to_its_weights(tmp_path):
+    with native("Ant-v5") as envs:
+        envs.reset(seed=0)
+        state = envs.get_state()
+    copied = edited_model(tmp_path, "ant.xml", ('rgba="0.8 0.6 0.4 1"', 'rgba="1 0 0 1"'))
+    with native("Ant-v5", xml_file=copied, ctrl_cost_weight=2.0) as envs:
+        envs.set_state(state)
+        assert envs.get_state() == state
+    heavier = edited_model(tmp_path, "ant.xml", ('density="5.0"', 'density="6"'))
+    for other in (
+        {"xml_file": heavier},
+        {"main_body": 2},
+        {"exclude_current_positions_from_observation": False},
+    ):
+        with native("Ant-v5", **other) as envs, pytest.raises(ValueError, match="model and layout"):
+            envs.set_state(state)
+
+
+def test_4096_ants_take_under_200_megabytes_more_than_64():
+    assert int(run_python(GROWTH)) < 200e6
