@@ -1,0 +1,213 @@
+"""Cells from a CSV table: a user's own figures, or what `--table cells` wrote."""
+
+import json
+import math
+import re
+import statistics
+import typing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envscale.analysis.cell import FRAMES, Cell, Status
+from envscale.analysis.spreadsheet import MAX_TITLE_ROWS, NumberStyle, Sheet, read_sheet
+from envscale.errors import UsageError
+
+MAX_BYTES = 100 * 2**20
+MAX_WORKERS = 10**9
+RUNS = "runs/hour"
+
+_ALIASES = {
+    "num_workers": "workers",
+    "threads": "workers",
+    "environment": "env",
+    "frames_s": "fps",
+    "frames_per_second": "fps",
+    "time_s": "seconds",
+}
+_LABELS = ("hardware", "env", "method")
+_FACTS = ("unit", "reason", "caveat", "cpu_model", "machine", "host", "credit", "study")
+_READ = {*_LABELS, *_FACTS, "workers", "fps", "seconds", "samples", "status", "frame_skip"}
+# Derived figures, and what tells repeats of one cell apart. Any other column is a setting.
+_NOT_SETTINGS = _READ | {
+    *("approximate", "fps_low", "fps_high", "steps_per_second", "spread", "repeats", "source"),
+    *("", "repeat", "run", "trial", "date", "note", "notes", "comment", "comments"),
+}
+_NO_FIGURE = ("", "/", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
+_TOTALS = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.IGNORECASE)
+
+Row = dict[str, str]
+
+
+@dataclass(frozen=True)
+class CsvCells:
+    cells: list[Cell]
+    notices: list[str]
+
+
+def read_csv(path: Path, data: bytes) -> CsvCells:
+    """Raises UsageError, naming the file and the line, rather than guess at a figure."""
+    try:
+        if len(data) > MAX_BYTES:
+            raise UsageError(f"larger than the {MAX_BYTES // 2**20} MB that a table may have")
+        sheet = read_sheet(data, _is_header)
+        if sheet is None:
+            raise UsageError(
+                "neither a result file nor a table with the columns 'workers' and 'fps' (or "
+                f"'seconds') in its first {MAX_TITLE_ROWS} rows"
+            )
+        return _cells_of(sheet, path)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _column_name(title: str) -> str:
+    if "." in title.strip("."):  # The dotted name of a setting, a version or a measure.
+        return title.casefold() if title.isupper() else title
+    name = "_".join(re.findall(r"[^\W_]+", title.casefold()))
+    return _ALIASES.get(name, name)
+
+
+def _is_header(fields: list[str]) -> bool:
+    names = set(map(_column_name, fields))
+    return "workers" in names and not names.isdisjoint(("fps", "seconds"))
+
+
+def _cells_of(sheet: Sheet, path: Path) -> CsvCells:
+    names = [_column_name(title) for title in sheet.header]
+    if repeated := [name for name in dict.fromkeys(names) if name and names.count(name) > 1]:
+        raise UsageError(f"two columns are both read as {repeated[0]!r}; rename or remove one")
+    figure = "fps" if "fps" in names else "seconds"
+    rows, notices = [], []
+    for line, fields in sheet.rows:
+        if _is_header(fields):
+            if [name for name in map(_column_name, fields) if name] != [n for n in names if n]:
+                raise UsageError(f"line {line}: a second table with other columns; save it apart")
+        elif _is_remark(fields, dict(zip(names, fields, strict=False))):
+            notices.append(f"{path}: line {line} is no measurement, and was skipped")
+        elif any(fields[len(names) :]) or len(fields) <= names.index(figure):
+            raise UsageError(
+                f"line {line} has {len(fields)} fields and the header {len(names)}; "
+                f"a value that holds {sheet.separator!r} needs quotes"
+            )
+        else:
+            rows.append((line, dict(zip(names, fields, strict=False))))
+    if not rows:
+        raise UsageError("the table has no rows")
+    numbers = NumberStyle((row[figure] for _, row in rows), sheet.separator)
+    spellings: dict[tuple[str, str], str] = {}
+    cells = []
+    for line, row in rows:
+        try:
+            cells.append(_cell(row, figure, numbers, _labels(row, path, spellings), path))
+        except ValueError as error:
+            raise UsageError(f"line {line}: {error}") from None
+    joined = _join_repeats(cells)
+    if len(joined) < len(cells):
+        notices.append(f"{path}: rows with the same settings are taken as repeats of one cell")
+    return CsvCells(joined, notices)
+
+
+def _is_remark(fields: list[str], row: Row) -> bool:
+    """A comment, a footer or a total."""
+    filled = [field for field in fields if field]
+    if filled[0].startswith("#") or _TOTALS.fullmatch(filled[0].rstrip(":")):
+        return True
+    has_figure = any(row.get(name, "")[:1].isdigit() for name in ("workers", "fps", "seconds"))
+    return not has_figure and (len(filled) == 1 or not row.get("workers"))
+
+
+def _labels(row: Row, path: Path, spellings: dict[tuple[str, str], str]) -> list[str]:
+    """Labels that differ only in letter case or spacing are one, spelled as it first was."""
+    defaults = {"hardware": "unnamed machine", "env": "unnamed env", "method": path.stem}
+    labels = []
+    for name in _LABELS:
+        label = " ".join(row.get(name, defaults[name]).split())
+        if not label:
+            raise UsageError(f"no {name}; fill it in on every row (merged cells leave it empty)")
+        if name == "method" and re.fullmatch(r"\w+", label):
+            label = label.lower()
+        labels.append(spellings.setdefault((name, label.casefold()), label))
+    return labels
+
+
+def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: Path) -> Cell:
+    samples = _samples(row, figure, numbers)
+    facts = {name: row[name] for name in _FACTS if row.get(name)}
+    status = row.get("status", "").casefold() or ("ok" if samples else "missing")
+    if status not in typing.get_args(Status):
+        raise UsageError(f"status {status[:40]!r} is none of {', '.join(typing.get_args(Status))}")
+    if status == "ok" and not samples:
+        raise UsageError(f"the status is ok, but there is no {figure}")
+    if status != "ok":
+        facts.setdefault("reason", f"{path.name} has no figure for it")
+    facts.setdefault("unit", FRAMES if figure == "fps" else RUNS)
+    others = {name: text for name, text in row.items() if text and name not in _NOT_SETTINGS}
+    versions, measures = _take(others, "version."), _take(others, "measure.")
+    hardware, env, method = labels
+    return Cell(
+        hardware,
+        env,
+        method,
+        workers=_count(row, "workers", numbers),
+        status=typing.cast(Status, status),
+        samples=samples,
+        frame_skip=_count(row, "frame_skip", numbers) if row.get("frame_skip") else None,
+        settings={name: _typed(text) for name, text in others.items()},
+        versions=versions,
+        measures={name: (numbers.read(text),) for name, text in measures.items()},
+        approximate=row.get("approximate", "").casefold() in ("true", "yes", "1"),
+        source=str(path),
+        **typing.cast(dict[str, Any], facts),
+    )
+
+
+def _samples(row: Row, figure: str, numbers: NumberStyle) -> tuple[float, ...]:
+    if row[figure].casefold() in _NO_FIGURE:
+        return ()
+    value = numbers.read(row[figure])
+    if not 1e-30 < value < 1e30:
+        raise UsageError(f"{figure} is {row[figure]!r}; give a positive figure, or leave it empty")
+    if figure == "seconds":
+        return (3600 / value,)
+    if len(texts := row.get("samples", "").split()) < 2:
+        return (value,)
+    samples = tuple(map(float, texts))
+    if not math.isclose(statistics.median(samples), value, rel_tol=1e-3, abs_tol=0.5):
+        raise UsageError("fps is not the median of the samples; correct it, or empty the samples")
+    return samples
+
+
+def _count(row: Row, name: str, numbers: NumberStyle) -> int:
+    text = row.get(name, "")
+    # Nobody has 1.024 workers, so there the mark can only separate thousands.
+    grouped = re.fullmatch(r"[1-9]\d{0,2}[.,](?!000)\d{3}", text)
+    try:
+        value = float(re.sub(r"[.,]", "", text)) if grouped else numbers.read(text)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+    if not (1 <= value <= MAX_WORKERS and value.is_integer()):
+        raise UsageError(f"{name} is {text!r}, not a whole number from 1 to {MAX_WORKERS:,}")
+    return int(value)
+
+
+def _take(fields: Row, prefix: str) -> Row:
+    names = [name for name in fields if name.startswith(prefix)]
+    return {name.removeprefix(prefix): fields.pop(name) for name in names}
+
+
+def _typed(text: str) -> Any:
+    plain = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?|true|false|null", text.lower())
+    return json.loads(plain[0]) if plain else text
+
+
+def _join_repeats(cells: list[Cell]) -> list[Cell]:
+    joined: dict[str, Cell] = {}
+    for cell in cells:
+        key = repr(vars(cell) | {"samples": None, "measures": sorted(cell.measures)})
+        first = joined.setdefault(key, cell)
+        if first is not cell:
+            first.samples += cell.samples
+            for name, values in cell.measures.items():
+                first.measures[name] += values
+    return list(joined.values())

@@ -1,0 +1,107 @@
+"""Amdahl's law and the Universal Scalability Law (USL), fitted with their uncertainty.
+
+Both are linear in the time that a unit of work takes on n workers:
+
+    time(n) = serial + parallel / n + crosstalk * (n - 1)
+
+Amdahl's law is the case without crosstalk. Errors are taken as relative. Each worker count is one
+point, so a curve that the law describes badly gets wide intervals however often it was repeated.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envscale.analysis.estimates import LEVEL, Estimate
+
+Floats = NDArray[np.float64]
+
+AMDAHL_POINTS = 3
+USL_POINTS = 4
+_DRAWS = 2000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Rows of (serial, parallel, crosstalk): the best fit, and draws from its uncertainty."""
+
+    best: Floats
+    draws: Floats
+
+    @property
+    def serial_share(self) -> Estimate:
+        return self._estimate(lambda serial, parallel, _: serial / (serial + parallel))
+
+    @property
+    def crosstalk(self) -> Estimate:
+        """The USL's kappa."""
+        return self._estimate(lambda serial, parallel, crosstalk: crosstalk / (serial + parallel))
+
+    @property
+    def peak_workers(self) -> Estimate:
+        """Where the rate is highest. Infinite if it may rise for ever."""
+        return self._estimate(
+            lambda _, parallel, crosstalk: np.maximum(1, np.sqrt(parallel / crosstalk))
+        )
+
+    def rate(self, workers: float) -> Estimate:
+        return self._estimate(
+            lambda serial, parallel, crosstalk: (
+                1 / (serial + parallel / workers + crosstalk * (workers - 1))
+            )
+        )
+
+    def _estimate(self, quantity: Callable[[Floats, Floats, Floats], Floats]) -> Estimate:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value = float(quantity(*self.best.T)[0])
+            drawn = np.sort(quantity(*self.draws.T))
+        tail = int(len(drawn) * (1 - LEVEL) / 2)
+        return Estimate(value, min(value, float(drawn[tail])), max(value, float(drawn[-1 - tail])))
+
+
+def amdahl(workers: Sequence[int], rates: Sequence[float]) -> Fit | None:
+    """None if there are too few worker counts to judge the fit by."""
+    return _fit(workers, rates, terms=2) if len(set(workers)) >= AMDAHL_POINTS else None
+
+
+def usl(workers: Sequence[int], rates: Sequence[float]) -> Fit | None:
+    """None if there are too few worker counts to judge the fit by."""
+    return _fit(workers, rates, terms=3) if len(set(workers)) >= USL_POINTS else None
+
+
+def _fit(workers: Sequence[int], rates: Sequence[float], terms: int) -> Fit:
+    counts = np.asarray(workers, dtype=float)
+    times = 1 / np.asarray(rates, dtype=float)
+    basis = np.column_stack([np.ones_like(counts), 1 / counts, counts - 1])[:, :terms]
+    expected = times
+    for _ in range(3):  # Weights from the measured times alone would favour the lucky points.
+        design, target = basis / expected[:, None], times / expected
+        best = _solve(design, target[None])
+        expected = np.maximum(basis @ best[0], times / 100)
+    # Refit to data made from the best fit, with noise as uncertain as so few points leave it.
+    fitted = design @ best[0]
+    random = np.random.default_rng(0)  # The same results always give the same report.
+    variance = np.sum((target - fitted) ** 2) / random.chisquare(len(counts) - terms, (_DRAWS, 1))
+    noise = np.sqrt(variance) * random.standard_normal((_DRAWS, len(counts)))
+    draws = _solve(design, fitted + noise)
+    floor = np.array([0, times.min() * 1e-12, 0])  # A trace of parallel work keeps shares defined.
+    padding = ((0, 0), (0, 3 - terms))
+    return Fit(*(np.maximum(np.pad(rows, padding), floor) for rows in (best, draws)))
+
+
+def _solve(design: Floats, targets: Floats) -> Floats:
+    """Least squares with no negative term, for every row of `targets` at once.
+
+    With at most three terms, trying each subset is far quicker than a solver call per row.
+    """
+    terms = design.shape[1]
+    best, lowest = np.zeros((len(targets), terms)), np.sum(targets**2, axis=1)
+    for used in itertools.product((0, 1), repeat=terms):
+        found = targets @ np.linalg.pinv(design * used).T * used
+        residual = np.sum((targets - found @ design.T) ** 2, axis=1)
+        better = (found >= 0).all(axis=1) & (residual < lowest)
+        best[better], lowest[better] = found[better], residual[better]
+    return best

@@ -1,0 +1,58 @@
+"""Choosing cells by any axis."""
+
+import fnmatch
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from envscale.analysis.cell import Cell, value_text
+from envscale.errors import UsageError, unknown_name
+
+_CONDITION = re.compile(r"\s*([^=!<>\s]+)\s*(!=|<=|>=|=|<|>)\s*(.+)", re.DOTALL)
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def select(cells: Sequence[Cell], conditions: Iterable[str]) -> list[Cell]:
+    """The cells that meet every condition, such as `method=native*,lanes` or `workers<=8`."""
+    chosen = list(cells)
+    for condition in conditions:
+        parts = _CONDITION.fullmatch(condition)
+        if parts is None:
+            raise UsageError(f"--where {condition!r}: write KEY=VALUE, KEY!=VALUE or KEY<=NUMBER")
+        key, relation, wanted = parts.groups()
+        check_axis(cells, key)
+        values = [cell.axes().get(key) for cell in chosen]
+        meets = _test(relation, wanted)
+        chosen = [cell for cell, value in zip(chosen, values, strict=True) if meets(value)]
+        if values and not chosen:
+            known = list(dict.fromkeys(value_text(value) for value in values))
+            listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
+            raise UsageError(f"no cell has {condition}; {key} is {listed}")
+    return chosen
+
+
+def check_axis(cells: Sequence[Cell], key: str) -> None:
+    if cells and not any(key in cell.axes() for cell in cells):
+        known = {name for cell in cells for name in cell.axes()}
+        raise UsageError(unknown_name("axis", key, sorted(known)))
+
+
+def matches(text: str, patterns: str) -> bool:
+    """Whether the text is one of the comma-separated patterns, in any letter case."""
+    text, patterns = text.casefold(), patterns.casefold()
+    return text == patterns or any(
+        text == pattern or fnmatch.fnmatchcase(text, pattern)
+        for pattern in map(str.strip, patterns.split(","))
+    )
+
+
+def _test(relation: str, wanted: str) -> Callable[[Any], bool]:
+    if relation not in _ORDERS:
+        wanted = re.sub(r"(^|,)(\d+)\.0+(?=,|$)", r"\1\2", wanted)
+        return lambda value: matches(value_text(value), wanted) == (relation == "=")
+    try:
+        bound = float(wanted)
+    except ValueError:
+        raise UsageError(f"--where: {relation} needs a number, not {wanted!r}") from None
+    return lambda value: isinstance(value, int | float) and _ORDERS[relation](value, bound)

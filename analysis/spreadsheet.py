@@ -1,0 +1,124 @@
+"""Text tables as spreadsheets save them: any common encoding, separator and number style."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from envscale.errors import UsageError
+
+MAX_TITLE_ROWS = 100
+_SEPARATORS = ",;\t|"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_DIGIT_GROUP = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3}(?!\d))")
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})(?:[{mark}]\d*)?"
+        rf"|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    separator: str
+    header: list[str]
+    rows: list[tuple[int, list[str]]]  # Each with its line number.
+
+
+def read_sheet(data: bytes, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """The table under the first row that `is_header` accepts, if there is such a row."""
+    text = _decode(data)
+    for separator in _SEPARATORS:
+        rows = _rows(text, separator)
+        try:
+            top = itertools.islice(rows, MAX_TITLE_ROWS + 1)
+            header = next((row for _, row in top if is_header(row)), None)
+        except UsageError:
+            continue  # Quotes that make no sense under this separator may under the next.
+        if header is not None:
+            return Sheet(separator, header, list(rows))
+    return None
+
+
+def as_text(label: str) -> str:
+    """Keep a spreadsheet from running a label as a formula. Reading undoes this."""
+    return f"'{label}" if _needs_guard(label) else label
+
+
+def _needs_guard(label: str) -> bool:
+    return label.lstrip("' ").startswith(_FORMULA_STARTS)
+
+
+def _unguarded(field: str) -> str:
+    return field[1:] if field.startswith("'") and _needs_guard(field) else field
+
+
+def _decode(data: bytes) -> str:
+    try:
+        if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+            return data.decode("utf-32")
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return data.decode("utf-16")
+        if b"\0" not in data:
+            return _decode_bytes(data)
+    except UnicodeDecodeError:
+        pass
+    raise UsageError("neither a result file nor text; save a spreadsheet as CSV in UTF-8")
+
+
+def _decode_bytes(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252")
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            fields = [_unguarded(field.strip().strip("\ufeff\u200b\x1a")) for field in row]
+            if any(fields):
+                yield reader.line_num, fields
+    except csv.Error as error:
+        raise UsageError(f"line {reader.line_num}: {error}; is a quote left open?") from None
+
+
+class NumberStyle:
+    """Reads 1,234.5 and 1.234,5 alike. What 1,234 means is learnt from the other numbers."""
+
+    def __init__(self, texts: Iterable[str], separator: str) -> None:
+        readings = (_readings(text) for text in texts)
+        self._marks = {next(iter(found)) for found in readings if len(found) == 1}
+        self._separator = separator
+
+    def read(self, text: str) -> float:
+        found = _readings(text)
+        if not found:
+            raise UsageError(f"{text[:40]!r} is not a number")
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
+        if len(self._marks) == 1:
+            return found[next(iter(self._marks))]
+        if not self._marks and self._separator == "," and "," not in text:
+            return found["."]  # Plain CSV, as programs write it.
+        small, large = sorted(found.values())
+        raise UsageError(
+            f"{text!r} may mean {small:g} or {large:g}, and the other numbers do not settle it; "
+            "save the table without thousands separators, and with two decimals"
+        )
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The value under each decimal mark that makes sense of the text."""
+    text = _DIGIT_GROUP.sub("", text.removeprefix("'"))
+    return {
+        mark: float(text.replace(group, "").replace(mark, "."))
+        for mark, group in (".,", ",.")
+        if _NUMBER[mark].fullmatch(text)
+    }

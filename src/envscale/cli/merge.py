@@ -1,0 +1,37 @@
+"""`envscale merge`: many results into one HDF5 file that loses nothing."""
+
+import argparse
+from pathlib import Path
+
+from envscale.analysis.cell import count_of
+from envscale.analysis.merged import read_documents, write_merged
+from envscale.analysis.report import chosen, read_aloud, tell
+from envscale.errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="study folder, result or merged file, CSV table")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a new file, or a merged file that is among the PATHs, to add to it",
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    results = read_aloud(args.paths)
+    cells = chosen(results, ())
+    if args.output.exists() and not any(map(args.output.samefile, results.merged_files)):
+        raise UsageError(
+            f"{args.output} exists; give a new name or, to add to a merged file, "
+            "name it among the inputs too"
+        )
+    documents = [each for path in results.merged_files for each in read_documents(path)]
+    write_merged(args.output, cells, documents + results.documents)
+    left_out = f"; {count_of(len(results.problems), 'file')} left out" if results.problems else ""
+    tell(f"{count_of(len(cells), 'cell')} in {args.output}{left_out}")
+    return 2 if results.problems else 0

@@ -1,0 +1,98 @@
+"""Result files and study folders with chosen figures, written by the real writer."""
+
+import csv
+import io
+import json
+
+from envscale.cli import main
+from envscale.jobs.result import CellResult, Provenance
+from envscale.jobs.resultfile import write_result
+from envscale.jobs.sample import Conditions, ObservedPlacement, ObservedThread, RankSample
+from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement
+from envscale.jobs.study import Study, create_study
+
+ENVS = {"ant": "Ant-v5", "cartpole": "CartPole-v1", "pong": "ALE/Pong-v5"}
+
+
+def around(rate, spread=0.01):
+    return (rate * (1 - spread), rate, rate * (1 + spread))
+
+
+def result(
+    method="native_sync",
+    workers=1,
+    rates=(100, 101, 102),
+    *,
+    env="ant",
+    status="ok",
+    reason="",
+    versions=None,
+    cpu_model="Test CPU",
+    conditions=None,
+    extras=None,
+    mismatches=(),
+    topology_xml="",
+    frame_skip=1,
+    **settings,
+):
+    """`rates` are steps per second, one for each repeat. Status 'missing' writes no file."""
+    envs = settings.pop("num_envs", workers)
+    spec = CellSpec(
+        env=EnvSpec(ENVS.get(env, env), env, settings.pop("kwargs", {})),
+        method=MethodSpec(method, options=settings.pop("options", {})),
+        workers=workers,
+        num_envs=envs,
+        batch_size=settings.pop("batch_size", envs),
+        repeats=len(rates),
+        **{"hardware": "box"} | settings,
+    )
+    threads = tuple(ObservedThread(1, cpu, "worker", (cpu,), worker=cpu) for cpu in range(workers))
+    samples = tuple(
+        RankSample(
+            repeat=repeat,
+            node=0,
+            rank=0,
+            steps=round(rate * 1000),
+            seconds=1000.0,
+            frame_skip=frame_skip,
+            extras=extras or {},
+            host="node1",
+            cpu_model=cpu_model,
+            versions=versions or {"numpy": "2.0"},
+            conditions=conditions or Conditions(),
+            planned=PlannedPlacement(workers, tuple(range(workers))),
+            observed=ObservedPlacement(threads, "local", {"0": 12}, mismatches),
+        )
+        for repeat, rate in enumerate(rates if status == "ok" else ())
+    )
+    provenance = Provenance(study="made-up", host="node1")
+    return CellResult(spec, status, reason, samples, {"a": 1}, topology_xml, "", provenance)
+
+
+def study(folder, results):
+    planned = Study(folder, tuple(each.spec for each in results))
+    create_study(planned)
+    for each in results:
+        if each.status != "missing":
+            write_result(planned.result_path(each.spec.id), each)
+    return folder
+
+
+class Command:
+    """Runs `envscale` in this process, and keeps what it printed."""
+
+    def __init__(self, capsys):
+        self._capsys = capsys
+
+    def __call__(self, *words, status=0):
+        found = main([str(word) for word in words])
+        self.out, self.err = self._capsys.readouterr()
+        assert found == status, self.err
+        return self.out
+
+    def records(self, table, *words, status=0):
+        text = self("report", *words, "--table", table, "--format", "json", status=status)
+        return json.loads(text)["tables"][table]
+
+    def rows(self, *words, status=0):
+        return list(csv.DictReader(io.StringIO(self(*words, "--format", "csv", status=status))))
