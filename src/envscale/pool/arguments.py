@@ -15,7 +15,7 @@ Seeds = int | Sequence[int | None] | NDArray[np.integer[Any]] | None
 
 def action_array(space: ArraySpace, actions: Any, rows: int) -> NDArray[Any]:
     """`actions` as an array with a row per env, of a fitting kind. The dtype stays the user's."""
-    shape = (rows, *space.shape)  # type: ignore[misc]
+    shape = (rows, *space.shape)
     try:
         array = np.asarray(actions)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -72,7 +72,7 @@ class Task(ABC):
     def adapt_info(
         self, info: dict[str, Any], env_ids: NDArray[np.int32], observations: NDArray[Any]
     ) -> dict[str, Any]:
-        """Rework the info where the reference's is not `SyncVectorEnv`'s. Copy `env_ids` to keep it."""
+        """Rework the info where the reference lays it out otherwise. Copy `env_ids` to keep it."""
         return info
 
     def upgrade_state(self, env: bytes, version: int) -> bytes:

@@ -1,0 +1,77 @@
+"""Every task and engine, each with its reference, for the suites that run over all of them."""
+
+from dataclasses import dataclass
+
+import gymnasium
+import numpy as np
+
+import envscale
+from envscale.pool.tasks import classic, mujoco
+
+TIME_LIMIT = 23  # short, so that every task is truncated, and not only terminated
+
+
+@dataclass(frozen=True)
+class Case:
+    env_id: str
+    engine: str
+
+    def __str__(self):
+        return f"{self.engine}-{self.env_id}"
+
+    @property
+    def is_atari(self):
+        return self.env_id.startswith("ALE/")
+
+    @property
+    def limit(self):
+        if self.is_atari:
+            return {"max_num_frames_per_episode": 4 * TIME_LIMIT}
+        return {"max_episode_steps": TIME_LIMIT}
+
+    def make(self, num_envs, **kwargs):
+        return envscale.make(self.env_id, num_envs, engine=self.engine, **self.limit | kwargs)
+
+    def reference(self, num_envs, mode, **kwargs):
+        """What the pool must equal. Lanes is within a tolerance, so it has none."""
+        kwargs = self.limit | kwargs
+        if self.is_atari:
+            import ale_py
+
+            gymnasium.register_envs(ale_py)
+            return gymnasium.make_vec(self.env_id, num_envs, autoreset_mode=mode, **kwargs)
+        spec = self.env_id
+        if spec not in gymnasium.registry:
+            from envscale.pool.tasks.mujoco import cheetah_run_env
+
+            spec = cheetah_run_env.spec(self.env_id)
+        builders = [lambda: gymnasium.make(spec, **kwargs)] * num_envs
+        return gymnasium.vector.SyncVectorEnv(builders, autoreset_mode=mode)
+
+
+NATIVE = [Case(env_id, "native") for env_id in (*classic.ids(), *mujoco.ids())]
+ATARI = [Case("ALE/Pong-v5", "native"), Case("ALE/Seaquest-v5", "native")]
+PROCESS = [Case(env_id, "process") for env_id in ("CartPole-v1", "Pendulum-v1", "Hopper-v5")]
+LANES = [Case(env_id, "lanes") for env_id in ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5")]
+EXACT = NATIVE + ATARI + PROCESS
+ALL = EXACT + LANES
+
+
+def random_actions(space, steps, num_envs, seed=0):
+    rng = np.random.default_rng(seed)
+    if isinstance(space, gymnasium.spaces.Discrete):
+        return rng.integers(space.n, size=(steps, num_envs))
+    # A little past the bounds, as a Gaussian policy's are.
+    shape = (steps, num_envs, *space.shape)
+    return rng.uniform(1.2 * space.low, 1.2 * space.high, shape).astype(space.dtype)
+
+
+def play(envs, actions):
+    """Every result of stepping through `actions`, with the user's resets where they are needed."""
+    results = []
+    for batch in actions:
+        results.append(envs.step(batch))
+        ended = results[-1][2] | results[-1][3]
+        if envs.metadata["autoreset_mode"].value == "Disabled" and ended.any():
+            results.append(envs.reset(options={"reset_mask": ended}))
+    return results
