@@ -104,15 +104,17 @@ static void apply_time_limit(const chunk_call *chunk, const id_list *stepped) {
   char *episodes = (char *)es_episode_of(chunk->pool, 0);
   const size_t stride = chunk->pool->env_stride;
   const uint32_t limit = chunk->pool->max_episode_steps;
-  const uint8_t *terminated = chunk->results->terminated;
+  uint8_t *terminated = chunk->results->terminated;
   uint8_t *truncated = chunk->results->truncated;
   for (int32_t i = 0, count = stepped->count; i < count; i++) {
     int32_t id = stepped->ids[i];
     es_episode *episode = (es_episode *)(episodes + (size_t)id * stride);
     uint32_t elapsed = ++episode->elapsed_steps;
-    uint8_t cut = truncated[id] | (limit != 0 && elapsed >= limit);
+    bool cut = (truncated[id] != 0) | (limit != 0 && elapsed >= limit);
+    uint8_t ending = terminated[id];
+    episode->ended = cut | (ending != 0 && ending != ES_TERMINATED_IN_NAME);
+    terminated[id] = ending != 0;
     truncated[id] = cut;
-    episode->ended = terminated[id] | cut;
   }
 }
 

@@ -29,6 +29,10 @@
 
 #define ES_FAMILY_ABI 1
 
+// A value for es_call.terminated: the user sees True, but the episode goes on, as after a lost
+// life.
+enum { ES_TERMINATED_IN_NAME = 2 };
+
 // The same seed in two forms.
 typedef struct es_seed {
   uint64_t value;  // the user's integer, modulo 2^64
