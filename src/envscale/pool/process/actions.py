@@ -1,0 +1,82 @@
+"""A batch of actions: checked in the user's process, cut up by worker, and handed to each env."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from envscale.pool.arguments import ArraySpace, action_array, check_action_values
+from envscale.pool.process.layout import Path, assembler, leaves_of, name_of
+from envscale.pool.process.pickling import dump_for_worker, load_in_worker
+
+PackedLeaf = tuple[str | None, bytes]  # the dtype, or None for a pickle; the rows
+
+
+def checked_leaves(
+    space: Space[Any], actions: Any, rows: int, ids: NDArray[np.int32] | None, path: Path = ()
+) -> list[NDArray[Any]]:
+    """An array per leaf of `space`, in the user's dtype."""
+    if isinstance(space, ArraySpace):
+        try:
+            array = action_array(space, actions, rows)
+            check_action_values(space, array, ids)
+        except (TypeError, ValueError) as error:
+            if not path:
+                raise
+            raise type(error)(f"{name_of('actions', path)}: {error}") from None
+        return [array]
+    name = name_of("actions", path)
+    parts: Iterable[tuple[Any, Space[Any]]]
+    if isinstance(space, spaces.Dict):
+        if not isinstance(actions, Mapping) or actions.keys() != space.spaces.keys():
+            raise ValueError(f"{name} must be a dict with a batch under each of {list(space)}")
+        parts = space.items()
+    elif isinstance(space, spaces.Tuple):
+        if not _has_length(actions, len(space)):
+            raise ValueError(f"{name} must be a tuple of {len(space)} batches, one per part")
+        parts = enumerate(space)
+    elif _has_length(actions, rows):
+        return [np.fromiter(actions, dtype=object, count=rows)]
+    else:
+        raise ValueError(f"{name} must be a tuple of {rows} actions, one per env")
+    return [
+        leaf
+        for key, part in parts
+        for leaf in checked_leaves(part, actions[key], rows, ids, (*path, key))
+    ]
+
+
+def pack(leaves: list[NDArray[Any]], rows: slice | NDArray[np.intp]) -> list[PackedLeaf]:
+    return [
+        (None, dump_for_worker(leaf[rows].tolist()))
+        if leaf.dtype.hasobject
+        else (leaf.dtype.str, leaf[rows].tobytes())
+        for leaf in leaves
+    ]
+
+
+class Unpacker:
+    """Gives each env what `SyncVectorEnv` would, in memory that no later step overwrites."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self._shapes = [leaf.shape or () for _, leaf in leaves_of(space)]
+        self._assemble = assembler(space)
+
+    def __call__(self, packed: list[PackedLeaf], rows: int) -> Iterable[Any]:
+        leaves: list[Iterable[Any]] = [
+            load_in_worker(data)
+            if dtype is None
+            else np.ndarray((rows, *shape), dtype, bytearray(data))
+            for (dtype, data), shape in zip(packed, self._shapes, strict=True)
+        ]
+        if self._assemble is next:
+            return leaves[0]
+        columns = [iter(leaf) for leaf in leaves]
+        return [self._assemble(map(next, columns)) for _ in range(rows)]
+
+
+def _has_length(value: Any, length: int) -> bool:
+    is_sequence = isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim > 0)
+    return is_sequence and not isinstance(value, str) and len(value) == length

@@ -1,0 +1,142 @@
+"""A PettingZoo `ParallelEnv` as one env whose values have an axis over `possible_agents`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
+
+from envscale.pool.arguments import ArraySpace
+from envscale.pool.process.layout import assembler, leaves_of, row_writer
+
+
+class AgentAxis:
+    """Agents with equal spaces are stacked; otherwise the space is a Dict by agent."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.agents = tuple(getattr(env, "possible_agents", ()))
+        if not self.agents:
+            raise ValueError(f"{type(env).__name__} must list its agents in possible_agents")
+        self.metadata = getattr(env, "metadata", {})
+        self.render_mode = getattr(env, "render_mode", None)
+        observed = {agent: env.observation_space(agent) for agent in self.agents}
+        self.observation_space, self._stacks_observations = _joint_space(observed)
+        self.action_space, self._stacks_actions = _joint_space(
+            {agent: env.action_space(agent) for agent in self.agents}
+        )
+        self._place = {agent: place for place, agent in enumerate(self.agents)}
+        self._assemble_observation = assembler(self.observation_space)
+        self._assemble_action = assembler(self.action_space)
+        self._action_paths = [path for path, _ in leaves_of(self.action_space)]
+        self._blanks = {agent: _blank(space) for agent, space in observed.items()}
+        if self._stacks_observations:
+            leaves = leaves_of(self.observation_space)
+            self._stacks = [np.zeros(leaf.shape or (), leaf.dtype) for _, leaf in leaves]
+            self._writers = [
+                row_writer(path, rows) for (path, _), rows in zip(leaves, self._stacks, strict=True)
+            ]
+
+    def acting(self) -> list[bool]:
+        present = self.env.agents
+        if len(present) > 8:
+            present = set(present)
+        return [agent in present for agent in self.agents]
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[Any, Any]]:
+        observations, infos = self.env.reset(**arguments)
+        return self._join(observations), _filled(infos)
+
+    def step(self, action: Any) -> tuple[Any, list[Any], list[Any], list[Any], dict[Any, Any]]:
+        observations, rewards, terminated, truncated, infos = self.env.step(self._share(action))
+        agents = self.agents
+        return (
+            self._join(observations),
+            [rewards.get(agent, 0.0) for agent in agents],
+            [terminated.get(agent, False) for agent in agents],
+            [truncated.get(agent, False) for agent in agents],
+            _filled(infos),
+        )
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self._holder_of(name), name)
+
+    def set_wrapper_attr(self, name: str, value: Any) -> None:
+        setattr(self._holder_of(name), name, value)
+
+    def _holder_of(self, name: str) -> Any:
+        inner = getattr(self.env, "unwrapped", self.env)
+        is_outer = name in vars(self.env) or hasattr(type(self.env), name)
+        return self.env if is_outer or not hasattr(inner, name) else inner
+
+    def _share(self, action: Any) -> dict[Any, Any]:
+        present, place = self.env.agents, self._place
+        if not self._stacks_actions:
+            return {agent: action[agent] for agent in present}
+        if self._assemble_action is next:
+            return {agent: action[place[agent]] for agent in present}
+        leaves = [_follow(action, path) for path in self._action_paths]
+        return {
+            agent: self._assemble_action(leaf[place[agent]] for leaf in leaves) for agent in present
+        }
+
+    def _join(self, observations: Mapping[Any, Any]) -> Any:
+        """The result is valid until the next call."""
+        if not observations.keys() <= self._place.keys():
+            strangers = [agent for agent in observations if agent not in self._place]
+            raise ValueError(f"agent {strangers[0]!r} is not in possible_agents")
+        blanks = self._blanks
+        if not self._stacks_observations:
+            return {agent: observations.get(agent, blank) for agent, blank in blanks.items()}
+        for write in self._writers:
+            for agent, place in self._place.items():
+                write(place, observations.get(agent, blanks[agent]))
+        return self._assemble_observation(iter(self._stacks))
+
+
+def _filled(infos: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {agent: info for agent, info in infos.items() if type(info) is not dict or info}
+
+
+def _follow(value: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def _blank(space: Space[Any]) -> Any:
+    """What stands for the observation of an agent that is not there."""
+    return assembler(space)(
+        np.zeros(leaf.shape or (), leaf.dtype) if isinstance(leaf, ArraySpace) else None
+        for _, leaf in leaves_of(space)
+    )
+
+
+def _joint_space(by_agent: dict[Any, Space[Any]]) -> tuple[Space[Any], bool]:
+    """The space of all agents together, and whether it is a stack."""
+    first, *others = by_agent.values()
+    has_only_arrays = all(isinstance(leaf, ArraySpace) for _, leaf in leaves_of(first))
+    if has_only_arrays and all(space == first for space in others):
+        return _stacked(first, len(by_agent)), True
+    return spaces.Dict(list(by_agent.items())), False
+
+
+def _stacked(space: Space[Any], count: int) -> Space[Any]:
+    """Like `batch_space`, but choices stay choices, so that actions are checked against them."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _stacked(part, count)) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([_stacked(part, count) for part in space])
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiBinary((count, *space.shape))
+    if isinstance(space, spaces.MultiDiscrete):
+        choices, start = np.stack([space.nvec] * count), np.stack([space.start] * count)
+        return spaces.MultiDiscrete(choices, dtype=space.dtype, start=start)
+    return batch_space(space, count)

@@ -1,0 +1,109 @@
+"""What kind of env a factory has built."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import Space
+
+from envscale.pool.process.agents import AgentAxis
+from envscale.pool.process.layout import leaves_of
+
+
+@dataclass(frozen=True)
+class Description:
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    agents: tuple[Any, ...] | None  # None for a Gymnasium env
+    metadata: dict[str, Any]
+    render_mode: str | None
+    identity: str
+
+    @property
+    def num_agents(self) -> int | None:
+        return None if self.agents is None else len(self.agents)
+
+    def check_same(self, other: "Description | Any", env_id: int) -> None:
+        """Raise unless `other`, an env or its description, can share a batch with this."""
+        for name in ("observation_space", "action_space"):
+            if getattr(other, name) != getattr(self, name):
+                raise ValueError(
+                    f"every env of a pool needs the same {name}: env {env_id} has "
+                    f"{getattr(other, name)}, and an earlier one {getattr(self, name)}"
+                )
+
+
+def steppable(built: Any) -> Any:
+    """`built` with Gymnasium's methods, or an error that says what to build instead."""
+    if isinstance(built, gymnasium.Env):
+        for name in ("observation_space", "action_space"):
+            if not isinstance(getattr(built, name, None), Space):
+                raise TypeError(f"{type(built).__name__}.{name} must be a Gymnasium space")
+        return built
+    if hasattr(built, "agent_iter"):
+        raise TypeError(
+            "this PettingZoo env takes turns (AEC): build its parallel_env(), or convert it with "
+            "pettingzoo.utils.aec_to_parallel"
+        )
+    if callable(getattr(built, "observation_space", None)):
+        return AgentAxis(built)
+    raise TypeError(
+        "the callable must return one gymnasium.Env or PettingZoo ParallelEnv, "
+        f"not a {type(built).__module__}.{type(built).__name__}"
+    )
+
+
+def describe(env: Any, kwargs: Mapping[str, Any]) -> Description:
+    return Description(
+        env.observation_space,
+        env.action_space,
+        env.agents if isinstance(env, AgentAxis) else None,
+        dict(env.metadata),
+        env.render_mode,
+        _identity(env, kwargs),
+    )
+
+
+def layers(env: Any) -> list[Any]:
+    """The env's wrappers from the outside in, then the env."""
+    found = [env]
+    while isinstance(found[-1], gymnasium.Wrapper | AgentAxis):
+        found.append(found[-1].env)
+    return found
+
+
+def innermost(env: Any) -> Any:
+    last = layers(env)[-1]
+    return getattr(last, "unwrapped", last)
+
+
+def _identity(env: Any, kwargs: Mapping[str, Any]) -> str:
+    """The env's class, and a checksum of its wrappers, arguments and shapes."""
+    inner = innermost(env)
+    arguments = {**getattr(getattr(inner, "spec", None), "kwargs", {}), **kwargs}
+    arguments.pop("render_mode", None)
+    facts = [
+        [type(layer).__name__ for layer in layers(env)],
+        _plain(arguments),
+        [
+            (_plain(path), leaf.shape, str(leaf.dtype))
+            for space in (env.observation_space, env.action_space)
+            for path, leaf in leaves_of(space)
+        ],
+    ]
+    return f"Python {type(inner).__name__} {zlib.crc32(json.dumps(facts).encode()):08x}"
+
+
+def _plain(value: Any, depth: int = 8) -> Any:
+    """`value` as JSON that is the same in every process: no addresses, no hash order."""
+    if isinstance(value, np.ndarray | np.generic) and value.size <= 4096:
+        value = value.tolist()
+    if depth and isinstance(value, Mapping):
+        return sorted(json.dumps(_plain(item, depth - 1)) for item in value.items())
+    if depth and isinstance(value, list | tuple):
+        return [_plain(item, depth - 1) for item in value]
+    return value if isinstance(value, str | int | float | None) else type(value).__name__

@@ -1,0 +1,104 @@
+"""Infos, gathered into columns by each worker and merged into the dict of `SyncVectorEnv`.
+
+Gymnasium takes a key's dtype from the first env that has it. A column holds values of one type
+only, so that the merge can do the same however the envs are shared out.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envscale.pool.process.layout import MAX_NESTING, Path, name_of
+
+# Its keys; `dict`, `object`, `np.ndarray` or a number's type; rising env ids; a value for each.
+Column = tuple[Path, type, list[int], Any]
+_PLAIN_NUMBERS = (int, float, bool)
+
+
+class Collector:
+    def __init__(self) -> None:
+        self._columns: dict[tuple[Path, Any], tuple[list[int], list[Any]]] = {}
+
+    def add(self, env_id: int, info: Mapping[Any, Any], path: Path = ()) -> None:
+        if len(path) > MAX_NESTING:
+            raise ValueError(f"an info may be nested at most {MAX_NESTING} deep")
+        for key, value in info.items():
+            kind: Any = type(value)
+            if key == "final_obs":
+                kind = object
+            elif kind in _PLAIN_NUMBERS or isinstance(value, np.number):
+                pass
+            elif isinstance(value, dict):
+                kind = dict
+            elif isinstance(value, np.ndarray):
+                kind, value = (value.dtype, value.shape), value.copy()
+            else:
+                kind = object
+            name = ((*path, key), kind)
+            column = self._columns.get(name) or self._columns.setdefault(name, ([], []))
+            column[0].append(env_id)
+            column[1].append(None if kind is dict else value)
+            if kind is dict:
+                self.add(env_id, value, name[0])
+
+    def take(self) -> list[Column]:
+        gathered, self._columns = self._columns, {}
+        columns: list[Column] = []
+        for (path, kind), (ids, values) in gathered.items():
+            if isinstance(kind, tuple):
+                columns.append((path, np.ndarray, ids, np.stack(values)))
+            elif issubclass(kind, np.number):  # these pickle slowly one by one
+                columns.append((path, np.ndarray, ids, np.array(values, kind)))
+            else:
+                columns.append((path, kind, ids, values))
+        return columns
+
+
+def merge(
+    columns: Iterable[Column], size: int, row_of: NDArray[np.intp] | None = None
+) -> dict[str, Any]:
+    """The info of a batch of `size` rows, where env i has row `row_of[i]`, or i."""
+    info: dict[str, Any] = {}
+    for path, kind, ids, values in columns:
+        rows = np.array(ids) if row_of is None else row_of[ids]
+        try:
+            _merge_column(info, path, kind, rows, values, size)
+        except (ValueError, TypeError, IndexError, OverflowError) as error:
+            raise ValueError(
+                f"{name_of('info', path)} of env {ids[0]} does not fit in one array with the "
+                f"other envs' ({error}): give it the same type and shape in every env"
+            ) from error
+    return info
+
+
+def _merge_column(
+    node: dict[str, Any], path: Path, kind: type, rows: NDArray[np.intp], values: Any, size: int
+) -> None:
+    *parents, key = path
+    for parent in parents:
+        node = node[parent]
+    if key not in node:
+        node[key] = _empty(kind, values, size)
+    target = node[key]
+    if (kind is dict) != isinstance(target, dict):
+        raise TypeError("only some are dicts")
+    if kind is not dict:
+        same_shape = kind is not np.ndarray or values.shape[1:] == target.shape[1:]
+        if kind is object or target.dtype.hasobject or not same_shape:
+            for row, value in zip(rows, values, strict=True):
+                target[row] = value
+        else:
+            target[rows] = values
+    if f"_{key}" not in node:
+        node[f"_{key}"] = np.zeros(size, np.bool_)
+    node[f"_{key}"][rows] = True
+
+
+def _empty(kind: type, values: Any, size: int) -> Any:
+    if kind is dict:
+        return {}
+    if kind is np.ndarray:
+        return np.zeros((size, *values.shape[1:]), values.dtype)
+    return np.full(size, None) if kind is object else np.zeros(size, kind)

@@ -1,0 +1,120 @@
+"""A space as a flat list of leaves, and the shared memory that holds a row per env."""
+
+import copy
+import math
+import mmap
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from envscale.pool.arguments import ArraySpace
+
+MAX_NESTING = 32
+Path = tuple[Any, ...]
+
+
+def leaves_of(space: Space[Any], path: Path = ()) -> list[tuple[Path, Space[Any]]]:
+    """Each space inside Dicts and Tuples, with the keys that lead to it."""
+    if len(path) > MAX_NESTING:
+        raise ValueError(f"spaces may be nested at most {MAX_NESTING} deep")
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return [(path, space)]
+    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    return [leaf for key, part in parts for leaf in leaves_of(part, (*path, key))]
+
+
+def assembler(space: Space[Any]) -> Callable[[Iterator[Any]], Any]:
+    """A function that builds a value of `space` from its leaves, in order."""
+    if isinstance(space, spaces.Dict):
+        named = [(key, assembler(part)) for key, part in space.items()]
+        return lambda leaves: {key: build(leaves) for key, build in named}
+    if isinstance(space, spaces.Tuple):
+        parts = [assembler(part) for part in space]
+        return lambda leaves: tuple([build(leaves) for build in parts])
+    return next
+
+
+def name_of(what: str, path: Path) -> str:
+    return what + "".join(f"[{key!r}]" for key in path)
+
+
+def row_writer(path: Path, rows: NDArray[Any]) -> Callable[[int, Any], None]:
+    """A function that stores one leaf of an observation, as strictly as `np.stack` would."""
+    shape, dtype = rows.shape[1:], rows.dtype
+    holds_objects = dtype.hasobject
+
+    def write(row: int, value: Any) -> None:
+        for key in path:
+            value = value[key]
+        exact = type(value) is np.ndarray and value.dtype == dtype and value.shape == shape
+        if not exact and not holds_objects:
+            value = np.asarray(value)
+            if value.shape != shape or not np.can_cast(value.dtype, dtype, "same_kind"):
+                raise ValueError(
+                    f"the {name_of('observation', path)} is {value.dtype} of shape {value.shape}, "
+                    f"but observation_space says {dtype} of shape {shape}"
+                )
+        rows[row] = value
+
+    return write
+
+
+class Buffers:
+    """The latest result of every env. Leaves that are not arrays are private to each process."""
+
+    def __init__(self, fd: int, space: Space[Any], num_envs: int, num_agents: int | None) -> None:
+        leaves = leaves_of(space)
+        agent_axis = () if num_agents is None else (num_agents,)
+        # A record per env keeps two workers' flags out of one cache line.
+        outcome = np.dtype(
+            [("reward", np.float64, agent_axis)]
+            + [(name, np.bool_, agent_axis) for name in ("terminated", "truncated", "acting")]
+            + [("over", np.bool_)],
+            align=True,
+        )
+        shapes = [
+            ((num_envs, *leaf.shape), np.dtype(leaf.dtype))  # type: ignore[misc]
+            for _, leaf in leaves
+            if isinstance(leaf, ArraySpace)
+        ]
+        self.outcomes, *shared = _map_arrays(fd, [((num_envs,), outcome), *shapes])
+        self.rewards = self.outcomes["reward"]
+        self.terminated = self.outcomes["terminated"]
+        self.truncated = self.outcomes["truncated"]
+        self.acting = self.outcomes["acting"]
+        self.over = self.outcomes["over"]
+        self.paths = [path for path, _ in leaves]
+        self.observations = [
+            shared.pop(0) if isinstance(leaf, ArraySpace) else np.full(num_envs, None)
+            for _, leaf in leaves
+        ]
+        self.private = [rows for rows in self.observations if rows.dtype.hasobject]
+        self.assemble = assembler(space)
+
+    def observation_of(self, env_id: int) -> Any:
+        return self.assemble(copy.copy(rows[env_id]) for rows in self.observations)
+
+
+def _map_arrays(
+    fd: int, layouts: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]
+) -> list[NDArray[Any]]:
+    offsets = [0]
+    for shape, dtype in layouts:
+        pages = -(-math.prod(shape) * dtype.itemsize // mmap.PAGESIZE)
+        offsets.append(offsets[-1] + pages * mmap.PAGESIZE)
+    if offsets[-1] > os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE:
+        raise MemoryError(
+            f"one batch of observations takes {offsets[-1] / 2**30:.0f} GiB, more than this "
+            "machine has: lower num_envs"
+        )
+    # Unlike a truncation, this cannot shrink the file under a worker whose spaces differ.
+    os.posix_fallocate(fd, offsets[-1], 1)
+    memory = mmap.mmap(fd, offsets[-1])
+    return [
+        np.ndarray(shape, dtype, memory, offset)
+        for (shape, dtype), offset in zip(layouts, offsets, strict=False)
+    ]

@@ -1,0 +1,95 @@
+"""Pickles that cross between the user's process and a worker, which never runs the main script.
+
+What the main script defines goes out by value. The worker files it under its own `__main__`, so
+that it comes back, and goes into saved states, by name.
+"""
+
+import functools
+import io
+import pickle
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+_unpickling = False
+
+
+class _OutboundPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.from_main: dict[str, Any] = {}
+        self.by_value: list[ModuleType] = []
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type | FunctionType):
+            if _is_named_in_main(obj):
+                self.from_main[obj.__qualname__] = obj
+            elif _needs_sending(obj.__module__):
+                self.by_value.append(sys.modules[obj.__module__])
+                cloudpickle.register_pickle_by_value(self.by_value[-1])
+        return super().reducer_override(obj)
+
+
+class InboundPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type | FunctionType) and _is_named_in_main(obj):
+            return NotImplemented
+        return super().reducer_override(obj)
+
+
+def dump_for_worker(value: Any) -> bytes:
+    file = io.BytesIO()
+    pickler = _OutboundPickler(file)
+    try:
+        # `from_main` has been filled by the time the pickler reaches it.
+        pickler.dump((value, pickler.from_main))
+    finally:
+        for module in pickler.by_value:
+            cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue()
+
+
+def load_in_worker(data: bytes) -> Any:
+    global _unpickling
+    _unpickling = True
+    try:
+        value, from_main = pickle.loads(data)
+    finally:
+        _unpickling = False
+    vars(sys.modules["__main__"]).update(from_main)
+    return value
+
+
+def is_worker_importing() -> bool:
+    """Whether this is a worker, in the middle of importing the user's modules."""
+    return _unpickling
+
+
+def dump_for_parent(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        file = io.BytesIO()
+        InboundPickler(file).dump(value)
+        return file.getvalue()
+
+
+def _is_named_in_main(obj: type | FunctionType) -> bool:
+    main = sys.modules["__main__"]
+    return obj.__module__ == "__main__" and getattr(main, obj.__qualname__, None) is obj
+
+
+def _needs_sending(name: str | None) -> bool:
+    """Whether a module was loaded straight from a file, where no import would find it."""
+    if name is None or name == "__main__" or not hasattr(sys.modules.get(name), "__file__"):
+        return False
+    package = name.partition(".")[0]
+    return not _can_import(package) and name not in cloudpickle.list_registry_pickle_by_value()
+
+
+@functools.cache
+def _can_import(package: str) -> bool:
+    finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    return any(finder.find_spec(package, None) for finder in finders)

@@ -1,0 +1,117 @@
+"""What a worker needs in order to build the user's env."""
+
+import contextlib
+import copy
+import functools
+import importlib
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from envscale.errors import unknown_name
+from envscale.pool.process.pickling import dump_for_worker, is_worker_importing, load_in_worker
+
+
+@dataclass(frozen=True)
+class Recipe:
+    env_id: str | None  # where the env is a registered one
+    factory: bytes
+    registry: list[bytes]  # the user's process may have registered ids that a new one lacks
+
+
+def recipe_for(env: str | Callable[..., Any], kwargs: Mapping[str, Any]) -> Recipe:
+    if is_worker_importing():
+        raise RuntimeError(
+            "the env's module makes a pool when it is imported, and every worker imports it: "
+            'move the call to make() under `if __name__ == "__main__":`'
+        )
+    target = resolve(env)
+    env_id = target if isinstance(target, str) else None
+    try:
+        factory = dump_for_worker(functools.partial(builder_of(target), **kwargs))
+        registry = _dump_registry(env_id)
+    except Exception as error:
+        raise TypeError(
+            f"the env cannot be sent to a worker process ({error}): create locks, open files and "
+            "connections inside the env, not in the variables or arguments that it is built from"
+        ) from error
+    return Recipe(env_id, factory, registry)
+
+
+def load_factory(recipe: Recipe) -> Callable[..., Any]:
+    """In a worker: take over the user's registry, and return what builds one env."""
+    # A package registers its ids again when the worker comes to import it.
+    warnings.filterwarnings("ignore", message=".*Overriding environment")
+    factory: Callable[..., Any] = load_in_worker(recipe.factory)
+    for data in recipe.registry:
+        with contextlib.suppress(ImportError):  # of no concern unless that id is asked for
+            spec = load_in_worker(data)
+            gymnasium.registry[spec.id] = spec
+    return factory
+
+
+def resolve(env: str | Callable[..., Any]) -> str | Callable[..., Any]:
+    """The registered id or the callable that `env` names."""
+    if not isinstance(env, str):
+        if not callable(env):
+            raise TypeError(
+                "env must be an id, or a callable that builds an env such as `lambda: MyEnv()`, "
+                f"not a {type(env).__name__}"
+            )
+        return env
+    module_name, colon, name = env.rpartition(":")
+    if not colon:
+        return _registered_id(name, [])
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise ValueError(
+            f"{module_name[:200]!r} is not a module's name: for my_envs/maze.py, write "
+            f"my_envs.maze:{name[:200]}"
+        )
+    module = importlib.import_module(module_name)
+    try:
+        found: Callable[..., Any] = functools.reduce(getattr, name.split("."), module)  # type: ignore[assignment]
+    except AttributeError:
+        return _registered_id(name, [key for key, value in vars(module).items() if callable(value)])
+    if not callable(found):
+        raise TypeError(f"{env} must be a class or function, not a {type(found).__name__}")
+    return found
+
+
+def builder_of(target: str | Callable[..., Any]) -> Callable[..., Any]:
+    return functools.partial(gymnasium.make, target) if isinstance(target, str) else target
+
+
+def _registered_id(name: str, other_names: list[str]) -> str:
+    if not _is_registered(name):
+        importlib.import_module("ale_py")  # registers the Atari ids
+    if not _is_registered(name):
+        raise ValueError(unknown_name("env", name, [*other_names, *gymnasium.registry]))
+    return name
+
+
+def _is_registered(name: str) -> bool:
+    registry = gymnasium.registry
+    return name in registry or any(key.rpartition("-v")[0] == name != "" for key in registry)
+
+
+def _dump_registry(needed: str | None) -> list[bytes]:
+    dumped = []
+    for spec in gymnasium.registry.values():
+        try:
+            dumped.append(dump_for_worker(_without_main_reference(spec)))
+        except Exception:
+            if spec.id == needed:
+                raise
+    return dumped
+
+
+def _without_main_reference(spec: EnvSpec) -> EnvSpec:
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        creator = load_env_creator(spec.entry_point)
+        spec = copy.copy(spec)
+        spec.entry_point = creator  # type: ignore[assignment]
+    return spec
