@@ -14,10 +14,37 @@ from envscale.pool.process.pickling import dump_for_worker, load_in_worker
 PackedLeaf = tuple[str | None, bytes]  # the dtype, or None for a pickle; the rows
 
 
-def checked_leaves(
+class Checker:
+    """Turns a batch into an array per leaf of the space, in the user's dtype, or refuses it.
+
+    The workers wait while this runs, so the usual batches are let through on a single look.
+    """
+
+    def __init__(self, space: Space[Any]) -> None:
+        self._space = space
+        self._choices = (
+            int(space.n) if isinstance(space, spaces.Discrete) and not space.start else 0
+        )
+        self._is_continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
+        self._shape = space.shape or ()
+
+    def __call__(
+        self, actions: Any, rows: int, ids: NDArray[np.int32] | None
+    ) -> list[NDArray[Any]]:
+        if type(actions) is np.ndarray and actions.shape == (rows, *self._shape):
+            kind = actions.dtype.kind
+            if kind == "i" and self._choices and rows <= 256:
+                choices = actions.tolist()
+                if min(choices) >= 0 and max(choices) < self._choices:
+                    return [actions]
+            elif kind == "f" and self._is_continuous and 0 not in np.isfinite(actions).tobytes():
+                return [actions]
+        return _checked_leaves(self._space, actions, rows, ids)
+
+
+def _checked_leaves(
     space: Space[Any], actions: Any, rows: int, ids: NDArray[np.int32] | None, path: Path = ()
 ) -> list[NDArray[Any]]:
-    """An array per leaf of `space`, in the user's dtype."""
     if isinstance(space, ArraySpace):
         try:
             array = action_array(space, actions, rows)
@@ -44,7 +71,7 @@ def checked_leaves(
     return [
         leaf
         for key, part in parts
-        for leaf in checked_leaves(part, actions[key], rows, ids, (*path, key))
+        for leaf in _checked_leaves(part, actions[key], rows, ids, (*path, key))
     ]
 
 

@@ -5,21 +5,14 @@ A packet is sent whole or not at all, so a Ctrl-C can lose a message but never g
 
 import socket
 import struct
-from collections.abc import Iterator
-from enum import IntEnum
 
 _PACKET_SIZE = 1 << 16
 _HEADER = struct.Struct("<qBB")  # ticket, kind, and the flags below
 _ROOM = _PACKET_SIZE - _HEADER.size
-_FIRST, _LAST = 1, 2
+_FIRST, _LAST, _WHOLE = 1, 2, 3
 
-
-class Kind(IntEnum):
-    REQUEST = 0
-    ANSWER = 1
-    RAISED = 2
-    RESULTS = 3  # of an asynchronous request, which may have several
-
+# Kinds of message. An asynchronous request may have several RESULTS.
+REQUEST, ANSWER, RAISED, RESULTS = range(4)
 
 # A reply's ticket is that of the last request which the worker has finished.
 Message = tuple[int, int, bytes]
@@ -29,10 +22,15 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 
 
-def packets(ticket: int, kind: Kind, body: bytes) -> Iterator[bytes]:
-    for start in range(0, len(body), _ROOM):
-        flags = (_FIRST if start == 0 else 0) | (_LAST if start + _ROOM >= len(body) else 0)
-        yield _HEADER.pack(ticket, kind, flags) + body[start : start + _ROOM]
+def packets(ticket: int, kind: int, body: bytes) -> list[bytes]:
+    if len(body) <= _ROOM:
+        return [_HEADER.pack(ticket, kind, _WHOLE) + body]
+    starts = range(0, len(body), _ROOM)
+    flags = [_FIRST, *[0] * (len(starts) - 2), _LAST]
+    return [
+        _HEADER.pack(ticket, kind, flag) + body[start : start + _ROOM]
+        for start, flag in zip(starts, flags, strict=True)
+    ]
 
 
 class Reader:
@@ -46,10 +44,12 @@ class Reader:
         if not packet:
             raise ConnectionResetError
         ticket, kind, flags = _HEADER.unpack_from(packet)
-        if flags & _FIRST:
+        if flags == _WHOLE:
+            return ticket, kind, packet[_HEADER.size :]
+        if flags == _FIRST:
             self._parts = []
         self._parts.append(packet[_HEADER.size :])
-        if not flags & _LAST:
+        if flags != _LAST:
             return None
         parts, self._parts = self._parts, []
         return ticket, kind, b"".join(parts)

@@ -1,6 +1,7 @@
 """The worker processes of one pool: starting them, talking to them, and ending them."""
 
 import contextlib
+import ctypes
 import os
 import pickle
 import select
@@ -16,7 +17,15 @@ from typing import Any, NoReturn
 
 from envscale.errors import EnvError
 from envscale.pool.ledger import name_envs
-from envscale.pool.process.channel import Kind, Message, Reader, packets, socket_pair
+from envscale.pool.process.channel import (
+    RAISED,
+    REQUEST,
+    RESULTS,
+    Message,
+    Reader,
+    packets,
+    socket_pair,
+)
 from envscale.pool.process.results import Results
 
 MATH_THREAD_VARIABLES = (
@@ -35,6 +44,9 @@ _BOOT = """import sys  # envscale worker
 fds, sys.path[:], sys.argv[1:] = sys.argv[1:4], sys.argv[4:], []
 from envscale.pool.process.worker import main
 main(*map(int, fds))"""
+_NO_REPLY = (0, REQUEST, b"")
+_NO_SIGPIPE = int(socket.MSG_NOSIGNAL)
+_current_cpu = ctypes.CDLL(None).sched_getcpu
 _CHECK_ALIVE_MS = 250
 _SECONDS_TO_FINISH_STEP = 1.0
 _SECONDS_TO_CLOSE_ENVS = 10.0
@@ -43,9 +55,10 @@ _SECONDS_TO_CLOSE_ENVS = 10.0
 class Worker:
     def __init__(self, ids: range, memory_fd: int, lifeline_fd: int) -> None:
         self.ids = ids
+        self.rows = slice(ids.start, ids.stop)
         self.sent = 0
         self.answered = 0
-        self.reply: Message = (0, Kind.ANSWER, b"")
+        self.reply: Message = _NO_REPLY
         self.connection, theirs = socket_pair()
         self.connection.setblocking(False)
         self.reader = Reader(self.connection)
@@ -59,13 +72,6 @@ class Worker:
                 process_group=0,  # a terminal's Ctrl-C is for the user's process alone
             )
 
-    def pin(self, cpu: int) -> None:
-        os.sched_setaffinity(self.process.pid, [cpu])
-        # A batch task does not preempt the thread that wakes it, which has others still to wake.
-        if not os.environ.get("NOBATCH"):
-          with contextlib.suppress(OSError):
-            os.sched_setscheduler(self.process.pid, os.SCHED_BATCH, os.sched_param(0))
-
     def cause_of_death(self) -> str:
         try:
             status = self.process.wait(timeout=2)
@@ -78,6 +84,9 @@ class Worker:
         return f"was killed by signal {name}{hint}"
 
 
+Request = tuple[Worker, tuple[Any, ...]]
+
+
 class Crew:
     def __init__(self) -> None:
         self.workers: list[Worker] = []
@@ -87,6 +96,7 @@ class Crew:
         self._lifeline: list[int] = list(os.pipe())
         self._owner_pid = os.getpid()
         self._by_fd: dict[int, Worker] = {}
+        self._pinned_to: dict[int, Worker] = {}
         self._poller = select.poll()
         self._death: tuple[str, range] | None = None
         self._interrupted = False
@@ -99,35 +109,34 @@ class Crew:
             self._by_fd[worker.connection.fileno()] = worker
             self._poller.register(worker.connection, select.POLLIN)
             if cpus is not None:
-                worker.pin(cpus[place])
+                os.sched_setaffinity(worker.process.pid, [cpus[place]])
+                self._pinned_to[cpus[place]] = worker
 
-    def post(self, worker: Worker, name: str, arguments: tuple[Any, ...]) -> None:
-        """Have `worker` run the `Shard` method `name`."""
+    def post_all(self, name: str, requests: Sequence[Request]) -> None:
+        """Have each worker run the `Shard` method `name` with its arguments."""
         self.check_alive()
-        body = pickle.dumps((name, arguments), pickle.HIGHEST_PROTOCOL)
-        try:
-            worker.sent += 1
-            for packet in packets(worker.sent, Kind.REQUEST, body):
-                self._transmit(worker, packet)
-        except BaseException:
-            self._interrupted = True
-            raise
-
-    def ask(self, name: str, requests: Iterable[tuple[Worker, tuple[Any, ...]]]) -> list[Any]:
-        """Post each request, and return the answers in the same order."""
-        asked = []
+        # A worker on this very CPU comes last: once woken it may take the CPU over.
+        neighbour = self._pinned_to.get(_current_cpu()) if self._pinned_to else None
+        last = None
         for worker, arguments in requests:
-            self.post(worker, name, arguments)
-            asked.append(worker)
-        return [self._await_answer(worker) for worker in asked]
+            if worker is neighbour:
+                last = worker, name, arguments
+            else:
+                self._post(worker, name, arguments)
+        if last is not None:
+            self._post(*last)
+
+    def ask(self, name: str, requests: Sequence[Request]) -> list[Any]:
+        """Post each request, and return the answers in the same order."""
+        self.post_all(name, requests)
+        return [self._await_answer(worker) for worker, _ in requests]
 
     def wait_for_more(self) -> bool:
         """Wait for a worker to say something; False if none has anything left to say."""
         if self._interrupted:  # a request or a reply may have been lost
-            for worker in self.workers:
-                self.post(worker, "ping", ())
+            self.post_all("ping", [(worker, ()) for worker in self.workers])
             self._interrupted = False
-        if all([worker.answered == worker.sent for worker in self.workers]):
+        if all(worker.answered == worker.sent for worker in self.workers):
             return False
         self._listen()
         return True
@@ -157,10 +166,10 @@ class Crew:
             os.close(self._lifeline.pop())
 
     def _close_envs(self) -> None:
-        request = next(packets(0, Kind.REQUEST, pickle.dumps(("close", ()))))
+        request = packets(0, REQUEST, pickle.dumps(("close", ())))[0]
         for worker in self.workers:
             with contextlib.suppress(OSError):
-                worker.connection.send(request, socket.MSG_NOSIGNAL)
+                worker.connection.send(request, _NO_SIGPIPE)
         start = time.monotonic()
         while running := [worker for worker in self.workers if worker.process.poll() is None]:
             closing = any(worker.answered == worker.sent for worker in running)
@@ -174,10 +183,20 @@ class Crew:
                             worker.answered = message[0]
             time.sleep(0.002)
 
+    def _post(self, worker: Worker, name: str, arguments: tuple[Any, ...]) -> None:
+        body = pickle.dumps((name, arguments), pickle.HIGHEST_PROTOCOL)
+        try:
+            worker.sent += 1
+            for packet in packets(worker.sent, REQUEST, body):
+                self._transmit(worker, packet)
+        except BaseException:
+            self._interrupted = True
+            raise
+
     def _transmit(self, worker: Worker, packet: bytes) -> None:
         while True:
             try:
-                worker.connection.send(packet, socket.MSG_NOSIGNAL)
+                worker.connection.send(packet, _NO_SIGPIPE)
             except BlockingIOError:  # it may be stuck on sending to us in turn
                 self._poller.modify(worker.connection, select.POLLIN | select.POLLOUT)
                 try:
@@ -193,10 +212,10 @@ class Crew:
         while worker.answered != worker.sent:
             self._listen()
         _, kind, body = worker.reply
-        worker.reply = (0, Kind.ANSWER, b"")
-        if kind == Kind.RAISED:
+        worker.reply = _NO_REPLY
+        if kind == RAISED:
             raise _remote_error(worker, *pickle.loads(body))
-        return pickle.loads(body)
+        return pickle.loads(body) if body else None
 
     def _listen(self) -> None:
         events = self._poller.poll(_CHECK_ALIVE_MS)
@@ -219,7 +238,7 @@ class Crew:
             self._mourn(worker)
         if message is None:
             return
-        if message[1] == Kind.RESULTS:
+        if message[1] == RESULTS:
             self.finished.append(Results(*pickle.loads(message[2])))
         else:
             worker.reply = message

@@ -15,15 +15,13 @@ from envscale.pool import states
 from envscale.pool.base import EnvIds, Info, Pool, ResetRequest, Step, WorkerPlacement, guarded
 from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
-from envscale.pool.process.crew import Crew, Worker
+from envscale.pool.process.crew import Crew, Request, Worker
 from envscale.pool.process.description import Description
 from envscale.pool.process.layout import Buffers
 from envscale.pool.process.pickling import dump_for_worker
 from envscale.pool.process.recipe import Recipe
 from envscale.pool.process.results import Results, count_envs, raise_failures, take
 from envscale.pool.settings import Settings
-
-Request = tuple[Worker, tuple[Any, ...]]
 
 
 class ProcessPool(Pool):
@@ -49,9 +47,10 @@ class ProcessPool(Pool):
         self.possible_agents = env.agents
         self._state_identity = env.identity
         self._copies = settings.copy
+        self._check_actions = action_batches.Checker(env.action_space)
         self._actions: list[NDArray[Any]] = []
 
-    @property
+    @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
         return self.get_attr("np_random")
 
@@ -155,7 +154,7 @@ class ProcessPool(Pool):
     def _stage_actions(self, actions: Any, ids: EnvIds | None) -> None:
         self._crew.check_alive()
         rows = self.num_envs if ids is None else len(ids)
-        self._actions = action_batches.checked_leaves(self.single_action_space, actions, rows, ids)
+        self._actions = self._check_actions(actions, rows, ids)
 
     def _reset(self, request: ResetRequest) -> tuple[Any, Info]:
         batch = self._ask_for_results("reset", self._reset_requests(request))
@@ -164,22 +163,21 @@ class ProcessPool(Pool):
         return observations, info
 
     def _step(self) -> Step:
-        requests = [
-            (w, (w.ids, action_batches.pack(self._actions, slice(w.ids.start, w.ids.stop))))
-            for w in self._crew.workers
-        ]
+        requests = [(w, (action_batches.pack(self._actions, w.rows),)) for w in self._crew.workers]
         batch = self._ask_for_results("step", requests)
         result = self._gather(batch, None)
         raise_failures(batch, result)
         return result
 
     def _async_reset(self, request: ResetRequest) -> None:
-        for worker, arguments in self._reset_requests(request):
-            self._crew.post(worker, "async_reset", arguments)
+        self._crew.post_all("async_reset", self._reset_requests(request))
 
     def _send(self, ids: EnvIds) -> None:
-        for worker, own, rows in self._shares(ids):
-            self._crew.post(worker, "async_step", (own, action_batches.pack(self._actions, rows)))
+        requests = [
+            (worker, (own, action_batches.pack(self._actions, rows)))
+            for worker, own, rows in self._shares(ids)
+        ]
+        self._crew.post_all("async_step", requests)
 
     def _recv(self, count: int) -> Step:
         self._crew.check_alive()
@@ -202,7 +200,7 @@ class ProcessPool(Pool):
         self._crew.finished.clear()
 
     def _ask_for_results(self, name: str, requests: list[Request]) -> list[Results]:
-        batch = [Results(*answer) for answer in self._crew.ask(name, requests)]
+        batch = [Results(*answer) for answer in self._crew.ask(name, requests) if answer]
         self._keep_private(batch)
         return batch
 

@@ -43,6 +43,9 @@ class Collector:
             if kind is dict:
                 self.add(env_id, value, name[0])
 
+    def is_empty(self) -> bool:
+        return not self._columns
+
     def take(self) -> list[Column]:
         gathered, self._columns = self._columns, {}
         columns: list[Column] = []

@@ -82,6 +82,7 @@ class Buffers:
             if isinstance(leaf, ArraySpace)
         ]
         self.outcomes, *shared = _map_arrays(fd, [((num_envs,), outcome), *shapes])
+        self.no_outcome = np.zeros((), outcome)[()]
         self.rewards = self.outcomes["reward"]
         self.terminated = self.outcomes["terminated"]
         self.truncated = self.outcomes["truncated"]

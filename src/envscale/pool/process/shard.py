@@ -41,6 +41,7 @@ class Shard:
         for env_id in ids[1:]:
             self._envs[env_id] = steppable(factory())
             description.check_same(self._envs[env_id], env_id)
+        self._ids = list(ids)
         self._has_agents = description.agents is not None
         self._resets_at_once = mode is AutoresetMode.SAME_STEP
         self._unpack = Unpacker(description.action_space)
@@ -53,9 +54,13 @@ class Shard:
             pass
         return self._results(ids)
 
-    def step(self, ids: Sequence[int], actions: list[PackedLeaf]) -> Results:
+    def step(self, actions: list[PackedLeaf]) -> Results | None:
+        """Step every env. None where shared memory says it all."""
+        ids = self._ids
         for _ in map(self._step_env, ids, self._unpack(actions, len(ids))):
             pass
+        if self._infos.is_empty() and not self._failures and not self._buffers.private:
+            return None
         return self._results(ids)
 
     def async_reset(
@@ -146,7 +151,10 @@ class Shard:
                 return
             if over:
                 self._ended.add(env_id)
-            self._publish(env_id, observation, info)
+            for write in self._writers:
+                write(env_id, observation)
+            if info:
+                self._infos.add(env_id, info)
         except Exception as error:
             self._fail(env_id, error)
             if self._resets_at_once:
@@ -157,7 +165,7 @@ class Shard:
         return lambda env_id, seed: self._reset_env(env_id, seed=seed, options=loaded)
 
     def _reset_env(self, env_id: int, **arguments: Any) -> None:
-        self._buffers.outcomes[env_id] = 0
+        self._buffers.outcomes[env_id] = self._buffers.no_outcome
         try:
             self._begin_episode(env_id, arguments)
         except Exception as error:
@@ -169,9 +177,6 @@ class Shard:
         self._ended.discard(env_id)
         if self._has_agents:
             self._buffers.acting[env_id] = env.acting()
-        self._publish(env_id, observation, info)
-
-    def _publish(self, env_id: int, observation: Any, info: Any) -> None:
         for write in self._writers:
             write(env_id, observation)
         if info:

@@ -98,7 +98,7 @@ class _StatePickler(InboundPickler):
             # These make their windows and sprites again whenever they find None.
             kept = {key: None if _is_pygame(value) else value for key, value in vars(obj).items()}
             return _by_attributes(obj, kept)
-        elif isinstance(obj, EzPickle) and kind.__getstate__ is EzPickle.__getstate__:
+        elif getattr(kind, "__getstate__", None) is EzPickle.__getstate__:
             return _by_attributes(obj, vars(obj))  # EzPickle keeps only the arguments
         return super().reducer_override(obj)
 

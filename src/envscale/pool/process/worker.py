@@ -5,21 +5,16 @@ import faulthandler
 import fcntl
 import os
 import pickle
-import select
 import signal
 import socket
 import sys
-import time
 import traceback
 from typing import Any
 
-from envscale.pool.process.channel import Kind, Reader, packets
+from envscale.pool.process.channel import ANSWER, RAISED, RESULTS, Reader, packets
 from envscale.pool.process.pickling import dump_for_parent
 from envscale.pool.process.results import Results
 from envscale.pool.process.shard import Shard, explain
-
-# The next request usually follows within this time, and waking a sleeper costs the sender dearly.
-_SPIN_SECONDS = float(os.environ.get("SPIN", 200e-6))
 
 
 def main(connection_fd: int, memory_fd: int, lifeline_fd: int) -> None:
@@ -56,35 +51,22 @@ class _Server:
         self._connection = connection
         self._shard = shard
         self._reader = Reader(connection)
-        self._poller = select.poll()
-        self._poller.register(connection, select.POLLIN)
 
     def run(self) -> None:
         while True:
-            ticket, name, arguments = self._next_request()
+            if (message := self._reader.read()) is None:
+                continue
+            ticket = message[0]
+            name, arguments = pickle.loads(message[2])
             if name == "close":
                 return
             try:
-                self._answer(ticket, name, arguments)
+                if name.startswith("async_"):
+                    self._answer_in_parts(ticket, name, arguments)
+                else:
+                    self._send(ticket, ANSWER, _dump_answer(getattr(self._shard, name)(*arguments)))
             except Exception as error:
-                self._send(ticket, Kind.RAISED, _dump_error(error))
-
-    def _next_request(self) -> tuple[int, str, tuple[Any, ...]]:
-        give_up = time.monotonic() + _SPIN_SECONDS
-        while not self._poller.poll(0) and time.monotonic() < give_up:
-            os.sched_yield()  # the user's process may need this very CPU
-        while (message := self._reader.read()) is None:
-            pass
-        name, arguments = pickle.loads(message[2])
-        return message[0], name, arguments
-
-    def _answer(self, ticket: int, name: str, arguments: tuple[Any, ...]) -> None:
-        if name.startswith("async_"):
-            self._answer_in_parts(ticket, name, arguments)
-            return
-        answer = getattr(self._shard, name)(*arguments)
-        dump = _dump_results if isinstance(answer, Results) else dump_for_parent
-        self._send(ticket, Kind.ANSWER, dump(answer))
+                self._send(ticket, RAISED, _dump_error(error))
 
     def _answer_in_parts(self, ticket: int, name: str, arguments: tuple[Any, ...]) -> None:
         try:
@@ -93,11 +75,17 @@ class _Server:
             ids = arguments[0]
             parts = [(Results(ids, [], [], dict.fromkeys(ids, explain(error))), True)]
         for results, is_last in parts:
-            self._send(ticket if is_last else ticket - 1, Kind.RESULTS, _dump_results(results))
+            self._send(ticket if is_last else ticket - 1, RESULTS, _dump_results(results))
 
-    def _send(self, ticket: int, kind: Kind, body: bytes) -> None:
+    def _send(self, ticket: int, kind: int, body: bytes) -> None:
         for packet in packets(ticket, kind, body):
             self._connection.send(packet)
+
+
+def _dump_answer(answer: Any) -> bytes:
+    if answer is None:
+        return b""
+    return _dump_results(answer) if isinstance(answer, Results) else dump_for_parent(answer)
 
 
 def _dump_results(results: Results) -> bytes:
