@@ -1,0 +1,77 @@
+// Spatial vectors and inertias, after Featherstone's "Rigid Body Dynamics Algorithms".
+//
+// The includer defines SPACE, the number of dimensions, and DIM, a free body's degrees of freedom.
+#ifndef ENVSCALE_LANES_ALGEBRA_H
+#define ENVSCALE_LANES_ALGEBRA_H
+
+#include "envs/lanes/vector.h"
+
+// A motion or a force: the angular part, then the linear. Its axes are the world's, and its origin
+// is that of the link's base, so no precision is lost however far the robot has walked.
+typedef struct screw {
+  vec at[DIM];
+} screw;
+
+// A body, alone or with all that hangs from it: inertia * acceleration = force + its joint's force.
+typedef struct articulated {
+  vec inertia[DIM * (DIM + 1) / 2];  // symmetric: index it with `entry`
+  screw force;
+} articulated;
+
+INLINE int entry(int i, int j) { return i < j ? j * (j + 1) / 2 + i : i * (i + 1) / 2 + j; }
+
+// Which of a free joint's degrees of freedom goes with a screw's component.
+INLINE int free_dof(int component) { return (component + SPACE) % DIM; }
+
+INLINE vec screw_dot_add(const screw *a, const screw *b, vec sum) {
+  UNROLLED for (int i = 0; i < DIM; i++) sum = mul_add(a->at[i], b->at[i], sum);
+  return sum;
+}
+
+INLINE screw screw_mul_add(const screw *a, vec factor, const screw *b) {
+  screw sum;
+  UNROLLED for (int i = 0; i < DIM; i++) sum.at[i] = mul_add(a->at[i], factor, b->at[i]);
+  return sum;
+}
+
+INLINE void add_articulated(articulated *sum, const articulated *part) {
+  UNROLLED for (int i = 0; i < DIM * (DIM + 1) / 2; i++) sum->inertia[i] += part->inertia[i];
+  UNROLLED for (int i = 0; i < DIM; i++) sum->force.at[i] += part->force.at[i];
+}
+
+INLINE screw inertia_times(const articulated *body, const screw *motion) {
+  screw product;
+  UNROLLED for (int i = 0; i < DIM; i++) {
+    product.at[i] = body->inertia[entry(i, 0)] * motion->at[0];
+    UNROLLED for (int j = 1; j < DIM; j++) {
+      product.at[i] = mul_add(body->inertia[entry(i, j)], motion->at[j], product.at[i]);
+    }
+  }
+  return product;
+}
+
+// The acceleration of a body that no joint holds, by Gaussian elimination. Overwrites the body.
+INLINE screw accelerate_freely(articulated *body) {
+  screw result;
+  UNROLLED for (int k = DIM - 1; k >= 0; k--) {
+    vec inverse = 1 / body->inertia[entry(k, k)];
+    result.at[k] = body->force.at[k] * inverse;
+    UNROLLED for (int i = k - 1; i >= 0; i--) {
+      vec ratio = body->inertia[entry(i, k)] * inverse;
+      UNROLLED for (int j = 0; j <= i; j++) {
+        vec *target = &body->inertia[entry(i, j)];
+        *target = mul_add(-ratio, body->inertia[entry(j, k)], *target);
+      }
+      body->force.at[i] = mul_add(-ratio, body->force.at[k], body->force.at[i]);
+      body->inertia[entry(i, k)] = ratio;
+    }
+  }
+  UNROLLED for (int k = 1; k < DIM; k++) {
+    UNROLLED for (int i = 0; i < k; i++) {
+      result.at[k] = mul_add(-body->inertia[entry(i, k)], result.at[i], result.at[k]);
+    }
+  }
+  return result;
+}
+
+#endif

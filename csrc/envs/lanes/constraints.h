@@ -1,0 +1,89 @@
+// Finds the joint limits and floor contacts in force, and their weights and targets
+// (the "Computation" chapter of MuJoCo's manual, and "Solver parameters" under "Modeling").
+#ifndef ENVSCALE_LANES_CONSTRAINTS_H
+#define ENVSCALE_LANES_CONSTRAINTS_H
+
+#include "envs/lanes/workspace.h"
+
+INLINE vec raise_to(vec x, double power) {
+  if (__builtin_expect(power == 2, 1)) return x * x;
+  for (int lane = 0; lane < WIDTH; lane++) x[lane] = pow(x[lane], power);
+  return x;
+}
+
+typedef struct yielding {
+  vec weight;
+  vec target_at_rest;
+} yielding;
+
+// `overlap` is how far inside its margin the constraint is: positive in the lanes that have it.
+INLINE yielding soften(const es_lanes_softness *softness, vec overlap) {
+  vec x = lesser(magnitude(overlap) * softness->inverse_width, splat(1));
+  mask is_upper = below(splat(softness->midpoint), x);
+  vec curve = raise_to(choose(is_upper, 1 - x, x), softness->power);
+  curve = choose(is_upper, mul_add(curve, splat(-softness->upper_scale), splat(1)),
+                 curve * softness->lower_scale);
+  vec impedance = mul_add(curve, splat(softness->impedance_span), splat(softness->least_impedance));
+  return (yielding){only(is_positive(overlap), softness->mass * impedance / (1 - impedance)),
+                    softness->stiffness * impedance * overlap};
+}
+
+// The solver's first guess is that a row does what it last did, and that a new row pushes.
+INLINE void set_row(row *self, bool was_seen, vec weight, vec target) {
+  mask is_old = was_seen ? is_positive(self->weight) : NO_LANES;
+  self->surplus = choose(is_old, self->surplus, splat(-1));
+  self->weight = weight;
+  self->target = target;
+}
+
+INLINE void find_limit(const es_lanes_link *link, int index, workspace *work) {
+  link_constraints *found = &work->constraints[index];
+  vec above = work->qpos[link->qpos] - link->range[0];
+  vec under = link->range[1] - work->qpos[link->qpos];
+  vec overlap = link->limit.margin - lesser(above, under);
+  found->has_limit = link->is_limited && any(is_positive(overlap));
+  if (!found->has_limit) return;
+
+  link_state *state = &work->links[index];
+  vec side = choose(below(above, under), splat(1), splat(-1));
+  yielding soft = soften(&link->limit, overlap);
+  vec target =
+      mul_add(side * work->qvel[link->dof], splat(-link->limit.damping), soft.target_at_rest);
+  set_row(&state->limit, found->limit_seen + 1 == work->evaluation, soft.weight, target);
+  state->limit_side = side;
+  found->limit_seen = work->evaluation;
+}
+
+INLINE void set_contact(const es_lanes_ball *ball, const frame *self, vec gap, bool was_seen,
+                        contact *result) {
+  result->touch = touch_floor(ball, self, mul_add(gap, splat(0.5), splat(ball->radius)));
+  yielding soft = soften(&ball->softness, ball->softness.margin - gap);
+  vec speeds[EDGES];
+  along_edges(&result->touch, &self->velocity, speeds);
+  UNROLLED for (int e = 0; e < EDGES; e++) {
+    vec target = mul_add(speeds[e], splat(-ball->softness.damping), soft.target_at_rest);
+    set_row(&result->edges[e], was_seen, soft.weight * edge_multiplicity(e), target);
+  }
+}
+
+// Appends to work->touching, which holds `count` balls. Returns the new count.
+INLINE int find_contacts(const es_lanes_model *model, int index, int count, workspace *work) {
+  const es_lanes_link *link = &model->links[index];
+  const frame *self = &work->links[index].frame;
+  vec height = (work->links[link->base].frame.origin.z - model->floor_height) + self->position.z;
+  work->constraints[index].first_contact = count;
+  if (any(below(height, splat(link->reach)))) {
+    for (int b = link->first_ball; b < link->first_ball + link->ball_count; b++) {
+      const es_lanes_ball *ball = &model->balls[b];
+      vec gap = height + rise(self, ball->center) - ball->radius;
+      if (!any(below(gap, splat(ball->softness.margin)))) continue;
+      set_contact(ball, self, gap, work->contact_seen[b] + 1 == work->evaluation,
+                  &work->contacts[b]);
+      work->contact_seen[b] = work->evaluation;
+      work->touching[count++] = b;
+    }
+  }
+  return work->constraints[index].contact_end = count;
+}
+
+#endif

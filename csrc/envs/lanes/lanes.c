@@ -1,0 +1,132 @@
+// Joins the steppers to the MuJoCo tasks' rules, and so to the pool.
+#include <stdlib.h>
+#include <string.h>
+
+#include "envs/mujoco/rules.h"
+
+#include "envs/lanes/stepper.h"
+
+enum { CACHE_LINE = 64, XPOS_SIZE = 3, CFRC_SIZE = 6 };
+
+typedef struct engine {
+  es_mujoco_rules rules;  // first, as the rules' own functions expect
+  const es_lanes_model *model;
+  const es_lanes_stepper *stepper;
+  es_family family;
+} engine;
+
+static const es_lanes_stepper *stepper_for(const es_lanes_model *model, es_simd simd) {
+  return model->is_planar ? ES_SIMD_PICK(simd, es_lanes_planar)
+                          : ES_SIMD_PICK(simd, es_lanes_spatial);
+}
+
+static int32_t group_size(const es_lanes_stepper *stepper, int32_t remaining) {
+  return remaining < stepper->width ? remaining : stepper->width;
+}
+
+bool es_lanes_simulate(const es_lanes_model *model, es_simd simd, es_lanes_env *envs, int32_t count,
+                       int32_t steps) {
+  const es_lanes_stepper *stepper = stepper_for(model, simd);
+  size_t size = (stepper->scratch_size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+  void *scratch = aligned_alloc(CACHE_LINE, size);
+  if (!scratch) return false;
+  memset(scratch, 0, size);
+  for (int32_t first = 0; first < count; first += stepper->width) {
+    stepper->advance(model, scratch, envs + first, group_size(stepper, count - first), steps);
+  }
+  free(scratch);
+  return true;
+}
+
+// A thread's scratch holds the stepper's workspace, then an xpos and a cfrc_ext for each lane.
+static size_t outputs_size(const es_mujoco_rules *rules) {
+  return sizeof(double) * (size_t)((XPOS_SIZE + CFRC_SIZE) * rules->nbody);
+}
+
+static es_lanes_env lane_for(const es_call *call, int32_t id, int32_t lane,
+                             es_mujoco_outputs *outputs) {
+  const engine *self = call->constants;
+  const es_mujoco_rules *rules = &self->rules;
+  es_mujoco_env *env = es_env(call, id);
+  double *xpos = (double *)((char *)call->scratch + self->stepper->scratch_size +
+                            (size_t)lane * outputs_size(rules));
+  double *cfrc_ext = xpos + XPOS_SIZE * rules->nbody;
+  outputs->xpos = xpos;
+  outputs->cfrc_ext = cfrc_ext;
+  return (es_lanes_env){.qpos = es_mujoco_qpos(env),
+                        .qvel = es_mujoco_qvel(rules, env),
+                        .qacc = es_mujoco_warmstart(rules, env),
+                        .tracked_position = xpos + XPOS_SIZE * rules->main_body,
+                        .contact_forces = cfrc_ext};
+}
+
+static void reset_group(const es_call *call, const int32_t *ids, int32_t count) {
+  const engine *self = call->constants;
+  es_lanes_env envs[ES_LANES_MAX_WIDTH];
+  es_mujoco_outputs outputs[ES_LANES_MAX_WIDTH];
+  for (int32_t lane = 0; lane < count; lane++) {
+    es_mujoco_draw_start(&self->rules, es_env(call, ids[lane]));
+    envs[lane] = lane_for(call, ids[lane], lane, &outputs[lane]);
+  }
+  if (self->stepper->locate) self->stepper->locate(self->model, call->scratch, envs, count);
+  for (int32_t lane = 0; lane < count; lane++) {
+    es_mujoco_finish_reset(call, ids[lane], &outputs[lane]);
+  }
+}
+
+static void step_group(const es_call *call, const int32_t *ids, int32_t count) {
+  const engine *self = call->constants;
+  const es_mujoco_rules *rules = &self->rules;
+  es_lanes_env envs[ES_LANES_MAX_WIDTH];
+  es_mujoco_outputs outputs[ES_LANES_MAX_WIDTH];
+  for (int32_t lane = 0; lane < count; lane++) {
+    envs[lane] = lane_for(call, ids[lane], lane, &outputs[lane]);
+    envs[lane].controls = call->controls + (size_t)ids[lane] * (size_t)rules->nu;
+  }
+  self->stepper->advance(self->model, call->scratch, envs, count, rules->frame_skip);
+  for (int32_t lane = 0; lane < count; lane++) {
+    if (envs[lane].failure) {
+      es_fail(call, ids[lane], envs[lane].failure);
+      continue;
+    }
+    double *time = ((es_mujoco_env *)es_env(call, ids[lane]))->state;
+    for (int32_t i = 0; i < rules->frame_skip; i++) *time += rules->timestep;
+    es_mujoco_finish_step(call, ids[lane], &outputs[lane]);
+  }
+}
+
+static void in_groups(const es_call *call, void (*run)(const es_call *, const int32_t *, int32_t)) {
+  const es_lanes_stepper *stepper = ((const engine *)call->constants)->stepper;
+  for (int32_t first = 0; first < call->count; first += stepper->width) {
+    run(call, call->ids + first, group_size(stepper, call->count - first));
+  }
+}
+
+static void reset(const es_call *call) { in_groups(call, reset_group); }
+static void step(const es_call *call) { in_groups(call, step_group); }
+
+static int32_t estimate_step_ns(const engine *self) {
+  const es_lanes_model *model = self->model;
+  double evaluations = (model->uses_rk4 ? 4.0 : 1.3) * self->rules.frame_skip;
+  double link_ns = (model->is_planar ? 100.0 : 250.0) / self->stepper->width;
+  double total = evaluations * model->link_count * link_ns;
+  return total < 1e9 ? (int32_t)total : 1000000000;
+}
+
+es_family *es_lanes_new_family(const void *rules, const es_lanes_model *model, es_simd simd) {
+  engine *self = malloc(sizeof *self);
+  if (!self) return NULL;
+  self->rules = *(const es_mujoco_rules *)rules;
+  self->model = model;
+  self->stepper = stepper_for(model, simd);
+  self->family = es_mujoco_family(&self->rules);
+  self->family.scratch_size =
+      self->stepper->scratch_size + (size_t)self->stepper->width * outputs_size(&self->rules);
+  self->family.step_ns = estimate_step_ns(self);
+  self->family.lanes = self->stepper->width;
+  self->family.reset = reset;
+  self->family.step = step;
+  return &self->family;
+}
+
+void es_lanes_free_family(es_family *family) { free((char *)family - offsetof(engine, family)); }

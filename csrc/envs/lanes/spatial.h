@@ -1,0 +1,231 @@
+// The geometry of links and contacts in three dimensions. planar.h has the same names for two.
+#ifndef ENVSCALE_LANES_SPATIAL_H
+#define ENVSCALE_LANES_SPATIAL_H
+
+#define SPACE 3
+#define DIM 6
+#define EDGES 4  // of a friction pyramid
+
+#include "envs/lanes/algebra.h"
+#include "envs/lanes/stepper.h"
+#include "envs/lanes/vec3.h"
+
+typedef struct frame {
+  basis axes;
+  vec3 position;  // from its base's origin
+  screw velocity;
+  screw drift;  // its acceleration if no joint accelerated, less gravity
+  vec3 origin;  // in the world; only a base has one
+} frame;
+
+// A link's own inertia, about its base's origin, and the force of gravity and of its motion.
+typedef struct rigid {
+  vec moments[6];  // index it with `entry`
+  vec3 first_moment;
+  screw force;
+} rigid;
+
+// Where a ball touches the floor. The pyramid's edges are z +- tangent and z +- (z cross tangent).
+typedef struct touch {
+  vec3 point;
+  vec tangent_x, tangent_y;  // its length is the coefficient of friction
+} touch;
+
+INLINE vec3 angular(const screw *s) { return load3(s->at); }
+INLINE vec3 linear(const screw *s) { return load3(s->at + 3); }
+INLINE screw screw_of(vec3 a, vec3 l) { return (screw){{a.x, a.y, a.z, l.x, l.y, l.z}}; }
+INLINE vec3 motion_at(const screw *s, vec3 point) {
+  return cross_add(angular(s), point, linear(s));
+}
+
+// A free joint's velocity or force has its linear part in the world's axes, the rest in its own.
+INLINE screw from_free_dofs(const frame *self, const vec *dofs) {
+  return screw_of(rotate(&self->axes, load3(dofs + 3)), load3(dofs));
+}
+
+INLINE void to_free_dofs(const frame *self, const screw *s, vec *dofs) {
+  store3(dofs, linear(s));
+  store3(dofs + 3, rotate_back(&self->axes, angular(s)));
+}
+
+INLINE void place_world(const es_lanes_model *model, frame *world) {
+  vec one = splat(1);
+  *world = (frame){
+      .axes = {{one, ZERO, ZERO}, {ZERO, one, ZERO}, {ZERO, ZERO, one}},
+      .drift = screw_of(ZERO3, sub3(ZERO3, splat3(model->gravity))),
+  };
+}
+
+INLINE void place_free(const es_lanes_link *link, const frame *world, const vec *qpos,
+                       const vec *qvel, frame *self) {
+  (void)link;
+  self->axes = basis_of(qpos + 3);
+  self->origin = load3(qpos);
+  self->position = ZERO3;
+  self->velocity = from_free_dofs(self, qvel);
+  self->drift = screw_of(
+      ZERO3, cross_add(linear(&self->velocity), angular(&self->velocity), linear(&world->drift)));
+}
+
+// Places a link below its parent. Returns its motion per unit of the joint's.
+INLINE screw place_joint(const es_lanes_link *link, bool is_base, const frame *parent, vec travel,
+                         vec speed, frame *self) {
+  bool is_hinge = link->joint == ES_LANES_HINGE;
+  phase turn = is_hinge ? phase_of(travel) : (phase){splat(1), ZERO};
+  vec3 x = rotate(&parent->axes, splat3(link->axes[0]));
+  vec3 z = rotate(&parent->axes, splat3(link->axes[2]));
+  vec3 y = cross(z, x);
+  vec3 position = rotate_add(&parent->axes, splat3(link->offset), parent->position);
+  if (!is_hinge) position = mul_add3(z, travel, position);
+  if (is_base) {  // what lies above it does not turn, so the change of origin alters no motion
+    self->origin = add3(parent->origin, position);
+    position = ZERO3;
+  }
+  self->position = position;
+  self->axes = (basis){mul_add3(x, turn.cos, mul3(y, turn.sin)),
+                       mul_add3(x, -turn.sin, mul3(y, turn.cos)), z};
+
+  screw axis = is_hinge ? screw_of(z, cross(position, z)) : screw_of(ZERO3, z);
+  vec3 spin = angular(&parent->velocity), glide = linear(&parent->velocity);
+  screw axis_rate = screw_of(cross(spin, angular(&axis)),
+                             cross_add(spin, linear(&axis), cross(glide, angular(&axis))));
+  self->drift = screw_mul_add(&axis_rate, speed, &parent->drift);
+  self->velocity = screw_mul_add(&axis, speed, &parent->velocity);
+  return axis;
+}
+
+INLINE void add_outer(vec moments[6], vec3 a, vec3 b) {
+  moments[entry(0, 0)] = mul_add(a.x, b.x, moments[entry(0, 0)]);
+  moments[entry(0, 1)] = mul_add(a.x, b.y, moments[entry(0, 1)]);
+  moments[entry(0, 2)] = mul_add(a.x, b.z, moments[entry(0, 2)]);
+  moments[entry(1, 1)] = mul_add(a.y, b.y, moments[entry(1, 1)]);
+  moments[entry(1, 2)] = mul_add(a.y, b.z, moments[entry(1, 2)]);
+  moments[entry(2, 2)] = mul_add(a.z, b.z, moments[entry(2, 2)]);
+}
+
+INLINE void weigh(const es_lanes_link *link, const frame *self, rigid *body) {
+  vec3 center = rotate_add(&self->axes, splat3(link->center), self->position);
+  vec3 spin = angular(&self->velocity), spin_drift = angular(&self->drift);
+  vec3 acceleration =
+      cross_add(spin, motion_at(&self->velocity, center), motion_at(&self->drift, center));
+  vec3 force = mul3(acceleration, splat(-link->mass));
+  vec3 torque = cross_add(center, force, mul3(spin_drift, splat(-link->moment)));
+
+  vec3 opposite_moment = mul3(center, splat(-link->mass));
+  vec diagonal = link->moment - dot(opposite_moment, center);
+  vec moments[6] = {diagonal, ZERO, diagonal, ZERO, ZERO, diagonal};
+  add_outer(moments, opposite_moment, center);
+  for (int i = 0; i < link->excess_count; i++) {
+    vec3 axis = rotate(&self->axes, splat3(link->excess_axes[i]));
+    vec3 weighted = mul3(axis, splat(link->excess[i]));
+    add_outer(moments, weighted, axis);
+    torque = mul_add3(weighted, -dot(axis, spin_drift), torque);
+    torque = mul_add3(cross(weighted, spin), dot(axis, spin), torque);
+  }
+  UNROLLED for (int i = 0; i < 6; i++) body->moments[i] = moments[i];
+  body->first_moment = mul3(center, splat(link->mass));
+  body->force = screw_of(torque, force);
+}
+
+INLINE articulated articulate(const es_lanes_link *link, const rigid *body) {
+  articulated result = {.force = body->force};
+  vec *inertia = result.inertia;
+  vec3 h = body->first_moment;
+  UNROLLED for (int i = 0; i < 6; i++) inertia[i] = body->moments[i];
+  UNROLLED for (int i = 3; i < 6; i++) inertia[entry(i, i)] = splat(link->mass);
+  inertia[entry(2, 4)] = h.x, inertia[entry(1, 5)] = -h.x;
+  inertia[entry(0, 5)] = h.y, inertia[entry(2, 3)] = -h.y;
+  inertia[entry(1, 3)] = h.z, inertia[entry(0, 4)] = -h.z;
+  return result;
+}
+
+// How far a point of the link is above the link's joint.
+INLINE vec rise(const frame *self, const double point[3]) {
+  return dot((vec3){self->axes.x.z, self->axes.y.z, self->axes.z.z}, splat3(point));
+}
+
+// The contact lies `depth` below the ball's center.
+INLINE touch touch_floor(const es_lanes_ball *ball, const frame *self, vec depth) {
+  vec3 point = rotate_add(&self->axes, splat3(ball->center), self->position);
+  point.z -= depth;
+  vec3 axis = rotate(&self->axes, splat3(ball->axis));
+  vec square = mul_add(axis.x, axis.x, axis.y * axis.y);
+  mask is_upright = below(square, splat(1e-30));
+  vec scale = ball->friction / square_root(choose(is_upright, splat(1), square));
+  return (touch){point, choose(is_upright, splat(1), axis.x) * scale, axis.y * scale};
+}
+
+// The motion of the contact point along each edge.
+INLINE void along_edges(const touch *contact, const screw *motion, vec edges[EDGES]) {
+  vec3 a = motion_at(motion, contact->point);
+  vec along = mul_add(contact->tangent_x, a.x, contact->tangent_y * a.y);
+  vec across = mul_add(contact->tangent_x, a.y, -(contact->tangent_y * a.x));
+  edges[0] = a.z + along, edges[1] = a.z - along;
+  edges[2] = a.z + across, edges[3] = a.z - across;
+}
+
+INLINE double edge_multiplicity(int edge) { return (void)edge, 1; }
+
+INLINE vec3 sum_of_edges(const touch *contact, const vec amounts[EDGES]) {
+  vec along = amounts[0] - amounts[1], across = amounts[2] - amounts[3];
+  return (vec3){mul_add(contact->tangent_x, along, -(contact->tangent_y * across)),
+                mul_add(contact->tangent_y, along, contact->tangent_x * across),
+                (amounts[0] + amounts[1]) + (amounts[2] + amounts[3])};
+}
+
+// Adds a mass and a force at the contact point, along each edge.
+INLINE void load_edges(const touch *contact, const vec masses[EDGES], const vec forces[EDGES],
+                       articulated *body) {
+  vec3 p = contact->point, force = sum_of_edges(contact, forces);
+  body->force =
+      screw_of(cross_add(p, force, angular(&body->force)), add3(force, linear(&body->force)));
+
+  // The sum of mass * outer(edge), by rows.
+  vec tx = contact->tangent_x, ty = contact->tangent_y;
+  vec along = masses[0] + masses[1], across = masses[2] + masses[3];
+  vec3 z = sum_of_edges(contact, masses);
+  vec xy = (along - across) * (tx * ty);
+  vec3 rows[3] = {{mul_add(along, tx * tx, across * (ty * ty)), xy, z.x},
+                  {xy, mul_add(along, ty * ty, across * (tx * tx)), z.y},
+                  z};
+
+  vec *inertia = body->inertia;
+  vec coupling[3][3];
+  UNROLLED for (int j = 0; j < 3; j++) {
+    vec row[3];
+    store3(row, rows[j]);
+    store3(coupling[j], cross(p, rows[j]));
+    UNROLLED for (int i = 0; i <= j; i++) inertia[entry(3 + i, 3 + j)] += row[i];
+    UNROLLED for (int i = 0; i < 3; i++) inertia[entry(i, 3 + j)] += coupling[j][i];
+  }
+  UNROLLED for (int j = 0; j < 3; j++) {
+    vec3 old = {inertia[entry(0, j)], inertia[entry(1, j)], inertia[entry(2, j)]};
+    vec row[3];
+    store3(row, cross_add(p, (vec3){coupling[0][j], coupling[1][j], coupling[2][j]}, old));
+    UNROLLED for (int i = 0; i <= j; i++) inertia[entry(i, j)] = row[i];
+  }
+}
+
+// Moves a free joint by `time * velocity`. If `rate` is given, changes that velocity, taken at the
+// new place, into the rate of change of the displacement, as Munthe-Kaas's method needs.
+INLINE void move_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
+  vec squared_length;
+  quaternion q = load_quaternion(from + 3, &squared_length);
+  vec3 turn = mul3(load3(velocity + 3), time);
+  vec square = greater(dot(turn, turn), splat(1e-40));
+  vec angle = square_root(square);
+  phase half = phase_of(0.5 * angle);
+  vec scale = 1 / square_root(squared_length);
+  quaternion step = {half.cos * scale, mul3(turn, half.sin / angle * scale)};
+
+  store3(to, mul_add3(load3(velocity), time, load3(from)));
+  to[3] = mul_add(q.w, step.w, -dot(q.v, step.v));
+  store3(to + 4, cross_add(q.v, step.v, mul_add3(q.v, step.w, mul3(step.v, q.w))));
+  if (rate) {
+    vec3 spin = load3(rate + 3), once = cross(turn, spin);
+    vec bend = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);
+    store3(rate + 3, mul_add3(cross(turn, once), bend, mul_add3(once, splat(0.5), spin)));
+  }
+}
+
+#endif
