@@ -178,9 +178,12 @@ def html_section(section: Section) -> str:
         f'<th scope="col" class="{kind}">{html_text(column.title)}</th>'
         for kind, column in zip(kinds, section.columns, strict=True)
     )
+    # Small print of one width in a column keeps the figures before it in line.
+    columns = zip(*section.rows, strict=True)
+    widths = [max(len(entry.detail) for entry in column) for column in columns]
     body = "\n".join(
         ('<tr class="block">' if index in section.rules else "<tr>")
-        + "".join(map(_html_entry, row, kinds))
+        + "".join(map(_html_entry, row, kinds, widths))
         + "</tr>"
         for index, row in enumerate(section.rows)
     )
@@ -192,8 +195,8 @@ def html_section(section: Section) -> str:
     )
 
 
-def _html_entry(entry: Entry, kind: str) -> str:
-    detail = f" <small>{html_text(entry.detail)}</small>" if entry.detail else ""
+def _html_entry(entry: Entry, kind: str, width: int) -> str:
+    detail = f' <small style="min-width:{width}ch">{html_text(entry.detail)}</small>' * bool(width)
     return f'<td class="{f"{kind} {entry.style}".strip()}">{html_text(entry.text)}{detail}</td>'
 
 

@@ -44,8 +44,7 @@ def _facts(cells: list[Cell]) -> str:
     versions = dict.fromkeys(item for cell in cells for item in cell.versions.items())
     facts = {
         "Machine": listed(
-            cell.machine if cell.cpu_model in cell.machine else f"{cell.cpu_model}; {cell.machine}"
-            for cell in cells
+            cell.machine if cell.cpu_model in cell.machine else _joined(cell) for cell in cells
         ),
         "Hosts": listed(cell.host for cell in cells if cell.host),
         "Versions": ", ".join(f"{name} {version}" for name, version in sorted(versions)),
@@ -53,6 +52,10 @@ def _facts(cells: list[Cell]) -> str:
     }
     rows = (f"<dt>{name}</dt><dd>{html_text(text)}</dd>" for name, text in facts.items() if text)
     return f"<dl>{''.join(rows)}</dl>"
+
+
+def _joined(cell: Cell) -> str:
+    return ": ".join(filter(None, (cell.cpu_model, cell.machine)))
 
 
 def _placement(cell: Cell, cores_of: CoreReader) -> str:

@@ -5,6 +5,7 @@ is the batch shape, which is tuned: a series takes the best at each worker count
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -70,6 +71,10 @@ class Series:
     def curve(self) -> list[Cell]:
         return [cell for cell in self.points.values() if cell.ok]
 
+    @property
+    def partial(self) -> bool:
+        return self.best.ok and not all(cell.ok for cell in self.cells)
+
     def keys(self) -> dict[str, str]:
         group = {"group": self.group} if self.group else {}
         return {"hardware": self.hardware, "env": self.env, **group, "method": self.method}
@@ -117,7 +122,11 @@ def varying(facts: Sequence[Facts]) -> list[str]:
     keys: dict[str, None] = {}
     for other in facts[1:]:
         if other != facts[0]:
-            keys |= {key: None for key in facts[0] | other if facts[0].get(key) != other.get(key)}
+            keys |= {
+                key: None
+                for key in facts[0] | other
+                if facts[0].get(key, ...) != other.get(key, ...)
+            }
     return list(keys)
 
 
@@ -126,7 +135,7 @@ def describe(facts: Facts, keys: Iterable[str]) -> str:
     return ", ".join(
         value_text(facts[key]) if key.startswith("_") else f"{_short(key)}={value_text(facts[key])}"
         for key in keys
-        if facts.get(key) not in (None, "")
+        if facts.get(key, "") != ""
     )
 
 
@@ -172,7 +181,7 @@ def _with_known_facts(cells: Sequence[Cell]) -> list[Cell]:
 
     def completed(cell: Cell) -> Cell:
         same_method = kin.get(cell.study, {}).get((cell.env, cell.method))
-        for example in (same_method, *kin.get(cell.study, {}).values()):
+        for example in itertools.chain([same_method], kin.get(cell.study, {}).values()):
             if example and cell.hardware in (example.hardware, *UNNAMED_HARDWARE):
                 return replace(
                     cell,

@@ -19,7 +19,7 @@ from envscale.analysis.plots.style import (
     wrapped,
 )
 from envscale.analysis.report import Report
-from envscale.analysis.series import Series, panels
+from envscale.analysis.series import Series, grouped, panels
 from envscale.analysis.table import printable
 from envscale.analysis.tables.notes import mark_notes
 from envscale.analysis.tables.ratios import fields_of
@@ -27,25 +27,30 @@ from envscale.errors import UsageError
 
 PLOTS = ("overview", "scaling", "ratios")
 MAX_PANELS = 24
-_WIDTH = 4.3  # inches
+_WIDTH = 4.0  # inches
 
 
 @dataclass(frozen=True)
 class Panel:
-    title: str
+    subject: str
+    hardware: str
     height: float
     draw: Callable[[Axes], None]
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject} on {self.hardware}" if self.subject else self.hardware
 
 
 def panels_of(report: Report, name: str) -> list[Panel]:
     if name == "ratios":
         return [
-            Panel(field.where, ratios_height(field), functools.partial(draw_ratios, field))
+            Panel("", field.where, ratios_height(field), functools.partial(draw_ratios, field))
             for field in fields_of(report.series, report.baseline)
         ]
     found = [panel for panel in panels(report.series) if any(each.curve for each in panel)]
-    subjects = {each.subject: None for each in report.series}
-    found.sort(key=lambda panel: list(subjects).index(panel[0].subject))
+    by_subject = grouped(found, lambda panel: panel[0].subject)
+    found = [panel for machines in by_subject.values() for panel in machines]
     if name == "overview":
         return [_panel(panel, 0.95 + 0.27 * len(panel), draw_bars) for panel in found]
     found = [panel for panel in found if any(len(each.curve) > 1 for each in panel)]
@@ -69,7 +74,9 @@ def image(report: Report, name: str, form: str) -> bytes:
     rows = [found[start : start + columns] for start in range(0, len(found), columns)]
     heights = [max(panel.height for panel in row) for row in rows]
     width = max(columns * _WIDTH, 6.0 if name == "ratios" else 0)
-    caption = _caption(report, width)
+    # One machine is named once, below; then an env's name is title enough.
+    shared = name != "ratios" and len({panel.hardware for panel in found}) == 1
+    caption = _caption(report, name, found[0].hardware if shared else "", width)
     below = 0.135 * len(caption) + 0.08 if caption else 0.01
     with styled():
         figure = Figure((width, sum(heights) + below), layout="constrained")
@@ -77,7 +84,8 @@ def image(report: Report, name: str, form: str) -> bytes:
         above, foot = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
         grid = above.add_gridspec(len(rows), columns, height_ratios=heights, wspace=0.05)
         for index, panel in enumerate(found):
-            _fill(above.add_subplot(grid[divmod(index, columns)]), panel)
+            axes = above.add_subplot(grid[divmod(index, columns)])
+            _fill(axes, panel, panel.subject if shared else panel.title)
         foot.text(0.01, 0.9, "\n".join(caption), va="top", size=7, color=FAINT)
         return _saved(figure, form)
 
@@ -86,7 +94,7 @@ def panel_svg(panel: Panel, salt: str) -> str:
     """Its text stays text. `salt` keeps its ids apart from those of the page's other figures."""
     with styled({"svg.fonttype": "none", "svg.hashsalt": salt}):
         figure = Figure((_WIDTH, panel.height), layout="constrained")
-        _fill(figure.add_subplot(), panel)
+        _fill(figure.add_subplot(), panel, panel.title)
         return _saved(figure, "svg").decode()
 
 
@@ -99,17 +107,19 @@ def _saved(figure: Figure, form: str) -> bytes:
 
 
 def _panel(series: list[Series], height: float, draw: Callable[..., None]) -> Panel:
-    title = f"{series[0].subject} on {series[0].hardware}"
-    return Panel(title, height, functools.partial(draw, series))
+    return Panel(series[0].subject, series[0].hardware, height, functools.partial(draw, series))
 
 
-def _fill(axes: Axes, panel: Panel) -> None:
-    axes.set_title(wrapped(panel.title, 34), loc="left", weight="bold")
+def _fill(axes: Axes, panel: Panel, title: str) -> None:
+    axes.set_title(wrapped(title, 30), loc="left", weight="bold")
     panel.draw(axes)
 
 
-def _caption(report: Report, width: float) -> list[str]:
-    notes = mark_notes([cell for cell in report.cells if cell.ok])
+def _caption(report: Report, name: str, hardware: str, width: float) -> list[str]:
+    opening = [f"On {hardware}."] if hardware else []
     if any(cell.ok and cell.rate.low for cell in report.cells):
-        notes.insert(0, f"Medians of fresh processes, with {LEVEL:.0%} intervals.")
-    return [line for note in notes for line in textwrap.wrap(printable(note), int(width * 18))]
+        opening.append(f"Medians of fresh processes, with {LEVEL:.0%} intervals.")
+    if name == "overview" and any(each.partial for each in report.series):
+        opening.append("Partial: some of that method's cells gave no figure.")
+    notes = [" ".join(opening), *mark_notes([cell for cell in report.cells if cell.ok])]
+    return [line for note in notes for line in textwrap.wrap(printable(note), int(width * 17))]

@@ -34,11 +34,11 @@ def draw_bars(panel: list[Series], axes: Axes) -> None:
         text = compact(cell.rate.value)
         if (speedup := ratio_of(cell, loop)) and cell is not loop:
             text += f" ({times(speedup.value)})"
-        text += "" if all(each.ok for each in series.cells) else " partial"
+        text += " partial" * series.partial
         end = min(cell.rate.high or cell.rate.value, reach)
         write_beside(axes, text, end, row, weight="bold" if series is winner else "normal")
     axes.set_yticks(range(len(panel)), [wrapped(series.label, 22) for series in panel])
-    axes.set(ylim=(len(panel) - 0.4, -0.6), xlim=(0, max(reach, top) * 1.55))
+    axes.set(ylim=(len(panel) - 0.4, -0.6), xlim=(0, max(reach, top) * 1.6))
     axes.set_xlabel(f"best {printable(winner.unit)}" + (" (times the for-loop)" if loop else ""))
     axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=FuncFormatter(compact))
     axes.tick_params(axis="y", length=0)

@@ -28,14 +28,14 @@ def draw_curves(panel: list[Series], axes: Axes) -> None:
             axes.errorbar(at, values, error_bars(known), ls="", color=colour, lw=0.8, capsize=2)
         gaps = ", ".join(dict.fromkeys(c.status for c in series.points.values() if not c.ok))
         labels.append(
-            wrapped(series.label + (f" ({'some ' * bool(rates)}{gaps})" * bool(gaps)), 26)
+            wrapped(series.label + (f" ({'some ' * bool(rates)}{gaps})" * bool(gaps)), 22)
         )
     counts = sorted({cell.workers for series in panel for cell in series.curve})
     first = leader(panel).curve[0]
     span = [first.workers, counts[-1]]
     ideal = [first.rate.value * count / first.workers for count in span]
     handles += axes.plot(span, ideal, color=INK, lw=0.9, ls=":", zorder=1)
-    labels.append("ideal, for the fastest")
+    labels.append("ideal for the fastest")
     axes.set(xscale="log", yscale="log", xlabel="workers", ylabel=printable(panel[0].unit))
     ticks = _spaced(counts)
     axes.set_xticks(ticks, [str(count) for count in ticks])

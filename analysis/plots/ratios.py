@@ -4,6 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from envscale.analysis.estimates import Estimate
 from envscale.analysis.plots.style import (
     FAINT,
     INK,
@@ -13,7 +14,7 @@ from envscale.analysis.plots.style import (
     wrapped,
     write_beside,
 )
-from envscale.analysis.series import family
+from envscale.analysis.series import family, leader
 from envscale.analysis.table import printable, times
 from envscale.analysis.tables.ratios import Field, engine_label, mean_of
 
@@ -24,39 +25,63 @@ def ratios_height(field: Field) -> float:
 
 
 def draw_ratios(field: Field, axes: Axes) -> None:
-    def lead(env: str) -> float:
-        found = (each[env].ratio for each in field.contests.values() if env in each)
-        return max((ratio.value for ratio in found if ratio), default=0)
-
-    envs = sorted(field.baselines, key=lead, reverse=True)
-    titles = [wrapped(env, 28) for env in envs] + ["geometric mean"] * (len(envs) > 1)
-    handles, ends = [], [1.0]
+    envs = sorted(field.baselines, key=lambda env: _highest(field, env), reverse=True)
+    titles = [wrapped(env + _baseline_marks(field, env), 28) for env in envs]
+    titles += ["geometric mean"] * (len(envs) > 1)
+    handles, drawn = [], []
     for index, (engine, contests) in enumerate(field.contests.items()):
         shift = 0.8 * ((index + 0.5) / len(field.contests) - 0.5)
         colour, marker = look_of(family(next(iter(contests.values())).winner.name))
         look: dict[str, Any] = {"color": colour, "marker": marker, "ms": 4.5, "ls": ""}
         handles += axes.plot([], [], **look)
-        ratios = [contests[env].ratio if env in contests else None for env in envs]
-        for row, ratio in enumerate([*ratios, mean_of(contests)][: len(titles)]):
-            if ratio:
-                axes.errorbar([ratio.value], [row + shift], xerr=error_bars([ratio]), lw=1, **look)
-                ends += [ratio.low or ratio.value, ratio.high or ratio.value]
-                write_beside(axes, times(ratio.value), ends[-1], row + shift)
-            elif row < len(envs) and envs[row] in contests:
-                best = contests[envs[row]].winner.best
-                text = f"{engine}: {'no baseline' if best.ok else best.status}"
-                write_beside(axes, printable(text), 1, row + shift, color=FAINT, style="italic")
+        ratios = []
+        for row, contest in enumerate(map(contests.get, envs)):
+            if contest and contest.ratio:
+                ratios.append(_draw_ratio(axes, contest.ratio, row + shift, look))
+            elif contest:
+                why = "no baseline" if contest.winner.best.ok else contest.winner.best.status
+                text = printable(f"{engine}: {why}")
+                write_beside(axes, text, 1, row + shift, color=FAINT, style="italic")
+        if len(envs) > 1 and (mean := mean_of(contests)):
+            remark = f" of {len(ratios)}" * (len(ratios) < len(envs))
+            _draw_ratio(axes, mean, len(envs) + shift, look, remark, weight="bold")
+        drawn += ratios
+    _frame(axes, titles, drawn)
+    axes.set_xlabel(wrapped(f"speed as a multiple of {field.baseline}'s best", 40))
+    labels = [wrapped(engine_label(*item), 20) for item in field.contests.items()]
+    below = -0.5 / (ratios_height(field) - 1.1)
+    axes.legend(handles, labels, ncols=2, loc="upper center", bbox_to_anchor=(0.45, below))
+
+
+def _highest(field: Field, env: str) -> float:
+    found = (contests[env].ratio for contests in field.contests.values() if env in contests)
+    return max((ratio.value for ratio in found if ratio), default=0)
+
+
+def _baseline_marks(field: Field, env: str) -> str:
+    return leader(field.baselines[env]).marks if field.baselines[env] else ""
+
+
+def _draw_ratio(
+    axes: Axes, ratio: Estimate, y: float, look: dict[str, Any], remark: str = "", **style: Any
+) -> Estimate:
+    axes.errorbar([ratio.value], [y], xerr=error_bars([ratio]), lw=1, **look)
+    slower = ratio.value < 1  # Its label goes on the side away from the line at 1.
+    end = (ratio.low if slower else ratio.high) or ratio.value
+    write_beside(axes, times(ratio.value) + remark, end, y, left=slower, **style)
+    return ratio
+
+
+def _frame(axes: Axes, titles: list[str], ratios: list[Estimate]) -> None:
     for row in range(0, len(titles), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", lw=0, zorder=0)
     axes.axvline(1, color=INK, lw=0.9)
-    room = max(max(ends) / min(ends), 2)
-    axes.set(xscale="log", xlim=(min(ends) / room**0.06, min(ends) * room**1.22))
-    axes.set(ylim=(len(titles) - 0.5, -0.5))
+    ends = [1.0, *(end for ratio in ratios for end in ratio if end)]
+    room = max(max(ends) / min(ends), 1.5)
+    left = 0.45 if any(ratio.value < 1 for ratio in ratios) else 0.06
+    axes.set(xscale="log", xlim=(min(ends) / room**left, min(ends) * room**1.45))
+    axes.set_ylim(len(titles) - 0.5, -0.5)
     axes.set_yticks(range(len(titles)), titles)
-    axes.set_xlabel(wrapped(f"speed as a multiple of {field.baseline}'s best", 44))
     log_ticks(axes.xaxis, axes.get_xlim(), lambda value: f"{value:g}x")
     axes.tick_params(axis="y", length=0)
     axes.grid(True, axis="x")
-    labels = [wrapped(engine_label(*item), 26) for item in field.contests.items()]
-    below = -0.5 / (ratios_height(field) - 1.1)
-    axes.legend(handles, labels, ncols=3, loc="upper center", bbox_to_anchor=(0.45, below))

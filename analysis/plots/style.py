@@ -50,6 +50,7 @@ _LOOKS = {
     "sample_factory": ("#cc79a7", "<"),
 }
 _SPARE_LOOKS = (("#8c6d31", ">"), ("#b2182b", "p"), ("#5ab4ac", "h"), ("#999933", "*"))
+_TICK_STEPS = ((0.9, (1, 1.5, 2, 3, 4, 6)), (1.9, (1, 2, 5)), (3.0, (1, 3)))  # by decades shown
 
 
 @contextlib.contextmanager
@@ -85,9 +86,12 @@ def error_bars(estimates: Sequence[Estimate]) -> list[list[float]]:
     ]
 
 
-def write_beside(axes: Axes, text: str, x: float, y: float, **style: Any) -> None:
+def write_beside(
+    axes: Axes, text: str, x: float, y: float, left: bool = False, **style: Any
+) -> None:
+    style["ha"] = "right" if left else "left"
     offset: dict[str, Any] = {
-        "xytext": (5, 0),
+        "xytext": (-6 if left else 6, 0),
         "textcoords": "offset points",
         "annotation_clip": False,
     }
@@ -96,7 +100,7 @@ def write_beside(axes: Axes, text: str, x: float, y: float, **style: Any) -> Non
 
 def log_ticks(axis: Any, limits: tuple[float, float], write: Callable[[float], str]) -> None:
     decades = math.log10(limits[1] / limits[0])
-    steps = (1.0,) if decades > 2.7 else (1.0, 2.0, 5.0)
-    axis.set_major_locator(LogLocator(subs=steps) if decades > 0.8 else MaxNLocator(5))
+    steps = next((steps for most, steps in _TICK_STEPS if decades < most), (1.0,))
+    axis.set_major_locator(LogLocator(subs=steps) if decades > 0.35 else MaxNLocator(5))
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     axis.set_minor_formatter(NullFormatter())

@@ -49,15 +49,16 @@ def _several_machines(title: str, machines: dict[str, list[Series]]) -> Section:
     section = Section(title, [Column("method", False), *map(Column, machines)])
     members = (each for panel in machines.values() for each in panel)
     ordered = sorted(members, key=lambda each: method_order(each.name))
-    for label, across in grouped(ordered, lambda each: each.label).items():
+    for method, across in grouped(ordered, lambda each: each.method).items():
+        marks = across[0].marks if len({each.marks for each in across}) == 1 else ""
         entries = dict.fromkeys(machines, ABSENT)
         for each in across:
             entry = _figure(each, machines[each.hardware])
             if speedup := _speedup(each, machines[each.hardware]):
                 entry = entry.adding(f"({times(speedup.value)})")
                 section.notes = ["In parentheses: the speed-up over that machine's for-loop."]
-            entries[each.hardware] = entry
-        section.rows.append([Entry(label), *entries.values()])
+            entries[each.hardware] = entry if marks else entry.adding(each.marks.strip())
+        section.rows.append([Entry(method + marks), *entries.values()])
     return section
 
 

@@ -1,5 +1,6 @@
 """Each engine's best against a baseline's best: per env, and over all of them."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -47,7 +48,7 @@ class Contest:
     def rival(self) -> Cell | None:
         return leader(self.baseline).best if self.baseline else None
 
-    @property
+    @functools.cached_property
     def ratio(self) -> Estimate | None:
         return ratio_of(self.winner.best, self.rival)
 
