@@ -168,7 +168,7 @@ def test_a_mujoco_error_does_not_end_the_process(num_threads, tmp_path):
     for kilobytes in range(20, 100, 4):
         size = ("<size ", f'<size memory="{kilobytes}K" ')
         path = edited_model(tmp_path, "humanoid.xml", size, ('pos="0 0 1.4"', 'pos="0 0 2"'))
-        with contextlib.suppress(ValueError):  # too little to load the model
+        with contextlib.suppress(ValueError, envscale.EnvError):  # too little to load or reset
             if re.search(
                 "MuJoCo: .*stack overflow", failure_of_a_falling_humanoid(path, num_threads)
             ):
