@@ -1,0 +1,107 @@
+"""The schemas of the keys that a whole study shares, and the check of values against a schema.
+
+The groups `env`, `method` and `hardware`, and the keys under `placement`, are checked against
+the very records that they become: `EnvSpec`, `MethodSpec`, `HardwareProfile`, `PlacementRequest`.
+"""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from dataclasses import dataclass, field
+from typing import Any
+
+from envscale.conf.units import Seconds, seconds_with_units
+from envscale.conf.yamlfile import typed_by_looks
+from envscale.errors import UsageError, unknown_name
+
+
+@dataclass(frozen=True)
+class SlurmConfig:
+    """A file of conf/site, and the `slurm.` keys. docs/slurm.md describes each."""
+
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    reservation: str | None = None
+    time: str | None = None
+    pack: str = "20m"
+    exclusive: bool = True
+    cpus: int | None = None
+    mem: str | None = None
+    max_parallel: int | None = None
+    max_array: int | None = None
+    setup: tuple[str, ...] = ()
+    extra: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def whole_nodes(self) -> bool:
+        return self.exclusive and self.cpus is None
+
+
+@functools.cache
+def fields_of(schema: type) -> dict[str, Any]:
+    return typing.get_type_hints(schema)
+
+
+def typed(kind: Any, value: Any, key: str) -> Any:
+    """`value`, which is mostly text, as a `kind`. Raises UsageError, naming `key`."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return value
+    if origin in (types.UnionType, typing.Union):
+        return None if value is None else typed(arguments[0], value, key)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return _record(kind, _mapping(value, key), key)
+    if origin is dict:
+        items = _mapping(value, key).items()
+        return {name: typed(arguments[1], item, f"{key}.{name}") for name, item in items}
+    if origin is not None:
+        listed = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return tuple(typed(arguments[0], item, key) for item in listed)
+    return _scalar(kind, value, key)
+
+
+def _mapping(value: Any, key: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise UsageError(f"{key} must hold keys and their values, not {value!r:.80}")
+    return value or {}
+
+
+def _record(schema: type, values: dict[str, Any], key: str) -> Any:
+    kinds = fields_of(schema)
+    for name in values.keys() - kinds.keys():
+        raise UsageError(unknown_name("key", f"{key}.{name}", (f"{key}.{k}" for k in kinds)))
+    for each in dataclasses.fields(schema):
+        required = each.default is each.default_factory is dataclasses.MISSING
+        if required and each.name not in values:
+            raise UsageError(f"the key {key}.{each.name} is missing")
+    return schema(**{name: typed(kinds[name], v, f"{key}.{name}") for name, v in values.items()})
+
+
+_WANTED = {
+    str: "text",
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number such as 0.5",
+    Seconds: "a number of seconds, or a time such as 90s or 2m",
+}
+
+
+def _scalar(kind: Any, value: Any, key: str) -> Any:
+    if kind is str and isinstance(value, str | int | float):
+        return str(value)
+    found = typed_by_looks(value.strip()) if isinstance(value, str) else value
+    if kind is Seconds and isinstance(found, str):
+        found = seconds_with_units(found)
+    if kind is bool and found in (True, False):
+        return bool(found)
+    if type(found) in (int, float) and math.isfinite(found):
+        if kind in (float, Seconds):
+            return float(found)
+        if kind is int and found == int(found):
+            return int(found)
+    given = "empty" if value in (None, "") else f"{value!r:.80}"
+    raise UsageError(f"{key} must be {_WANTED[kind]}, not {given}")

@@ -1,0 +1,1 @@
+"""From overrides to a plan: the config, its axes, and the cells that they span."""

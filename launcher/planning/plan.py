@@ -1,0 +1,74 @@
+"""A study before it starts: its cells, each of them checked."""
+
+import datetime
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from envscale.conf.schema import SlurmConfig
+from envscale.errors import UsageError
+from envscale.jobs.availability import check_cell
+from envscale.jobs.spec import CellSpec
+from envscale.jobs.study import Origin, Study, check_vacant
+from envscale.launcher.planning.config import Config
+from envscale.launcher.planning.expand import Expansion
+from envscale.launcher.repeat import plan_ranks
+from envscale.launcher.topology import Topology
+from envscale.launcher.topology.model import counted
+
+MAX_REPEATS = 1_000
+MAX_SECONDS = 86_400
+
+_DEFAULT_FOLDER = Path("outputs")
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    machine: Topology
+    cells: tuple[CellSpec, ...]
+    notices: tuple[str, ...]
+
+    def as_study(self, slurm: SlurmConfig | None) -> Study:
+        """The study that this would be. Nothing is written yet."""
+        now = datetime.datetime.now().astimezone()
+        folder = self.config.out or _unused(f"{now:%Y-%m-%d_%H-%M-%S}-{self.config.sweep.name}")
+        check_vacant(folder)
+        created = now.isoformat(timespec="seconds")
+        origin = Origin(created, self.config.overrides, str(Path.cwd()), self.config.shared(slurm))
+        return Study(folder.absolute(), self.cells, origin)
+
+
+def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
+    """`place` labels the results if no hardware profile does. Raises UsageError for a bad cell."""
+    label = place if config.hardware.name == "detect" else config.hardware.name
+    expansion = Expansion(config, machine, label)
+    cells = expansion.cells()
+    for cell in cells:
+        _check_amounts(cell)
+        check_cell(cell)
+        plan_ranks(cell, machine)
+    notices = list(config.notices)
+    if expansion.left_out:
+        left_out = counted(expansion.left_out, "cell")
+        notices.append(f"left out {left_out} whose batch_size is more than num_envs")
+    return Plan(config, machine, tuple(cells), tuple(notices))
+
+
+def _check_amounts(cell: CellSpec) -> None:
+    limits = {
+        "duration": (0.001, MAX_SECONDS),
+        "warmup": (0, MAX_SECONDS),
+        "repeats": (1, MAX_REPEATS),
+        "seed": (0, 2**31 - 1),
+    }
+    for key, (least, most) in limits.items():
+        if not least <= (value := getattr(cell, key)) <= most:
+            raise UsageError(f"{key} must be from {least} to {most:,}, not {value}")
+
+
+def _unused(name: str) -> Path:
+    name = re.sub(r"[^\w.-]", "_", name)
+    numbered = (_DEFAULT_FOLDER / f"{name}-{n}" for n in itertools.count(2))
+    return next(p for p in itertools.chain([_DEFAULT_FOLDER / name], numbered) if not p.exists())
