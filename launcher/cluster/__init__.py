@@ -1,0 +1,1 @@
+"""Dispatch to Slurm: asking the scheduler, packing cells into jobs, and submitting them."""

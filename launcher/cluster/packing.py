@@ -1,0 +1,85 @@
+"""Cells into jobs, and jobs into arrays."""
+
+import collections
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from envscale.conf.schema import SlurmConfig
+from envscale.conf.units import slurm_minutes
+from envscale.errors import UsageError
+from envscale.jobs.spec import CellSpec
+from envscale.launcher.cluster.site import Limits
+from envscale.launcher.placement import PlacementRequest
+from envscale.launcher.planning.estimates import comparisons, estimated_seconds
+from envscale.launcher.topology import Topology
+from envscale.launcher.wording import describe
+
+_SAFETY_FACTOR = 1.25
+_START_UP_MINUTES = 3
+
+
+@dataclass(frozen=True)
+class Array:
+    """Jobs that ask for the same resources."""
+
+    jobs: tuple[tuple[CellSpec, ...], ...]
+    nodes: int
+    cpus: int | None  # None: whole nodes
+    minutes: int
+
+    @property
+    def node_hours(self) -> float:
+        return self.nodes * sum(map(estimated_seconds, self.jobs)) / 3600
+
+
+def pack(
+    cells: Sequence[CellSpec], slurm: SlurmConfig, limits: Limits, machine: Topology
+) -> list[Array]:
+    asked = None if slurm.time is None else slurm_minutes("slurm.time", slurm.time)
+    if asked and limits.minutes and asked > limits.minutes:
+        raise UsageError(
+            f"slurm.time={slurm.time} is more than the partition's limit of {limits.minutes} "
+            "minutes, so Slurm would hold the jobs for ever (PartitionTimeLimit)"
+        )
+    longest = asked or limits.minutes or math.inf
+    for cell in cells:
+        if cell.warmup + cell.duration >= 60 * longest:
+            problem = f"one repeat of {describe(cell)} is longer than the time limit"
+            raise UsageError(f"{problem} of {longest} min; raise slurm.time or lower duration")
+    budget = 60 * min(slurm_minutes("slurm.pack", slurm.pack), longest / _SAFETY_FACTOR)
+    shapes = collections.defaultdict(list)
+    for job in _jobs(cells, budget):
+        cpus = slurm.cpus or max(_cpus_needed(cell, machine) for cell in job)
+        shapes[job[0].nodes, None if slurm.whole_nodes else cpus].append(job)
+    size = min(limits.array_size, slurm.max_array or limits.array_size)
+    return [
+        Array(chunk, nodes, cpus, asked or int(min(longest, _minutes_for(chunk))))
+        for (nodes, cpus), jobs in shapes.items()
+        for chunk in (tuple(jobs[start : start + size]) for start in range(0, len(jobs), size))
+    ]
+
+
+def _jobs(cells: Sequence[CellSpec], budget: float) -> list[tuple[CellSpec, ...]]:
+    jobs: list[list[CellSpec]] = []
+    used = math.inf
+    for group in comparisons(cells, budget):
+        seconds = estimated_seconds(group)
+        if used + seconds > budget or jobs[-1][0].nodes != group[0].nodes:
+            jobs.append([])
+            used = 0
+        jobs[-1] += group
+        used += seconds
+    return [tuple(job) for job in jobs]
+
+
+def _cpus_needed(cell: CellSpec, machine: Topology) -> int:
+    """Slurm counts hardware threads. Unless told to share cores, a worker gets a whole one."""
+    request = PlacementRequest(**cell.placement)
+    threads = machine.shape.cpus // machine.shape.cores
+    each = 1 if request.smt == "together" else threads
+    return min(cell.workers * each + request.reserve * threads, machine.shape.cpus)
+
+
+def _minutes_for(jobs: Sequence[Sequence[CellSpec]]) -> int:
+    return math.ceil(_SAFETY_FACTOR * max(map(estimated_seconds, jobs)) / 60) + _START_UP_MINUTES

@@ -1,0 +1,1 @@
+"""Running a study's cells, here or inside a Slurm job, and telling how far they are."""

@@ -1,0 +1,104 @@
+"""The nodes of one job. The first chooses each repeat; all run it and report to the first.
+
+They talk through the study's folder, which every node has anyway, so no port is opened.
+"""
+
+import contextlib
+import functools
+import itertools
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from envscale.errors import UsageError
+from envscale.jobs.protocol import agree_on_start
+from envscale.jobs.records import from_json, to_json
+from envscale.jobs.spec import CellSpec
+from envscale.jobs.study import write_whole
+from envscale.launcher.repeat import RepeatOutcome, default_timeout, run_repeat
+from envscale.launcher.topology import Topology
+
+_POLL_SECONDS = 0.05
+_ORDER_PATIENCE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class _Order:
+    cell: str = ""  # empty: there are no more
+    repeat: int = 0
+
+
+class Crew:
+    def __init__(
+        self, folder: Path, node: int, nodes: int, machine: Topology, timeout: float | None
+    ) -> None:
+        """`folder` is new for each attempt at the job."""
+        self._folder = folder
+        self._node = node
+        self._nodes = nodes
+        self._machine = machine
+        self._timeout = timeout
+        self._turns = itertools.count()
+
+    def lead(self, cell: CellSpec, repeat: int) -> RepeatOutcome:
+        """One repeat on every node. It is ok only if it is ok on all of them."""
+        if self._nodes == 1:
+            return run_repeat(cell, repeat, self._machine, timeout=self._timeout)
+        turn = self._next_turn()
+        write_whole(turn / "order", to_json(_Order(cell.id, repeat)))
+        outcomes = [self._take_part(turn, cell, repeat)]
+        patience = 3 * self._patience(cell) + cell.warmup + cell.duration
+        for node in range(1, self._nodes):
+            outcomes.append(from_json(RepeatOutcome, _await(turn / f"{node}.outcome", patience)))
+        shutil.rmtree(turn, ignore_errors=True)
+        samples = tuple(sample for outcome in outcomes for sample in outcome.samples)
+        notices = tuple(notice for outcome in outcomes for notice in outcome.notices)
+        whole = RepeatOutcome("ok", samples=samples, notices=notices)
+        return next((outcome for outcome in outcomes if outcome.status != "ok"), whole)
+
+    def dismiss(self) -> None:
+        if self._nodes > 1:
+            write_whole(self._next_turn() / "order", to_json(_Order()))
+
+    def follow(self, cells: Mapping[str, CellSpec]) -> None:
+        while True:
+            turn = self._next_turn()
+            order = from_json(_Order, _await(turn / "order", _ORDER_PATIENCE_SECONDS))
+            if not order.cell:
+                return
+            outcome = self._take_part(turn, cells[order.cell], order.repeat)
+            write_whole(turn / f"{self._node}.outcome", to_json(outcome))
+
+    def _next_turn(self) -> Path:
+        turn = self._folder / str(next(self._turns))
+        turn.mkdir(parents=True, exist_ok=True)
+        return turn
+
+    def _patience(self, cell: CellSpec) -> float:
+        return self._timeout or default_timeout(cell)
+
+    def _take_part(self, turn: Path, cell: CellSpec, repeat: int) -> RepeatOutcome:
+        agree = functools.partial(agree_on_start, turn, self._node, self._nodes)
+        outcome = run_repeat(
+            cell,
+            repeat,
+            self._machine,
+            node=self._node,
+            timeout=self._timeout,
+            agree_start=lambda: agree(2 * self._patience(cell)),
+        )
+        if outcome.status != "ok":
+            with contextlib.suppress(TimeoutError):
+                agree(0)  # the others may be waiting for this node to be ready
+        return outcome
+
+
+def _await(path: Path, patience: float) -> str:
+    deadline = time.monotonic() + patience
+    while path not in path.parent.iterdir():  # a listing refreshes NFS's cache
+        if time.monotonic() > deadline:
+            raise UsageError(f"another node of the job was silent for {patience:g} s")
+        time.sleep(_POLL_SECONDS)
+    return path.read_text()

@@ -1,0 +1,93 @@
+"""Run cells on this machine: one submitit job, which takes them one at a time."""
+
+import contextlib
+import os
+import re
+import signal
+import time
+from collections.abc import Iterator, Sequence
+
+import submitit
+
+from envscale.errors import UsageError
+from envscale.jobs.spec import CellSpec
+from envscale.jobs.study import Study
+from envscale.launcher.dispatch.lock import machine_lock
+from envscale.launcher.dispatch.outcomes import set_aside, settle_unavailable
+from envscale.launcher.dispatch.progress import Progress
+from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
+from envscale.launcher.dispatch.worker import work
+from envscale.launcher.processes import INTERRUPTIONS, Interrupted, interruptible
+from envscale.launcher.wording import describe
+
+_POLL_SECONDS = 0.25
+_STOP_SECONDS = 60
+_NO_TIME_LIMIT_MINUTES = 10**8  # each repeat has a time-out of its own
+
+
+def check_local(study: Study) -> None:
+    if found := re.search("%[jtAa]", str(study.folder)):
+        raise UsageError(f"submitit reads the {found[0]} in {study.folder} as a pattern; rename it")
+    if (nodes := max(cell.nodes for cell in study.cells)) > 1:
+        raise UsageError(f"nodes={nodes} needs a cluster; use `envscale submit`")
+
+
+def run_here(study: Study, cells: Sequence[CellSpec], number: int) -> None:
+    """Raises Interrupted, once nothing is left running, after a signal or `envscale cancel`."""
+    cells = settle_unavailable(study, cells)
+    run = Run(number, Launcher.this_process(), (Job(tuple(cell.id for cell in cells)),))
+    folder = RunFolder(study.folder, number)
+    with interruptible(), folder.dispatching(run), machine_lock(lambda: _stay_in_touch(folder)):
+        set_aside(study, cells, folder.path)
+        if cells:
+            with _started(study, folder) as job:
+                _follow(job, folder, cells)
+
+
+def _stay_in_touch(folder: RunFolder) -> None:
+    folder.beat()
+    if folder.stop_reason():
+        raise Interrupted(signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def _started(study: Study, folder: RunFolder) -> Iterator[submitit.Job[None]]:
+    executor = submitit.LocalExecutor(folder.logs)
+    executor.update_parameters(timeout_min=_NO_TIME_LIMIT_MINUTES, stderr_to_stdout=True)
+    restored = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
+    # submitit's controller inherits the blocked signals. Ctrl-C would make it print a traceback
+    # and kill the worker in the middle of its clearing up.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, INTERRUPTIONS)
+    job = None
+    try:
+        job = executor.submit(work, str(study.folder), folder.number, 0, restored)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        yield job
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        if job is not None and not job.done():
+            folder.ask_to_stop("interrupted")
+            deadline = time.monotonic() + _STOP_SECONDS
+            while not job.done() and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+
+def _follow(job: submitit.Job[None], folder: RunFolder, cells: Sequence[CellSpec]) -> None:
+    by_id = {cell.id: cell for cell in cells}
+    offset = finished = 0
+    running = True
+    with Progress(sum(cell.repeats for cell in cells), "repeats") as progress:
+        while running:
+            time.sleep(_POLL_SECONDS)
+            running = not job.done()
+            _stay_in_touch(folder)
+            events, offset = folder.events(0, offset)
+            for event in events:
+                if event.kind == "repeat":
+                    progress.show(event.repeats, describe(by_id[event.cell]))
+                elif event.kind == "cell":
+                    finished += 1
+                    count = f"[{finished}/{len(cells)}]"
+                    progress.say(f"{count} {describe(by_id[event.cell])}: {event.text}")
+                elif event.kind == "notice":
+                    progress.say(event.text)

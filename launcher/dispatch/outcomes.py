@@ -1,0 +1,82 @@
+"""What is stored of a cell: each repeat as it ends, then the result that replaces them."""
+
+import contextlib
+import json
+import socket
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from envscale.conf.schema import SlurmConfig
+from envscale.errors import UsageError
+from envscale.jobs.availability import why_unavailable
+from envscale.jobs.records import from_data, to_json
+from envscale.jobs.result import CellResult, Provenance
+from envscale.jobs.resultfile import write_result
+from envscale.jobs.sample import RankSample
+from envscale.jobs.spec import CellSpec
+from envscale.jobs.study import Study, read_versioned, write_whole
+
+Repeats = dict[int, tuple[RankSample, ...]]
+
+_FORMAT = "envscale-repeat"
+_FORMAT_VERSION = 1
+
+
+def _repeat_path(study: Study, cell: CellSpec, repeat: int) -> Path:
+    return study.folder / "repeats" / f"{cell.id}.{repeat}.json"
+
+
+def save_repeat(study: Study, cell: CellSpec, repeat: int, samples: Sequence[RankSample]) -> None:
+    """Its name is its number, so however often it runs, it counts once."""
+    path = _repeat_path(study, cell, repeat)
+    path.parent.mkdir(exist_ok=True)
+    content = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "samples": samples}
+    write_whole(path, to_json(content))
+
+
+def saved_repeats(study: Study, cell: CellSpec) -> Repeats:
+    repeats = {}
+    for repeat in range(cell.repeats):
+        with contextlib.suppress(OSError, UsageError, ValueError, KeyError):  # it runs again
+            content = read_versioned(_repeat_path(study, cell, repeat), _FORMAT, _FORMAT_VERSION)
+            repeats[repeat] = from_data(tuple[RankSample, ...], content["samples"])
+    return repeats
+
+
+def resolved_config(
+    study: Study, cell: CellSpec, slurm: SlurmConfig | None = None
+) -> dict[str, object]:
+    """Every key with its value for this cell. `slurm` is that of the run, not of the first."""
+    settings = json.loads(to_json(cell)) | study.origin.config
+    del settings["axes"]
+    return {**settings, "slurm": slurm and vars(slurm), "overrides": study.origin.overrides}
+
+
+def commit(study: Study, result: CellResult) -> None:
+    write_result(study.result_path(result.spec.id), result)
+    if result.status == "ok":
+        for repeat in range(result.spec.repeats):
+            _repeat_path(study, result.spec, repeat).unlink(missing_ok=True)
+
+
+def settle_unavailable(study: Study, cells: Iterable[CellSpec]) -> list[CellSpec]:
+    """Record the cells that cannot run with this installation, and return the others."""
+    runnable = []
+    for cell in cells:
+        if (reason := why_unavailable(cell)) is None:
+            runnable.append(cell)
+        elif not study.result_path(cell.id).exists():
+            provenance = Provenance(study.folder.name, socket.gethostname(), time.time())
+            config = resolved_config(study, cell)
+            result = CellResult(cell, "unavailable", reason, config=config, provenance=provenance)
+            commit(study, result)
+    return runnable
+
+
+def set_aside(study: Study, cells: Iterable[CellSpec], folder: Path) -> None:
+    """Make room for another try. The old results keep a name that no report reads."""
+    for cell in cells:
+        if (path := study.result_path(cell.id)).exists():
+            (folder / "replaced").mkdir(exist_ok=True)
+            path.replace(folder / "replaced" / f"{path.name}.old")

@@ -1,0 +1,176 @@
+"""The record of each go at a study: the first `run` or `submit`, and every `resume`."""
+
+import contextlib
+import os
+import shutil
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, cast
+
+from envscale.conf.schema import SlurmConfig, typed
+from envscale.errors import UsageError
+from envscale.jobs.records import from_data, from_json, to_json
+from envscale.jobs.study import Study, read_versioned, write_whole
+from envscale.launcher.hardware import HardwareProfile
+
+_FORMAT = "envscale-run"
+_FORMAT_VERSION = 1
+_HEARTBEAT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """The process that dispatches a run."""
+
+    host: str
+    pid: int
+    birth: str  # tells it from a later process with its pid
+
+    @classmethod
+    def this_process(cls) -> "Launcher":
+        return cls(socket.gethostname(), os.getpid(), _birth(os.getpid()))
+
+    def is_alive(self) -> bool:
+        """Only its own host can tell."""
+        return _birth(self.pid) == self.birth
+
+
+def _birth(pid: int) -> str:
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (OSError, ValueError):
+        return ""
+    return "" if state == b"Z" else fields[18].decode()
+
+
+@dataclass(frozen=True)
+class Job:
+    """Cells that one worker runs, one at a time."""
+
+    cells: tuple[str, ...]
+    array: str = ""  # the name of its Slurm job array
+    index: int = 0  # in that array
+    slurm_id: str = ""  # empty until sbatch has accepted it
+
+
+@dataclass(frozen=True)
+class Run:
+    number: int
+    launcher: Launcher
+    jobs: tuple[Job, ...]
+    slurm: SlurmConfig | None = None  # None: it runs on the launcher's machine
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of a job's journal."""
+
+    kind: Literal["begin", "repeat", "cell", "notice", "stop"]
+    cell: str = ""
+    text: str = ""
+    repeats: int = 0  # how many of the job's are settled
+
+
+class RunFolder:
+    """runs/N: the record, each job's journal, and submitit's scripts and logs."""
+
+    def __init__(self, study_folder: Path, number: int) -> None:
+        self.number = number
+        self.path = study_folder / "runs" / str(number)
+        self.logs = self.path / "logs"
+        self._record = self.path / "run.json"
+        self._heartbeat = self.path / "dispatching"
+        self._stop = self.path / "stop"
+
+    @contextlib.contextmanager
+    def dispatching(self, run: Run) -> Iterator[None]:
+        """Claim this number. Of two launchers that saw the same earlier runs, one is refused."""
+        draft = self.path.with_name(f".{uuid.uuid4().hex}.draft")
+        draft.mkdir(parents=True)
+        (draft / self._heartbeat.name).touch()
+        write_whole(draft / self._record.name, _encoded(run))
+        try:
+            draft.rename(self.path)
+        except OSError:
+            shutil.rmtree(draft)
+            raise UsageError("another envscale has just resumed this study") from None
+        try:
+            yield
+        finally:
+            self._heartbeat.unlink(missing_ok=True)
+
+    def save(self, run: Run) -> None:
+        write_whole(self._record, _encoded(run))
+
+    def load(self) -> Run:
+        content = read_versioned(self._record, _FORMAT, _FORMAT_VERSION)
+        try:
+            return from_data(Run, content.get("run"))
+        except ValueError as error:
+            raise UsageError(f"{self._record} is damaged ({error})") from None
+
+    def beat(self) -> None:
+        self._heartbeat.touch()
+
+    def is_dispatching(self, launcher: Launcher) -> bool:
+        try:
+            age = time.time() - self._heartbeat.stat().st_mtime
+        except FileNotFoundError:
+            return False
+        if launcher.host == socket.gethostname():
+            return launcher.is_alive()
+        return age < _HEARTBEAT_SECONDS
+
+    def ask_to_stop(self, reason: str) -> None:
+        if not self.stop_reason():
+            write_whole(self._stop, reason)
+
+    def stop_reason(self) -> str:
+        try:
+            return self._stop.read_text()
+        except FileNotFoundError:
+            return ""
+
+    def note(self, job: int, event: Event) -> None:
+        with self._journal(job).open("a", encoding="utf-8") as journal:
+            journal.write(to_json(event) + "\n")
+
+    def events(self, job: int, offset: int = 0) -> tuple[list[Event], int]:
+        """The events from `offset` on, and the offset after them."""
+        try:
+            with self._journal(job).open("rb") as journal:
+                journal.seek(offset)
+                lines = journal.read().split(b"\n")[:-1]
+        except FileNotFoundError:
+            return [], offset
+        events = []
+        for line in lines:
+            with contextlib.suppress(ValueError):  # a node that fails may leave half a line
+                events.append(from_json(Event, line))
+        return events, offset + sum(len(line) + 1 for line in lines)
+
+    def _journal(self, job: int) -> Path:
+        return self.path / f"job-{job}.jsonl"
+
+    def log_of(self, job: Job) -> Path | None:
+        """What the job's first node printed."""
+        return next(self.logs.glob(f"{job.slurm_id or '*'}_0_log.out"), None)
+
+
+def _encoded(run: Run) -> str:
+    return to_json({"format": _FORMAT, "format_version": _FORMAT_VERSION, "run": run})
+
+
+def run_folders(study: Study) -> list[RunFolder]:
+    numbers = (path.name for path in study.folder.glob("runs/[0-9]*"))
+    return [RunFolder(study.folder, n) for n in sorted(int(n) for n in numbers if n.isdigit())]
+
+
+def stored_profile(study: Study) -> HardwareProfile:
+    return cast(
+        HardwareProfile, typed(HardwareProfile, study.origin.config.get("hardware"), "hardware")
+    )

@@ -1,0 +1,164 @@
+"""How far a study is. Result files are the truth; the scheduler only explains their absence."""
+
+import collections
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from envscale.jobs.resultfile import ResultError, read_summary
+from envscale.jobs.spec import CellSpec
+from envscale.jobs.study import Study
+from envscale.launcher.cluster.commands import SlurmError
+from envscale.launcher.cluster.queue import JobState, job_states, log_tail, why_ended
+from envscale.launcher.dispatch.runs import Event, Job, Run, RunFolder, run_folders
+
+State = Literal["done", "unavailable", "failed", "running", "queued", "missing", "unknown"]
+STATES: tuple[State, ...] = (
+    "done",
+    "running",
+    "queued",
+    "failed",
+    "missing",
+    "unavailable",
+    "unknown",
+)
+
+
+@dataclass(frozen=True)
+class CellStatus:
+    cell: CellSpec
+    state: State
+    reason: str = ""
+    job: str = ""  # the Slurm id of its latest job
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    folder: RunFolder
+    run: Run
+    number: int
+    state: JobState
+
+    @property
+    def job(self) -> Job:
+        return self.run.jobs[self.number]
+
+
+@dataclass(frozen=True)
+class StudyStatus:
+    cells: tuple[CellStatus, ...]
+    jobs: tuple[JobStatus, ...]
+    runs: tuple[Run, ...]
+    slurm_error: str  # why the queue could not be read, if it had to be
+
+    @property
+    def counts(self) -> dict[State, int]:
+        found = collections.Counter(each.state for each in self.cells)
+        return {state: found[state] for state in STATES}
+
+    @property
+    def is_active(self) -> bool:
+        return any(each.state.is_alive for each in self.jobs)
+
+    @property
+    def exit_status(self) -> int:
+        return int(any(each.state in ("failed", "missing", "unknown") for each in self.cells))
+
+
+def find_jobs(study: Study, with_history: bool = True) -> list[JobStatus]:
+    """Every job of every run, oldest first. Raises SlurmError."""
+    runs = [(folder, folder.load()) for folder in run_folders(study)]
+    # Read in this order, a job that moves from the launcher to the queue is seen at least once.
+    dispatching = {run.number for folder, run in runs if folder.is_dispatching(run.launcher)}
+    in_slurm = job_states([job for _, run in runs if run.slurm for job in run.jobs], with_history)
+
+    def state_of(run: Run, job: Job) -> JobState:
+        state = in_slurm[job] if run.slurm else JobState("")
+        if not (state.name or job.slurm_id) and run.number in dispatching:
+            return JobState("PENDING", "being submitted") if run.slurm else JobState("RUNNING")
+        return state
+
+    return [
+        JobStatus(folder, run, number, state_of(run, job))
+        for folder, run in runs
+        for number, job in enumerate(run.jobs)
+    ]
+
+
+def study_status(study: Study) -> StudyStatus:
+    jobs, slurm_error = [], ""
+    try:
+        jobs = find_jobs(study)  # before the results, or a job that just ended would seem lost
+    except SlurmError as error:
+        slurm_error = str(error)
+    runs = tuple(folder.load() for folder in run_folders(study))
+    settled = {each.cell.id: each for each in _with_results(study)}
+    latest = {cell: job for job in jobs for cell in job.job.cells}
+    journals: dict[tuple[int, int], _Journal] = {}
+
+    def status_of(cell: CellSpec) -> CellStatus:
+        job = latest.get(cell.id)
+        slurm_id = job.job.slurm_id if job else ""
+        if found := settled.get(cell.id):
+            return CellStatus(cell, found.state, found.reason, slurm_id)
+        if slurm_error:
+            return CellStatus(cell, "unknown", f"cannot ask Slurm: {slurm_error}")
+        if job is None:
+            return CellStatus(cell, "missing", "it was never started, or its result was removed")
+        if (key := (job.run.number, job.number)) not in journals:
+            journals[key] = _Journal(job)
+        return CellStatus(cell, *journals[key].account_for(cell), slurm_id)
+
+    return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs, slurm_error)
+
+
+def _with_results(study: Study) -> Iterator[CellStatus]:
+    present = set(study.results_folder.glob("*.h5"))
+    for cell in study.cells:
+        if (path := study.result_path(cell.id)) in present:
+            try:
+                summary = read_summary(path)
+            except ResultError as error:
+                yield CellStatus(cell, "failed", str(error))
+            else:
+                state: State = "done" if summary.status == "ok" else summary.status
+                yield CellStatus(cell, state, summary.reason)
+
+
+class _Journal:
+    """Why a job's cells have no result yet, from the events of its last attempt."""
+
+    def __init__(self, job: JobStatus) -> None:
+        events, _ = job.folder.events(job.number)
+        begins = [at for at, event in enumerate(events) if event.kind == "begin"]
+        self._events: list[Event] = events[max(begins, default=0) :]
+        self._finished = {event.cell for event in events if event.kind == "cell"}
+        self._current = next((e.cell for e in reversed(self._events) if e.cell), "")
+        self._job = job
+        self._ending = "" if job.state.is_alive else self._why_ended()
+
+    def account_for(self, cell: CellSpec) -> tuple[State, str]:
+        state = self._job.state
+        if not state.is_alive:
+            removed = cell.id in self._finished
+            return "missing", "its result was removed" if removed else self._ending
+        if state.name == "RUNNING":
+            return "running" if cell.id == self._current else "queued", ""
+        return "queued", state.why_waiting or state.name.lower()
+
+    def _why_ended(self) -> str:
+        folder, job = self._job.folder, self._job.job
+        if reason := folder.stop_reason():
+            return reason
+        if self._job.run.slurm and not (job.slurm_id or self._job.state.name or self._events):
+            return "it was never submitted"
+        log = folder.log_of(job)
+        if self._job.run.slurm and (reason := why_ended(self._job.state, log)):
+            return reason
+        if stops := [event.text for event in self._events if event.kind == "stop"]:
+            return stops[0]
+        if log is None:
+            hint = "; can the nodes see the study's folder?" if self._job.state.name else ""
+            return f"the job ended before it started{hint}"
+        last_line = log_tail(log).strip().rpartition("\n")[2]
+        return f"the job ended early ({last_line[:200]}); see {log}"

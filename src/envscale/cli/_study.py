@@ -1,0 +1,121 @@
+"""What the commands that start or follow a study share."""
+
+import argparse
+import collections
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envscale.jobs.spec import CellSpec
+from envscale.jobs.study import Study
+from envscale.launcher.processes import Interrupted
+from envscale.launcher.topology.model import counted
+from envscale.launcher.wording import describe, rough_time, say
+
+if TYPE_CHECKING:
+    from envscale.launcher.cluster.submit import Submission
+    from envscale.launcher.dispatch.status import StudyStatus
+
+_SHOWN_PER_REASON = 5
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="OVERRIDE",
+        help="KEY=VALUE, and a comma sweeps: env=ant,pong method=forloop,native_async workers=1,2 "
+        "num_envs='3*workers' duration=2 repeats=3 sweep=NAME hardware=NAME site=NAME out=DIR",
+    )
+    parser.add_argument(
+        "--config-dir",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="a folder with your own env/, method/, hardware/, site/ or sweep/ files",
+    )
+
+
+def add_folder_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the study's folder")
+
+
+def add_wait_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--wait", action="store_true", help="wait for Slurm, then print the tables")
+
+
+def command_for(name: str, study: Study) -> str:
+    here = Path.cwd()
+    path = study.folder.relative_to(here) if here in study.folder.parents else study.folder
+    return f"`envscale {name} {shlex.quote(str(path))}`"
+
+
+def run_and_report(study: Study, cells: Sequence[CellSpec], number: int) -> int:
+    from envscale.launcher.dispatch.local import run_here
+
+    try:
+        run_here(study, cells, number)
+    except Interrupted as stop:
+        say(f"stopped; finished cells are kept, and {command_for('resume', study)} runs the rest")
+        return 128 + stop.signal_number
+    return report(study)
+
+
+def send(submission: "Submission", wait: bool) -> int:
+    from envscale.launcher.planning.estimates import estimated_seconds
+
+    run = submission.send()
+    jobs = [cells for array in submission.arrays.values() for cells in array.jobs]
+    ids = dict.fromkeys(job.slurm_id.partition("_")[0] for job in run.jobs)
+    if jobs:
+        longest = rough_time(max(map(estimated_seconds, jobs)))
+        size = f"{counted(sum(map(len, jobs)), 'cell')} in {counted(len(jobs), 'job')}"
+        say(f"queued {size} of up to about {longest} (Slurm id {', '.join(ids)})")
+        say(f"{command_for('status', submission.study)} shows how far they are")
+    if wait or not jobs:
+        return wait_and_report(submission.study)
+    print(submission.study.folder)
+    return 0
+
+
+def wait_and_report(study: Study) -> int:
+    from envscale.launcher.dispatch.control import wait_for
+
+    try:
+        wait_for(study)
+    except KeyboardInterrupt:
+        say(f"the jobs go on; {command_for('cancel', study)} stops them")
+        raise
+    return report(study)
+
+
+def report(study: Study) -> int:
+    from envscale.analysis import print_study
+    from envscale.launcher.dispatch.status import study_status
+
+    status = study_status(study)
+    if len(status.cells) > status.counts["missing"]:
+        print_study(study.folder)
+    say("\n".join(status_lines(study, status, ("failed", "missing", "unknown"))))
+    return status.exit_status
+
+
+def status_lines(study: Study, status: "StudyStatus", detailed: Sequence[str]) -> list[str]:
+    """The counts, then the cells in the `detailed` states under their reasons."""
+    counts = ", ".join(f"{count} {state}" for state, count in status.counts.items() if count)
+    lines = [f"{study.folder}: {counted(len(status.cells), 'cell')}: {counts}"]
+    groups = collections.defaultdict(list)
+    for each in status.cells:
+        if each.state in detailed and (each.reason or each.state == "running"):
+            groups[each.state, each.reason].append(describe(each.cell))
+    for (state, reason), names in sorted(groups.items(), key=lambda g: detailed.index(g[0][0])):
+        lines.append(f"{state}: {reason}" if reason else f"{state}:")
+        shown = names if state == "failed" else names[:_SHOWN_PER_REASON]
+        lines += [f"  {name}" for name in shown]
+        if len(names) > len(shown):
+            lines.append(f"  and {len(names) - len(shown):,} more")
+    if status.counts["failed"] or status.counts["missing"]:
+        lines.append(f"{command_for('resume', study)} runs the failed and missing cells")
+    return lines

@@ -1,0 +1,104 @@
+"""`envscale plan`: what `run` or `submit` would do. Nothing is written or queued."""
+
+import argparse
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from envscale.cli._study import add_config_arguments
+from envscale.jobs.availability import why_unavailable
+from envscale.jobs.spec import CellSpec
+from envscale.launcher.binding import numactl_prefix
+from envscale.launcher.cluster.commands import is_installed
+from envscale.launcher.cluster.request import checked
+from envscale.launcher.cluster.site import Limits, find_partition
+from envscale.launcher.cluster.submit import Submission, planning_machine
+from envscale.launcher.planning.config import load_config
+from envscale.launcher.planning.estimates import estimated_seconds
+from envscale.launcher.planning.plan import Plan, make_plan
+from envscale.launcher.repeat import plan_ranks
+from envscale.launcher.topology.model import counted
+from envscale.launcher.wording import describe, identity, rough_time, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the plan as JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    config = load_config(args.overrides, args.config_dir)
+    slurm = checked(config.slurm)
+    partition = find_partition(slurm) if config.names_a_cluster and is_installed() else None
+    machine = planning_machine(config.hardware, slurm, partition)
+    plan = make_plan(config, machine, partition.name if partition else "local")
+    limits = partition.limits if partition else Limits()
+    submission = Submission.of(plan.as_study(slurm), plan.cells, 1, slurm, machine, limits)
+    if partition:
+        submission.rehearse()
+    for notice in plan.notices:
+        say(notice)
+    if args.json:
+        print(json.dumps(_as_json(plan, submission)))
+    else:
+        print("\n".join(_as_lines(plan, submission)))
+    return 0
+
+
+def _numactl_lines(cell: CellSpec, plan: Plan) -> list[str]:
+    return [shlex.join(numactl_prefix(rank)) for rank in plan_ranks(cell, plan.machine)]
+
+
+def _node_hours(submission: Submission) -> float:
+    return sum(array.node_hours for array in submission.arrays.values())
+
+
+def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
+    cells = [
+        identity(cell)
+        | {key: getattr(cell, key) for key in ("duration", "warmup", "repeats", "seed")}
+        | {"placement": cell.placement, "axes": cell.axes}
+        | {"numactl": _numactl_lines(cell, plan), "unavailable": why_unavailable(cell)}
+        for cell in plan.cells
+    ]
+    arrays = [
+        {
+            "jobs": [[cell.id for cell in job] for job in array.jobs],
+            "nodes": array.nodes,
+            "cpus": array.cpus,
+            "minutes": array.minutes,
+            "script": submission.script(name),
+        }
+        for name, array in submission.arrays.items()
+    ]
+    return {
+        "hardware": plan.cells[0].hardware,
+        "machine": plan.machine.summary(),
+        "node_hours": _node_hours(submission),
+        "cells": cells,
+        "arrays": arrays,
+    }
+
+
+def _as_lines(plan: Plan, submission: Submission) -> Iterator[str]:
+    yield f"{plan.cells[0].hardware}: {plan.machine.summary()}\n"
+    names = [describe(cell) for cell in plan.cells]
+    width = max(map(len, names))
+    reasons: dict[str, int] = {}
+    for cell, name in zip(plan.cells, names, strict=True):
+        first, *others = _numactl_lines(cell, plan)
+        if reason := why_unavailable(cell):
+            first += f"  [{reasons.setdefault(reason, len(reasons) + 1)}]"
+        yield f"{name:<{width}}  {first}"
+        yield from (f"{'':<{width}}  {line}" for line in others)
+    yield from (f"[{number}] unavailable here: {reason}" for reason, number in reasons.items())
+    for name, array in submission.arrays.items():
+        yield f"\nUnder `submit`, {counted(len(array.jobs), 'job')} with this script:\n"
+        yield submission.script(name).rstrip()
+    jobs = [job for array in submission.arrays.values() for job in array.jobs]
+    yield (
+        f"\n{counted(len(plan.cells), 'cell')}: up to about "
+        f"{rough_time(sum(map(estimated_seconds, jobs)))} one at a time, or "
+        f"{_node_hours(submission):.2f} node-hours in {counted(len(jobs), 'Slurm job')}"
+    )

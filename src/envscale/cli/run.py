@@ -1,0 +1,31 @@
+"""`envscale run`: a study on this machine."""
+
+import argparse
+
+from envscale.cli._study import add_config_arguments, run_and_report
+from envscale.jobs.study import create_study
+from envscale.launcher.dispatch.local import check_local
+from envscale.launcher.hardware import check_fit
+from envscale.launcher.planning.config import load_config
+from envscale.launcher.planning.plan import make_plan
+from envscale.launcher.topology import detect
+from envscale.launcher.topology.model import counted
+from envscale.launcher.wording import say
+
+configure = add_config_arguments
+
+
+def execute(args: argparse.Namespace) -> int:
+    config = load_config(args.overrides, args.config_dir)
+    machine = detect()
+    check_fit(config.hardware, machine)
+    plan = make_plan(config, machine)
+    study = plan.as_study(slurm=None)
+    check_local(study)
+    create_study(study)
+    for notice in plan.notices:
+        say(notice)
+    if config.names_a_cluster:
+        say("`run` uses this machine; site= and the slurm. keys are for `envscale submit`")
+    say(f"{counted(len(study.cells), 'cell')}, into {study.folder}")
+    return run_and_report(study, study.cells, number=1)
