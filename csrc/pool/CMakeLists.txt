@@ -1,1 +1,1 @@
-target_sources(es_core PRIVATE actions.c advance.c event.c pool.c queue.c states.c whole.c workers.c)
+target_sources(es_core PRIVATE actions.c advance.c event.c ledger.c pool.c queue.c states.c whole.c workers.c)

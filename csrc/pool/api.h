@@ -88,3 +88,22 @@ void es_pool_save(const es_pool *pool, const int32_t *ids, int32_t count, void *
 // False, with nothing changed, if the family refuses one.
 bool es_pool_restore(es_pool *pool, const int32_t *ids, int32_t count, const void *envs,
                      const uint32_t *elapsed_steps, const uint8_t *ended);
+
+// Whether each thing happened to some env of a batch.
+typedef struct es_event_summary {
+  bool failed, reset, only_stepped, restarted, stepped_in_float64;
+} es_event_summary;
+
+es_event_summary es_summarise_events(const uint8_t *events, int32_t count);
+
+// Where each env stands in the order of calls. The pool itself does not use this; its callers do.
+typedef enum es_stage { ES_STAGE_READY, ES_STAGE_NEW, ES_STAGE_PENDING, ES_STAGE_ENDED } es_stage;
+
+typedef struct es_ledger {
+  uint8_t *stages;
+  int32_t num_envs, ready, pending;
+} es_ledger;
+
+// Whether the ids, which may be anything, name distinct envs that are all ready.
+bool es_ledger_can_send(es_ledger *ledger, const int32_t *ids, int32_t count);
+void es_ledger_mark(es_ledger *ledger, const int32_t *ids, int32_t count, es_stage stage);

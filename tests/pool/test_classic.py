@@ -1,4 +1,4 @@
-"""Classic control against Gymnasium: long runs, every option, and the corners of the state space."""
+"""Classic control against Gymnasium: long runs, every option, the corners of the state space."""
 
 import math
 

@@ -124,7 +124,7 @@ class Pool(VectorEnv[Any, Any, NDArray[Any]], ABC):
     @guarded
     def step(self, actions: Any) -> Step:
         """Step every env and wait for all, whatever `batch_size` is."""
-        if not self._ledger.all_ready:
+        if self._ledger.counts.ready != self.num_envs:
             self._ledger.refuse("step", EVERY_ENV, Stage.PENDING, Stage.NEW, Stage.ENDED)
         self._stage_actions(actions, None)
         if not self._manual_resets:
@@ -148,8 +148,7 @@ class Pool(VectorEnv[Any, Any, NDArray[Any]], ABC):
     @guarded
     def send(self, actions: Any, env_id: Any = None) -> None:
         """Start a step of the envs in `env_id` (default: all), with a row of `actions` each."""
-        ids = env_id_array(env_id, self.num_envs)
-        self._ledger.refuse("send", ids, Stage.PENDING, Stage.NEW, Stage.ENDED)
+        ids = self._ledger.ids_to_send(env_id)
         self._stage_actions(actions, ids)
         # Marked before the send and cleared after the recv, so that wherever a Ctrl-C falls, no
         # env is sent twice.
@@ -162,7 +161,7 @@ class Pool(VectorEnv[Any, Any, NDArray[Any]], ABC):
 
         With `partial`, fewer are returned when fewer are pending.
         """
-        pending = np.count_nonzero(self._ledger.at(Stage.PENDING))
+        pending = self._ledger.counts.pending
         if pending == 0:
             raise NoAsyncCallError("recv: nothing is pending; call send() first", "send")
         if pending < self.batch_size and not partial:
@@ -172,7 +171,7 @@ class Pool(VectorEnv[Any, Any, NDArray[Any]], ABC):
                 "send",
             )
         try:
-            result = self._recv(min(int(pending), self.batch_size))
+            result = self._recv(min(pending, self.batch_size))
         except EnvError as error:
             if error.result is not None:
                 self._mark_received(error.result)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from envscale._native import ffi
+from envscale._native import ffi, lib
 
 Array = NDArray[Any]
 Outputs = tuple[Array, Array, Array, Array]  # observations, rewards, terminated, truncated
+_DETAIL_ARRAYS = ("events", "env_ids", "infos", "final_observations", "final_infos")
 
 
 def pointer_to(array: Array) -> Any:
@@ -75,12 +76,18 @@ class Details:
         self.infos = np.zeros((rows, info_count))
         self.final_observations = np.zeros((final_rows, *observation.shape), observation.dtype)
         self.final_infos = np.zeros((final_rows, info_count))
-        for name, array in vars(self).items():
-            setattr(batch, name, pointer_to(array))
+        for name in _DETAIL_ARRAYS:
+            setattr(batch, name, pointer_to(getattr(self, name)))
+        self._c_events = batch.events
 
-    def select(self, rows: slice | Array) -> "Details":
+    def summarise(self) -> Any:
+        return lib.es_summarise_events(self._c_events, len(self.events))
+
+    def select(self, rows: Array) -> "Details":
         """These rows alone, in this order."""
         chosen = copy.copy(self)
-        for name, array in vars(self).items():
-            setattr(chosen, name, array[rows] if len(array) else array)
+        for name in _DETAIL_ARRAYS:
+            if len(array := getattr(self, name)):
+                setattr(chosen, name, array[rows])
+        chosen._c_events = ffi.from_buffer("uint8_t[]", chosen.events)
         return chosen

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import lib
-from envscale.pool.buffers import Array
+from envscale.pool.buffers import Array, Details
 from envscale.pool.task import InfoKey
 
-_STEPPED: int = lib.ES_STEPPED
-_RESET: int = lib.ES_RESET
-_FLOAT32_ACTION: int = lib.ES_FLOAT32_ACTION
+# Tables from an env's event bits to a mask's value.
+_KINDS = np.arange(256) & (lib.ES_STEPPED | lib.ES_RESET)
+_ONLY_STEPPED = np.equal(_KINDS, lib.ES_STEPPED)
+_WAS_RESET = _KINDS & lib.ES_RESET != 0
+_RESTARTED = np.equal(_KINDS, lib.ES_STEPPED | lib.ES_RESET)
 
 
 class InfoLayout:
@@ -28,48 +30,46 @@ class InfoLayout:
             self._columns.append((key, f"_{key.name}", columns, cast))
             self.width += size
 
-    def current(self, events: NDArray[np.uint8], rows: Array) -> dict[str, Any]:
-        """The info of each env's reset where it had one, and else of its step."""
-        if not self._columns:
-            return {}
-        kinds = set(events.tobytes())  # for few envs, far quicker than NumPy's any and all
-        if all(kind & (_STEPPED | _RESET) == _STEPPED for kind in kinds):
-            everyone = np.empty(len(events), np.bool_)
-            everyone.fill(True)
-            return self._build(rows, kinds, everyone, None)
-        reset = events & _RESET != 0
-        stepped = events & (_STEPPED | _RESET) == _STEPPED
-        return self._build(
-            rows, kinds, stepped if stepped.any() else None, reset if reset.any() else None
-        )
+    def build(self, details: Details, happened: Any) -> dict[str, Any]:
+        """`happened` is the `es_event_summary` of the batch."""
+        info = self._current(details, happened) if self._columns else {}
+        if happened.restarted:
+            info |= self._final(details, happened)
+        return info
 
-    def final(self, events: NDArray[np.uint8], observations: Array, rows: Array) -> dict[str, Any]:
+    def _current(self, details: Details, happened: Any) -> dict[str, Any]:
+        """The info of each env's reset where it had one, and else of its step."""
+        stepped = reset = None
+        if self._masked and happened.only_stepped:
+            stepped = _ONLY_STEPPED.take(details.events)
+        if self._masked and happened.reset:
+            reset = _WAS_RESET.take(details.events)
+        return self._by_key(details.infos, happened, stepped, reset)
+
+    def _final(self, details: Details, happened: Any) -> dict[str, Any]:
         """`final_obs` and `final_info` of the envs that restarted in the same step."""
-        restarted = events & (_STEPPED | _RESET) == _STEPPED | _RESET
-        if not restarted.any():
-            return {}
-        final_obs = np.full(len(events), None, dtype=object)
+        restarted = _RESTARTED.take(details.events)
+        final_obs = np.full(len(restarted), None, dtype=object)
         for row, observation in zip(
-            np.flatnonzero(restarted).tolist(), observations[restarted], strict=True
+            np.flatnonzero(restarted).tolist(), details.final_observations[restarted], strict=True
         ):
             final_obs[row] = observation
-        rows = np.where(restarted[:, None], rows, 0.0)
+        rows = np.where(restarted[:, None], details.final_infos, 0.0)
         return {
             "final_obs": final_obs,
             "_final_obs": restarted.copy(),
-            "final_info": self._build(rows, set(events[restarted].tobytes()), restarted, None),
+            "final_info": self._by_key(rows, happened, restarted, None),
             "_final_info": restarted,
         }
 
-    def _build(
+    def _by_key(
         self,
         rows: Array,
-        kinds: set[int],
+        happened: Any,
         stepped: NDArray[np.bool_] | None,
         reset: NDArray[np.bool_] | None,
     ) -> dict[str, Any]:
         either = reset if stepped is None else stepped if reset is None else stepped | reset
-        narrow = all(kind & _FLOAT32_ACTION for kind in kinds if kind & _STEPPED)
         by_column = rows.T.copy()
         info = {}
         for key, mask_name, columns, cast in self._columns:
@@ -81,7 +81,7 @@ class InfoLayout:
             values = by_column[columns]
             if key.shape:
                 values = values.T.reshape(len(rows), *key.shape).copy()
-            if key.follows_action_dtype and narrow:
+            if key.follows_action_dtype and not happened.stepped_in_float64:
                 values = values.astype(np.float32)
             elif cast is not None:
                 values = values.astype(cast)

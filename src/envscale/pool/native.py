@@ -16,7 +16,7 @@ from envscale._native import ffi, lib
 from envscale.errors import EnvError
 from envscale.pool.arguments import action_array, check_action_values
 from envscale.pool.base import EnvIds, Info, Pool, ResetRequest, Step, WorkerPlacement
-from envscale.pool.buffers import Array, Details, Outputs, OutputSupply
+from envscale.pool.buffers import Details, Outputs, OutputSupply
 from envscale.pool.handle import Handle, check_status
 from envscale.pool.infos import InfoLayout
 from envscale.pool.ledger import name_envs
@@ -105,19 +105,18 @@ class NativePool(Pool):
 
     def _reset(self, request: ResetRequest) -> tuple[Any, Info]:
         outputs = self._supply.attach(self._batch)
-        failed = self._request_reset(lib.es_pool_reset, request, self._batch)
-        observations, *_, info = self._finish(outputs, self._details)
-        if failed:
-            self._raise_failures(self._details.events, self._details.env_ids, None)
+        self._request_reset(lib.es_pool_reset, request, self._batch)
+        try:
+            observations, *_, info = self._finish(outputs, self._details)
+        except EnvError as error:
+            error.result = None  # the envs are not fit to step
+            raise
         return observations, info
 
     def _step(self) -> Step:
         outputs = self._supply.attach(self._batch)
-        failed = lib.es_pool_step(self._handle.pool, self._batch)
-        result = self._finish(outputs, self._details)
-        if failed:
-            self._raise_failures(self._details.events, self._details.env_ids, result)
-        return result
+        lib.es_pool_step(self._handle.pool, self._batch)
+        return self._finish(outputs, self._details)
 
     def _async_reset(self, request: ResetRequest) -> None:
         self._open_queue()
@@ -135,17 +134,12 @@ class NativePool(Pool):
         outputs, details = queue.outputs[index], queue.details[index]
         queue.outputs[index] = queue.supply.attach(queue.batches[index])
 
-        rows: slice | Array = slice(count)
-        if self.batch_size == self.num_envs:
-            rows = np.argsort(details.env_ids[:count])
-        if count < self.batch_size or self.batch_size == self.num_envs:
+        is_whole_pool = self.batch_size == self.num_envs
+        if count < self.batch_size or is_whole_pool:
+            rows = np.argsort(details.env_ids[:count]) if is_whole_pool else np.arange(count)
             outputs = (outputs[0][rows], outputs[1][rows], outputs[2][rows], outputs[3][rows])
             details = details.select(rows)
-        result = self._finish(outputs, details)
-        result[4]["env_id"] = details.env_ids.copy()
-        if np.bitwise_or.reduce(details.events) & lib.ES_FAILED:
-            self._raise_failures(details.events, details.env_ids, result)
-        return result
+        return self._finish(outputs, details, with_ids=True)
 
     def _drop_pending(self) -> None:
         while pending := lib.es_pool_pending(self._handle.pool):
@@ -215,7 +209,7 @@ class NativePool(Pool):
             pass
         return int(index)
 
-    def _request_reset(self, function: Any, request: ResetRequest, *results: Any) -> bool:
+    def _request_reset(self, function: Any, request: ResetRequest, *results: Any) -> None:
         seeds: list[int | None] = [None] * self.num_envs
         for env_id in np.flatnonzero(request.mask).tolist():
             seeds[env_id] = request.seeds[env_id]
@@ -227,24 +221,25 @@ class NativePool(Pool):
             "seeds": ffi.from_buffer(seed_rows(seeds)),
             "options": ffi.new("double[]", list(self._task.reset_options(request.options or {}))),
         }
-        failed = function(self._handle.pool, ffi.new("es_reset_request *", fields), *results)
+        function(self._handle.pool, ffi.new("es_reset_request *", fields), *results)
         self._seeded |= request.mask
-        return bool(failed)
 
-    def _finish(self, outputs: Outputs, details: Details) -> Step:
+    def _finish(self, outputs: Outputs, details: Details, with_ids: bool = False) -> Step:
         observations, rewards, terminated, truncated = outputs
         if self._casts_rewards:
             rewards = rewards.astype(self._task.reward_dtype)
-        info = self._layout.current(details.events, details.infos)
-        if self._same_step:
-            info |= self._layout.final(
-                details.events, details.final_observations, details.final_infos
-            )
+        happened = details.summarise()
+        info = self._layout.build(details, happened)
         info = self._task.adapt_info(info, details.env_ids, observations)
-        return observations, rewards, terminated, truncated, info
+        if with_ids:
+            info["env_id"] = details.env_ids.copy()
+        result = observations, rewards, terminated, truncated, info
+        if happened.failed:
+            self._raise_failures(details, result)
+        return result
 
-    def _raise_failures(self, events: Array, env_ids: EnvIds, result: Step | None) -> NoReturn:
-        failed = env_ids[events & lib.ES_FAILED != 0].tolist()
+    def _raise_failures(self, details: Details, result: Step) -> NoReturn:
+        failed = details.env_ids[details.events & lib.ES_FAILED != 0].tolist()
         cause = ffi.string(lib.es_pool_failure(self._handle.pool, failed[0]))
         first = "" if len(failed) == 1 else f"; env {failed[0]}"
         message = f"{name_envs(failed)} failed{first}: {cause.decode(errors='replace')}"
