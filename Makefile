@@ -1,0 +1,73 @@
+# Every target sets up what it needs in .venv, and none needs root. docs/development.md lists them.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+BUILD_INPUTS := pyproject.toml $(shell find csrc -type f -not -path 'csrc/tests/*')
+C_FILES = $(shell find csrc examples benchmarks tests -name '*.[ch]')
+NOW := $(shell date +%Y%m%d-%H%M%S)
+extras = $(addprefix $(VENV)/.extra-,$(1))
+
+.PHONY: run bench setup test test-slow test-c test-c-thread test-c-address lint format clean
+.NOTPARALLEL:
+
+run: setup
+	$(BIN)/envscale run $(ARGS)
+
+bench: setup $(call extras,envpool)
+	$(BIN)/envscale run sweep=bench out=outputs/bench-$(NOW) $(ARGS)
+	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md
+
+setup: $(VENV)/.installed
+
+test: setup $(call extras,test)
+	$(PYTEST) $(ARGS)
+
+test-slow: setup $(call extras,test envpool sb3)
+	$(PYTEST) -m 'slow and not alone' $(ARGS)
+	$(BIN)/pytest -m alone $(ARGS)
+
+test-c: test-c-thread test-c-address
+test-c-thread: SANITIZE = thread
+test-c-address: SANITIZE = address,undefined
+test-c-thread test-c-address: $(BIN)/cmake
+	$(BIN)/cmake -S csrc -B build/$@ -DES_SANITIZE=$(SANITIZE) -DES_WERROR=ON
+	$(BIN)/cmake --build build/$@ --parallel 2
+	$(BIN)/ctest --test-dir build/$@ --parallel 2 --output-on-failure --no-tests=error
+
+lint: setup $(call extras,test lint sb3)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(call extras,lint)
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_FILES)
+
+clean:
+	rm -rf build $(VENV)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo "envscale needs Python 3.11 or later: try make PYTHON=python3.11" >&2; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/cmake: | $(BIN)/pip
+	$(INSTALL) 'cmake>=3.26'
+
+# pyhwloc has wheels only for Python 3.12 and later with glibc 2.34; lstopo or sysfs stands in.
+$(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
+	@echo "Installing envscale in $(VENV)" >&2
+	$(INSTALL) --editable .
+	@$(INSTALL) --only-binary :all: "pyhwloc>=3.0; python_version >= '3.12'" >/dev/null 2>&1 || true
+	@touch $@
+
+# An extra's packages alone: `pip install .[extra]` would compile the library again.
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/pip
+	@$(BIN)/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
+	  print(*project["dependencies"], *project["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(INSTALL) --requirement $@.txt
+	@mv $@.txt $@
