@@ -34,9 +34,13 @@ INLINE screw screw_mul_add(const screw *a, vec factor, const screw *b) {
   return sum;
 }
 
+INLINE void add_screw(screw *sum, const screw *part) {
+  UNROLLED for (int i = 0; i < DIM; i++) sum->at[i] += part->at[i];
+}
+
 INLINE void add_articulated(articulated *sum, const articulated *part) {
   UNROLLED for (int i = 0; i < DIM * (DIM + 1) / 2; i++) sum->inertia[i] += part->inertia[i];
-  UNROLLED for (int i = 0; i < DIM; i++) sum->force.at[i] += part->force.at[i];
+  add_screw(&sum->force, &part->force);
 }
 
 INLINE screw inertia_times(const articulated *body, const screw *motion) {

@@ -1,7 +1,7 @@
 // The lanes engine's model, which Python derives from a compiled mjModel.
 //
 // A link is one joint and all that is rigidly attached to it. Its frame has its origin at the
-// joint. Link 0 is the world, and a parent comes before its children. In a spatial model a link's
+// joint. Link 0 is the world, and the order is depth first. In a spatial model a link's
 // z axis is its joint's axis. In a planar model every frame starts out parallel to the world's,
 // hinges turn about y, and y components are ignored.
 
@@ -54,6 +54,13 @@ typedef struct es_lanes_link {
   es_lanes_softness limit;
 } es_lanes_link;
 
+// A run of consecutive links, each the only child of the one before.
+typedef struct es_lanes_limb {
+  int32_t first_link, last_link;
+  int32_t first_child, next_sibling;  // limbs, or -1
+  uint64_t subtree;                   // bit i - 1 is set if link i is in it or below it
+} es_lanes_limb;
+
 typedef struct es_lanes_dof {
   double armature, damping;
 } es_lanes_dof;
@@ -71,8 +78,9 @@ typedef struct es_lanes_tree {
 
 typedef struct es_lanes_model {
   bool is_planar;
-  int32_t qpos_count, dof_count, link_count, motor_count, body_count;
+  int32_t qpos_count, dof_count, link_count, limb_count, motor_count, body_count;
   const es_lanes_link *links;
+  const es_lanes_limb *limbs;
   const es_lanes_ball *balls;
   const es_lanes_dof *dofs;
   const es_lanes_motor *motors;

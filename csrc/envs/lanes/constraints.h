@@ -28,10 +28,11 @@ INLINE yielding soften(const es_lanes_softness *softness, vec overlap) {
                     softness->stiffness * impedance * overlap};
 }
 
-// The solver's first guess is that a row does what it last did, and that a new row pushes.
+// The solver's first guess is that a row does what it last did, and that a new row meets no
+// acceleration.
 INLINE void set_row(row *self, bool was_seen, vec weight, vec target) {
   mask is_old = was_seen ? is_positive(self->weight) : NO_LANES;
-  self->surplus = choose(is_old, self->surplus, splat(-1));
+  self->surplus = choose(is_old, self->surplus, -target);
   self->weight = weight;
   self->target = target;
 }

@@ -63,7 +63,7 @@ static void step_euler(const es_lanes_model *model, workspace *work) {
     for (int i = 0; i < model->dof_count; i++) {
       resistance[i] = work->qacc[i] * (model->timestep * model->dofs[i].damping);
     }
-    sweep_up(model, DAMPED, work);
+    sweep_up(model, DAMPED, ALL_LINKS, work);
     sweep_down(model, DAMPED, work, resistance);
     for (int i = 0; i < model->dof_count; i++) {
       work->qvel[i] = mul_add(-resistance[i], time, work->qvel[i]);

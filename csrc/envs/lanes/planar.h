@@ -102,14 +102,12 @@ INLINE void weigh(const es_lanes_link *link, const frame *self, rigid *body) {
   body->force = (screw){{torque_of(center, force, ZERO), force.x, force.z}};
 }
 
-INLINE articulated articulate(const es_lanes_link *link, const rigid *body) {
-  articulated result = {.force = body->force};
-  result.inertia[entry(ABOUT_Y, ABOUT_Y)] = body->moment;
-  result.inertia[entry(ABOUT_Y, ALONG_X)] = body->first_moment.z;
-  result.inertia[entry(ABOUT_Y, ALONG_Z)] = -body->first_moment.x;
-  result.inertia[entry(ALONG_X, ALONG_X)] = splat(link->mass);
-  result.inertia[entry(ALONG_Z, ALONG_Z)] = splat(link->mass);
-  return result;
+INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulated *sum) {
+  sum->inertia[entry(ABOUT_Y, ABOUT_Y)] += body->moment;
+  sum->inertia[entry(ABOUT_Y, ALONG_X)] += body->first_moment.z;
+  sum->inertia[entry(ABOUT_Y, ALONG_Z)] -= body->first_moment.x;
+  sum->inertia[entry(ALONG_X, ALONG_X)] += link->mass;
+  sum->inertia[entry(ALONG_Z, ALONG_Z)] += link->mass;
 }
 
 INLINE vec rise(const frame *self, const double point[3]) { return rotate(self, point).z; }

@@ -15,8 +15,8 @@
 
 typedef struct search_row search_row;
 
-static mask newton_step(const es_lanes_model *model, workspace *work) {
-  sweep_up(model, CONSTRAINED, work);
+static mistakes newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
+  sweep_up(model, CONSTRAINED, changed, work);
   return sweep_down(model, CONSTRAINED, work, work->qacc);
 }
 
@@ -90,22 +90,22 @@ static __attribute__((cold)) void solve_with_care(const es_lanes_model *model, w
                                                   mask searching) {
   int count = start_search(model, work);
   for (int step = FULL_STEPS; step < MAX_STEPS; step++) {
-    searching &= newton_step(model, work);
+    searching &= newton_step(model, ALL_LINKS, work).lanes;
     searching &= ~has_stalled(work->search, count);
     if (!any(searching)) return;
     search_line(work->search, count, searching);
   }
-  newton_step(model, work);  // brings back the surpluses of the lanes that are done
+  newton_step(model, ALL_LINKS, work);  // brings back the surpluses of the lanes that are done
   work->unsolved |= searching;
 }
 
 INLINE void solve(const es_lanes_model *model, workspace *work) {
-  mask wrong = NO_LANES;
+  mistakes wrong = {.links = ALL_LINKS};
   for (int step = 0; step < FULL_STEPS; step++) {
-    wrong = newton_step(model, work);
-    if (!any(wrong)) return;
+    wrong = newton_step(model, wrong.links, work);
+    if (!wrong.links) return;
   }
-  solve_with_care(model, work, wrong);
+  solve_with_care(model, work, wrong.lanes);
 }
 
 #endif

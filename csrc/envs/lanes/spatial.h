@@ -127,16 +127,14 @@ INLINE void weigh(const es_lanes_link *link, const frame *self, rigid *body) {
   body->force = screw_of(torque, force);
 }
 
-INLINE articulated articulate(const es_lanes_link *link, const rigid *body) {
-  articulated result = {.force = body->force};
-  vec *inertia = result.inertia;
+INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulated *sum) {
+  vec *inertia = sum->inertia;
   vec3 h = body->first_moment;
-  UNROLLED for (int i = 0; i < 6; i++) inertia[i] = body->moments[i];
-  UNROLLED for (int i = 3; i < 6; i++) inertia[entry(i, i)] = splat(link->mass);
-  inertia[entry(2, 4)] = h.x, inertia[entry(1, 5)] = -h.x;
-  inertia[entry(0, 5)] = h.y, inertia[entry(2, 3)] = -h.y;
-  inertia[entry(1, 3)] = h.z, inertia[entry(0, 4)] = -h.z;
-  return result;
+  UNROLLED for (int i = 0; i < 6; i++) inertia[i] += body->moments[i];
+  UNROLLED for (int i = 3; i < 6; i++) inertia[entry(i, i)] += link->mass;
+  inertia[entry(2, 4)] += h.x, inertia[entry(1, 5)] -= h.x;
+  inertia[entry(0, 5)] += h.y, inertia[entry(2, 3)] -= h.y;
+  inertia[entry(1, 3)] += h.z, inertia[entry(0, 4)] -= h.z;
 }
 
 // How far a point of the link is above the link's joint.

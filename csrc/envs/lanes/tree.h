@@ -13,6 +13,15 @@ typedef enum problem {
   DAMPED,       // qacc under (mass matrix + timestep * damping) and joint_force, all else left out
 } problem;
 
+typedef uint64_t link_set;  // as in es_lanes_limb
+#define ALL_LINKS UINT64_MAX
+
+// Where some row did not act as assumed.
+typedef struct mistakes {
+  mask lanes;
+  link_set links;
+} mistakes;
+
 INLINE vec assume(row *self) {
   return self->pushing = only(is_negative(self->surplus), self->weight);
 }
@@ -89,32 +98,41 @@ INLINE void release_joint(const es_lanes_model *model, int index, problem kind, 
   }
 }
 
-INLINE void sweep_up(const es_lanes_model *model, problem kind, workspace *work) {
-  bool has_children[ES_LANES_MAX_LINKS] = {0};
-  for (int index = model->link_count - 1; index > 0; index--) {
-    const es_lanes_link *link = &model->links[index];
-    articulated body = articulate(link, &work->links[index].body);
-    if (kind == DAMPED) body.force = (screw){0};
-    if (has_children[index]) add_articulated(&body, &work->links[index].children);
-    if (kind == CONSTRAINED) load_contacts(index, work, &body);
-    if (link->joint == ES_LANES_FREE) {
+INLINE void sweep_limb(const es_lanes_model *model, int limb, problem kind, workspace *work) {
+  const es_lanes_limb *limbs = model->limbs;
+  articulated body = {0};
+  for (int child = limbs[limb].first_child; child >= 0; child = limbs[child].next_sibling) {
+    add_articulated(&body, &work->limbs[child]);
+  }
+  for (int index = limbs[limb].last_link; index >= limbs[limb].first_link; index--) {
+    add_inertia(&model->links[index], &work->links[index].body, &body);
+    if (kind == CONSTRAINED) {
+      add_screw(&body.force, &work->links[index].body.force);
+      load_contacts(index, work, &body);
+    }
+    if (model->links[index].joint == ES_LANES_FREE) {
       solve_free_joint(model, index, kind, work, &body);
-      continue;
+      return;
     }
     release_joint(model, index, kind, work, &body);
-    articulated *siblings = &work->links[link->parent].children;
-    if (has_children[link->parent]) add_articulated(&body, siblings);
-    *siblings = body;
-    has_children[link->parent] = true;
+  }
+  work->limbs[limb] = body;
+}
+
+// A limb with no changed link in or below it would come out as it did last time.
+INLINE void sweep_up(const es_lanes_model *model, problem kind, link_set changed, workspace *work) {
+  for (int limb = model->limb_count - 1; limb >= 0; limb--) {
+    if (model->limbs[limb].subtree & changed) sweep_limb(model, limb, kind, work);
   }
 }
 
-// Writes `qacc`, and returns the lanes in which some row did not act as assumed.
-INLINE mask sweep_down(const es_lanes_model *model, problem kind, workspace *work, vec *qacc) {
-  mask wrong = NO_LANES;
+// Writes `qacc`.
+INLINE mistakes sweep_down(const es_lanes_model *model, problem kind, workspace *work, vec *qacc) {
+  mistakes found = {NO_LANES, 0};
   for (int index = 1; index < model->link_count; index++) {
     const es_lanes_link *link = &model->links[index];
     link_state *state = &work->links[index];
+    mask wrong = NO_LANES;
     if (link->joint == ES_LANES_FREE) {
       to_free_dofs(&state->frame, &state->acceleration, &qacc[link->dof]);
     } else {
@@ -122,12 +140,14 @@ INLINE mask sweep_down(const es_lanes_model *model, problem kind, workspace *wor
       vec own = qacc[link->dof] = -screw_dot_add(&state->response, above, -state->unheld);
       state->acceleration = screw_mul_add(&state->axis, own, above);
       if (kind == CONSTRAINED && work->constraints[index].has_limit) {
-        wrong |= review(&state->limit, own * state->limit_side);
+        wrong = review(&state->limit, own * state->limit_side);
       }
     }
     if (kind == CONSTRAINED) wrong |= review_contacts(index, work, &state->acceleration);
+    found.lanes |= wrong;
+    found.links |= (link_set)any(wrong) << (index - 1);
   }
-  return wrong;
+  return found;
 }
 
 #endif

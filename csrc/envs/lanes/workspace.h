@@ -29,7 +29,6 @@ typedef struct link_state {
 
   row limit;
   vec limit_side;  // 1 at the lower end of the range, -1 at the upper
-  articulated children;
   frame frame;
 } link_state;
 
@@ -47,7 +46,8 @@ typedef struct workspace {
   mask unsolved;                       // the lanes in which the solver gave up
 
   link_state links[ES_LANES_MAX_LINKS];
-  contact contacts[ES_LANES_MAX_BALLS];  // one per ball
+  articulated limbs[ES_LANES_MAX_LINKS];  // as their parents feel them
+  contact contacts[ES_LANES_MAX_BALLS];   // one per ball
 
   uint64_t evaluation;  // counts evaluations of the dynamics
   link_constraints constraints[ES_LANES_MAX_LINKS];

@@ -41,6 +41,7 @@ class Physics:
         floor_height = model.geom_pos[contacts[0].floor, 2] if contacts else 0.0
         self._arrays = {
             "links": ffi.new("es_lanes_link[]", skeleton.links),
+            "limbs": ffi.new("es_lanes_limb[]", skeleton.limbs()),
             "balls": ffi.new("es_lanes_ball[]", skeleton.balls),
             "trees": ffi.new("es_lanes_tree[]", skeleton.trees()),
             "dofs": ffi.new("es_lanes_dof[]", _dofs(model)),
@@ -52,6 +53,7 @@ class Physics:
             "qpos_count": model.nq,
             "dof_count": model.nv,
             "link_count": len(skeleton.links),
+            "limb_count": len(self._arrays["limbs"]),
             "motor_count": model.nu,
             "body_count": model.nbody,
             "floor_height": floor_height,

@@ -1,5 +1,6 @@
 """An mjModel's bodies regrouped as links, one per joint (see csrc/envs/lanes/api.h)."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +70,21 @@ class Skeleton:
         """A body's link, and where on it the body's origin lies."""
         index = int(self._link_of_body[body])
         return index, self._links[index].point(self._rest.xpos[body])
+
+    def limbs(self) -> list[Fields]:
+        parents = [link.parent for link in self._links[1:]]
+        firsts = [i for i, up in enumerate(parents, 1) if up == 0 or parents.count(up) > 1]
+        limbs = [
+            {"first_link": first, "last_link": end - 1, "first_child": -1, "next_sibling": -1}
+            | {"subtree": (1 << end - 1) - (1 << first - 1)}
+            for first, end in itertools.pairwise([*firsts, len(self._links)])
+        ]
+        by_last_link = {limb["last_link"]: limb for limb in limbs}
+        for index, limb in reversed(list(enumerate(limbs))):
+            if parent := by_last_link.get(self._links[limb["first_link"]].parent):
+                limb["next_sibling"], parent["first_child"] = parent["first_child"], index
+                parent["subtree"] |= limb["subtree"]
+        return limbs
 
     def trees(self) -> list[Fields]:
         fixed_masses = self._model.body_mass * (self._link_of_body == 0)
