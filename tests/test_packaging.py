@@ -1,6 +1,7 @@
 """The package as users install it: into a clean venv outside the checkout."""
 
 import os
+import shutil
 import subprocess
 import venv
 import zipfile
@@ -28,12 +29,17 @@ def run(*command, cwd):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """A folder with a venv, and in it the wheel that pip builds from the repository's git URL."""
-    need_program("git")
+    """A folder with a venv, and in it the wheel that pip builds from a git URL."""
+    git = (need_program("git"), "-c", "user.name=test", "-c", "user.email=test@example.org")
     home = tmp_path_factory.mktemp("home")
+    # A repository of its own, so that uncommitted changes are tested too.
+    clutter = shutil.ignore_patterns(".*", "build", "outputs", "__pycache__")
+    source = shutil.copytree(REPOSITORY, home / "source", symlinks=True, ignore=clutter)
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "all"]):
+        run(*git, *command, cwd=source)
     venv.create(home / "venv", with_pip=True)
     pip = (home / "venv/bin/python", "-m", "pip")
-    run(*pip, "wheel", "--no-deps", "-w", "dist", f"git+{REPOSITORY.as_uri()}", cwd=home)
+    run(*pip, "wheel", "--no-deps", "-w", "dist", f"git+{source.as_uri()}", cwd=home)
     run(*pip, "install", "--no-compile", *(home / "dist").glob("*.whl"), cwd=home)
     return home
 
