@@ -95,6 +95,15 @@ def place(
     return tuple(_rank(slots, request) for slots in groups)
 
 
+def place_apart(
+    topology: Topology, request: PlacementRequest, workers: int
+) -> tuple[RankPlacement, ...]:
+    """The CPUs that one rank of `workers` would get, with a rank on each."""
+    if not 1 <= workers <= capacity(topology, request):
+        raise PlacementError(_refusal(topology, request, workers))
+    return tuple(_rank([slot], request) for slot in _slots(topology, request, False)[:workers])
+
+
 def _rank(slots: Sequence[_Slot], request: PlacementRequest) -> RankPlacement:
     homes = {slot.core.node for slot in slots}
     nodes = () if None in homes else tuple(sorted(home for home in homes if home is not None))

@@ -14,7 +14,13 @@ from envscale.jobs.sample import RankSample
 from envscale.jobs.spec import CellSpec, PlannedPlacement, RankSpec, share_out
 from envscale.launcher.binding import Binding, bind
 from envscale.launcher.mismatches import find_mismatches
-from envscale.launcher.placement import PlacementError, PlacementRequest, RankPlacement, place
+from envscale.launcher.placement import (
+    PlacementError,
+    PlacementRequest,
+    RankPlacement,
+    place,
+    place_apart,
+)
 from envscale.launcher.processes import ProcessSet, describe_exit, with_thread_counts
 from envscale.launcher.ranks import Rank, RankError, gather, wait_until
 from envscale.launcher.topology import Topology
@@ -35,8 +41,10 @@ class RepeatOutcome:
 
 def plan_ranks(cell: CellSpec, topology: Topology) -> tuple[RankPlacement, ...]:
     """Where the cell's ranks go on one machine. Raises PlacementError if they do not fit."""
-    split = method_named(cell.method.name).rank_per_numa_node
-    return place(topology, PlacementRequest(**cell.placement), cell.workers, split)
+    method, request = method_named(cell.method.name), PlacementRequest(**cell.placement)
+    if method.rank_per_worker:
+        return place_apart(topology, request, cell.workers)
+    return place(topology, request, cell.workers, method.rank_per_numa_node)
 
 
 def default_timeout(cell: CellSpec) -> float:

@@ -1,5 +1,4 @@
-# The README's table: every method on all CPUs. Each side gets several batch shapes, and the
-# table takes its best.
+# The README's table, on all CPUs. Each side gets several settings, and the table takes its best.
 env: [cartpole, ant, pong]
 method:
   - forloop
@@ -11,6 +10,7 @@ method:
   - native_sync
   - native_async
   - native_numa
+  - separate
   - lanes
 workers: cpus
 duration: 1
@@ -26,19 +26,48 @@ rules:
   - when: {method: ale_vector, family: [classic, mujoco, dm_control, python]}
     skip: true
 
-  - when: {method: [envpool_sync, native_sync]}
-    num_envs: 8 * workers, 64 * workers
+  - when: {method: [envpool_sync, native_sync, separate]}
+    num_envs: 64 * workers
   - when: {method: [envpool_async, envpool_numa, native_async, native_numa]}
-    num_envs: 12 * workers, 96 * workers
+    num_envs: 96 * workers
     batch_size: max(1, num_envs // 3)
+  - when: {method: [envpool_async, envpool_numa]}
+    num_envs: 12 * workers, 96 * workers
   - when: {method: lanes}
-    num_envs: 64 * workers, 256 * workers
+    num_envs: 256 * workers
+
+  - when: {family: atari, method: [envpool_sync, native_sync, separate]}
+    num_envs: 16 * workers
+  - when: {family: atari, method: [envpool_async, envpool_numa]}
+    num_envs: 3 * workers, 12 * workers
+  - when: {family: atari, method: [native_async, native_numa]}
+    num_envs: 12 * workers
 
   - when: {family: classic, method: envpool_sync}
-    num_envs: 256 * workers, 2048 * workers
+    num_envs: 2048 * workers
   - when: {family: classic, method: [envpool_async, envpool_numa]}
     num_envs: 384 * workers, 3072 * workers
-  - when: {family: classic, method: native_sync}
-    num_envs: 2048 * workers, 8192 * workers
+  - when: {family: classic, method: [native_sync, separate]}
+    num_envs: 8192 * workers
   - when: {family: classic, method: [native_async, native_numa]}
-    num_envs: 3072 * workers, 12288 * workers
+    num_envs: 12288 * workers
+
+  # On so cheap an env EnvPool's threads contend, and one of them beats several.
+  - when: {family: classic, method: [envpool_sync, envpool_async, envpool_numa]}
+    add: true
+    method.options.threads: 1
+    num_envs: 6144
+  - when: {family: atari, method: envpool_async}
+    add: true
+    method.options.pin: true
+    num_envs: 12 * workers
+  - when: {family: mujoco, method: envpool_async}
+    add: true
+    method.options.pin: true
+    num_envs: 96 * workers
+
+  # One env, against the for-loop's one.
+  - when: {family: mujoco, method: native_sync}
+    add: true
+    workers: 1
+    num_envs: 1

@@ -7,6 +7,7 @@ from envscale.jobs.methods.forloop import ForLoop
 from envscale.jobs.methods.lanes import Lanes
 from envscale.jobs.methods.native import NativeAsync, NativeNuma, NativeSync
 from envscale.jobs.methods.process import Process
+from envscale.jobs.methods.separate import Separate
 from envscale.jobs.methods.subprocess import Subprocess
 
 METHODS: dict[str, Method] = {
@@ -22,6 +23,7 @@ METHODS: dict[str, Method] = {
         NativeSync(),
         NativeAsync(),
         NativeNuma(),
+        Separate(),
         Lanes(),
     )
 }

@@ -16,6 +16,7 @@ class Method(ABC):
 
     name: str
     rank_per_numa_node = False
+    rank_per_worker = False
     asynchronous = False  # whether batch_size may be less than num_envs
     approximate = False  # whether it matches the reference only within a tolerance
     setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates

@@ -19,7 +19,7 @@ _RENAMED = {
 class EnvPoolSync(Method):
     name = "envpool_sync"
     setup_seconds = 3.0
-    options: ClassVar[Mapping[str, Any]] = {"pin": False}
+    options: ClassVar[Mapping[str, Any]] = {"pin": False, "threads": 0}  # 0: one for each worker
     envs_per_worker: ClassVar[Mapping[Family, int]] = {
         "classic": 1024,
         "mujoco": 32,
@@ -49,7 +49,7 @@ class EnvPoolSync(Method):
         shape = {
             "num_envs": cell.num_envs,
             "batch_size": cell.batch_size,
-            "num_threads": cell.workers,
+            "num_threads": self.option(cell, "threads") or cell.workers,
         }
         task = repr(envpool_id(cell.env.id))
         return call_text("envpool.make_gymnasium", task, **shape, **envpool_kwargs(cell.env))
@@ -68,7 +68,7 @@ class EnvPoolSync(Method):
             task,
             num_envs=rank.num_envs,
             batch_size=rank.batch_size,
-            num_threads=rank.placement.workers,
+            num_threads=self.option(rank.cell, "threads") or rank.placement.workers,
             seed=rank.seed,
             **kwargs,
         )

@@ -46,6 +46,7 @@ class Rule:
     when: dict[str, tuple[str, ...]]
     axes: Axes
     skip: bool = False
+    add: bool = False  # its cells come beside the others, not in their place
 
     def applies_to(self, facts: Facts) -> bool:
         return all(facts.get(name, set()) & set(wanted) for name, wanted in self.when.items())
@@ -61,9 +62,13 @@ class Sweep:
     def axes_for(self, facts: Facts) -> Axes:
         axes = dict(self.axes)
         for rule in self.rules:
-            if rule.applies_to(facts):
+            if not rule.add and rule.applies_to(facts):
                 axes |= rule.axes
         return axes | self.overrides
+
+    def additions_for(self, facts: Facts) -> list[Axes]:
+        added = (rule.axes for rule in self.rules if rule.add and rule.applies_to(facts))
+        return [self.axes_for(facts) | axes | self.overrides for axes in added]
 
     def skips(self, facts: Facts) -> bool:
         """A method that the command line asks for is never skipped."""
@@ -192,10 +197,11 @@ def _rule(entry: dict[str, Any], library: Library) -> Rule:
     for method in when.get("method", ()):
         library.path("method", method)
     skip = typed(bool, entry.pop("skip", False), "skip")
-    axes = _axes(entry, library, "when", "skip")
+    add = typed(bool, entry.pop("add", False), "add")
+    axes = _axes(entry, library, "when", "skip", "add")
     for key in axes.keys() & {"env", "env.id", "method"}:
         raise UsageError(f"a rule cannot set {key}; test it under `when`, or use `skip: true`")
-    return Rule(when, axes, skip)
+    return Rule(when, axes, skip, add)
 
 
 def _axes(content: Mapping[str, Any], library: Library, *also_known: str) -> Axes:

@@ -23,13 +23,14 @@ MAX_CELLS = 100_000
 
 @dataclass(frozen=True)
 class _Block:
-    """The cells of one env and one method."""
+    """A product of axes, for one env and one method."""
 
     env: EnvSpec
     method: MethodSpec
     choices: dict[str, str]  # its values of env, env.id and method
     plain: Axes
     counts: Axes  # each after those that it names
+    swept: set[str]  # the plain keys that tell its cells from others of that env and method
 
 
 class Expansion:
@@ -70,10 +71,12 @@ class Expansion:
                 facts["method"] = {option, method.name}
                 if sweep.skips(facts):
                     continue
-                axes = sweep.axes_for(facts)
                 choices = {"env": name, "env.id": env_id, "method": option}
-                plain = {k: v for k, v in axes.items() if k not in choices and k not in COUNTS}
-                yield _Block(env, method, choices, plain, _in_dependency_order(axes))
+                usual = sweep.axes_for(facts)
+                for axes in (usual, *sweep.additions_for(facts)):
+                    plain = {k: v for k, v in axes.items() if k not in choices and k not in COUNTS}
+                    swept = {k for k, v in plain.items() if len(v) > 1 or v != usual.get(k)}
+                    yield _Block(env, method, choices, plain, _in_dependency_order(axes), swept)
 
     def _machine_names(self, request: PlacementRequest) -> Names:
         if request not in self._names:
@@ -141,7 +144,7 @@ def _check_size(cells: int) -> None:
 def _swept_keys(blocks: Sequence[_Block]) -> set[str]:
     first = blocks[0].choices
     chosen = {key for block in blocks for key in first if block.choices[key] != first[key]}
-    return chosen | {key for b in blocks for key, values in b.plain.items() if len(values) > 1}
+    return chosen | {key for block in blocks for key in block.swept}
 
 
 def _in_dependency_order(axes: Axes) -> Axes:
