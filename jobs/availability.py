@@ -10,8 +10,7 @@ from envscale.errors import UsageError, unknown_name
 from envscale.jobs.checks import check_env, check_options
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.base import Method
-from envscale.jobs.protocol import rank_command
-from envscale.jobs.spec import CellSpec
+from envscale.jobs.spec import CellSpec, MethodSpec
 
 _PROBE = "import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))"
 _PROBE_SECONDS = 60
@@ -25,8 +24,9 @@ def method_named(name: str) -> Method:
 
 def check_cell(cell: CellSpec) -> None:
     """Raise UsageError for a mistake in the cell's env, method options or shape."""
-    check_options(method_named(cell.method.name), cell.method.options)
-    check_env(cell.env, own_interpreter=cell.method.python is None)
+    method = method_named(cell.method.name)
+    check_options(method, cell.method.options)
+    check_env(cell.env, own_interpreter=not (cell.method.python or method.peer))
     if not 1 <= cell.batch_size <= cell.num_envs:
         raise UsageError(f"batch_size={cell.batch_size} must be from 1 to num_envs={cell.num_envs}")
 
@@ -37,15 +37,22 @@ def why_unavailable(cell: CellSpec) -> str | None:
     if reason := method.refusal(cell):
         return reason
     packages = method.packages(cell.env)
-    if cell.method.python is None:
+    python = method.interpreter(cell.method)
+    if python is None:
         absent = [module for module in packages if not _is_installed(module)]
     else:
-        python = rank_command(cell.method)[0]
         try:
             absent = _absent_from(python, packages)
         except OSError as error:
-            return f"{error}; {method.interpreter_advice}"
+            return f"{error}; {_how_to_get_an_interpreter(method, cell.method)}"
     return method.missing(absent[0], cell.method) if absent else None
+
+
+def _how_to_get_an_interpreter(method: Method, spec: MethodSpec) -> str:
+    if method.peer is None:
+        return "set method.python= to the python of a virtual environment"
+    make = f"make one with `python -m envscale.jobs.peers {method.peer}` or `make peers`"
+    return f"{make}, and leave out method.python=" if spec.python else make
 
 
 @functools.cache

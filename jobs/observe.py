@@ -47,6 +47,12 @@ def threads_of(pids: Iterable[int]) -> list[ObservedThread]:
     return threads
 
 
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """The CPU time that these processes have used so far."""
+    ticks = sum(int(field) for pid in pids for field in _stat(_PROC / str(pid))[1][11:13])
+    return ticks / TICKS_PER_SECOND
+
+
 def placement_since(
     before: Sequence[ObservedThread],
     after: Sequence[ObservedThread],

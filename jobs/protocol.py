@@ -11,13 +11,13 @@ libraries print goes to its stderr. Keep its stdin open: when that closes, the r
 """
 
 import json
-import os
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from envscale.jobs.methods import METHODS
 from envscale.jobs.records import from_data, to_json
 from envscale.jobs.sample import RankSample
 from envscale.jobs.spec import MethodSpec, RankSpec
@@ -50,7 +50,7 @@ _KINDS: dict[str, type[Message]] = {
 
 def rank_command(method: MethodSpec) -> list[str]:
     """The argv of a rank. The interpreter need not have envscale installed."""
-    python = os.path.expanduser(method.python or sys.executable)  # noqa: PTH111 (keeps "./")
+    python = METHODS[method.name].interpreter(method) or sys.executable
     return [python, str(Path(__file__).with_name("boot.py"))]
 
 

@@ -9,7 +9,7 @@ import threading
 import traceback
 from typing import NoReturn, TypeVar
 
-from envscale.jobs import observe
+from envscale.jobs import isolation, observe
 from envscale.jobs.measure import Measurement
 from envscale.jobs.methods import METHODS
 from envscale.jobs.protocol import Failure, Go, Message, Ready, decode, encode
@@ -71,6 +71,7 @@ def main() -> NoReturn:
     except BaseException as error:  # an env may call sys.exit
         if os.getpid() != pid:
             raise
+        isolation.remove_private_homes()  # the launcher ends this process once it has the answer
         with contextlib.suppress(BrokenPipeError):
             channel.send(_failure(error))
         _end(1)
@@ -107,10 +108,11 @@ def _failure(error: BaseException) -> Failure:
 
 
 def _end(status: int) -> NoReturn:
-    """Leave no child behind, and wait for no library's exit handlers."""
+    """Wait for no library's exit handlers. The launcher kills the children that ignore this."""
     for pid in observe.process_tree()[1:]:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, signal.SIGTERM)
+    isolation.remove_private_homes()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

@@ -2,11 +2,14 @@
 
 from envscale.jobs.methods.ale_vector import AleVector
 from envscale.jobs.methods.base import Method
+from envscale.jobs.methods.brax import Brax
 from envscale.jobs.methods.envpool import EnvPoolAsync, EnvPoolNuma, EnvPoolSync
 from envscale.jobs.methods.forloop import ForLoop
 from envscale.jobs.methods.lanes import Lanes
 from envscale.jobs.methods.native import NativeAsync, NativeNuma, NativeSync
 from envscale.jobs.methods.process import Process
+from envscale.jobs.methods.rllib import RLlib, RLlibPpo
+from envscale.jobs.methods.sample_factory import SampleFactory
 from envscale.jobs.methods.separate import Separate
 from envscale.jobs.methods.subprocess import Subprocess
 
@@ -17,6 +20,10 @@ METHODS: dict[str, Method] = {
         Subprocess(),
         Process(),
         AleVector(),
+        RLlib(),
+        RLlibPpo(),
+        SampleFactory(),
+        Brax(),
         EnvPoolSync(),
         EnvPoolAsync(),
         EnvPoolNuma(),

@@ -1,5 +1,6 @@
 """The one interface behind which every way of stepping sits."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -8,13 +9,14 @@ from envscale.jobs.families import Family, family_of, simulator_packages
 from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 from envscale.jobs.stepper import Stepper
 
-_DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless"}
+_DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless", "ray": "'ray[rllib]'"}
 
 
 class Method(ABC):
     """A way of stepping. Only `open` may import the method's package."""
 
     name: str
+    peer: str | None = None  # its key in peers.REQUIREMENTS, if it has an interpreter of its own
     rank_per_numa_node = False
     rank_per_worker = False
     asynchronous = False  # whether batch_size may be less than num_envs
@@ -22,7 +24,6 @@ class Method(ABC):
     setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates
     options: ClassVar[Mapping[str, Any]] = {}  # the keys of method.options, with defaults
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of the options that are words
-    interpreter_advice = "set method.python= to the python of a virtual environment"
     envs_per_worker: ClassVar[Mapping[Family, int]] = {}  # 1 for a family left out
 
     def shape(
@@ -46,12 +47,22 @@ class Method(ABC):
 
     def missing(self, module: str, method: MethodSpec) -> str:
         """What to tell a user whose interpreter lacks one of `packages`."""
-        pip = f"{method.python} -m pip" if method.python else "pip"
+        python = self.interpreter(method)
+        pip = f"{python} -m pip" if python else "pip"
         if module == "envscale":
             return f"envscale is not installed; in its source folder run `{pip} install .`"
-        return (
-            f"{module} is not installed; run `{pip} install {_DISTRIBUTIONS.get(module, module)}`"
-        )
+        if self.peer and not method.python and module != "dm_control":
+            return f"{module} is not installed; run `python -m envscale.jobs.peers {self.peer}`"
+        package = _DISTRIBUTIONS.get(module, module)
+        return f"{module} is not installed; run `{pip} install {package}`"
+
+    def interpreter(self, method: MethodSpec) -> str | None:
+        """The Python of its ranks, unless that is the launcher's own."""
+        from envscale.jobs.peers import peer_python
+
+        if method.python:
+            return os.path.expanduser(method.python)  # noqa: PTH111 (a Path would drop "./")
+        return str(peer_python(self.peer)) if self.peer else None
 
     def option(self, cell: CellSpec, name: str) -> Any:
         return cell.method.options.get(name, self.options[name])

@@ -32,6 +32,6 @@ def single_agent_env(env: EnvSpec) -> Any:
     from envscale.jobs.reference import make_env
 
     made = make_env(env)
-    if hasattr(made, "possible_agents"):
+    if hasattr(getattr(made, "unwrapped", made), "possible_agents"):
         raise UnavailableError("this method cannot step a multi-agent env; use method=process")
     return made

@@ -1,0 +1,97 @@
+"""Drives Sample Factory's sampling API. Its workers import this file too."""
+
+import dataclasses
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+from sample_factory.algo.sampling.simplified_sampling_api import SyncSamplingAPI
+from sample_factory.algo.utils.context import global_model_factory
+from sample_factory.algo.utils.env_info import extract_env_info
+from sample_factory.algo.utils.make_env import make_env_func_batched
+from sample_factory.algo.utils.rl_utils import samples_per_trajectory
+from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
+from sample_factory.envs.env_utils import register_env
+from sample_factory.model.encoder import Encoder
+from sample_factory.utils.utils import log
+
+from envscale.jobs.families import family_of
+from envscale.jobs.methods.python_envs import single_agent_env
+from envscale.jobs.spec import EnvSpec, RankSpec
+from envscale.jobs.stepper import Stepper
+
+_ROLLOUT_STEPS = 8  # short, so that a window holds many trajectories
+
+
+class Sampler(Stepper):
+    def __init__(self, rank: RankSpec, policy: str, home: Path) -> None:
+        log.setLevel(logging.WARNING)
+        register_env("envscale", functools.partial(_make_env, rank.cell.env))
+        if policy == "minimal":
+            global_model_factory().register_encoder_factory(_BlindEncoder)
+        config = _config(rank, policy, home)
+        env = make_env_func_batched(config, env_config=None)
+        env_info = extract_env_info(env, config)
+        env.close()
+        self._sampler = SyncSamplingAPI(config, env_info)
+        self._sampler.start()
+        self.run(config.num_workers * config.worker_num_splits)  # until its workers are up
+
+    def run(self, calls: int) -> int:
+        receive = self._sampler.get_trajectories_sync
+        return sum(samples_per_trajectory(receive()) for _ in range(calls))
+
+    def window_opens(self) -> None:
+        """It samples ahead on its own. What has piled up was not made in the window."""
+        self.run(self._sampler.traj_queue.qsize())
+
+    def close(self) -> None:
+        self._sampler.stop()
+
+
+class _BlindEncoder(Encoder):  # type: ignore[misc]
+    """The least inference that the sampler allows: a constant, so actions are random."""
+
+    def __init__(self, config: Any, observation_space: Any) -> None:
+        super().__init__(config)
+
+    def forward(self, observations: dict[str, Any]) -> Any:
+        return torch.zeros(len(next(iter(observations.values()))), 1)
+
+    def get_out_size(self) -> int:
+        return 1
+
+
+def _config(rank: RankSpec, policy: str, home: Path) -> Any:
+    workers = rank.placement.workers
+    envs_per_worker = rank.num_envs // workers
+    settings = {
+        "env": "envscale",
+        "train_dir": home,
+        "log_to_file": False,
+        "with_wandb": False,
+        "device": "cpu",
+        "seed": rank.seed,
+        "num_workers": workers,
+        "num_envs_per_worker": envs_per_worker,
+        "worker_num_splits": 1 if envs_per_worker % 2 else 2,
+        "policy_workers_per_policy": max(1, workers // 8),
+        "batched_sampling": True,
+        "rollout": _ROLLOUT_STEPS,
+        "recurrence": 1,
+        "use_rnn": False,
+        "normalize_input": policy == "default",
+        "decorrelate_envs_on_one_worker": False,
+        "benchmark": True,
+    }
+    words = [f"--{name}={value}" for name, value in settings.items()]
+    return parse_full_cfg(parse_sf_args(words)[0], words)
+
+
+def _make_env(spec: EnvSpec, name: str, config: Any, env_config: Any, render_mode: Any) -> Any:
+    if family_of(spec.id) == "mujoco" and spec.id not in gym.registry:
+        spec = dataclasses.replace(spec, id=spec.id.replace("-v5", "-v4"))
+    return single_agent_env(spec)

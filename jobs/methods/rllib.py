@@ -1,0 +1,112 @@
+"""RLlib's env runners: sampling alone, and whole PPO iterations."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from envscale.jobs import isolation
+from envscale.jobs.families import Family
+from envscale.jobs.methods.python_envs import PythonEnvMethod
+from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
+from envscale.jobs.stepper import Stepper, UnavailableError
+
+_OFFLINE_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: loopback, with no route look-up
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+}
+
+
+class RLlib(PythonEnvMethod):
+    name = "rllib"
+    peer = "rllib"
+    setup_seconds = 40.0
+    options: ClassVar[Mapping[str, Any]] = {"env_runners": 0, "isolate": True, "inference": False}
+    envs_per_worker: ClassVar[Mapping[Family, int]] = dict.fromkeys(
+        ("classic", "mujoco", "atari", "dm_control", "python"), 16
+    )
+
+    def packages(self, env: EnvSpec) -> tuple[str, ...]:
+        return ("ray", "torch", *super().packages(env))
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        runners = self.option(cell, "env_runners") or cell.workers
+        if cell.num_envs % runners:
+            return f"RLlib needs a num_envs that its {runners} env runners divide"
+        return super().refusal(cell)
+
+    def caveat(self, cell: CellSpec) -> str:
+        actions = "policy inference" if self.option(cell, "inference") else "drawing the actions"
+        return f"includes {actions}, and building and sending RLlib's episodes"
+
+    def open(self, rank: RankSpec) -> Stepper:
+        home = take_ray_offline(self.option(rank.cell, "isolate"))
+        from envscale.jobs.methods.frameworks.rllib import Sampling
+
+        return Sampling(rank, {**self.options, **rank.cell.method.options}, home)
+
+
+class RLlibPpo(RLlib):
+    name = "rllib_ppo"
+    setup_seconds = 90.0
+    options: ClassVar[Mapping[str, Any]] = {
+        "env_runners": 0,
+        "isolate": True,
+        "iterations": 0,
+        "eval_episodes": 20,
+        "learner_threads": 1,
+        # RLlib's own defaults
+        "train_batch_size": 4000,
+        "minibatch_size": 128,
+        "num_epochs": 30,
+        "lr": 5e-5,
+    }
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {}
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        if not 0 < self.option(cell, "minibatch_size") <= self.option(cell, "train_batch_size"):
+            return "RLlib needs method.options.minibatch_size from 1 to train_batch_size"
+        return super().refusal(cell)
+
+    def caveat(self, cell: CellSpec) -> str:
+        return "whole PPO iterations: includes inference, learning and weight sync"
+
+    def open(self, rank: RankSpec) -> Stepper:
+        home = take_ray_offline(self.option(rank.cell, "isolate"))
+        from envscale.jobs.methods.frameworks.rllib import Training
+
+        return Training(rank, {**self.options, **rank.cell.method.options}, home)
+
+
+def take_ray_offline(isolate: bool) -> Path:
+    """Turn off all that Ray would ask of the network, before it is imported. Returns its home."""
+    if "ray" in sys.modules:
+        raise RuntimeError("Ray was imported before its network settings were made")
+    if isolate:
+        try:
+            isolation.leave_network()
+        except OSError as error:
+            raise UnavailableError(
+                f"Ray runs in a network namespace, which this machine refuses ({error.strerror}); "
+                "with method.options.isolate=false, only Ray's own settings keep it on loopback"
+            ) from error
+    home = isolation.enter_private_home()
+    # Without this file Ray asks the clouds' metadata addresses, even with usage statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    os.environ.update(_OFFLINE_SETTINGS)
+    os.environ.setdefault("RAY_raylet_start_wait_time_s", "300")  # cold shared file systems
+    for name in ("RAY_ADDRESS", "RAY_REDIS_ADDRESS"):
+        os.environ.pop(name, None)
+    _let_workers_import_jobs(home)
+    return home
+
+
+def _let_workers_import_jobs(home: Path) -> None:
+    """Ray starts them afresh. As a namespace package, this yields to an installed envscale."""
+    package = home / "modules" / "envscale"
+    package.mkdir(parents=True)
+    (package / "jobs").symlink_to(Path(__file__).resolve().parents[1])
+    inherited = os.environ.get("PYTHONPATH", "")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (inherited, str(package.parent))))

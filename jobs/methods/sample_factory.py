@@ -1,0 +1,45 @@
+"""Sample Factory's sampler: rollout workers, double-buffered around an inference process."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from envscale.jobs import isolation
+from envscale.jobs.families import Family, family_of
+from envscale.jobs.methods.python_envs import PythonEnvMethod
+from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
+from envscale.jobs.stepper import Stepper
+
+
+class SampleFactory(PythonEnvMethod):
+    name = "sample_factory"
+    peer = "sample_factory"
+    setup_seconds = 30.0
+    options: ClassVar[Mapping[str, Any]] = {"policy": "minimal"}
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"policy": ("minimal", "default")}
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 128,
+        "mujoco": 32,
+        "atari": 16,
+        "dm_control": 32,
+        "python": 16,
+    }
+
+    def packages(self, env: EnvSpec) -> tuple[str, ...]:
+        return ("sample_factory", "torch", *super().packages(env))
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        if cell.num_envs % cell.workers:
+            return f"Sample Factory needs a num_envs that {cell.workers} workers divide"
+        return super().refusal(cell)
+
+    def caveat(self, cell: CellSpec) -> str:
+        text = f"includes inference by its {self.option(cell, 'policy')} policy, which acts"
+        if family_of(cell.env.id) == "mujoco" and cell.env.id.endswith("-v5"):
+            text += "; steps the task's v4, since its Gymnasium has no v5"
+        return text
+
+    def open(self, rank: RankSpec) -> Stepper:
+        home = isolation.enter_private_home()
+        from envscale.jobs.methods.frameworks.sample_factory import Sampler
+
+        return Sampler(rank, self.option(rank.cell, "policy"), home)
