@@ -33,7 +33,15 @@ def install(peer: str, base_python: str) -> None:
     """Safe to run again: it finishes what an interrupted run left."""
     for command in (
         [base_python, "-m", "venv", str(peer_folder(peer))],
-        [str(peer_python(peer)), "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]],
+        [
+            str(peer_python(peer)),
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-compile",
+            *REQUIREMENTS[peer],
+        ],
     ):
         print(shlex.join(command), file=sys.stderr, flush=True)
         subprocess.run(command, check=True)

@@ -61,8 +61,6 @@ class _Channel:
 
 
 def main() -> NoReturn:
-    # Slurm's warning before the time limit reaches every process. The launcher acts on it.
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     faulthandler.enable()
     os.environ.setdefault("MUJOCO_GL", "disable")  # nothing renders, and nodes have no display
     channel, pid = _Channel(), os.getpid()

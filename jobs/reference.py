@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from envscale.jobs.families import atari_settings, family_of, task_name
 from envscale.jobs.spec import EnvSpec
+from envscale.jobs.stepper import UnavailableError
 
 
 def factory(env: EnvSpec) -> Callable[[], Any]:
@@ -25,14 +27,18 @@ def make_env(env: EnvSpec) -> Any:
         return DmControlEnv(env)
     if family == "mujoco":
         _keep_mujoco_log_off_disk()
-    if build := users_callable(env.id):
+    if (build := users_object(env.id)) is not None:
+        if type(build).__name__ == "CEnv":
+            raise UnavailableError(f"{env.id} is written in C; use method=native_sync")
+        if not callable(build):
+            raise TypeError(f"{env.id} must name a class or function that builds an env")
         return build(**env.kwargs)
     if ":" not in env.id and env.id not in gym.registry:
         importlib.import_module("ale_py")  # registers ids such as PongNoFrameskip-v4
     return gym.make(env.id, **{"disable_env_checker": True, **env.kwargs})
 
 
-def users_callable(env_id: str) -> Callable[..., Any] | None:
+def users_object(env_id: str) -> Any:
     """What `module:name` names; None for an id, which that module may have registered."""
     module_name, colon, name = env_id.partition(":")
     if not colon:
@@ -40,8 +46,7 @@ def users_callable(env_id: str) -> Callable[..., Any] | None:
     module = importlib.import_module(module_name)
     if name in gym.registry or not all(part.isidentifier() for part in name.split(".")):
         return None
-    build: Callable[..., Any] = functools.reduce(getattr, name.split("."), module)  # type: ignore[assignment]
-    return build
+    return operator.attrgetter(name)(module)
 
 
 def load_dm_control(env: EnvSpec, seed: int | None = None) -> Any:

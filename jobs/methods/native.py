@@ -1,13 +1,16 @@
 """envscale's own pool, on its C engine."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, simulator_packages
+from envscale.jobs.families import Family, family_of, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+
+_SIMD_PATHS = ("portable", "avx2", "avx512")  # in the order of es_simd
 
 
 class OwnPool(Method):
@@ -23,44 +26,46 @@ class OwnPool(Method):
         env = self.env_text(cell.env)
         return env and call_text("envscale.make", env, **self._shape(cell), **self.kwargs(cell.env))
 
-    def env_text(self, env: EnvSpec) -> str:
-        return repr(env.id)
-
+    @abstractmethod
     def env_argument(self, env: EnvSpec) -> Any:
-        return env.id
+        """The first argument of `make`."""
+
+    @abstractmethod
+    def env_text(self, env: EnvSpec) -> str:
+        """Source code for `env_argument`, or nothing if one line cannot say it."""
 
     def kwargs(self, env: EnvSpec) -> dict[str, Any]:
         return env.kwargs
+
+    def make(self, rank: RankSpec) -> Any:
+        import envscale
+        from envscale.pool.task import UnsupportedError
+
+        placement = rank.placement
+        try:
+            return envscale.make(
+                self.env_argument(rank.cell.env),
+                rank.num_envs,
+                batch_size=rank.batch_size,
+                num_threads=placement.workers,
+                cpus=placement.cpus if placement.cpus and placement.pin_threads else None,
+                engine=self.engine,
+                **self.kwargs(rank.cell.env),
+            )
+        except UnsupportedError as error:
+            raise UnavailableError(str(error)) from error
 
     def open(self, rank: RankSpec) -> Stepper:
         import envscale
 
         if not hasattr(envscale, "make"):  # only the measuring code is mounted
             raise ModuleNotFoundError("No module named 'envscale'", name="envscale")
-        from envscale.pool.task import UnsupportedError
-
-        env, placement = rank.cell.env, rank.placement
-        try:
-            pool = envscale.make(
-                self.env_argument(env),
-                rank.num_envs,
-                batch_size=rank.batch_size,
-                num_threads=placement.workers,
-                cpus=placement.cpus if placement.cpus and placement.pin_threads else None,
-                engine=self.engine,
-                **self.kwargs(env),
-            )
-        except UnsupportedError as error:
-            raise UnavailableError(str(error)) from error
-        stepper: _OwnStepper
-        if rank.batch_size < rank.num_envs:
-            stepper = _OwnAsyncStepper(pool, rank, pool.single_action_space)
-            stepper.pin_main_thread()
-            pool.async_reset(seed=rank.seed)
-        else:
-            stepper = _OwnStepper(pool, rank, pool.single_action_space)
-            stepper.pin_main_thread()
-            pool.reset(seed=rank.seed)
+        pool = self.make(rank)
+        overlapped = rank.batch_size < rank.num_envs
+        kind = _OwnAsyncStepper if overlapped else _OwnStepper
+        stepper = kind(pool, rank, pool.single_action_space)
+        stepper.pin_main_thread()
+        (pool.async_reset if overlapped else pool.reset)(seed=rank.seed)
         return stepper
 
     def _shape(self, cell: CellSpec) -> dict[str, Any]:
@@ -74,6 +79,11 @@ class OwnPool(Method):
 
 
 class _OwnStepper(PoolStepper):
+    def versions(self) -> dict[str, str]:
+        from envscale.pool.task import simd_path
+
+        return {} if self.pool.engine == "process" else {"simd": _SIMD_PATHS[simd_path()]}
+
     def pinned_tasks(self) -> Sequence[int]:
         return [worker.task_id for worker in self.pool.placement()] if self.pinned else ()
 
@@ -90,9 +100,7 @@ class NativeSync(OwnPool):
     name = "native_sync"
     engine = "native"
     options: ClassVar[Mapping[str, Any]] = {"simd": "auto"}
-    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "simd": ("auto", "portable", "avx2", "avx512")
-    }
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"simd": ("auto", *_SIMD_PATHS)}
     envs_per_worker: ClassVar[Mapping[Family, int]] = {
         "classic": 8192,
         "mujoco": 32,
@@ -101,10 +109,34 @@ class NativeSync(OwnPool):
         "python": 64,
     }
 
-    def open(self, rank: RankSpec) -> Stepper:
+    def refusal(self, cell: CellSpec) -> str | None:
+        if family_of(cell.env.id) == "python" and ":" not in cell.env.id:
+            return f"there is no native {cell.env.id}; use method=process"
+        return None
+
+    def env_text(self, env: EnvSpec) -> str:
+        return env.id.replace(":", ".") if ":" in env.id else repr(env.id)
+
+    def env_argument(self, env: EnvSpec) -> Any:
+        import envscale
+        from envscale.jobs.reference import users_object
+
+        if ":" not in env.id:
+            return env.id
+        if not isinstance(named := users_object(env.id), envscale.CEnv):
+            raise UnavailableError(f"{env.id} is a Python env, not a CEnv; use method=process")
+        return named
+
+    def make(self, rank: RankSpec) -> Any:
+        from envscale.pool.task import simd_path
+
         if (simd := self.option(rank.cell, "simd")) != "auto":
             os.environ["ENVSCALE_SIMD"] = simd
-        return super().open(rank)
+        try:
+            simd_path()
+        except ValueError as error:
+            raise UnavailableError(str(error)) from error
+        return super().make(rank)
 
 
 class NativeAsync(NativeSync):
