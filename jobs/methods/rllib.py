@@ -23,7 +23,7 @@ class RLlib(PythonEnvMethod):
     name = "rllib"
     peer = "rllib"
     setup_seconds = 40.0
-    options: ClassVar[Mapping[str, Any]] = {"env_runners": 0, "isolate": True, "inference": False}
+    options: ClassVar[Mapping[str, Any]] = {"env_runners": 0, "inference": False}
     envs_per_worker: ClassVar[Mapping[Family, int]] = dict.fromkeys(
         ("classic", "mujoco", "atari", "dm_control", "python"), 16
     )
@@ -42,7 +42,7 @@ class RLlib(PythonEnvMethod):
         return f"includes {actions}, and building and sending RLlib's episodes"
 
     def open(self, rank: RankSpec) -> Stepper:
-        home = take_ray_offline(self.option(rank.cell, "isolate"))
+        home = take_ray_offline()
         from envscale.jobs.methods.frameworks.rllib import Sampling
 
         return Sampling(rank, {**self.options, **rank.cell.method.options}, home)
@@ -53,7 +53,6 @@ class RLlibPpo(RLlib):
     setup_seconds = 90.0
     options: ClassVar[Mapping[str, Any]] = {
         "env_runners": 0,
-        "isolate": True,
         "iterations": 0,
         "eval_episodes": 20,
         "learner_threads": 1,
@@ -74,24 +73,23 @@ class RLlibPpo(RLlib):
         return "whole PPO iterations: includes inference, learning and weight sync"
 
     def open(self, rank: RankSpec) -> Stepper:
-        home = take_ray_offline(self.option(rank.cell, "isolate"))
+        home = take_ray_offline()
         from envscale.jobs.methods.frameworks.rllib import Training
 
         return Training(rank, {**self.options, **rank.cell.method.options}, home)
 
 
-def take_ray_offline(isolate: bool) -> Path:
+def take_ray_offline() -> Path:
     """Turn off all that Ray would ask of the network, before it is imported. Returns its home."""
     if "ray" in sys.modules:
         raise RuntimeError("Ray was imported before its network settings were made")
-    if isolate:
-        try:
-            isolation.leave_network()
-        except OSError as error:
-            raise UnavailableError(
-                f"Ray runs in a network namespace, which this machine refuses ({error.strerror}); "
-                "with method.options.isolate=false, only Ray's own settings keep it on loopback"
-            ) from error
+    try:
+        isolation.leave_network()
+    except OSError as error:
+        raise UnavailableError(
+            f"Ray runs only in a network namespace, which this machine refuses ({error.strerror}); "
+            "allow user namespaces, or use a container that has no network"
+        ) from error
     home = isolation.enter_private_home()
     # Without this file Ray asks the clouds' metadata addresses, even with usage statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
