@@ -41,6 +41,8 @@ class _Queue:
 
 
 class NativePool(Pool):
+    _adapts_info = True  # False keeps SyncVectorEnv's layout, whatever the task's reference has
+
     def __init__(self, task: Task, settings: Settings, engine: str) -> None:
         super().__init__(
             settings, task.observation_space, task.action_space, task.metadata, task.render_mode
@@ -230,7 +232,8 @@ class NativePool(Pool):
             rewards = rewards.astype(self._task.reward_dtype)
         happened = details.summarise()
         info = self._layout.build(details, happened)
-        info = self._task.adapt_info(info, details.env_ids, observations)
+        if self._adapts_info:
+            info = self._task.adapt_info(info, details.env_ids, observations)
         if with_ids:
             info["env_id"] = details.env_ids.copy()
         result = observations, rewards, terminated, truncated, info

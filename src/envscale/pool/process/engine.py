@@ -26,6 +26,7 @@ from envscale.pool.settings import Settings
 
 class ProcessPool(Pool):
     engine = "process"
+    _casts_infos = True  # False gives object arrays, where one env's type cannot round another's
 
     def __init__(self, recipe: Recipe, settings: Settings) -> None:
         self.closed = True  # until there is something to close
@@ -237,6 +238,8 @@ class ProcessPool(Pool):
         columns = [column for results in batch for column in results.columns]
         if not columns:
             return {}
+        if not self._casts_infos:
+            columns = [(p, dict if kind is dict else object, i, v) for p, kind, i, v in columns]
         if ids is None:
             return infos.merge(columns, self.num_envs)
         row_of = np.empty(self.num_envs, dtype=np.intp)

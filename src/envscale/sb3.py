@@ -1,0 +1,189 @@
+"""A pool as a Stable-Baselines3 `VecEnv`, which returns what `DummyVecEnv` returns."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import NoAsyncCallError
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from envscale.pool.arguments import env_id_array
+from envscale.pool.base import EnvIds, Info
+from envscale.pool.factory import make
+from envscale.pool.native import NativePool
+from envscale.pool.process.engine import ProcessPool
+from envscale.pool.tasks.shared_library import CEnv
+
+try:
+    from stable_baselines3.common.vec_env import VecEnv
+    from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"envscale.sb3 needs {error.name}: pip install 'envscale[sb3]'", name=error.name
+    ) from None
+
+__all__ = ["PoolVecEnv"]
+
+_FIXED_ARGUMENTS = {
+    "autoreset_mode": "resets an env in the step that ends its episode",
+    "batch_size": "steps all envs together",
+    "copy": "keeps observations across steps",
+}
+_FINAL_KEYS = ("final_obs", "final_info")
+_SEED_LIMIT = 2**31  # the lowest of any task
+
+
+class PoolVecEnv(VecEnv):
+    """`envscale.make(env, num_envs, **kwargs)` for Stable-Baselines3. `pool` is that pool."""
+
+    def __init__(self, env: str | Callable[..., Any] | CEnv, num_envs: int = 1, **kwargs: Any):
+        if isinstance(env, VectorEnv):
+            raise TypeError("PoolVecEnv makes its own pool: give it the arguments of envscale.make")
+        for name, habit in _FIXED_ARGUMENTS.items():
+            if name in kwargs:
+                raise TypeError(f"Stable-Baselines3 {habit}: leave out {name}")
+        self.pool = pool = make(env, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
+        if getattr(pool, "possible_agents", None) is not None:
+            pool.close()
+            raise TypeError("Stable-Baselines3 has no agent axis: use envscale.make for PettingZoo")
+        if isinstance(pool, NativePool):
+            pool._adapts_info = False  # Atari's reference drops the info of an episode's last step
+        elif isinstance(pool, ProcessPool):
+            pool._casts_infos = False
+        super().__init__(pool.num_envs, pool.single_observation_space, pool.single_action_space)
+        self.spec = pool.spec
+        self.metadata = {k: v for k, v in pool.metadata.items() if k != "autoreset_mode"}
+        self._actions: Any = None
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        if seed is None:
+            seed = int(np.random.randint(_SEED_LIMIT - self.num_envs))
+        return super().seed(seed)
+
+    def reset(self) -> Any:
+        seeds, options = self._seeds, self._options
+        if len(options) != self.num_envs:
+            raise ValueError(f"set_options needs a dict, or one per env: not {len(options)} dicts")
+        self._reset_seeds()
+        self._reset_options()
+        if not any(options) or all(each is options[0] for each in options):
+            observations, info = self.pool.reset(seed=seeds, options=options[0] or None)
+        else:
+            for env_id, own in enumerate(options):
+                mask = np.arange(self.num_envs) == env_id
+                self.pool.async_reset(seeds, {**(own or {}), "reset_mask": mask})
+            observations, *_, info = self.pool.recv()
+            del info["env_id"]
+        self._actions = None
+        self.reset_infos = _info_per_env(info, self.num_envs)
+        return observations
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        if self._actions is None:
+            raise NoAsyncCallError("step_wait: call step_async() first", "step_async")
+        actions, self._actions = self._actions, None
+        observations, rewards, terminated, truncated, info = self.pool.step(self._batched(actions))
+        final_observations, final_info = (info.pop(key, None) for key in _FINAL_KEYS)
+        restarted, _ = (info.pop(f"_{key}", None) for key in _FINAL_KEYS)
+        dones = terminated | truncated
+        infos = _info_per_env(info, self.num_envs)
+        final_infos = _info_per_env(final_info, self.num_envs) if final_info else None
+        for row in np.flatnonzero(dones).tolist():
+            if restarted is not None and restarted[row]:
+                self.reset_infos[row] = infos[row]
+                infos[row] = final_infos[row] if final_infos else {}
+                infos[row]["terminal_observation"] = final_observations[row]
+            else:  # an Atari life was lost, and the game goes on
+                infos[row]["terminal_observation"] = observations[row].copy()
+        for own, timed_out in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            own["TimeLimit.truncated"] = timed_out
+        return observations, rewards.astype(np.float32), dones, infos
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def get_images(self) -> Sequence[Any]:
+        if self.render_mode != "rgb_array":
+            warnings.warn("get_images needs render_mode='rgb_array'", stacklevel=2)
+            return [None] * self.num_envs
+        return list(self.pool.render())
+
+    def has_attr(self, attr_name: str) -> bool:
+        if isinstance(self.pool, ProcessPool):  # the value itself might not pickle
+            return all(self.pool.call("has_wrapper_attr", attr_name))
+        return super().has_attr(attr_name)
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return self._ask(indices, attr_name, (), {}, may_call=False)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        return self._ask(indices, method_name, args, kwargs, may_call=True)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        ids, pool = self._env_ids(indices), self.pool
+        if isinstance(pool, NativePool):
+            pool.set_attr(attr_name, value)  # which refuses
+        elif isinstance(pool, ProcessPool):
+            pool._set_attr(attr_name, [value] * len(ids), ids)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        ids, pool = self._env_ids(indices), self.pool
+        if isinstance(pool, ProcessPool):
+            wrappers = [types[:-1] for types in pool._wrapper_types(ids)]
+        else:
+            has_limit = pool.spec is not None and pool.spec.max_episode_steps is not None
+            wrappers = [[gymnasium.wrappers.TimeLimit] * has_limit] * len(ids)
+        return [any(issubclass(each, wrapper_class) for each in types) for types in wrappers]
+
+    def _ask(
+        self, indices: VecEnvIndices, name: str, args: Any, kwargs: Any, *, may_call: bool
+    ) -> list[Any]:
+        ids = self._env_ids(indices)
+        pool: Any = self.pool
+        if isinstance(pool, ProcessPool):
+            return list(pool._call(name, args, kwargs, ids, may_call))
+        answers = pool.call(name, *args, **kwargs)
+        return [answers[env_id] for env_id in ids]
+
+    def _env_ids(self, indices: VecEnvIndices) -> EnvIds:
+        chosen = list(
+            self._get_indices(int(indices) if isinstance(indices, np.integer) else indices)
+        )
+        ids = [each + self.num_envs if -self.num_envs <= each < 0 else each for each in chosen]
+        return env_id_array(ids, self.num_envs)
+
+    def _batched(self, actions: Any) -> Any:
+        """Stable-Baselines3 gives an action per env, and its policies give flags as floats."""
+        space = self.action_space
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            batch: Any = create_empty_array(space, len(actions))
+            return concatenate(space, actions, batch)
+        if isinstance(space, spaces.MultiBinary) and np.isin(actions, (0, 1)).all():
+            return np.asarray(actions, space.dtype)
+        return actions
+
+
+def _info_per_env(info: Mapping[str, Any], num_envs: int) -> list[Info]:
+    """From Gymnasium's columns, where the mask `_key` says which envs have `key`."""
+    infos: list[Info] = [{} for _ in range(num_envs)]
+    masks = {f"_{key}" for key in info}
+    for key, column in info.items():
+        if key in masks:
+            continue
+        if isinstance(column, dict):
+            values = _info_per_env(column, num_envs)
+        else:
+            values = column.tolist() if column.ndim == 1 else list(column)
+        mask = info.get(f"_{key}")
+        for row in range(num_envs) if mask is None else np.flatnonzero(mask).tolist():
+            infos[row][key] = values[row]
+    return infos

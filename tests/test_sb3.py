@@ -1,0 +1,240 @@
+"""The Stable-Baselines3 adapter, against Stable-Baselines3's own `DummyVecEnv`."""
+
+import contextlib
+import functools
+import subprocess
+import sys
+import threading
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.error import NoAsyncCallError
+from gymnasium.wrappers import TimeLimit
+from requirements import need_module
+
+import envscale
+
+# Importing torch takes seconds, so one worker runs them all.
+pytestmark = pytest.mark.xdist_group("torch")
+
+
+@pytest.fixture(scope="module")
+def sb3():
+    need_module("stable_baselines3")
+    import stable_baselines3
+    import torch
+
+    torch.set_num_threads(1)
+    return stable_baselines3
+
+
+@pytest.fixture
+def pool_vec_env(sb3):
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **kwargs: stack.enter_context(
+            contextlib.closing(envscale.sb3.PoolVecEnv(*args, **kwargs))
+        )
+
+
+def dummy_vec_env(sb3, env, num_envs, **kwargs):
+    factory = functools.partial(gymnasium.make, env, **kwargs) if isinstance(env, str) else env
+    return sb3.common.vec_env.DummyVecEnv([factory] * num_envs)
+
+
+def switchboard(action_space):
+    """A factory of an env with Dict observations and uneven infos. Local, to pickle by value."""
+
+    class Switchboard(gymnasium.Env):
+        def __init__(self):
+            self.observation_space = spaces.Dict(
+                {"level": spaces.Box(0, 99, (2,), np.float64), "turn": spaces.Discrete(99)}
+            )
+            self.action_space, self.gain, self.lock = action_space, 1, threading.Lock()
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.turn = (options or {}).get("turn", 0)
+            return self.observe(), {"start": self.turn}
+
+        def step(self, action):
+            self.turn += 1
+            reward = self.gain * float(spaces.flatten(action_space, action)[0])
+            info = {"odd": {"name": f"turn {self.turn}", "pair": np.ones(2)}} if reward else {}
+            return self.observe(), reward, bool(self.np_random.random() < 0.2), False, info
+
+        def observe(self):
+            return {"level": self.np_random.random(2), "turn": self.turn}
+
+        def scaled(self, value, offset=0):
+            return self.gain * value + offset
+
+    return lambda: TimeLimit(Switchboard(), 4)
+
+
+def assert_runs_alike(ours, theirs, steps=40, seed=3):
+    """Returns the infos of the steps that ended an episode."""
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
+    assert ours.seed(seed) == theirs.seed(seed)
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    theirs.action_space.seed(seed)
+    endings = []
+    for _ in range(steps):
+        actions = np.array([theirs.action_space.sample() for _ in range(ours.num_envs)])
+        got, expected = ours.step(actions), theirs.step(actions)
+        for info in (*got[3], *expected[3]):
+            info.get("episode", {}).pop("t", None)  # the wall clock
+        np.testing.assert_equal(got, expected)
+        np.testing.assert_equal(ours.unwrapped.reset_infos, theirs.unwrapped.reset_infos)
+        assert [each.dtype for each in got[1:3]] == [each.dtype for each in expected[1:3]]
+        endings += [info for info, done in zip(got[3], got[2], strict=True) if done]
+    np.testing.assert_equal(ours.reset(), theirs.reset())  # the seeds were used once
+    return endings
+
+
+@pytest.mark.parametrize(
+    ("env_id", "engine"),
+    [("CartPole-v1", "native"), ("Hopper-v5", "native"), ("FrozenLake-v1", "process")],
+)
+def test_it_returns_what_dummy_vec_env_does(env_id, engine, sb3, pool_vec_env):
+    limit = {"max_episode_steps": 6 if engine == "process" else 18}
+    ours = pool_vec_env(env_id, 5, num_threads=2, **limit)
+    assert ours.pool.engine == engine
+    endings = assert_runs_alike(ours, dummy_vec_env(sb3, env_id, 5, **limit), steps=80)
+    assert {info["TimeLimit.truncated"] for info in endings} == {False, True}
+
+
+@pytest.mark.parametrize(
+    "action_space", [spaces.MultiBinary(3), spaces.Dict({"a": spaces.Discrete(2)})], ids=str
+)
+def test_dict_observations_and_uneven_infos(action_space, sb3, pool_vec_env):
+    factory = switchboard(action_space)
+    ours = pool_vec_env(factory, 3, num_threads=1)
+    assert assert_runs_alike(ours, dummy_vec_env(sb3, factory, 3))
+
+
+@pytest.mark.slow
+def test_a_monitor_inside_each_env(sb3, pool_vec_env):
+    monitor = sb3.common.monitor.Monitor
+
+    def factory():
+        return monitor(gymnasium.make("CartPole-v1"))
+
+    ours = pool_vec_env(factory, 3, num_threads=1)
+    endings = assert_runs_alike(ours, dummy_vec_env(sb3, factory, 3))
+    assert ours.env_is_wrapped(monitor) == [True] * 3
+    assert endings and all("episode" in info for info in endings)
+
+
+def test_the_vec_wrappers_see_no_difference(sb3, pool_vec_env):
+    def wrapped(envs):
+        wrappers = sb3.common.vec_env
+        return wrappers.VecFrameStack(wrappers.VecNormalize(wrappers.VecMonitor(envs)), 2)
+
+    ours, theirs = pool_vec_env("CartPole-v1", 4), dummy_vec_env(sb3, "CartPole-v1", 4)
+    endings = assert_runs_alike(wrapped(ours), wrapped(theirs))
+    assert endings and all(info["episode"]["l"] == info["episode"]["r"] for info in endings)
+
+
+@pytest.mark.parametrize(
+    "options", [{"low": 0.1, "high": 0.2}, [{"low": 0.1, "high": 0.2}, {}, {"low": -0.2}]], ids=str
+)
+def test_reset_options(options, sb3, pool_vec_env):
+    ours, theirs = pool_vec_env("CartPole-v1", 3), dummy_vec_env(sb3, "CartPole-v1", 3)
+    ours.set_options(options)
+    theirs.set_options(options)
+    assert_runs_alike(ours, theirs, steps=5)
+
+
+def test_attributes_and_methods_of_python_envs(pool_vec_env):
+    envs = pool_vec_env(switchboard(spaces.MultiBinary(3)), 3, num_threads=2)
+    envs.set_attr("gain", 5, indices=[2, 0])
+    envs.set_attr("gain", 2, indices=-1)
+    assert envs.get_attr("gain") == [5, 1, 2]
+    assert envs.get_attr("gain", np.int64(1)) == [1]
+    assert envs.env_method("scaled", 10, offset=1, indices=[2, 0]) == [21, 51]
+    assert envs.has_attr("lock") and not envs.has_attr("key")
+    assert envs.env_is_wrapped(TimeLimit, [1]) == [True]
+    assert envs.env_is_wrapped(gymnasium.wrappers.ClipAction) == [False] * 3
+    with pytest.raises(AttributeError, match="key"):
+        envs.get_attr("key")
+    with pytest.raises(ValueError, match="there is no env 3"):
+        envs.get_attr("gain", 3)
+
+    envs.set_options([{"turn": 1}, {}, {"turn": 2}])
+    assert envs.reset()["turn"].tolist() == [1, 0, 2]
+    assert envs.reset_infos == [{"start": 1}, {"start": 0}, {"start": 2}]
+    flags = np.array([[1, 0, 0], [0, 1, 1], [1, 1, 0]], np.float32)  # as a policy gives them
+    assert envs.step(flags)[1].tolist() == [5, 0, 2]
+    with pytest.raises(TypeError, match="integers"):
+        envs.step(flags / 2)
+
+
+def test_attributes_of_native_envs(sb3, pool_vec_env):
+    envs = pool_vec_env("CartPole-v1", 2)
+    assert envs.get_attr("spec", 1)[0].id == envs.spec.id == "CartPole-v1"
+    assert envs.has_attr("render_mode") and not envs.has_attr("gravity")
+    assert envs.env_is_wrapped(TimeLimit) == [True, True]
+    assert envs.env_is_wrapped(sb3.common.monitor.Monitor) == [False, False]
+    with pytest.raises(AttributeError, match="engine='process'"):
+        envs.set_attr("gravity", 1.0)
+
+
+def test_pictures(sb3, pool_vec_env):
+    need_module("pygame")
+    ours = pool_vec_env("CartPole-v1", 2, render_mode="rgb_array")
+    theirs = dummy_vec_env(sb3, "CartPole-v1", 2, render_mode="rgb_array")
+    assert_runs_alike(ours, theirs, steps=2)
+    np.testing.assert_array_equal(ours.render(), theirs.render())
+
+
+def test_misuse(pool_vec_env):
+    for name in ("autoreset_mode", "batch_size", "copy"):
+        with pytest.raises(TypeError, match=f"leave out {name}"):
+            pool_vec_env("CartPole-v1", 2, **{name: 1})
+    envs = pool_vec_env("CartPole-v1", 2)
+    with pytest.raises(TypeError, match="makes its own pool"):
+        pool_vec_env(envs.pool)
+    envs.reset()
+    with pytest.raises(NoAsyncCallError, match="step_async"):
+        envs.step_wait()
+    with pytest.raises(ValueError, match="env 1"):
+        envs.step(np.array([0, 2]))
+    assert envs.step(np.array([0, 1]))[1].tolist() == [1, 1]
+    envs.set_options([{}])
+    with pytest.raises(ValueError, match="one per env"):
+        envs.reset()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_agents_are_refused(pool_vec_env):
+    need_module("pettingzoo")
+    from pettingzoo.classic import rps_v2
+
+    with pytest.raises(TypeError, match="no agent axis"):
+        pool_vec_env(rps_v2.parallel_env, num_threads=1)
+
+
+def test_without_stable_baselines3_the_error_names_the_extra():
+    code = "import sys; sys.modules['stable_baselines3'] = None; import envscale.sb3"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "pip install 'envscale[sb3]'" in result.stderr
+
+
+@pytest.mark.slow
+def test_ppo_solves_cartpole(sb3, pool_vec_env):
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    envs = sb3.common.vec_env.VecMonitor(pool_vec_env("CartPole-v1", 16, num_threads=1))
+    settings = {"n_steps": 64, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98}
+    model = sb3.PPO("MlpPolicy", envs, learning_rate=1e-3, seed=0, **settings)
+    plain = sb3.common.env_util.make_vec_env("CartPole-v1", 10, seed=100)
+    for _ in range(15):
+        model.learn(10_000, reset_num_timesteps=False)
+        if evaluate_policy(model, plain, 20)[0] >= gymnasium.spec("CartPole-v1").reward_threshold:
+            return
+    pytest.fail("not solved in 150,000 steps")
