@@ -1,7 +1,6 @@
 """`envscale.make`: choose an engine and build its pool."""
 
 import importlib
-import importlib.util
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any
@@ -72,10 +71,7 @@ def make(
 
 def _families(engine: str) -> Iterator[ModuleType]:
     for name in _FAMILIES[engine]:
-        if importlib.util.find_spec(f"envscale.pool.tasks.{name}"):
-            family = importlib.import_module(f"envscale.pool.tasks.{name}")
-            if hasattr(family, "ids"):
-                yield family
+        yield importlib.import_module(f"envscale.pool.tasks.{name}")
 
 
 def _create_task(env: str | Callable[..., Any], engine: str, kwargs: dict[str, Any]) -> Task:

@@ -1,0 +1,219 @@
+// What each TIA register does to the picture. Compiled once per vector path.
+#include "envs/atari/beam.h"
+
+static void settle(beam *b) {
+  collide_up_to(b, b->x);
+  paint_up_to(b, b->x);
+}
+
+ALWAYS_INLINE int clock_in_line(uint32_t time) { return (int)(time % LINE_CYCLES * 3); }
+
+static void reset_player(beam *b, int player, uint32_t time) {
+  video_state *v = b->state;
+  int clock = clock_in_line(time);
+  int position = clock < BLANK_CLOCKS ? 3 : (clock - 63) % WIDTH;
+  int distance = (position - v->position[player] + WIDTH) % WIDTH;
+  int copy_mode = v->registers[NUSIZ0 + player] % COPY_MODES;
+  bool is_about_to_draw = false, is_drawing = false;
+  for (int copy = 0; copies_of_mode[copy_mode] >> copy; copy++) {
+    int into = distance - 16 * copy;
+    if (into < 0 || !(copies_of_mode[copy_mode] >> copy & 1)) continue;
+    is_about_to_draw |= into < 4;
+    is_drawing |= into >= 4 && into < 4 + (8 << scale_of_mode[copy_mode]);
+  }
+  if (is_drawing) advance(b, 3 * (int64_t)time + 11);
+  v->position[player] = (uint8_t)position;
+  v->hides_first_copy[player] = !is_about_to_draw;
+  b->has_line_end_work = true;
+  place_player(b, player);
+}
+
+// For a missile or the ball. ale-py has special cases for three games' strobes during an HMOVE.
+static uint8_t reset_position(const video_state *v, int object, uint32_t time) {
+  static const struct {
+    uint8_t object, cycles_since_hmove, clock, position;
+  } special[] = {{MISSILE0, 20, 69, 8}, {MISSILE1, 3, 18, 3}, {BALL, 3, 18, 3},  {BALL, 6, 27, 5},
+                 {BALL, 7, 30, 6},      {BALL, 18, 60, 10},   {BALL, 18, 69, 10}};
+  int clock = clock_in_line(time);
+  for (size_t i = 0; i < sizeof special / sizeof *special; i++) {
+    if (special[i].clock == clock && special[i].object == object &&
+        special[i].cycles_since_hmove == time - v->last_hmove) {
+      return special[i].position;
+    }
+  }
+  return (uint8_t)(clock < BLANK_CLOCKS ? 2 : (clock - 64) % WIDTH);
+}
+
+static void lock_missile(beam *b, int player, uint8_t is_locked) {
+  video_state *v = b->state;
+  if (v->registers[RESMP0 + player] && !is_locked) {
+    v->position[MISSILE0 + player] = v->position[player];
+    move(v, MISSILE0 + player, 4 << scale_of_mode[v->registers[NUSIZ0 + player] % COPY_MODES]);
+    if (player == 0) v->star_shape = STAR_NORMAL;
+  }
+  v->registers[RESMP0 + player] = is_locked;
+  place_missile(b, player);
+}
+
+static void move_all(beam *b, uint32_t time) {
+  video_state *v = b->state;
+  unsigned cycle = time % LINE_CYCLES;
+  if (b->has_hmove_blanks && (cycle <= 20 || cycle == LINE_CYCLES - 1)) {
+    paint_up_to(b, b->x);
+    v->has_pending_blank = 1;
+    b->is_uneven = true;
+  }
+  v->last_hmove = time;
+  bool has_changed = v->hides_first_copy[0] | v->hides_first_copy[1] | v->star_shape;
+  v->hides_first_copy[0] = v->hides_first_copy[1] = v->has_stars = 0;
+  v->star_shape = STAR_NORMAL;
+  int8_t moves[MOVABLES];
+  for (int i = 0; i < MOVABLES; i++) {
+    moves[i] = b->tables->moves[cycle][v->registers[HMP0 + i] >> 4];
+    has_changed |= moves[i];
+  }
+  if (!has_changed) return;
+  for (int i = 0; i < MOVABLES; i++) move(v, i, moves[i]);
+  place_all(b);
+}
+
+static void set_control(beam *b, uint8_t control, uint32_t time) {
+  video_state *v = b->state;
+  uint8_t changes = v->registers[CTRLPF] ^ control;
+  if (changes & (SCORE | PRIORITY)) paint_up_to(b, b->x);
+  v->registers[CTRLPF] = control;
+  place_ball(b);
+  if (v->is_reflected == (control & REFLECT)) return;
+  if (clock_in_line(time) < BLANK_CLOCKS + WIDTH / 2 - 1) {
+    v->is_reflected = control & REFLECT;
+    show_playfield(b);
+  } else {
+    b->has_line_end_work = true;
+  }
+}
+
+ALWAYS_INLINE void set_size(beam *b, int player, uint8_t nusiz) {
+  video_state *v = b->state;
+  uint8_t star_shape = player == 0 ? v->star_shape : STAR_NORMAL;
+  if (v->registers[NUSIZ0 + player] == nusiz && !v->hides_first_copy[player] && !star_shape) return;
+  v->registers[NUSIZ0 + player] = nusiz;
+  v->hides_first_copy[player] = 0;
+  if (player == 0) v->star_shape = STAR_NORMAL;
+  place_player(b, player);
+  place_missile(b, player);
+}
+
+ALWAYS_INLINE void set_colour(beam *b, unsigned reg, uint8_t colour) {
+  b->state->registers[reg] = colour;
+  if (b->row) b->colours[reg - COLUP0] = b->palette[colour | b->state->colour_loss];
+}
+
+static void clear_collisions(beam *b) {
+  memset(b->overlaps, 0, sizeof b->overlaps);
+  b->state->collisions = 0;
+  b->collided = b->x;
+}
+
+ALWAYS_INLINE void write_register(beam *b, unsigned reg, uint8_t value, uint32_t time) {
+  video_state *v = b->state;
+  uint8_t *latch = &v->registers[reg];
+  // clang-format off
+  switch (reg) {
+    case VBLANK: settle(b); *latch = value; break;
+    case NUSIZ0: set_size(b, 0, value); break;
+    case NUSIZ1: set_size(b, 1, value); break;
+    case COLUP0: case COLUP1: case COLUPF: case COLUBK:
+      if (b->row) paint_up_to(b, b->x);
+      set_colour(b, reg, value);
+      break;
+    case CTRLPF: set_control(b, value, time); break;
+    case REFP0: case REFP1: *latch = value; place_player(b, reg - REFP0); break;
+    case PF0: case PF1: case PF2: *latch = value; show_playfield(b); break;
+    case RESP0: case RESP1: reset_player(b, reg - RESP0, time); break;
+    case RESM0: case RESM1:
+      v->position[reg - RESP0] = reset_position(v, reg - RESP0, time);
+      if (reg == RESM0) v->star_shape = STAR_NORMAL;
+      place_missile(b, reg - RESM0);
+      break;
+    case RESBL: v->position[BALL] = reset_position(v, BALL, time); place_ball(b); break;
+    case GRP0:
+      *latch = value;
+      v->old_graphics[1] = v->registers[GRP1];
+      show_player(b, 0);
+      if (v->registers[VDELP1]) show_player(b, 1);
+      break;
+    case GRP1:
+      *latch = value;
+      v->old_graphics[0] = v->registers[GRP0];
+      v->old_ball = v->registers[ENABL];
+      show_player(b, 1);
+      if (v->registers[VDELP0]) show_player(b, 0);
+      if (v->registers[VDELBL]) show_ball(b);
+      break;
+    case ENAM0: case ENAM1: *latch = value; show_missile(b, reg - ENAM0); break;
+    case ENABL: case VDELBL: *latch = value; show_ball(b); break;
+    case HMM0:
+      if (*latch == 0x70 && value == 0x60 && time - v->last_hmove == 21) {
+        v->has_stars = b->has_line_end_work = true;
+        v->star_phase = 0;
+      }
+      *latch = value;
+      break;
+    case HMP0: case HMP1: case HMM1: case HMBL: *latch = value; break;
+    case VDELP0: case VDELP1: *latch = value; show_player(b, reg - VDELP0); break;
+    case RESMP0: case RESMP1: lock_missile(b, reg - RESMP0, value); break;
+    case HMOVE: move_all(b, time); break;
+    case HMCLR: memset(&v->registers[HMP0], 0, MOVABLES); break;
+    case CXCLR: clear_collisions(b); break;
+  }
+  // clang-format on
+}
+
+ALWAYS_INLINE unsigned register_of(tia_entry entry) {
+  return (entry >> ENTRY_REGISTER_SHIFT) % TIA_REGISTERS;
+}
+
+ALWAYS_INLINE void advance_to_access(beam *b, tia_entry entry) {
+  uint32_t time = (uint32_t)(entry >> ENTRY_TIME_SHIFT);
+  advance(b, 3 * (int64_t)time + b->tables->delays[register_of(entry)][time % 4]);
+}
+
+static void replay(beam *b, const tia_entry *log, const tia_entry *end) {
+  for (; log < end; log++) {
+    tia_entry entry = *log;
+    advance_to_access(b, entry);
+    // In this mode any object's register may change the playfield's colour.
+    if (UNLIKELY((~b->state->registers[CTRLPF] & (SCORE | PRIORITY)) == 0)) paint_up_to(b, b->x);
+    write_register(b, register_of(entry), (uint8_t)entry, (uint32_t)(entry >> ENTRY_TIME_SHIFT));
+  }
+}
+
+static void catch_up(beam *b, tia_entry access) {
+  advance_to_access(b, access);
+  settle(b);
+  unsigned collisions = 0;
+  for (int bit = 0; bit < COLLISION_BITS; bit++) collisions |= mask_any(b->overlaps[bit]) << bit;
+  b->state->collisions |= collisions;
+}
+
+static void begin(beam *b, const video_tables *tables, const video_format *format,
+                  video_state *state, canvas target) {
+  int32_t progress = state->drawn - window_start(format);
+  int32_t rows = progress > 0 ? (progress - 1) / LINE_CLOCKS : 0;
+  *b = (beam){
+      .tables = tables,
+      .state = state,
+      .palette = target.palette,
+      .row = target.pixels ? target.pixels + rows * WIDTH : NULL,
+      .line_end = window_start(format) + (rows + 1) * LINE_CLOCKS,
+      .window_end = window_end(format),
+      .has_line_end_work = true,
+      .has_hmove_blanks = format->has_hmove_blanks,
+  };
+  place_all(b);
+  for (unsigned reg = COLUP0; reg <= COLUBK; reg++) set_colour(b, reg, state->registers[reg]);
+  advance(b, state->drawn);
+  b->painted = b->collided = b->x;
+}
+
+const video_functions ES_SIMD_NAME(atari_video) = {begin, replay, catch_up};

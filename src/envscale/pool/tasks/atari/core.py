@@ -1,0 +1,85 @@
+"""The C core of one game, which all its envs share."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envscale._native import ffi, lib
+from envscale.errors import unknown_name
+from envscale.pool.task import simd_path
+from envscale.pool.tasks.atari.games import ALL_ACTIONS, Game
+from envscale.pool.tasks.atari.options import Options
+from envscale.pool.tasks.atari.palettes import palettes
+
+SCREEN_WIDTH = 160
+ENGINES = ("plain", "predecoded", "translated")  # in the order of es_atari_engine
+_ALIGNMENT = 64
+
+
+class Core:
+    def __init__(self, game: Game, rom: bytes, options: Options) -> None:
+        self.game = game
+        self.actions = ALL_ACTIONS if options.has_all_actions else game.actions
+        self.palettes = palettes(game.is_pal)
+        name, rom_bytes = ffi.new("char[]", game.name.encode()), ffi.from_buffer("uint8_t[]", rom)
+        cartridge = _struct(
+            "es_atari_cartridge",
+            game,
+            name=name,
+            rom=rom_bytes,
+            rom_size=len(rom),
+            mapper=getattr(lib, f"ES_ATARI_{game.mapper}"),
+            controller=getattr(lib, f"ES_ATARI_{game.controller}"),
+        )
+        c_options = _struct(
+            "es_atari_options",
+            options,
+            actions=self.actions,
+            action_count=len(self.actions),
+            observation=getattr(lib, f"ES_ATARI_{options.observation}"),
+            palettes=self.palettes.tolist(),
+            simd=simd_path(),
+            engine=_engine(),
+        )
+        handle = lib.es_atari_create(cartridge, c_options)
+        if handle == ffi.NULL:
+            raise MemoryError(f"could not set up the emulator for {game.title}")
+        self.handle = ffi.gc(handle, lib.es_atari_destroy)
+        self.family = lib.es_atari_family(handle)
+
+    def new_env(self) -> NDArray[np.uint8]:
+        return _aligned_zeros(lib.es_atari_env_size(self.handle))
+
+    def new_scratch(self) -> NDArray[np.uint8]:
+        return _aligned_zeros(lib.es_atari_scratch_size())
+
+    def screen(self, env: NDArray[np.uint8], scratch: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The colour numbers on the screen of an env from `new_env`."""
+        screen = np.zeros((self.game.height, SCREEN_WIDTH), np.uint8)
+        pixels = ffi.from_buffer("uint8_t[]", screen)
+        lib.es_atari_screen(self.handle, ffi.from_buffer(env), ffi.from_buffer(scratch), pixels)
+        return screen
+
+
+def _engine() -> int:
+    """Machine code goes with the x86 vector paths, so that "portable" means portable C alone."""
+    default = "predecoded" if simd_path() == lib.ES_SIMD_PORTABLE else "translated"
+    name = os.environ.get("ENVSCALE_ATARI_ENGINE") or default
+    if name not in ENGINES:
+        raise ValueError(unknown_name("ENVSCALE_ATARI_ENGINE value", name, ENGINES))
+    return ENGINES.index(name)
+
+
+def _struct(c_type: str, source: Game | Options, **converted: Any) -> Any:
+    """A C struct, whose other fields are those of the same name in `source`."""
+    values = dataclasses.asdict(source) | converted
+    return ffi.new(f"{c_type} *", {name: values[name] for name, _ in ffi.typeof(c_type).fields})
+
+
+def _aligned_zeros(size: int) -> NDArray[np.uint8]:
+    block = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % _ALIGNMENT
+    return block[start : start + size]

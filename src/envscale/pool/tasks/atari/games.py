@@ -1,0 +1,124 @@
+"""The 104 games, and what the console must know about each cartridge."""
+
+import csv
+import functools
+import hashlib
+import importlib.util
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ALL_ACTIONS = tuple(range(18))
+
+# The usual benchmark set, by the names in `ALE/{name}-v5`.
+# fmt: off
+ATARI_57 = (
+    "Alien", "Amidar", "Assault", "Asterix", "Asteroids", "Atlantis", "BankHeist", "BattleZone",
+    "BeamRider", "Berzerk", "Bowling", "Boxing", "Breakout", "Centipede", "ChopperCommand",
+    "CrazyClimber", "Defender", "DemonAttack", "DoubleDunk", "Enduro", "FishingDerby",
+    "Freeway", "Frostbite", "Gopher", "Gravitar", "Hero", "IceHockey", "Jamesbond", "Kangaroo",
+    "Krull", "KungFuMaster", "MontezumaRevenge", "MsPacman", "NameThisGame", "Phoenix",
+    "Pitfall", "Pong", "PrivateEye", "Qbert", "Riverraid", "RoadRunner", "Robotank", "Seaquest",
+    "Skiing", "Solaris", "SpaceInvaders", "StarGunner", "Surround", "Tennis", "TimePilot",
+    "Tutankham", "UpNDown", "Venture", "VideoPinball", "WizardOfWor", "YarsRevenge", "Zaxxon",
+)
+# fmt: on
+
+
+@dataclass(frozen=True)
+class Game:
+    name: str  # ale-py's, such as "ms_pacman"
+    md5: str = ""
+    mapper: str = "FLAT"
+    actions: tuple[int, ...] = ALL_ACTIONS  # the minimal set
+    controller: str = "LEFT_JOYSTICK"
+    first_line: int = 34
+    height: int = 210
+    paddle_limit: int = 790_196
+    probe_switches: int = 0
+    is_pal: bool = False
+    has_hmove_blanks: bool = True
+    ignores_fire: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name.title().replace("_", "")
+
+
+_PAL = {"is_pal": True, "height": 250}
+_PADDLE = {"controller": "FIRST_PADDLE"}
+_PECULIARITIES: dict[str, dict[str, Any]] = {
+    "adventure": _PAL,
+    "air_raid": _PAL,
+    "amidar": {"probe_switches": 0xC0},
+    "asteroids": {"has_hmove_blanks": False},
+    "backgammon": {**_PADDLE, "paddle_limit": 1_000_000},
+    "battle_zone": {"has_hmove_blanks": False},
+    "blackjack": {**_PADDLE, "paddle_limit": 795_000},
+    "breakout": _PADDLE,
+    "carnival": {"first_line": 26, "height": 214},
+    "casino": _PADDLE,
+    "darkchambers": {"has_hmove_blanks": False},
+    "journey_escape": {"height": 230},
+    "kaboom": _PADDLE,
+    "keystone_kapers": _PAL,
+    "king_kong": _PAL,
+    "klax": _PAL,
+    "laser_gates": _PAL,
+    "lost_luggage": {"ignores_fire": True},
+    "mr_do": _PAL,
+    "ms_pacman": {"has_hmove_blanks": False},
+    "pacman": _PAL,
+    "pong": {"controller": "SECOND_PADDLE"},
+    "pooyan": {"first_line": 26, "height": 220},
+    "qbert": {"first_line": 40},
+    "sir_lancelot": _PAL,
+    "skiing": {"ignores_fire": True},
+    "space_war": _PAL,
+    "surround": {"controller": "RIGHT_JOYSTICK"},
+    "up_n_down": {"first_line": 30},
+    "wizard_of_wor": {"controller": "RIGHT_JOYSTICK"},
+}
+
+
+@functools.cache
+def games() -> Mapping[str, Game]:
+    """Every game, by name. In the table, no actions means all of them."""
+    table = Path(__file__).with_name("games.csv").read_text(encoding="ascii")
+    return {
+        row["name"]: Game(
+            row["name"],
+            row["md5"],
+            row["mapper"],
+            tuple(map(int, row["actions"].split())) or ALL_ACTIONS,
+            **_PECULIARITIES.get(row["name"], {}),
+        )
+        for row in csv.DictReader(table.splitlines())
+    }
+
+
+def read_rom(game: Game) -> bytes:
+    """The game's ROM, from ale-py's folder or, as in ale-py, the one that ALE_ROMS_DIR names."""
+    path = _rom_folder() / f"{game.name}.bin"
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing: reinstall ale-py, or correct ALE_ROMS_DIR")
+    with path.open("rb") as file:
+        rom = file.read(1 << 16)  # more than any cartridge holds
+    md5 = hashlib.md5(rom, usedforsecurity=False).hexdigest()
+    if md5 != game.md5:
+        raise ValueError(
+            f"{path} is not the ROM of {game.title} that envscale knows: its MD5 is {md5}, "
+            f"not {game.md5}; use the one that ale-py 0.12.1 ships"
+        )
+    return rom
+
+
+def _rom_folder() -> Path:
+    if folder := os.environ.get("ALE_ROMS_DIR"):
+        return Path(folder)
+    spec = importlib.util.find_spec("ale_py")  # importing it would load its emulator and SDL
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("the Atari ROMs come from ale-py: pip install ale-py")
+    return Path(spec.origin).with_name("roms")
