@@ -50,7 +50,9 @@ class Library:
     def path(self, group: str, option: str) -> Path:
         if f"{group}/{option}" not in self._files:
             refusal = unknown_name(group, option, self.options(group))
-            raise UsageError(refusal + (" (env.id= takes any id)" if group == "env" else ""))
+            if group == "env" and re.search(r"-v[0-9]|:", option):
+                refusal += f" An id goes in env.id={option[:200]!r}"
+            raise UsageError(refusal)
         return self._files[f"{group}/{option}"]
 
     def compose(self, choices: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:

@@ -41,12 +41,17 @@ def slurm_seconds(text: str) -> int | None:
     return int(clock) + int(days or 0) * _SECONDS_IN["d"]
 
 
-def slurm_minutes(key: str, text: str) -> int:
-    """A time limit in whole minutes, rounded up as Slurm does. A bare number is minutes."""
+def limit_seconds(key: str, text: str) -> float:
+    """A time as Slurm reads it, where a bare number is minutes, or with units."""
     seconds = slurm_seconds(text) or seconds_with_units(text)
     if not seconds or seconds > 60 * _MAX_MINUTES:
         raise UsageError(
             f"{key}={text[:80]!r} is not a time limit above zero and up to a year; "
             "write 90 (minutes), 90m, 1h30m, 1:30:00 or 1-00:00:00"
         )
-    return math.ceil(seconds / 60)
+    return seconds
+
+
+def slurm_minutes(key: str, text: str) -> int:
+    """A time limit in whole minutes, rounded up as Slurm does."""
+    return math.ceil(limit_seconds(key, text) / 60)

@@ -57,7 +57,11 @@ def check_vacant(folder: Path) -> None:
 def create_study(study: Study) -> None:
     """Raises UsageError rather than touch a folder that holds anything."""
     check_vacant(study.folder)
-    study.results_folder.mkdir(parents=True)  # of two at once, only one gets past this
+    try:
+        study.results_folder.mkdir(parents=True)  # of two at once, only one gets past this
+    except OSError as error:
+        problem = f"cannot create {study.folder}: {error.strerror}"
+        raise UsageError(f"{problem}; choose another out=") from None
     cells = [{"id": cell.id, "spec": cell} for cell in study.cells]
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "origin": study.origin}
     write_whole(study.folder / MANIFEST, to_json(header | {"cells": cells}))

@@ -1,5 +1,6 @@
 """Cells and times as the commands print them."""
 
+import json
 import sys
 from typing import Any
 
@@ -24,8 +25,12 @@ def describe(cell: CellSpec) -> str:
         settings["batch_size"] = cell.batch_size
     named = ("env", "env.id", "method", "batch_size")
     settings |= {key: value for key, value in cell.axes.items() if key not in named}
-    words = (f"{key}={value}" for key, value in settings.items())
+    words = (f"{key}={_as_typed(value)}" for key, value in settings.items())
     return " ".join([cell.env.label, cell.axes.get("method", cell.method.name), *words])
+
+
+def _as_typed(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def identity(cell: CellSpec) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Slurm's commands, run in an environment that cannot change their meaning."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Mapping
 
@@ -20,10 +19,6 @@ class SlurmError(UsageError):
 
 def clean_environment(environment: Mapping[str, str]) -> dict[str, str]:
     return {k: v for k, v in environment.items() if k in _KEPT or not k.startswith(_DROPPED)}
-
-
-def is_installed() -> bool:
-    return shutil.which("sbatch") is not None
 
 
 def ask(program: str, *arguments: str, script: str = "") -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envscale.conf.schema import SlurmConfig
-from envscale.conf.units import slurm_minutes
+from envscale.conf.units import limit_seconds, slurm_minutes
 from envscale.errors import UsageError
 from envscale.jobs.spec import CellSpec
 from envscale.launcher.cluster.site import Limits
@@ -47,7 +47,7 @@ def pack(
         if cell.warmup + cell.duration >= 60 * longest:
             problem = f"one repeat of {describe(cell)} is longer than the time limit"
             raise UsageError(f"{problem} of {longest} min; raise slurm.time or lower duration")
-    budget = 60 * min(slurm_minutes("slurm.pack", slurm.pack), longest / _SAFETY_FACTOR)
+    budget = min(limit_seconds("slurm.pack", slurm.pack), 60 * longest / _SAFETY_FACTOR)
     shapes = collections.defaultdict(list)
     for job in _jobs(cells, budget):
         cpus = slurm.cpus or max(_cpus_needed(cell, machine) for cell in job)

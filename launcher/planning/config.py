@@ -153,7 +153,9 @@ def _by_key(overrides: Sequence[str]) -> dict[str, str]:
     given = dict(map(split_override, overrides))
     for key in given:
         if not (is_axis(key) or key in _SHARED_KEYS or key.startswith("slurm.extra.")):
-            raise UsageError(unknown_name("key", key, [*KINDS, *_SHARED_KEYS]))
+            known = [*KINDS, *_SHARED_KEYS]
+            misplaced = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
+            raise UsageError(unknown_name("key", key, misplaced or known))
     return given
 
 

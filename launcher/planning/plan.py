@@ -17,6 +17,7 @@ from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import counted
 
+MAX_ENVS = 2**24
 MAX_REPEATS = 1_000
 MAX_SECONDS = 86_400
 
@@ -48,7 +49,7 @@ def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
     for cell in cells:
         _check_amounts(cell)
         check_cell(cell)
-        plan_ranks(cell, machine)
+        _check_shares(cell, len(plan_ranks(cell, machine)))
     notices = list(config.notices)
     if expansion.left_out:
         left_out = counted(expansion.left_out, "cell")
@@ -61,11 +62,22 @@ def _check_amounts(cell: CellSpec) -> None:
         "duration": (0.001, MAX_SECONDS),
         "warmup": (0, MAX_SECONDS),
         "repeats": (1, MAX_REPEATS),
+        "num_envs": (1, MAX_ENVS),
         "seed": (0, 2**31 - 1),
     }
     for key, (least, most) in limits.items():
         if not least <= (value := getattr(cell, key)) <= most:
             raise UsageError(f"{key} must be from {least} to {most:,}, not {value}")
+
+
+def _check_shares(cell: CellSpec, ranks: int) -> None:
+    """Every rank steps an env, so a smaller count would be a false label."""
+    for key in ("num_envs", "batch_size"):
+        if (count := getattr(cell, key)) < ranks:
+            raise UsageError(
+                f"{key}={count} is too few for the {ranks} ranks of {cell.method.name} at "
+                f"workers={cell.workers}; it counts all ranks together"
+            )
 
 
 def _unused(name: str) -> Path:

@@ -36,6 +36,8 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="a folder with your own env/, method/, hardware/, site/ or sweep/ files",
     )
+    # Hydra's users type it by habit; here a comma always sweeps.
+    parser.add_argument("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)
 
 
 def add_folder_argument(parser: argparse.ArgumentParser) -> None:

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from envscale.cli._study import add_config_arguments
+from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.spec import CellSpec
 from envscale.launcher.binding import numactl_prefix
-from envscale.launcher.cluster.commands import is_installed
+from envscale.launcher.cluster.commands import SlurmError
 from envscale.launcher.cluster.request import checked
-from envscale.launcher.cluster.site import Limits, find_partition
+from envscale.launcher.cluster.site import Limits, Partition, find_partition
 from envscale.launcher.cluster.submit import Submission, planning_machine
 from envscale.launcher.planning.config import load_config
 from envscale.launcher.planning.estimates import estimated_seconds
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     config = load_config(args.overrides, args.config_dir)
     slurm = checked(config.slurm)
-    partition = find_partition(slurm) if config.names_a_cluster and is_installed() else None
+    partition = _partition_if_known(slurm) if config.names_a_cluster else None
     machine = planning_machine(config.hardware, slurm, partition)
     plan = make_plan(config, machine, partition.name if partition else "local")
     limits = partition.limits if partition else Limits()
@@ -44,6 +45,15 @@ def execute(args: argparse.Namespace) -> int:
     else:
         print("\n".join(_as_lines(plan, submission)))
     return 0
+
+
+def _partition_if_known(slurm: SlurmConfig) -> Partition | None:
+    """A plan for a cluster can be made away from it."""
+    try:
+        return find_partition(slurm)
+    except SlurmError as error:
+        say(f"Slurm has not checked this plan: {str(error).partition(';')[0]}")
+        return None
 
 
 def _numactl_lines(cell: CellSpec, plan: Plan) -> list[str]:
