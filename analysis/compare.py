@@ -168,7 +168,7 @@ def _notes(comparison: Comparison) -> list[str]:
     verdicts = Counter(pair.verdict for pair in comparison.pairs)
     notes = [
         ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items()) + ".",
-        f"The intervals in [ ] hold all together at {100 * comparison.level:g}%. A verdict needs "
+        f"The intervals hold all together at {100 * comparison.level:g}%. A verdict needs "
         f"{estimates.MIN_REPEATS} repeats a side, and the whole interval to lie "
         + (f"over {100 * comparison.tolerance:g}% from 1." if comparison.tolerance else "off 1."),
     ]

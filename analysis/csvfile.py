@@ -90,6 +90,11 @@ def _cells_of(sheet: Sheet, path: Path) -> CsvCells:
                 f"line {line} has {len(fields)} fields and the header {len(names)}; "
                 f"a value that holds {sheet.separator!r} needs quotes"
             )
+        elif _has_split_number(names, fields, names.index(figure), sheet.separator):
+            raise UsageError(
+                f"line {line} has a value under no heading, right after {figure}; "
+                "a number that holds ',' needs quotes, and a column needs a heading"
+            )
         else:
             rows.append((line, dict(zip(names, fields, strict=False))))
     if not rows:
@@ -106,6 +111,12 @@ def _cells_of(sheet: Sheet, path: Path) -> CsvCells:
     if len(joined) < len(cells):
         notices.append(f"{path}: rows with the same settings are taken as repeats of one cell")
     return CsvCells(joined, notices)
+
+
+def _has_split_number(names: list[str], fields: list[str], figure: int, separator: str) -> bool:
+    """An unquoted 4745,54 spills into the empty column that spreadsheets often add."""
+    following = list(zip(names, fields, strict=False))[figure + 1 : figure + 2]
+    return separator == "," and any(not name and field[:1].isdigit() for name, field in following)
 
 
 def _is_remark(fields: list[str], row: Row) -> bool:
@@ -172,7 +183,12 @@ def _samples(row: Row, figure: str, numbers: NumberStyle) -> tuple[float, ...]:
         return (3600 / value,)
     if len(texts := row.get("samples", "").split()) < 2:
         return (value,)
-    samples = tuple(map(float, texts))
+    try:
+        samples = tuple(map(float, texts))
+    except ValueError:
+        samples = (math.nan,)
+    if not all(1e-30 < sample < 1e30 for sample in samples):
+        raise UsageError("samples must be positive numbers like 4745.54, with spaces between")
     if not math.isclose(statistics.median(samples), value, rel_tol=1e-3, abs_tol=0.5):
         raise UsageError("fps is not the median of the samples; correct it, or empty the samples")
     return samples

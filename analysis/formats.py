@@ -19,6 +19,7 @@ _NOTE_WIDTH = 100
 _ANSI = {"best": "1", "problem": "33", "title": "1", "detail": "2"}
 # An underscore inside a word is no emphasis, and most method names have one.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
+_ESCAPED_INTERVAL = re.compile(r"\\\[([\d.,%]+, [\d.,%∞]+)\\\](?![(:])")  # It is no link as it is.
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {char: f"{{{char}}}" for char in "[]*"}  # After \\ or a rule they would be its arguments.
@@ -35,6 +36,7 @@ _LATEX = str.maketrans(
         "∞": r"$\infty$",
         "≈": r"$\approx$",
         "†": r"\dag{}",
+        "µ": r"$\mu$",
     }
 )
 
@@ -126,7 +128,8 @@ def _markdown_entry(entry: Entry) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    return html.escape(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text)), quote=False)
+    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text))
+    return html.escape(_ESCAPED_INTERVAL.sub(r"[\1]", escaped), quote=False)
 
 
 def latex(tables: Sequence[Table]) -> str:

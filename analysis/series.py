@@ -19,7 +19,7 @@ Facts = dict[str, Any]
 SHAPE = ("num_envs", "batch_size")
 PLAIN_PYTHON = "forloop"
 _FAMILIES = ("native", "envpool")  # Each has several modes, named family_mode.
-_ORDER = (PLAIN_PYTHON, "subprocess", "", "envpool", "process", "native", "lanes")
+_ORDER = (PLAIN_PYTHON, "subprocess", "", "envpool", "process", "separate", "native", "lanes")
 _MODES = ("sync", "async")
 
 

@@ -12,6 +12,7 @@ from envscale.errors import UsageError
 
 MAX_TITLE_ROWS = 100
 _SEPARATORS = ",;\t|"
+_END = "\ud800"  # No decoded text holds a lone surrogate.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _DIGIT_GROUP = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3}(?!\d))")
 _NUMBER = {
@@ -79,14 +80,22 @@ def _decode_bytes(data: bytes) -> str:
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    # An open quote swallows the rest of the text, and this last line with it.
+    lines = io.StringIO(f"{text}\n{_END}", newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
     try:
         for row in reader:
+            if row == [_END]:
+                return
+            if row and row[-1].endswith(_END):
+                raise UsageError(f"line {line}: a quote is left open")
             fields = [_unguarded(field.strip().strip("\ufeff\u200b\x1a")) for field in row]
             if any(fields):
-                yield reader.line_num, fields
+                yield line, fields
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise UsageError(f"line {reader.line_num}: {error}; is a quote left open?") from None
+        raise UsageError(f"line {line}: {error}; is a quote left open?") from None
 
 
 class NumberStyle:

@@ -76,7 +76,9 @@ def percent(share: float) -> str:
 def times(factor: float) -> str:
     if factor >= 1e6:
         return "∞"
-    return f"{factor:.2f}x" if 0.1 <= factor < 9.995 else f"{number(factor)}x"
+    if factor < 0.0995:
+        return f"{factor:#.2g}x"
+    return f"{factor:.2f}x" if factor < 9.995 else f"{number(factor)}x"
 
 
 def with_margin(estimate: Estimate, style: str = "") -> Entry:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from envscale.analysis.contests import fields_of, mean_of
 from envscale.analysis.estimates import LEVEL
 from envscale.analysis.plots.bars import draw_bars
 from envscale.analysis.plots.curves import draw_curves
@@ -22,7 +23,6 @@ from envscale.analysis.report import Report
 from envscale.analysis.series import Series, grouped, panels
 from envscale.analysis.table import printable
 from envscale.analysis.tables.notes import mark_notes
-from envscale.analysis.tables.ratios import fields_of
 from envscale.errors import UsageError
 
 PLOTS = ("overview", "scaling", "ratios")
@@ -47,6 +47,7 @@ def panels_of(report: Report, name: str) -> list[Panel]:
         return [
             Panel("", field.where, ratios_height(field), functools.partial(draw_ratios, field))
             for field in fields_of(report.series, report.baseline)
+            if any(map(mean_of, field.contests.values()))
         ]
     found = [panel for panel in panels(report.series) if any(each.curve for each in panel)]
     by_subject = grouped(found, lambda panel: panel[0].subject)
@@ -111,7 +112,7 @@ def _panel(series: list[Series], height: float, draw: Callable[..., None]) -> Pa
 
 
 def _fill(axes: Axes, panel: Panel, title: str) -> None:
-    axes.set_title(wrapped(title, 30), loc="left", weight="bold")
+    axes.set_title(wrapped(title, 34), loc="left", weight="bold")
     panel.draw(axes)
 
 

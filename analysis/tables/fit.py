@@ -22,7 +22,7 @@ from envscale.analysis.tables.scaling import title_of
 _CANNOT_TELL = Entry("cannot tell")
 _NOTES = (
     "Serial share: Amdahl's law. Crosstalk and peak: the Universal Scalability Law (USL). They "
-    f"need {fits.AMDAHL_POINTS} and {fits.USL_POINTS} worker counts. [ ] is a 95% interval.",
+    f"need {fits.AMDAHL_POINTS} and {fits.USL_POINTS} worker counts. Brackets give 95% intervals.",
     "A projection is the law's value at twice the most workers measured, by the USL where it "
     "could be fitted. It assumes CPUs for them all, and no limit that the curve has not yet met.",
 )

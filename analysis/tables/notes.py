@@ -9,7 +9,7 @@ from envscale.analysis.estimates import LEVEL, Estimate
 from envscale.analysis.series import PLAIN_PYTHON, SHAPE, Series, grouped, leader, varying
 from envscale.analysis.table import Entry, with_margin
 
-INTERVALS = f"Medians of fresh processes; ± and [ ] give {LEVEL:.0%} intervals."
+INTERVALS = f"Medians of fresh processes; ± and brackets give {LEVEL:.0%} intervals."
 _LISTED = 6
 
 

@@ -1,0 +1,111 @@
+"""Each engine's best set against a baseline's best, env by env."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from envscale.analysis import estimates
+from envscale.analysis.cell import Cell
+from envscale.analysis.estimates import Estimate
+from envscale.analysis.selection import matches
+from envscale.analysis.series import (
+    PLAIN_PYTHON,
+    Series,
+    family,
+    grouped,
+    leader,
+    method_order,
+    qualified,
+)
+from envscale.analysis.tables.notes import ratio_of
+from envscale.errors import UsageError, unknown_name
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One engine's modes on one env, against the baseline's."""
+
+    engine: list[Series]
+    baseline: list[Series]
+
+    @property
+    def winner(self) -> Series:
+        return leader(self.engine)
+
+    @property
+    def rival(self) -> Cell | None:
+        return leader(self.baseline).best if self.baseline else None
+
+    @functools.cached_property
+    def ratio(self) -> Estimate | None:
+        return ratio_of(self.winner.best, self.rival)
+
+
+@dataclass(frozen=True)
+class Field:
+    """All the contests on one machine: by engine, then by env."""
+
+    where: str
+    baseline: str
+    series: list[Series]
+    baselines: dict[str, list[Series]]  # by env; empty where the baseline was not run
+    contests: dict[str, dict[str, Contest]]
+
+    @property
+    def rival(self) -> str:
+        return " or ".join(map(str.strip, self.baseline.split(",")))
+
+
+def fields_of(series: Sequence[Series], baseline: str | None = None) -> list[Field]:
+    """`baseline` is a method, an engine or a pattern; by default EnvPool, else the for-loop."""
+    baseline = baseline or _default_baseline(series)
+    names = list(dict.fromkeys(name for each in series for name in (family(each.name), each.name)))
+    if not any(_is(each, baseline) for each in series):
+        raise UsageError(unknown_name("baseline", baseline, names))
+    fields = []
+    for where, members in grouped(series, lambda s: qualified(s.hardware, s.group)).items():
+        baselines = {
+            env: [each for each in panel if _is(each, baseline)]
+            for env, panel in grouped(members, lambda each: each.env).items()
+        }
+        others = [each for each in members if not _is(each, baseline)]
+        others.sort(key=lambda each: method_order(each.name))
+        contests = {
+            engine: {
+                env: Contest(modes, baselines[env])
+                for env, modes in grouped(entrants, lambda each: each.env).items()
+            }
+            for engine, entrants in grouped(others, _engine).items()
+        }
+        if contests:
+            fields.append(Field(where, baseline, members, baselines, contests))
+    return fields
+
+
+def engine_label(engine: str, contests: dict[str, Contest]) -> str:
+    marks = (mark for contest in contests.values() for mark in contest.winner.marks.split())
+    return " ".join([engine, *dict.fromkeys(marks)])
+
+
+def mean_of(contests: dict[str, Contest]) -> Estimate | None:
+    pairs = [
+        (contest.winner.best.samples, contest.rival.samples)
+        for contest in contests.values()
+        if contest.rival and contest.ratio
+    ]
+    return estimates.mean_ratio(pairs) if pairs else None
+
+
+def _is(series: Series, baseline: str) -> bool:
+    return any(
+        matches(name, baseline) for name in (family(series.name), series.name, series.method)
+    )
+
+
+def _engine(series: Series) -> str:
+    return qualified(family(series.name), series.variant)
+
+
+def _default_baseline(series: Sequence[Series]) -> str:
+    ran = [family(each.name) for each in series if each.best.ok] or [family(series[0].name)]
+    return next((name for name in ("envpool", PLAIN_PYTHON) if name in ran), ran[0])
