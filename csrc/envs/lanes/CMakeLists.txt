@@ -1,2 +1,16 @@
 target_sources(es_core PRIVATE lanes.c)
 es_add_simd_sources(lanes SOURCES planar.c spatial.c OPTIONS -fno-math-errno)
+
+# Steppers that only tests/test_lanes.c uses.
+function(es_add_lanes_variant name)
+  add_library(lanes_${name} OBJECT planar.c spatial.c)
+  target_compile_options(lanes_${name} PRIVATE -DES_SIMD_SUFFIX=${name} ${ARGN})
+  target_sources(es_core PRIVATE $<TARGET_OBJECTS:lanes_${name}>)
+endfunction()
+
+if(NOT SKBUILD)
+  es_add_lanes_variant(searching -DFULL_STEPS=1)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    es_add_lanes_variant(emulated -Wno-psabi -include tests/avx512_emulation.h)
+  endif()
+endif()

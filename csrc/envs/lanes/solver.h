@@ -9,7 +9,9 @@
 
 // Full Newton steps are nearly always quickest, but they can cycle. After these a line search makes
 // every step lower the cost.
+#ifndef FULL_STEPS  // a test lowers it
 #define FULL_STEPS 6
+#endif
 #define MAX_STEPS 100
 #define BISECTIONS 40
 

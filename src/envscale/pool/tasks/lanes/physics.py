@@ -22,7 +22,7 @@ class Outcome:
 
     qpos: Array
     qvel: Array
-    qacc: Array
+    qacc_warmstart: Array
     xpos: Array
     cfrc_ext: Array
     failures: list[str | None]

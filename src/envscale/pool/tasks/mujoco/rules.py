@@ -88,4 +88,6 @@ def _refuse_hidden_state(model: mujoco.MjModel) -> None:
     }
     for feature, present in features.items():
         if present:
-            raise UnsupportedError(f"a MuJoCo model with {feature} cannot be stepped natively")
+            raise UnsupportedError(
+                f'a MuJoCo model with {feature} cannot be stepped natively: use engine="process"'
+            )
