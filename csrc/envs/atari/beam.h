@@ -16,9 +16,7 @@ ALWAYS_INLINE void show(beam *b, int object, mask shape) {
 }
 
 ALWAYS_INLINE void show_player(beam *b, int player) {
-  const video_state *v = b->state;
-  uint8_t delayed = v->old_graphics[player], prompt = v->registers[GRP0 + player];
-  uint32_t pattern = b->patterns[player][v->registers[VDELP0 + player] ? delayed : prompt];
+  uint32_t pattern = b->patterns[player][b->shown[player]];
   uint32_t by = b->rotations[player];
   show(b, player, mask_and_pattern(*b->windows[player], pattern << by | pattern >> (-by & 31)));
 }
@@ -28,20 +26,15 @@ ALWAYS_INLINE void show_if(beam *b, int object, bool is_enabled) {
 }
 
 ALWAYS_INLINE void show_missile(beam *b, int player) {
-  const uint8_t *registers = b->state->registers;
+  const uint8_t *registers = b->state.registers;
   show_if(b, MISSILE0 + player, registers[ENAM0 + player] & ~registers[RESMP0 + player]);
 }
 
-ALWAYS_INLINE bool is_ball_enabled(const video_state *v) {
-  uint8_t delayed = v->old_ball, prompt = v->registers[ENABL];
-  return v->registers[VDELBL] ? delayed : prompt;
-}
-
-ALWAYS_INLINE void show_ball(beam *b) { show_if(b, BALL, is_ball_enabled(b->state)); }
+ALWAYS_INLINE void show_ball(beam *b) { show_if(b, BALL, b->shown[DELAYED_BALL]); }
 
 ALWAYS_INLINE void show_playfield(beam *b) {
-  const uint8_t *values = &b->state->registers[PF0];
-  const mask(*parts)[256] = b->tables->playfield[b->state->is_reflected & 1];
+  const uint8_t *values = &b->state.registers[PF0];
+  const mask(*parts)[256] = b->tables->playfield[b->state.is_reflected & 1];
   show(b, PLAYFIELD,
        mask_or(mask_or(parts[0][values[0]], parts[1][values[1]]), parts[2][values[2]]));
 }
@@ -49,7 +42,7 @@ ALWAYS_INLINE void show_playfield(beam *b) {
 // The "place" functions also take in a new position or size.
 
 ALWAYS_INLINE void place_player(beam *b, int player) {
-  const video_state *v = b->state;
+  const video_state *v = &b->state;
   int copy_mode = v->registers[NUSIZ0 + player] % COPY_MODES, scale = scale_of_mode[copy_mode];
   int position = v->position[player];
   b->windows[player] = &b->tables->players[copy_mode][v->hides_first_copy[player] & 1][position];
@@ -59,7 +52,7 @@ ALWAYS_INLINE void place_player(beam *b, int player) {
 }
 
 ALWAYS_INLINE void place_missile(beam *b, int player) {
-  const video_state *v = b->state;
+  const video_state *v = &b->state;
   int object = MISSILE0 + player, nusiz = v->registers[NUSIZ0 + player];
   int star_shape = player == 0 ? v->star_shape : STAR_NORMAL;
   int size = (nusiz >> 4 & 3) | (star_shape == STAR_WIDE);
@@ -69,7 +62,7 @@ ALWAYS_INLINE void place_missile(beam *b, int player) {
 }
 
 ALWAYS_INLINE void place_ball(beam *b) {
-  const video_state *v = b->state;
+  const video_state *v = &b->state;
   b->windows[BALL] = &b->tables->missiles[0][v->registers[CTRLPF] >> 4 & 3][v->position[BALL]];
   show_ball(b);
 }
@@ -98,7 +91,7 @@ static const uint8_t colliders[COLLISION_BITS][2] = {
 ALWAYS_INLINE void collide_up_to(beam *b, int end) {
   mask range = mask_without(b->tables->from[b->collided], b->tables->from[end]);
   b->collided = end;
-  if (b->state->registers[VBLANK]) return;
+  if (b->state.registers[VBLANK]) return;
   mask objects[OBJECTS];
   for (int i = 0; i < OBJECTS; i++) objects[i] = mask_and(b->line[i], range);
 #pragma GCC unroll 16
@@ -111,14 +104,12 @@ ALWAYS_INLINE void collide_up_to(beam *b, int end) {
 
 // With both SCORE and PRIORITY set, ale-py uses the score colours only while nothing else is on.
 static bool shows_only_playfield(const beam *b) {
-  const video_state *v = b->state;
+  const video_state *v = &b->state;
   for (int player = 0; player < 2; player++) {
-    if (v->registers[VDELP0 + player] ? v->old_graphics[player] : v->registers[GRP0 + player]) {
-      return false;
-    }
+    if (b->shown[player]) return false;
     if (v->registers[ENAM0 + player] & ~v->registers[RESMP0 + player]) return false;
   }
-  return !is_ball_enabled(v);
+  return !b->shown[DELAYED_BALL];
 }
 
 ALWAYS_INLINE layers layers_of(const beam *b) {
@@ -127,7 +118,7 @@ ALWAYS_INLINE layers layers_of(const beam *b) {
   mask field = mask_or(b->line[PLAYFIELD], b->line[BALL]);
   pixels first_colour = all_of(b->colours[0]), second_colour = all_of(b->colours[1]);
   pixels field_colour = all_of(b->colours[2]), background = all_of(b->colours[3]);
-  int control = b->state->registers[CTRLPF] & (SCORE | PRIORITY);
+  int control = b->state.registers[CTRLPF] & (SCORE | PRIORITY);
   if (control == SCORE || (control == (SCORE | PRIORITY) && shows_only_playfield(b))) {
     mask right_half = b->tables->from[WIDTH / 2];
     first = mask_or(first, mask_without(b->line[PLAYFIELD], right_half));
@@ -140,7 +131,7 @@ ALWAYS_INLINE layers layers_of(const beam *b) {
 }
 
 static void paint_pixels(const beam *b, int first, int end) {
-  if (b->state->registers[VBLANK]) {
+  if (b->state.registers[VBLANK]) {
     memset(b->row + first, b->palette[0], (size_t)(end - first));
     return;
   }
@@ -153,14 +144,14 @@ ALWAYS_INLINE void paint_up_to(beam *b, int end) {
   if (first >= end) return;
   b->painted = end;
   if (b->row) paint_pixels(b, first, end);
-  if (b->state->has_pending_blank && first < HMOVE_BLANK_WIDTH) {
+  if (b->state.has_pending_blank && first < HMOVE_BLANK_WIDTH) {
     b->is_uneven = true;
     if (LIKELY(first == 0 && end >= HMOVE_BLANK_WIDTH)) {
       if (b->row) memset(b->row, b->palette[0], HMOVE_BLANK_WIDTH);
     } else if (b->row) {
       for (int x = first; x < end && x < HMOVE_BLANK_WIDTH; x++) b->row[x] = b->palette[0];
     }
-    b->state->has_pending_blank = end < HMOVE_BLANK_WIDTH;
+    b->state.has_pending_blank = end < HMOVE_BLANK_WIDTH;
   }
 }
 
@@ -175,7 +166,7 @@ static void step_stars(video_state *v) {
 }
 
 static void do_line_end_work(beam *b) {
-  video_state *v = b->state;
+  video_state *v = &b->state;
   v->is_reflected = v->registers[CTRLPF] & REFLECT;
   v->hides_first_copy[0] = v->hides_first_copy[1] = 0;
   if (v->has_stars) step_stars(v);
@@ -206,8 +197,8 @@ static void finish_lines(beam *b, int32_t clock) {
 // The beam never goes back, and stays on a line until it has gone past its end.
 ALWAYS_INLINE void advance(beam *b, int64_t to) {
   int32_t clock = to < b->window_end ? (int32_t)to : b->window_end;
-  if (clock < b->state->drawn) clock = b->state->drawn;
-  b->state->drawn = clock;
+  if (clock < b->state.drawn) clock = b->state.drawn;
+  b->state.drawn = clock;
   if (clock > b->line_end) finish_lines(b, clock);
   int32_t x = clock - b->line_end + WIDTH;
   b->x = x > 0 ? x : 0;

@@ -37,6 +37,8 @@ bool atari_cartridge_init(cartridge *cart, const es_atari_cartridge *description
   cart->segment_size = mapper == ES_ATARI_E0 ? SLICE_SIZE : BANK_SIZE;
   cart->plain_start = layouts[mapper].plain_start;
   cart->plain_size = layouts[mapper].plain_end - cart->plain_start;
+  cart->first_hot_spot = layouts[mapper].first_hot_spot;
+  cart->hot_spots = layouts[mapper].hot_spots;
   return true;
 }
 
@@ -53,8 +55,8 @@ void atari_cartridge_reset(const cartridge *cart, machine *m) {
 // What any access outside the plain offsets does, be it a read or a write.
 static void touch(const cartridge *cart, machine *m, unsigned offset) {
   if (cart->mapper == ES_ATARI_DPC) dpc_step_random(&m->dpc);
-  unsigned hot_spot = offset - layouts[cart->mapper].first_hot_spot;
-  if (hot_spot >= layouts[cart->mapper].hot_spots) return;
+  unsigned hot_spot = offset - cart->first_hot_spot;
+  if (hot_spot >= cart->hot_spots) return;
   if (cart->mapper == ES_ATARI_E0) {
     m->slices[hot_spot / 8] = hot_spot % 8;
   } else {

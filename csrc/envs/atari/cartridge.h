@@ -18,6 +18,7 @@ typedef struct cartridge {
   uint32_t segment_size;
   // The offsets in the CPU's 4 KB at which a read gives ROM and has no other effect.
   uint32_t plain_start, plain_size;
+  uint32_t first_hot_spot, hot_spots;  // the offsets at which any access switches banks
 } cartridge;
 
 // False if the ROM's size does not suit the mapper.
@@ -32,6 +33,10 @@ static inline bool has_cartridge_ram(const cartridge *cart) {
 
 static inline bool is_plain_offset(const cartridge *cart, uint32_t offset) {
   return offset - cart->plain_start < cart->plain_size;
+}
+
+static inline bool is_hot_spot(const cartridge *cart, uint32_t address) {
+  return address & CARTRIDGE_BIT && address % BANK_SIZE - cart->first_hot_spot < cart->hot_spots;
 }
 
 static inline uint32_t image_offset(const cartridge *cart, const machine *m, uint16_t address) {

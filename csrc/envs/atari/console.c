@@ -3,12 +3,13 @@
 #include "envs/atari/frame.h"
 
 enum { NTSC_LINE_LIMIT = 291, PAL_LINE_LIMIT = 343, NTSC_HEIGHT = 210, PROBE_FRAMES = 60 };
+enum { MAX_FIRST_LINE = NTSC_LINE_LIMIT - MAX_HEIGHT - 1 };  // so nothing is drawn past the limit
 enum { NOISE_SEED = 4753849 };
 
 bool atari_model_init(console_model *model, const es_atari_cartridge *description, es_simd simd,
                       es_atari_engine engine) {
   if (description->height < 1 || description->height > MAX_HEIGHT) return false;
-  if (description->first_line < 0 || description->first_line > PAL_LINE_LIMIT) return false;
+  if (description->first_line < 0 || description->first_line > MAX_FIRST_LINE) return false;
   if (!atari_cartridge_init(&model->cart, description)) return false;
   model->format = (video_format){
       .first_line = description->first_line,
@@ -23,7 +24,7 @@ bool atari_model_init(console_model *model, const es_atari_cartridge *descriptio
   if (engine == ES_ATARI_TRANSLATED && !atari_translate(&model->native, &model->cart)) {
     engine = ES_ATARI_PREDECODED;
   }
-  if (engine == ES_ATARI_PREDECODED) atari_predecode(&model->program, &model->cart);
+  if (engine != ES_ATARI_PLAIN) atari_predecode(&model->program, &model->cart);
   model->engine = engine;
   return true;
 }

@@ -11,10 +11,10 @@ const instruction atari_instructions[256] = {DOCUMENTED_OPCODES(DESCRIBE)
                                                  UNDOCUMENTED_OPCODES(DESCRIBE)};
 
 static uint8_t read_tia(run *r, unsigned reg) {
-  r->port.last_access = entry_of(r->m.time, WSYNC, 0);
+  r->port.last_access = (tia_event){r->m.time, WSYNC, 0};
   if (reg >= INPT0) return tia_input(&r->m, reg, r->m.time) | (r->bus & BUS_BITS);
   catch_up_video(r);
-  return (uint8_t)(r->m.video.collisions >> 2 * reg << 6) | (r->bus & BUS_BITS);
+  return (uint8_t)(r->beam.state.collisions >> 2 * reg << 6) | (r->bus & BUS_BITS);
 }
 
 static void write_vsync(run *r, bool is_on) {
@@ -30,7 +30,7 @@ static void write_vsync(run *r, bool is_on) {
 
 static void write_tia(run *r, unsigned reg, uint8_t value) {
   machine *m = &r->m;
-  r->log_end = tia_log(&r->port, r->log_end, tia_registers[reg].kind, m->time, reg, value);
+  r->log_end = tia_write(&r->port, r->log_end, tia_registers[reg].kind, m->time, reg, value);
   if (m->time >= r->time_limit) r->has_ended = true;
   if (reg == WSYNC && !r->has_just_written) m->time = next_line_start(m->time);
   if (reg == VSYNC) write_vsync(r, value & 2);
@@ -68,6 +68,22 @@ static void store(run *r, uint16_t address, uint8_t value) {
   }
   r->bus = value;
   r->has_just_written = true;
+}
+
+int32_t atari_cpu_load(run *r, uint16_t address, uint32_t time, uint8_t bus) {
+  if (time >= r->time_limit || is_hot_spot(r->cart, address)) return -1;
+  r->m.time = time;
+  r->bus = bus;
+  return load(r, address);
+}
+
+int32_t atari_cpu_store(run *r, uint16_t address, uint32_t time, uint8_t value) {
+  bool syncs = is_tia(address) && tia_registers[address % TIA_REGISTERS].kind == SYNC;
+  if (syncs || time >= r->time_limit || is_hot_spot(r->cart, address)) return -1;
+  r->m.time = time;
+  r->has_just_written = false;
+  store(r, address, value);
+  return value;
 }
 
 ALWAYS_INLINE uint8_t fetch(run *r) { return load(r, r->m.cpu.pc++); }

@@ -37,6 +37,7 @@ typedef struct timer_state {
 } timer_state;
 
 enum { PLAYER0, PLAYER1, MISSILE0, MISSILE1, BALL, MOVABLES, PLAYFIELD = MOVABLES, OBJECTS };
+enum { DELAYED_BALL = 2, DELAYABLES };  // after the players
 
 // The part of the TIA that draws.
 typedef struct video_state {
@@ -45,7 +46,7 @@ typedef struct video_state {
   uint16_t collisions;  // bits 2r + 1 and 2r are bits 7 and 6 of collision register r
   uint8_t registers[64];
   uint8_t position[MOVABLES];
-  uint8_t old_graphics[2], old_ball;  // what vertical delay shows
+  uint8_t old_graphics[DELAYABLES];  // what vertical delay shows
   uint8_t hides_first_copy[2];
   uint8_t is_reflected;
   uint8_t has_pending_blank;

@@ -2,7 +2,8 @@
 
 // clang-format off
 #define TIA_STORES(X, op) \
-  X(op, LATCH) X(op, STROBE) X(op, GRAPHICS0) X(op, GRAPHICS1) X(op, MOTION_CLEAR) X(op, WAIT)
+  X(op, LATCH) X(op, COLOUR) X(op, STROBE) X(op, GRAPHICS0) X(op, GRAPHICS1) X(op, BALL_GRAPHICS) \
+  X(op, DELAY) X(op, MOTION) X(op, STAR_MOTION) X(op, MOTION_CLEAR) X(op, MOVE) X(op, WAIT)
 #define ALL_TIA_STORES(X) TIA_STORES(X, STA) TIA_STORES(X, STX) TIA_STORES(X, STY)
 // clang-format on
 

@@ -61,7 +61,7 @@ ALWAYS_INLINE bool try_load(const hot *h, int place, access a, uint8_t *value) {
   } else if (place == IN_RAM || LIKELY(is_ram(a.address))) {
     *value = r->m.ram[a.address % RAM_SIZE];
   } else if (is_tia(a.address) && a.address % TIA_READ_REGISTERS >= INPT0) {
-    r->port.last_access = entry_of(a.time, WSYNC, 0);
+    r->port.last_access = (tia_event){a.time, WSYNC, 0};
     *value = tia_input(&r->m, a.address % TIA_READ_REGISTERS, a.time) | (a.bus & BUS_BITS);
   } else if (is_riot(a.address) && timer_level(&r->m.timer, a.time) >= 0 && a.address & INTIM) {
     *value = a.address & 1 ? 0 : (uint8_t)timer_level(&r->m.timer, a.time);
@@ -83,8 +83,7 @@ ALWAYS_INLINE bool try_store(hot *h, int place, access *a, uint8_t value) {
   if (UNLIKELY(kind == SYNC || a->time >= r->time_limit)) return false;
   if (kind == GRAPHICS0) reg = GRP0;
   if (kind == GRAPHICS1) reg = GRP1;
-  if (kind == WAIT) reg = WSYNC;
-  h->log_end = tia_log(&r->port, h->log_end, kind, a->time, reg, value);
+  h->log_end = tia_write(&r->port, h->log_end, kind, a->time, reg, value);
   if (kind == WAIT) a->time = next_line_start(a->time);
   return true;
 }

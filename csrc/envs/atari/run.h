@@ -13,7 +13,7 @@ enum {
   // The fast engines count instructions only at jumps, so they stop when a run of code without
   // one might use up the frame's allowance.
   BUDGET_MARGIN = BANK_SIZE + 1,
-  LOG_CAPACITY = 3 * FRAME_INSTRUCTIONS + 1,  // BRK can push three bytes into the TIA
+  LOG_CAPACITY = 6 * FRAME_INSTRUCTIONS + 1,  // BRK can push into ENAM0, GRP1 and GRP0
 };
 
 // The segment of ROM in which a fast engine is running, and the ROM that it can read from there.
@@ -41,8 +41,22 @@ typedef struct run {
   tia_entry log[LOG_CAPACITY];
 } run;
 
+// The address bits that decide whether a read gives plain ROM from the bank at `image_offset`.
+static inline uint32_t address_bits_of(const cartridge *cart) {
+  return cart->mapper == ES_ATARI_FE ? 0x3FFF : 0x1FFF;
+}
+
+static inline uint32_t plain_address_of(const cartridge *cart, uint32_t image_offset) {
+  bool has_bank_bit = cart->mapper == ES_ATARI_FE && image_offset < BANK_SIZE;
+  return (CARTRIDGE_BIT | (has_bank_bit ? 0x2000 : 0)) + cart->plain_start;
+}
+
 // The plain interpreter: executes one instruction.
 void atari_cpu_step(run *r);
+// One access at `time`, for translated code. They return the byte and set `r->m.time`, or do
+// nothing and return -1 if it would switch banks or might end the frame.
+int32_t atari_cpu_load(run *r, uint16_t address, uint32_t time, uint8_t bus);
+int32_t atari_cpu_store(run *r, uint16_t address, uint32_t time, uint8_t value);
 
 // Brings the picture and the collisions up to the CPU's last access to the TIA.
 static inline void catch_up_video(run *r) {

@@ -1,7 +1,8 @@
 // The TIA as the CPU sees it.
 //
-// The CPU draws nothing. It appends its writes to a log, leaving out those that change nothing,
-// and video.c replays the log when a collision register is read and at the end of the frame.
+// The CPU draws nothing. It keeps the registers, works out vertical delay, and logs the writes that
+// change the picture. video.c replays the log when a collision register is read and at the end of
+// the frame.
 #ifndef ENVSCALE_ATARI_TIA_H
 #define ENVSCALE_ATARI_TIA_H
 
@@ -15,6 +16,8 @@ enum {
   PF0, PF1, PF2, RESP0, RESP1, RESM0, RESM1, RESBL, GRP0 = 0x1B, GRP1, ENAM0, ENAM1, ENABL,
   HMP0, HMP1, HMM0, HMM1, HMBL, VDELP0, VDELP1, VDELBL, RESMP0, RESMP1, HMOVE, HMCLR, CXCLR,
   TIA_REGISTERS = 0x40,
+  // The log also holds what each delayable object shows, at once or a colour clock later.
+  SHOW = TIA_REGISTERS, SHOW_LATER = SHOW + DELAYABLES, TIA_EVENTS = SHOW_LATER + DELAYABLES,
 };
 enum { INPT0 = 8, INPT4 = 12, TIA_INPUTS_END = 14, TIA_READ_REGISTERS = 16 };
 // clang-format on
@@ -22,13 +25,21 @@ enum { INPT0 = 8, INPT4 = 12, TIA_INPUTS_END = 14, TIA_READ_REGISTERS = 16 };
 // When a write goes into the log.
 typedef enum write_kind {
   LATCH,      // if a bit that matters has changed
+  COLOUR,     // as a latch, if someone will see the frame
   STROBE,     // always
-  GRAPHICS0,  // as a latch, or if vertical delay has something to take over
+  GRAPHICS0,  // as SHOW events, if what an object shows has changed
   GRAPHICS1,
-  MOTION_CLEAR,  // if there is any motion
+  BALL_GRAPHICS,
+  DELAY,
+  MOTION,        // never: HMOVE's entry has the motions
+  STAR_MOTION,   // if it may start the star effect
+  MOTION_CLEAR,  // never
+  MOVE,          // always
   WAIT,          // never: this is WSYNC
   SYNC,          // as a latch, but only the plain interpreter knows what else it does
 } write_kind;
+
+enum { BEFORE_STARS = 0x70, STARS = 0x60 };  // values of HMM0
 
 typedef struct tia_register {
   uint8_t kind;
@@ -39,33 +50,42 @@ typedef struct tia_register {
 static const tia_register tia_registers[TIA_REGISTERS] = {
     [VSYNC] = {SYNC, 0}, [VBLANK] = {SYNC, 0x02}, [WSYNC] = {WAIT, 0},
     [NUSIZ0] = {STROBE, 0x37}, [NUSIZ1] = {STROBE, 0x37}, [CTRLPF] = {STROBE, 0x37},
-    [COLUP0] = {LATCH, 0xFE}, [COLUP1] = {LATCH, 0xFE}, [COLUPF] = {LATCH, 0xFE},
-    [COLUBK] = {LATCH, 0xFE}, [REFP0] = {LATCH, 0x08}, [REFP1] = {LATCH, 0x08},
+    [COLUP0] = {COLOUR, 0xFE}, [COLUP1] = {COLOUR, 0xFE}, [COLUPF] = {COLOUR, 0xFE},
+    [COLUBK] = {COLOUR, 0xFE}, [REFP0] = {LATCH, 0x08}, [REFP1] = {LATCH, 0x08},
     [PF0] = {LATCH, 0xF0}, [PF1] = {LATCH, 0xFF}, [PF2] = {LATCH, 0xFF},
     [RESP0] = {STROBE, 0}, [RESP1] = {STROBE, 0}, [RESM0] = {STROBE, 0}, [RESM1] = {STROBE, 0},
     [RESBL] = {STROBE, 0}, [GRP0] = {GRAPHICS0, 0xFF}, [GRP1] = {GRAPHICS1, 0xFF},
-    [ENAM0] = {LATCH, 0x02}, [ENAM1] = {LATCH, 0x02}, [ENABL] = {LATCH, 0x02},
-    [HMP0] = {LATCH, 0xF0}, [HMP1] = {LATCH, 0xF0}, [HMM0] = {LATCH, 0xF0}, [HMM1] = {LATCH, 0xF0},
-    [HMBL] = {LATCH, 0xF0}, [VDELP0] = {LATCH, 0x01}, [VDELP1] = {LATCH, 0x01},
-    [VDELBL] = {LATCH, 0x01}, [RESMP0] = {LATCH, 0x02}, [RESMP1] = {LATCH, 0x02},
-    [HMOVE] = {STROBE, 0}, [HMCLR] = {MOTION_CLEAR, 0}, [CXCLR] = {STROBE, 0},
+    [ENAM0] = {LATCH, 0x02}, [ENAM1] = {LATCH, 0x02}, [ENABL] = {BALL_GRAPHICS, 0x02},
+    [HMP0] = {MOTION, 0xF0}, [HMP1] = {MOTION, 0xF0}, [HMM0] = {STAR_MOTION, 0xF0},
+    [HMM1] = {MOTION, 0xF0}, [HMBL] = {MOTION, 0xF0},
+    [VDELP0] = {DELAY, 0x01}, [VDELP1] = {DELAY, 0x01}, [VDELBL] = {DELAY, 0x01},
+    [RESMP0] = {LATCH, 0x02}, [RESMP1] = {LATCH, 0x02},
+    [HMOVE] = {MOVE, 0}, [HMCLR] = {MOTION_CLEAR, 0}, [CXCLR] = {STROBE, 0},
 };
 // clang-format on
 
-// The time, the register and the bits that matter of the value.
-typedef uint64_t tia_entry;
-enum { ENTRY_TIME_SHIFT = 16, ENTRY_REGISTER_SHIFT = 8 };
+static const uint8_t graphics_registers[DELAYABLES] = {GRP0, GRP1, ENABL};
 
-ALWAYS_INLINE tia_entry entry_of(uint32_t time, unsigned reg, uint8_t value) {
-  return (tia_entry)time << ENTRY_TIME_SHIFT | reg << ENTRY_REGISTER_SHIFT | value;
-}
+typedef struct tia_event {
+  uint32_t time;
+  uint8_t reg, value;
+} tia_event;
 
-// The registers as they will be once the log has been replayed.
+typedef struct tia_entry {
+  tia_event event;
+  uint8_t motions[8];  // for HMOVE: the registers from HMP0 on
+} tia_entry;
+
 typedef struct tia_port {
-  tia_entry last_access;  // logged or not: a cut frame is drawn up to it
-  uint8_t old_graphics[2], old_ball;
+  tia_event last_access;  // logged or not: a cut frame is drawn up to it
   uint8_t registers[TIA_REGISTERS];
+  uint8_t old_graphics[DELAYABLES], shown[DELAYABLES];
+  uint8_t is_seen;
 } tia_port;
+
+ALWAYS_INLINE uint8_t shown_by(const uint8_t *registers, const uint8_t *old_graphics, int object) {
+  return registers[VDELP0 + object] ? old_graphics[object] : registers[graphics_registers[object]];
+}
 
 ALWAYS_INLINE bool replace(uint8_t *latch, uint8_t value) {
   bool differs = *latch != value;
@@ -73,29 +93,69 @@ ALWAYS_INLINE bool replace(uint8_t *latch, uint8_t value) {
   return differs;
 }
 
-ALWAYS_INLINE bool clear_motion(tia_port *port) {
-  uint32_t first_four;
-  memcpy(&first_four, &port->registers[HMP0], sizeof first_four);
-  bool had_motion = first_four | port->registers[HMBL];
-  memset(&port->registers[HMP0], 0, MOVABLES);
-  return had_motion;
+// These return the log's new end.
+
+ALWAYS_INLINE tia_entry *log_if(bool matters, tia_entry *end, uint32_t time, unsigned reg,
+                                uint8_t value) {
+  end->event.time = time;
+  end->event.reg = (uint8_t)reg;
+  end->event.value = value;
+  return end + matters;
 }
 
-// Returns the log's new end. Whether a write is kept is hard to predict, so this has no branch.
-ALWAYS_INLINE tia_entry *tia_log(tia_port *port, tia_entry *end, write_kind kind, uint32_t time,
-                                 unsigned reg, uint8_t value) {
-  value &= tia_registers[reg].bits;
-  *end = port->last_access = entry_of(time, reg, value);
+ALWAYS_INLINE tia_entry *log_shown(tia_port *port, tia_entry *end, uint32_t time, unsigned when,
+                                   int object, uint8_t value) {
+  return log_if(replace(&port->shown[object], value), end, time, when + object, value);
+}
+
+ALWAYS_INLINE tia_entry *log_prompt(tia_port *port, tia_entry *end, uint32_t time, unsigned when,
+                                    int object, uint8_t value) {
+  return port->registers[VDELP0 + object] ? end : log_shown(port, end, time, when, object, value);
+}
+
+ALWAYS_INLINE tia_entry *log_delayed(tia_port *port, tia_entry *end, uint32_t time, int object) {
+  uint8_t value = port->old_graphics[object] = port->registers[graphics_registers[object]];
+  if (!port->registers[VDELP0 + object]) return end;
+  return log_shown(port, end, time, SHOW_LATER, object, value);
+}
+
+ALWAYS_INLINE tia_entry *tia_write(tia_port *port, tia_entry *end, write_kind kind, uint32_t time,
+                                   unsigned reg, uint8_t value) {
+  port->last_access.time = time;
+  port->last_access.reg = (uint8_t)reg;
   if (kind == WAIT) return end;
-  if (kind == STROBE) return end + 1;
-  if (kind == MOTION_CLEAR) return end + clear_motion(port);
-  bool matters = replace(&port->registers[reg], value);
-  if (kind == GRAPHICS0) matters |= replace(&port->old_graphics[1], port->registers[GRP1]);
-  if (kind == GRAPHICS1) {
-    matters |= replace(&port->old_graphics[0], port->registers[GRP0]);
-    matters |= replace(&port->old_ball, port->registers[ENABL]);
+  value &= tia_registers[reg].bits;
+  uint8_t before = port->registers[reg];
+  port->registers[reg] = value;
+  switch (kind) {
+    case GRAPHICS0:
+      end = log_prompt(port, end, time, SHOW_LATER, PLAYER0, value);
+      return log_delayed(port, end, time, PLAYER1);
+    case GRAPHICS1:
+      end = log_prompt(port, end, time, SHOW_LATER, PLAYER1, value);
+      return log_delayed(port, log_delayed(port, end, time, PLAYER0), time, DELAYED_BALL);
+    case BALL_GRAPHICS:
+      return log_prompt(port, end, time, SHOW, DELAYED_BALL, value);
+    case DELAY: {
+      int object = (int)reg - VDELP0;
+      return log_shown(port, end, time, SHOW, object,
+                       shown_by(port->registers, port->old_graphics, object));
+    }
+    case MOTION:
+      return end;
+    case STAR_MOTION:
+      return log_if(before == BEFORE_STARS && value == STARS, end, time, reg, value);
+    case MOTION_CLEAR:
+      memset(&port->registers[HMP0], 0, MOVABLES);
+      return end;
+    case MOVE:
+      memcpy(end->motions, &port->registers[HMP0], sizeof end->motions);
+      return log_if(true, end, time, reg, value);
+    case COLOUR:
+      return log_if((value != before) & port->is_seen, end, time, reg, value);
+    default:
+      return log_if(kind == STROBE || value != before, end, time, reg, value);
   }
-  return end + matters;
 }
 
 ALWAYS_INLINE uint32_t next_line_start(uint32_t time) {

@@ -9,7 +9,7 @@ static void settle(beam *b) {
 ALWAYS_INLINE int clock_in_line(uint32_t time) { return (int)(time % LINE_CYCLES * 3); }
 
 static void reset_player(beam *b, int player, uint32_t time) {
-  video_state *v = b->state;
+  video_state *v = &b->state;
   int clock = clock_in_line(time);
   int position = clock < BLANK_CLOCKS ? 3 : (clock - 63) % WIDTH;
   int distance = (position - v->position[player] + WIDTH) % WIDTH;
@@ -45,7 +45,7 @@ static uint8_t reset_position(const video_state *v, int object, uint32_t time) {
 }
 
 static void lock_missile(beam *b, int player, uint8_t is_locked) {
-  video_state *v = b->state;
+  video_state *v = &b->state;
   if (v->registers[RESMP0 + player] && !is_locked) {
     v->position[MISSILE0 + player] = v->position[player];
     move(v, MISSILE0 + player, 4 << scale_of_mode[v->registers[NUSIZ0 + player] % COPY_MODES]);
@@ -55,8 +55,8 @@ static void lock_missile(beam *b, int player, uint8_t is_locked) {
   place_missile(b, player);
 }
 
-static void move_all(beam *b, uint32_t time) {
-  video_state *v = b->state;
+static void move_all(beam *b, uint32_t time, const uint8_t *motions) {
+  video_state *v = &b->state;
   unsigned cycle = time % LINE_CYCLES;
   if (b->has_hmove_blanks && (cycle <= 20 || cycle == LINE_CYCLES - 1)) {
     paint_up_to(b, b->x);
@@ -69,7 +69,7 @@ static void move_all(beam *b, uint32_t time) {
   v->star_shape = STAR_NORMAL;
   int8_t moves[MOVABLES];
   for (int i = 0; i < MOVABLES; i++) {
-    moves[i] = b->tables->moves[cycle][v->registers[HMP0 + i] >> 4];
+    moves[i] = b->tables->moves[cycle][motions[i] >> 4];
     has_changed |= moves[i];
   }
   if (!has_changed) return;
@@ -78,7 +78,7 @@ static void move_all(beam *b, uint32_t time) {
 }
 
 static void set_control(beam *b, uint8_t control, uint32_t time) {
-  video_state *v = b->state;
+  video_state *v = &b->state;
   uint8_t changes = v->registers[CTRLPF] ^ control;
   if (changes & (SCORE | PRIORITY)) paint_up_to(b, b->x);
   v->registers[CTRLPF] = control;
@@ -93,7 +93,7 @@ static void set_control(beam *b, uint8_t control, uint32_t time) {
 }
 
 ALWAYS_INLINE void set_size(beam *b, int player, uint8_t nusiz) {
-  video_state *v = b->state;
+  video_state *v = &b->state;
   uint8_t star_shape = player == 0 ? v->star_shape : STAR_NORMAL;
   if (v->registers[NUSIZ0 + player] == nusiz && !v->hides_first_copy[player] && !star_shape) return;
   v->registers[NUSIZ0 + player] = nusiz;
@@ -104,31 +104,32 @@ ALWAYS_INLINE void set_size(beam *b, int player, uint8_t nusiz) {
 }
 
 ALWAYS_INLINE void set_colour(beam *b, unsigned reg, uint8_t colour) {
-  b->state->registers[reg] = colour;
-  if (b->row) b->colours[reg - COLUP0] = b->palette[colour | b->state->colour_loss];
+  b->colours[reg - COLUP0] = b->palette[colour | b->state.colour_loss];
 }
 
 static void clear_collisions(beam *b) {
   memset(b->overlaps, 0, sizeof b->overlaps);
-  b->state->collisions = 0;
+  b->state.collisions = 0;
   b->collided = b->x;
 }
 
-ALWAYS_INLINE void write_register(beam *b, unsigned reg, uint8_t value, uint32_t time) {
-  video_state *v = b->state;
-  uint8_t *latch = &v->registers[reg];
+ALWAYS_INLINE void apply(beam *b, const tia_entry *entry) {
+  unsigned reg = entry->event.reg;
+  uint8_t value = entry->event.value;
+  uint32_t time = entry->event.time;
+  video_state *v = &b->state;
   // clang-format off
   switch (reg) {
-    case VBLANK: settle(b); *latch = value; break;
+    case VBLANK: settle(b); v->registers[reg] = value; break;
     case NUSIZ0: set_size(b, 0, value); break;
     case NUSIZ1: set_size(b, 1, value); break;
     case COLUP0: case COLUP1: case COLUPF: case COLUBK:
-      if (b->row) paint_up_to(b, b->x);
+      paint_up_to(b, b->x);
       set_colour(b, reg, value);
       break;
     case CTRLPF: set_control(b, value, time); break;
-    case REFP0: case REFP1: *latch = value; place_player(b, reg - REFP0); break;
-    case PF0: case PF1: case PF2: *latch = value; show_playfield(b); break;
+    case REFP0: case REFP1: v->registers[reg] = value; place_player(b, reg - REFP0); break;
+    case PF0: case PF1: case PF2: v->registers[reg] = value; show_playfield(b); break;
     case RESP0: case RESP1: reset_player(b, reg - RESP0, time); break;
     case RESM0: case RESM1:
       v->position[reg - RESP0] = reset_position(v, reg - RESP0, time);
@@ -136,73 +137,53 @@ ALWAYS_INLINE void write_register(beam *b, unsigned reg, uint8_t value, uint32_t
       place_missile(b, reg - RESM0);
       break;
     case RESBL: v->position[BALL] = reset_position(v, BALL, time); place_ball(b); break;
-    case GRP0:
-      *latch = value;
-      v->old_graphics[1] = v->registers[GRP1];
-      show_player(b, 0);
-      if (v->registers[VDELP1]) show_player(b, 1);
+    case SHOW: case SHOW_LATER: b->shown[0] = value; show_player(b, 0); break;
+    case SHOW + 1: case SHOW_LATER + 1: b->shown[1] = value; show_player(b, 1); break;
+    case SHOW + DELAYED_BALL: case SHOW_LATER + DELAYED_BALL:
+      b->shown[DELAYED_BALL] = value;
+      show_ball(b);
       break;
-    case GRP1:
-      *latch = value;
-      v->old_graphics[0] = v->registers[GRP0];
-      v->old_ball = v->registers[ENABL];
-      show_player(b, 1);
-      if (v->registers[VDELP0]) show_player(b, 0);
-      if (v->registers[VDELBL]) show_ball(b);
-      break;
-    case ENAM0: case ENAM1: *latch = value; show_missile(b, reg - ENAM0); break;
-    case ENABL: case VDELBL: *latch = value; show_ball(b); break;
+    case ENAM0: case ENAM1: v->registers[reg] = value; show_missile(b, reg - ENAM0); break;
     case HMM0:
-      if (*latch == 0x70 && value == 0x60 && time - v->last_hmove == 21) {
-        v->has_stars = b->has_line_end_work = true;
-        v->star_phase = 0;
-      }
-      *latch = value;
+      if (time - v->last_hmove != 21) break;
+      v->has_stars = b->has_line_end_work = true;
+      v->star_phase = 0;
       break;
-    case HMP0: case HMP1: case HMM1: case HMBL: *latch = value; break;
-    case VDELP0: case VDELP1: *latch = value; show_player(b, reg - VDELP0); break;
     case RESMP0: case RESMP1: lock_missile(b, reg - RESMP0, value); break;
-    case HMOVE: move_all(b, time); break;
-    case HMCLR: memset(&v->registers[HMP0], 0, MOVABLES); break;
+    case HMOVE: move_all(b, time, entry->motions); break;
     case CXCLR: clear_collisions(b); break;
   }
   // clang-format on
 }
 
-ALWAYS_INLINE unsigned register_of(tia_entry entry) {
-  return (entry >> ENTRY_REGISTER_SHIFT) % TIA_REGISTERS;
-}
-
-ALWAYS_INLINE void advance_to_access(beam *b, tia_entry entry) {
-  uint32_t time = (uint32_t)(entry >> ENTRY_TIME_SHIFT);
-  advance(b, 3 * (int64_t)time + b->tables->delays[register_of(entry)][time % 4]);
+ALWAYS_INLINE void advance_to(beam *b, tia_event event) {
+  advance(b, 3 * (int64_t)event.time + b->tables->delays[event.reg][event.time % 4]);
 }
 
 static void replay(beam *b, const tia_entry *log, const tia_entry *end) {
   for (; log < end; log++) {
-    tia_entry entry = *log;
-    advance_to_access(b, entry);
+    advance_to(b, log->event);
     // In this mode any object's register may change the playfield's colour.
-    if (UNLIKELY((~b->state->registers[CTRLPF] & (SCORE | PRIORITY)) == 0)) paint_up_to(b, b->x);
-    write_register(b, register_of(entry), (uint8_t)entry, (uint32_t)(entry >> ENTRY_TIME_SHIFT));
+    if (UNLIKELY((~b->state.registers[CTRLPF] & (SCORE | PRIORITY)) == 0)) paint_up_to(b, b->x);
+    apply(b, log);
   }
 }
 
-static void catch_up(beam *b, tia_entry access) {
-  advance_to_access(b, access);
+static void catch_up(beam *b, tia_event access) {
+  advance_to(b, access);
   settle(b);
   unsigned collisions = 0;
   for (int bit = 0; bit < COLLISION_BITS; bit++) collisions |= mask_any(b->overlaps[bit]) << bit;
-  b->state->collisions |= collisions;
+  b->state.collisions |= collisions;
 }
 
 static void begin(beam *b, const video_tables *tables, const video_format *format,
-                  video_state *state, canvas target) {
+                  const video_state *state, canvas target) {
   int32_t progress = state->drawn - window_start(format);
   int32_t rows = progress > 0 ? (progress - 1) / LINE_CLOCKS : 0;
   *b = (beam){
       .tables = tables,
-      .state = state,
+      .state = *state,
       .palette = target.palette,
       .row = target.pixels ? target.pixels + rows * WIDTH : NULL,
       .line_end = window_start(format) + (rows + 1) * LINE_CLOCKS,
@@ -210,8 +191,13 @@ static void begin(beam *b, const video_tables *tables, const video_format *forma
       .has_line_end_work = true,
       .has_hmove_blanks = format->has_hmove_blanks,
   };
+  for (int i = 0; i < DELAYABLES; i++) {
+    b->shown[i] = shown_by(state->registers, state->old_graphics, i);
+  }
   place_all(b);
-  for (unsigned reg = COLUP0; reg <= COLUBK; reg++) set_colour(b, reg, state->registers[reg]);
+  for (unsigned reg = COLUP0; b->row && reg <= COLUBK; reg++) {
+    set_colour(b, reg, state->registers[reg]);
+  }
   advance(b, state->drawn);
   b->painted = b->collided = b->x;
 }

@@ -25,7 +25,7 @@ typedef struct video_tables {
   uint32_t patterns[3][2][256];         // a player's graphics by scale and reflection, repeated
   uint64_t spread[256];                 // each bit as a byte
   int8_t moves[LINE_CYCLES][16];        // to the right, by HMOVE's cycle and the motion register
-  uint8_t delays[TIA_REGISTERS][4];     // in colour clocks, by the write's cycle modulo 4
+  uint8_t delays[TIA_EVENTS][4];        // in colour clocks, by the write's cycle modulo 4
 } video_tables;
 
 void atari_video_tables_init(video_tables *tables);
@@ -53,7 +53,8 @@ typedef struct beam {
   uint8_t colours[4];  // from COLUP0 on, through the palette
 
   const video_tables *tables;
-  video_state *state;
+  video_state state;  // its registers are only those that the log holds
+  uint8_t shown[DELAYABLES];
   const uint8_t *palette;
   uint8_t *row;                  // NULL if nobody will see this frame
   int32_t line_end, window_end;  // colour clocks
@@ -65,11 +66,11 @@ typedef struct beam {
 
 typedef struct video_functions {
   // Takes up the frame from `state->drawn`.
-  void (*begin)(beam *b, const video_tables *tables, const video_format *format, video_state *state,
-                canvas target);
+  void (*begin)(beam *b, const video_tables *tables, const video_format *format,
+                const video_state *state, canvas target);
   void (*replay)(beam *b, const tia_entry *log, const tia_entry *end);
   // Draws up to an access that the log need not hold, and brings the collisions up to date.
-  void (*catch_up)(beam *b, tia_entry access);
+  void (*catch_up)(beam *b, tia_event access);
 } video_functions;
 
 ES_SIMD_DECLARE(const video_functions, atari_video);

@@ -69,7 +69,7 @@ static int delay_of(int reg, int phase) {
     case VBLANK: case REFP0: case REFP1: case GRP0: case GRP1: return 1;
     case NUSIZ0: case NUSIZ1: case RESM0: case RESM1: return 8;
     case PF0: case PF1: case PF2: return playfield_delays[phase];
-    default: return 0;
+    default: return reg >= SHOW_LATER;
   }
   // clang-format on
 }
@@ -98,7 +98,7 @@ void atari_video_tables_init(video_tables *tables) {
       tables->moves[cycle][motion] = (int8_t)move_of(cycle, motion);
     }
   }
-  for (int reg = 0; reg < TIA_REGISTERS; reg++) {
+  for (int reg = 0; reg < TIA_EVENTS; reg++) {
     for (int phase = 0; phase < 4; phase++)
       tables->delays[reg][phase] = (uint8_t)delay_of(reg, phase);
   }
