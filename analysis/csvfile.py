@@ -8,6 +8,7 @@ import typing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from envscale.analysis.cell import FRAMES, Cell, Status
 from envscale.analysis.spreadsheet import MAX_TITLE_ROWS, NumberStyle, Sheet, read_sheet
@@ -34,6 +35,7 @@ _NOT_SETTINGS = _READ | {
     *("", "repeat", "run", "trial", "date", "note", "notes", "comment", "comments"),
 }
 _NO_FIGURE = ("", "/", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # Not a spreadsheet's error, such as #DIV/0!
 _TOTALS = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.IGNORECASE)
 
 Row = dict[str, str]
@@ -120,12 +122,13 @@ def _has_split_number(names: list[str], fields: list[str], figure: int, separato
 
 
 def _is_remark(fields: list[str], row: Row) -> bool:
-    """A comment, a footer or a total."""
+    """A comment, a footer, a total or a row of units."""
     filled = [field for field in fields if field]
-    if filled[0].startswith("#") or _TOTALS.fullmatch(filled[0].rstrip(":")):
+    if _COMMENT.match(filled[0]) or _TOTALS.fullmatch(filled[0].rstrip(":")):
         return True
     has_figure = any(row.get(name, "")[:1].isdigit() for name in ("workers", "fps", "seconds"))
-    return not has_figure and (len(filled) == 1 or not row.get("workers"))
+    has_digit = any(map(str.isdigit, "".join(filled)))
+    return not has_figure and (len(filled) == 1 or not row.get("workers") or not has_digit)
 
 
 def _labels(row: Row, path: Path, spellings: dict[tuple[str, str], str]) -> list[str]:
@@ -138,7 +141,7 @@ def _labels(row: Row, path: Path, spellings: dict[tuple[str, str], str]) -> list
             raise UsageError(f"no {name}; fill it in on every row (merged cells leave it empty)")
         if name == "method" and re.fullmatch(r"\w+", label):
             label = label.lower()
-        labels.append(spellings.setdefault((name, label.casefold()), label))
+        labels.append(spellings.setdefault((name, normalize("NFKC", label).casefold()), label))
     return labels
 
 

@@ -15,6 +15,7 @@ _SEPARATORS = ",;\t|"
 _END = "\ud800"  # No decoded text holds a lone surrogate.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _DIGIT_GROUP = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3}(?!\d))")
+_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,"}
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}})(?:[{mark}]\d*)?"
@@ -125,7 +126,7 @@ class NumberStyle:
 
 def _readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that makes sense of the text."""
-    text = _DIGIT_GROUP.sub("", text.removeprefix("'"))
+    text = _DIGIT_GROUP.sub("", text.translate(_FULL_WIDTH).removeprefix("'"))
     return {
         mark: float(text.replace(group, "").replace(mark, "."))
         for mark, group in (".,", ",.")

@@ -22,7 +22,7 @@ def packaged_profiles() -> dict[str, Path]:
 def find_topology(description: str) -> Topology:
     """The machine of an XML file, a synthetic line, a profile's file or a packaged profile."""
     path = Path(description).expanduser()
-    if path.suffix in _YAML_SUFFIXES:
+    if path.suffix.lower() in _YAML_SUFFIXES:
         return topology_of(_read_profile(path))
     if description.isidentifier() and not path.is_file():
         packaged = packaged_profiles()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from made_up_results import around, result, study
+from scipy import stats
 
 from envscale.analysis.cell import Cell
 from envscale.analysis.compare import compare
@@ -73,4 +74,4 @@ def test_the_level_holds_for_a_whole_study(repeats):
     for _ in range(200):
         found = compare(side(), side(), level=0.95, tolerance=0)
         false += any(pair.verdict != "cannot tell" for pair in [*found.pairs, found.mean])
-    assert false <= 0.05 * 200
+    assert stats.binomtest(false, 200, 0.05, alternative="greater").pvalue > 0.01

@@ -33,6 +33,9 @@ SAVED = {
     "empty rows": PLAIN.replace("\n", "\n\n,,,,\n"),
     "empty columns": "".join(f",{line},,\n" for line in PLAIN.splitlines()),
     "spaces": PLAIN.replace(",", " , "),
+    "units": PLAIN.replace("fps\n", "fps\n,,,-,frames/s\n"),
+    "full-width digits": PLAIN.replace("4745.54", "\uff14\uff17\uff14\uff15\uff0e\uff15\uff14"),
+    "decomposed accent": PLAIN.replace("büro,ant,native", "bu\u0308ro,ant,native"),
     "header again": PLAIN + PLAIN.splitlines()[0],
     "footer": f"{PLAIN}Total,,,1025,1074667.54\nExported on Monday\n",
 }
@@ -63,6 +66,8 @@ def test_each_way_of_saving_gives_the_same_table(tmp_path, envscale, way):
         ("workers,fps,\n1,4745,54\n", "line 2 has a value under no heading"),
         ("workers,fps\n1,5\n2\n", "line 3 has 1 fields"),
         ("workers,fps\n1,fast\n", "line 2: 'fast' is not a number"),
+        ("workers,fps\n#DIV/0!,5\n2,6\n", "line 2: workers: '#DIV/0!' is not a number"),
+        ("workers,fps\n1,10²\n", "is not a number"),
         ("workers,fps\n1,-5\n", "positive"),
         ("workers,fps\n1,1e999\n", "positive"),
         ("workers,fps\n1.5,5\n", "whole number"),
