@@ -91,6 +91,9 @@ class Unpacker:
         self._shapes = [leaf.shape or () for _, leaf in leaves_of(space)]
         self._assemble = assembler(space)
 
+    def plain(self, body: bytes, rows: int) -> Iterable[Any]:
+        return np.ndarray((rows, *self._shapes[0]), chr(body[0]), bytearray(body[1:]))
+
     def __call__(self, packed: list[PackedLeaf], rows: int) -> Iterable[Any]:
         leaves: list[Iterable[Any]] = [
             load_in_worker(data)

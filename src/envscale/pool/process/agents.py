@@ -8,7 +8,7 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
 from envscale.pool.arguments import ArraySpace
-from envscale.pool.process.layout import assembler, leaves_of, row_writer
+from envscale.pool.process.layout import assembler, follow, leaves_of, observation_writer
 
 
 class AgentAxis:
@@ -34,9 +34,7 @@ class AgentAxis:
         if self._stacks_observations:
             leaves = leaves_of(self.observation_space)
             self._stacks = [np.zeros(leaf.shape or (), leaf.dtype) for _, leaf in leaves]
-            self._writers = [
-                row_writer(path, rows) for (path, _), rows in zip(leaves, self._stacks, strict=True)
-            ]
+            self._write = observation_writer([path for path, _ in leaves], self._stacks)
 
     def acting(self) -> list[bool]:
         present = self.env.agents
@@ -82,7 +80,7 @@ class AgentAxis:
             return {agent: action[agent] for agent in present}
         if self._assemble_action is next:
             return {agent: action[place[agent]] for agent in present}
-        leaves = [_follow(action, path) for path in self._action_paths]
+        leaves = [follow(action, path) for path in self._action_paths]
         return {
             agent: self._assemble_action(leaf[place[agent]] for leaf in leaves) for agent in present
         }
@@ -95,20 +93,13 @@ class AgentAxis:
         blanks = self._blanks
         if not self._stacks_observations:
             return {agent: observations.get(agent, blank) for agent, blank in blanks.items()}
-        for write in self._writers:
-            for agent, place in self._place.items():
-                write(place, observations.get(agent, blanks[agent]))
+        for agent, place in self._place.items():
+            self._write(place, observations.get(agent, blanks[agent]))
         return self._assemble_observation(iter(self._stacks))
 
 
 def _filled(infos: Mapping[Any, Any]) -> dict[Any, Any]:
     return {agent: info for agent, info in infos.items() if type(info) is not dict or info}
-
-
-def _follow(value: Any, path: tuple[Any, ...]) -> Any:
-    for key in path:
-        value = value[key]
-    return value
 
 
 def _blank(space: Space[Any]) -> Any:

@@ -11,8 +11,9 @@ _HEADER = struct.Struct("<qBB")  # ticket, kind, and the flags below
 _ROOM = _PACKET_SIZE - _HEADER.size
 _FIRST, _LAST, _WHOLE = 1, 2, 3
 
-# Kinds of message. An asynchronous request may have several RESULTS.
-REQUEST, ANSWER, RAISED, RESULTS = range(4)
+# Kinds of message. An asynchronous request may have several RESULTS. A PLAIN_STEP is the usual
+# request without its pickle: the letter of the actions' dtype, then their bytes.
+REQUEST, PLAIN_STEP, ANSWER, RAISED, RESULTS = range(5)
 
 # A reply's ticket is that of the last request which the worker has finished.
 Message = tuple[int, int, bytes]

@@ -15,9 +15,12 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from numpy.typing import NDArray
+
 from envscale.errors import EnvError
 from envscale.pool.ledger import name_envs
 from envscale.pool.process.channel import (
+    PLAIN_STEP,
     RAISED,
     REQUEST,
     RESULTS,
@@ -62,6 +65,8 @@ class Worker:
         self.connection, theirs = socket_pair()
         self.connection.setblocking(False)
         self.reader = Reader(self.connection)
+        self.poller = select.poll()
+        self.poller.register(self.connection, select.POLLIN)
         with theirs:
             fds = (theirs.fileno(), memory_fd, lifeline_fd)
             self.process = subprocess.Popen(
@@ -96,7 +101,7 @@ class Crew:
         self._lifeline: list[int] = list(os.pipe())
         self._owner_pid = os.getpid()
         self._by_fd: dict[int, Worker] = {}
-        self._pinned_to: dict[int, Worker] = {}
+        self._order_on_cpu: dict[int, list[Worker]] = {}
         self._poller = select.poll()
         self._death: tuple[str, range] | None = None
         self._interrupted = False
@@ -110,26 +115,42 @@ class Crew:
             self._poller.register(worker.connection, select.POLLIN)
             if cpus is not None:
                 os.sched_setaffinity(worker.process.pid, [cpus[place]])
-                self._pinned_to[cpus[place]] = worker
+        # A worker on the caller's own CPU comes last: once woken it may take the CPU over.
+        for cpu, neighbour in zip(cpus or (), self.workers, strict=False):
+            self._order_on_cpu[cpu] = sorted(self.workers, key=lambda other: other is neighbour)
 
     def post_all(self, name: str, requests: Sequence[Request]) -> None:
         """Have each worker run the `Shard` method `name` with its arguments."""
         self.check_alive()
-        # A worker on this very CPU comes last: once woken it may take the CPU over.
-        neighbour = self._pinned_to.get(_current_cpu()) if self._pinned_to else None
-        last = None
-        for worker, arguments in requests:
-            if worker is neighbour:
-                last = worker, name, arguments
-            else:
-                self._post(worker, name, arguments)
-        if last is not None:
-            self._post(*last)
+        arguments_of = dict(requests)
+        for worker in self._posting_order():
+            if worker in arguments_of:
+                body = pickle.dumps((name, arguments_of[worker]), pickle.HIGHEST_PROTOCOL)
+                self._post(worker, REQUEST, body)
 
     def ask(self, name: str, requests: Sequence[Request]) -> list[Any]:
         """Post each request, and return the answers in the same order."""
         self.post_all(name, requests)
         return [self._await_answer(worker) for worker, _ in requests]
+
+    def step_plainly(self, actions: NDArray[Any]) -> list[Any]:
+        """Step every env with one array of numbers, and return the answers that are not empty.
+
+        Every worker waits while this runs, so it does the least that it can.
+        """
+        letter = actions.dtype.char.encode()
+        for worker in self._posting_order():
+            self._post(worker, PLAIN_STEP, letter + actions[worker.rows].tobytes())
+        # The last to start tends to end last. Waking for each of the others would only delay it.
+        if worker.answered != worker.sent:
+            worker.poller.poll(_CHECK_ALIVE_MS)
+        answers = []
+        for worker in self.workers:
+            while worker.answered != worker.sent:
+                self._listen()
+            if worker.reply[2]:
+                answers.append(self._await_answer(worker))
+        return answers
 
     def wait_for_more(self) -> bool:
         """Wait for a worker to say something; False if none has anything left to say."""
@@ -183,17 +204,23 @@ class Crew:
                             worker.answered = message[0]
             time.sleep(0.002)
 
-    def _post(self, worker: Worker, name: str, arguments: tuple[Any, ...]) -> None:
-        body = pickle.dumps((name, arguments), pickle.HIGHEST_PROTOCOL)
+    def _posting_order(self) -> list[Worker]:
+        orders = self._order_on_cpu
+        return orders.get(_current_cpu(), self.workers) if orders else self.workers
+
+    def _post(self, worker: Worker, kind: int, body: bytes) -> None:
         try:
             worker.sent += 1
-            for packet in packets(worker.sent, REQUEST, body):
-                self._transmit(worker, packet)
+            for packet in packets(worker.sent, kind, body):
+                try:
+                    worker.connection.send(packet, _NO_SIGPIPE)
+                except (BlockingIOError, ConnectionError):
+                    self._insist(worker, packet)
         except BaseException:
             self._interrupted = True
             raise
 
-    def _transmit(self, worker: Worker, packet: bytes) -> None:
+    def _insist(self, worker: Worker, packet: bytes) -> None:
         while True:
             try:
                 worker.connection.send(packet, _NO_SIGPIPE)

@@ -12,6 +12,7 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from envscale.pool import states
+from envscale.pool.arguments import ArraySpace
 from envscale.pool.base import EnvIds, Info, Pool, ResetRequest, Step, WorkerPlacement, guarded
 from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
@@ -49,6 +50,7 @@ class ProcessPool(Pool):
         self._state_identity = env.identity
         self._copies = settings.copy
         self._check_actions = action_batches.Checker(env.action_space)
+        self._has_plain_actions = isinstance(env.action_space, ArraySpace)
         self._actions: list[NDArray[Any]] = []
 
     @property  # type: ignore[misc]
@@ -158,16 +160,22 @@ class ProcessPool(Pool):
         self._actions = self._check_actions(actions, rows, ids)
 
     def _reset(self, request: ResetRequest) -> tuple[Any, Info]:
-        batch = self._ask_for_results("reset", self._reset_requests(request))
+        batch = self._as_results(self._crew.ask("reset", self._reset_requests(request)))
         raise_failures(batch, None)
         observations, *_, info = self._gather(batch, None)
         return observations, info
 
     def _step(self) -> Step:
-        requests = [(w, (action_batches.pack(self._actions, w.rows),)) for w in self._crew.workers]
-        batch = self._ask_for_results("step", requests)
+        leaves, crew = self._actions, self._crew
+        if self._has_plain_actions and leaves[0].dtype.isnative:
+            answers = crew.step_plainly(leaves[0])
+        else:
+            requests = [(w, (action_batches.pack(leaves, w.rows),)) for w in crew.workers]
+            answers = crew.ask("step", requests)
+        batch = self._as_results(answers) if answers else []
         result = self._gather(batch, None)
-        raise_failures(batch, result)
+        if batch:
+            raise_failures(batch, result)
         return result
 
     def _async_reset(self, request: ResetRequest) -> None:
@@ -200,8 +208,8 @@ class ProcessPool(Pool):
             pass
         self._crew.finished.clear()
 
-    def _ask_for_results(self, name: str, requests: list[Request]) -> list[Results]:
-        batch = [Results(*answer) for answer in self._crew.ask(name, requests) if answer]
+    def _as_results(self, answers: list[Any]) -> list[Results]:
+        batch = [Results(*answer) for answer in answers if answer]
         self._keep_private(batch)
         return batch
 
@@ -214,25 +222,21 @@ class ProcessPool(Pool):
     def _gather(self, batch: list[Results], ids: EnvIds | None) -> Step:
         """The rows of `ids` (None: all) out of shared memory, with the infos of `batch`."""
         buffers = self._buffers
-        if ids is None:
-            outcomes = buffers.outcomes
-            leaves = [rows.copy() if self._copies else rows for rows in buffers.observations]
+        arrays: list[Any]
+        if ids is not None:
+            arrays = [rows[ids] for rows in buffers.returned]
+        elif self._copies:
+            arrays = [*map(np.ndarray.copy, buffers.returned)]
         else:
-            outcomes = buffers.outcomes.take(ids)
-            leaves = [rows.take(ids, axis=0) for rows in buffers.observations]
-        if buffers.private:
-            leaves = [tuple(rows) if rows.dtype.hasobject else rows for rows in leaves]  # type: ignore[misc]
-        info = self._merged_info(batch, ids)
+            count = len(buffers.observations)
+            arrays = [*map(np.ndarray.copy, buffers.returned[:-count]), *buffers.observations]
+        rewards, terminated, truncated, *leaves = arrays
+        info = self._merged_info(batch, ids) if batch else {}
         if self.possible_agents is not None:
-            info["agent_mask"] = outcomes["acting"].copy()
-            info["episode_over"] = outcomes["over"].copy()
-        return (
-            buffers.assemble(iter(leaves)),
-            outcomes["reward"].copy(),
-            outcomes["terminated"].copy(),
-            outcomes["truncated"].copy(),
-            info,
-        )
+            info["agent_mask"], info["episode_over"], *leaves = leaves
+        if buffers.private:
+            leaves = [tuple(rows) if rows.dtype.hasobject else rows for rows in leaves]
+        return buffers.assemble(iter(leaves)), rewards, terminated, truncated, info
 
     def _merged_info(self, batch: list[Results], ids: EnvIds | None) -> Info:
         columns = [column for results in batch for column in results.columns]
@@ -261,7 +265,7 @@ class ProcessPool(Pool):
         if saved.version > snapshots.VERSION:
             raise ValueError(f"the state has version {saved.version}: upgrade envscale to load it")
         self._crew.ask("load", self._requests(ids, [saved.envs]))
-        self._ask_for_results("commit", self._requests(ids, [saved.ended]))
+        self._as_results(self._crew.ask("commit", self._requests(ids, [saved.ended])))
 
     def _render(self) -> tuple[Any, ...]:
         return self._ask_each("render", None)

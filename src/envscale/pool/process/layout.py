@@ -15,6 +15,7 @@ from envscale.pool.arguments import ArraySpace
 
 MAX_NESTING = 32
 Path = tuple[Any, ...]
+Writer = Callable[[int, Any], None]
 
 
 def leaves_of(space: Space[Any], path: Path = ()) -> list[tuple[Path, Space[Any]]]:
@@ -42,16 +43,33 @@ def name_of(what: str, path: Path) -> str:
     return what + "".join(f"[{key!r}]" for key in path)
 
 
-def row_writer(path: Path, rows: NDArray[Any]) -> Callable[[int, Any], None]:
-    """A function that stores one leaf of an observation, as strictly as `np.stack` would."""
-    shape, dtype = rows.shape[1:], rows.dtype
-    holds_objects = dtype.hasobject
+def observation_writer(paths: Sequence[Path], arrays: Sequence[NDArray[Any]]) -> Writer:
+    """A function that stores each leaf of an observation in a row of its array."""
+    if list(paths) == [()]:
+        return _leaf_writer((), arrays[0])
+    writers = [(path, _leaf_writer(path, rows)) for path, rows in zip(paths, arrays, strict=True)]
+
+    def write(row: int, observation: Any) -> None:
+        for path, write_leaf in writers:
+            write_leaf(row, follow(observation, path))
+
+    return write
+
+
+def follow(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def _leaf_writer(path: Path, rows: NDArray[Any]) -> Writer:
+    """As strict as `np.stack` would be."""
+    shape, dtype, ndarray = rows.shape[1:], rows.dtype, np.ndarray
+    if dtype.hasobject:
+        return rows.__setitem__
 
     def write(row: int, value: Any) -> None:
-        for key in path:
-            value = value[key]
-        exact = type(value) is np.ndarray and value.dtype == dtype and value.shape == shape
-        if not exact and not holds_objects:
+        if type(value) is not ndarray or value.dtype != dtype or value.shape != shape:
             value = np.asarray(value)
             if value.shape != shape or not np.can_cast(value.dtype, dtype, "same_kind"):
                 raise ValueError(
@@ -76,16 +94,17 @@ class Buffers:
             + [("over", np.bool_)],
             align=True,
         )
+        # Spelled out, a dtype becomes NumPy's own instance again, which an unpickled one is not.
         shapes = [
-            ((num_envs, *leaf.shape), np.dtype(leaf.dtype))  # type: ignore[misc]
+            ((num_envs, *leaf.shape), np.dtype(np.dtype(leaf.dtype).str))  # type: ignore[misc]
             for _, leaf in leaves
             if isinstance(leaf, ArraySpace)
         ]
         self.outcomes, *shared = _map_arrays(fd, [((num_envs,), outcome), *shapes])
         self.no_outcome = np.zeros((), outcome)[()]
-        self.rewards = self.outcomes["reward"]
-        self.terminated = self.outcomes["terminated"]
-        self.truncated = self.outcomes["truncated"]
+        columns = [self.outcomes[name] for name in ("reward", "terminated", "truncated")]
+        # A memoryview stores a single number faster than an array does.
+        self.cells: list[Any] = [rows if agent_axis else rows.data for rows in columns]
         self.acting = self.outcomes["acting"]
         self.over = self.outcomes["over"]
         self.paths = [path for path, _ in leaves]
@@ -93,6 +112,8 @@ class Buffers:
             shared.pop(0) if isinstance(leaf, ArraySpace) else np.full(num_envs, None)
             for _, leaf in leaves
         ]
+        masks = [self.acting, self.over] if agent_axis else []
+        self.returned = [*columns, *masks, *self.observations]  # all that a step copies out
         self.private = [rows for rows in self.observations if rows.dtype.hasobject]
         self.assemble = assembler(space)
 

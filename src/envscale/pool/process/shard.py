@@ -12,7 +12,7 @@ from envscale.pool.process import snapshots
 from envscale.pool.process.actions import PackedLeaf, Unpacker
 from envscale.pool.process.description import Description, describe, layers, steppable
 from envscale.pool.process.infos import Collector
-from envscale.pool.process.layout import Buffers, row_writer
+from envscale.pool.process.layout import Buffers, observation_writer
 from envscale.pool.process.pickling import load_in_worker
 from envscale.pool.process.recipe import Recipe, load_factory
 from envscale.pool.process.results import Results
@@ -45,7 +45,7 @@ class Shard:
         self._has_agents = description.agents is not None
         self._resets_at_once = mode is AutoresetMode.SAME_STEP
         self._unpack = Unpacker(description.action_space)
-        self._writers = list(map(row_writer, buffers.paths, buffers.observations))
+        self._write = observation_writer(buffers.paths, buffers.observations)
         self._global_generators = snapshots.global_generators()
         return description
 
@@ -54,10 +54,14 @@ class Shard:
             pass
         return self._results(ids)
 
-    def step(self, actions: list[PackedLeaf]) -> Results | None:
+    def step(self, actions: list[PackedLeaf] | bytes) -> Results | None:
         """Step every env. None where shared memory says it all."""
         ids = self._ids
-        for _ in map(self._step_env, ids, self._unpack(actions, len(ids))):
+        if isinstance(actions, bytes):
+            unpacked = self._unpack.plain(actions, len(ids))
+        else:
+            unpacked = self._unpack(actions, len(ids))
+        for _ in self._stepping(ids, unpacked):
             pass
         if self._infos.is_empty() and not self._failures and not self._buffers.private:
             return None
@@ -71,7 +75,7 @@ class Shard:
     def async_step(
         self, ids: Sequence[int], actions: list[PackedLeaf]
     ) -> Iterator[tuple[Results, bool]]:
-        return self._in_parts(ids, map(self._step_env, ids, self._unpack(actions, len(ids))))
+        return self._in_parts(ids, self._stepping(ids, self._unpack(actions, len(ids))))
 
     def ping(self) -> None:
         """Its answer shows that every earlier request is done."""
@@ -129,36 +133,44 @@ class Shard:
             except Exception:
                 traceback.print_exc()
 
-    def _step_env(self, env_id: int, action: Any) -> None:
-        if env_id in self._ended:
-            self._reset_env(env_id)
-            return
-        env, buffers = self._envs[env_id], self._buffers
-        try:
-            observation, buffers.rewards[env_id], terminated, truncated, info = env.step(action)
-            buffers.terminated[env_id] = terminated
-            buffers.truncated[env_id] = truncated
-            if self._has_agents:
-                buffers.acting[env_id] = acting = env.acting()
-                buffers.over[env_id] = over = not any(acting)
-            else:
-                over = terminated or truncated
-            if over and self._resets_at_once:
-                # A copy, since an env may write its next observation into the same array.
-                final = {"final_obs": copy.deepcopy(observation), "final_info": info}
-                self._infos.add(env_id, final)
-                self._begin_episode(env_id, {})
-                return
-            if over:
-                self._ended.add(env_id)
-            for write in self._writers:
-                write(env_id, observation)
-            if info:
-                self._infos.add(env_id, info)
-        except Exception as error:
-            self._fail(env_id, error)
-            if self._resets_at_once:
-                self._restart_failed(env_id)
+    def _stepping(self, ids: Sequence[int], actions: Iterable[Any]) -> Iterator[None]:
+        """Step an env, then yield. One frame for all of them: a call per env would be felt."""
+        envs, ended, write, has_agents = self._envs, self._ended, self._write, self._has_agents
+        rewards, terminations, truncations = self._buffers.cells
+        for env_id, action in zip(ids, actions, strict=False):
+            if env_id in ended:
+                self._reset_env(env_id)
+                yield
+                continue
+            env = envs[env_id]
+            try:
+                observation, rewards[env_id], terminated, truncated, info = env.step(action)
+                terminations[env_id], truncations[env_id] = terminated, truncated
+                over = self._record_agents(env_id) if has_agents else terminated or truncated
+                if over and self._resets_at_once:
+                    # A copy, since an env may write its next observation into the same array.
+                    self._begin_next_episode(env_id, copy.deepcopy(observation), info)
+                else:
+                    if over:
+                        ended.add(env_id)
+                    write(env_id, observation)
+                    if info:
+                        self._infos.add(env_id, info)
+            except Exception as error:
+                self._fail(env_id, error)
+                if self._resets_at_once:
+                    self._restart_failed(env_id)
+            yield
+
+    def _record_agents(self, env_id: int) -> bool:
+        """Note which agents act next, and return whether none does."""
+        self._buffers.acting[env_id] = acting = self._envs[env_id].acting()
+        self._buffers.over[env_id] = over = True not in acting
+        return over
+
+    def _begin_next_episode(self, env_id: int, observation: Any, info: dict[Any, Any]) -> None:
+        self._infos.add(env_id, {"final_obs": observation, "final_info": info})
+        self._begin_episode(env_id, {})
 
     def _resetter(self, options: bytes) -> Callable[[int, int | None], None]:
         loaded = load_in_worker(options)
@@ -177,8 +189,7 @@ class Shard:
         self._ended.discard(env_id)
         if self._has_agents:
             self._buffers.acting[env_id] = env.acting()
-        for write in self._writers:
-            write(env_id, observation)
+        self._write(env_id, observation)
         if info:
             self._infos.add(env_id, info)
 
@@ -190,9 +201,7 @@ class Shard:
 
     def _restart_failed(self, env_id: int) -> None:
         try:
-            last = self._buffers.observation_of(env_id)
-            self._infos.add(env_id, {"final_obs": last, "final_info": {}})
-            self._begin_episode(env_id, {})
+            self._begin_next_episode(env_id, self._buffers.observation_of(env_id), {})
         except Exception as error:
             self._fail(env_id, error)
 

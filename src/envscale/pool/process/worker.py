@@ -5,16 +5,21 @@ import faulthandler
 import fcntl
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from typing import Any
 
-from envscale.pool.process.channel import ANSWER, RAISED, RESULTS, Reader, packets
+from envscale.pool.process.channel import ANSWER, PLAIN_STEP, RAISED, RESULTS, Reader, packets
 from envscale.pool.process.pickling import dump_for_parent
 from envscale.pool.process.results import Results
 from envscale.pool.process.shard import Shard, explain
+
+_SPIN_SECONDS = 0.0005
+_SLEEPS_AFTER_LOST_SPIN = 16
 
 
 def main(connection_fd: int, memory_fd: int, lifeline_fd: int) -> None:
@@ -51,13 +56,17 @@ class _Server:
         self._connection = connection
         self._shard = shard
         self._reader = Reader(connection)
+        self._poller = select.poll()
+        self._poller.register(connection, select.POLLIN)
+        self._sleeps_due = 0
 
     def run(self) -> None:
         while True:
+            self._spin()
             if (message := self._reader.read()) is None:
                 continue
-            ticket = message[0]
-            name, arguments = pickle.loads(message[2])
+            ticket, kind, body = message
+            name, arguments = ("step", (body,)) if kind == PLAIN_STEP else pickle.loads(body)
             if name == "close":
                 return
             try:
@@ -67,6 +76,22 @@ class _Server:
                     self._send(ticket, ANSWER, _dump_answer(getattr(self._shard, name)(*arguments)))
             except Exception as error:
                 self._send(ticket, RAISED, _dump_error(error))
+
+    def _spin(self) -> None:
+        """Stay awake while requests follow each other closely: an idle CPU is slow to wake.
+
+        It yields, as the user's process may need this CPU. Where that gives the CPU away for
+        long, or the request is late, it is better to sleep for the next few.
+        """
+        if self._sleeps_due:
+            self._sleeps_due -= 1
+            return
+        end = time.monotonic() + _SPIN_SECONDS
+        while not self._poller.poll(0):
+            os.sched_yield()
+            if time.monotonic() > end:
+                self._sleeps_due = _SLEEPS_AFTER_LOST_SPIN
+                return
 
     def _answer_in_parts(self, ticket: int, name: str, arguments: tuple[Any, ...]) -> None:
         try:
