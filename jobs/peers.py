@@ -11,11 +11,12 @@ import sys
 from pathlib import Path
 
 _TORCH = "torch==2.13.0"
-_SIMULATORS = ("ale-py", "mujoco", "imageio")
+_SIMULATORS = ("ale-py==0.12.1", "mujoco==4.2.0", "imageio")
 REQUIREMENTS = {
     "rllib": ("ray[rllib]==2.60.1", _TORCH, *_SIMULATORS, "opencv-python-headless"),
     "sample_factory": ("sample-factory==2.1.1", _TORCH, *_SIMULATORS),
-    "brax": ("brax==0.14.2",),
+    # Brax accepts any MuJoCo, but reads fields of the model that MuJoCo 4.2 no longer has.
+    "brax": ("brax==0.14.2", "jax==0.10.2", "mujoco==3.6.0", "mujoco-mjx==3.6.0"),
 }
 
 
@@ -33,15 +34,7 @@ def install(peer: str, base_python: str) -> None:
     """Safe to run again: it finishes what an interrupted run left."""
     for command in (
         [base_python, "-m", "venv", str(peer_folder(peer))],
-        [
-            str(peer_python(peer)),
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--no-compile",
-            *REQUIREMENTS[peer],
-        ],
+        [str(peer_python(peer)), "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]],
     ):
         print(shlex.join(command), file=sys.stderr, flush=True)
         subprocess.run(command, check=True)

@@ -84,6 +84,7 @@ class DmControlEnv(gym.Env[Any, Any]):
 def _atari(env: EnvSpec) -> gym.Env[Any, Any]:
     importlib.import_module("ale_py")
     settings = atari_settings(env)
+    width, height = settings["img_width"], settings["img_height"]
     game = gym.make(
         env.id,
         frameskip=1,
@@ -97,7 +98,7 @@ def _atari(env: EnvSpec) -> gym.Env[Any, Any]:
         game,
         noop_max=settings["noop_max"],
         frame_skip=settings["frameskip"],
-        screen_size=(settings["img_width"], settings["img_height"]),
+        screen_size=width if width == height else (width, height),
         terminal_on_life_loss=settings["episodic_life"],
         grayscale_obs=settings["grayscale"],
     )

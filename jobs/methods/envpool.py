@@ -107,7 +107,7 @@ def envpool_kwargs(env: EnvSpec) -> dict[str, Any]:
         del settings["maxpool"]
         frames = settings.pop("max_num_frames_per_episode")
         settings["max_episode_steps"] = frames // settings["frameskip"]
-        settings["noop_max"] = max(1, settings["noop_max"])  # its 1 means none; 0 crashes it
+        settings["noop_max"] = max(1, settings["noop_max"])  # its least; 0 crashes it
     kwargs = {}
     for key, value in settings.items():
         if key.endswith("_range"):

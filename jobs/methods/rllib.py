@@ -34,7 +34,9 @@ class RLlib(PythonEnvMethod):
     def refusal(self, cell: CellSpec) -> str | None:
         runners = self.option(cell, "env_runners") or cell.workers
         if cell.num_envs % runners:
-            return f"RLlib needs a num_envs that its {runners} env runners divide"
+            return (
+                f"RLlib gives its {runners} env runners equal shares; set num_envs= to a multiple"
+            )
         return super().refusal(cell)
 
     def caveat(self, cell: CellSpec) -> str:
@@ -65,6 +67,8 @@ class RLlibPpo(RLlib):
     envs_per_worker: ClassVar[Mapping[Family, int]] = {}
 
     def refusal(self, cell: CellSpec) -> str | None:
+        if not (self.option(cell, "num_epochs") and self.option(cell, "lr")):
+            return "RLlib needs method.options.num_epochs and lr above 0"
         if not 0 < self.option(cell, "minibatch_size") <= self.option(cell, "train_batch_size"):
             return "RLlib needs method.options.minibatch_size from 1 to train_batch_size"
         return super().refusal(cell)

@@ -1,5 +1,6 @@
 """Sample Factory's sampler: rollout workers, double-buffered around an inference process."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -39,6 +40,8 @@ class SampleFactory(PythonEnvMethod):
         return text
 
     def open(self, rank: RankSpec) -> Stepper:
+        with contextlib.suppress(OSError):  # a second guard; with wandb off it asks for nothing
+            isolation.leave_network()
         home = isolation.enter_private_home()
         from envscale.jobs.methods.frameworks.sample_factory import Sampler
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from sample_factory.algo.sampling.simplified_sampling_api import SyncSamplingAPI
 from sample_factory.algo.utils.context import global_model_factory
@@ -65,6 +66,13 @@ class _BlindEncoder(Encoder):  # type: ignore[misc]
         return 1
 
 
+class _WholeFrames(gym.ObservationWrapper):  # type: ignore[type-arg]
+    """That Gymnasium stacks frames lazily, and the sampler needs arrays."""
+
+    def observation(self, observation: Any) -> Any:
+        return np.asarray(observation)
+
+
 def _config(rank: RankSpec, policy: str, home: Path) -> Any:
     workers = rank.placement.workers
     envs_per_worker = rank.num_envs // workers
@@ -94,4 +102,10 @@ def _config(rank: RankSpec, policy: str, home: Path) -> Any:
 def _make_env(spec: EnvSpec, name: str, config: Any, env_config: Any, render_mode: Any) -> Any:
     if family_of(spec.id) == "mujoco" and spec.id not in gym.registry:
         spec = dataclasses.replace(spec, id=spec.id.replace("-v5", "-v4"))
-    return single_agent_env(spec)
+    if family_of(spec.id) != "atari":
+        return single_agent_env(spec)
+    from ale_py.registration import register_v5_envs
+
+    if spec.id not in gym.registry:  # under so old a Gymnasium, importing ale_py does not
+        register_v5_envs()
+    return _WholeFrames(single_agent_env(spec))

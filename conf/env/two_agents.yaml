@@ -1,0 +1,2 @@
+name: two_agents
+id: envscale.jobs.two_agents:TwoAgents

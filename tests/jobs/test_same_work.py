@@ -1,0 +1,159 @@
+"""Every method steps the same task with the same actions, and counts its steps truly."""
+
+import contextlib
+import zlib
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from ranks import rank_spec
+from requirements import need_module
+
+import envscale
+from envscale.jobs.actions import action_batches
+from envscale.jobs.families import ATARI_DEFAULTS, MUJOCO_FRAME_SKIPS, frame_skip
+from envscale.jobs.methods import METHODS
+from envscale.jobs.reference import make_env
+from envscale.jobs.spec import EnvSpec, MethodSpec
+from envscale.jobs.stepper import UnavailableError
+
+DATA = Path(__file__).parent / "data"
+SHORT_ANT = EnvSpec("Ant-v5", kwargs={"frame_skip": 3, "max_episode_steps": 12})
+
+
+def opened(env, method, **cell):
+    rank = rank_spec(env, method, **{"num_envs": 2, "seed": 3, **cell})
+    return contextlib.closing(METHODS[rank.cell.method.name].open(rank))
+
+
+def after_steps(env, method, calls, **cell):
+    """Checksums of the last observations and rewards."""
+    with opened(env, method, **cell) as stepper:
+        assert stepper.run(calls) == 2 * calls
+        observations, rewards = stepper.latest[:2]
+        return [
+            zlib.crc32(np.array(part).tobytes()) for part in (observations, np.float64(rewards))
+        ]
+
+
+@pytest.mark.parametrize("method", ["subprocess", "process", "native_sync", "separate"])
+@pytest.mark.parametrize("env", [EnvSpec("CartPole-v1"), SHORT_ANT], ids=lambda env: env.id)
+def test_methods_end_on_the_bytes_of_the_for_loop(env, method):
+    assert after_steps(env, method, 80, workers=2) == after_steps(env, "forloop", 80)
+
+
+def test_another_seed_ends_elsewhere():
+    assert after_steps("CartPole-v1", "forloop", 80, seed=4) != after_steps(
+        "CartPole-v1", "forloop", 80
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "noops"), [("ale_vector", 0), ("native_sync", 0), ("envpool_sync", 1)]
+)
+def test_pong_has_the_same_preprocessing_everywhere(method, noops):
+    if method == "envpool_sync":
+        need_module("envpool")
+    still = {"noop_max": noops, "repeat_action_probability": 0.0, "use_fire_reset": False}
+    env = EnvSpec("ALE/Pong-v5", kwargs=still)
+    assert after_steps(env, method, 40, batch_size=2) == after_steps(env, "forloop", 40)
+
+
+def test_the_atari_settings_are_what_make_vec_gives_by_default():
+    import ale_py
+
+    gymnasium.register_envs(ale_py)
+    ends = []
+    for settings in ({}, ATARI_DEFAULTS):
+        with contextlib.closing(gymnasium.make_vec("ALE/Pong-v5", 1, **settings)) as pool:
+            pool.reset(seed=1)
+            for actions in action_batches(pool.single_action_space, 1, 1.0, seed=0)[:60]:
+                observations = pool.step(actions)[0]
+            ends.append(observations.tobytes())
+    assert ends[0] == ends[1]
+
+
+@pytest.mark.slow
+def test_cheetah_run_is_dm_controls_own():
+    need_module("dm_control")
+    env = "dm_control/cheetah-run-v0"
+    with opened(env, "forloop") as plain, opened(env, "native_sync") as native:
+        assert plain.run(20) == native.run(20)
+        flat = [np.concatenate(list(step.observation.values())) for step in plain.latest]
+        assert np.array_equal(native.latest[0], flat)
+    assert after_steps(env, "subprocess", 20)[-1] == after_steps(env, "native_sync", 20)[-1]
+
+
+@pytest.mark.parametrize("method", ["forloop", "subprocess", "process"])
+def test_the_steps_reported_are_the_steps_made_with_resets(method, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(DATA)
+    tally = tmp_path / "tally"
+    with opened(EnvSpec("tally:Tally", kwargs={"path": str(tally)}), method, workers=2) as stepper:
+        before = tally.stat().st_size
+        reported = stepper.run(55)
+        made = tally.read_text()[before:]
+    assert reported == len(made) == 110
+    assert made.count("r") == 10
+    assert set(made) == set("012r")
+
+
+@pytest.mark.parametrize("method", ["native_async", "native_numa", "envpool_async", "ale_vector"])
+def test_an_asynchronous_method_counts_only_the_batches_received(method):
+    if method == "envpool_async":
+        need_module("envpool")
+    env = "ALE/Pong-v5" if method == "ale_vector" else "CartPole-v1"
+    with opened(env, method, workers=2, num_envs=3, batch_size=2) as stepper:
+        assert stepper.run(10) == 20
+        assert len(stepper.latest[0]) == 2
+
+
+def test_frame_skips_are_gymnasiums():
+    for task in MUJOCO_FRAME_SKIPS:
+        with make_env(EnvSpec(f"{task}-v5")) as env:
+            assert frame_skip(EnvSpec(f"{task}-v5")) == env.unwrapped.frame_skip
+    others = SHORT_ANT, EnvSpec("ALE/Pong-v5"), EnvSpec("Acrobot-v1")
+    assert list(map(frame_skip, others)) == [3, 4, 1]
+
+
+@pytest.mark.parametrize("method", ["forloop", "subprocess", "process", "native_async", "lanes"])
+def test_a_recipe_makes_the_pool_that_was_measured(method):
+    cell = rank_spec(SHORT_ANT, method, num_envs=2).cell
+    pool = eval(METHODS[method].recipe(cell), {"envscale": envscale, "gymnasium": gymnasium})
+    with contextlib.closing(pool), opened(SHORT_ANT, method) as stepper:
+        assert type(pool) is type(stepper.pool)
+        for name in ("num_envs", "batch_size", "engine", "observation_space"):
+            assert getattr(pool, name, None) == getattr(stepper.pool, name, None)
+
+
+class TestEnvPool:
+    @pytest.fixture(autouse=True)
+    def installed(self):
+        need_module("envpool")
+
+    def test_it_gets_every_atari_setting(self):
+        with opened("ALE/Pong-v5", "envpool_sync") as stepper:
+            config = stepper.pool.config
+        assert config["repeat_action_probability"] == 0.25  # its own default is 0
+        assert config["reward_clip"] and config["use_fire_reset"] and not config["episodic_life"]
+        assert (config["max_episode_steps"], config["noop_max"]) == (27_000, 30)
+
+    def test_its_ant_observes_as_much_as_gymnasiums(self):
+        with opened(SHORT_ANT, "envpool_sync") as stepper, make_env(SHORT_ANT) as reference:
+            stepper.run(1)
+            assert stepper.latest[0][0].shape == reference.observation_space.shape
+            assert stepper.pool.config["frame_skip"] == 3
+
+    @pytest.mark.parametrize(("options", "threads"), [({}, 2), ({"threads": 1}, 1)])
+    def test_it_gets_the_threads_asked_for(self, options, threads):
+        method = MethodSpec("envpool_async", options=options)
+        with opened("CartPole-v1", method, workers=2, num_envs=6) as stepper:
+            assert stepper.pool.config["num_threads"] == threads
+
+    def test_it_is_never_pinned_outside_the_planned_cpus(self):
+        with pytest.raises(UnavailableError, match="consecutive CPUs"):
+            opened("CartPole-v1", MethodSpec("envpool_sync", options={"pin": True}), cpus=(0, 2))
+
+    def test_a_setting_that_it_lacks_is_not_dropped(self):
+        with pytest.raises(UnavailableError, match="has no setting sutton_barto_reward"):
+            opened(EnvSpec("CartPole-v1", kwargs={"sutton_barto_reward": True}), "envpool_sync")
