@@ -184,6 +184,34 @@ def test_attributes_of_native_envs(sb3, pool_vec_env):
         envs.set_attr("gravity", 1.0)
 
 
+def test_atari_keeps_the_last_frames_and_info(pool_vec_env):
+    limit = {"max_num_frames_per_episode": 60, "noop_max": 0}
+    envs = pool_vec_env("ALE/Pong-v5", 2, **limit)
+    envs.seed(0)
+    envs.reset()
+    with envscale.make("ALE/Pong-v5", 2, **limit) as plain:
+        plain.reset(seed=0)
+        for _ in range(20):
+            observations, _, dones, infos = envs.step(np.array([2, 3]))
+            last, _, _, truncated, info = plain.step(np.array([2, 3]))
+            if truncated.any():
+                break
+        assert dones.all() and infos[1]["TimeLimit.truncated"]
+        assert infos[1]["episode_frame_number"] == info["episode_frame_number"][1] >= 60
+        np.testing.assert_array_equal(infos[1]["terminal_observation"], last[1])
+        np.testing.assert_array_equal(observations, plain.step(np.array([0, 0]))[0])
+
+
+def test_a_lost_atari_life_is_an_ending_without_a_reset(pool_vec_env):
+    envs = pool_vec_env("ALE/Breakout-v5", life_loss_info=True)
+    envs.seed(0)
+    envs.reset()
+    steps = (envs.step(np.array([1])) for _ in range(200))
+    observations, _, _, (info,) = next(step for step in steps if step[2][0])
+    assert info["lives"] == 4 and not info["TimeLimit.truncated"]
+    np.testing.assert_array_equal(info["terminal_observation"], observations[0])
+
+
 def test_pictures(sb3, pool_vec_env):
     need_module("pygame")
     ours = pool_vec_env("CartPole-v1", 2, render_mode="rgb_array")

@@ -165,13 +165,12 @@ def failure_of_a_falling_humanoid(path, num_threads):
 @pytest.mark.parametrize("num_threads", [1, 4])
 def test_a_mujoco_error_does_not_end_the_process(num_threads, tmp_path):
     """Some amount of memory, which depends on the release, lasts only until the body lands."""
-    for kilobytes in range(20, 100, 4):
+    for kilobytes in range(20, 100, 2):
         size = ("<size ", f'<size memory="{kilobytes}K" ')
         path = edited_model(tmp_path, "humanoid.xml", size, ('pos="0 0 1.4"', 'pos="0 0 2"'))
         with contextlib.suppress(ValueError, envscale.EnvError):  # too little to load or reset
-            if re.search(
-                "MuJoCo: .*stack overflow", failure_of_a_falling_humanoid(path, num_threads)
-            ):
+            failure = failure_of_a_falling_humanoid(path, num_threads)
+            if re.search("MuJoCo: .*(stack overflow|mj_stackAlloc)", failure):
                 return
     pytest.fail("no model ran out of stack")
 

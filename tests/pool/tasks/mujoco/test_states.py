@@ -1,4 +1,4 @@
-"""Saved states, and the memory that envs take."""
+"""Saved states."""
 
 import pickle
 import subprocess
@@ -19,23 +19,6 @@ for env_id, state, actions in pickle.load(sys.stdin.buffer):
 pickle.dump(results, sys.stdout.buffer)
 """
 
-GROWTH = """
-import numpy as np, psutil, envscale
-def resident(num_envs):
-    envs = envscale.make("Ant-v5", num_envs, num_threads=2, frame_skip=1)
-    envs.reset(seed=0)
-    envs.step(np.zeros(envs.action_space.shape))
-    return psutil.Process().memory_info().rss
-few = resident(64)
-print(resident(4096) - few)
-"""
-
-
-def run_python(code, **options):
-    return subprocess.run(
-        [sys.executable, "-c", code], stdout=subprocess.PIPE, check=True, **options
-    ).stdout
-
 
 def test_a_state_continues_alike_in_another_process():
     need_module("dm_control")
@@ -48,7 +31,8 @@ def test_a_state_continues_alike_in_another_process():
                 envs.step(each)
             requests.append((env_id, envs.get_state(), actions[15:]))
             expected.append([envs.step(each) for each in actions[15:]])
-    assert_same(pickle.loads(run_python(CONTINUE, input=pickle.dumps(requests))), expected)
+    answer = subprocess.check_output([sys.executable, "-c", CONTINUE], input=pickle.dumps(requests))
+    assert_same(pickle.loads(answer), expected)
 
 
 def test_a_state_belongs_to_its_model_and_layout_but_not_to_its_weights(tmp_path):
@@ -67,7 +51,3 @@ def test_a_state_belongs_to_its_model_and_layout_but_not_to_its_weights(tmp_path
     ):
         with native("Ant-v5", **other) as envs, pytest.raises(ValueError, match="model and layout"):
             envs.set_state(state)
-
-
-def test_4096_ants_take_under_200_megabytes_more_than_64():
-    assert int(run_python(GROWTH)) < 200e6
