@@ -23,9 +23,12 @@ INLINE int entry(int i, int j) { return i < j ? j * (j + 1) / 2 + i : i * (i + 1
 // Which of a free joint's degrees of freedom goes with a screw's component.
 INLINE int free_dof(int component) { return (component + SPACE) % DIM; }
 
+// In two halves, which the CPU works on at once.
 INLINE vec screw_dot_add(const screw *a, const screw *b, vec sum) {
-  UNROLLED for (int i = 0; i < DIM; i++) sum = mul_add(a->at[i], b->at[i], sum);
-  return sum;
+  vec rest = a->at[DIM / 2] * b->at[DIM / 2];
+  UNROLLED for (int i = 0; i < DIM / 2; i++) sum = mul_add(a->at[i], b->at[i], sum);
+  UNROLLED for (int i = DIM / 2 + 1; i < DIM; i++) rest = mul_add(a->at[i], b->at[i], rest);
+  return sum + rest;
 }
 
 INLINE screw screw_mul_add(const screw *a, vec factor, const screw *b) {
@@ -61,8 +64,11 @@ INLINE screw accelerate_freely(articulated *body) {
     vec inverse = 1 / body->inertia[entry(k, k)];
     result.at[k] = body->force.at[k] * inverse;
     UNROLLED for (int i = k - 1; i >= 0; i--) {
-      vec ratio = body->inertia[entry(i, k)] * inverse;
-      UNROLLED for (int j = 0; j <= i; j++) {
+      vec coupling = body->inertia[entry(i, k)], ratio = coupling * inverse;
+      // The next pivot waits for this, so it takes the shortest way from `inverse`.
+      body->inertia[entry(i, i)] =
+          mul_add(-coupling * coupling, inverse, body->inertia[entry(i, i)]);
+      UNROLLED for (int j = 0; j < i; j++) {
         vec *target = &body->inertia[entry(i, j)];
         *target = mul_add(-ratio, body->inertia[entry(j, k)], *target);
       }

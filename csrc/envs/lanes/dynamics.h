@@ -5,6 +5,12 @@
 #include "envs/lanes/constraints.h"
 #include "envs/lanes/solver.h"
 
+INLINE void turn_link(const es_lanes_model *model, int index, workspace *work) {
+  const es_lanes_link *link = &model->links[index];
+  turn_joint(link, &work->links[link->parent].frame, &work->qpos[link->qpos],
+             &work->links[index].frame);
+}
+
 INLINE void place_link(const es_lanes_model *model, int index, workspace *work) {
   const es_lanes_link *link = &model->links[index];
   link_state *state = &work->links[index];
@@ -25,10 +31,11 @@ static void evaluate(const es_lanes_model *model, workspace *work) {
     work->joint_force[i] =
         mul_add(work->qvel[i], splat(-model->dofs[i].damping), work->motor_force[i]);
   }
+  for (int index = 1; index < model->link_count; index++) turn_link(model, index, work);
+  for (int index = 1; index < model->link_count; index++) place_link(model, index, work);
   int contact_count = 0;
   for (int index = 1; index < model->link_count; index++) {
     const es_lanes_link *link = &model->links[index];
-    place_link(model, index, work);
     weigh(link, &work->links[index].frame, &work->links[index].body);
     vec *force = &work->joint_force[link->dof];
     *force =

@@ -70,22 +70,26 @@ INLINE void place_world(const es_lanes_model *model, frame *world) {
 
 INLINE void place_free(const es_lanes_link *link, const frame *world, const vec *qpos,
                        const vec *qvel, frame *self) {
-  self->angle = qpos[2] - link->reference;
-  self->turn = phase_of(self->angle);
   self->origin.z = qpos[1] + link->offset[2];
   self->position = (vec2){ZERO, ZERO};
   self->velocity = from_free_dofs(self, qvel);
   self->drift = world->drift;
 }
 
+INLINE void turn_joint(const es_lanes_link *link, const frame *parent, const vec *qpos,
+                       frame *self) {
+  self->angle = link->joint == ES_LANES_FREE
+                    ? qpos[2] - link->reference
+                    : mul_add(splat(link->turn), *qpos - link->reference, parent->angle);
+  self->turn = phase_of(self->angle);
+}
+
 INLINE screw place_joint(const es_lanes_link *link, bool is_base, const frame *parent, vec travel,
                          vec speed, frame *self) {
-  (void)is_base;
+  (void)is_base, (void)travel;
   vec sense = splat(link->turn);
   vec2 arm = rotate(parent, link->offset), position = add2(parent->position, arm);
   screw axis = {{sense, -(sense * position.z), sense * position.x}};
-  self->angle = mul_add(sense, travel, parent->angle);
-  self->turn = phase_of(self->angle);
   self->position = position;
   self->drift = drift_at(parent, arm);
   self->velocity = screw_mul_add(&axis, speed, &parent->velocity);

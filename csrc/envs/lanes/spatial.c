@@ -78,7 +78,10 @@ static void advance(const es_lanes_model *model, void *scratch, es_lanes_env *en
 
 static void locate(const es_lanes_model *model, void *scratch, es_lanes_env *envs, int32_t count) {
   load_state(model, envs, count, scratch);
-  for (int index = 1; index <= model->tracked_link; index++) place_link(model, index, scratch);
+  for (int index = 1; index <= model->tracked_link; index++) {
+    turn_link(model, index, scratch);
+    place_link(model, index, scratch);
+  }
   report_position(model, scratch, envs, count);
   clear_contact_forces(model, envs, count);
 }

@@ -11,6 +11,7 @@
 #include "envs/lanes/vec3.h"
 
 typedef struct frame {
+  phase turn;  // of its own hinge
   basis axes;
   vec3 position;  // from its base's origin
   screw velocity;
@@ -67,11 +68,19 @@ INLINE void place_free(const es_lanes_link *link, const frame *world, const vec 
       ZERO3, cross_add(linear(&self->velocity), angular(&self->velocity), linear(&world->drift)));
 }
 
+// The first part of placing a link, on its own so that the CPU can overlap the links' sines.
+INLINE void turn_joint(const es_lanes_link *link, const frame *parent, const vec *qpos,
+                       frame *self) {
+  (void)parent;
+  self->turn =
+      link->joint == ES_LANES_HINGE ? phase_of(*qpos - link->reference) : (phase){splat(1), ZERO};
+}
+
 // Places a link below its parent. Returns its motion per unit of the joint's.
 INLINE screw place_joint(const es_lanes_link *link, bool is_base, const frame *parent, vec travel,
                          vec speed, frame *self) {
   bool is_hinge = link->joint == ES_LANES_HINGE;
-  phase turn = is_hinge ? phase_of(travel) : (phase){splat(1), ZERO};
+  phase turn = self->turn;
   vec3 x = rotate(&parent->axes, splat3(link->axes[0]));
   vec3 z = rotate(&parent->axes, splat3(link->axes[2]));
   vec3 y = cross(z, x);
@@ -103,28 +112,34 @@ INLINE void add_outer(vec moments[6], vec3 a, vec3 b) {
   moments[entry(2, 2)] = mul_add(a.z, b.z, moments[entry(2, 2)]);
 }
 
+// Adds the inertial torque of one excess moment. `weighted` is its axis times its size.
+INLINE vec3 turn_excess(const frame *self, vec3 axis, vec3 weighted, vec3 torque) {
+  vec3 spin = angular(&self->velocity);
+  torque = mul_add3(weighted, -dot(axis, angular(&self->drift)), torque);
+  return mul_add3(cross(weighted, spin), dot(axis, spin), torque);
+}
+
 INLINE void weigh(const es_lanes_link *link, const frame *self, rigid *body) {
   vec3 center = rotate_add(&self->axes, splat3(link->center), self->position);
-  vec3 spin = angular(&self->velocity), spin_drift = angular(&self->drift);
-  vec3 acceleration =
-      cross_add(spin, motion_at(&self->velocity, center), motion_at(&self->drift, center));
+  vec3 acceleration = cross_add(angular(&self->velocity), motion_at(&self->velocity, center),
+                                motion_at(&self->drift, center));
   vec3 force = mul3(acceleration, splat(-link->mass));
-  vec3 torque = cross_add(center, force, mul3(spin_drift, splat(-link->moment)));
+  store3(body->force.at + 3, force);
+  store3(body->force.at,
+         cross_add(center, force, mul3(angular(&self->drift), splat(-link->moment))));
 
-  vec3 opposite_moment = mul3(center, splat(-link->mass));
-  vec diagonal = link->moment - dot(opposite_moment, center);
+  vec3 h = body->first_moment = mul3(center, splat(link->mass));
+  vec diagonal =
+      mul_add(h.x, center.x, mul_add(h.y, center.y, mul_add(h.z, center.z, splat(link->moment))));
   vec moments[6] = {diagonal, ZERO, diagonal, ZERO, ZERO, diagonal};
-  add_outer(moments, opposite_moment, center);
+  add_outer(moments, (vec3){-h.x, -h.y, -h.z}, center);
+  UNROLLED for (int i = 0; i < 6; i++) body->moments[i] = moments[i];
   for (int i = 0; i < link->excess_count; i++) {
     vec3 axis = rotate(&self->axes, splat3(link->excess_axes[i]));
     vec3 weighted = mul3(axis, splat(link->excess[i]));
-    add_outer(moments, weighted, axis);
-    torque = mul_add3(weighted, -dot(axis, spin_drift), torque);
-    torque = mul_add3(cross(weighted, spin), dot(axis, spin), torque);
+    add_outer(body->moments, weighted, axis);
+    store3(body->force.at, turn_excess(self, axis, weighted, angular(&body->force)));
   }
-  UNROLLED for (int i = 0; i < 6; i++) body->moments[i] = moments[i];
-  body->first_moment = mul3(center, splat(link->mass));
-  body->force = screw_of(torque, force);
 }
 
 INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulated *sum) {

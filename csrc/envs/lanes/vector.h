@@ -24,6 +24,8 @@ INLINE vec square_root(vec x) { return _mm512_sqrt_pd(x); }
 INLINE mask below(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 INLINE vec choose(mask which, vec yes, vec no) { return _mm512_mask_blend_pd(which, no, yes); }
 INLINE bool any(mask which) { return which; }
+INLINE vec lesser(vec a, vec b) { return _mm512_min_pd(a, b); }
+INLINE vec greater(vec a, vec b) { return _mm512_max_pd(a, b); }
 
 #elif defined(__AVX2__)
 #include <immintrin.h>
@@ -37,6 +39,8 @@ INLINE vec square_root(vec x) { return _mm256_sqrt_pd(x); }
 INLINE mask below(vec a, vec b) { return (mask)_mm256_cmp_pd(a, b, _CMP_LT_OQ); }
 INLINE vec choose(mask which, vec yes, vec no) { return _mm256_blendv_pd(no, yes, (vec)which); }
 INLINE bool any(mask which) { return _mm256_movemask_pd((vec)which); }
+INLINE vec lesser(vec a, vec b) { return _mm256_min_pd(a, b); }
+INLINE vec greater(vec a, vec b) { return _mm256_max_pd(a, b); }
 
 #else
 #define WIDTH 2
@@ -57,6 +61,8 @@ INLINE vec choose(mask which, vec yes, vec no) {
   return (vec)((which & (mask)yes) | (~which & (mask)no));
 }
 INLINE bool any(mask which) { return which[0] | which[1]; }
+INLINE vec lesser(vec a, vec b) { return choose(below(a, b), a, b); }
+INLINE vec greater(vec a, vec b) { return choose(below(b, a), a, b); }
 #endif
 
 typedef uint64_t vec_bits __attribute__((vector_size(sizeof(vec))));
@@ -69,8 +75,6 @@ INLINE mask is_negative(vec x) { return below(x, ZERO); }
 INLINE mask is_positive(vec x) { return below(ZERO, x); }
 INLINE vec only(mask which, vec x) { return choose(which, x, ZERO); }
 INLINE bool has_lane(mask which, int lane) { return only(which, splat(1))[lane] != 0; }
-INLINE vec lesser(vec a, vec b) { return choose(below(a, b), a, b); }
-INLINE vec greater(vec a, vec b) { return choose(below(b, a), a, b); }
 INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & ~SIGN_BIT); }
 
 INLINE vec clamp(vec x, const double range[2]) {
