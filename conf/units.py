@@ -38,7 +38,7 @@ def slurm_seconds(text: str) -> int | None:
     days, fields = match[1], match[2].split(":")
     units = "hms" if days or len(fields) == 3 else "ms"
     clock = sum(int(field) * _SECONDS_IN[unit] for field, unit in zip(fields, units, strict=False))
-    return int(clock) + int(days or 0) * _SECONDS_IN["d"]
+    return int(clock + int(days or 0) * _SECONDS_IN["d"])
 
 
 def limit_seconds(key: str, text: str) -> float:

@@ -73,11 +73,11 @@ def parse_mapping(text: str, path: Path) -> dict[str, Any]:
 class _Loader(yaml.SafeLoader):
     def fetch_flow_collection_start(self, TokenClass: Any) -> None:
         self._check_depth()
-        super().fetch_flow_collection_start(TokenClass)  # type: ignore[no-untyped-call]
+        super().fetch_flow_collection_start(TokenClass)
 
     def add_indent(self, column: int) -> Any:
         self._check_depth()
-        return super().add_indent(column)  # type: ignore[no-untyped-call]
+        return super().add_indent(column)
 
     def _check_depth(self) -> None:
         """Refuse while scanning: the scanner's cost grows with the square of the depth."""
@@ -89,9 +89,20 @@ class _Loader(yaml.SafeLoader):
 def _explain(error: yaml.MarkedYAMLError, text: str, path: Path) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
     problem = ", ".join(filter(None, [error.context, error.problem]))
-    if "\t" in text.split("\n")[line]:
+    lines = text.split("\n")
+    if "\t" in lines[line]:
         problem = "YAML allows no tab here; use spaces"
+    elif lines[line].startswith("```"):
+        problem = "remove the ``` lines, which are Markdown's"
+    else:  # such a character spoils the line after it
+        for earlier in range(max(0, line - 2), line + 1):
+            if found := _LOOKALIKES.search(lines[earlier].partition("#")[0]):
+                line, problem = earlier, _lookalike(found[0])
     return f"{path}, line {line + 1}: {problem}"
+
+
+def _lookalike(character: str) -> str:
+    return f"U+{ord(character):04X} only looks like a space or a quote; retype it"
 
 
 class _Converter:
@@ -139,8 +150,7 @@ class _Converter:
         if "\ufffd" in text:
             raise self._error(node, "this is not UTF-8; save the file as UTF-8")
         if not quoted and (found := _LOOKALIKES.search(text)):
-            character = f"U+{ord(found[0]):04X}"
-            raise self._error(node, f"{character} only looks like a space or a quote; retype it")
+            raise self._error(node, _lookalike(found[0]))
         return text
 
     def _error(self, node: yaml.Node, problem: str) -> UsageError:

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from envscale.conf.schema import SlurmConfig
+from envscale.conf.schema import SlurmConfig, typed
 from envscale.conf.units import slurm_minutes
 from envscale.errors import UsageError
 
@@ -26,6 +26,11 @@ _MANAGED = {
     **dict.fromkeys(["ntasks", "ntasks-per-node", "wrap", "wait", "test-only", "parsable"], ""),
     **dict.fromkeys(["quiet", "clusters", "help", "usage", "version"], ""),
 }
+# Its options without a value. Any other, left bare, would take the script's next line for one.
+_SWITCHES = (
+    *("contiguous", "hold", "ignore-pbs", "no-kill", "no-requeue", "oversubscribe", "overcommit"),
+    *("reboot", "requeue", "spread-job", "use-min-nodes", "verbose"),
+)
 
 
 def checked(slurm: SlurmConfig) -> SlurmConfig:
@@ -45,11 +50,12 @@ def checked(slurm: SlurmConfig) -> SlurmConfig:
     for key in ("time", "pack"):
         if (text := getattr(slurm, key)) is not None:
             slurm_minutes(f"slurm.{key}", text)
-    extra = dict(_checked_extra(name, value) for name, value in slurm.extra.items())
+    extra = dict(pair for key, value in slurm.extra.items() for pair in _extra(key, value))
     return dataclasses.replace(slurm, **names, setup=_setup_lines(slurm), extra=extra)  # type: ignore[arg-type]
 
 
-def _checked_extra(key: str, value: str | None) -> tuple[str, str | None]:
+def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
+    """The option, with None for the value of a switch; nothing for a switch that is off."""
     name = key.removeprefix("--").replace("_", "-")
     if not re.fullmatch("[a-z][a-z0-9-]*", name):
         raise UsageError(f"slurm.extra: {key[:80]!r} is not the name of an sbatch option")
@@ -57,9 +63,13 @@ def _checked_extra(key: str, value: str | None) -> tuple[str, str | None]:
         if managed.startswith(name):  # sbatch takes any unambiguous beginning
             advice = f"; use {instead}=" if instead else ""
             raise UsageError(f"slurm.extra.{key}: envscale sets sbatch's --{managed}{advice}")
-    if value is not None and (_CONTROL.search(value) or "\\" in value):
+    if name in _SWITCHES:
+        return [(name, None)] if value is None or typed(bool, value, f"slurm.extra.{key}") else []
+    if not value:
+        raise UsageError(f"slurm.extra.{key} has no value")
+    if _CONTROL.search(value) or "\\" in value:
         raise UsageError(f"slurm.extra.{key} must be one line, with no backslash")
-    return name, value
+    return [(name, value)]
 
 
 def _setup_lines(slurm: SlurmConfig) -> tuple[str, ...]:

@@ -61,5 +61,4 @@ def _other_options(slurm: SlurmConfig) -> dict[str, Any]:
         options["requeue"] = True
     if slurm.reservation:
         options["reservation"] = slurm.reservation
-    extra = {name: value for name, value in slurm.extra.items() if value != "false"}
-    return options | {name: value in (None, "true") or value for name, value in extra.items()}
+    return options | {name: value or True for name, value in slurm.extra.items()}

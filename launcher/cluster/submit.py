@@ -2,7 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
+import io
 import os
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -99,9 +102,9 @@ class Submission:
                 cells = (cell for job in array.jobs for cell in job)
                 outcomes.set_aside(self.study, cells, self.folder.path)
                 numbers = [n for n, job in enumerate(jobs) if job.array == name]
-                tasks = [(str(self.study.folder), run.number, n, {}) for n in numbers]
+                task = functools.partial(work, str(self.study.folder), run.number)
                 with self._refusal_explained(name):
-                    sent = self._executor(name).map_array(work, *zip(*tasks, strict=True))
+                    sent = self._executor(name).map_array(task, numbers)
                 for n, accepted in zip(numbers, sent, strict=True):
                     jobs[n] = dataclasses.replace(jobs[n], slurm_id=accepted.job_id)
                 run = dataclasses.replace(run, jobs=tuple(jobs))
@@ -119,7 +122,9 @@ class Submission:
     @contextlib.contextmanager
     def _refusal_explained(self, name: str) -> Iterator[None]:
         try:
-            yield
+            with contextlib.redirect_stderr(io.StringIO()) as remarks:  # submitit echoes sbatch
+                yield
+            sys.stderr.write(remarks.getvalue())
         except FailedJobError as error:
             for leftover in self.folder.logs.glob("[0-9a-f]" * 32 + ".pkl"):
                 leftover.unlink()

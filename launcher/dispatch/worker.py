@@ -27,14 +27,16 @@ from envscale.launcher.processes import INTERRUPTIONS, Interrupted, handling
 from envscale.launcher.repeat import RepeatOutcome
 from envscale.launcher.topology import detect, to_xml
 
+_Variables = dict[str, str | None]
+
 # No result of a comparison is final before its last round, so keep that from being far off.
 _LONGEST_COMPARISON_SECONDS = 1800
 _WATCH_SECONDS = 0.25
 
 
-def work(folder: str, number: int, job: int, environment: dict[str, str | None]) -> None:
+def work(folder: str, number: int, job: int, environment: _Variables | None = None) -> None:
     """`environment` holds the variables that submitit changed, as the user had them."""
-    for name, value in environment.items():
+    for name, value in (environment or {}).items():
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
     run_folder = RunFolder(Path(folder), number)

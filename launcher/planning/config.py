@@ -5,13 +5,14 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from envscale.conf.library import Library
 from envscale.conf.overrides import one_text, split_override, values_of
 from envscale.conf.schema import SlurmConfig, fields_of, typed
 from envscale.conf.units import Seconds
 from envscale.errors import UsageError, unknown_name
+from envscale.jobs.families import Family
 from envscale.jobs.spec import EnvSpec, MethodSpec
 from envscale.launcher.hardware import HardwareProfile, profile_of_xml, self_contained
 from envscale.launcher.planning.axes import (
@@ -25,7 +26,8 @@ from envscale.launcher.planning.axes import (
 
 Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes by
 
-CONDITIONS = ("env", "family", "method", "cpus", "cores", "numa_nodes")
+MACHINE_CONDITIONS = ("cpus", "cores", "numa_nodes")
+CONDITIONS = ("env", "family", "method", *MACHINE_CONDITIONS)
 
 _DEFAULT_CHOICES = {"hardware": "detect", "site": "default", "sweep": "default"}
 # For a sweep that leaves them out. The other keys have their defaults in `CellSpec`.
@@ -115,6 +117,8 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> C
     with _blamed_on(library.path("hardware", chosen["hardware"])):
         hardware = typed(HardwareProfile, hardware_file, "hardware")
     with _blamed_on(library.path("site", chosen["site"])):
+        if not site_file:
+            raise UsageError("the site is empty")
         slurm = typed(SlurmConfig, site_file, "slurm")
     hardware = _overridden(profile_of_xml(xml.expanduser()) if xml else hardware, "hardware", given)
     sweep = _sweep(chosen["sweep"], sweep_file, given, library)
@@ -198,6 +202,10 @@ def _rule(entry: dict[str, Any], library: Library) -> Rule:
         raise UsageError(unknown_name("condition", name, CONDITIONS))
     for method in when.get("method", ()):
         library.path("method", method)
+    for family in set(when.get("family", ())) - set(get_args(Family)):
+        raise UsageError(unknown_name("family", family, get_args(Family)))
+    for name in MACHINE_CONDITIONS:
+        typed(tuple[int, ...], when.get(name), f"when.{name}")
     skip = typed(bool, entry.pop("skip", False), "skip")
     add = typed(bool, entry.pop("add", False), "add")
     axes = _axes(entry, library, "when", "skip", "add")

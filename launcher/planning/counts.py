@@ -83,7 +83,7 @@ class Counts:
         if value != math.floor(value):
             problem = f"{self.key}={self.text} gives {float(value):g}, not a whole number"
             raise UsageError(f"{problem}; `//` divides and rounds down")
-        if abs(value) > MAX_COUNT:
+        if abs(int(value)) > MAX_COUNT:
             raise UsageError(f"{self.key}={self.text} is past the limit of {MAX_COUNT:,}")
         return int(value)
 

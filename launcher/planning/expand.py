@@ -14,7 +14,7 @@ from envscale.jobs.families import family_of
 from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec
 from envscale.launcher.placement import PlacementRequest, capacity
 from envscale.launcher.planning.axes import COUNTS, Axes
-from envscale.launcher.planning.config import Config
+from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config
 from envscale.launcher.planning.counts import Counts, Names, doubling
 from envscale.launcher.topology import Topology
 
@@ -60,7 +60,7 @@ class Expansion:
     def _blocks(self) -> Iterator[_Block]:
         sweep = self._config.sweep
         machine = self._machine_names(PlacementRequest())
-        facts = {name: {str(machine[name])} for name in ("cpus", "cores", "numa_nodes")}
+        facts = {name: {str(machine[name])} for name in MACHINE_CONDITIONS}
         outer = sweep.axes_for({})
         for name, env_id in itertools.product(outer.get("env", [""]), outer.get("env.id", [""])):
             env = self._config.envs.get(name, EnvSpec(env_id))

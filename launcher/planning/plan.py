@@ -3,10 +3,12 @@
 import datetime
 import itertools
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from envscale.conf.schema import SlurmConfig
+from envscale.conf.yamlfile import typed_by_looks
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
 from envscale.jobs.spec import CellSpec
@@ -50,11 +52,19 @@ def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
         _check_amounts(cell)
         check_cell(cell)
         _check_shares(cell, len(plan_ranks(cell, machine)))
-    notices = list(config.notices)
+    notices = [*config.notices, *dict.fromkeys(_quoted_settings(cells))]
     if expansion.left_out:
         left_out = counted(expansion.left_out, "cell")
         notices.append(f"left out {left_out} whose batch_size is more than num_envs")
     return Plan(config, machine, tuple(cells), tuple(notices))
+
+
+def _quoted_settings(cells: Iterable[CellSpec]) -> Iterator[str]:
+    """No schema types an env's settings, and to Python the text "false" is true."""
+    for cell in cells:
+        for name, value in cell.env.kwargs.items():
+            if isinstance(value, str) and typed_by_looks(value) != value:
+                yield f"env.kwargs.{name} is the text {value!r}; if it is not text, drop the quotes"
 
 
 def _check_amounts(cell: CellSpec) -> None:

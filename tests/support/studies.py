@@ -16,6 +16,8 @@ import psutil
 from descendants import assert_all_end, eventually
 
 from envscale.cli import main
+from envscale.jobs.resultfile import read_result
+from envscale.jobs.study import read_study
 
 SLURM_CLIENTS = ("sacct", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 BRIEF = ("workers=1", "duration=0.05", "warmup=0", "repeats=1")
@@ -107,6 +109,10 @@ class Desk:
         return list(csv.DictReader(io.StringIO(answer.out)))
 
     def results(self, study="study"):
+        stored = read_study(self.folder / study)
+        return [read_result(stored.result_path(cell.id)) for cell in stored.cells]
+
+    def files(self, study="study"):
         """Each result file's bytes."""
         return {path.name: path.read_bytes() for path in (self.folder / study).glob("results/*")}
 

@@ -14,14 +14,6 @@ import pytest
 from descendants import assert_all_end
 from studies import BRIEF, trapped
 
-from envscale.jobs.resultfile import read_result
-from envscale.jobs.study import read_study
-
-
-def results_of(desk):
-    study = read_study(desk.folder / "study")
-    return [read_result(study.result_path(cell.id)) for cell in study.cells]
-
 
 def hanging_study(desk, *overrides):
     """A launcher whose cell a is done and whose cell b hangs, and all its descendants."""
@@ -39,17 +31,17 @@ def test_run_prints_the_table_and_stores_each_cell(desk):
     assert status == 0
     assert "vs for-loop" in out and "native_sync" in out
     assert "3 cells: 2 done, 1 unavailable" in err
-    loop, native, ale = results_of(desk)
+    loop, native, ale = desk.results()
     assert (loop.status, native.status, ale.status) == ("ok", "ok", "unavailable")
     assert "env=pong" in ale.reason
     assert native.config["duration"] == 0.05 and native.config["method"]["name"] == "native_sync"
     assert "<topology" in native.topology_xml
     assert native.samples[0].planned.cpus and not native.summary().mismatches
 
-    before = desk.results()
+    before = desk.files()
     assert "envscale resume study" in desk.refusal("run", "out=study")
     assert "nothing to resume" in desk.envscale("resume", "study").err
-    assert desk.results() == before
+    assert desk.files() == before
 
 
 def test_a_crash_is_recorded_and_resume_runs_only_that_cell(desk):
@@ -57,14 +49,14 @@ def test_a_crash_is_recorded_and_resume_runs_only_that_cell(desk):
     status, _, err = desk.envscale("run", *trapped("a", "b"), "out=study")
     assert status == 1 and "SIGSEGV" in err
     assert desk.states() == ["failed", "done"]
-    assert "trap_env.py" in results_of(desk)[0].log
-    kept = results_of(desk)[1]
+    assert "trap_env.py" in desk.results()[0].log
+    kept = desk.results()[1]
 
     trap.unlink()
     with contextlib.chdir("/"):  # the env's module is found where the study was made
         assert desk.envscale("resume", str(desk.folder / "study")).status == 0
     assert desk.started() == "aba"
-    retried, untouched = results_of(desk)
+    retried, untouched = desk.results()
     assert (retried.status, retried.provenance.attempt) == ("ok", 1)
     assert untouched == kept
 
@@ -104,7 +96,7 @@ def test_kill_9_leaves_no_process_and_no_repeat_is_lost_or_counted_twice(desk):
 
     assert desk.envscale("resume", "study").status == 0
     assert desk.started() == "aaa" + "aa"
-    for result in results_of(desk):
+    for result in desk.results():
         assert [sample.repeat for sample in result.samples] == [0, 1]
 
 
@@ -160,7 +152,7 @@ def test_a_terminal_gets_a_bar_and_the_folder_is_new(desk, monkeypatch):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal) as launcher:
         os.close(terminal)
         shown = b""
-        with open(screen, "rb", buffering=0) as output, contextlib.suppress(OSError):
+        with os.fdopen(screen, "rb", buffering=0) as output, contextlib.suppress(OSError):
             while chunk := output.read(4096):
                 shown += chunk
     assert launcher.returncode == 0

@@ -1,0 +1,103 @@
+"""Files in --config-dir, as people and their editors write them."""
+
+import codecs
+
+import pytest
+
+from envscale.errors import UsageError
+from envscale.launcher.planning.config import load_config
+
+SITE = "# Café\npartition: 010\ntime: 1:30:00\nqos: off\nsetup:\n  - export A=${HOME}/a\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(files, *overrides):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_config(overrides, [tmp_path])
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SITE,
+        codecs.BOM_UTF8 + SITE.replace("\n", "\r\n").encode(),
+        SITE.encode("utf-16"),
+        SITE.encode("cp1252"),
+        "---\n" + SITE.replace("\n", " \t\n").replace("1:30:00", '"1:30:00"') + "...\n",
+    ],
+    ids=["plain", "notepad", "powershell", "cp1252", "padded"],
+)
+def test_a_value_is_the_text_that_was_written(load, saved):
+    slurm = load({"site/mine.yml": saved}, "site=mine").slurm
+    assert (slurm.partition, slurm.time, slurm.qos) == ("010", "1:30:00", "off")
+    assert slurm.setup == ("export A=${HOME}/a",)
+
+
+def test_files_extend_packaged_ones(load):
+    files = {
+        "env/calm.yaml": "defaults: [ant]\nkwargs: {reset_noise_scale: 1e-2, xml_file: '7'}",
+        "method/pinned.yaml": "defaults: [envpool_async]\noptions: {pin: true}",
+        "sweep/mine.yaml": "defaults: [default]\nenv: calm\nmethod: pinned",
+    }
+    config = load(files, "sweep=mine")
+    env, method = config.envs["calm"], config.methods["pinned"]
+    assert (env.label, env.id) == ("calm", "Ant-v5")
+    assert env.kwargs == {"reset_noise_scale": 0.01, "xml_file": "7"}
+    assert (method.name, method.options) == ("envpool_async", {"pin": True})
+    assert config.sweep.axes["repeats"] == [3]
+
+
+def test_a_file_of_a_packaged_name_wins_and_says_so(load):
+    config = load({"env/ant.yaml": "id: Ant-v4"}, "env=ant")
+    assert config.envs["ant"].id == "Ant-v4"
+    assert "env=ant is your" in config.notices[0]
+
+
+def test_a_site_can_read_the_environment(load, monkeypatch):
+    monkeypatch.setenv("PROJECT", "p42")
+    assert load({"site/a.yaml": "account: ${oc.env:PROJECT}"}, "site=a").slurm.account == "p42"
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("wokers: 2", "did you mean 'workers'?"),
+        ("workers: 1\nworkers: 2", "line 2: the key 'workers' is given twice"),
+        ("workers:2", "a space after each colon"),
+        ("env:\n\t- ant", "line 2: YAML allows no tab"),
+        ("env: \u201cant\u201d", "U+201C"),
+        ("env:\u00a0ant\nworkers: 1", "line 1: U+00A0"),
+        ("```yaml\nenv: ant\n```", "remove the ``` lines"),
+        ("env: caf\xe9".encode("cp1252"), "save the file as UTF-8"),
+        ("duration: 0,5", "write 0.5"),
+        ("num_envs: 1,024", "write 1024"),
+        ("repeats: many", "repeats must be a whole number"),
+        ("env: []", "env has no values"),
+        ("# nothing", "the sweep is empty"),
+        ("slurm: {time: 5}", "give it on the command line"),
+        ("rules: [{when: {metod: lanes}, skip: true}]", "did you mean 'method'?"),
+        ("rules: [{when: {method: lane}, skip: true}]", "did you mean 'lanes'?"),
+        ("rules: [{when: {family: mujocco}, skip: true}]", "did you mean 'mujoco'?"),
+        ("rules: [{when: {cpus: '>8'}, skip: true}]", "when.cpus must be a whole number"),
+        ("rules: [{method: lanes}]", "a rule cannot set method"),
+        ("defaults: [bad]", "includes its own file"),
+        ("defaults: [absent]", "absent"),
+        ("workers: !!python/object/apply:os.getpid []", "workers has no values"),
+        ("env: " + "[" * 5000, "limit of 20 levels"),
+        (LAUGHS, "limits of 50,000 values"),
+        ("#" * 1_000_001, "limit of 1,000,000 bytes"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_mistake_is_refused_with_its_file_and_cause(load, content, message):
+    with pytest.raises(UsageError, match=r"bad\.yaml") as refusal:
+        load({"sweep/bad.yaml": content}, "sweep=bad")
+    assert message in str(refusal.value) and "\n" not in str(refusal.value)

@@ -1,0 +1,159 @@
+"""What is asked of Slurm, read from `envscale plan`. No cluster is needed."""
+
+import shlex
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from envscale.conf.schema import SlurmConfig
+from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec
+from envscale.launcher.cluster.commands import clean_environment
+from envscale.launcher.cluster.packing import pack
+from envscale.launcher.cluster.site import Limits
+from envscale.launcher.planning.estimates import estimated_seconds
+from envscale.launcher.topology import parse_synthetic
+
+ONE_CELL = ("hardware=laptop", "env=ant", "method=forloop", "workers=2")
+
+
+def options_of(desk, *overrides):
+    [array] = desk.plan(*ONE_CELL, *overrides)["arrays"]
+    lines = array["script"].splitlines()
+    [srun] = [shlex.split(line) for line in lines if line.startswith("srun")]
+    sbatch = [shlex.split(line)[1:] for line in lines if line.startswith("#SBATCH")]
+    return [option for [option] in sbatch], srun
+
+
+def test_whole_nodes_by_default(desk):
+    sbatch, srun = options_of(desk)
+    assert {"--exclusive", "--mem=0", "--ntasks-per-node=1", "--requeue"} <= set(sbatch)
+    assert "--cpu-bind=none" in srun
+    assert not any("cpus-per-task" in word or "wckey" in word for word in sbatch + srun)
+
+
+@pytest.mark.parametrize(("override", "cpus"), [("slurm.cpus=6", 6), ("slurm.exclusive=false", 4)])
+def test_part_of_a_node_is_asked_of_both_sbatch_and_srun(desk, override, cpus):
+    sbatch, srun = options_of(desk, override)
+    assert f"--cpus-per-task={cpus}" in set(sbatch) & set(srun)
+    assert "--exclusive" not in sbatch and "--mem=0" not in sbatch
+
+
+@pytest.mark.parametrize(
+    ("text", "minutes"), [("90", 90), ("90m", 90), ("1:30:00", 90), ("1-00:00:00", 1440)]
+)
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_time_limit_is_the_same_in_a_file_and_an_override(desk, text, minutes, quote):
+    desk.write("conf/site/mine.yaml", f"time: {quote}{text}{quote}")
+    for way in (["--config-dir", "conf", "site=mine"], [f"slurm.time={quote}{text}{quote}"]):
+        assert f"--time={minutes}" in options_of(desk, *way)[0]
+
+
+def test_extra_options_are_switches_or_have_a_value(desk):
+    extra = ("comment=true", "contiguous=True", "hold=false", "no_requeue=null")
+    sbatch, _ = options_of(desk, *(f"slurm.extra.{each}" for each in extra))
+    assert {"--comment=true", "--contiguous", "--no-requeue"} <= set(sbatch)
+    assert "--hold" not in sbatch and "--requeue" not in sbatch
+
+
+def test_text_stays_one_word(desk):
+    text = 'it\'s "$(touch hit)" `a`; b #SBATCH --hold'
+    sbatch, srun = options_of(desk, f"slurm.extra.comment={text}", f"out=o {text}")
+    assert f"--comment={text}" in sbatch and "--hold" not in sbatch
+    assert srun[-1] == f"{desk.folder}/o {text}/runs/1/logs"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("slurm.partition=a\n#SBATCH --hold", "slurm.partition"),
+        ("slurm.account=$(touch hit)", "slurm.account"),
+        ("slurm.qos=a b", "slurm.qos"),
+        ("slurm.constraint=a;b", "slurm.constraint"),
+        ("slurm.reservation=`a`", "slurm.reservation"),
+        ("slurm.mem=1G --hold", "slurm.mem"),
+        ("slurm.time=5\ntouch hit", "slurm.time"),
+        ("slurm.extra.comment=a\ntouch hit", "must be one line"),
+        ("slurm.extra.a\ntouch hit=1", "not the name of an sbatch option"),
+        ("slurm.extra.wra=touch hit", "envscale sets sbatch's --wrap"),
+        ("slurm.extra.comment=", "has no value"),
+        ("slurm.extra.time=5", "use slurm.time="),
+        ("slurm.setup=true\n#SBATCH --hold", "in slurm.extra"),
+        ("out=a\ntouch hit", "choose another out="),
+        ("out=a%x", "choose another out="),
+        ("out=a\\b", "choose another out="),
+        ("slurm.cpus=0", "at least 1"),
+        ("slurm.cpus=1", "no room for 2 workers"),
+        ("duration=2h", "raise slurm.time or lower duration"),
+    ],
+)
+def test_nothing_becomes_shell_code_or_another_sbatch_line(desk, override, message):
+    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.stub("scontrol", "")
+    assert message in desk.refusal("submit", *ONE_CELL, override)
+
+
+def test_the_site_gives_the_machine_the_limits_and_the_array_size(desk):
+    nodes = ["main*|30:00|2|32|2|rome", "main*|30:00|2|64|2|milan,ib", "gpu|infinite|1|4|1|(null)"]
+    desk.stub("sinfo", shlex.join(["printf", r"%s\n", *nodes]))
+    desk.stub("scontrol", "echo MaxArraySize = 1001; echo SchedulerParameters = max_array_tasks=4")
+    desk.stub("sbatch", "")
+    axes = ("env=ant", "method=native_sync", "workers=cpus", "duration=5m", "seed=range(9)")
+    plan = desk.plan("slurm.constraint=milan&ib", *axes)
+    assert {cell["workers"] for cell in plan["cells"]} == {256}
+    assert [len(array["jobs"]) for array in plan["arrays"]] == [4, 4, 1]
+    assert all(15 < array["minutes"] <= 30 for array in plan["arrays"])
+
+
+def test_a_plan_away_from_the_cluster_says_that_it_is_unchecked(desk):
+    status, out, err = desk.envscale("plan", *ONE_CELL, "slurm.partition=far")
+    assert status == 0 and "--partition=far" in out
+    assert "Slurm has not checked this plan: sinfo: no cluster here" in err
+
+
+def test_cells_that_sbatch_turned_away_are_missing_and_can_be_resumed(desk):
+    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.stub("sbatch", '[ "$1" = --test-only ] || { echo QOSMaxSubmitJob >&2; exit 1; }')
+    for program in ("scontrol", "squeue"):
+        desk.stub(program, "")
+    refusal = desk.refusal("submit", *ONE_CELL, "out=study")
+    assert "QOSMaxSubmitJob" in refusal and "envscale resume" in refusal
+    assert desk.reasons() == ["it was never submitted"]
+
+    desk.stub("sbatch", "echo Submitted batch job 7")
+    assert desk.envscale("resume", "study", "slurm.time=45").status == 0
+    assert "--time=45" in (desk.folder / "study/runs/2/logs/7_submission.sh").read_text()
+    assert "would make another study" in desk.refusal("resume", "study", "workers=1")
+
+
+def test_a_surrounding_jobs_variables_do_not_leak():
+    inside = ["SLURM_CPU_BIND", "SLURM_ARRAY_JOB_ID", "SBATCH_TIMELIMIT", "SUBMITIT_EXECUTOR"]
+    cleaned = clean_environment(dict.fromkeys([*inside, "SLURM_CONF", "PATH"], "1"))
+    assert list(cleaned) == ["SLURM_CONF", "PATH"]
+
+
+CELLS = st.builds(
+    CellSpec,
+    env=st.sampled_from([EnvSpec("Ant-v5"), EnvSpec("CartPole-v1")]),
+    method=st.sampled_from([MethodSpec("forloop"), MethodSpec("native_sync")]),
+    workers=st.integers(1, 4),
+    num_envs=st.just(4),
+    batch_size=st.just(4),
+    duration=st.integers(1, 600),
+    nodes=st.integers(1, 2),
+)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(CELLS, unique_by=lambda cell: cell.id, max_size=30), st.integers(1, 5))
+def test_packing_keeps_every_cell_once_and_within_the_limits(cells, array_size):
+    machine = parse_synthetic("Package:1 [NUMANode] Core:4 PU:1")
+    arrays = pack(cells, SlurmConfig(pack="10m"), Limits(array_size), machine)
+    packed = [cell.id for array in arrays for job in array.jobs for cell in job]
+    assert sorted(packed) == sorted(cell.id for cell in cells)
+    for array in arrays:
+        assert len(array.jobs) <= array_size
+        for job in array.jobs:
+            assert {cell.nodes for cell in job} == {array.nodes}
+            assert len(job) == 1 or estimated_seconds(job) <= 600
+            assert estimated_seconds(job) < 60 * array.minutes

@@ -1,0 +1,98 @@
+"""`status` and `resume` on a folder in format 1, which a cancelled Slurm job left behind."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from envscale.jobs.study import read_study
+from envscale.launcher.dispatch.outcomes import saved_repeats
+
+JOB = "envscale-f243cb95-0"
+
+
+@pytest.fixture
+def folder(desk):
+    desk.stub("squeue", "")
+    return shutil.copytree(Path(__file__).parent / "data/study-v1", desk.folder / "study")
+
+
+def test_format_1_is_read(desk, folder):
+    assert desk.states() == ["done", "missing"]
+    assert desk.reasons() == ["", "cancelled"]
+    answer = desk.envscale("status", "study")
+    assert answer.status == 1
+    assert "missing: cancelled\n  cartpole forloop workers=1 num_envs=1 seed=100\n" in answer.out
+    study = read_study(folder)
+    [(repeat, [sample])] = saved_repeats(study, study.cells[1]).items()
+    assert (repeat, sample.steps) == (0, 8069)
+
+
+def test_format_1_is_resumed_with_its_own_request(desk, folder):
+    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.stub("scontrol", "")
+    desk.stub("sbatch", "echo Submitted batch job 7")
+    assert "queued 1 cell in 1 job" in desk.envscale("resume", "study").err
+    script = (folder / "runs/2/logs/7_submission.sh").read_text()
+    assert "--time=10\n" in script and "--comment=scaling\n" in script
+
+
+@pytest.mark.parametrize(
+    ("in_queue", "state", "reason"),
+    [
+        ("RUNNING|None", "running", ""),
+        ("PENDING|Priority", "queued", "Priority"),
+        ("SUSPENDED|None", "queued", "suspended"),
+        ("TIMEOUT|TimeLimit", "missing", "slurm.time="),
+        ("OUT_OF_MEMORY|None", "missing", "slurm.mem="),
+        ("NODE_FAIL|NodeDown", "missing", "its node failed"),
+        ("PREEMPTED|None", "missing", "pre-empted"),
+    ],
+)
+def test_the_queue_explains_a_cell_without_a_result(desk, folder, in_queue, state, reason):
+    desk.stub("squeue", f"echo '{JOB}|N/A|{in_queue}'")
+    assert desk.states() == ["done", state]
+    assert reason in desk.reasons()[1]
+
+
+def test_nothing_is_resumed_while_slurm_cannot_be_asked(desk, folder):
+    desk.stub("squeue", "echo Unable to contact slurm controller >&2; exit 1")
+    assert desk.states() == ["done", "unknown"]
+    assert "Unable to contact" in desk.refusal("resume", "study")
+
+
+def test_a_damaged_or_removed_result_is_named(desk, folder):
+    [result] = folder.glob("results/*")
+    result.write_bytes(result.read_bytes()[:1000])
+    assert desk.states()[0] == "failed" and result.name in desk.reasons()[0]
+    result.unlink()
+    assert desk.reasons()[0] == "its result was removed"
+
+
+def test_half_a_journal_line_does_no_harm(desk, folder):
+    with (folder / "runs/1/job-0.jsonl").open("a") as journal:
+        journal.write('{"kind":"ce\n{"kind"')
+    assert desk.reasons() == ["", "cancelled"]
+
+
+@pytest.mark.parametrize("name", ["study.json", "runs/1/run.json"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:100], "is damaged"),
+        (lambda text: "[]", "is not an envscale"),
+        (lambda text: text.replace('"cells":[', '"cells":[7,'), "is damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 2}), "upgrade envscale"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_named(desk, folder, name, change, message):
+    (folder / name).write_text(change((folder / name).read_text()))
+    refusal = desk.refusal("status", "study")
+    assert name in refusal and message in refusal
+
+
+@pytest.mark.parametrize("command", ["status", "resume", "cancel"])
+def test_another_folder_is_refused(desk, command):
+    assert "it has no study.json" in desk.refusal(command, "bin")
+    assert "does not exist" in desk.refusal(command, "nowhere")
