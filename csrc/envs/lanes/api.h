@@ -91,6 +91,7 @@ typedef struct es_lanes_model {
   bool uses_rk4;
   bool corrects_rotation;     // RK4: with the Munthe-Kaas correction
   bool has_implicit_damping;  // Euler
+  bool normalizes_at_reset;   // the quaternions in qpos
 
   // The point whose position is reported, in a spatial model.
   int32_t tracked_link;

@@ -1,4 +1,5 @@
 // Joins the steppers to the MuJoCo tasks' rules, and so to the pool.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,6 +61,15 @@ static es_lanes_env lane_for(const es_call *call, int32_t id, int32_t lane,
                         .contact_forces = cfrc_ext};
 }
 
+static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
+  for (int32_t index = 1; index < model->link_count; index++) {
+    if (model->is_planar || model->links[index].joint != ES_LANES_FREE) continue;
+    double *q = qpos + model->links[index].qpos + 3;
+    double length = sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3]);
+    for (int i = 0; i < 4; i++) q[i] = length < 1e-15 ? i == 0 : q[i] * (1 / length);
+  }
+}
+
 static void reset_group(const es_call *call, const int32_t *ids, int32_t count) {
   const engine *self = call->constants;
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
@@ -67,6 +77,7 @@ static void reset_group(const es_call *call, const int32_t *ids, int32_t count) 
   for (int32_t lane = 0; lane < count; lane++) {
     es_mujoco_draw_start(&self->rules, es_env(call, ids[lane]));
     envs[lane] = lane_for(call, ids[lane], lane, &outputs[lane]);
+    if (self->model->normalizes_at_reset) normalize_quaternions(self->model, envs[lane].qpos);
   }
   if (self->stepper->locate) self->stepper->locate(self->model, call->scratch, envs, count);
   for (int32_t lane = 0; lane < count; lane++) {

@@ -96,7 +96,16 @@ def _options(model: mujoco.MjModel) -> Fields:
         "uses_rk4": model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4),
         "corrects_rotation": major_release >= _FIRST_TO_CORRECT_ROTATION,
         "has_implicit_damping": is_damped and not is_disabled(model, "EULERDAMP"),
+        "normalizes_at_reset": _kinematics_changes_qpos(model),
     }
+
+
+def _kinematics_changes_qpos(model: mujoco.MjModel) -> bool:
+    """Early releases of MuJoCo 3 normalize quaternions in place, which a reset then shows."""
+    data = mujoco.MjData(model)
+    data.qpos = 2 * model.qpos0
+    mujoco.mj_kinematics(model, data)
+    return not np.array_equal(data.qpos, 2 * model.qpos0)
 
 
 def _dofs(model: mujoco.MjModel) -> list[Fields]:
