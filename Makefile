@@ -9,7 +9,8 @@ C_FILES = $(shell find csrc examples benchmarks tests -name '*.[ch]')
 NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
-.PHONY: run bench setup test test-slow test-c test-c-thread test-c-address lint format clean
+.PHONY: run bench peers bench-peers more-workers setup
+.PHONY: test test-slow test-c test-c-thread test-c-address lint format clean
 .NOTPARALLEL:
 
 run: setup
@@ -18,6 +19,16 @@ run: setup
 bench: setup $(call extras,envpool)
 	$(BIN)/envscale run sweep=bench out=outputs/bench-$(NOW) $(ARGS)
 	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md
+
+peers: setup
+	$(BIN)/python -m envscale.jobs.peers
+
+bench-peers: peers
+	$(BIN)/envscale run sweep=peers $(ARGS)
+
+more-workers: peers
+	$(BIN)/envscale run sweep=rllib_cartpole repeats=1 $(ARGS)
+	$(BIN)/envscale run sweep=rllib_two_agents repeats=1 $(ARGS)
 
 setup: $(VENV)/.installed
 

@@ -297,3 +297,9 @@ def test_bad_arguments_to_make(case):
 def test_an_unknown_name_gets_the_nearest(env, engine, words):
     with pytest.raises(ValueError, match=words):
         envscale.make(env, engine=engine)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Ant-v5"])
+def test_envpools_own_arguments_get_their_replacement(env):
+    with pytest.raises(TypeError, match=r"reset\(seed="):
+        envscale.make(env, 2, seed=42)

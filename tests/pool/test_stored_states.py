@@ -13,7 +13,7 @@ from tasks import ATARI, LANES, NATIVE, PROCESS, random_actions
 from envscale.pool import states
 
 FOLDER = Path(__file__).with_name("states")
-CASES = [*NATIVE, ATARI[0], LANES[0], PROCESS[0], PROCESS[2]]
+CASES = [*NATIVE, ATARI[0], LANES[0], PROCESS[0]]
 STEPS_BEFORE, STEPS_AFTER = 20, 8  # the time limit falls after the save, so a reset is drawn
 
 

@@ -17,6 +17,11 @@ from envscale.pool.tasks.shared_library import CEnv, SharedLibraryTask
 
 _ENGINES = ("auto", "native", "process", "lanes")
 _FAMILIES = {"native": ("classic", "mujoco", "atari"), "lanes": ("lanes",)}
+_INSTEAD_OF_ENVPOOLS = {
+    "env_type": "leave it out, as every pool is a Gymnasium vector env",
+    "seed": "call reset(seed=...)",
+    "thread_affinity_offset": "pass cpus=[...]",
+}
 
 
 def make(
@@ -66,6 +71,11 @@ def make(
         except UnsupportedError:
             if engine != "auto":
                 raise
+        except TypeError as error:
+            for name, advice in _INSTEAD_OF_ENVPOOLS.items():
+                if name in kwargs and repr(name) in str(error):
+                    raise TypeError(f"make() has no argument {name!r}: {advice}") from error
+            raise
     return _make_process_pool(env, settings, kwargs)
 
 
