@@ -83,6 +83,7 @@ class ProcessSet:
         environment: Mapping[str, str],
         stdin: int | None = None,
         output: int | None = None,
+        own_session: bool = True,
     ) -> Process:
         """The process returned is the command's keeper, which leads their process group."""
         own_mask = "" if binding.prefix else ",".join(map(str, binding.placement.cpus))
@@ -95,7 +96,8 @@ class ProcessSet:
             stderr=output,
             bufsize=0,
             close_fds=output is not None,  # a user's command keeps what its shell opened for it
-            start_new_session=True,
+            start_new_session=own_session,
+            process_group=None if own_session else 0,
         )
         self.processes.append(process)
         return process

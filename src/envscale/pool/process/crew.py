@@ -12,7 +12,7 @@ import sys
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from numpy.typing import NDArray
@@ -56,7 +56,9 @@ _SECONDS_TO_CLOSE_ENVS = 10.0
 
 
 class Worker:
-    def __init__(self, ids: range, memory_fd: int, lifeline_fd: int) -> None:
+    def __init__(
+        self, ids: range, memory_fd: int, lifeline_fd: int, environment: Mapping[str, str]
+    ) -> None:
         self.ids = ids
         self.rows = slice(ids.start, ids.stop)
         self.sent = 0
@@ -73,7 +75,7 @@ class Worker:
                 [sys.executable, "-u", "-c", _BOOT, *map(str, fds), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
                 pass_fds=fds,
-                env=os.environ | dict.fromkeys(MATH_THREAD_VARIABLES, "1"),
+                env=environment,
                 process_group=0,  # a terminal's Ctrl-C is for the user's process alone
             )
 
@@ -107,9 +109,10 @@ class Crew:
         self._interrupted = False
         _crews.add(self)
 
-    def start(self, shares: Iterable[range], cpus: Sequence[int] | None) -> None:
+    def start(self, shares: Iterable[range], cpus: Sequence[int] | None, cap_threads: bool) -> None:
+        environment = os.environ | dict.fromkeys(MATH_THREAD_VARIABLES if cap_threads else (), "1")
         for place, ids in enumerate(shares):
-            worker = Worker(ids, self.memory_fd, self._lifeline[0])
+            worker = Worker(ids, self.memory_fd, self._lifeline[0], environment)
             self.workers.append(worker)
             self._by_fd[worker.connection.fileno()] = worker
             self._poller.register(worker.connection, select.POLLIN)

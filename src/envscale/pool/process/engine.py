@@ -29,12 +29,12 @@ class ProcessPool(Pool):
     engine = "process"
     _casts_infos = True  # False gives object arrays, where one env's type cannot round another's
 
-    def __init__(self, recipe: Recipe, settings: Settings) -> None:
+    def __init__(self, recipe: Recipe, settings: Settings, *, cap_threads: bool = True) -> None:
         self.closed = True  # until there is something to close
         self._crew = Crew()
         self._stop = weakref.finalize(self, self._crew.stop)
         try:
-            env = self._start_workers(recipe, settings)
+            env = self._start_workers(recipe, settings, cap_threads)
             self._buffers = Buffers(
                 self._crew.memory_fd, env.observation_space, settings.num_envs, env.num_agents
             )
@@ -100,11 +100,11 @@ class ProcessPool(Pool):
     def _wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
         return self._ask_each("wrapper_types", ids)
 
-    def _start_workers(self, recipe: Recipe, settings: Settings) -> Description:
+    def _start_workers(self, recipe: Recipe, settings: Settings, cap_threads: bool) -> Description:
         count, num_envs = settings.num_threads, settings.num_envs
         edges = [place * num_envs // count for place in range(count + 1)]
         self._edges = np.array(edges)
-        self._crew.start([range(*pair) for pair in pairwise(edges)], settings.cpus)
+        self._crew.start([range(*pair) for pair in pairwise(edges)], settings.cpus, cap_threads)
         workers = self._crew.workers
         descriptions: list[Description] = self._crew.ask(
             "build", [(w, (recipe, w.ids, num_envs, settings.autoreset_mode)) for w in workers]

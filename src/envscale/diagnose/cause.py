@@ -1,0 +1,45 @@
+"""What every rule returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+MIN_LOSS = 0.15
+# Every loop spends some time on handing over and on learning, so those must be larger to count.
+MIN_USUAL_LOSS = 1 / 3
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    loss: float  # the share of the time that would be saved if this alone were gone
+    evidence: str
+    advice: str
+
+
+def ranked(causes: Iterable[Cause | None]) -> list[Cause]:
+    """Those that matter, largest first."""
+    large = (cause for cause in causes if cause is not None and cause.loss >= MIN_LOSS)
+    return sorted(large, key=lambda cause: -cause.loss)
+
+
+def time_text(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{_three_digits(seconds / size)} {unit}"
+    return f"{_three_digits(seconds * 1e6)} us"
+
+
+def size_text(count: float) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{_three_digits(count / size)} {unit}"
+    return f"{count:.0f} B"
+
+
+def counted(count: float, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:g} {noun if count == 1 else plural}"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{round(number, 2):.3g}"

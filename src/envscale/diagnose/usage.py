@@ -1,0 +1,155 @@
+"""What a tree of processes did with the CPUs between two moments, from the kernel's counters."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from envscale.pool.cpus import Throttling, read_kernel_file, throttling
+
+_BUSY_THREAD_SHARE = 0.25  # of the busiest thread's time
+_COMMAND_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class ProcessUse:
+    pid: int
+    parent: int
+    command: str
+    cpu: float  # seconds on a CPU
+    waiting: float  # seconds ready to run, with no CPU free
+    threads: int
+    busy_threads: int
+    sleeps: int  # how often its main thread stopped to wait for something
+    mask: tuple[int, ...]  # of its busy threads together
+
+    @property
+    def demand(self) -> float:
+        """The CPU time that it asked for, which other programs' load changes little."""
+        return self.cpu + self.waiting
+
+
+@dataclass(frozen=True)
+class Load:
+    """Averages over a time, in CPUs."""
+
+    own: float = 0.0
+    foreign: float = 0.0  # other programs, on the same CPUs
+    stolen: float = 0.0  # by the host of this virtual machine
+    waiting: float = 0.0  # own threads that were ready to run
+    throttled: float = 0.0  # the share of periods in which the cgroup's quota ran out
+
+
+class _Thread(NamedTuple):
+    cpu: float = 0.0
+    waiting: float = 0.0
+
+
+class _Process(NamedTuple):
+    parent: int = 0
+    command: str = ""
+    cpu: float = 0.0  # with its ended threads'
+    reaped_cpu: float = 0.0  # its ended children's
+    sleeps: int = 0
+    threads: dict[int, _Thread] = {}  # noqa: RUF012 (never changed)
+
+
+class Snapshot:
+    """The counters of every descendant of `root`, and of `root` itself."""
+
+    def __init__(self, root: int, cpus: Iterable[int]) -> None:
+        self.time = time.monotonic()
+        self.processes: dict[int, _Process] = {}
+        self._throttling = throttling() or Throttling()
+        self._busy, self._stolen = _system_seconds(set(cpus))
+        for process in tree_of(root):
+            with contextlib.suppress(psutil.Error, OSError):  # it has just ended
+                self.processes[process.pid] = _read(process)
+
+    def uses_since(self, earlier: "Snapshot") -> list[ProcessUse]:
+        return [
+            _use(pid, now, earlier.processes.get(pid, _Process()))
+            for pid, now in self.processes.items()
+        ]
+
+    def load_since(self, earlier: "Snapshot") -> Load:
+        seconds = self.time - earlier.time
+        own = max(0.0, self._tree_seconds() - earlier._tree_seconds())
+        return Load(
+            own / seconds,
+            max(0.0, self._busy - earlier._busy - own) / seconds,
+            (self._stolen - earlier._stolen) / seconds,
+            sum(use.waiting for use in self.uses_since(earlier)) / seconds,
+            (self._throttling - earlier._throttling).fraction,
+        )
+
+    def _tree_seconds(self) -> float:
+        return sum(process.cpu + process.reaped_cpu for process in self.processes.values())
+
+
+def tree_of(root: int) -> list[psutil.Process]:
+    try:
+        top = psutil.Process(root)
+        return [top, *top.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def _read(process: psutil.Process) -> _Process:
+    threads = {}
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        if counters := read_kernel_file(task / "schedstat").split():
+            threads[int(task.name)] = _Thread(int(counters[0]) / 1e9, int(counters[1]) / 1e9)
+    with process.oneshot():
+        times = process.cpu_times()
+        words = process.cmdline() or [process.name()]
+        return _Process(
+            process.ppid(),
+            " ".join(" ".join([Path(words[0]).name, *words[1:]]).split())[:_COMMAND_LENGTH],
+            time.clock_gettime(~process.pid << 3 | 2),  # its CPU clock, finer than /proc's ticks
+            times.children_user + times.children_system,
+            process.num_ctx_switches().voluntary,
+            threads,
+        )
+
+
+def _use(pid: int, now: _Process, before: _Process) -> ProcessUse:
+    demands, waiting = {}, 0.0
+    for tid, thread in now.threads.items():
+        start = before.threads.get(tid, _Thread())
+        demands[tid] = sum(thread) - sum(start)
+        waiting += max(0.0, thread.waiting - start.waiting)
+    least = _BUSY_THREAD_SHARE * max(demands.values(), default=0)
+    busy = [tid for tid, demand in demands.items() if demand > least]
+    mask: set[int] = set()
+    for tid in busy or [pid]:
+        with contextlib.suppress(OSError):
+            mask |= os.sched_getaffinity(tid)
+    return ProcessUse(
+        pid,
+        now.parent,
+        now.command,
+        max(0.0, now.cpu - before.cpu),
+        waiting,
+        len(now.threads),
+        len(busy),
+        max(0, now.sleeps - before.sleeps),
+        tuple(sorted(mask)),
+    )
+
+
+def _system_seconds(cpus: set[int]) -> tuple[float, float]:
+    """Busy and stolen time. psutil's list has no numbers, which an offline CPU would shift."""
+    busy = stolen = 0
+    for line in read_kernel_file(Path("/proc/stat")).splitlines():
+        name, *ticks = line.split()
+        if name.startswith("cpu") and name[3:].isdigit() and int(name[3:]) in cpus:
+            busy += sum(map(int, ticks[:3]))  # user, nice, system
+            stolen += int(ticks[7])
+    per_second = os.sysconf("SC_CLK_TCK")
+    return busy / per_second, stolen / per_second
