@@ -1,5 +1,6 @@
 """`envscale.make`: choose an engine and build its pool."""
 
+import functools
 import importlib
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
@@ -13,6 +14,7 @@ from envscale.pool.base import Pool
 from envscale.pool.native import NativePool
 from envscale.pool.settings import Settings, check_settings
 from envscale.pool.task import Task, UnsupportedError
+from envscale.pool.tasks.mujoco.catalog import CHEETAH_RUN_IDS
 from envscale.pool.tasks.shared_library import CEnv, SharedLibraryTask
 
 _ENGINES = ("auto", "native", "process", "lanes")
@@ -114,6 +116,10 @@ def _make_process_pool(
 ) -> Pool:
     from envscale.pool import process
 
-    if isinstance(env, str):
+    if isinstance(env, str) and env in CHEETAH_RUN_IDS and env not in gymnasium.registry:
+        from envscale.pool.tasks.mujoco import cheetah_run_env
+
+        env = functools.partial(gymnasium.make, cheetah_run_env.spec(env))
+    elif isinstance(env, str):
         _refuse_unknown_id(env)
     return process.create(env, settings, kwargs)

@@ -173,7 +173,7 @@ class NativePool(Pool):
 
     def _render(self) -> tuple[Any, ...]:
         envs, _, _ = self._copy_out(self._details.env_ids)
-        return tuple(self._task.render(env) for env in envs)
+        return self._task.render_all(envs)
 
     def _placement(self) -> list[WorkerPlacement]:
         placements = []

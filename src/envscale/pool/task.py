@@ -69,6 +69,10 @@ class Task(ABC):
         """What the reference's `render()` returns for an env with these bytes."""
         raise UnsupportedError(f"{self.identity} cannot be rendered")
 
+    def render_all(self, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+        """Of all the pool's envs, in order. Override it if a picture depends on earlier ones."""
+        return tuple(map(self.render, envs))
+
     def adapt_info(
         self, info: dict[str, Any], env_ids: NDArray[np.int32], observations: NDArray[Any]
     ) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 from mujoco_tasks import assert_runs_alike, edited_model, native, random_actions, reference
 from requirements import need_module
 
+import envscale
 from envscale.pool.tasks.mujoco import library
 from envscale.pool.tasks.mujoco.catalog import CHEETAH_RUN_IDS, GYMNASIUM_TASKS
 
@@ -130,6 +131,18 @@ def test_xml_file_may_be_a_relative_path_object(tmp_path, monkeypatch):
 def test_cheetah_run(env_id):
     need_module("dm_control")
     assert assert_runs_alike(env_id, 130, num_threads=2, max_episode_steps=60) == 4
+
+
+@pytest.mark.slow
+def test_the_process_engine_knows_cheetah_run_too():
+    need_module("dm_control")
+    with (
+        envscale.make("CheetahRun-v1", 2, num_threads=1, engine="process") as theirs,
+        native("CheetahRun-v1") as ours,
+    ):
+        assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+        for actions in random_actions(ours, 5):
+            assert_same(ours.step(actions), theirs.step(actions))
 
 
 def test_cheetah_run_is_dm_controls_whole_episode():

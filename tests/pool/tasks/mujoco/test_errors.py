@@ -32,6 +32,9 @@ def nothing_printed_or_logged(tmp_path, monkeypatch, capfd):
         ("Ant-v5", {"ctrl_cost_wieght": 1}, TypeError, "did you mean 'ctrl_cost_weight'"),
         ("Reacher-v5", {"healthy_reward": 1}, TypeError, "unknown argument 'healthy_reward'"),
         ("CheetahRun-v1", {"xml_file": "x"}, TypeError, "unknown argument 'xml_file'"),
+        ("CheetahRun-v1", {"render_kwargs": 3}, TypeError, "render_kwargs must be a dict"),
+        ("CheetahRun-v1", {"max_episode_steps": 0}, ValueError, "max_episode_steps must be at"),
+        ("Ant-v5", {"max_episode_steps": "3"}, TypeError, "max_episode_steps must be a whole"),
         ("Ant-v5", {"frame_skip": 0}, ValueError, "frame_skip must be an integer from 1"),
         ("Ant-v5", {"frame_skip": 2.5}, ValueError, "frame_skip must be an integer"),
         ("Ant-v5", {"frame_skip": 10**12}, ValueError, "frame_skip must be an integer"),
@@ -56,6 +59,13 @@ def test_bad_arguments_are_refused_by_name(env_id, arguments, error, message):
     with pytest.raises(error, match=message) as raised:
         envscale.make(env_id, **arguments)
     assert not isinstance(raised.value, UnsupportedError)
+
+
+def test_render_asks_for_a_render_mode():
+    with native("Hopper-v5", disable_env_checker=True) as envs:
+        envs.reset()
+        with pytest.raises(ValueError, match="render_mode"):
+            envs.render()
 
 
 def test_a_malformed_model_names_its_fault(tmp_path):

@@ -14,6 +14,7 @@ from requirements import REPOSITORY, missing, need_module
 CASES = {
     "Ant-v5": {"render_mode": "rgb_array", "width": 96, "height": 64},
     "Hopper-v5": {"render_mode": "depth_array", "width": 64, "height": 64, "camera_id": 0},
+    "Humanoid-v5": {"render_mode": "rgb_array", "width": 64, "height": 64, "camera_id": -1},
     "Reacher-v5": {"render_mode": "rgbd_tuple", "width": 64, "height": 64},
     "CheetahRun-v1": {
         "render_mode": "rgb_array",
@@ -42,7 +43,19 @@ def test_pictures_are_the_references(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def two_pools_draw_in_turn():
+    with (
+        native("Ant-v5", **CASES["Ant-v5"]) as ant,
+        native("Hopper-v5", **CASES["Hopper-v5"]) as hopper,
+    ):
+        ant.reset(seed=0)
+        hopper.reset(seed=0)
+        first = ant.render(), hopper.render()
+        assert_same((ant.render(), hopper.render()), first)
+
+
 if __name__ == "__main__":
+    two_pools_draw_in_turn()
     for env_id, arguments in CASES.items():
         ours = pictures(native(env_id, max_episode_steps=2, **arguments))
         assert_same(ours, pictures(reference(env_id, max_episode_steps=2, **arguments)), env_id)

@@ -1,6 +1,7 @@
 """dm_control's cheetah run. Only pictures import dm_control; stepping needs just its model."""
 
 import importlib.util
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,12 @@ class CheetahRunTask(Task):
     seed_limit = 2**32  # RandomState's
 
     def __init__(self, env_id: str, *, max_episode_steps: int | None = None, **kwargs: Any) -> None:
+        kwargs.pop("disable_env_checker", None)  # an argument of gymnasium.make
         for name in kwargs:
             if name not in _ARGUMENTS:
                 raise TypeError(unknown_name("argument", name, _ARGUMENTS))
+        if not isinstance(options := kwargs.get("render_kwargs"), Mapping | None):
+            raise TypeError(f"render_kwargs must be a dict, not {options!r}")
         self.metadata = CheetahRunEnv.metadata
         self.render_mode = checked_render_mode(kwargs.get("render_mode"), ("rgb_array",))
         self.observation_space, self.action_space = spaces()

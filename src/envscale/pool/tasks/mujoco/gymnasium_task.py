@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from envscale._native import lib
 from envscale.errors import unknown_name
+from envscale.pool.settings import whole_number
 from envscale.pool.task import InfoKey, Task, UnsupportedError
 from envscale.pool.tasks.mujoco import library, numpy_math
 from envscale.pool.tasks.mujoco.arguments import rule_fields, with_defaults
@@ -30,6 +31,8 @@ class GymnasiumTask(Task):
 
     def __init__(self, env_id: str, *, max_episode_steps: int | None = None, **kwargs: Any) -> None:
         self.entry = GYMNASIUM_TASKS[env_id]
+        self._camera_aims: dict[int, Any] = {}
+        kwargs.pop("disable_env_checker", None)  # an argument of gymnasium.make
         spec = gymnasium.spec(env_id)
         if spec.entry_point != f"gymnasium.envs.mujoco.{self.entry.entry_point}":
             raise UnsupportedError(f"{env_id} has been registered again, as {spec.entry_point}")
@@ -62,20 +65,32 @@ class GymnasiumTask(Task):
         self.metadata = {**self.reference.metadata, "render_modes": list(_RENDER_MODES)}
         self.identity = f"{env_id} (model and layout {self._model_rules.checksum()})"
 
-    def render(self, env: NDArray[np.uint8]) -> Any:
-        view, data = EnvView(self.rules, env), self.reference.data
+    def render_all(self, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+        if self.render_mode is None:
+            raise ValueError("render: give make() a render_mode, such as 'rgb_array'")
         with library.silenced_warnings():
-            mujoco.mj_resetData(self.model, data)
-            if view.has_replay:
-                mujoco.mj_setState(self.model, data, view.replay_state, STATE_PARTS)
-                self.reference.do_simulation(view.replay_controls, self.rules.frame_skip)
-            else:
-                mujoco.mj_setState(self.model, data, view.state, STATE_PARTS)
-                mujoco.mj_forward(self.model, data)
-            return self.reference.render()
+            return tuple(self._picture(env_id, env) for env_id, env in enumerate(envs))
 
     def close(self) -> None:
         self.reference.close()
+
+    def _picture(self, env_id: int, env: NDArray[np.uint8]) -> Any:
+        view, data = EnvView(self.rules, env), self.reference.data
+        mujoco.mj_resetData(self.model, data)
+        if view.has_replay:
+            mujoco.mj_setState(self.model, data, view.replay_state, STATE_PARTS)
+            self.reference.do_simulation(view.replay_controls, self.rules.frame_skip)
+        else:
+            mujoco.mj_setState(self.model, data, view.state, STATE_PARTS)
+            mujoco.mj_forward(self.model, data)
+        # Gymnasium aims each env's free camera once, at where the env is in its first picture.
+        renderer = self.reference.mujoco_renderer
+        aim = (renderer.default_cam_config or {}).get("lookat", np.median(data.geom_xpos, axis=0))
+        aim = self._camera_aims.setdefault(env_id, aim)
+        if renderer.viewer is not None:
+            renderer.viewer.make_context_current()  # another pool may have drawn since
+            renderer.viewer.cam.lookat[:] = aim
+        return self.reference.render()
 
     def _body_fields(self, arguments: dict[str, Any]) -> dict[str, int]:
         bodies = dict(self.entry.bodies)
@@ -133,6 +148,8 @@ class GymnasiumTask(Task):
 def applied_spec(spec: EnvSpec, max_episode_steps: int | None, kwargs: dict[str, Any]) -> EnvSpec:
     """As `gymnasium.make` reads a time limit: None is the registered one, and -1 is none."""
     limit = spec.max_episode_steps if max_episode_steps is None else max_episode_steps
+    if limit is not None and limit != -1:
+        limit = whole_number("max_episode_steps", limit, 1)
     return dataclasses.replace(
         spec, kwargs=kwargs, max_episode_steps=None if limit == -1 else limit
     )

@@ -69,7 +69,7 @@ class EnvView:
 
     def __init__(self, rules: Any, env: NDArray[np.uint8]) -> None:
         counts = (4, 2, 1, rules.state_count, rules.observation_count, rules.state_count, rules.nu)
-        parts = np.split(env.view(np.float64), np.cumsum(counts))
+        parts = np.split(env[: 8 * sum(counts)].view(np.float64), np.cumsum(counts))
         self.rng = parts[0].view(np.uint64)
         self.has_replay = bool(parts[2].view(np.uint64)[0])
         self.state, self.observation, self.replay_state, self.replay_controls = parts[3:7]
