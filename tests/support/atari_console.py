@@ -49,3 +49,14 @@ class Console:
 
     def getEpisodeFrameNumber(self):
         return self.status.episode_frame
+
+
+def paths():
+    """Each vector path that this CPU has, with its usual engine, and the plain interpreter."""
+    simd = ("portable", "avx2", "avx512")[: lib.es_best_simd() + 1]
+    return [*((name, "") for name in simd), (simd[-1], "plain")]
+
+
+def choose_path(monkeypatch, path):
+    monkeypatch.setenv("ENVSCALE_SIMD", path[0])
+    monkeypatch.setenv("ENVSCALE_ATARI_ENGINE", path[1])

@@ -78,6 +78,14 @@ ALWAYS_INLINE uint8_t shift_or_count(cpu_state *cpu, operation op, uint8_t value
   return value;
 }
 
+ALWAYS_INLINE void and_and_rotate(cpu_state *cpu, uint8_t value) {
+  uint8_t both = cpu->a & value, result = shift_or_count(cpu, ROR, both);
+  cpu->overflow = (both ^ result) >> 6 & 1;
+  cpu->carry = cpu->decimal ? both >= 0x50 : both >> 7;
+  if (cpu->decimal && (both & 15) >= 5) result = (result & 0xF0) | ((result + 6) & 15);
+  cpu->a = result + (cpu->decimal && cpu->carry ? 0x60 : 0);
+}
+
 ALWAYS_INLINE void apply_read(cpu_state *cpu, operation op, uint8_t value) {
   // clang-format off
   switch (op) {
@@ -99,11 +107,7 @@ ALWAYS_INLINE void apply_read(cpu_state *cpu, operation op, uint8_t value) {
       break;
     case ANC: cpu->nz = cpu->a &= value; cpu->carry = cpu->a >> 7; break;
     case ALR: cpu->a = shift_or_count(cpu, LSR, cpu->a & value); break;
-    case ARR:
-      cpu->a = shift_or_count(cpu, ROR, cpu->a & value);
-      cpu->carry = cpu->a >> 6 & 1;
-      cpu->overflow = (cpu->a >> 6 ^ cpu->a >> 5) & 1;
-      break;
+    case ARR: and_and_rotate(cpu, value); break;
     case SBX: compare(cpu, cpu->a & cpu->x, value); cpu->x = (uint8_t)cpu->nz; break;
     default: break;
   }

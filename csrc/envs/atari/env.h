@@ -19,10 +19,10 @@ struct es_atari {
 typedef struct atari_env {
   uint32_t seed, has_new_seed;
   uint32_t age;           // of the episode, in the unit of es_atari_options.episode_limit
-  uint32_t steps;         // since the last reset, which for EnvPool need not begin an episode
   int32_t lives, reward;  // of the last step; the reward is not clipped
   uint32_t newest;        // image in the stack
   es_mt19937 noops;
+  uint32_t unused;
   game game;
   picture earlier;  // what the screen was last pooled with
   alignas(64) uint8_t stack[];

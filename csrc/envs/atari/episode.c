@@ -87,7 +87,6 @@ void atari_begin_episode(const env_session *s) {
   } else {
     begin_as_ale(s);
   }
-  env->steps = 0;
   env->reward = 0;
   env->lives = lives_of(&s->atari->model, &env->game);
 }
@@ -156,17 +155,14 @@ static outcome step_as_envpool(const env_session *s, action a) {
     atari_repeat_image(s);
   }
   env->age++;
-  bool is_done = env->game.standing.is_over || is_too_old(s) ||
-                 (options->ends_on_life_loss && has_lost_life(s));
-  bool is_truncated = is_done && env->steps >= (uint32_t)options->episode_limit;
-  return (outcome){.is_terminated = is_done && !is_truncated, .is_truncated = is_truncated};
+  bool is_done = env->game.standing.is_over || (options->ends_on_life_loss && has_lost_life(s));
+  return (outcome){.is_terminated = is_done && !is_too_old(s), .is_truncated = is_too_old(s)};
 }
 
 outcome atari_step(const env_session *s, action a, float strength) {
   const es_atari_options *options = &s->atari->options;
   atari_env *env = s->env;
   env->reward = 0;
-  env->steps++;
   outcome result = options->follows_envpool ? step_as_envpool(s, a) : step_as_ale(s, a, strength);
   result.reward = options->clips_reward ? (env->reward > 0) - (env->reward < 0) : env->reward;
   env->lives = lives_of(&s->atari->model, &env->game);

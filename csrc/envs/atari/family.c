@@ -7,6 +7,7 @@
 // The columns of an info row.
 enum { LIVES, FRAME_NUMBER, EPISODE_FRAME_NUMBER, ALE_INFOS };
 enum { RAW_REWARD = LIVES + 1, IS_GAME_OVER, ELAPSED_STEPS, RAM, ENVPOOL_INFOS = RAM + RAM_SIZE };
+enum { ENVPOOL_HEIGHT = 210 };  // it leaves out the rest of a taller screen
 enum { CONSOLE_ACTION, STRENGTH, CONTROLS = 3 };
 
 static void seed(const void *constants, void *bytes, const es_seed *value) {
@@ -24,7 +25,7 @@ static void write_info(const es_call *call, int32_t id) {
   if (atari->options.follows_envpool) {
     info[RAW_REWARD] = env->reward;
     info[IS_GAME_OVER] = env->game.standing.is_over;
-    info[ELAPSED_STEPS] = (int32_t)env->steps;
+    info[ELAPSED_STEPS] = (int32_t)env->age;
     for (int i = 0; i < RAM_SIZE; i++) info[RAM + i] = env->game.console.m.ram[i];
   } else {
     info[FRAME_NUMBER] = (int32_t)env->game.frame;
@@ -159,7 +160,9 @@ es_atari *es_atari_create(const es_atari_cartridge *description, const es_atari_
   static const size_t channels[] = {[ES_ATARI_GREY] = 1, [ES_ATARI_RGB] = 3, [ES_ATARI_RAM] = 0};
   atari->image_size =
       channels[options->observation] * (size_t)(options->image_height * options->image_width);
-  atari_plan_resize(&atari->plan, description->height, options->image_height, options->image_width);
+  bool crops = options->follows_envpool && description->height > ENVPOOL_HEIGHT;
+  atari_plan_resize(&atari->plan, crops ? ENVPOOL_HEIGHT : description->height,
+                    options->image_height, options->image_width);
   atari->resize = atari->plan.enlarges ? atari_enlarge : ES_SIMD_PICK(options->simd, atari_shrink);
   init_family(atari);
   return atari;

@@ -233,7 +233,8 @@ class NativePool(Pool):
         happened = details.summarise()
         info = self._layout.build(details, happened)
         if self._adapts_info:
-            info = self._task.adapt_info(info, details.env_ids, observations)
+            finished = terminated | truncated if self._same_step else None
+            info = self._task.adapt_info(info, details.env_ids, observations, finished)
         if with_ids:
             info["env_id"] = details.env_ids.copy()
         result = observations, rewards, terminated, truncated, info

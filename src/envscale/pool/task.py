@@ -74,9 +74,16 @@ class Task(ABC):
         return tuple(map(self.render, envs))
 
     def adapt_info(
-        self, info: dict[str, Any], env_ids: NDArray[np.int32], observations: NDArray[Any]
+        self,
+        info: dict[str, Any],
+        env_ids: NDArray[np.int32],
+        observations: NDArray[Any],
+        finished: NDArray[np.bool_] | None,
     ) -> dict[str, Any]:
-        """Rework the info where the reference lays it out otherwise. Copy `env_ids` to keep it."""
+        """Rework the info where the reference lays it out otherwise. Copy `env_ids` to keep it.
+
+        `finished` is terminated or truncated, in same-step mode only.
+        """
         return info
 
     def upgrade_state(self, env: bytes, version: int) -> bytes:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import unknown_name
 from envscale.pool.task import simd_path
-from envscale.pool.tasks.atari.games import ALL_ACTIONS, Game
+from envscale.pool.tasks.atari.games import Game
 from envscale.pool.tasks.atari.options import Options
 from envscale.pool.tasks.atari.palettes import palettes
 
@@ -22,7 +22,7 @@ _ALIGNMENT = 64
 class Core:
     def __init__(self, game: Game, rom: bytes, options: Options) -> None:
         self.game = game
-        self.actions = ALL_ACTIONS if options.has_all_actions else game.actions
+        self.actions = game.legal_actions if options.has_all_actions else game.actions
         self.palettes = palettes(game.is_pal)
         name, rom_bytes = ffi.new("char[]", game.name.encode()), ffi.from_buffer("uint8_t[]", rom)
         cartridge = _struct(

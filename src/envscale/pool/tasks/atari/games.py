@@ -11,20 +11,7 @@ from pathlib import Path
 from typing import Any
 
 ALL_ACTIONS = tuple(range(18))
-
-# The usual benchmark set, by the names in `ALE/{name}-v5`.
-# fmt: off
-ATARI_57 = (
-    "Alien", "Amidar", "Assault", "Asterix", "Asteroids", "Atlantis", "BankHeist", "BattleZone",
-    "BeamRider", "Berzerk", "Bowling", "Boxing", "Breakout", "Centipede", "ChopperCommand",
-    "CrazyClimber", "Defender", "DemonAttack", "DoubleDunk", "Enduro", "FishingDerby",
-    "Freeway", "Frostbite", "Gopher", "Gravitar", "Hero", "IceHockey", "Jamesbond", "Kangaroo",
-    "Krull", "KungFuMaster", "MontezumaRevenge", "MsPacman", "NameThisGame", "Phoenix",
-    "Pitfall", "Pong", "PrivateEye", "Qbert", "Riverraid", "RoadRunner", "Robotank", "Seaquest",
-    "Skiing", "Solaris", "SpaceInvaders", "StarGunner", "Surround", "Tennis", "TimePilot",
-    "Tutankham", "UpNDown", "Venture", "VideoPinball", "WizardOfWor", "YarsRevenge", "Zaxxon",
-)
-# fmt: on
+_ACTIONS_WITHOUT_FIRE = (0, *range(2, 10))
 
 
 @dataclass(frozen=True)
@@ -41,6 +28,10 @@ class Game:
     is_pal: bool = False
     has_hmove_blanks: bool = True
     ignores_fire: bool = False
+
+    @property
+    def legal_actions(self) -> tuple[int, ...]:
+        return _ACTIONS_WITHOUT_FIRE if self.ignores_fire else ALL_ACTIONS
 
     @property
     def title(self) -> str:

@@ -13,6 +13,7 @@ from envscale.pool.tasks.atari.games import Game, read_rom
 from envscale.pool.tasks.atari.options import Options
 
 _RAM_SIZE = 128
+_FARTHEST = np.finfo(np.float32).max
 _ALE_INFOS = tuple(
     InfoKey(name, np.int32, on_reset=True)
     for name in ("lives", "frame_number", "episode_frame_number")
@@ -56,7 +57,7 @@ class AtariTask(Task):
         """From radius, angle and fire to the console's action and the paddle's strength."""
         if not np.isfinite(actions).all():
             return actions  # for the pool to refuse
-        radius, angle, fire = actions.astype(np.float32).T
+        radius, angle, fire = actions.clip(-_FARTHEST, _FARTHEST).astype(np.float32).T
         threshold = self._options.threshold
         across, up = (
             1 + (reach > threshold).astype(int) - (reach < -threshold)
@@ -68,18 +69,24 @@ class AtariTask(Task):
         return controls
 
     def adapt_info(
-        self, info: dict[str, Any], env_ids: NDArray[np.int32], observations: NDArray[Any]
+        self,
+        info: dict[str, Any],
+        env_ids: NDArray[np.int32],
+        observations: NDArray[Any],
+        finished: NDArray[np.bool_] | None,
     ) -> dict[str, Any]:
         info["env_id"] = env_ids.copy()
         if self._options.follows_envpool:
             info["players"] = {"env_id": env_ids.copy()}
-        elif "final_obs" in info:
+        elif finished is not None and finished.any():
             # AtariVectorEnv gives one dense array, and no final info.
-            ended = info.pop("_final_obs")
             final = np.zeros_like(observations)
-            final[ended] = np.stack(info["final_obs"][ended])
+            final[finished] = observations[finished]  # a lost life may leave the episode running
+            if "final_obs" in info:
+                was_reset = info.pop("_final_obs")
+                final[was_reset] = np.stack(info["final_obs"][was_reset])
+                del info["final_info"], info["_final_info"]
             info["final_obs"] = final
-            del info["final_info"], info["_final_info"]
         return info
 
     def render(self, env: NDArray[np.uint8]) -> NDArray[np.uint8]:
