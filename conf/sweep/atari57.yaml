@@ -1,4 +1,5 @@
-# The 57 games of the Atari benchmark.
+# The 57 games of the Atari benchmark, against both of EnvPool's modes. It is short, since
+# EnvPool takes 0.1 s to build each env: pass repeats=3 duration=2 for a spread on each game.
 env.id: [
   ALE/Alien-v5, ALE/Amidar-v5, ALE/Assault-v5, ALE/Asterix-v5, ALE/Asteroids-v5, ALE/Atlantis-v5,
   ALE/BankHeist-v5, ALE/BattleZone-v5, ALE/BeamRider-v5, ALE/Berzerk-v5, ALE/Bowling-v5,
@@ -12,8 +13,9 @@ env.id: [
   ALE/Surround-v5, ALE/Tennis-v5, ALE/TimePilot-v5, ALE/Tutankham-v5, ALE/UpNDown-v5,
   ALE/Venture-v5, ALE/VideoPinball-v5, ALE/WizardOfWor-v5, ALE/YarsRevenge-v5, ALE/Zaxxon-v5,
 ]
-method: [ale_vector, envpool_sync, envpool_async, native_sync]
+method: [envpool_sync, envpool_async, native_sync]
 workers: cpus
-duration: 1
+num_envs: 8 * workers
+duration: 0.75
 warmup: 0.25
-repeats: 3
+repeats: 1

@@ -9,7 +9,7 @@ SWCHA, SWCHB, INTIM = 0x280, 0x282, 0x284
 # fmt: off
 LDA_IMM, LDX_IMM, LDY_IMM, AND_IMM, CMP_IMM = 0xA9, 0xA2, 0xA0, 0x29, 0xC9
 LDA_ZP, STA_ZP, STX_ZP, STY_ZP, ADC_ZP, INC_ZP, BIT_ZP = 0xA5, 0x85, 0x86, 0x84, 0x65, 0xE6, 0x24
-LDA_ZPX, STA_ZPX, INC_ZPX, LDA_ABS, STA_ABS, LDA_ABY = 0xB5, 0x95, 0xF6, 0xAD, 0x8D, 0xB9
+LDA_ZPX, STA_ZPX, TSX, LDA_ABS, STA_ABS, LDA_ABY = 0xB5, 0x95, 0xBA, 0xAD, 0x8D, 0xB9
 JMP, JMP_IND, JSR, RTS, RTI, BRK, BNE, BEQ, BPL = 0x4C, 0x6C, 0x20, 0x60, 0x40, 0, 0xD0, 0xF0, 0x10
 PHA, PHP, PLA, PLP, TAY, TYA, TXS, NOP = 0x48, 0x08, 0x68, 0x28, 0xA8, 0x98, 0x9A, 0xEA
 INX, DEX, DEY, ROL_A, TXA, CLD, SED = 0xE8, 0xCA, 0x88, 0x2A, 0x8A, 0xD8, 0xF8
@@ -74,16 +74,19 @@ def palette_rom(lines):
     return p.finish()
 
 
-def idle_rom():
-    """Leaves the RAM alone, except that SELECT or the stick counts it up, which ends every menu."""
+def idle_rom(start):
+    """Leaves the RAM alone, except that RESET fills it with `start`, and each press of SELECT or
+    frame of the stick fills it with the next number from 0 up, which ends every game's menu."""
+    fill = (LDX_IMM, 0x7F, STA_ZPX, 0x80, DEX, BPL, 251)
+    fill += (INC_ZP, 0xA4, LDA_IMM, 0, STA_ZP, 0xE6)  # for Video Cube's menu and for Pac-Man's
+    count = (TSX, INX, TXS, TXA, *fill)
+    switches = (LDA_ABS, *word(SWCHB), AND_IMM)
     p = Program()
-    p.add(INC_ZP, 0xA0)  # or Video Cube would be solved, and its menu would hang
     p.begin_frames()
-    count = (LDX_IMM, 0x7F, INC_ZPX, 0x80, DEX, BPL, 251, LDA_IMM, 0, STA_ZP, 0xE6)  # for Pac-Man
+    p.add(*switches, 1, BNE, 2 + len(fill), LDA_IMM, start, *fill)
     p.add(LDA_ABS, *word(SWCHA), CMP_IMM, 0xFF, BEQ, len(count), *count)
-    p.add(TYA, BEQ, 7 + len(count), LDA_ABS, *word(SWCHB), AND_IMM, 2, BNE, len(count), *count)
-    p.add(LDA_ABS, *word(SWCHB), AND_IMM, 2, TAY)
-    p.wait_lines(1)
+    p.add(TYA, BEQ, 7 + len(count), *switches, 2, BNE, len(count), *count)
+    p.add(*switches, 2, TAY)
     return p.finish()
 
 

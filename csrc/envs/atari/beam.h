@@ -67,12 +67,16 @@ ALWAYS_INLINE void place_ball(beam *b) {
   show_ball(b);
 }
 
-static void place_all(beam *b) {
+static void place_movables(beam *b) {
   for (int player = 0; player < 2; player++) {
     place_player(b, player);
     place_missile(b, player);
   }
   place_ball(b);
+}
+
+static void place_all(beam *b) {
+  place_movables(b);
   show_playfield(b);
 }
 
@@ -88,10 +92,20 @@ static const uint8_t colliders[COLLISION_BITS][2] = {
     {BALL, BALL},        {BALL, PLAYFIELD},     {MISSILE0, MISSILE1}, {PLAYER0, PLAYER1},
 };
 
+ALWAYS_INLINE mask uncollided_pixels(const beam *b, int end) {
+  if (b->state.registers[VBLANK]) return b->tables->from[WIDTH];
+  return mask_without(b->tables->from[b->collided], b->tables->from[end]);
+}
+
 ALWAYS_INLINE void collide_up_to(beam *b, int end) {
-  mask range = mask_without(b->tables->from[b->collided], b->tables->from[end]);
+  mask range = uncollided_pixels(b, end);
   b->collided = end;
-  if (b->state.registers[VBLANK]) return;
+  mask any = b->line[0], several = b->tables->from[WIDTH];
+  for (int i = 1; i < OBJECTS; i++) {
+    several = mask_or(several, mask_and(any, b->line[i]));
+    any = mask_or(any, b->line[i]);
+  }
+  if (!mask_any(mask_and(several, range))) return;
   mask objects[OBJECTS];
   for (int i = 0; i < OBJECTS; i++) objects[i] = mask_and(b->line[i], range);
 #pragma GCC unroll 16

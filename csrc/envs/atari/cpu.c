@@ -10,11 +10,11 @@
 const instruction atari_instructions[256] = {DOCUMENTED_OPCODES(DESCRIBE)
                                                  UNDOCUMENTED_OPCODES(DESCRIBE)};
 
-static uint8_t read_tia(run *r, unsigned reg) {
+ALWAYS_INLINE uint8_t read_tia(run *r, unsigned reg) {
   r->port.last_access = (tia_event){r->m.time, WSYNC, 0};
   if (reg >= INPT0) return tia_input(&r->m, reg, r->m.time) | (r->bus & BUS_BITS);
-  catch_up_video(r);
-  return (uint8_t)(r->beam.state.collisions >> 2 * reg << 6) | (r->bus & BUS_BITS);
+  replay_log(r);
+  return r->video->read_collisions(&r->beam, r->port.last_access, reg) | (r->bus & BUS_BITS);
 }
 
 static void write_vsync(run *r, bool is_on) {
@@ -74,13 +74,21 @@ int32_t atari_cpu_load(run *r, uint16_t address, uint32_t time, uint8_t bus) {
   if (time >= r->time_limit || is_hot_spot(r->cart, address)) return -1;
   r->m.time = time;
   r->bus = bus;
+  if (is_tia(address)) return read_tia(r, address % TIA_READ_REGISTERS);
+  if (address & CARTRIDGE_BIT) return atari_cartridge_read(r->cart, &r->m, address);
   return load(r, address);
 }
 
 int32_t atari_cpu_store(run *r, uint16_t address, uint32_t time, uint8_t value) {
-  bool syncs = is_tia(address) && tia_registers[address % TIA_REGISTERS].kind == SYNC;
-  if (syncs || time >= r->time_limit || is_hot_spot(r->cart, address)) return -1;
+  if (time >= r->time_limit || is_hot_spot(r->cart, address)) return -1;
+  unsigned reg = address % TIA_REGISTERS;
+  write_kind kind = tia_registers[reg].kind;
   r->m.time = time;
+  if (is_tia(address) && kind != WAIT) {
+    if (kind == SYNC) return -1;
+    r->log_end = tia_write(&r->port, r->log_end, kind, time, reg, value);
+    return value;
+  }
   r->has_just_written = false;
   store(r, address, value);
   return value;

@@ -100,7 +100,8 @@ void atari_emulate_frame(const console_model *model, const video_format *format,
     start(model, format, before, r, target);
     interpret(model, r);
   }
-  catch_up_video(r);
+  replay_log(r);
+  r->video->finish(&r->beam, r->port.last_access);
   r->m.video = r->beam.state;
   close_port(&r->port, &r->m.video);
   r->m.sync.is_cut = !r->has_ended;

@@ -53,15 +53,13 @@ static inline uint32_t plain_address_of(const cartridge *cart, uint32_t image_of
 
 // The plain interpreter: executes one instruction.
 void atari_cpu_step(run *r);
-// One access at `time`, for translated code. They return the byte and set `r->m.time`, or do
-// nothing and return -1 if it would switch banks or might end the frame.
+// One access at `time`, for translated code. They return the byte, with the time after it in
+// `r->m.time`, or else -1 for an access that would switch banks or might end the frame.
 int32_t atari_cpu_load(run *r, uint16_t address, uint32_t time, uint8_t bus);
 int32_t atari_cpu_store(run *r, uint16_t address, uint32_t time, uint8_t value);
 
-// Brings the picture and the collisions up to the CPU's last access to the TIA.
-static inline void catch_up_video(run *r) {
+static inline void replay_log(run *r) {
   r->video->replay(&r->beam, r->log, r->log_end);
-  r->video->catch_up(&r->beam, r->port.last_access);
   r->log_end = r->log;
 }
 

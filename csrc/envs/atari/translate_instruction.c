@@ -228,6 +228,35 @@ static void get_status(assembler *a) {
   add_flag(a, direct(RCX), 7);
 }
 
+static void push_accumulator(translator *t) {
+  x_load(&t->hot, BYTE, RDX, STACK);
+  x_op_with(&t->hot, X_CMP, DWORD, direct(RDX), RAM_SIZE);
+  x_jump(&t->hot, IF_BELOW, t->cold.at);
+  x_store(&t->hot, BYTE, ram_at(RDX, -RAM_SIZE), REG_A);
+  atari_translate_cold_push(t, REG_A);
+  x_op_with(&t->hot, X_SUB, BYTE, STACK, 1);
+}
+
+// Games mostly do this with the stack on a missile's or the ball's switch, which takes the Z flag.
+static void push_status(translator *t) {
+  assembler *a = &t->hot;
+  x_load(a, BYTE, RCX, STACK);
+  x_op_with(a, X_SUB, DWORD, direct(RCX), ENAM0);
+  x_op_with(a, X_CMP, DWORD, direct(RCX), ENABL + 1 - ENAM0);
+  x_jump(a, IF_NOT_BELOW, t->cold.at);
+  x_op_with(a, X_CMP, BYTE, direct(REG_NZ), 1);
+  x_op(a, X_SBB, DWORD, RAX, direct(RAX));
+  for (int number = ENAM0; number <= ENABL; number++) {
+    x_op_with(a, X_CMP, DWORD, direct(RCX), number - ENAM0);
+    uint32_t other = x_skip(a, IF_NOT_ZERO);
+    atari_translate_tia_write(t, number, RAX);
+    x_land(a, other);
+  }
+  get_status(&t->cold);
+  atari_translate_cold_push(t, RAX);
+  x_op_with(a, X_SUB, BYTE, STACK, 1);
+}
+
 static void pull_accumulator(translator *t) {
   find_stack(t, 0, 1);
   x_load(&t->hot, BYTE, REG_A, ram_at(RDX, 1));
@@ -238,8 +267,8 @@ static void pull_accumulator(translator *t) {
 static void translate_jump_or_stack(translator *t, operation op) {
   // clang-format off
   switch (op) {
-    case PHA: atari_translate_push(t, REG_A); break;
-    case PHP: get_status(&t->hot); atari_translate_push(t, RAX); break;
+    case PHA: push_accumulator(t); break;
+    case PHP: push_status(t); break;
     case PLA: pull_accumulator(t); break;
     case PLP: leave_if(t, ALWAYS); break;
     case RTS: translate_return(t); break;

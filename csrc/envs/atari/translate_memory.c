@@ -171,16 +171,10 @@ void atari_translate_store(translator *t, reg value) {
   x_jump(&t->cold, ALWAYS, t->hot.at);
 }
 
-void atari_translate_push(translator *t, reg value) {
-  x_load(&t->hot, BYTE, RSI, FIELD(m.cpu.s));
-  x_op_with(&t->hot, X_CMP, DWORD, direct(RSI), RAM_SIZE);
-  x_jump(&t->hot, IF_BELOW, t->cold.at);
-  x_store(&t->hot, BYTE, ram_at(RSI, -RAM_SIZE), value);
-
+void atari_translate_cold_push(translator *t, reg value) {
+  x_load(&t->cold, BYTE, RSI, FIELD(m.cpu.s));
   x_move(&t->cold, RCX, value);
   x_lea(&t->cold, RDX, time_now(t));
   call_bus(t, &t->cold, (uintptr_t)atari_cpu_store);
   x_jump(&t->cold, ALWAYS, t->hot.at);
-
-  x_op_with(&t->hot, X_SUB, BYTE, FIELD(m.cpu.s), 1);
 }

@@ -53,7 +53,8 @@ void atari_translate_jump(translator *t, uint32_t target, bool is_next);
 
 void atari_translate_load(translator *t, reg to);
 void atari_translate_store(translator *t, reg value);
-void atari_translate_push(translator *t, reg value);
+// Stores at the stack pointer through the bus, in the cold section.
+void atari_translate_cold_push(translator *t, reg value);
 // Finds the operand in RAM, with the help of RDX, or else leaves.
 operand atari_translate_ram_operand(translator *t);
 // Makes RAX an offset from the first plain byte of ROM. The flags say "below" if it is one.
@@ -62,6 +63,7 @@ void atari_translate_rom_test(translator *t);
 // translate_tia.c
 
 // Returns false, having emitted nothing, for a register that is left to `atari_cpu_store`.
+// RCX is kept.
 bool atari_translate_tia_write(translator *t, unsigned address, reg value);
 
 #endif

@@ -74,7 +74,7 @@ static void move_all(beam *b, uint32_t time, const uint8_t *motions) {
   }
   if (!has_changed) return;
   for (int i = 0; i < MOVABLES; i++) move(v, i, moves[i]);
-  place_all(b);
+  place_movables(b);
 }
 
 static void set_control(beam *b, uint8_t control, uint32_t time) {
@@ -169,7 +169,21 @@ static void replay(beam *b, const tia_entry *log, const tia_entry *end) {
   }
 }
 
-static void catch_up(beam *b, tia_event access) {
+// Some games do this on every line, so it looks at the register's two pairs alone.
+static uint8_t read_collisions(beam *b, tia_event access, unsigned reg) {
+  advance_to(b, access);
+  mask range = uncollided_pixels(b, b->x);
+  unsigned bits = b->state.collisions >> 2 * reg & 3;
+  for (unsigned i = 0, bit = 2 * reg; i < 2; i++, bit++) {
+    int one = colliders[bit][0], other = colliders[bit][1];
+    if (one == other) continue;
+    mask fresh = mask_and(mask_and(b->line[one], b->line[other]), range);
+    bits |= mask_any(mask_or(b->overlaps[bit], fresh)) << i;
+  }
+  return (uint8_t)(bits << 6);
+}
+
+static void finish(beam *b, tia_event access) {
   advance_to(b, access);
   settle(b);
   unsigned collisions = 0;
@@ -202,4 +216,4 @@ static void begin(beam *b, const video_tables *tables, const video_format *forma
   b->painted = b->collided = b->x;
 }
 
-const video_functions ES_SIMD_NAME(atari_video) = {begin, replay, catch_up};
+const video_functions ES_SIMD_NAME(atari_video) = {begin, replay, read_collisions, finish};

@@ -69,8 +69,9 @@ typedef struct video_functions {
   void (*begin)(beam *b, const video_tables *tables, const video_format *format,
                 const video_state *state, canvas target);
   void (*replay)(beam *b, const tia_entry *log, const tia_entry *end);
-  // Draws up to an access that the log need not hold, and brings the collisions up to date.
-  void (*catch_up)(beam *b, tia_event access);
+  // These two draw up to an access that the log need not hold.
+  uint8_t (*read_collisions)(beam *b, tia_event access, unsigned reg);
+  void (*finish)(beam *b, tia_event access);
 } video_functions;
 
 ES_SIMD_DECLARE(const video_functions, atari_video);

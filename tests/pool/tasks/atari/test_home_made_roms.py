@@ -74,6 +74,7 @@ SITUATIONS = {
     "kaboom": [{(0xA1, 0xA5): 0x99}],
     "othello": [{}] * 52,
     "pitfall2": [{(0xC7, 0xC7): 0x19, (0xC8, 0xC8): 0x90}],
+    "riverraid": [{(0xC0, 0xC0): 0x59}, {(0xC0, 0xC0): 0x58}],
     "superman": [{(0x9F, 0x9F): 0x40, (0x80, 0x80): 0xAC, (0x81, 0x81): 0xF2, (0xE2, 0xE3): 0x12}],
     "video_checkers": [{(0x80, 0xA2): 0x10}, {(0x80, 0xA2): 0xA0}],
 }
@@ -117,8 +118,12 @@ def play_with_pokes(console, pokes):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in games() if name != "klax"])
 def test_score_lives_and_ending_from_poked_ram(name, ale_with):
-    rom, pokes = atari_roms.idle_rom(), list(random_pokes(name, 400))
-    console = Console(Game(name), rom, sticky=0)
+    pokes = list(random_pokes(name, 400))
+    for start in (3, 0):  # with one of these the game is not over from the start
+        rom = atari_roms.idle_rom(start)
+        console = Console(Game(name), rom, sticky=0)
+        if not console.game_over():
+            break
     assert not console.status.has_failed  # ale-py would hang in that menu
     ours = play_with_pokes(console, pokes)
     assert ours["reward"].any() and ours["over"].any()
