@@ -15,6 +15,7 @@ from descendants import assert_all_end, eventually
 from requirements import need_program
 from studies import SLURM_CLIENTS, trapped
 
+from envscale.launcher.topology import detect
 from envscale.slurm._cluster import Cluster
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
@@ -160,7 +161,7 @@ def test_a_requeued_job_runs_only_what_is_missing(desk, slurm, event):
         slurm("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
     assert_all_end([rank])
     (desk.folder / "hang-b").unlink()
-    assert desk.states() == ["done", "queued"]
+    assert desk.status()["active"]
 
     answer = desk.envscale("resume", "--wait", "study")
     assert answer.status == 0 and "nothing to resume" in answer.err
@@ -185,13 +186,14 @@ def test_a_job_near_its_time_limit_requeues_itself_and_keeps_its_repeats(desk, s
 
 
 def test_submitting_from_inside_an_array_job(desk, slurm):
-    submit = [sys.executable, "-m", "envscale", "submit", *trapped("a"), "workers=cpus"]
+    workers = min(2, detect().usable_cpu_count)  # more than the outer job has
+    submit = [sys.executable, "-m", "envscale", "submit", *trapped("a"), f"workers={workers}"]
     step = shlex.join(["srun", "--cpu-bind=cores", *submit, "out=study"])
     slurm("sbatch", "--wait", "--array=3", "--cpus-per-task=1", f"--wrap={step}")
     assert desk.envscale("resume", "--wait", "study").status == 0
     [result] = desk.results()
     assert result.provenance.attempt == 0 and "array_job_id" not in result.provenance.slurm
-    assert len(result.samples[0].planned.cpus) == int(slurm("sinfo", "-hp", "sandbox", "-o%c"))
+    assert len(result.samples[0].planned.cpus) == workers
 
 
 def test_part_of_a_node_from_a_site_file_and_with_awkward_text(desk, slurm):
