@@ -23,12 +23,13 @@ def leave_network() -> None:
     Needs no privilege where user namespaces are allowed, but the process must still have one
     thread. Raises OSError.
     """
-    if [name for _, name in socket.if_nameindex()] == ["lo"]:
-        return
     libc, user, group = ctypes.CDLL(None, use_errno=True), os.geteuid(), os.getegid()
     if libc.unshare(_CLONE_NEWNET) != 0:
         if libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNET) != 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            refusal = ctypes.get_errno()
+            if [name for _, name in socket.if_nameindex()] == ["lo"]:
+                return  # a container without a network is as good
+            raise OSError(refusal, os.strerror(refusal))
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
