@@ -7,6 +7,7 @@ import shutil
 import site
 import socket
 import struct
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,10 @@ _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 _LONGEST_TEMP_ROOT = 20  # Ray's sockets go below it, and a socket's path has 107 bytes
 
-_homes: list[Path] = []
+# Waits for this process to end, however it does: an interrupted study kills its ranks.
+_JANITOR = 'trap "" HUP INT TERM; read -r _; rm -rf -- "$0"'
+
+_homes: dict[Path, subprocess.Popen[bytes]] = {}
 
 
 def leave_network() -> None:
@@ -41,12 +45,12 @@ def enter_private_home() -> Path:
     """A new HOME and TMPDIR for this process and all that it starts."""
     short_enough = len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT
     home = Path(tempfile.mkdtemp(prefix="envscale-", dir=None if short_enough else "/tmp"))
-    _homes.append(home)
+    _homes[home] = subprocess.Popen(["/bin/sh", "-c", _JANITOR, home], stdin=subprocess.PIPE)
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(home)
     return home
 
 
 def remove_private_homes() -> None:
-    while _homes:
-        shutil.rmtree(_homes.pop(), ignore_errors=True)
+    for home in _homes:
+        shutil.rmtree(home, ignore_errors=True)

@@ -11,3 +11,5 @@ rules:
     workers: 1
   - when: {method: brax, family: [classic, atari, dm_control, python]}
     skip: true
+  - when: {method: brax}  # its default physics, and its faster and coarser one
+    method.options.backend: [generalized, positional]

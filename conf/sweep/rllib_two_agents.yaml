@@ -10,3 +10,8 @@ repeats: 3
 method.options: {env_runners: 11, iterations: 1, eval_episodes: 0}
 rules:
   - {add: true, num_envs: 1, method.options.env_runners: 1}
+  # Would the learner use more CPUs if it were allowed to?
+  - {add: true, num_envs: 2, method.options: {env_runners: 2, learner_threads: 2}}
+  - add: true
+    num_envs: 20
+    method.options: {env_runners: 2, minibatch_size: 500, num_epochs: 10, lr: 0.001}

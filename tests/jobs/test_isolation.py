@@ -52,6 +52,16 @@ def test_a_child_of_the_rank_has_loopback_alone_and_rays_settings(tmp_path):
     assert not Path(environment["HOME"]).exists() and not any(tmp_path.iterdir())
 
 
+def test_a_killed_rank_leaves_no_home():
+    code = (
+        "import os; from envscale.jobs.isolation import enter_private_home; "
+        "print(enter_private_home(), flush=True); os.kill(os.getpid(), 9)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
+    assert done.returncode == -9 and "envscale-" in done.stdout
+    assert not Path(done.stdout.strip()).exists()
+
+
 def test_without_a_namespace_ray_is_not_started(monkeypatch):
     def refuse():
         raise PermissionError(1, "Operation not permitted")
