@@ -73,6 +73,7 @@ def loop(name):
         ("large_observations", "Large"),
         ("large_infos", "Talkative"),
         ("thread_oversubscription", "Threaded"),
+        ("thread_oversubscription", "Matrices"),
         ("env_too_cheap", "TwoAgents"),
     ],
 )
@@ -80,10 +81,11 @@ def test_an_env(cause, name):
     assert_first(cause, *env(name))
 
 
-def test_a_healthy_env_gets_no_alarm():
-    report = assert_first(None, *env("Healthy"))
+@pytest.mark.parametrize("name", ["Healthy", "Sleeping"])
+def test_a_healthy_env_gets_no_alarm(name):
+    report = assert_first(None, *env(name))
     assert [len(rung["busy"]) for rung in report["scaling"]] == [1, 2]
-    assert report["step_seconds"]["median"] >= 0.001
+    assert report["step_seconds"]["median"] > 0.0009
     assert report["observation_bytes"] == 4
 
 
@@ -154,6 +156,8 @@ def test_a_busy_machine():
         ("cpu_mask", "masked"),
         ("inference_bound", "inference"),
         ("stragglers", "straggler"),
+        ("env_too_cheap", "cheap"),
+        ("serial_lock", "locked"),
         ("thread_oversubscription", "threads"),
         ("inference_bound", "timed"),
     ],

@@ -69,6 +69,27 @@ def straggler():
         step(0.02, 0.001)
 
 
+def cheap():
+    step = start_workers()
+    while True:
+        step(0, 0)
+
+
+def locked():
+    lock = multiprocessing.Lock()
+
+    def serve_in_turn(connection):
+        while True:
+            seconds = connection.recv()
+            with lock:
+                burn(seconds)
+            connection.send(None)
+
+    step = start_workers(serve_in_turn)
+    while True:
+        step(0.005, 0.005)
+
+
 def threads():
     def hash_for_ever():
         data = bytes(1_000_000)

@@ -88,13 +88,12 @@ def _moment_cause(run: Watched, moment: Moment) -> Cause | None:
 
 def _shortages(run: Watched) -> list[Cause]:
     """The causes of the time in which more threads wanted a CPU than could have one."""
-    machine = run.machine
-    load = mean_load(run.samples)
-    causes = []
-    if load.throttled > machine_rules.THROTTLED:
-        # A throttled thread does not count as waiting on every kernel, so count the threads.
-        wanted = statistics.fmean(max(1, sample.threads) for sample in run.samples)
-        causes.append(machine_rules.cpu_quota(machine, load, wanted))
+    # A throttled thread does not count as waiting on every kernel, so there count the threads.
+    wanted = statistics.fmean(
+        max(1, sample.threads) if sample.load.throttled else _wanted(sample)
+        for sample in run.samples
+    )
+    causes = [machine_rules.cpu_quota(run.machine, mean_load(run.samples), wanted)]
     if crowded := [sample for sample in run.samples if _wanted(sample) > len(sample.mask) > 0]:
         causes += [_during(run.share(crowded), cause) for cause in _crowding(run, crowded)]
     return [cause for cause in causes if cause is not None]

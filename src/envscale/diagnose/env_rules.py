@@ -14,6 +14,7 @@ from envscale.diagnose.cause import MIN_USUAL_LOSS, Cause, ranked, size_text, ti
 from envscale.diagnose.measurements import EnvMeasurements, Seconds
 
 _STANDARD_ERRORS = 3
+_THROTTLED_PERIODS = 0.05
 # Below this, a higher clock for one busy core, or a virtual machine's neighbours, may be all.
 _MIN_SLOWDOWN = 1.6
 _BATCH_TO_HAND_OFF = 20
@@ -66,14 +67,12 @@ _NOTHING = (0.0, "", "")
 
 
 def env_too_cheap(found: EnvMeasurements) -> Part:
-    step = float(_steps(found).mean())
     hand_off = found.hand_off.total - large_observations(found)[0] - large_infos(found)[0]
-    envs = found.workers * envs_per_worker(step, hand_off)
     return (
         hand_off,
-        f"A step takes {time_text(step)}, and handing a batch to {found.workers} workers and back "
+        f"A step takes {_mean_step(found)}, and handing a batch to {found.workers} workers and back "
         f"takes {time_text(hand_off)}.",
-        f"{machine_rules.CHEAP_ADVICE}: `envscale.make({found.env}, num_envs={envs})`.",
+        f"{machine_rules.CHEAP_ADVICE}: `envscale.make({found.env}, num_envs={_enough_envs(found)})`.",
     )
 
 
@@ -183,7 +182,7 @@ _RULES: list[Callable[[EnvMeasurements], Part]] = [
 
 
 def _is_throttled(found: EnvMeasurements) -> bool:
-    return found.load.throttled > machine_rules.THROTTLED
+    return found.load.throttled > _THROTTLED_PERIODS
 
 
 def _is_oversubscribed(found: EnvMeasurements) -> bool:
@@ -203,8 +202,13 @@ def _mean_step(found: EnvMeasurements) -> str:
     return time_text(float(_steps(found).mean()))
 
 
+def _enough_envs(found: EnvMeasurements) -> int:
+    return found.workers * envs_per_worker(float(found.alone.own.mean()), found.hand_off.total)
+
+
 def _async_advice(found: EnvMeasurements) -> str:
+    envs = _enough_envs(found)
     return (
         f"Take the envs that are ready first: `envscale.make({found.env}, "
-        f"num_envs={8 * found.workers}, batch_size={2 * found.workers})` with `recv` and `send`."
+        f"num_envs={envs}, batch_size={envs // 4})` with `recv` and `send`."
     )

@@ -18,7 +18,6 @@ LOCK_ADVICE = (
     "`py-spy dump --pid WORKER` shows the line where a worker waits."
 )
 CHEAP_ADVICE = "Step many envs in each worker, so that one hand-off serves them all"
-THROTTLED = 0.05
 
 
 def cpu_mask(machine: Machine, mask: Sequence[int], wanted: float) -> Cause | None:

@@ -142,7 +142,7 @@ def _common(causes: Sequence[Cause], machine: Machine) -> dict[str, Any]:
 
 def _causes_text(causes: Sequence[Cause]) -> list[str]:
     if not causes:
-        return ["No cause found: this scales well here."]
+        return ["No cause found: nothing is large enough to hold this back."]
     lines = ["Causes, largest first"]
     for place, cause in enumerate(causes, 1):
         lines.append(f"  {place}. {cause.name}: {cause.loss:.0%} of the time")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from envscale.diagnose.cause import MIN_USUAL_LOSS, Cause, ranked, time_text
 
 LEARNER_ADVICE = (
-    "More workers cannot help. Make fewer, larger updates, for example "
+    "More workers do not shorten learning. Make fewer, larger updates, for example "
     "`config.training(minibatch_size=1024, num_epochs=10)` in RLlib or "
     "`PPO(..., batch_size=1024)` in Stable-Baselines3, and check that the return holds; "
     "or give the learner a GPU."

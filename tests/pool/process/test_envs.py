@@ -48,12 +48,16 @@ def test_spaces_and_infos_equal_the_for_loops(observations, actions, mode):
 def test_infos_merge_as_gymnasiums_do_however_the_envs_are_shared_out(seed):
     rng = np.random.default_rng(seed)
     kinds = {
-        "mixed": lambda: rng.choice([int, float, bool, np.float32])(3 * rng.random()),
+        "mixed": lambda: rng.choice([int, float, bool, np.float32, np.uint64])(3 * rng.random()),
         "array": lambda: rng.random(3).astype(rng.choice([np.float32, np.float64])),
+        "always": lambda: rng.choice([np.float16, np.uint8], p=[0.9, 0.1])(9 * rng.random()),
         "text": lambda: str(rng.random()),
         "dict": lambda: {key: {"x": rng.random()} for key in "ab" if rng.random() < 0.5},
     }
-    each = [{key: draw() for key, draw in kinds.items() if rng.random() < 0.6} for _ in range(9)]
+    each = [
+        {key: draw() for key, draw in kinds.items() if key == "always" or rng.random() < 0.6}
+        for _ in range(9)
+    ]
     reference, expected = gymnasium.vector.VectorEnv(), {}
     reference.num_envs = 9
     collector, columns = infos.Collector(), []

@@ -243,11 +243,10 @@ class ProcessPool(Pool):
         if not columns:
             return {}
         if not self._casts_infos:
-            columns = [(p, dict if kind is dict else object, i, v) for p, kind, i, v in columns]
+            columns = [*map(infos.as_objects, columns)]
         if ids is None:
             return infos.merge(columns, self.num_envs)
-        row_of = np.empty(self.num_envs, dtype=np.intp)
-        row_of[ids] = np.arange(len(ids))
+        row_of = {env_id: row for row, env_id in enumerate(ids.tolist())}
         columns.sort(key=lambda column: row_of[column[2][0]])  # the first row decides the dtype
         return infos.merge(columns, len(ids), row_of)
 

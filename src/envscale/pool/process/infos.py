@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from envscale.pool.process.layout import MAX_NESTING, Path, name_of
 
 # Its keys; `dict`, `object`, `np.ndarray` or a number's type; rising env ids; a value for each.
 Column = tuple[Path, type, list[int], Any]
-_PLAIN_NUMBERS = (int, float, bool)
+# Numbers of these types cross as Python's, which pickle many times faster and lose nothing.
+_NUMBERS = frozenset([int, float, bool, *(np.dtype(code).type for code in "bBhHiIlLefd")])
 
 
 class Collector:
@@ -28,7 +28,7 @@ class Collector:
             kind: Any = type(value)
             if key == "final_obs":
                 kind = object
-            elif kind in _PLAIN_NUMBERS or isinstance(value, np.number):
+            elif kind in _NUMBERS or isinstance(value, np.number):
                 pass
             elif isinstance(value, dict):
                 kind = dict
@@ -52,20 +52,24 @@ class Collector:
         for (path, kind), (ids, values) in gathered.items():
             if isinstance(kind, tuple):
                 columns.append((path, np.ndarray, ids, np.stack(values)))
-            elif issubclass(kind, np.number):  # these pickle slowly one by one
-                columns.append((path, np.ndarray, ids, np.array(values, kind)))
+            elif issubclass(kind, np.number):
+                array = np.array(values, kind)
+                plain = kind in _NUMBERS
+                columns.append(
+                    (path, kind, ids, array.tolist()) if plain else (path, np.ndarray, ids, array)
+                )
             else:
                 columns.append((path, kind, ids, values))
         return columns
 
 
 def merge(
-    columns: Iterable[Column], size: int, row_of: NDArray[np.intp] | None = None
+    columns: Iterable[Column], size: int, row_of: Mapping[int, int] | None = None
 ) -> dict[str, Any]:
     """The info of a batch of `size` rows, where env i has row `row_of[i]`, or i."""
     info: dict[str, Any] = {}
-    for path, kind, ids, values in columns:
-        rows = np.array(ids) if row_of is None else row_of[ids]
+    for path, kind, ids, values in _joined(columns):
+        rows = ids if row_of is None else [row_of[env_id] for env_id in ids]
         try:
             _merge_column(info, path, kind, rows, values, size)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
@@ -76,12 +80,38 @@ def merge(
     return info
 
 
+def as_objects(column: Column) -> Column:
+    """A column that merges into an array of the envs' own values, none of them cast."""
+    path, kind, ids, values = column
+    if issubclass(kind, np.number):
+        values = np.array(values, kind)
+    return path, dict if kind is dict else object, ids, values
+
+
+def _joined(columns: Iterable[Column]) -> Iterable[Column]:
+    """One column for all the workers' numbers of one key and type. It grows the first."""
+    joined: dict[Any, Column] = {}
+    for place, (path, kind, ids, values) in enumerate(columns):
+        name = (path, kind) if kind in _NUMBERS else place
+        if earlier := joined.get(name):
+            earlier[2].extend(ids)
+            earlier[3].extend(values)
+        else:
+            joined[name] = path, kind, ids, values
+    return joined.values()
+
+
 def _merge_column(
-    node: dict[str, Any], path: Path, kind: type, rows: NDArray[np.intp], values: Any, size: int
+    node: dict[str, Any], path: Path, kind: type, rows: list[int], values: Any, size: int
 ) -> None:
     *parents, key = path
     for parent in parents:
         node = node[parent]
+    if key not in node and kind in _NUMBERS and rows == [*range(size)]:  # the usual case
+        node[key], node[f"_{key}"] = np.array(values, kind), np.array([True] * size)
+        return
+    if kind in _NUMBERS and issubclass(kind, np.number):
+        values = np.array(values, kind)
     if key not in node:
         node[key] = _empty(kind, values, size)
     target = node[key]
