@@ -52,6 +52,12 @@ CASES = {
     "learner": (watched(*[SAMPLING] * 2, *[LEARNING] * 8), ["learner_bound"]),
     "inference": (steady(main(0.9, 300) + workers(0.05, sleeps=300)), ["inference_bound"]),
     "cheap": (steady(main(0.6, 5000) + workers(0.15, sleeps=5000)), ["env_too_cheap"]),
+    "cheap, on more cores": (
+        steady(main(0.9, 5000) + workers(0.3, sleeps=5000)),
+        ["env_too_cheap"],
+    ),
+    "quick inference": (steady(main(0.9, 3000) + workers(0.04, sleeps=1500)), ["inference_bound"]),
+    "quick and healthy": (steady(main(0.2, 2500) + workers(0.85, sleeps=2500)), []),
     "in turn": (steady(main(0.01, 50) + workers(0.25, sleeps=50)), ["serial_lock"]),
     "one worker": (steady(main(0) + workers(0.01) + workers(1, 1, first=9)), ["stragglers"]),
     "no workers": (steady(main(1)), ["single_process"]),

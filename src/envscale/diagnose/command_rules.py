@@ -28,7 +28,7 @@ _MEANINGS = {
     ),
     Moment.HANDING_OVER: (
         "env_too_cheap",
-        "the processes woke each other thousands of times a second and kept about one core busy.",
+        "the processes woke each other thousands of times a second, with little work between.",
         f"{machine_rules.CHEAP_ADVICE}: `envscale.make(env, num_envs=256)`.",
     ),
     Moment.ONE_WORKER: (

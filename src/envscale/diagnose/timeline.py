@@ -10,7 +10,7 @@ from envscale.diagnose.split import Split
 from envscale.diagnose.usage import Load, ProcessUse
 
 _IDLE_CORES, _ONE_CORE = 0.3, 1.35
-_DOMINANT_SHARE = 0.6
+_DOMINANT_SHARE = 0.7
 _TURNS_PER_SECOND = 25  # a process that sleeps this often is exchanging steps with others
 _RAPID_TURNS_PER_SECOND = 2000
 _ACTIVE_CORES = 0.1
@@ -20,11 +20,11 @@ class Moment(StrEnum):
     IDLE = "idle"
     PARALLEL = "parallel"
     THROTTLED = "throttled"  # the quota hides how much it would use
+    HANDING_OVER = "handing_over"  # processes wake each other thousands of times a second
     # In the rest, about one core is busy.
     SINGLE = "single"  # the only process
     APART = "apart"  # one process, in a long stretch, while the others sleep
     BETWEEN_STEPS = "between_steps"  # one process, which keeps stopping for its workers
-    HANDING_OVER = "handing_over"  # as above, but thousands of times a second
     ONE_WORKER = "one_worker"  # one of several alike
     IN_TURN = "in_turn"  # several alike, one after another
 
@@ -41,7 +41,8 @@ class Sample:
 
     @property
     def is_one_core(self) -> bool:
-        return self.moment not in (Moment.IDLE, Moment.PARALLEL, Moment.THROTTLED)
+        is_narrow = self.moment not in (Moment.IDLE, Moment.PARALLEL, Moment.THROTTLED)
+        return is_narrow and self.load.own <= _ONE_CORE
 
 
 @dataclass(frozen=True)
@@ -85,19 +86,20 @@ def classify(seconds: float, uses: Sequence[ProcessUse], load: Load) -> Moment:
     cores = load.own + load.waiting
     if cores < _IDLE_CORES or not uses:
         return Moment.IDLE
-    top = max(uses, key=lambda use: use.demand)
+    top = max(uses, key=lambda use: use.cpu)
     others = _beside(top, uses)
-    turns = max(use.sleeps for use in uses) / seconds
+    has_twins = any((use.parent, use.command) == (top.parent, top.command) for use in others)
+    dominates = top.cpu > _DOMINANT_SHARE * sum(use.cpu for use in uses)
     # Processes that wake each other this often also queue behind each other.
-    if turns > _RAPID_TURNS_PER_SECOND and others and load.own <= _ONE_CORE:
-        return Moment.HANDING_OVER
+    if others and max(use.sleeps for use in uses) / seconds > _RAPID_TURNS_PER_SECOND:
+        if not dominates and (load.own <= _ONE_CORE or not has_twins):
+            return Moment.HANDING_OVER
+        cores = load.own
     if cores > _ONE_CORE:
         return Moment.PARALLEL
     if not others:
         return Moment.SINGLE
-    twins = [use for use in others if (use.parent, use.command) == (top.parent, top.command)]
-    dominates = top.demand > _DOMINANT_SHARE * sum(use.demand for use in uses)
-    if twins:
+    if has_twins:
         return Moment.ONE_WORKER if dominates else Moment.IN_TURN
     own_turns, other_turns = top.sleeps, max(use.sleeps for use in others)
     is_stepping = min(own_turns, other_turns) / seconds >= _TURNS_PER_SECOND
@@ -125,7 +127,7 @@ class Timeline:
             Sample(
                 seconds,
                 classify(seconds, uses, load),
-                max(uses, key=lambda use: use.demand).pid if uses else 0,
+                max(uses, key=lambda use: use.cpu).pid if uses else 0,
                 load,
                 self._masks.setdefault(mask, mask),
                 len(active),
