@@ -85,6 +85,8 @@ def _chapter(report: Report, name: str) -> str:
     table = report.table(name)
     if name == "fit" and all(record["serial_share"] is None for record in table.records):
         return "<p>Cannot tell: a fit needs at least three worker counts.</p>"
+    if name == "single" and len({record["method"] for record in table.records}) < 2:
+        return ""
     tables = "".join(map(html_section, sections_of([table])))
     figures = _figures(report, name) if name in plots.PLOTS else ""
     if len(table.sections) > _OPEN_SECTIONS:

@@ -11,6 +11,8 @@ from envscale.analysis.estimates import Estimate
 
 Record = dict[str, Any]
 
+_MAX_MARGIN = 0.3  # A wider interval is too lopsided to write with ±.
+
 
 class Entry(NamedTuple):
     """One place in a table. `detail` is the smaller print after the text, such as a spread."""
@@ -83,6 +85,8 @@ def times(factor: float) -> str:
 
 def with_margin(estimate: Estimate, style: str = "") -> Entry:
     margin = estimate.margin
+    if margin is not None and margin > _MAX_MARGIN:
+        return with_interval(estimate, number, style)
     return Entry(number(estimate.value), "" if margin is None else f"±{percent(margin)}", style)
 
 

@@ -10,6 +10,8 @@ from envscale.analysis.series import Series, leader
 from envscale.analysis.table import printable, times
 from envscale.analysis.tables.notes import plain_python, ratio_of
 
+_OVER_A_WHISKER = {"facecolor": "white", "linewidth": 0, "pad": 1}
+
 
 def draw_bars(panel: list[Series], axes: Axes) -> None:
     winner, loop = leader(panel), plain_python(panel)
@@ -36,7 +38,8 @@ def draw_bars(panel: list[Series], axes: Axes) -> None:
             text += f" ({times(speedup.value)})"
         text += " partial" * series.partial
         end = min(cell.rate.high or cell.rate.value, reach)
-        write_beside(axes, text, end, row, weight="bold" if series is winner else "normal")
+        weight = "bold" if series is winner else "normal"
+        write_beside(axes, text, end, row, weight=weight, bbox=_OVER_A_WHISKER)
     axes.set_yticks(range(len(panel)), [wrapped(series.label, 22) for series in panel])
     axes.set(ylim=(len(panel) - 0.4, -0.6), xlim=(0, max(reach, top) * 1.6))
     axes.set_xlabel(f"best {printable(winner.unit)}" + (" (times the for-loop)" if loop else ""))

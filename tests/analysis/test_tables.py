@@ -73,6 +73,11 @@ def test_a_cell_without_a_figure_shows_in_every_table(tmp_path, envscale, table,
     assert "detect" not in text or table == "cells"  # It belongs with the study's other cells.
 
 
+def test_a_wide_interval_is_given_by_its_ends(tmp_path, envscale):
+    text = envscale("report", study(tmp_path / "s", [result(rates=(500, 1000, 2000))]))
+    assert "1,000 [179, 5,595]" in text
+
+
 def test_a_best_figure_says_that_other_cells_failed(tmp_path, capsys):
     print_study(
         study(tmp_path / "s", [result(), result(workers=2, status="failed", reason="hung")])

@@ -1,0 +1,91 @@
+"""What test_guest.py runs inside the guest. It only observes; the assertions are in the test."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from envscale.jobs.records import to_json
+from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec
+from envscale.launcher.repeat import run_repeat
+from envscale.launcher.topology import detect
+from envscale.pool.cpus import throttling
+
+SHARE = Path(sys.argv[1])
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def record(name, text):
+    (SHARE / f"{name}.json").write_text(text)
+    print(f"{name} done at {time.monotonic():.0f} s", flush=True)
+
+
+def cell(name, workers, python=None, **placement):
+    env, method = EnvSpec("CartPole-v1"), MethodSpec("native_numa", python)
+    spec = CellSpec(env, method, workers, 512 * workers, 256 * workers, 0.2, 0, placement=placement)
+    record(name, to_json(run_repeat(spec, 0, detect(), timeout=600)))
+
+
+def execute(name, *options):
+    mask = "$(grep Cpus_allowed_list /proc/self/status | cut -f2)"
+    policy = "$(head -1 /proc/self/numa_maps | cut -d' ' -f2)"
+    script = f"echo $ENVSCALE_RANK/$ENVSCALE_NUM_RANKS {mask} {policy} $OMP_NUM_THREADS"
+    command = [sys.executable, "-m", "envscale", "exec", *options, "--", "sh", "-c", script]
+    record(name, json.dumps(sorted(subprocess.check_output(command, text=True).splitlines())))
+
+
+@contextlib.contextmanager
+def under_mask(cpus):
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    yield
+    os.sched_setaffinity(0, before)
+
+
+def enter_cgroup(limits):
+    """The limits are set on the parent of the cgroup that is entered, as Slurm sets them."""
+    (CGROUPS / "cgroup.subtree_control").write_text("+cpu +cpuset")
+    (CGROUPS / "job/step").mkdir(parents=True)
+    for name, value in limits.items():
+        (CGROUPS / "job" / name).write_text(value)
+    (CGROUPS / "job/step/cgroup.procs").write_text(str(os.getpid()))
+
+
+def topologies(name):
+    machines = {source: detect(source) for source in ("lstopo", "sysfs")}
+    facts = {source: [each.as_json(), each.quota] for source, each in machines.items()}
+    record(name, json.dumps(facts))
+
+
+def rehearse():
+    cell("cell", 1)
+    execute("exec")
+
+
+def observe():
+    topologies("whole_topology")
+    cell("whole_cell", 8)
+    execute("whole_exec")
+    with under_mask({1, 2, 3, 5}):
+        cell("masked_cell", 4, memory="bind")
+
+    astray = Path("/dev/shm/astray")
+    astray.write_text(f'#!/bin/sh\nexec numactl --membind=3 {sys.executable} "$@"\n')
+    astray.chmod(0o755)
+    cell("astray_cell", 1, str(astray))
+
+    enter_cgroup({"cpuset.cpus": "2-5", "cpuset.mems": "1,3", "cpu.max": "250000 100000"})
+    topologies("cgroup_topology")
+    execute("cgroup_exec", "--memory=interleave")
+    (CGROUPS / "job/cpu.max").write_text("10000 100000")
+    before, busy_until = throttling(), time.process_time() + 0.1
+    while time.process_time() < busy_until:
+        pass
+    record("throttling", to_json(throttling() - before))
+    (CGROUPS / "job/cpu.max").write_text("max")
+
+
+{"rehearse": rehearse, "observe": observe}[sys.argv[2]]()
