@@ -84,15 +84,22 @@ typedef struct es_mujoco_library {
 // One thread's mjData, which serves all the envs that the thread steps.
 typedef struct es_mujoco_workspace {
   void *data;
-  double *qpos, *ctrl, *cfrc_ext;
+  double *qpos, *ctrl, *qfrc_applied, *cfrc_ext;
   const int32_t *warnings;  // mjData.warning: lastinfo and number, for each kind
   es_mujoco_outputs outputs;
 } es_mujoco_workspace;
+
+typedef struct es_mujoco_motor {
+  int32_t dof;
+  double gear;
+  es_mujoco_range controls;
+} es_mujoco_motor;
 
 typedef struct es_mujoco_engine {
   es_mujoco_rules rules;
   const es_mujoco_library *library;
   const void *model;
+  const es_mujoco_motor *motors;  // one per control, or NULL where MuJoCo computes their forces
   const es_mujoco_workspace *workspaces;  // one per thread
   int32_t state_parts;                    // mjtState bits
   int32_t warning_kinds;

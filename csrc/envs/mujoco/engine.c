@@ -24,6 +24,21 @@ static void load(const env_job *job, const double *state) {
                             job->engine->state_parts);
 }
 
+// NULL means zeros.
+static void set_controls(const env_job *job, const double *controls) {
+  const es_mujoco_motor *motors = job->engine->motors;
+  for (int i = 0; i < job->engine->rules.nu; i++) {
+    double control = controls ? controls[i] : 0;
+    if (motors) {
+      // MuJoCo adds the force to a zero, so it is never -0.
+      double force = 0.0 + motors[i].gear * clip(control, motors[i].controls);
+      job->workspace->qfrc_applied[motors[i].dof] = force;
+    } else {
+      job->workspace->ctrl[i] = control;
+    }
+  }
+}
+
 // MuJoCo meets a divergence by resetting the data and going on, so only its counters tell.
 static void check_warnings(const env_job *job) {
   const int32_t *warning = job->workspace->warnings;
@@ -66,7 +81,7 @@ static void reset_env(void *context) {
   const env_job *job = context;
   const es_mujoco_rules *rules = &job->engine->rules;
   // All that mj_resetData clears and mj_forward does not set, without its 160 KB of statistics.
-  memset(job->workspace->ctrl, 0, (size_t)rules->nu * sizeof(double));
+  set_controls(job, NULL);
   memset(job->workspace->cfrc_ext, 0, (size_t)rules->nbody * 6 * sizeof(double));
   es_mujoco_draw_start(rules, job->env);
   if (rules->kind == ES_MUJOCO_CHEETAH_RUN) settle(job);
@@ -104,7 +119,7 @@ static void step_env(void *context) {
     append(append(replay, job->env->state, rules->state_count), controls, rules->nu);
   }
   load(job, job->env->state);
-  append(job->workspace->ctrl, controls, rules->nu);
+  set_controls(job, controls);
   advance(job, rules->frame_skip);
   complete_outputs(job);
   store(job);

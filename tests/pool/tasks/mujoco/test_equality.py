@@ -92,6 +92,10 @@ ANT_EDITS = {
     "activations": [
         ("</actuator>", '<general joint="hip_1" dyntype="filter" ctrlrange="-2 2"/></actuator>')
     ],
+    "controls that exclude zero": [('ctrlrange="-1.0 1.0"', 'ctrlrange=".1 .2"')],
+    "two motors on a joint": [('joint="hip_4" gear', 'joint="hip_3" gear')],
+    "force limit": [('joint="hip_4" gear', 'forcerange="-.1 .1" joint="hip_4" gear')],
+    "actuation off": [("<option", '<option><flag actuation="disable"/></option><option')],
     "force sensor": [
         (ANT_TORSO, '<site name="imu"/>' + ANT_TORSO),
         ("</actuator>", '</actuator><sensor><force site="imu"/></sensor>'),
@@ -108,6 +112,13 @@ ANT_EDITS = {
 def test_users_models(edit, tmp_path):
     path = edited_model(tmp_path, "ant.xml", *ANT_EDITS[edit])
     assert assert_runs_alike("Ant-v5", 40, scale=0.3, xml_file=path, max_episode_steps=25) >= 2
+
+
+def test_a_motors_force_is_never_minus_zero():
+    with native("Humanoid-v5") as ours, reference("Humanoid-v5") as theirs:
+        assert_same(ours.reset(seed=1), theirs.reset(seed=1))
+        actions = np.full(ours.action_space.shape, -0.0)
+        assert_same(ours.step(actions), theirs.step(actions))
 
 
 def test_a_model_without_tendons(tmp_path):

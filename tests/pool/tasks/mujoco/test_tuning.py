@@ -6,7 +6,7 @@ import mujoco
 import pytest
 from mujoco_tasks import ASSETS, edited_model
 
-from envscale.pool.tasks.mujoco import library, tuning
+from envscale.pool.tasks.mujoco import library, motors, tuning
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +27,19 @@ def test_stock_models_skip_the_broad_phase(name, pairs):
     twin = twin_of(ASSETS / name)
     assert twin.npair == pairs
     assert not twin.geom_contype.any()
+
+
+@pytest.mark.parametrize("name", ["ant.xml", "half_cheetah.xml", "humanoid.xml", "pusher_v5.xml"])
+def test_stock_motors_are_taken_over(name):
+    model = twin_of(ASSETS / name)
+    assert len(motors.take_over(model)[1]) == model.nu
+
+
+def test_a_motor_that_only_seems_plain_fails_the_comparison(monkeypatch, tmp_path):
+    monkeypatch.delitem(motors._PLAIN_VALUES, "actuator_forcelimited")
+    model = twin_of(edited_model(tmp_path, "ant.xml", ("<motor ", '<motor forcerange="-.5 .5" ')))
+    assert motors._plain_motors(model)
+    assert motors.take_over(model) == (model, [])
 
 
 def test_a_wrong_pair_fails_the_comparison(monkeypatch):
