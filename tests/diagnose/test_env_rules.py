@@ -131,8 +131,10 @@ def test_the_expected_slowest_is_the_mean_over_all_draws(count):
     assert expected_slowest(samples, count) == pytest.approx(np.mean(every))
 
 
-def test_cheaper_envs_get_more_to_a_worker():
-    assert [envs_per_worker(step, 1e-4) for step in (0, 1e-5, 1e-4, 1.0)] == [256, 256, 32, 4]
+def test_cheaper_envs_get_more_to_a_worker_and_larger_observations_do_not():
+    by_cost = [replace(HEALTHY, alone=calls(cost)) for cost in (0, 0.01, 0.1, 1000)]
+    assert list(map(envs_per_worker, by_cost)) == [256, 256, 32, 4]
+    assert envs_per_worker(replace(HEALTHY, **CASES["images"][0])) == 4
 
 
 def test_advice_never_reaches_past_a_slurm_allocation(monkeypatch):

@@ -48,9 +48,9 @@ class Subject:
 
 
 def affordable(workers: int, specimen: Specimen, longest_call: float, seconds: float) -> int:
-    """How many envs each worker can hold in half of the free memory, and serve in `seconds`."""
+    """How many envs a worker can serve in `seconds`, with all in a quarter of the free memory."""
     each = max(1, specimen.memory_bytes + 3 * specimen.observation_bytes)
-    by_memory = psutil.virtual_memory().available // (2 * workers * each)
+    by_memory = psutil.virtual_memory().available // (4 * workers * each)
     return max(1, int(min(by_memory, seconds / (specimen.build_seconds + longest_call))))
 
 

@@ -56,9 +56,9 @@ def sure_growth(before: Seconds, after: Seconds) -> float:
     return max(0.0, float(after.mean() - before.mean()) - _STANDARD_ERRORS * error)
 
 
-def envs_per_worker(step: float, hand_off: float) -> int:
+def envs_per_worker(found: EnvMeasurements) -> int:
     """Enough to make the hand-off small, and to have others to step while one is slow."""
-    needed = _BATCH_TO_HAND_OFF * hand_off / max(step, 1e-9)
+    needed = _BATCH_TO_HAND_OFF * _fixed_hand_off(found) / max(float(found.alone.own.mean()), 1e-9)
     return 1 << min(8, max(2, math.ceil(math.log2(max(needed, 1)))))
 
 
@@ -67,12 +67,12 @@ _NOTHING = (0.0, "", "")
 
 
 def env_too_cheap(found: EnvMeasurements) -> Part:
-    hand_off = found.hand_off.total - large_observations(found)[0] - large_infos(found)[0]
+    hand_off, envs = _fixed_hand_off(found), found.workers * envs_per_worker(found)
     return (
         hand_off,
-        f"A step takes {_mean_step(found)}, and handing a batch to {found.workers} workers and back "
-        f"takes {time_text(hand_off)}.",
-        f"{machine_rules.CHEAP_ADVICE}: `envscale.make({found.env}, num_envs={_enough_envs(found)})`.",
+        f"A step takes {_mean_step(found)}, and handing a batch to {found.workers} workers and "
+        f"back takes {time_text(hand_off)}.",
+        f"{machine_rules.CHEAP_ADVICE}: `envscale.make({found.env}, num_envs={envs})`.",
     )
 
 
@@ -202,12 +202,13 @@ def _mean_step(found: EnvMeasurements) -> str:
     return time_text(float(_steps(found).mean()))
 
 
-def _enough_envs(found: EnvMeasurements) -> int:
-    return found.workers * envs_per_worker(float(found.alone.own.mean()), found.hand_off.total)
+def _fixed_hand_off(found: EnvMeasurements) -> float:
+    """The part that more envs in a worker would share."""
+    return found.hand_off.total - large_observations(found)[0] - large_infos(found)[0]
 
 
 def _async_advice(found: EnvMeasurements) -> str:
-    envs = _enough_envs(found)
+    envs = found.workers * envs_per_worker(found)
     return (
         f"Take the envs that are ready first: `envscale.make({found.env}, "
         f"num_envs={envs}, batch_size={envs // 4})` with `recv` and `send`."

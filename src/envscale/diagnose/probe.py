@@ -121,7 +121,7 @@ def measure(request: Request, subject: Subject, pace: Pace) -> Iterator[EnvMeasu
 
     longest = float(max(first_resets.max(), calls.own.max()))
     per_worker = min(
-        envs_per_worker(float(calls.own.mean()), hand_off.total),
+        envs_per_worker(found),
         affordable(workers, specimen, longest, request.timeout / 6),
     )
     trials = Trials(subject, pace, workers, _TRIALS * seconds)
