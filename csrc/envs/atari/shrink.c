@@ -80,9 +80,7 @@ ALWAYS_INLINE void shrink_row(const resize_plan *plan, int taps, int padded, con
 
 // Rounds half to even, and writes LANES bytes.
 ALWAYS_INLINE void store_rounded(floats values, uint8_t *to) {
-#ifdef __AVX512VL__
-  _mm_storel_epi64((__m128i *)to, _mm256_cvtepi32_epi8(_mm256_cvtps_epi32(values)));
-#elif defined(__AVX2__)
+#ifdef __AVX2__
   __m256i whole = _mm256_cvtps_epi32(values);
   __m128i words =
       _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));

@@ -76,7 +76,6 @@ SITUATIONS = {
     "pitfall2": [{(0xC7, 0xC7): 0x19, (0xC8, 0xC8): 0x90}],
     "riverraid": [{(0xC0, 0xC0): 0x59}, {(0xC0, 0xC0): 0x58}],
     "superman": [{(0x9F, 0x9F): 0x40, (0x80, 0x80): 0xAC, (0x81, 0x81): 0xF2, (0xE2, 0xE3): 0x12}],
-    "video_checkers": [{(0x80, 0xA2): 0x10}, {(0x80, 0xA2): 0xA0}],
 }
 
 
@@ -116,10 +115,12 @@ def play_with_pokes(console, pokes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in games() if name != "klax"])
+@pytest.mark.parametrize(
+    "name", [name for name in games() if name not in ("klax", "video_checkers")]
+)
 def test_score_lives_and_ending_from_poked_ram(name, ale_with):
     pokes = list(random_pokes(name, 400))
-    for start in (3, 0):  # with one of these the game is not over from the start
+    for start in (3, 0, 0x33):  # with one of these the game is not over from the start
         rom = atari_roms.idle_rom(start)
         console = Console(Game(name), rom, sticky=0)
         if not console.game_over():
@@ -132,10 +133,15 @@ def test_score_lives_and_ending_from_poked_ram(name, ale_with):
 
 
 @pytest.mark.slow
-def test_klax_ends_with_a_full_bin():
-    """Its other rules are in the cartridge's RAM, which ale-py cannot poke."""
-    full_bin = {0xA8: 4} | dict.fromkeys(range(0xB3, 0xCC), 1)
-    pokes = [{}] * 100 + [full_bin] + [{}] * 10
-    expected = play_with_pokes(load_ale(roms.get_rom_path("klax")), pokes)
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("klax", {0xA8: 4} | dict.fromkeys(range(0xB3, 0xCC), 1)),  # a full bin
+        *(("video_checkers", dict.fromkeys(range(0x80, 0xA3), p)) for p in (16, 32, 0x90, 0xA0)),
+    ],
+)
+def test_endings_of_games_that_need_their_own_rom(name, ending):
+    pokes = [{}] * 100 + [ending] + [{}] * 10
+    expected = play_with_pokes(load_ale(roms.get_rom_path(name)), pokes)
     assert expected["over"].any()
-    assert_same_trace(play_with_pokes(Console.of("klax"), pokes), expected)
+    assert_same_trace(play_with_pokes(Console.of(name), pokes), expected)
