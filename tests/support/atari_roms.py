@@ -79,6 +79,7 @@ def idle_rom(start):
     frame of the stick fills it with the next number from 0 up, which ends every game's menu."""
     fill = (LDX_IMM, 0x7F, STA_ZPX, 0x80, DEX, BPL, 251)
     fill += (INC_ZP, 0xA4, LDA_IMM, 0, STA_ZP, 0xE6)  # for Video Cube's menu and for Pac-Man's
+    fill += (LDA_IMM, 0x10, STA_ZP, 0x92, LDA_IMM, 0x90, STA_ZP, 0x95)  # a checker for each side
     count = (TSX, INX, TXS, TXA, *fill)
     switches = (LDA_ABS, *word(SWCHB), AND_IMM)
     p = Program()
@@ -104,6 +105,7 @@ def _write_to_tia(p, rng):
 def _read_a_device(p, rng):
     register = rng.randrange(64)
     reads = [(LDA_ZP, register), (LDA_ABS, register, 1), (LDX_IMM, 3, LDA_ZPX, register)]
+    reads.append((LDX_IMM, register, TXS, PLA))
     p.add(*rng.choice([*reads, (LDA_ABS, *word(SWCHA + register % 8))]))
     p.fold(rng.randrange(0x80, 0x98))
 

@@ -153,13 +153,13 @@ static void translate_branch(translator *t, operation op) {
   x_jump(a, if_set ? IF_NOT_ZERO : IF_ZERO, t->labels[t->d.operand]);
 }
 
-// Leaves unless the stack, with `below` more bytes under its top and `above` over it, is in RAM.
-// RDX gets the place of the lowest of these bytes.
-static void find_stack(translator *t, int below, int above) {
+// Jumps to `otherwise` unless the stack, with `below` more bytes under its top and `above` over it,
+// is in RAM. RDX gets the place of the lowest of these bytes.
+static void find_stack(translator *t, int below, int above, uint32_t otherwise) {
   x_load(&t->hot, BYTE, RDX, STACK);
   x_op_with(&t->hot, X_SUB, DWORD, direct(RDX), RAM_SIZE + below);
   x_op_with(&t->hot, X_CMP, DWORD, direct(RDX), RAM_SIZE - below - above);
-  leave_if(t, IF_NOT_BELOW);
+  x_jump(&t->hot, IF_NOT_BELOW, otherwise);
 }
 
 static uint32_t segment_start(const translator *t) { return t->offset & -t->cart->segment_size; }
@@ -170,7 +170,7 @@ static void translate_direct_jump(translator *t, operation op) {
   x_op_with(a, X_CMP, DWORD, FIELD(segment.address), (int32_t)address);
   leave_if(t, IF_NOT_ZERO);
   if (op == JSR) {
-    find_stack(t, 1, 0);
+    find_stack(t, 1, 0, t->leave);
     x_set(a, WORD, ram_at(RDX, 0), address + (t->d.next - 1) % size);
     x_op_with(a, X_SUB, BYTE, STACK, 2);
   }
@@ -190,7 +190,7 @@ static void translate_computed_jump(translator *t, int popped) {
 }
 
 static void translate_return(translator *t) {
-  find_stack(t, 0, 2);
+  find_stack(t, 0, 2, t->leave);
   x_load(&t->hot, WORD, RAX, ram_at(RDX, 1));
   x_lea(&t->hot, RCX, memory(RAX, 1));
   atari_translate_rom_test(t);  // RTS reads that byte
@@ -229,10 +229,8 @@ static void get_status(assembler *a) {
 }
 
 static void push_accumulator(translator *t) {
-  x_load(&t->hot, BYTE, RDX, STACK);
-  x_op_with(&t->hot, X_CMP, DWORD, direct(RDX), RAM_SIZE);
-  x_jump(&t->hot, IF_BELOW, t->cold.at);
-  x_store(&t->hot, BYTE, ram_at(RDX, -RAM_SIZE), REG_A);
+  find_stack(t, 0, 0, t->cold.at);
+  x_store(&t->hot, BYTE, ram_at(RDX, 0), REG_A);
   atari_translate_cold_push(t, REG_A);
   x_op_with(&t->hot, X_SUB, BYTE, STACK, 1);
 }
@@ -258,8 +256,9 @@ static void push_status(translator *t) {
 }
 
 static void pull_accumulator(translator *t) {
-  find_stack(t, 0, 1);
+  find_stack(t, 0, 1, t->cold.at);
   x_load(&t->hot, BYTE, REG_A, ram_at(RDX, 1));
+  atari_translate_cold_pull(t, REG_A);
   x_op_with(&t->hot, X_ADD, BYTE, STACK, 1);
   set_nz(t, REG_A);
 }

@@ -178,3 +178,18 @@ void atari_translate_cold_push(translator *t, reg value) {
   call_bus(t, &t->cold, (uintptr_t)atari_cpu_store);
   x_jump(&t->cold, ALWAYS, t->hot.at);
 }
+
+void atari_translate_cold_pull(translator *t, reg to) {
+  assembler *a = &t->cold;
+  x_set(a, DWORD, direct(RAX), t->d.opcode);
+  for (int above = 0; above < 2; above++) {  // the first read only leaves its byte on the bus
+    x_move(a, RCX, RAX);
+    x_load(a, BYTE, RAX, FIELD(m.cpu.s));
+    x_op_with(a, X_ADD, BYTE, direct(RAX), above);
+    x_move(a, RSI, RAX);
+    x_lea(a, RDX, time_now(t));
+    call_bus(t, a, (uintptr_t)atari_cpu_load);
+  }
+  x_move(a, to, RAX);
+  x_jump(a, ALWAYS, t->hot.at);
+}

@@ -53,8 +53,9 @@ void atari_translate_jump(translator *t, uint32_t target, bool is_next);
 
 void atari_translate_load(translator *t, reg to);
 void atari_translate_store(translator *t, reg value);
-// Stores at the stack pointer through the bus, in the cold section.
+// These go through the bus, in the cold section, and leave the stack pointer as it is.
 void atari_translate_cold_push(translator *t, reg value);
+void atari_translate_cold_pull(translator *t, reg to);
 // Finds the operand in RAM, with the help of RDX, or else leaves.
 operand atari_translate_ram_operand(translator *t);
 // Makes RAX an offset from the first plain byte of ROM. The flags say "below" if it is one.

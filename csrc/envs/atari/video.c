@@ -67,6 +67,8 @@ static void move_all(beam *b, uint32_t time, const uint8_t *motions) {
   bool has_changed = v->hides_first_copy[0] | v->hides_first_copy[1] | v->star_shape;
   v->hides_first_copy[0] = v->hides_first_copy[1] = v->has_stars = 0;
   v->star_shape = STAR_NORMAL;
+  bool has_motion = memcmp(motions, (uint8_t[MOVABLES]){0}, MOVABLES);
+  if (!has_changed && !has_motion && !b->tables->moves[cycle][0]) return;
   int8_t moves[MOVABLES];
   for (int i = 0; i < MOVABLES; i++) {
     moves[i] = b->tables->moves[cycle][motions[i] >> 4];
@@ -108,7 +110,8 @@ ALWAYS_INLINE void set_colour(beam *b, unsigned reg, uint8_t colour) {
 }
 
 static void clear_collisions(beam *b) {
-  memset(b->overlaps, 0, sizeof b->overlaps);
+  mask none = b->tables->from[WIDTH];  // faster than memset, which some games would call each line
+  for (int bit = 0; bit < COLLISION_BITS; bit++) b->overlaps[bit] = none;
   b->state.collisions = 0;
   b->collided = b->x;
 }

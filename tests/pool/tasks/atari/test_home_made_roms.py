@@ -75,6 +75,7 @@ SITUATIONS = {
     "othello": [{}] * 52,
     "pitfall2": [{(0xC7, 0xC7): 0x19, (0xC8, 0xC8): 0x90}],
     "riverraid": [{(0xC0, 0xC0): 0x59}, {(0xC0, 0xC0): 0x58}],
+    "video_checkers": [{(0x80, 0xA2): 0x20}, {(0x80, 0xA2): 0xA0}],
     "superman": [{(0x9F, 0x9F): 0x40, (0x80, 0x80): 0xAC, (0x81, 0x81): 0xF2, (0xE2, 0xE3): 0x12}],
 }
 
@@ -115,9 +116,7 @@ def play_with_pokes(console, pokes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [name for name in games() if name not in ("klax", "video_checkers")]
-)
+@pytest.mark.parametrize("name", [name for name in games() if name != "klax"])
 def test_score_lives_and_ending_from_poked_ram(name, ale_with):
     pokes = list(random_pokes(name, 400))
     for start in (3, 0, 0x33):  # with one of these the game is not over from the start
@@ -133,15 +132,10 @@ def test_score_lives_and_ending_from_poked_ram(name, ale_with):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "ending"),
-    [
-        ("klax", {0xA8: 4} | dict.fromkeys(range(0xB3, 0xCC), 1)),  # a full bin
-        *(("video_checkers", dict.fromkeys(range(0x80, 0xA3), p)) for p in (16, 32, 0x90, 0xA0)),
-    ],
-)
-def test_endings_of_games_that_need_their_own_rom(name, ending):
-    pokes = [{}] * 100 + [ending] + [{}] * 10
-    expected = play_with_pokes(load_ale(roms.get_rom_path(name)), pokes)
+def test_klax_ends_with_a_full_bin():
+    """Its other rules are in the cartridge's RAM, which ale-py cannot poke."""
+    full_bin = {0xA8: 4} | dict.fromkeys(range(0xB3, 0xCC), 1)
+    pokes = [{}] * 100 + [full_bin] + [{}] * 10
+    expected = play_with_pokes(load_ale(roms.get_rom_path("klax")), pokes)
     assert expected["over"].any()
-    assert_same_trace(play_with_pokes(Console.of(name), pokes), expected)
+    assert_same_trace(play_with_pokes(Console.of("klax"), pokes), expected)
