@@ -12,3 +12,6 @@ rules:
   - add: true
     num_envs: 50
     method.options: {minibatch_size: 500, num_epochs: 10, lr: 0.001, iterations: [5, 10]}
+  - add: true  # the control: fewer updates, at the default learning rate
+    num_envs: 50
+    method.options: {minibatch_size: 500, num_epochs: 10}

@@ -66,7 +66,7 @@ class _BlindEncoder(Encoder):  # type: ignore[misc]
         return 1
 
 
-class _WholeFrames(gym.ObservationWrapper):  # type: ignore[type-arg]
+class _WholeFrames(gym.ObservationWrapper):
     """That Gymnasium stacks frames lazily, and the sampler needs arrays."""
 
     def observation(self, observation: Any) -> Any:
@@ -107,5 +107,5 @@ def _make_env(spec: EnvSpec, name: str, config: Any, env_config: Any, render_mod
     from ale_py.registration import register_v5_envs
 
     if spec.id not in gym.registry:  # under so old a Gymnasium, importing ale_py does not
-        register_v5_envs()
+        register_v5_envs()  # type: ignore[no-untyped-call]
     return _WholeFrames(single_agent_env(spec))

@@ -7,7 +7,7 @@ from envscale.diagnose.cause import MIN_USUAL_LOSS, Cause, ranked, time_text
 
 LEARNER_ADVICE = (
     "More workers do not shorten learning. Make fewer, larger updates, for example "
-    "`config.training(minibatch_size=1024, num_epochs=10)` in RLlib or "
+    "`config.training(minibatch_size=500, num_epochs=10, lr=1e-3)` in RLlib or "
     "`PPO(..., batch_size=1024)` in Stable-Baselines3, and check that the return holds; "
     "or give the learner a GPU."
 )
