@@ -39,6 +39,7 @@ def test_part_of_a_node_is_asked_of_both_sbatch_and_srun(desk, override, cpus):
     assert "--exclusive" not in sbatch and "--mem=0" not in sbatch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "minutes"), [("90", 90), ("90m", 90), ("1:30:00", 90), ("1-00:00:00", 1440)]
 )
