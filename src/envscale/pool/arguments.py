@@ -15,7 +15,7 @@ Seeds = int | Sequence[int | None] | NDArray[np.integer[Any]] | None
 
 def action_array(space: ArraySpace, actions: Any, rows: int) -> NDArray[Any]:
     """`actions` as an array with a row per env, of a fitting kind. The dtype stays the user's."""
-    shape = (rows, *space.shape)
+    shape = (rows, *(space.shape or ()))
     try:
         array = np.asarray(actions)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -24,7 +24,7 @@ def action_array(space: ArraySpace, actions: Any, rows: int) -> NDArray[Any]:
         raise ValueError(f"actions must have shape {shape}, a row per env, not {array.shape}")
     kind = array.dtype.kind
     if kind not in "iu":
-        wanted = space.dtype.kind  # type: ignore[union-attr]
+        wanted = np.dtype(space.dtype).kind
         is_flag = kind == "b" and isinstance(space, spaces.MultiBinary)
         if not is_flag and (kind != wanted or kind not in "fb"):
             numbers = "numbers" if wanted == "f" else "integers"
