@@ -19,6 +19,9 @@ run: setup
 bench: setup $(call extras,envpool)
 	$(BIN)/envscale run sweep=bench out=outputs/bench-$(NOW) $(ARGS)
 	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md
+	$(BIN)/envscale report outputs/bench-$(NOW) --table single --format md
+	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md \
+	  --baseline separate --where method=native_sync,separate
 
 peers: setup
 	$(BIN)/python -m envscale.jobs.peers
@@ -27,8 +30,7 @@ bench-peers: peers
 	$(BIN)/envscale run sweep=peers $(ARGS)
 
 more-workers: peers
-	$(BIN)/envscale run sweep=rllib_cartpole repeats=1 $(ARGS)
-	$(BIN)/envscale run sweep=rllib_two_agents repeats=1 $(ARGS)
+	$(BIN)/python benchmarks/more_workers.py outputs/more-workers-$(NOW) repeats=1 $(ARGS)
 
 setup: $(VENV)/.installed
 
