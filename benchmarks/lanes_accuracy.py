@@ -31,7 +31,7 @@ Policy = Callable[[Array], Array]
 
 def policy(env_id: str, actions: str, envs: Any) -> Policy:
     rng, shape = np.random.default_rng(0), envs.action_space.shape
-    held = rng.choice([-1.0, 1.0], shape)
+    held: Array = rng.choice([-1.0, 1.0], shape)
 
     def saturated(_: Array) -> Array:
         held[rng.random(shape) < 0.1] *= -1  # seldom, so that the joints reach their limits
@@ -70,7 +70,7 @@ def stepwise_errors(env_id: str, count: int) -> StepErrors:
         converged_pool(env_id, native, arguments) as converged,
     ):
         steps = -(-count // (NUM_ENVS * len(STEPWISE_ACTIONS)))
-        rows = []
+        rows: list[Any] = []
         for seed, actions in enumerate(STEPWISE_ACTIONS):
             act = policy(env_id, actions, native)
             rows += itertools.islice(compare_steps(native, lanes, converged, act, seed), steps)
@@ -117,7 +117,7 @@ def qpos_and_qvel(saved: bytes, model: mujoco.MjModel) -> Array:
     return np.array([np.frombuffer(e, float, size, SAVED_QPOS) for e in states.unpack(saved).envs])
 
 
-def postures(poses: Array, model: mujoco.MjModel) -> tuple[Array, Array]:
+def postures(poses: Array, model: mujoco.MjModel) -> tuple[Any, Any]:
     """Whether the torso leans by over 60 degrees, and whether some joint is at a limit."""
     is_planar = model.nq == model.nv
     upright = np.cos(poses[:, 2]) if is_planar else 1 - 2 * (poses[:, 4:6] ** 2).sum(axis=1)

@@ -79,7 +79,8 @@ def find_gait(env_id: str, search: Search) -> Gait:
 def try_out(envs: Any, trials: Array, mean: Array, steps: int) -> tuple[Array, Array]:
     """One episode of each trial's weights: the returns, and all observations."""
     observations, _ = envs.reset()
-    returns, running, seen = np.zeros(len(trials)), np.ones(len(trials), bool), []
+    returns, running = np.zeros(len(trials)), np.ones(len(trials), bool)
+    seen: list[Array] = []
     while running.any() and len(seen) < steps:
         seen.append(observations[running])
         actions = np.einsum("eao,eo->ea", trials, observations - mean)
