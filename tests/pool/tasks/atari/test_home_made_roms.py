@@ -1,6 +1,5 @@
 """The console's and the games' rarer rules against ale-py, which loads any ROM by a game's name."""
 
-import dataclasses
 import itertools
 import random
 import re
@@ -16,6 +15,7 @@ from requirements import REPOSITORY
 from envscale.pool.tasks.atari.games import Game, games
 
 HOST = Game("kung_fu_master")  # it has no menu
+PAL_HOST = Game(HOST.name, is_pal=True, height=250)
 RAM = range(0x80, 0x100)
 
 
@@ -37,18 +37,19 @@ def seeds(quick, total):
 @pytest.mark.parametrize("generate", [atari_roms.video_rom, atari_roms.cpu_rom])
 def test_random_programs(generate, seed, ale_with, monkeypatch):
     rom = generate(seed)
-    expected = play(ale_with(rom), 100)
+    ale = ale_with(rom)
+    host = PAL_HOST if len(ale.getScreen()) == PAL_HOST.height else HOST  # as ale-py has judged it
+    expected = play(ale, 100)
     assert len(np.unique(expected["ram"], axis=0)) > 1
     for path in paths():
         choose_path(monkeypatch, path)
-        assert_same_trace(play(Console(HOST, rom), 100), expected)
+        assert_same_trace(play(Console(host, rom), 100), expected)
 
 
 @pytest.mark.parametrize("lines", [262, 312, 313])
 def test_palettes(lines, ale_with):
     rom = atari_roms.palette_rom(lines)
-    pal = dataclasses.replace(HOST, is_pal=True, height=250)
-    ours, theirs = Console(pal if lines > 262 else HOST, rom), ale_with(rom)
+    ours, theirs = Console(PAL_HOST if lines > 262 else HOST, rom), ale_with(rom)
     screen = ours.getScreen()
     np.testing.assert_array_equal(screen, theirs.getScreen())
     assert set(range(lines % 2, 256, 2)) <= set(screen.flat)
