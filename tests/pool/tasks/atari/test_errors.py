@@ -2,6 +2,8 @@
 
 import platform
 import shutil
+import subprocess
+import sys
 
 import ale_py
 import atari_roms
@@ -115,3 +117,19 @@ def test_the_engine_is_the_one_asked_for(monkeypatch):
     monkeypatch.setenv("ENVSCALE_ATARI_ENGINE", "translate")
     with pytest.raises(ValueError, match="did you mean 'translated'"):
         atari.create("ALE/Pong-v5")
+
+
+def test_a_kernel_that_refuses_executable_memory_gets_the_interpreter():
+    script = """
+import ctypes, envscale
+from envscale._native import lib
+PR_SET_MDWE = 65
+if ctypes.CDLL(None).prctl(PR_SET_MDWE, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0:
+    envs = envscale.make("ALE/Pong-v5")
+    envs.reset(seed=0)
+    print(lib.es_atari_engine_in_use(envs._task._core.handle) == lib.ES_ATARI_PREDECODED)
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    if not output:
+        pytest.skip("only Linux 6.3 and later can refuse it")
+    assert output == "True\n"

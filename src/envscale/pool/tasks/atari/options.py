@@ -89,8 +89,8 @@ class _Arguments:
 
 def _shared_options(given: _Arguments, grey_name: str) -> dict[str, Any]:
     given.choice("thread_affinity_offset", -1, advice="pin the workers with cpus=")
-    for name in ("mode", "difficulty"):
-        given.choice(name, None, -1, advice=f"the core plays each game's default {name}")
+    given.choice("mode", None, -1, advice="the core plays each game's default mode")
+    given.choice("difficulty", None, -1, 0, advice="the core plays at the default difficulty, 0")
     is_grey = given.flag(grey_name, True)
     obs_type = given.choice("obs_type", None, "grayscale", "rgb", "ram")
     if obs_type:
