@@ -9,7 +9,7 @@ C_FILES = $(shell find csrc examples benchmarks tests -name '*.[ch]')
 NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
-.PHONY: run bench peers bench-peers more-workers setup
+.PHONY: run bench peers bench-peers more-workers setup setup-all
 .PHONY: test test-slow test-c test-c-thread test-c-address lint format clean
 .NOTPARALLEL:
 
@@ -34,10 +34,12 @@ more-workers: peers
 
 setup: $(VENV)/.installed
 
+setup-all: setup $(call extras,test lint envpool sb3)
+
 test: setup $(call extras,test)
 	$(PYTEST) $(ARGS)
 
-test-slow: setup $(call extras,test envpool sb3)
+test-slow: setup-all
 	$(PYTEST) -m 'slow and not alone' $(ARGS)
 	$(BIN)/pytest -m alone $(ARGS)
 
@@ -49,7 +51,7 @@ test-c-thread test-c-address: $(BIN)/cmake
 	$(BIN)/cmake --build build/$@ --parallel 2
 	$(BIN)/ctest --test-dir build/$@ --parallel 2 --output-on-failure --no-tests=error
 
-lint: setup $(call extras,test lint sb3)
+lint: setup-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
