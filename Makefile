@@ -10,7 +10,7 @@ NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
 .PHONY: run bench peers bench-peers more-workers setup setup-all
-.PHONY: test test-slow test-c test-c-thread test-c-address lint format clean
+.PHONY: test test-slow test-atari test-c test-c-thread test-c-address lint format clean
 .NOTPARALLEL:
 
 run: setup
@@ -42,6 +42,9 @@ test: setup $(call extras,test)
 test-slow: setup-all
 	$(PYTEST) -m 'slow and not alone' $(ARGS)
 	$(BIN)/pytest -m alone $(ARGS)
+
+test-atari: setup $(call extras,test)
+	ENVSCALE_ATARI_FRAMES=30000 $(PYTEST) -m slow --timeout 0 tests/pool/tasks/atari/test_games.py
 
 test-c: test-c-thread test-c-address
 test-c-thread: SANITIZE = thread

@@ -1,6 +1,12 @@
 import contextlib
+import signal
 
 import pytest
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and every child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
