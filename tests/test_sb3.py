@@ -250,7 +250,7 @@ def test_agents_are_refused(pool_vec_env):
 def test_without_stable_baselines3_the_error_names_the_extra():
     code = "import sys; sys.modules['stable_baselines3'] = None; import envscale.sb3"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'envscale[sb3]'" in result.stderr
+    assert "pip install stable-baselines3" in result.stderr
 
 
 @pytest.mark.slow

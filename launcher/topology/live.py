@@ -83,7 +83,7 @@ def _export_command(source: str) -> list[str]:
     if source == "pyhwloc":
         if importlib.util.find_spec("pyhwloc") is None:
             raise TopologyError(
-                "pyhwloc is not installed; on Python 3.12 or later: pip install 'envscale[hwloc]'"
+                "pyhwloc is not installed; on Python 3.12 or later: pip install pyhwloc"
             )
         return [sys.executable, "-P", "-c", _PYHWLOC_EXPORT]
     program = shutil.which("lstopo-no-graphics") or shutil.which("lstopo")

@@ -23,7 +23,7 @@ try:
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"envscale.sb3 needs {error.name}: pip install 'envscale[sb3]'", name=error.name
+        f"envscale.sb3 needs {error.name}: pip install stable-baselines3", name=error.name
     ) from None
 
 __all__ = ["PoolVecEnv"]

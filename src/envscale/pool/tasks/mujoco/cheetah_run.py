@@ -74,7 +74,7 @@ def _model_path() -> str:
     package = importlib.util.find_spec("dm_control")
     if package is None or package.origin is None:
         raise ModuleNotFoundError(
-            "cheetah run takes its model from dm_control: pip install 'envscale[dm-control]'",
+            "cheetah run takes its model from dm_control: pip install dm_control",
             name="dm_control",
         )
     return str(Path(package.origin).parent / "suite" / "cheetah.xml")
