@@ -127,7 +127,7 @@ def test_an_id_that_was_registered_again_is_unsupported(monkeypatch):
 
 def test_cheetah_run_says_how_to_get_dm_control(monkeypatch):
     monkeypatch.setitem(sys.modules, "dm_control", None)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'envscale\[dm-control\]'"):
+    with pytest.raises(ModuleNotFoundError, match="pip install dm_control"):
         native("CheetahRun-v1")
 
 
