@@ -12,6 +12,7 @@ extras = $(addprefix $(VENV)/.extra-,$(1))
 .PHONY: run bench peers bench-peers more-workers setup setup-all
 .PHONY: test test-slow test-atari test-c test-c-thread test-c-address lint format clean
 .NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
 
 run: setup
 	$(BIN)/envscale run $(ARGS)
