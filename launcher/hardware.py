@@ -17,6 +17,7 @@ from envscale.launcher.topology import (
     to_xml,
 )
 
+PROFILE_VERSION = 1
 _SYNTHETIC = re.compile(r"\s*(\w+:[0-9]|\[)")
 
 
@@ -32,6 +33,14 @@ class HardwareProfile:
     topology: str | None = None  # hwloc's synthetic line, XML text or an XML file; None: detect
     cpu_model: str | None = None  # words that the CPU's name must contain; None: the XML's
     workers: Sequence[int] | None = None  # the worker counts of `sweep=published`
+    format_version: int = PROFILE_VERSION
+
+    def __post_init__(self) -> None:
+        if self.format_version != PROFILE_VERSION:
+            raise UsageError(
+                f"the hardware profile has format_version {self.format_version!r} and this "
+                f"envscale reads {PROFILE_VERSION}: upgrade envscale"
+            )
 
 
 def profile_of_xml(path: Path) -> HardwareProfile:

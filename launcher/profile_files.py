@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from envscale.errors import UsageError, unknown_name
-from envscale.launcher.hardware import HardwareProfile, read_topology, topology_of
+from envscale.launcher.hardware import PROFILE_VERSION, HardwareProfile, read_topology, topology_of
 from envscale.launcher.topology import Topology, to_xml
 from envscale.launcher.topology.hwloc_xml import MAX_XML_BYTES
 
@@ -39,7 +39,7 @@ def save(topology: Topology, path: Path) -> None:
     elif path.suffix == ".yaml":
         # Hydra would take "${" in a CPU's name for an interpolation.
         xml = textwrap.indent(to_xml(topology).replace("$", "&#36;"), "  ")
-        text = f"# {topology.summary()}\ntopology: |\n{xml}"
+        text = f"# {topology.summary()}\nformat_version: {PROFILE_VERSION}\ntopology: |\n{xml}"
     else:
         raise UsageError(f"cannot save {path}: name it NAME.yaml for a profile, or NAME.xml")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,4 +60,6 @@ def _read_profile(path: Path) -> HardwareProfile:
         raise UsageError(f"{path} is not a hardware profile: {problem}") from None
     if not isinstance(keys, dict) or not isinstance(keys.get("topology", 0), str | None):
         raise UsageError(f"{path} is not a hardware profile: it needs text under `topology:`")
-    return HardwareProfile(path.stem, keys["topology"], str(keys.get("cpu_model") or "") or None)
+    cpu_model = str(keys.get("cpu_model") or "") or None
+    version = keys.get("format_version", PROFILE_VERSION)
+    return HardwareProfile(path.stem, keys["topology"], cpu_model, format_version=version)

@@ -83,6 +83,17 @@ def test_a_profile_saved_by_the_first_release_opens():
     assert topology_of(load(DATA / "saved.yaml")).as_json() == read_xml(ODD).as_json()
 
 
+@pytest.mark.parametrize(("version", "status"), [(1, 0), (2, 2)])
+def test_only_a_newer_profile_is_refused(tmp_path, capsys, version, status):
+    path = tmp_path / "hardware/mine.yaml"
+    path.parent.mkdir()
+    path.write_text((DATA / "saved.yaml").read_text().replace("version: 1", f"version: {version}"))
+    plan = ["plan", "--config-dir", str(tmp_path), "hardware=mine"]
+    for command in (plan, ["topo", "--input", str(path)]):
+        assert main(command) == status
+        assert ("upgrade envscale" in capsys.readouterr().err) == bool(status)
+
+
 def test_a_cpu_name_stays_text(tmp_path):
     machine = real("Core:2 PU:1", 'A ${oc.env:HOME} <b> & "c": #1')
     save(machine, tmp_path / "odd.yaml")

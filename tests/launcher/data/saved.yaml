@@ -1,4 +1,5 @@
 # Example CPU: 2 packages, 2 NUMA nodes, 1 L3 cache, 4 cores, 6 CPUs; 5 CPUs allowed
+format_version: 1
 topology: |
   <?xml version="1.0" encoding="UTF-8"?>
   <!DOCTYPE topology SYSTEM "hwloc2.dtd">
