@@ -19,7 +19,8 @@ run: setup
 
 bench: setup $(call extras,envpool)
 	$(BIN)/envscale run sweep=bench out=outputs/bench-$(NOW) $(ARGS)
-	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md
+	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md --where 'method!=separate'
+	$(BIN)/envscale report outputs/bench-$(NOW) -o outputs/bench-$(NOW).svg --where 'method!=separate'
 	$(BIN)/envscale report outputs/bench-$(NOW) --table single --format md
 	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md \
 	  --baseline separate --where method=native_sync,separate

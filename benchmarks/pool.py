@@ -41,8 +41,12 @@ def median_ns(call: Callable[[], object]) -> float:
     return 1e9 * statistics.median(seconds_per_call(call) for _ in range(REPEATS))
 
 
+def empty_env(library: Path, symbol: str) -> envscale.CEnv:
+    return envscale.CEnv(library, symbol, spaces.Box(0, 1, (1,)), spaces.Discrete(2))
+
+
 def empty_env_costs(library: Path, symbol: str, num_envs: int, threads: int) -> dict[str, float]:
-    env = envscale.CEnv(library, symbol, spaces.Box(0, 1, (1,)), spaces.Discrete(2))
+    env = empty_env(library, symbol)
     actions = np.zeros(num_envs, np.int64)
     with envscale.make(env, num_envs, cpus=CPUS[:threads]) as envs:
         envs.reset(seed=0)
@@ -50,8 +54,15 @@ def empty_env_costs(library: Path, symbol: str, num_envs: int, threads: int) -> 
             "step": median_ns(lambda: envs.step(actions)),
             # The one part of a step that only the calling thread can do.
             "check": median_ns(lambda: envs._stage_actions(actions, None)),
-            "async": median_ns(lambda: (envs.send(actions), envs.recv())),
         }
+
+
+def async_cost(library: Path, batch_size: int) -> float:
+    env = empty_env(library, "in_chunks")
+    actions = np.zeros(batch_size, np.int64)
+    with envscale.make(env, 2 * batch_size, batch_size=batch_size, cpus=CPUS[:1]) as envs:
+        envs.async_reset(seed=0)
+        return median_ns(lambda: envs.send(actions, envs.recv()[4]["env_id"]))
 
 
 def print_costs() -> None:
@@ -63,17 +74,46 @@ def print_costs() -> None:
         many = empty_env_costs(library, "in_chunks", MANY, 1)
         singly = empty_env_costs(library, "one_by_one", MANY, 2)
         pair = empty_env_costs(library, "one_by_one", 2, 2)
+        async_one, async_many = async_cost(library, 1), async_cost(library, MANY)
     print("| Cost with an empty env | ns |\n|---|--:|")
     for name, cost in {
         "Per `step`, one thread": one["step"],
         "Per `step`, two threads": pair["step"],
-        "Per `send` and `recv`": one["async"],
+        "Per `send` and `recv`": async_one,
         "Per env, on the calling thread alone": (many["check"] - one["check"]) / MANY,
         "Per env in all, in chunks": (many["step"] - one["step"]) / MANY,
         "Per env in all, one by one on two threads": 2 * (singly["step"] - pair["step"]) / MANY,
-        "Per env in all, with `send` and `recv`": (many["async"] - one["async"]) / MANY,
+        "Per env in all, with `send` and `recv`": (async_many - async_one) / MANY,
     }.items():
         print(f"| {name} | {cost:,.1f} |")
+
+
+def task_costs(env_id: str, engine: str, num_envs: int) -> tuple[float, float]:
+    """The ns of a step on one thread, and of the part of it that no other thread can take."""
+    envs: Any = envscale.make(env_id, num_envs, engine=engine, num_threads=1)
+    with envs:
+        envs.reset(seed=0)
+        actions = envs.action_space.sample()
+
+        def serial_part() -> None:
+            envs._stage_actions(actions, None)
+            envs._finish(envs._supply.attach(envs._batch), envs._details)
+
+        return median_ns(lambda: envs.step(actions)), median_ns(serial_part)
+
+
+def print_projection() -> None:
+    """Cores are fed to 90% while the serial time is at most a ninth of each core's work."""
+    print("\n| Env | Engine | Envs per core | Work per env, ns | Serial per step, ns", end=" ")
+    print("| Serial per env, ns | Cores fed |\n|---|---|--:|--:|--:|--:|--:|")
+    for env_id, engine, count in SCALING_CASES:
+        whole, serial = task_costs(env_id, engine, count)
+        more = max(2 * count, 2048)
+        per_env = (task_costs(env_id, engine, more)[1] - serial) / (more - count)
+        per_step, work = serial - count * per_env, whole - serial
+        cores = (work / 9 - per_step) / (count * per_env)
+        figures = f"{work / count:,.0f} | {per_step:,.0f} | {per_env:.1f} | {cores:,.0f}"
+        print(f"| {env_id} | {engine} | {count:,} | {figures} |")
 
 
 def measure(case: tuple[str, str, int], cpus: list[int], barrier: Any, rates: Any) -> None:
@@ -125,4 +165,5 @@ if __name__ == "__main__":
     if len(CPUS) < 2:
         raise SystemExit("this needs two CPUs")
     print_costs()
+    print_projection()
     print_scaling()

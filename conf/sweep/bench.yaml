@@ -15,7 +15,7 @@ method:
 workers: cpus
 duration: 1
 warmup: 0.25
-repeats: 3
+repeats: 7
 rules:
   - when: {method: forloop}
     workers: 1

@@ -78,7 +78,17 @@ def _leaf_writer(path: Path, rows: NDArray[Any]) -> Writer:
                 )
         rows[row] = value
 
-    return write
+    if len(shape) != 1:
+        return write
+    flat, length = rows.reshape(-1).data, shape[0]
+
+    def write_vector(row: int, value: Any) -> None:
+        try:  # a memoryview compares the type and the shape itself, in half the time
+            flat[row * length : (row + 1) * length] = value
+        except (TypeError, ValueError, NotImplementedError):
+            write(row, value)
+
+    return write_vector
 
 
 class Buffers:
