@@ -64,7 +64,7 @@ def test_sysfs_serves_where_hwloc_is_missing_or_broken(
     assert_is_this_machine(detect(), "sysfs")
     with pytest.raises(TopologyError, match="lstopo"):
         detect("lstopo")
-    with pytest.raises(TopologyError, match=r"envscale\[hwloc\]"):
+    with pytest.raises(TopologyError, match="pip install pyhwloc"):
         detect("pyhwloc")
 
 
