@@ -14,6 +14,14 @@ class Executor(submitit.SlurmExecutor):
     def affinity(cls) -> int:
         return 1  # a plan shows its scripts where there is no Slurm
 
+    def _internal_process_submissions(self, delayed_submissions: list[Any]) -> list[Any]:
+        try:
+            return super()._internal_process_submissions(delayed_submissions)
+        finally:
+            # submitit leaves an absolute link to each script, which dangles in a copy of the study.
+            for draft in self.folder.glob(".submission_file_*"):
+                draft.unlink()
+
     def script(self, tasks: int) -> str:
         """What `map_array` would send for this many jobs."""
         twin = Executor(self.folder)

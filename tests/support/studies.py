@@ -116,6 +116,9 @@ class Desk:
         """Each result file's bytes."""
         return {path.name: path.read_bytes() for path in (self.folder / study).glob("results/*")}
 
+    def links(self, study="study"):
+        return [path for path in (self.folder / study).rglob("*") if path.is_symlink()]
+
     def started(self):
         """The tags of the repeats that began to step, in order."""
         return "".join(tag for tag, _ in self._starts())

@@ -37,6 +37,7 @@ def test_run_prints_the_table_and_stores_each_cell(desk):
     assert native.config["duration"] == 0.05 and native.config["method"]["name"] == "native_sync"
     assert "<topology" in native.topology_xml
     assert native.samples[0].planned.cpus and not native.summary().mismatches
+    assert not desk.links()
 
     before = desk.files()
     assert "envscale resume study" in desk.refusal("run", "out=study")

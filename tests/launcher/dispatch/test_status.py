@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from studies import trapped
 
 from envscale.jobs.study import read_study
 from envscale.launcher.dispatch.outcomes import saved_repeats
@@ -36,6 +37,23 @@ def test_format_1_is_resumed_with_its_own_request(desk, folder):
     assert "queued 1 cell in 1 job" in desk.envscale("resume", "study").err
     script = (folder / "runs/2/logs/7_submission.sh").read_text()
     assert "--time=10\n" in script and "--comment=scaling\n" in script
+
+
+@pytest.mark.parametrize("overrides", [["slurm.pack=1h"], ["slurm.pack=1s"]])
+def test_a_submitted_study_holds_no_link(desk, overrides):
+    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.stub("scontrol", "")
+    desk.stub("sbatch", "echo Submitted batch job 7")
+    assert desk.envscale("submit", *trapped("a", "b"), *overrides, "out=study").status == 0
+    assert (desk.folder / "study/runs/1/logs/7_submission.sh").is_file()
+    assert not desk.links()
+
+
+def test_the_dangling_link_in_a_copied_study_does_no_harm(desk, folder):
+    (folder / f"runs/1/logs/.submission_file_{'0' * 32}.sh").symlink_to("/gone/2_submission.sh")
+    assert desk.states() == ["done", "missing"]
+    assert "forloop" in desk.envscale("report", "study").out
+    test_format_1_is_resumed_with_its_own_request(desk, folder)
 
 
 @pytest.mark.parametrize(

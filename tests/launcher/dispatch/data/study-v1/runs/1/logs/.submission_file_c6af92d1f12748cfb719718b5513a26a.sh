@@ -1,1 +1,0 @@
-/tmp/team/study/w/fx/study-v1/runs/1/logs/2_submission.sh
