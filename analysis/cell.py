@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from envscale.analysis import estimates
-from envscale.jobs.result import CellSummary
-from envscale.jobs.spec import CellSpec
+from envscale.study.result import CellSummary
+from envscale.study.spec import CellSpec
 
 Status = Literal["ok", "failed", "unavailable", "missing", "unreadable"]
 

@@ -10,8 +10,8 @@ from envscale.analysis.output import replacing
 from envscale.analysis.report import show, use_colour
 from envscale.analysis.table import Table
 from envscale.errors import UsageError, unknown_name
-from envscale.jobs.resultfile import SUFFIX
-from envscale.jobs.study import MANIFEST
+from envscale.study.folder import MANIFEST
+from envscale.study.resultfile import SUFFIX
 
 TEXTS = ("table", "md", "csv", "json", "latex")
 IMAGES = ("png", "svg", "pdf")

@@ -10,7 +10,7 @@ from envscale.analysis.series import Series, grouped
 from envscale.analysis.table import Column, Entry, Section
 from envscale.analysis.tables.notes import listed
 from envscale.errors import UsageError
-from envscale.jobs.sample import RankSample
+from envscale.study.sample import RankSample
 
 _RANK_COLOURS = 4
 

@@ -10,8 +10,8 @@ from envscale.analysis import csvfile, merged
 from envscale.analysis.cell import Cell, from_spec, from_summary
 from envscale.analysis.series import grouped
 from envscale.errors import UsageError
-from envscale.jobs.resultfile import SUFFIX, OtherFormatError, read_summary
-from envscale.jobs.study import MANIFEST, is_study, read_study
+from envscale.study.folder import MANIFEST, is_study, read_study
+from envscale.study.resultfile import SUFFIX, OtherFormatError, read_summary
 
 _HDF5_SUFFIXES = (SUFFIX, ".hdf5")
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"

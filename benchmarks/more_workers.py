@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from envscale.jobs.methods import METHODS
-from envscale.jobs.result import CellSummary
-from envscale.jobs.resultfile import read_summary
-from envscale.jobs.study import is_study, read_study
+from envscale.study.folder import is_study, read_study
+from envscale.study.result import CellSummary
+from envscale.study.resultfile import read_summary
 
 TIMED_SWEEPS = ("rllib_cartpole", "rllib_two_agents")
 Column = Callable[[CellSummary], str]

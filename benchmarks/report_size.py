@@ -15,9 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from envscale.jobs.result import CellResult
-from envscale.jobs.resultfile import read_result, write_result
-from envscale.jobs.study import Study, create_study
+from envscale.study.folder import Study, create_study
+from envscale.study.result import CellResult
+from envscale.study.resultfile import read_result, write_result
 
 METHODS = ("forloop", "subprocess", "envpool_sync", "native_sync", "native_async")
 WORKERS = range(1, 21)

@@ -10,7 +10,7 @@ from envscale.errors import UsageError, unknown_name
 from envscale.jobs.checks import check_env, check_options
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.base import Method
-from envscale.jobs.spec import CellSpec, MethodSpec
+from envscale.study.spec import CellSpec, MethodSpec
 
 _PROBE = "import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))"
 _PROBE_SECONDS = 60

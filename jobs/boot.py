@@ -20,7 +20,8 @@ def mount_envscale() -> None:
     jobs = Path(__file__).parent
     if importlib.util.find_spec("envscale") is None:
         _mount("envscale", jobs.parent)
-    _mount("envscale.jobs", jobs)
+    for name in ("jobs", "study"):
+        _mount(f"envscale.{name}", jobs.parent / name)
 
 
 if __name__ in ("__main__", "__mp_main__"):  # a spawned worker runs this file again

@@ -13,7 +13,7 @@ from typing import Any
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.families import ATARI_DEFAULTS, family_of, task_name
 from envscale.jobs.methods.base import Method
-from envscale.jobs.spec import EnvSpec
+from envscale.study.spec import EnvSpec
 
 _MAKE_KEYWORDS = ("max_episode_steps", "disable_env_checker", "render_mode")
 _MAY_BE_ZERO = ("noop_max", "repeat_action_probability")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envscale.jobs.observe import TICKS_PER_SECOND, read_text
-from envscale.jobs.sample import Conditions
 from envscale.pool.cpus import throttling
+from envscale.study.sample import Conditions
 
 _ROOT = Path("/")
 

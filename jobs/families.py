@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal
 
-from envscale.jobs.spec import EnvSpec
+from envscale.study.spec import EnvSpec
 
 Family = Literal["classic", "mujoco", "atari", "dm_control", "python"]
 

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from envscale.jobs import conditions, observe
 from envscale.jobs.families import frame_skip
 from envscale.jobs.methods import METHODS
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import RankSpec
 from envscale.jobs.timing import TimingLoop
+from envscale.study.sample import RankSample
+from envscale.study.spec import RankSpec
 
 
 class Measurement:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from envscale.jobs.sample import ObservedPlacement, ObservedThread
+from envscale.study.sample import ObservedPlacement, ObservedThread
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PROC = Path("/proc")

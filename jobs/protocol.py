@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Literal
 
 from envscale.jobs.methods import METHODS
-from envscale.jobs.records import from_data, to_json
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import MethodSpec, RankSpec
+from envscale.study.records import from_data, to_json
+from envscale.study.sample import RankSample
+from envscale.study.spec import MethodSpec, RankSpec
 
 
 @dataclass(frozen=True)

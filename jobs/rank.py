@@ -13,9 +13,9 @@ from envscale.jobs import isolation, observe
 from envscale.jobs.measure import Measurement
 from envscale.jobs.methods import METHODS
 from envscale.jobs.protocol import Failure, Go, Message, Ready, decode, encode
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import RankSpec
 from envscale.jobs.stepper import UnavailableError
+from envscale.study.sample import RankSample
+from envscale.study.spec import RankSpec
 
 _Expected = TypeVar("_Expected", RankSpec, Go)
 _CLOSE_SECONDS = 10.0

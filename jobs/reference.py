@@ -11,8 +11,8 @@ import gymnasium as gym
 import numpy as np
 
 from envscale.jobs.families import atari_settings, family_of, task_name
-from envscale.jobs.spec import EnvSpec
 from envscale.jobs.stepper import UnavailableError
+from envscale.study.spec import EnvSpec
 
 
 def factory(env: EnvSpec) -> Callable[[], Any]:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from envscale.jobs.spec import RankSpec
+from envscale.study.spec import RankSpec
 
 
 class UnavailableError(Exception):

@@ -9,9 +9,6 @@ from dataclasses import dataclass
 
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
-from envscale.jobs.result import Status
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import CellSpec, PlannedPlacement, RankSpec, share_out
 from envscale.launcher.binding import Binding, bind
 from envscale.launcher.mismatches import find_mismatches
 from envscale.launcher.placement import (
@@ -24,6 +21,9 @@ from envscale.launcher.placement import (
 from envscale.launcher.processes import ProcessSet, describe_exit, with_thread_counts
 from envscale.launcher.ranks import Rank, RankError, gather, wait_until
 from envscale.launcher.topology import Topology
+from envscale.study.result import Status
+from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec, PlannedPlacement, RankSpec, share_out
 
 _EXIT_TIMEOUT_SECONDS = 30.0
 # Slurm signals a job's processes one by one, so a rank can lose a worker just before we hear.

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from envscale.jobs.spec import CellSpec
+from envscale.study.spec import CellSpec
 
 
 def say(text: str) -> None:

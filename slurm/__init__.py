@@ -1,1 +1,1 @@
-"""What is specific to a cluster: an sbatch example and the throw-away test cluster."""
+"""All that knows Slurm: its scheduler, the batch script, and a throw-away cluster for tests."""

@@ -1,5 +1,7 @@
 """Every way of stepping, by name. Importing this loads none of their packages."""
 
+import dataclasses
+
 from envscale.jobs.methods.ale_vector import AleVector
 from envscale.jobs.methods.base import Method
 from envscale.jobs.methods.brax import Brax
@@ -12,6 +14,7 @@ from envscale.jobs.methods.rllib import RLlib, RLlibPpo
 from envscale.jobs.methods.sample_factory import SampleFactory
 from envscale.jobs.methods.separate import Separate
 from envscale.jobs.methods.subprocess import Subprocess
+from envscale.study.result import CellResult
 
 METHODS: dict[str, Method] = {
     method.name: method
@@ -34,3 +37,16 @@ METHODS: dict[str, Method] = {
         Lanes(),
     )
 }
+
+
+def described(result: CellResult) -> CellResult:
+    """With what its method has to say about the cell, which a result keeps for its readers."""
+    cell = result.spec
+    if (method := METHODS.get(cell.method.name)) is None:
+        return result
+    return dataclasses.replace(
+        result,
+        caveat=method.caveat(cell),
+        approximate=method.approximate,
+        recipe=method.recipe(cell),
+    )

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, atari_settings, family_of
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.spec import CellSpec, RankSpec
 from envscale.jobs.stepper import PoolStepper, Stepper
+from envscale.study.spec import CellSpec, RankSpec
 
 
 class AleVector(Method):

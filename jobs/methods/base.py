@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, family_of, simulator_packages
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 from envscale.jobs.stepper import Stepper
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
 _DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless", "ray": "'ray[rllib]'"}
 

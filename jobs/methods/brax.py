@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, family_of, task_name
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
 from envscale.jobs.stepper import PoolStepper, Stepper, UnavailableError
+from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _NAMES = {
     "InvertedDoublePendulum": "inverted_double_pendulum",

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, atari_settings, family_of, task_name
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _RENAMED = {
     "frameskip": "frame_skip",

@@ -5,8 +5,8 @@ from typing import Any
 
 from envscale.jobs.families import family_of
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
-from envscale.jobs.spec import CellSpec, RankSpec
 from envscale.jobs.stepper import PoolStepper, Stepper
+from envscale.study.spec import CellSpec, RankSpec
 
 
 class ForLoop(PythonEnvMethod):

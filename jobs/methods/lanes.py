@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from envscale.jobs.families import Family, family_of
 from envscale.jobs.methods.native import NativeSync
-from envscale.jobs.spec import CellSpec
+from envscale.study.spec import CellSpec
 
 
 class Lanes(NativeSync):

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, family_of, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _SIMD_PATHS = ("portable", "avx2", "avx512")  # in the order of es_simd
 

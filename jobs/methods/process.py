@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from envscale.jobs.families import Family
 from envscale.jobs.methods.native import OwnPool
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text
-from envscale.jobs.spec import EnvSpec
+from envscale.study.spec import EnvSpec
 
 
 class Process(OwnPool, PythonEnvMethod):

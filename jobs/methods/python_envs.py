@@ -4,8 +4,8 @@ from typing import Any
 
 from envscale.jobs.families import atari_settings, family_of, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.spec import CellSpec, EnvSpec
 from envscale.jobs.stepper import UnavailableError
+from envscale.study.spec import CellSpec, EnvSpec
 
 
 class PythonEnvMethod(Method):

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from envscale.jobs import isolation
 from envscale.jobs.families import Family
 from envscale.jobs.methods.python_envs import PythonEnvMethod
-from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
 from envscale.jobs.stepper import Stepper, UnavailableError
+from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _OFFLINE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: loopback, with no route look-up

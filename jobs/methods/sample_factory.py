@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from envscale.jobs import isolation
 from envscale.jobs.families import Family, family_of
 from envscale.jobs.methods.python_envs import PythonEnvMethod
-from envscale.jobs.spec import CellSpec, EnvSpec, RankSpec
 from envscale.jobs.stepper import Stepper
+from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 
 class SampleFactory(PythonEnvMethod):

@@ -4,7 +4,7 @@ They share nothing, so their sum is what the machine can give: the mark for one 
 """
 
 from envscale.jobs.methods.native import NativeSync
-from envscale.jobs.spec import CellSpec
+from envscale.study.spec import CellSpec
 
 
 class Separate(NativeSync):

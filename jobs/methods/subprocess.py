@@ -3,8 +3,8 @@
 import functools
 
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
-from envscale.jobs.spec import CellSpec, RankSpec
 from envscale.jobs.stepper import PoolStepper, Stepper
+from envscale.study.spec import CellSpec, RankSpec
 
 MAX_PROCESSES = 4096
 

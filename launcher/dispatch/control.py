@@ -7,13 +7,13 @@ from pathlib import Path
 from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
-from envscale.jobs.records import from_data
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study
-from envscale.launcher.cluster.commands import SlurmError
-from envscale.launcher.cluster.queue import cancel_jobs
 from envscale.launcher.dispatch.progress import Progress
 from envscale.launcher.dispatch.status import StudyStatus, find_jobs
+from envscale.slurm.commands import SlurmError
+from envscale.slurm.queue import cancel_jobs
+from envscale.study.folder import Study
+from envscale.study.records import from_data
+from envscale.study.spec import CellSpec
 
 _CANCEL_PATIENCE_SECONDS = 120
 _OUTAGE_PATIENCE_SECONDS = 600

@@ -10,8 +10,6 @@ from collections.abc import Iterator, Sequence
 import submitit
 
 from envscale.errors import UsageError
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study
 from envscale.launcher.dispatch.lock import machine_lock
 from envscale.launcher.dispatch.outcomes import set_aside, settle_unavailable
 from envscale.launcher.dispatch.progress import Progress
@@ -19,6 +17,8 @@ from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
 from envscale.launcher.dispatch.worker import work
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, interruptible
 from envscale.launcher.wording import describe
+from envscale.study.folder import Study
+from envscale.study.spec import CellSpec
 
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 60

@@ -10,12 +10,13 @@ from pathlib import Path
 from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
-from envscale.jobs.records import from_data, to_json
-from envscale.jobs.result import CellResult, Provenance
-from envscale.jobs.resultfile import write_result
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study, read_versioned, write_whole
+from envscale.jobs.methods import described
+from envscale.study.folder import Study, read_versioned, write_whole
+from envscale.study.records import from_data, to_json
+from envscale.study.result import CellResult, Provenance
+from envscale.study.resultfile import write_result
+from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec
 
 Repeats = dict[int, tuple[RankSample, ...]]
 
@@ -54,7 +55,7 @@ def resolved_config(
 
 
 def commit(study: Study, result: CellResult) -> None:
-    write_result(study.result_path(result.spec.id), result)
+    write_result(study.result_path(result.spec.id), described(result))
     if result.status == "ok":
         for repeat in range(result.spec.repeats):
             _repeat_path(study, result.spec, repeat).unlink(missing_ok=True)

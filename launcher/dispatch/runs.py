@@ -13,9 +13,9 @@ from typing import Literal, cast
 
 from envscale.conf.schema import SlurmConfig, typed
 from envscale.errors import UsageError
-from envscale.jobs.records import from_data, from_json, to_json
-from envscale.jobs.study import Study, read_versioned, write_whole
 from envscale.launcher.hardware import HardwareProfile
+from envscale.study.folder import Study, read_versioned, write_whole
+from envscale.study.records import from_data, from_json, to_json
 
 _FORMAT = "envscale-run"
 _FORMAT_VERSION = 1

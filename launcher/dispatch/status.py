@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from envscale.jobs.resultfile import ResultError, read_summary
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study
-from envscale.launcher.cluster.commands import SlurmError
-from envscale.launcher.cluster.queue import JobState, job_states, log_tail, why_ended
 from envscale.launcher.dispatch.runs import Event, Job, Run, RunFolder, run_folders
+from envscale.slurm.commands import SlurmError
+from envscale.slurm.queue import JobState, job_states, log_tail, why_ended
+from envscale.study.folder import Study
+from envscale.study.resultfile import ResultError, read_summary
+from envscale.study.spec import CellSpec
 
 State = Literal["done", "unavailable", "failed", "running", "queued", "missing", "unknown"]
 STATES: tuple[State, ...] = (

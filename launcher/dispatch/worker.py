@@ -13,11 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from envscale.errors import UsageError
-from envscale.jobs.result import CellResult, Provenance
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study, read_study
-from envscale.launcher.cluster.allocation import Allocation, OutOfTimeError, slurm_provenance
 from envscale.launcher.dispatch import outcomes
 from envscale.launcher.dispatch.crew import Crew
 from envscale.launcher.dispatch.runs import Event, Launcher, RunFolder, run_folders, stored_profile
@@ -26,6 +21,11 @@ from envscale.launcher.planning.estimates import comparisons, repeat_seconds
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, handling
 from envscale.launcher.repeat import RepeatOutcome
 from envscale.launcher.topology import detect, to_xml
+from envscale.slurm.allocation import Allocation, OutOfTimeError, slurm_provenance
+from envscale.study.folder import Study, read_study
+from envscale.study.result import CellResult, Provenance
+from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec
 
 _Variables = dict[str, str | None]
 

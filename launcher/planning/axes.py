@@ -9,9 +9,9 @@ from envscale.conf.overrides import one_text, split_outside_brackets, values_of
 from envscale.conf.schema import fields_of, typed
 from envscale.conf.units import Seconds
 from envscale.errors import UsageError
-from envscale.jobs.spec import EnvSpec, MethodSpec
 from envscale.launcher.placement import PlacementRequest
 from envscale.launcher.planning.counts import Counts
+from envscale.study.spec import EnvSpec, MethodSpec
 
 Axes = dict[str, Sequence[Any]]
 

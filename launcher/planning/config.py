@@ -13,7 +13,6 @@ from envscale.conf.schema import SlurmConfig, fields_of, typed
 from envscale.conf.units import Seconds
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.families import Family
-from envscale.jobs.spec import EnvSpec, MethodSpec
 from envscale.launcher.hardware import HardwareProfile, profile_of_xml, self_contained
 from envscale.launcher.planning.axes import (
     KINDS,
@@ -23,6 +22,7 @@ from envscale.launcher.planning.axes import (
     flattened,
     is_axis,
 )
+from envscale.study.spec import EnvSpec, MethodSpec
 
 Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes by
 

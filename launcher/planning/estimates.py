@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 
 from envscale.jobs.availability import method_named
-from envscale.jobs.spec import CellSpec
+from envscale.study.spec import CellSpec
 
 _BARRIER_SECONDS = 2.0
 

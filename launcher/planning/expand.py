@@ -11,12 +11,12 @@ from typing import Any
 from envscale.errors import UsageError
 from envscale.jobs.availability import method_named
 from envscale.jobs.families import family_of
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec
 from envscale.launcher.placement import PlacementRequest, capacity
 from envscale.launcher.planning.axes import COUNTS, Axes
 from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config
 from envscale.launcher.planning.counts import Counts, Names, doubling
 from envscale.launcher.topology import Topology
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 MAX_CELLS = 100_000
 

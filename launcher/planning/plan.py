@@ -11,13 +11,13 @@ from envscale.conf.schema import SlurmConfig
 from envscale.conf.yamlfile import typed_by_looks
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Origin, Study, check_vacant
 from envscale.launcher.planning.config import Config
 from envscale.launcher.planning.expand import Expansion
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import counted
+from envscale.study.folder import Origin, Study, check_vacant
+from envscale.study.spec import CellSpec
 
 MAX_ENVS = 2**24
 MAX_REPEATS = 1_000

@@ -10,7 +10,7 @@ import pytest
 from made_up_results import around, result, study
 
 from envscale.analysis import load
-from envscale.jobs.resultfile import write_result
+from envscale.study.resultfile import write_result
 
 STORED = Path(__file__).with_name("merged-v1.h5")
 

@@ -8,8 +8,8 @@ import pytest
 from made_up_results import around, result, study
 from markdown_it import MarkdownIt
 
-from envscale.jobs.resultfile import write_result
 from envscale.launcher.topology import parse_synthetic, to_xml
+from envscale.study.resultfile import write_result
 
 LABEL = r"=1+1 <script>x</script> | *a* _b_ [c](d) `e` $\f{g}$ &amp; 5% #~^"
 EVERY_TABLE = ("--table", "overview,scaling,single,ratios,best,fit,measures,cells")

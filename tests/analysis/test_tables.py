@@ -5,7 +5,7 @@ from made_up_results import around, result, study
 from requirements import REPOSITORY
 
 from envscale.analysis import print_study
-from envscale.jobs.sample import Conditions
+from envscale.study.sample import Conditions
 
 # The overview on EnvPool's benchmark page: laptop, workstation, tpu_vm, dgx_a100.
 PAGE = """

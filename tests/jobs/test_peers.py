@@ -10,11 +10,11 @@ from ranks import rank_spec, run_rank
 from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
 from envscale.jobs.peers import REQUIREMENTS, peer_python
-from envscale.jobs.sample import RankSample
-from envscale.jobs.spec import EnvSpec, MethodSpec
 from envscale.launcher.planning.config import load_config
 from envscale.launcher.planning.expand import Expansion
 from envscale.launcher.topology.synthetic import parse_synthetic
+from envscale.study.sample import RankSample
+from envscale.study.spec import EnvSpec, MethodSpec
 
 DATA = Path(__file__).parent / "data"
 

@@ -10,7 +10,7 @@ import pytest
 from ranks import rank_spec, run_rank, started
 
 from envscale.jobs.protocol import Go, Ready, agree_on_start, decode, encode
-from envscale.jobs.spec import EnvSpec
+from envscale.study.spec import EnvSpec
 
 DATA = Path(__file__).parent / "data"
 

@@ -15,8 +15,8 @@ from envscale.jobs.actions import action_batches
 from envscale.jobs.families import ATARI_DEFAULTS, MUJOCO_FRAME_SKIPS, frame_skip
 from envscale.jobs.methods import METHODS
 from envscale.jobs.reference import make_env
-from envscale.jobs.spec import EnvSpec, MethodSpec
 from envscale.jobs.stepper import UnavailableError
+from envscale.study.spec import EnvSpec, MethodSpec
 
 DATA = Path(__file__).parent / "data"
 SHORT_ANT = EnvSpec("Ant-v5", kwargs={"frame_skip": 3, "max_episode_steps": 12})

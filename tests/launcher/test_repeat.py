@@ -12,13 +12,13 @@ import pytest
 from descendants import alive
 from requirements import need_program
 
-from envscale.jobs.sample import ObservedPlacement, ObservedThread
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement
 from envscale.launcher.mismatches import find_mismatches
 from envscale.launcher.processes import Interrupted, interruptible
 from envscale.launcher.repeat import run_repeat
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import Part
+from envscale.study.sample import ObservedPlacement, ObservedThread
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement
 
 SCRIPTED_RANK = Path(__file__).parent / "data/scripted_rank.py"
 # A grandchild in a session of its own that ignores SIGTERM: the hardest kind to be rid of.

@@ -5,11 +5,12 @@ import io
 import json
 
 from envscale.cli import main
-from envscale.jobs.result import CellResult, Provenance
-from envscale.jobs.resultfile import write_result
-from envscale.jobs.sample import Conditions, ObservedPlacement, ObservedThread, RankSample
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement
-from envscale.jobs.study import Study, create_study
+from envscale.jobs.methods import described
+from envscale.study.folder import Study, create_study
+from envscale.study.result import CellResult, Provenance
+from envscale.study.resultfile import write_result
+from envscale.study.sample import Conditions, ObservedPlacement, ObservedThread, RankSample
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement
 
 ENVS = {"ant": "Ant-v5", "cartpole": "CartPole-v1", "pong": "ALE/Pong-v5"}
 
@@ -66,7 +67,9 @@ def result(
         for repeat, rate in enumerate(rates if status == "ok" else ())
     )
     provenance = Provenance(study="made-up", host="node1")
-    return CellResult(spec, status, reason, samples, {"a": 1}, topology_xml, "", provenance)
+    return described(
+        CellResult(spec, status, reason, samples, {"a": 1}, topology_xml, "", provenance)
+    )
 
 
 def study(folder, results):

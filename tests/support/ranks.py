@@ -7,7 +7,7 @@ import time
 
 from envscale.jobs.methods import METHODS
 from envscale.jobs.protocol import Go, Ready, decode, encode, rank_command
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
 
 
 def rank_spec(env, method, workers=1, num_envs=None, batch_size=None, cpus=None, **cell):

@@ -16,8 +16,8 @@ import psutil
 from descendants import assert_all_end, eventually
 
 from envscale.cli import main
-from envscale.jobs.resultfile import read_result
-from envscale.jobs.study import read_study
+from envscale.study.folder import read_study
+from envscale.study.resultfile import read_result
 
 SLURM_CLIENTS = ("sacct", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 BRIEF = ("workers=1", "duration=0.05", "warmup=0", "repeats=1")

@@ -20,8 +20,8 @@ from ray.tune.registry import register_env
 from envscale.jobs import observe
 from envscale.jobs.families import family_of
 from envscale.jobs.reference import make_env
-from envscale.jobs.spec import EnvSpec, RankSpec
 from envscale.jobs.stepper import Stepper
+from envscale.study.spec import EnvSpec, RankSpec
 
 _FRAGMENT_STEPS = 64  # of each env, in one round of sampling alone
 _PHASES = ("sampling", "learning", "sync")

@@ -21,8 +21,8 @@ from sample_factory.utils.utils import log
 
 from envscale.jobs.families import family_of
 from envscale.jobs.methods.python_envs import single_agent_env
-from envscale.jobs.spec import EnvSpec, RankSpec
 from envscale.jobs.stepper import Stepper
+from envscale.study.spec import EnvSpec, RankSpec
 
 _ROLLOUT_STEPS = 8  # short, so that a window holds many trajectories
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study
 from envscale.launcher.processes import Interrupted
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, rough_time, say
+from envscale.study.folder import Study
+from envscale.study.spec import CellSpec
 
 if TYPE_CHECKING:
-    from envscale.launcher.cluster.submit import Submission
     from envscale.launcher.dispatch.status import StudyStatus
+    from envscale.slurm.submit import Submission
 
 _SHOWN_PER_REASON = 5
 

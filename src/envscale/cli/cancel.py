@@ -3,10 +3,10 @@
 import argparse
 
 from envscale.cli._study import add_folder_argument, command_for
-from envscale.jobs.study import read_study
 from envscale.launcher.dispatch.control import cancel
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
+from envscale.study.folder import read_study
 
 configure = add_folder_argument
 

@@ -9,18 +9,18 @@ from typing import Any
 from envscale.cli._study import add_config_arguments
 from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
-from envscale.jobs.spec import CellSpec
 from envscale.launcher.binding import numactl_prefix
-from envscale.launcher.cluster.commands import SlurmError
-from envscale.launcher.cluster.request import checked
-from envscale.launcher.cluster.site import Limits, Partition, find_partition
-from envscale.launcher.cluster.submit import Submission, planning_machine
 from envscale.launcher.planning.config import load_config
 from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.planning.plan import Plan, make_plan
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, identity, rough_time, say
+from envscale.slurm.commands import SlurmError
+from envscale.slurm.request import checked
+from envscale.slurm.site import Limits, Partition, find_partition
+from envscale.slurm.submit import Submission, planning_machine
+from envscale.study.spec import CellSpec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,10 +4,6 @@ import argparse
 
 from envscale.cli import _study
 from envscale.errors import UsageError
-from envscale.jobs.study import Study, read_study
-from envscale.launcher.cluster.request import checked
-from envscale.launcher.cluster.site import find_partition
-from envscale.launcher.cluster.submit import Submission, planning_machine
 from envscale.launcher.dispatch import control
 from envscale.launcher.dispatch.local import check_local
 from envscale.launcher.dispatch.runs import stored_profile
@@ -18,6 +14,10 @@ from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
+from envscale.slurm.request import checked
+from envscale.slurm.site import find_partition
+from envscale.slurm.submit import Submission, planning_machine
+from envscale.study.folder import Study, read_study
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

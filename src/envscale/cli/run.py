@@ -3,7 +3,6 @@
 import argparse
 
 from envscale.cli._study import add_config_arguments, run_and_report
-from envscale.jobs.study import create_study
 from envscale.launcher.dispatch.local import check_local
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.planning.config import load_config
@@ -11,6 +10,7 @@ from envscale.launcher.planning.plan import make_plan
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
+from envscale.study.folder import create_study
 
 configure = add_config_arguments
 

@@ -5,9 +5,9 @@ import json
 from typing import Any
 
 from envscale.cli._study import add_folder_argument, status_lines
-from envscale.jobs.study import read_study
 from envscale.launcher.dispatch.status import CellStatus, study_status
 from envscale.launcher.wording import identity
+from envscale.study.folder import read_study
 
 _DETAILED = ("running", "queued", "unavailable", "unknown", "missing", "failed")
 

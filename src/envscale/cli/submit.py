@@ -3,13 +3,13 @@
 import argparse
 
 from envscale.cli._study import add_config_arguments, add_wait_argument, send
-from envscale.jobs.study import create_study
-from envscale.launcher.cluster.request import checked
-from envscale.launcher.cluster.site import find_partition
-from envscale.launcher.cluster.submit import Submission, planning_machine
 from envscale.launcher.planning.config import load_config
 from envscale.launcher.planning.plan import make_plan
 from envscale.launcher.wording import say
+from envscale.slurm.request import checked
+from envscale.slurm.site import find_partition
+from envscale.slurm.submit import Submission, planning_machine
+from envscale.study.folder import create_study
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

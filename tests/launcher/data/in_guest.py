@@ -8,11 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from envscale.jobs.records import to_json
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec
 from envscale.launcher.repeat import run_repeat
 from envscale.launcher.topology import detect
 from envscale.pool.cpus import throttling
+from envscale.study.records import to_json
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 SHARE = Path(sys.argv[1])
 CGROUPS = Path("/sys/fs/cgroup")

@@ -7,7 +7,7 @@ import sys
 import time
 
 from envscale.jobs import protocol
-from envscale.jobs.sample import RankSample
+from envscale.study.sample import RankSample
 
 
 def say(message):

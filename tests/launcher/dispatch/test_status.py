@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from studies import trapped
 
-from envscale.jobs.study import read_study
 from envscale.launcher.dispatch.outcomes import saved_repeats
+from envscale.study.folder import read_study
 
 JOB = "envscale-f243cb95-0"
 

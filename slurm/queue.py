@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envscale.launcher.cluster.commands import SlurmError, ask
 from envscale.launcher.dispatch.runs import Job
+from envscale.slurm.commands import SlurmError, ask
 
 _ENDINGS = {
     "COMPLETED": "",

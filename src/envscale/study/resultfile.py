@@ -13,9 +13,9 @@ import h5py
 import numpy as np
 
 from envscale.errors import UsageError
-from envscale.jobs.records import from_data, from_json, to_json
-from envscale.jobs.result import CellResult, CellSummary
-from envscale.jobs.sample import RankSample
+from envscale.study.records import from_data, from_json, to_json
+from envscale.study.result import CellResult, CellSummary
+from envscale.study.sample import RankSample
 
 FORMAT = "envscale-cell"
 FORMAT_VERSION = 1
@@ -96,6 +96,9 @@ def load_result(group: h5py.Group, name: str) -> CellResult:
             topology_xml=topology,
             log=log,
             provenance=summary.provenance,
+            caveat=summary.caveat,
+            approximate=summary.approximate,
+            recipe=summary.recipe,
         )
 
 

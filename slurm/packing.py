@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.units import limit_seconds, slurm_minutes
 from envscale.errors import UsageError
-from envscale.jobs.spec import CellSpec
-from envscale.launcher.cluster.site import Limits
 from envscale.launcher.placement import PlacementRequest
 from envscale.launcher.planning.estimates import comparisons, estimated_seconds
 from envscale.launcher.topology import Topology
 from envscale.launcher.wording import describe
+from envscale.slurm.site import Limits
+from envscale.study.spec import CellSpec
 
 _SAFETY_FACTOR = 1.25
 _START_UP_MINUTES = 3

@@ -15,16 +15,16 @@ from submitit.core.utils import FailedJobError
 from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
-from envscale.jobs.spec import CellSpec
-from envscale.jobs.study import Study
-from envscale.launcher.cluster.commands import SlurmError, ask, clean_environment, one_line
-from envscale.launcher.cluster.packing import Array, pack
-from envscale.launcher.cluster.request import check_folder
-from envscale.launcher.cluster.script import Executor, executor_for
-from envscale.launcher.cluster.site import Limits, Partition
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
 from envscale.launcher.hardware import HardwareProfile, topology_of
 from envscale.launcher.topology import Topology
+from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
+from envscale.slurm.packing import Array, pack
+from envscale.slurm.request import check_folder
+from envscale.slurm.script import Executor, executor_for
+from envscale.slurm.site import Limits, Partition
+from envscale.study.folder import Study
+from envscale.study.spec import CellSpec
 
 
 def planning_machine(

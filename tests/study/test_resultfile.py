@@ -8,8 +8,8 @@ import h5py
 import made_up_results
 import pytest
 
-from envscale.jobs.resultfile import ResultError, read_result, read_summary, write_result
-from envscale.jobs.sample import Conditions
+from envscale.study.resultfile import ResultError, read_result, read_summary, write_result
+from envscale.study.sample import Conditions
 
 # Written by `envscale run`. Never regenerate it: users hold files like it.
 VERSION_1 = Path(__file__).parent / "data/cell.v1.h5"

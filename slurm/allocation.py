@@ -7,7 +7,7 @@ import time
 
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.units import slurm_seconds
-from envscale.launcher.cluster.commands import SlurmError, ask
+from envscale.slurm.commands import SlurmError, ask
 
 _SPARE_SECONDS = 10
 _RECORDED = {

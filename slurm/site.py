@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.units import slurm_seconds
 from envscale.errors import UsageError, unknown_name
-from envscale.launcher.cluster.commands import ask
 from envscale.launcher.topology import Topology, parse_synthetic
+from envscale.slurm.commands import ask
 
 
 @dataclass(frozen=True)

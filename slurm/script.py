@@ -6,7 +6,7 @@ from typing import Any
 import submitit
 
 from envscale.conf.schema import SlurmConfig
-from envscale.launcher.cluster.packing import Array
+from envscale.slurm.packing import Array
 
 
 class Executor(submitit.SlurmExecutor):

@@ -3,7 +3,7 @@ import dataclasses
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
 
 CELL = CellSpec(EnvSpec("Ant-v5", "ant"), MethodSpec("native_async"), 2, 6, 2)
 

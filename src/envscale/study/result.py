@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from envscale.jobs.methods import METHODS
-from envscale.jobs.sample import Conditions, RankSample
-from envscale.jobs.spec import CellSpec
+from envscale.study.sample import Conditions, RankSample
+from envscale.study.spec import CellSpec
 
 Status = Literal["ok", "failed", "unavailable"]
 
@@ -62,18 +61,20 @@ class CellResult:
     topology_xml: str = ""
     log: str = ""  # a failure's traceback, or the end of its stderr
     provenance: Provenance = Provenance()
+    caveat: str = ""  # these three are the method's words, as in CellSummary
+    approximate: bool = False
+    recipe: str = ""
 
     def summary(self) -> CellSummary:
         indices = sorted({sample.repeat for sample in self.samples})
         repeats = [[each for each in self.samples if each.repeat == index] for index in indices]
-        method = METHODS.get(self.spec.method.name)
         summary = CellSummary(
             spec=self.spec,
             status=self.status,
             reason=self.reason,
-            caveat=method.caveat(self.spec) if method else "",
-            approximate=method.approximate if method else False,
-            recipe=method.recipe(self.spec) if method else "",
+            caveat=self.caveat,
+            approximate=self.approximate,
+            recipe=self.recipe,
             provenance=self.provenance,
         )
         return _with_measurements(summary, repeats) if repeats else summary

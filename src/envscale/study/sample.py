@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from envscale.jobs.spec import PlannedPlacement
+from envscale.study.spec import PlannedPlacement
 
 
 @dataclass(frozen=True)

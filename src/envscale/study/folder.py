@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from envscale.errors import UsageError
-from envscale.jobs.records import from_data, to_json
-from envscale.jobs.spec import CellSpec
+from envscale.study.records import from_data, to_json
+from envscale.study.spec import CellSpec
 
 FORMAT = "envscale-study"
 FORMAT_VERSION = 1

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.conf.schema import SlurmConfig
-from envscale.jobs.spec import CellSpec, EnvSpec, MethodSpec
-from envscale.launcher.cluster.commands import clean_environment
-from envscale.launcher.cluster.packing import pack
-from envscale.launcher.cluster.site import Limits
 from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.topology import parse_synthetic
+from envscale.slurm.commands import clean_environment
+from envscale.slurm.packing import pack
+from envscale.slurm.site import Limits
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 ONE_CELL = ("hardware=laptop", "env=ant", "method=forloop", "workers=2")
 
