@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from envscale.analysis import formats
-from envscale.analysis.output import replacing
 from envscale.analysis.report import show, use_colour
 from envscale.analysis.table import Table
 from envscale.errors import UsageError, unknown_name
 from envscale.study.folder import MANIFEST
 from envscale.study.resultfile import SUFFIX
+from envscale.system.files import replacing
 
 TEXTS = ("table", "md", "csv", "json", "latex")
 IMAGES = ("png", "svg", "pdf")

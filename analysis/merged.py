@@ -9,11 +9,11 @@ import h5py
 import numpy as np
 
 from envscale.analysis.cell import Cell
-from envscale.analysis.output import replacing
 from envscale.errors import UsageError
 from envscale.study.records import from_json, to_json
 from envscale.study.result import CellResult
 from envscale.study.resultfile import load_result
+from envscale.system.files import replacing
 
 FORMAT = "envscale-merged"
 FORMAT_VERSION = 1

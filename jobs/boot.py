@@ -20,7 +20,7 @@ def mount_envscale() -> None:
     jobs = Path(__file__).parent
     if importlib.util.find_spec("envscale") is None:
         _mount("envscale", jobs.parent)
-    for name in ("jobs", "study"):
+    for name in ("jobs", "study", "system"):
         _mount(f"envscale.{name}", jobs.parent / name)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from envscale.jobs.observe import TICKS_PER_SECOND, read_text
-from envscale.pool.cpus import throttling
 from envscale.study.sample import Conditions
+from envscale.system.cpus import throttling
+from envscale.system.proc import cpu_seconds_of, read_kernel_file
 
 _ROOT = Path("/")
 
@@ -26,19 +26,13 @@ class Counters:
 
 
 def read_counters(cpus: Sequence[int], root: Path = _ROOT) -> Counters:
-    names = {f"cpu{cpu}" for cpu in cpus}
-    rows = [line.split() for line in read_text(root / "proc/stat").splitlines()]
-    times = [[int(ticks) for ticks in row[1:9]] for row in rows if row and row[0] in names]
-    user, nice, system, idle, io_wait, irq, soft_irq, steal = [
-        sum(column) / TICKS_PER_SECOND for column in zip(*times, strict=True)
-    ] or [0.0] * 8
-    busy = user + nice + system + irq + soft_irq
+    seconds = cpu_seconds_of(cpus, root / "proc")
     quota = throttling(root)
     heat = _per_cpu(cpus, "thermal_throttle/core_throttle_count", root)
     return Counters(
-        busy_seconds=busy,
-        stolen_seconds=steal,
-        total_seconds=busy + idle + io_wait + steal,
+        busy_seconds=seconds.tasks + seconds.interrupts,
+        stolen_seconds=seconds.stolen,
+        total_seconds=seconds.total,
         throttled_seconds=quota.throttled_seconds if quota else None,
         thermal_throttles=sum(heat) if heat else None,
     )
@@ -65,16 +59,20 @@ def frequency_mhz(cpus: Sequence[int], root: Path = _ROOT) -> float | None:
     if kilohertz := _per_cpu(cpus, "cpufreq/scaling_cur_freq", root):
         return statistics.fmean(kilohertz) / 1000
     pattern = r"processor\s*: (\d+)\n(?:.+\n)*?cpu MHz\s*: ([\d.]+)"
-    listed = re.findall(pattern, read_text(root / "proc/cpuinfo"))
+    listed = re.findall(pattern, read_kernel_file(root / "proc/cpuinfo"))
     megahertz = [float(value) for cpu, value in listed if int(cpu) in cpus]
     return statistics.fmean(megahertz) if megahertz else None
 
 
 def cpu_model(root: Path = _ROOT) -> str:
-    named = re.search(r"^(?:model name|cpu)\s*: (.+)", read_text(root / "proc/cpuinfo"), re.M)
+    named = re.search(
+        r"^(?:model name|cpu)\s*: (.+)", read_kernel_file(root / "proc/cpuinfo"), re.M
+    )
     return " ".join(named[1].split()) if named else platform.machine()
 
 
 def _per_cpu(cpus: Sequence[int], name: str, root: Path) -> list[int]:
-    texts = (read_text(root / f"sys/devices/system/cpu/cpu{cpu}/{name}").strip() for cpu in cpus)
+    texts = (
+        read_kernel_file(root / f"sys/devices/system/cpu/cpu{cpu}/{name}").strip() for cpu in cpus
+    )
     return [int(text) for text in texts if text.isdigit()]

@@ -15,6 +15,7 @@ from envscale.jobs.methods import METHODS
 from envscale.jobs.timing import TimingLoop
 from envscale.study.sample import RankSample
 from envscale.study.spec import RankSpec
+from envscale.system.proc import process_tree
 
 
 class Measurement:
@@ -25,7 +26,7 @@ class Measurement:
         self._cpus = sorted(os.sched_getaffinity(0))  # before the main thread is pinned
         self._method = METHODS[rank.cell.method.name]
         self.stepper = self._method.open(rank)
-        self._pids = observe.process_tree()
+        self._pids = process_tree()
         gc.collect()
         gc.freeze()  # the collector stays on, but need not walk what the imports left
         self._setup_seconds = time.perf_counter() - began
@@ -49,7 +50,7 @@ class Measurement:
         counters_after = conditions.read_counters(self._cpus)
         frequency = conditions.frequency_mhz(self._cpus)
 
-        pids = observe.process_tree()
+        pids = process_tree()
         threads_after += observe.threads_of(pid for pid in pids if pid not in self._pids)
         observed = observe.placement_since(
             threads_before, threads_after, stepper.pinned_tasks(), stepper.buffer_addresses()

@@ -9,29 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from envscale.study.sample import ObservedPlacement, ObservedThread
-
-TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-_PROC = Path("/proc")
-
-
-def read_text(path: Path) -> str:
-    """Empty for a file that is missing or forbidden, or whose process has just ended."""
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
-
-
-def process_tree() -> list[int]:
-    """This process, then all its descendants."""
-    children: dict[int, list[int]] = {}
-    for entry in _PROC.iterdir():
-        if entry.name.isdigit() and (fields := _stat(entry)[1]):
-            children.setdefault(int(fields[1]), []).append(int(entry.name))
-    tree = [os.getpid()]
-    for pid in tree:
-        tree.extend(children.pop(pid, ()))
-    return tree
+from envscale.system.proc import PROC, read_kernel_file, read_task
 
 
 def threads_of(pids: Iterable[int]) -> list[ObservedThread]:
@@ -39,18 +17,17 @@ def threads_of(pids: Iterable[int]) -> list[ObservedThread]:
     threads = []
     for pid in pids:
         for folder in _task_folders(pid):
-            name, fields = _stat(folder)
-            with contextlib.suppress(OSError, IndexError):  # it has just ended
-                cpus = tuple(sorted(os.sched_getaffinity(int(folder.name))))
-                seconds = (int(fields[11]) + int(fields[12])) / TICKS_PER_SECOND
-                threads.append(ObservedThread(pid, int(folder.name), name, cpus, seconds))
+            with contextlib.suppress(OSError):  # it has just ended
+                if task := read_task(folder):
+                    tid = int(folder.name)
+                    cpus = tuple(sorted(os.sched_getaffinity(tid)))
+                    threads.append(ObservedThread(pid, tid, task.name, cpus, task.cpu_seconds))
     return threads
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
     """The CPU time that these processes have used so far."""
-    ticks = sum(int(field) for pid in pids for field in _stat(_PROC / str(pid))[1][11:13])
-    return ticks / TICKS_PER_SECOND
+    return sum(task.cpu_seconds for pid in pids if (task := read_task(PROC / str(pid))))
 
 
 def placement_since(
@@ -72,7 +49,7 @@ def placement_since(
         )
         for thread in after
     )
-    policy, pages = pages_by_node(read_text(_PROC / "self/numa_maps"), addresses)
+    policy, pages = pages_by_node(read_kernel_file(PROC / "self/numa_maps"), addresses)
     return ObservedPlacement(threads, policy, pages)
 
 
@@ -91,18 +68,12 @@ def pages_by_node(numa_maps: str, addresses: Iterable[int]) -> tuple[str, dict[s
 
 def peak_memory_bytes(pids: Iterable[int]) -> int:
     """The sum of each process's peak, so pages that they share count once for each."""
-    peaks = (re.search(r"VmHWM:\s*(\d+)", read_text(_PROC / f"{pid}/status")) for pid in pids)
+    peaks = (re.search(r"VmHWM:\s*(\d+)", read_kernel_file(PROC / f"{pid}/status")) for pid in pids)
     return 1024 * sum(int(peak[1]) for peak in peaks if peak)
 
 
 def _task_folders(pid: int) -> list[Path]:
     try:
-        return sorted((_PROC / f"{pid}/task").iterdir(), key=lambda folder: int(folder.name))
+        return sorted((PROC / f"{pid}/task").iterdir(), key=lambda folder: int(folder.name))
     except OSError:
         return []
-
-
-def _stat(folder: Path) -> tuple[str, list[str]]:
-    """The task's name, which may hold spaces and brackets, and the fields after it."""
-    head, _, tail = read_text(folder / "stat").rpartition(")")
-    return head.partition("(")[2], tail.split()

@@ -21,6 +21,7 @@ from envscale.jobs.methods import METHODS
 from envscale.study.records import from_data, to_json
 from envscale.study.sample import RankSample
 from envscale.study.spec import MethodSpec, RankSpec
+from envscale.system.files import write_whole
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,7 @@ def agree_on_start(folder: Path, node: int, nodes: int, timeout: float, lead: fl
     time allowed for the last machine's word to reach the others. Raises TimeoutError.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".{node}.draft"
-    draft.write_text(repr(time.time()))
-    draft.replace(folder / f"{node}.ready")
+    write_whole(folder / f"{node}.ready", repr(time.time()), durable=False)
     deadline = time.monotonic() + timeout
     while True:
         present = {path.name for path in folder.iterdir()}  # a listing refreshes NFS's cache

@@ -9,13 +9,14 @@ import threading
 import traceback
 from typing import NoReturn, TypeVar
 
-from envscale.jobs import isolation, observe
+from envscale.jobs import isolation
 from envscale.jobs.measure import Measurement
 from envscale.jobs.methods import METHODS
 from envscale.jobs.protocol import Failure, Go, Message, Ready, decode, encode
 from envscale.jobs.stepper import UnavailableError
 from envscale.study.sample import RankSample
 from envscale.study.spec import RankSpec
+from envscale.system.proc import process_tree
 
 _Expected = TypeVar("_Expected", RankSpec, Go)
 _CLOSE_SECONDS = 10.0
@@ -107,7 +108,7 @@ def _failure(error: BaseException) -> Failure:
 
 def _end(status: int) -> NoReturn:
     """Wait for no library's exit handlers. The launcher kills the children that ignore this."""
-    for pid in observe.process_tree()[1:]:
+    for pid in process_tree()[1:]:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
     isolation.remove_private_homes()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from envscale.launcher.placement import RankPlacement
-from envscale.launcher.topology.cpu_list import format_list
+from envscale.system.cpu_list import format_list
 
 _PROBE_TIMEOUT_SECONDS = 60
 _MEMORY_FLAGS = {

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from envscale.launcher import keeper
 from envscale.launcher.binding import Binding
 from envscale.launcher.processes import Process, ProcessSet, handling, with_thread_counts
-from envscale.launcher.topology.cpu_list import format_list
+from envscale.system.cpu_list import format_list
 
 _FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCONT, signal.SIGWINCH)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from envscale.launcher.topology.cpu_list import format_list
 from envscale.study.sample import ObservedPlacement, ObservedThread
 from envscale.study.spec import PlannedPlacement
+from envscale.system.cpu_list import format_list
 
 # A mapping can hold a few pages from before the policy was set.
 _STRAY_PAGE_SHARE = 0.01

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.topology import Core, Topology
 from envscale.launcher.topology.model import counted
-from envscale.pool.cpus import cpus_within_quota
+from envscale.system.cpus import cpus_within_quota
 
 _Item = TypeVar("_Item")
 

@@ -10,21 +10,13 @@ from types import FrameType
 
 from envscale.launcher import keeper
 from envscale.launcher.binding import Binding
+from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
 Process = subprocess.Popen[bytes]
 
 # Slurm sends SIGTERM or SIGUSR2 to every process of a job that it wants to end.
 INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 
-_THREAD_COUNT_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
 _STOP_TIMEOUT_SECONDS = 30
 
 
@@ -67,7 +59,7 @@ def with_thread_counts(environment: Mapping[str, str], threads: int) -> dict[str
     # Most of them fall back on OMP_NUM_THREADS, so a count of ours would override the user's.
     outermost = environment.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     count = outermost if outermost.isdigit() else str(threads)
-    return {**environment, **{v: count for v in _THREAD_COUNT_VARIABLES if not environment.get(v)}}
+    return {**environment, **{v: count for v in MATH_THREAD_VARIABLES if not environment.get(v)}}
 
 
 class ProcessSet:

@@ -16,9 +16,9 @@ from envscale.errors import UsageError
 from envscale.jobs.protocol import agree_on_start
 from envscale.launcher.repeat import RepeatOutcome, default_timeout, run_repeat
 from envscale.launcher.topology import Topology
-from envscale.study.folder import write_whole
 from envscale.study.records import from_json, to_json
 from envscale.study.spec import CellSpec
+from envscale.system.files import write_whole
 
 _POLL_SECONDS = 0.05
 _ORDER_PATIENCE_SECONDS = 3600

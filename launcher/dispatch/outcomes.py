@@ -11,12 +11,13 @@ from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
-from envscale.study.folder import Study, read_versioned, write_whole
+from envscale.study.folder import Study, read_versioned
 from envscale.study.records import from_data, to_json
 from envscale.study.result import CellResult, Provenance
 from envscale.study.resultfile import write_result
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
+from envscale.system.files import write_whole
 
 Repeats = dict[int, tuple[RankSample, ...]]
 

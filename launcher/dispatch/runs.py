@@ -14,8 +14,10 @@ from typing import Literal, cast
 from envscale.conf.schema import SlurmConfig, typed
 from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
-from envscale.study.folder import Study, read_versioned, write_whole
+from envscale.study.folder import Study, read_versioned
 from envscale.study.records import from_data, from_json, to_json
+from envscale.system.files import write_whole
+from envscale.system.proc import PROC, read_task
 
 _FORMAT = "envscale-run"
 _FORMAT_VERSION = 1
@@ -40,11 +42,8 @@ class Launcher:
 
 
 def _birth(pid: int) -> str:
-    try:
-        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except (OSError, ValueError):
-        return ""
-    return "" if state == b"Z" else fields[18].decode()
+    task = read_task(PROC / str(pid))
+    return task.birth if task and not task.is_zombie else ""
 
 
 @dataclass(frozen=True)

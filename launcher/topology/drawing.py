@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from rich.text import Text
 from rich.tree import Tree
 
-from envscale.launcher.topology.cpu_list import format_list
 from envscale.launcher.topology.model import Core, Topology
+from envscale.system.cpu_list import format_list
 
 _Level = Callable[[Core], str]
 

@@ -11,11 +11,12 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from envscale.launcher.topology.cpu_list import format_list, parse_list
 from envscale.launcher.topology.hwloc_xml import parse_xml
 from envscale.launcher.topology.model import Topology, TopologyError
 from envscale.launcher.topology.sysfs import read_sysfs
-from envscale.pool.cpus import allowed_cpus, cpu_quota, read_kernel_file
+from envscale.system.cpu_list import format_list, parse_list
+from envscale.system.cpus import allowed_cpus, cpu_quota
+from envscale.system.proc import read_kernel_file
 
 SOURCES = ("pyhwloc", "lstopo", "sysfs")
 _TIMEOUT_SECONDS = 60

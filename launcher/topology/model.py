@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from envscale.errors import UsageError
-from envscale.pool.cpus import cpus_within_quota
+from envscale.system.cpus import cpus_within_quota
 
 # The largest that a Linux kernel can be built for.
 MAX_CPUS = 8192

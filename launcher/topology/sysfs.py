@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
-from envscale.launcher.topology.cpu_list import parse_list
 from envscale.launcher.topology.model import Part, Topology, slow_cpus
-from envscale.pool.cpus import read_kernel_file
+from envscale.system.cpu_list import parse_list
+from envscale.system.proc import read_kernel_file
 
 _SPEED_FILES = ("cpu_capacity", "cpufreq/base_frequency", "cpufreq/cpuinfo_max_freq")
 

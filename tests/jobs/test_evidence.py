@@ -1,5 +1,7 @@
 """What is read back from the kernel beside each measurement."""
 
+import os
+
 import pytest
 
 from envscale.jobs import conditions, observe
@@ -19,7 +21,7 @@ def machine(root, cpu1_ticks, throttles):
 def test_other_processes_the_hypervisor_and_heat_are_told_apart(tmp_path):
     before = machine(tmp_path, "10 0 0 10 0 0 0 0", throttles=2)
     after = machine(tmp_path, "70 0 20 20 0 0 0 10", throttles=5)
-    found = conditions.conditions_between(before, after, 50 / observe.TICKS_PER_SECOND)
+    found = conditions.conditions_between(before, after, 50 / os.sysconf("SC_CLK_TCK"))
     assert (found.foreign_share, found.steal_share) == pytest.approx((0.3, 0.1))
     assert found.thermal_throttles == 3
 

@@ -19,8 +19,8 @@ from envscale.launcher.topology import (
     read_xml,
     to_xml,
 )
-from envscale.launcher.topology.cpu_list import format_list, parse_list
 from envscale.launcher.topology.hwloc_xml import MAX_XML_BYTES
+from envscale.system.cpu_list import format_list, parse_list
 
 ODD = Path(__file__).parent / "data/odd.v1.xml"
 CAPTURED = REPOSITORY.parent / "shared/data/topologies"

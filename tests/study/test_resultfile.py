@@ -72,7 +72,7 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(path, monkeypatch
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", disk_full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"cell\.h5: the disk is full"):
         write_result(path, made_up_results.result())
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == VERSION_1.read_bytes()

@@ -22,6 +22,7 @@ from envscale.jobs.families import family_of
 from envscale.jobs.reference import make_env
 from envscale.jobs.stepper import Stepper
 from envscale.study.spec import EnvSpec, RankSpec
+from envscale.system.proc import process_tree
 
 _FRAGMENT_STEPS = 64  # of each env, in one round of sampling alone
 _PHASES = ("sampling", "learning", "sync")
@@ -81,7 +82,7 @@ class Training(_Cluster):
         torch.set_num_threads(max(1, options["learner_threads"]))
         super().__init__(rank, options, home)
         self.call_limit = options["iterations"] or None
-        self._pids = observe.process_tree()
+        self._pids = process_tree()
         self._totals: dict[str, float] = defaultdict(float)
         self._steps = 0
         self._time("sampling", ppo, "synchronous_parallel_sample")

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from envscale.pool.cpus import allowed_cpus, cpu_quota, cpus_within_quota, read_kernel_file
+from envscale.system.cpus import allowed_cpus, cpu_quota, cpus_within_quota
+from envscale.system.proc import read_kernel_file
 
 
 @dataclass(frozen=True)

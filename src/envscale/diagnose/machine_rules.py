@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from envscale.diagnose.cause import Cause, counted
 from envscale.diagnose.machine import Machine
 from envscale.diagnose.usage import Load
-from envscale.launcher.topology.cpu_list import format_list
+from envscale.system.cpu_list import format_list
 
 THREADS_ADVICE = (
     "Give each worker one thread: `export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "

@@ -9,6 +9,8 @@ from typing import Any
 from gymnasium import Space
 from gymnasium.vector.utils import batch_space
 
+from envscale.system.files import write_whole
+
 _BEAT_SECONDS = 0.1
 _ACTION_BATCHES = 61
 _ACTION_SECONDS = 0.1
@@ -22,9 +24,7 @@ class Pace:
         self._due = 0.0
 
     def announce(self, stage: str) -> None:
-        draft = self._file.with_suffix(".tmp")
-        draft.write_text(stage)
-        draft.replace(self._file)
+        write_whole(self._file, stage, durable=False)
 
     def repeat(self, call: Callable[[], object], seconds: float, least: int = 2) -> list[float]:
         """How long each call took."""

@@ -15,7 +15,7 @@ from envscale.diagnose.env_rules import env_causes
 from envscale.diagnose.machine import Machine
 from envscale.diagnose.measurements import EnvMeasurements, Seconds
 from envscale.diagnose.timeline import Watched, mean_load
-from envscale.launcher.topology.cpu_list import format_list
+from envscale.system.cpu_list import format_list
 
 FORMAT_VERSION = 1
 _WIDTH = 96

@@ -10,6 +10,7 @@ from pathlib import Path
 from time import perf_counter
 
 from envscale.diagnose.split import Split, split_causes
+from envscale.system.files import write_whole
 
 FOLDER_VARIABLE = "ENVSCALE_TIMER_FOLDER"  # set by `envscale diagnose -- COMMAND`
 _PUBLISH_EVERY_SECONDS = 0.5
@@ -69,10 +70,9 @@ class Timer:
             self._publish()
 
     def _publish(self) -> None:
-        path = Path(self._folder or "", f"{os.getpid()}-{id(self)}.tmp")
+        path = Path(self._folder or "", f"{os.getpid()}-{id(self)}.json")
         with contextlib.suppress(OSError):  # training matters more than its watcher
-            path.write_text(json.dumps(self._seconds))
-            path.replace(path.with_suffix(".json"))
+            write_whole(path, json.dumps(self._seconds), durable=False)
 
 
 class _Phase:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
-from envscale.pool.cpus import Throttling, read_kernel_file, throttling
+from envscale.system.cpus import Throttling, throttling
+from envscale.system.proc import cpu_seconds_of, read_kernel_file
 
 _BUSY_THREAD_SHARE = 0.25  # of the busiest thread's time
 _COMMAND_LENGTH = 200
@@ -66,7 +67,8 @@ class Snapshot:
         self.time = time.monotonic()
         self.processes: dict[int, _Process] = {}
         self._throttling = throttling() or Throttling()
-        self._busy, self._stolen = _system_seconds(set(cpus))
+        system = cpu_seconds_of(cpus)
+        self._busy, self._stolen = system.tasks, system.stolen
         for process in tree_of(root):
             with contextlib.suppress(psutil.Error, OSError):  # it has just ended
                 self.processes[process.pid] = _read(process)
@@ -141,15 +143,3 @@ def _use(pid: int, now: _Process, before: _Process) -> ProcessUse:
         max(0, now.sleeps - before.sleeps),
         tuple(sorted(mask)),
     )
-
-
-def _system_seconds(cpus: set[int]) -> tuple[float, float]:
-    """Busy and stolen time. psutil's list has no numbers, which an offline CPU would shift."""
-    busy = stolen = 0
-    for line in read_kernel_file(Path("/proc/stat")).splitlines():
-        name, *ticks = line.split()
-        if name.startswith("cpu") and name[3:].isdigit() and int(name[3:]) in cpus:
-            busy += sum(map(int, ticks[:3]))  # user, nice, system
-            stolen += int(ticks[7])
-    per_second = os.sysconf("SC_CLK_TCK")
-    return busy / per_second, stolen / per_second

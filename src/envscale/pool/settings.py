@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium.vector import AutoresetMode
 
 from envscale.errors import unknown_name
-from envscale.pool.cpus import usable_cpu_count
+from envscale.system.cpus import usable_cpu_count
 
 MAX_ENVS = 1 << 24
 MAX_THREADS = 4096

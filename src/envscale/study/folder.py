@@ -1,8 +1,6 @@
 """A study's folder: the cells that were planned, and where their results lie."""
 
 import json
-import os
-import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 from envscale.errors import UsageError
 from envscale.study.records import from_data, to_json
 from envscale.study.spec import CellSpec
+from envscale.system.files import write_whole
 
 FORMAT = "envscale-study"
 FORMAT_VERSION = 1
@@ -104,16 +103,3 @@ def read_versioned(path: Path, format: str, newest: int) -> dict[str, Any]:
             "upgrade envscale"
         )
     return content
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Readers see the old file or all of the new one, whenever this process is killed."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

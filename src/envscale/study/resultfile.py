@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from envscale.errors import UsageError
 from envscale.study.records import from_data, from_json, to_json
 from envscale.study.result import CellResult, CellSummary
 from envscale.study.sample import RankSample
+from envscale.system.files import write_whole
 
 FORMAT = "envscale-cell"
 FORMAT_VERSION = 1
@@ -44,15 +44,7 @@ def write_result(path: Path, result: CellResult) -> None:
     image = io.BytesIO()  # built in memory, so HDF5 never locks or half-writes a shared file
     with h5py.File(image, "w") as file:
         store_result(file, result)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("xb") as stream:
-            stream.write(image.getvalue())
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, image.getvalue())
 
 
 def read_summary(path: Path) -> CellSummary:

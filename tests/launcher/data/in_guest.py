@@ -10,9 +10,9 @@ from pathlib import Path
 
 from envscale.launcher.repeat import run_repeat
 from envscale.launcher.topology import detect
-from envscale.pool.cpus import throttling
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+from envscale.system.cpus import throttling
 
 SHARE = Path(sys.argv[1])
 CGROUPS = Path("/sys/fs/cgroup")

@@ -30,17 +30,8 @@ from envscale.pool.process.channel import (
     socket_pair,
 )
 from envscale.pool.process.results import Results
+from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
-MATH_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "RAYON_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
 # Not multiprocessing: fork is unsafe beside PyTorch's and JAX's threads, and spawn runs the main
 # script again.
 _BOOT = """import sys  # envscale worker

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from envscale.pool import cpus
+from envscale.system import cpus
 
 V2_MOUNT = "30 24 0:26 {top} /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 V1_MOUNTS = (

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from envscale.system.proc import read_kernel_file
+
 _ROOT = Path("/")
 
 
@@ -112,11 +114,3 @@ def _cpu_cgroup_mounts(root: Path) -> Iterator[tuple[str, str, Path]]:
 
 def _unescape(field: str) -> str:
     return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
-
-
-def read_kernel_file(path: Path) -> str:
-    """Empty where the kernel, or a sandbox, does not offer the file."""
-    try:
-        return os.fsdecode(path.read_bytes())
-    except OSError:
-        return ""

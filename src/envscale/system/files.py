@@ -1,0 +1,77 @@
+"""Writing a file whole or not at all, and saying so when the disk is at fault."""
+
+import contextlib
+import errno
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from envscale.errors import UsageError
+
+_DISK_FAULTS = {
+    errno.ENOSPC: "the disk is full; free some space",
+    errno.EDQUOT: "your quota on its disk is full; free some space",
+    errno.EROFS: "the disk is read-only",
+}
+
+
+class WriteError(OSError):
+    """The message names the user's path, never a draft's."""
+
+    def __str__(self) -> str:
+        return f"cannot write {self.filename}: {_DISK_FAULTS.get(self.errno or 0, self.strerror)}"
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Blames `path` for any OSError of the block."""
+    try:
+        yield
+    except (WriteError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise WriteError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+def draft_beside(path: Path) -> Path:
+    """A new name that no reader matches."""
+    return path.with_name(f".{uuid.uuid4().hex}.draft")
+
+
+@contextlib.contextmanager
+def _drafting(target: Path, durable: bool = True) -> Iterator[Path]:
+    draft = draft_beside(target)
+    try:
+        yield draft
+        if durable:
+            with draft.open("rb") as stream:
+                os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_whole(path: Path, content: str | bytes, durable: bool = True) -> None:
+    """Readers see the old file or all of the new one, whenever this process is killed.
+
+    Unless it is `durable`, a crash of the machine may still lose it.
+    """
+    with writing(path), _drafting(path, durable) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """For a file that the user names: a draft, which takes its place if the block ends well."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; give -o the name of a file")
+    with writing(path):
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe: written to, not replaced
+            yield path
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _drafting(target) as draft:
+            yield draft

@@ -1,0 +1,67 @@
+"""What the kernel says of processes and CPUs, in /proc and /sys."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+PROC = Path("/proc")
+
+
+def read_kernel_file(path: Path) -> str:
+    """Empty where the kernel, or a sandbox, does not offer the file, or its process has ended."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+class Task(NamedTuple):
+    """A process or a thread."""
+
+    name: str
+    is_zombie: bool
+    parent: int
+    cpu_seconds: float
+    birth: str  # tells it from a later one with its id
+
+
+def read_task(folder: Path) -> Task | None:
+    """Of /proc/PID or /proc/PID/task/TID; None once it has gone."""
+    head, _, tail = read_kernel_file(folder / "stat").rpartition(")")  # a name may hold brackets
+    if not (fields := tail.split()):
+        return None
+    seconds = (int(fields[11]) + int(fields[12])) / _TICKS_PER_SECOND
+    name = os.fsencode(head.partition("(")[2]).decode(errors="replace")
+    return Task(name, fields[0] == "Z", int(fields[1]), seconds, fields[19])
+
+
+def process_tree() -> list[int]:
+    """This process, then all its descendants."""
+    children: dict[int, list[int]] = {}
+    for entry in PROC.iterdir():
+        if entry.name.isdigit() and (task := read_task(entry)):
+            children.setdefault(task.parent, []).append(int(entry.name))
+    tree = [os.getpid()]
+    for pid in tree:
+        tree.extend(children.pop(pid, ()))
+    return tree
+
+
+class CpuSeconds(NamedTuple):
+    """How some CPUs have spent their time since boot."""
+
+    tasks: float  # in user or kernel mode
+    interrupts: float
+    stolen: float  # by the hypervisor
+    total: float
+
+
+def cpu_seconds_of(cpus: Iterable[int], proc: Path = PROC) -> CpuSeconds:
+    names = {f"cpu{cpu}" for cpu in cpus}
+    rows = [line.split() for line in read_kernel_file(proc / "stat").splitlines()]
+    ticks = [[int(count) for count in row[1:9]] for row in rows if row and row[0] in names]
+    seconds = [sum(column) / _TICKS_PER_SECOND for column in zip(*ticks, strict=True)] or [0.0] * 8
+    user, nice, system, _idle, _io_wait, irq, soft_irq, steal = seconds
+    return CpuSeconds(user + nice + system, irq + soft_irq, steal, sum(seconds))
