@@ -15,7 +15,9 @@ def test_an_id_changes_with_every_setting_but_not_with_the_sweep():
         "placement": {"smt": "off"},
         "hardware": "other",
     }
-    names = [field.name for field in dataclasses.fields(CELL) if field.name != "axes"]
+    names = [
+        field.name for field in dataclasses.fields(CELL) if field.name not in ("axes", "allowance")
+    ]
     ids = {dataclasses.replace(CELL, **{name: changes.get(name, 7)}).id for name in names}
     assert len(ids | {CELL.id}) == len(names) + 1
     assert dataclasses.replace(CELL, axes={"workers": 2}, duration=2).id == CELL.id

@@ -1,6 +1,7 @@
 """A cell's outcome, and the summary of it that tables are made from."""
 
 import dataclasses
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -47,6 +48,9 @@ class CellSummary:
     cpu_model: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     provenance: Provenance = Provenance()
+    sets: tuple[str, ...] = ()  # cells whose repeats have the same one took turns; "" if it did not
+    whole_windows: str = ""  # why it did not take turns
+    math_threads: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,11 @@ class CellResult:
     caveat: str = ""  # these three are the method's words, as in CellSummary
     approximate: bool = False
     recipe: str = ""
+    whole_windows: str = ""
 
     def summary(self) -> CellSummary:
-        indices = sorted({sample.repeat for sample in self.samples})
-        repeats = [[each for each in self.samples if each.repeat == index] for index in indices]
+        ordered = sorted(self.samples, key=lambda sample: sample.repeat)
+        repeats = [list(ranks) for _, ranks in itertools.groupby(ordered, lambda s: s.repeat)]
         summary = CellSummary(
             spec=self.spec,
             status=self.status,
@@ -76,6 +81,7 @@ class CellResult:
             approximate=self.approximate,
             recipe=self.recipe,
             provenance=self.provenance,
+            whole_windows=self.whole_windows,
         )
         return _with_measurements(summary, repeats) if repeats else summary
 
@@ -101,6 +107,8 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         hosts=tuple(sorted({sample.host for sample in samples})),
         cpu_model=first.cpu_model,
         versions=first.versions,
+        sets=tuple(ranks[0].set_id for ranks in repeats),
+        math_threads=first.math_threads,
     )
 
 

@@ -66,6 +66,8 @@ class RankSample:
     conditions: Conditions = Conditions()
     planned: PlannedPlacement = field(default_factory=lambda: PlannedPlacement(workers=1))
     observed: ObservedPlacement = ObservedPlacement()
+    set_id: str = ""  # of the cells that it took turns with; empty for one whole window
+    math_threads: dict[str, str] = field(default_factory=dict)  # the variables as it had them
 
     @property
     def steps_per_second(self) -> float:

@@ -9,6 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+# Any other setting counts only where it is not the default, so that adding one changes no id.
+_ALWAYS_IN_ID = frozenset(
+    {"env", "method", "workers", "num_envs", "batch_size", "duration", "warmup", "repeats", "seed"}
+    | {"placement", "nodes", "hardware"}
+)
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -50,17 +56,40 @@ class CellSpec:
     nodes: int = 1  # machines that run the cell at once
     hardware: str = "local"
     axes: dict[str, Any] = field(default_factory=dict)  # each swept key with its value here
+    pause: float = 0.0  # seconds for which the calling thread is busy before each step
+    turn: float = 0.025  # seconds counted at a time beside the cells that it is compared with
+    precision: float = 0.0  # repeat until the intervals' half-widths are this share; 0: do not
+    max_time: float = 0.0  # seconds in which the study may repeat; 0: just `repeats`
+    allowance: float = 0.0  # this cell's share of `max_time`
+    first_repeat: int = 0  # a cell that `extend` adds to another's repeats counts on from there
 
     @functools.cached_property
     def id(self) -> str:
         """A file name that depends on the settings alone, not on which of them were swept."""
-        settings = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        words = re.sub(r"\W+", "_", self.env.label, flags=re.ASCII)[:40], self.method.name[:40]
+        return f"{'-'.join(words)}-w{self.workers}-{self._digest()}"
+
+    @functools.cached_property
+    def point(self) -> str:
+        """The same for cells that differ only in how often they are repeated."""
+        return self._digest("repeats", "precision", "max_time", "first_repeat")
+
+    def _digest(self, *ignored: str) -> str:
+        settings = {
+            each.name: getattr(self, each.name)
+            for each in dataclasses.fields(self)
+            if each.name not in ("axes", "allowance", *ignored)
+            and (each.name in _ALWAYS_IN_ID or getattr(self, each.name) != _default_of(each))
+        }
         settings |= {"duration": float(self.duration), "warmup": float(self.warmup)}
         settings["env"] = vars(self.env) | {"action_scale": float(self.env.action_scale)}
-        del settings["axes"]
-        digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=vars).encode())
-        words = re.sub(r"\W+", "_", self.env.label, flags=re.ASCII)[:40], self.method.name[:40]
-        return f"{'-'.join(words)}-w{self.workers}-{digest.hexdigest()[:12]}"
+        text = json.dumps(settings, sort_keys=True, default=vars)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _default_of(setting: dataclasses.Field[Any]) -> Any:
+    factory = setting.default_factory
+    return setting.default if factory is dataclasses.MISSING else factory()
 
 
 @dataclass(frozen=True)
