@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from envscale.study.sample import Conditions, RankSample
+from envscale.study.sample import Cause, Conditions, RankSample
 from envscale.study.spec import CellSpec
 
 Status = Literal["ok", "failed", "unavailable"]
@@ -24,6 +24,8 @@ class Provenance:
     topology_source: str = ""  # pyhwloc, lstopo or sysfs
     attempt: int = 0  # earlier tries at this cell, by requeue or resume
     slurm: dict[str, str] = field(default_factory=dict)  # job id, partition, exclusive, ...
+    node_cores: int = 0  # of one whole machine; 0 where it was not recorded
+    granted_cores: int = 0  # those that the job could use
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ class CellSummary:
     sets: tuple[str, ...] = ()  # cells whose repeats have the same one took turns; "" if it did not
     whole_windows: str = ""  # why it did not take turns
     math_threads: dict[str, str] = field(default_factory=dict)
+    seconds: tuple[float, ...] = ()  # of the slowest rank
+    cpu_seconds: tuple[float, ...] = ()  # summed over ranks and nodes, as is the next
+    peak_memory_bytes: tuple[int, ...] = ()
+    split: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the slowest rank's
+    causes: tuple[Cause, ...] = ()  # of the slowest rank, in the repeat of median length
+    exit_status: int | None = None  # of a command's last run; -N after signal N
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class CellResult:
     approximate: bool = False
     recipe: str = ""
     whole_windows: str = ""
+    exit_status: int | None = None
 
     def summary(self) -> CellSummary:
         ordered = sorted(self.samples, key=lambda sample: sample.repeat)
@@ -82,6 +91,7 @@ class CellResult:
             recipe=self.recipe,
             provenance=self.provenance,
             whole_windows=self.whole_windows,
+            exit_status=self.exit_status,
         )
         return _with_measurements(summary, repeats) if repeats else summary
 
@@ -90,6 +100,9 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
     samples = [sample for ranks in repeats for sample in ranks]
     first = samples[0]
     rates = tuple(sum(sample.steps_per_second for sample in ranks) for ranks in repeats)
+    slowest = [max(ranks, key=lambda sample: sample.seconds) for ranks in repeats]
+    if summary.spec.command:  # runs per second
+        rates = tuple(1 / sample.seconds for sample in slowest)
     return dataclasses.replace(
         summary,
         steps_per_second=rates,
@@ -97,11 +110,7 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         frame_skip=first.frame_skip,
         ranks=len(repeats[0]),
         busy_cpus=tuple(sum(s.cpu_seconds / s.seconds for s in ranks) for ranks in repeats),
-        extras={
-            name: tuple(statistics.fmean(s.extras[name] for s in ranks) for ranks in repeats)
-            for name in first.extras
-            if all(name in sample.extras for sample in samples)
-        },
+        extras=_common([_mean_extras(ranks) for ranks in repeats]),
         conditions=tuple(_worst([sample.conditions for sample in ranks]) for ranks in repeats),
         mismatches=tuple(dict.fromkeys(text for s in samples for text in s.observed.mismatches)),
         hosts=tuple(sorted({sample.host for sample in samples})),
@@ -109,7 +118,23 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         versions=first.versions,
         sets=tuple(ranks[0].set_id for ranks in repeats),
         math_threads=first.math_threads,
+        seconds=tuple(sample.seconds for sample in slowest),
+        cpu_seconds=tuple(sum(s.cpu_seconds for s in ranks) for ranks in repeats),
+        peak_memory_bytes=tuple(sum(s.peak_memory_bytes for s in ranks) for ranks in repeats),
+        split=_common([sample.split for sample in slowest]),
+        causes=sorted(slowest, key=lambda sample: sample.seconds)[len(slowest) // 2].causes,
     )
+
+
+def _mean_extras(ranks: Sequence[RankSample]) -> dict[str, float]:
+    """Over the ranks that have the figure: often only a program's first rank reports."""
+    names = dict.fromkeys(name for sample in ranks for name in sample.extras)
+    return {n: statistics.fmean(s.extras[n] for s in ranks if n in s.extras) for n in names}
+
+
+def _common(repeats: Sequence[dict[str, float]]) -> dict[str, tuple[float, ...]]:
+    names = (name for name in repeats[0] if all(name in repeat for repeat in repeats))
+    return {name: tuple(repeat[name] for repeat in repeats) for name in names}
 
 
 def _worst(conditions: Sequence[Conditions]) -> Conditions:

@@ -88,6 +88,7 @@ def load_result(group: h5py.Group, name: str) -> CellResult:
             topology_xml=topology,
             log=log,
             provenance=summary.provenance,
+            exit_status=summary.exit_status,
             whole_windows=summary.whole_windows,
             caveat=summary.caveat,
             approximate=summary.approximate,

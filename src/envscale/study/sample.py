@@ -41,6 +41,16 @@ class Conditions:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """Why something does not scale."""
+
+    name: str
+    loss: float  # the share of the time that would be saved if this alone were gone
+    evidence: str
+    advice: str
+
+
+@dataclass(frozen=True)
 class RankSample:
     """`steps` env steps in `seconds`, with the evidence of how they were made."""
 
@@ -59,7 +69,7 @@ class RankSample:
     peak_memory_bytes: int = 0
     slice_seconds: tuple[float, ...] = ()  # the window in consecutive parts
     slice_steps: tuple[int, ...] = ()
-    extras: dict[str, float] = field(default_factory=dict)  # a method's own figures
+    extras: dict[str, float] = field(default_factory=dict)  # a method's or command's own figures
     host: str = ""
     cpu_model: str = ""
     versions: dict[str, str] = field(default_factory=dict)
@@ -68,6 +78,8 @@ class RankSample:
     observed: ObservedPlacement = ObservedPlacement()
     set_id: str = ""  # of the cells that it took turns with; empty for one whole window
     math_threads: dict[str, str] = field(default_factory=dict)  # the variables as it had them
+    split: dict[str, float] = field(default_factory=dict)  # a command's seconds by `Timer` phase
+    causes: tuple[Cause, ...] = ()  # what the watcher saw of a command
 
     @property
     def steps_per_second(self) -> float:

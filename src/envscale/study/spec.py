@@ -62,6 +62,9 @@ class CellSpec:
     max_time: float = 0.0  # seconds in which the study may repeat; 0: just `repeats`
     allowance: float = 0.0  # this cell's share of `max_time`
     first_repeat: int = 0  # a cell that `extend` adds to another's repeats counts on from there
+    command: tuple[str, ...] = ()  # a user's program, with {placeholders}; a repeat is a run of it
+    params: dict[str, Any] = field(default_factory=dict)  # what {params.NAME} stands for
+    node_type: dict[str, str | None] = field(default_factory=dict)  # the swept keys of its nodes
 
     @functools.cached_property
     def id(self) -> str:
