@@ -3,26 +3,11 @@
 import re
 from typing import Any, Literal
 
+from envscale.pool import registry
 from envscale.study.spec import EnvSpec
 
-Family = Literal["classic", "mujoco", "atari", "dm_control", "python"]
+Family = registry.Family | Literal["python"]
 
-CLASSIC_IDS = frozenset(
-    {"Acrobot-v1", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"}
-)
-MUJOCO_FRAME_SKIPS = {
-    "Ant": 5,
-    "HalfCheetah": 5,
-    "Hopper": 4,
-    "Humanoid": 5,
-    "HumanoidStandup": 5,
-    "InvertedDoublePendulum": 5,
-    "InvertedPendulum": 2,
-    "Pusher": 5,
-    "Reacher": 2,
-    "Swimmer": 4,
-    "Walker2d": 4,
-}
 # What gymnasium.make_vec("ALE/Pong-v5") means. Each peer has defaults of its own, so each is
 # given all of these.
 ATARI_DEFAULTS: dict[str, Any] = {
@@ -41,8 +26,6 @@ ATARI_DEFAULTS: dict[str, Any] = {
     "max_num_frames_per_episode": 108_000,
 }
 
-_MUJOCO_ID = re.compile(rf"({'|'.join(MUJOCO_FRAME_SKIPS)})-v\d")
-_ATARI_ID = re.compile(r"ALE/\w+-v5")
 _DM_CONTROL_ID = re.compile(r"dm_control/\w+-\w+-v0")
 _SIMULATORS: dict[Family, tuple[str, ...]] = {
     "classic": ("gymnasium",),
@@ -54,13 +37,16 @@ _SIMULATORS: dict[Family, tuple[str, ...]] = {
 
 
 def family_of(env_id: str) -> Family:
-    if env_id in CLASSIC_IDS:
-        return "classic"
-    if _MUJOCO_ID.fullmatch(env_id):
-        return "mujoco"
-    if _ATARI_ID.fullmatch(env_id):
-        return "atari"
-    return "dm_control" if _DM_CONTROL_ID.fullmatch(env_id) else "python"
+    entry = registry.entries().get(env_id)
+    if entry is not None and entry.entry_point is not None:
+        return entry.family
+    if _DM_CONTROL_ID.fullmatch(env_id):
+        return "dm_control"
+    return "mujoco" if _mujoco_entry(env_id) else "python"
+
+
+def has_engine(env_id: str, engine: str) -> bool:
+    return family_of(env_id) != "python" and env_id in registry.ids(engine)
 
 
 def simulator_packages(env: EnvSpec) -> tuple[str, ...]:
@@ -79,9 +65,13 @@ def atari_settings(env: EnvSpec) -> dict[str, Any]:
 
 def frame_skip(env: EnvSpec) -> int:
     """Simulator frames per step, as EnvPool's benchmark page counts them."""
-    family = family_of(env.id)
-    if family == "atari":
+    if family_of(env.id) == "atari":
         return int(atari_settings(env)["frameskip"])
-    if family == "mujoco":
-        return int(env.kwargs.get("frame_skip", MUJOCO_FRAME_SKIPS[task_name(env.id)]))
-    return 1
+    entry = _mujoco_entry(env.id)
+    return int(env.kwargs.get("frame_skip", entry.frame_skip)) if entry else 1
+
+
+def _mujoco_entry(env_id: str) -> registry.Entry | None:
+    """Peers also have versions of the MuJoCo tasks that do not run in C."""
+    entry = registry.entries().get(re.sub(r"-v\d$", "-v5", env_id))
+    return entry if entry is not None and entry.family == "mujoco" else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from envscale.jobs.families import Family, family_of
+from envscale.jobs.families import Family, has_engine
 from envscale.jobs.methods.native import NativeSync
 from envscale.study.spec import CellSpec
 
@@ -15,8 +15,8 @@ class Lanes(NativeSync):
     envs_per_worker: ClassVar[Mapping[Family, int]] = {"mujoco": 128}
 
     def refusal(self, cell: CellSpec) -> str | None:
-        if family_of(cell.env.id) != "mujoco":
-            return "the lanes engine has MuJoCo locomotion tasks only; use method=native_sync"
+        if not has_engine(cell.env.id, "lanes"):
+            return f"the lanes engine does not have {cell.env.id}; use method=native_sync"
         return None
 
     def caveat(self, cell: CellSpec) -> str:

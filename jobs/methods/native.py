@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, family_of, simulator_packages
+from envscale.jobs.families import Family, has_engine, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
@@ -110,7 +110,7 @@ class NativeSync(OwnPool):
     }
 
     def refusal(self, cell: CellSpec) -> str | None:
-        if family_of(cell.env.id) == "python" and ":" not in cell.env.id:
+        if not has_engine(cell.env.id, "native") and ":" not in cell.env.id:
             return f"there is no native {cell.env.id}; use method=process"
         return None
 

@@ -12,10 +12,11 @@ from requirements import need_module
 
 import envscale
 from envscale.jobs.actions import action_batches
-from envscale.jobs.families import ATARI_DEFAULTS, MUJOCO_FRAME_SKIPS, frame_skip
+from envscale.jobs.families import ATARI_DEFAULTS, frame_skip
 from envscale.jobs.methods import METHODS
 from envscale.jobs.reference import make_env
 from envscale.jobs.stepper import UnavailableError
+from envscale.pool import registry
 from envscale.study.spec import EnvSpec, MethodSpec
 
 DATA = Path(__file__).parent / "data"
@@ -109,9 +110,9 @@ def test_an_asynchronous_method_counts_only_the_batches_received(method):
 
 
 def test_frame_skips_are_gymnasiums():
-    for task in MUJOCO_FRAME_SKIPS:
-        with make_env(EnvSpec(f"{task}-v5")) as env:
-            assert frame_skip(EnvSpec(f"{task}-v5")) == env.unwrapped.frame_skip
+    for env_id in registry.ids("native", "mujoco"):
+        with make_env(EnvSpec(env_id)) as env:
+            assert frame_skip(EnvSpec(env_id)) == env.unwrapped.frame_skip
     others = SHORT_ANT, EnvSpec("ALE/Pong-v5"), EnvSpec("Acrobot-v1")
     assert list(map(frame_skip, others)) == [3, 4, 1]
 

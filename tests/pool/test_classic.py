@@ -10,7 +10,7 @@ from requirements import need_module
 from tasks import random_actions
 
 import envscale
-from envscale.pool.tasks import classic
+from envscale.pool import registry
 
 
 def compare(env_id, steps, policy=None, options=None, threads=2, **kwargs):
@@ -89,7 +89,7 @@ def test_a_wild_acrobot_fails_instead_of_wrapping_for_ever():
             envs.step([0])
 
 
-@pytest.mark.parametrize("env_id", classic.ids())
+@pytest.mark.parametrize("env_id", registry.ids("native", "classic"))
 def test_render_draws_the_same_frames(env_id, monkeypatch):
     need_module("pygame")
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")

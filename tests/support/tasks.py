@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 import envscale
-from envscale.pool.tasks import classic, mujoco
+from envscale.pool import registry
 
 TIME_LIMIT = 23  # short, so that every task is truncated, and not only terminated
 
@@ -49,10 +49,12 @@ class Case:
         return gymnasium.vector.SyncVectorEnv(builders, autoreset_mode=mode)
 
 
-NATIVE = [Case(env_id, "native") for env_id in (*classic.ids(), *mujoco.ids())]
+NATIVE = [
+    Case(env_id, "native") for env_id in registry.ids("native", "classic", "mujoco", "dm_control")
+]
 ATARI = [Case("ALE/Pong-v5", "native"), Case("ALE/Seaquest-v5", "native")]
 PROCESS = [Case(env_id, "process") for env_id in ("CartPole-v1", "Pendulum-v1", "Hopper-v5")]
-LANES = [Case(env_id, "lanes") for env_id in ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5")]
+LANES = [Case(env_id, "lanes") for env_id in registry.ids("lanes")]
 EXACT = NATIVE + ATARI + PROCESS
 ALL = EXACT + LANES
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +31,6 @@ _KINDS = {
     "MountainCarContinuous-v0": _Kind(lib.ES_MOUNTAIN_CAR_CONTINUOUS, 2, _VALLEY),
     "Pendulum-v1": _Kind(lib.ES_PENDULUM, 2, {"x_init": math.pi, "y_init": 1.0}),
 }
-
-
-def ids() -> Collection[str]:
-    return _KINDS.keys()
 
 
 def create(env_id: str, **kwargs: Any) -> Task:

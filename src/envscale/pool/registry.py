@@ -1,0 +1,95 @@
+"""Every task that runs in C. The pool, the job suite and the tests all read this one table.
+
+It imports only the standard library, since a peer's interpreter may have nothing else.
+"""
+
+import csv
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Family = Literal["classic", "mujoco", "atari", "dm_control"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    family: Family
+    entry_point: str | None  # of the Python env that it equals; None if Gymnasium has no such id
+    engines: Mapping[str, str]  # each engine that has it: the module of `pool.tasks` that makes it
+    frame_skip: int = 1
+    # Whether engine="auto" may run it in C although Gymnasium has it. Programs may count on the
+    # Python attributes and saved states of an id that a release ran on the process engine.
+    auto: bool = False
+
+
+_CLASSIC = {
+    "Acrobot-v1": "acrobot:AcrobotEnv",
+    "CartPole-v0": "cartpole:CartPoleEnv",
+    "CartPole-v1": "cartpole:CartPoleEnv",
+    "MountainCar-v0": "mountain_car:MountainCarEnv",
+    "MountainCarContinuous-v0": "continuous_mountain_car:Continuous_MountainCarEnv",
+    "Pendulum-v1": "pendulum:PendulumEnv",
+}
+_MUJOCO = {  # the module's stem, and the frame skip
+    "Ant": ("ant", 5),
+    "HalfCheetah": ("half_cheetah", 5),
+    "Hopper": ("hopper", 4),
+    "Humanoid": ("humanoid", 5),
+    "HumanoidStandup": ("humanoidstandup", 5),
+    "InvertedDoublePendulum": ("inverted_double_pendulum", 5),
+    "InvertedPendulum": ("inverted_pendulum", 2),
+    "Pusher": ("pusher", 5),
+    "Reacher": ("reacher", 2),
+    "Swimmer": ("swimmer", 4),
+    "Walker2d": ("walker2d", 4),
+}
+_MUJOCO_VERSIONS = (5,)
+_ON_LANES = ("Ant", "HalfCheetah", "Walker2d")
+
+
+@functools.cache
+def entries() -> Mapping[str, Entry]:
+    """By id. Of several with one entry point, the last stands for a user's alias."""
+    return {entry.id: entry for entry in (*_classic(), *_mujoco(), *_dm_control(), *_atari())}
+
+
+def ids(engine: str = "native", *families: Family) -> list[str]:
+    """The tasks of an engine: in these families, or in all."""
+    return [
+        entry.id
+        for entry in entries().values()
+        if engine in entry.engines and entry.family in (families or (entry.family,))
+    ]
+
+
+def _classic() -> Iterator[Entry]:
+    for env_id, name in _CLASSIC.items():
+        entry_point = f"gymnasium.envs.classic_control.{name}"
+        yield Entry(env_id, "classic", entry_point, {"native": "classic"}, auto=True)
+
+
+def _mujoco() -> Iterator[Entry]:
+    for name, (stem, frame_skip) in _MUJOCO.items():
+        engines = {"native": "mujoco"} | ({"lanes": "lanes"} if name in _ON_LANES else {})
+        for version in _MUJOCO_VERSIONS:
+            entry_point = f"gymnasium.envs.mujoco.{stem}_v{version}:{name}Env"
+            yield Entry(
+                f"{name}-v{version}", "mujoco", entry_point, engines, frame_skip, auto=version == 5
+            )
+
+
+def _dm_control() -> Iterator[Entry]:
+    for env_id in ("dm_control/cheetah-run-v0", "CheetahRun-v1"):
+        yield Entry(env_id, "dm_control", None, {"native": "mujoco"}, auto=True)
+
+
+def _atari() -> Iterator[Entry]:
+    table = Path(__file__).parent / "tasks" / "atari" / "games.csv"
+    engines = {"native": "atari"}
+    for row in csv.DictReader(table.read_text(encoding="ascii").splitlines()):
+        title = row["name"].title().replace("_", "")
+        yield Entry(f"{title}-v5", "atari", None, engines, 4)  # EnvPool's id
+        yield Entry(f"ALE/{title}-v5", "atari", "ale_py.env:AtariEnv", engines, 4, auto=True)
