@@ -172,7 +172,7 @@ def test_foreign_and_damaged_states(case):
     with case.make(4) as envs:
         envs.reset(seed=5)
         state = envs.get_state()
-        states = [(foreign, "another task"), (envs.get_state([0]), "holds 1 envs"), (b"", "not a")]
+        states = [(foreign, "another task"), (envs.get_state([0, 1]), "holds 2"), (b"", "not a")]
         for place in np.random.default_rng(0).integers(len(state), size=20):
             flipped = state[:place] + bytes([state[place] ^ 4]) + state[place + 1 :]
             states += [(flipped, "damaged"), (state[:place], "damaged")]

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import EnvError
 from envscale.pool.arguments import action_array, check_action_values
-from envscale.pool.base import EnvIds, Info, Pool, ResetRequest, Step, WorkerPlacement
+from envscale.pool.base import EnvIds, Info, Step, WorkerPlacement
 from envscale.pool.buffers import Details, Outputs, OutputSupply
 from envscale.pool.handle import Handle, check_status
 from envscale.pool.infos import InfoLayout
 from envscale.pool.ledger import name_envs
+from envscale.pool.ordered import OrderedPool, ResetRequest
 from envscale.pool.seeding import fresh_seed, seed_rows
 from envscale.pool.settings import Settings
 from envscale.pool.states import SavedEnvs
@@ -40,7 +41,7 @@ class _Queue:
     details: list[Details]
 
 
-class NativePool(Pool):
+class NativePool(OrderedPool):
     _adapts_info = True  # False keeps SyncVectorEnv's layout, whatever the task's reference has
 
     def __init__(self, task: Task, settings: Settings, engine: str) -> None:
@@ -63,7 +64,7 @@ class NativePool(Pool):
         )
 
         self._handle = Handle(task, settings, self._layout.width)
-        self._finalizer = weakref.finalize(self, _destroy_unless_busy, self._handle, self._in_use)
+        self._finalizer = weakref.finalize(self, _destroy_unless_busy, self._handle, self._claims)
         self._batch = ffi.new("es_batch *")
         self._supply = OutputSupply(self.num_envs, self._observation, batches=1)
         self._details = self._new_details(self._batch, self.num_envs)
@@ -185,7 +186,7 @@ class NativePool(Pool):
         return placements
 
     def _shut_down(self) -> None:
-        self._finalizer()
+        self._handle.destroy()
 
     def _new_details(self, batch: Any, rows: int) -> Details:
         return Details(batch, rows, self._observation, self._layout.width, self._same_step)
@@ -269,10 +270,7 @@ def _no_python_env(name: str) -> AttributeError:
     )
 
 
-def _destroy_unless_busy(handle: Handle, in_use: threading.RLock) -> None:
+def _destroy_unless_busy(handle: Handle, claims: dict[None, object]) -> None:
     # At exit, a daemon thread may still be inside the C pool.
-    if in_use.acquire(blocking=False):
-        try:
-            handle.destroy()
-        finally:
-            in_use.release()
+    if not claims:
+        handle.destroy()

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from envscale.pool import states
 from envscale.pool.arguments import ArraySpace
-from envscale.pool.base import EnvIds, Info, Pool, ResetRequest, Step, WorkerPlacement, guarded
+from envscale.pool.base import EnvIds, Info, Step, WorkerPlacement, guarded
+from envscale.pool.ordered import OrderedPool, ResetRequest
 from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
 from envscale.pool.process.crew import Crew, Request, Worker
@@ -25,7 +26,7 @@ from envscale.pool.process.results import Results, count_envs, raise_failures, t
 from envscale.pool.settings import Settings
 
 
-class ProcessPool(Pool):
+class ProcessPool(OrderedPool):
     engine = "process"
     _casts_infos = True  # False gives object arrays, where one env's type cannot round another's
 
