@@ -2,36 +2,27 @@
 
 import math
 import os
+import signal
 import sys
 import time
 
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.units import slurm_seconds
+from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError
+from envscale.launcher.processes import Interrupted
 from envscale.slurm.commands import SlurmError, ask
 
 _SPARE_SECONDS = 10
-_RECORDED = {
-    "job_id": "SLURM_JOB_ID",
-    "array_job_id": "SLURM_ARRAY_JOB_ID",
-    "array_task_id": "SLURM_ARRAY_TASK_ID",
-    "cluster": "SLURM_CLUSTER_NAME",
-    "partition": "SLURM_JOB_PARTITION",
-    "node": "SLURMD_NODENAME",
-    "node_list": "SLURM_JOB_NODELIST",
-    "cpus_on_node": "SLURM_CPUS_ON_NODE",
-    "restart_count": "SLURM_RESTART_COUNT",
-}
 
 
-class OutOfTimeError(Exception):
-    """The next repeat would not end within the job's time limit."""
+class SlurmAllocation(Allocation):
+    request: SlurmConfig
 
-
-class Allocation:
-    def __init__(self) -> None:
+    def __init__(self, request: SlurmConfig) -> None:
+        self.request = request
         self.node = int(os.environ.get("SLURM_NODEID", 0))
-        nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
-        self.position = self.node, nodes, int(os.environ.get("SLURM_RESTART_COUNT", 0))
+        self.nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+        self.restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
         # The plain id of an array's last task names the whole array.
         array, task = (os.environ.get(f"SLURM_ARRAY_{part}_ID") for part in ("JOB", "TASK"))
         self._id = f"{array}_{task}" if array else os.environ["SLURM_JOB_ID"]
@@ -60,14 +51,13 @@ class Allocation:
             return math.inf
         return math.inf if left is None else left
 
-    def requeue(self) -> None:
-        try:
-            ask("scontrol", "requeue", self._id)
-        except SlurmError as error:
-            print(f"could not requeue the job: {error}", file=sys.stderr)
+    def provenance(self) -> dict[str, str]:
+        return super().provenance() | {"exclusive": str(self.request.whole_nodes).lower()}
 
-
-def slurm_provenance(slurm: SlurmConfig | None) -> dict[str, str]:
-    """Also for `envscale run` inside somebody's own job, where `slurm` is None."""
-    found = {name: os.environ[key] for name, key in _RECORDED.items() if key in os.environ}
-    return found if slurm is None else found | {"exclusive": str(slurm.whole_nodes).lower()}
+    def stopped(self, stop: BaseException) -> None:
+        warned = isinstance(stop, Interrupted) and stop.signal_number == signal.SIGUSR2
+        if self.node == 0 and (warned or isinstance(stop, OutOfTimeError)):
+            try:
+                ask("scontrol", "requeue", self._id)
+            except SlurmError as error:
+                print(f"could not requeue the job: {error}", file=sys.stderr)

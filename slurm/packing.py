@@ -24,6 +24,7 @@ class Array:
     """Jobs that ask for the same resources."""
 
     jobs: tuple[tuple[CellSpec, ...], ...]
+    request: SlurmConfig
     nodes: int
     cpus: int | None  # None: whole nodes
     minutes: int
@@ -54,7 +55,7 @@ def pack(
         shapes[job[0].nodes, None if slurm.whole_nodes else cpus].append(job)
     size = min(limits.array_size, slurm.max_array or limits.array_size)
     return [
-        Array(chunk, nodes, cpus, asked or int(min(longest, _minutes_for(chunk))))
+        Array(chunk, slurm, nodes, cpus, asked or int(min(longest, _minutes_for(chunk))))
         for (nodes, cpus), jobs in shapes.items()
         for chunk in (tuple(jobs[start : start + size]) for start in range(0, len(jobs), size))
     ]

@@ -1,13 +1,12 @@
 """What became of jobs. squeue says whether they live; sacct, where there is one, only adds why."""
 
 import contextlib
-import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
-from envscale.launcher.dispatch.runs import Job
+from envscale.conf.units import slurm_seconds
+from envscale.launcher.dispatch.runs import Job, Run
+from envscale.launcher.dispatch.scheduler import JobState
 from envscale.slurm.commands import SlurmError, ask
 
 _ENDINGS = {
@@ -33,14 +32,13 @@ _LAST_WORDS = {
 _AT_ONCE = 500
 
 
-@dataclass(frozen=True)
-class JobState:
-    name: str  # Slurm's word; empty once it has forgotten the job
-    why_waiting: str = ""
-
-    @property
-    def is_alive(self) -> bool:
-        return self.name != "" and self.name not in _ENDINGS
+def _state(word: str, reason: str = "None", time_left: str = "") -> JobState:
+    if word in _ENDINGS:
+        return JobState("ended", _ENDINGS[word], listed=True)
+    if word == "RUNNING":
+        return JobState("running", "", True, slurm_seconds(time_left))
+    why = reason if word == "PENDING" and reason != "None" else word.lower()
+    return JobState("ending" if word == "COMPLETING" else "waiting", why, listed=True)
 
 
 def _in_parts(items: Collection[str]) -> list[str]:
@@ -48,17 +46,20 @@ def _in_parts(items: Collection[str]) -> list[str]:
     return [",".join(listed[at : at + _AT_ONCE]) for at in range(0, len(listed), _AT_ONCE)]
 
 
-def job_states(jobs: Sequence[Job], with_history: bool = True) -> dict[Job, JobState]:
-    """Raises SlurmError if the queue cannot be read, since the jobs may then still be alive."""
+def job_states(runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
+    jobs = [job for run in runs for job in run.jobs]
     listed = {}
     for names in _in_parts({job.array for job in jobs}):
-        options = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%K|%T|%r")
-        for line in ask("squeue", *options, f"--name={names}").splitlines():
-            name, index, state, reason = line.split("|", 3)
-            waiting = reason if state == "PENDING" and reason != "None" else ""
-            listed[name, int(index) if index.isdigit() else 0] = JobState(state, waiting)
-    states = {job: listed.get((job.array, job.index), JobState("")) for job in jobs}
-    forgotten = [job for job, state in states.items() if job.slurm_id and not state.name]
+        options = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%K|%T|%r|%L")
+        try:
+            lines = ask("squeue", *options, f"--name={names}").splitlines()
+        except SlurmError as error:
+            return dict.fromkeys(jobs, JobState("unknown", f"cannot ask Slurm: {error}"))
+        for line in lines:
+            name, index, *state = line.split("|", 4)
+            listed[name, int(index) if index.isdigit() else 0] = _state(*state)
+    states = {job: listed.get((job.array, job.index), JobState("ended")) for job in jobs}
+    forgotten = [job for job, state in states.items() if job.slurm_id and not state.listed]
     return states | (_from_accounting(forgotten) if with_history else {})
 
 
@@ -72,27 +73,16 @@ def _from_accounting(jobs: Sequence[Job]) -> dict[Job, JobState]:
                 name, slurm_id, state = line.rsplit("|", 2)
                 state = state.partition(" ")[0]  # "CANCELLED by 1000"
                 if (name, slurm_id) in by_id and state in _ENDINGS:
-                    states[by_id[name, slurm_id]] = JobState(state)
+                    states[by_id[name, slurm_id]] = _state(state)
     return states
 
 
-def why_ended(state: JobState, log: Path | None) -> str:
-    """Slurm's part in a job's end, if it had one."""
-    if reason := _ENDINGS.get(state.name):
-        return reason
-    last_attempt = log_tail(log).rpartition("Starting with JobEnvironment")[2]
+def last_words(log: str) -> str:
+    last_attempt = log.rpartition("Starting with JobEnvironment")[2]
     found = (name for name, words in _LAST_WORDS.items() if re.search(words, last_attempt))
     return _ENDINGS[next(found, "FAILED")]
 
 
-def log_tail(log: Path | None) -> str:
-    if log is None:
-        return ""
-    with log.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
-        return file.read().decode(errors="replace")
-
-
-def cancel_jobs(jobs: Sequence[Job]) -> None:
-    for name in {job.array for job in jobs}:
+def cancel_jobs(jobs: Sequence[tuple[Run, Job]]) -> None:
+    for name in {job.array for _, job in jobs}:
         ask("scancel", f"--name={name}")

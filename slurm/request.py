@@ -3,11 +3,18 @@
 import dataclasses
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envscale.conf.schema import SlurmConfig, typed
 from envscale.conf.units import slurm_minutes
 from envscale.errors import UsageError
+from envscale.launcher.dispatch.runs import Run
+from envscale.launcher.planning.config import changed_slurm
+from envscale.study.folder import Study
+from envscale.study.records import from_data
+
+NodeType = Mapping[str, str | None]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _NAME = r"[\w.,:@+/-]+"
@@ -31,6 +38,25 @@ _SWITCHES = (
     *("contiguous", "hold", "ignore-pbs", "no-kill", "no-requeue", "oversubscribe", "overcommit"),
     *("reboot", "requeue", "spread-job", "use-min-nodes", "verbose"),
 )
+
+
+def request_for(
+    study: Study, node_type: NodeType, earlier: Sequence[Run] = (), overrides: Sequence[str] = ()
+) -> SlurmConfig:
+    """For the cells of one node type: what was last asked for them, with the `slurm.` overrides."""
+    alike = {cell.id for cell in study.cells if cell.node_type == node_type}
+    sent = (
+        run.request_of(job) for run in earlier[::-1] for job in run.jobs if job.cells[0] in alike
+    )
+    if (slurm := next(sent, None)) is None:
+        config, swept = study.origin.config, dict(node_type)
+        first = config["sites"][swept.pop("site")] if "site" in swept else config["slurm"]
+        slurm = from_data(SlurmConfig, (first or {}) | swept)
+    changed = changed_slurm(slurm, overrides)
+    for key in node_type.keys() - {"site"}:
+        if getattr(changed, key) != getattr(slurm, key):
+            raise UsageError(f"the study sweeps slurm.{key}, so its cells cannot move to another")
+    return checked(changed)
 
 
 def checked(slurm: SlurmConfig) -> SlurmConfig:

@@ -29,7 +29,8 @@ class Executor(submitit.SlurmExecutor):
         return twin._make_submission_file_text(twin._submitit_command_str, "")
 
 
-def executor_for(array: Array, name: str, slurm: SlurmConfig, logs: Path) -> Executor:
+def executor_for(array: Array, name: str, logs: Path) -> Executor:
+    slurm = array.request
     executor = Executor(logs)
     executor.update_parameters(
         job_name=name,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.units import slurm_seconds
 from envscale.errors import UsageError, unknown_name
+from envscale.launcher.hardware import HardwareProfile, topology_of
 from envscale.launcher.topology import Topology, parse_synthetic
 from envscale.slurm.commands import ask
 
@@ -31,13 +32,36 @@ class NodeKind:
 
 
 @dataclass(frozen=True)
-class Partition:
-    name: str
-    limits: Limits
-    kinds: tuple[NodeKind, ...]  # the smallest first
+class Target:
+    """What a request's jobs will get."""
+
+    name: str  # labels their results
+    machine: Topology
+    limits: Limits = Limits()
 
 
-def find_partition(slurm: SlurmConfig) -> Partition:
+def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
+    """The machine is the profile's, or else the partition's smallest node. Raises SlurmError."""
+    name, limits, kinds = _find_partition(slurm)
+    machine = kinds[0].topology() if profile.topology is None else topology_of(profile)
+    if machine.shape.cpus not in (sizes := [kind.cpus for kind in kinds]):
+        raise UsageError(
+            f"hardware={profile.name} has {machine.shape.cpus} CPUs, but the nodes of partition "
+            f"{name} have {' or '.join(map(str, sizes))}; use hardware=detect"
+        )
+    return Target(name, _share_of(machine, slurm), limits)
+
+
+def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
+    """For a plan made away from the cluster: the profile, or else this machine."""
+    return Target("local", _share_of(topology_of(profile), slurm))
+
+
+def _share_of(machine: Topology, slurm: SlurmConfig) -> Topology:
+    return machine.restricted([cpu for core in machine.cores for cpu in core.cpus][: slurm.cpus])
+
+
+def _find_partition(slurm: SlurmConfig) -> tuple[str, Limits, list[NodeKind]]:
     listing = ask("sinfo", "--noheader", "--all", "--exact", "--format=%P|%l|%X|%Y|%Z|%f")
     rows = [line.split("|", 5) for line in listing.splitlines() if line.count("|") >= 5]
     known = {row[0].rstrip("*") for row in rows}
@@ -56,9 +80,7 @@ def find_partition(slurm: SlurmConfig) -> Partition:
     if not kinds:
         raise UsageError(f"the partition {names[0]} has no nodes")
     limits = [seconds // 60 for row in rows if (seconds := slurm_seconds(row[1]))]
-    return Partition(
-        ",".join(names), Limits(_array_size(), min(limits, default=None)), tuple(sorted(kinds))
-    )
+    return ",".join(names), Limits(_array_size(), min(limits, default=None)), sorted(kinds)
 
 
 def _has_features(features: str, constraint: str | None) -> bool:

@@ -4,8 +4,10 @@ import contextlib
 import os
 import re
 import signal
+import threading
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import submitit
 
@@ -13,9 +15,20 @@ from envscale.errors import UsageError
 from envscale.launcher.dispatch.lock import machine_lock
 from envscale.launcher.dispatch.outcomes import set_aside, settle_unavailable
 from envscale.launcher.dispatch.progress import Progress
-from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
+from envscale.launcher.dispatch.runs import (
+    Job,
+    Launcher,
+    Run,
+    RunFolder,
+    next_number,
+    stored_profile,
+)
+from envscale.launcher.dispatch.scheduler import Allocation, JobState, Scheduler
 from envscale.launcher.dispatch.worker import work
+from envscale.launcher.hardware import check_fit
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, interruptible
+from envscale.launcher.repeat import plan_ranks
+from envscale.launcher.topology import detect
 from envscale.launcher.wording import describe
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
@@ -25,23 +38,69 @@ _STOP_SECONDS = 60
 _NO_TIME_LIMIT_MINUTES = 10**8  # each repeat has a time-out of its own
 
 
-def check_local(study: Study) -> None:
-    if found := re.search("%[jtAa]", str(study.folder)):
-        raise UsageError(f"submitit reads the {found[0]} in {study.folder} as a pattern; rename it")
-    if (nodes := max(cell.nodes for cell in study.cells)) > 1:
-        raise UsageError(f"nodes={nodes} needs a cluster; use `envscale submit`")
+class LocalScheduler(Scheduler):
+    """A run lives as long as its launcher, which watches for the request to stop."""
 
-
-def run_here(study: Study, cells: Sequence[CellSpec], number: int) -> None:
-    """Raises Interrupted, once nothing is left running, after a signal or `envscale cancel`."""
-    cells = settle_unavailable(study, cells)
-    run = Run(number, Launcher.this_process(), (Job(tuple(cell.id for cell in cells)),))
-    folder = RunFolder(study.folder, number)
-    with interruptible(), folder.dispatching(run), machine_lock(lambda: _stay_in_touch(folder)):
-        set_aside(study, cells, folder.path)
+    def prepare(
+        self,
+        study: Study,
+        cells: Sequence[CellSpec],
+        earlier: Sequence[Run] = (),
+        overrides: Sequence[str] = (),
+    ) -> "LocalRun":
+        if overrides:
+            raise UsageError(f"{overrides[0]:.80}: a study on this machine goes on as it was")
+        if found := re.search("%[jtAa]", str(study.folder)):
+            problem = f"submitit reads the {found[0]} in {study.folder} as a pattern"
+            raise UsageError(f"{problem}; rename it")
         if cells:
-            with _started(study, folder) as job:
-                _follow(job, folder, cells)
+            machine = detect()
+            check_fit(stored_profile(study), machine)
+        for cell in cells:
+            if cell.nodes > 1:
+                raise UsageError(f"nodes={cell.nodes} needs a cluster; use `envscale submit`")
+            plan_ranks(cell, machine)
+        return LocalRun(study, cells, RunFolder(study.folder, next_number(earlier)))
+
+    def states(self, runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
+        return {job: JobState("ended") for run in runs for job in run.jobs}
+
+    def why_ended(self, folder: RunFolder, job: Job) -> str:
+        return ""
+
+    def cancel(self, jobs: Sequence[tuple[Run, Job]]) -> None:
+        pass
+
+    def allocation(self, folder: RunFolder, run: Run, job: Job) -> Allocation:
+        threading.Thread(target=_watch, args=(folder, run.launcher), daemon=True).start()
+        return Allocation()
+
+
+@dataclass(frozen=True)
+class LocalRun:
+    study: Study
+    cells: Sequence[CellSpec]
+    folder: RunFolder
+
+    def start(self) -> bool:
+        """Raises Interrupted, once nothing is left running, after a signal or `envscale cancel`."""
+        study, folder = self.study, self.folder
+        cells = settle_unavailable(study, self.cells)
+        run = Run(folder.number, Launcher.this_process(), (Job(tuple(cell.id for cell in cells)),))
+        with interruptible(), folder.dispatching(run), machine_lock(lambda: _stay_in_touch(folder)):
+            set_aside(study, cells, folder.path)
+            if cells:
+                with _started(study, folder) as job:
+                    _follow(job, folder, cells)
+        return False
+
+
+def _watch(folder: RunFolder, launcher: Launcher) -> None:
+    """submitit's local jobs outlive whoever started them; this one must not."""
+    controller = os.getppid()
+    while launcher.is_alive() and os.getppid() == controller and not folder.stop_reason():
+        time.sleep(_POLL_SECONDS)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _stay_in_touch(folder: RunFolder) -> None:

@@ -6,8 +6,8 @@ import shutil
 import socket
 import time
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, cast
 
@@ -62,6 +62,14 @@ class Run:
     launcher: Launcher
     jobs: tuple[Job, ...]
     slurm: SlurmConfig | None = None  # None: it runs on the launcher's machine
+    requests: dict[str, SlurmConfig] = field(default_factory=dict)  # of arrays that have their own
+
+    def request_of(self, job: Job) -> SlurmConfig:
+        return self.requests.get(job.array) or self.slurm or SlurmConfig()
+
+
+def next_number(earlier: Sequence[Run]) -> int:
+    return 1 + max((run.number for run in earlier), default=0)
 
 
 @dataclass(frozen=True)
@@ -158,6 +166,13 @@ class RunFolder:
     def log_of(self, job: Job) -> Path | None:
         """What the job's first node printed."""
         return next(self.logs.glob(f"{job.slurm_id or '*'}_0_log.out"), None)
+
+    def log_tail(self, job: Job) -> str:
+        if (log := self.log_of(job)) is None:
+            return ""
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
+            return file.read().decode(errors="replace")
 
 
 def _encoded(run: Run) -> str:

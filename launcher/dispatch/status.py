@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from envscale.launcher.dispatch.runs import Event, Job, Run, RunFolder, run_folders
-from envscale.slurm.commands import SlurmError
-from envscale.slurm.queue import JobState, job_states, log_tail, why_ended
+from envscale.launcher.dispatch.scheduler import JobState, Scheduler, scheduler_of
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
@@ -49,7 +48,6 @@ class StudyStatus:
     cells: tuple[CellStatus, ...]
     jobs: tuple[JobStatus, ...]
     runs: tuple[Run, ...]
-    slurm_error: str  # why the queue could not be read, if it had to be
 
     @property
     def counts(self) -> dict[State, int]:
@@ -66,16 +64,16 @@ class StudyStatus:
 
 
 def find_jobs(study: Study, with_history: bool = True) -> list[JobStatus]:
-    """Every job of every run, oldest first. Raises SlurmError."""
+    """Every job of every run, oldest first."""
     runs = [(folder, folder.load()) for folder in run_folders(study)]
     # Read in this order, a job that moves from the launcher to the queue is seen at least once.
     dispatching = {run.number for folder, run in runs if folder.is_dispatching(run.launcher)}
-    in_slurm = job_states([job for _, run in runs if run.slurm for job in run.jobs], with_history)
+    states = scheduler_of(study).states([run for _, run in runs], with_history)
 
     def state_of(run: Run, job: Job) -> JobState:
-        state = in_slurm[job] if run.slurm else JobState("")
-        if not (state.name or job.slurm_id) and run.number in dispatching:
-            return JobState("PENDING", "being submitted") if run.slurm else JobState("RUNNING")
+        state = states[job]
+        if not (state.listed or job.slurm_id) and run.number in dispatching:
+            return JobState("waiting", "being submitted") if run.slurm else JobState("running")
         return state
 
     return [
@@ -86,11 +84,7 @@ def find_jobs(study: Study, with_history: bool = True) -> list[JobStatus]:
 
 
 def study_status(study: Study) -> StudyStatus:
-    jobs, slurm_error = [], ""
-    try:
-        jobs = find_jobs(study)  # before the results, or a job that just ended would seem lost
-    except SlurmError as error:
-        slurm_error = str(error)
+    jobs = find_jobs(study)  # before the results, or a job that just ended would seem lost
     runs = tuple(folder.load() for folder in run_folders(study))
     settled = {each.cell.id: each for each in _with_results(study)}
     latest = {cell: job for job in jobs for cell in job.job.cells}
@@ -101,15 +95,13 @@ def study_status(study: Study) -> StudyStatus:
         slurm_id = job.job.slurm_id if job else ""
         if found := settled.get(cell.id):
             return CellStatus(cell, found.state, found.reason, slurm_id)
-        if slurm_error:
-            return CellStatus(cell, "unknown", f"cannot ask Slurm: {slurm_error}")
         if job is None:
             return CellStatus(cell, "missing", "it was never started, or its result was removed")
         if (key := (job.run.number, job.number)) not in journals:
-            journals[key] = _Journal(job)
+            journals[key] = _Journal(job, scheduler_of(study))
         return CellStatus(cell, *journals[key].account_for(cell), slurm_id)
 
-    return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs, slurm_error)
+    return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs)
 
 
 def _with_results(study: Study) -> Iterator[CellStatus]:
@@ -128,37 +120,36 @@ def _with_results(study: Study) -> Iterator[CellStatus]:
 class _Journal:
     """Why a job's cells have no result yet, from the events of its last attempt."""
 
-    def __init__(self, job: JobStatus) -> None:
+    def __init__(self, job: JobStatus, scheduler: Scheduler) -> None:
         events, _ = job.folder.events(job.number)
         begins = [at for at, event in enumerate(events) if event.kind == "begin"]
         self._events: list[Event] = events[max(begins, default=0) :]
         self._finished = {event.cell for event in events if event.kind == "cell"}
         self._current = next((e.cell for e in reversed(self._events) if e.cell), "")
         self._job = job
-        self._ending = "" if job.state.is_alive else self._why_ended()
+        self._ending = self._why_ended(scheduler) if job.state.phase == "ended" else ""
 
     def account_for(self, cell: CellSpec) -> tuple[State, str]:
         state = self._job.state
-        if not state.is_alive:
+        if state.phase == "ended":
             removed = cell.id in self._finished
             return "missing", "its result was removed" if removed else self._ending
-        if state.name == "RUNNING":
+        if state.phase == "running":
             return "running" if cell.id == self._current else "queued", ""
-        return "queued", state.why_waiting or state.name.lower()
+        return "unknown" if state.phase == "unknown" else "queued", state.reason
 
-    def _why_ended(self) -> str:
-        folder, job = self._job.folder, self._job.job
+    def _why_ended(self, scheduler: Scheduler) -> str:
+        folder, job, state = self._job.folder, self._job.job, self._job.state
         if reason := folder.stop_reason():
             return reason
-        if self._job.run.slurm and not (job.slurm_id or self._job.state.name or self._events):
+        if self._job.run.slurm and not (job.slurm_id or state.listed or self._events):
             return "it was never submitted"
-        log = folder.log_of(job)
-        if self._job.run.slurm and (reason := why_ended(self._job.state, log)):
+        if reason := state.reason or scheduler.why_ended(folder, job):
             return reason
         if stops := [event.text for event in self._events if event.kind == "stop"]:
             return stops[0]
-        if log is None:
-            hint = "; can the nodes see the study's folder?" if self._job.state.name else ""
+        if (log := folder.log_of(job)) is None:
+            hint = "; can the nodes see the study's folder?" if state.listed else ""
             return f"the job ended before it started{hint}"
-        last_line = log_tail(log).strip().rpartition("\n")[2]
+        last_line = folder.log_tail(job).strip().rpartition("\n")[2]
         return f"the job ended early ({last_line[:200]}); see {log}"

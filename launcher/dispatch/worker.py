@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import statistics
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,13 +14,13 @@ from typing import Any
 from envscale.errors import UsageError
 from envscale.launcher.dispatch import outcomes
 from envscale.launcher.dispatch.crew import Crew
-from envscale.launcher.dispatch.runs import Event, Launcher, RunFolder, run_folders, stored_profile
+from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
+from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError, scheduler_of
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.planning.estimates import comparisons, repeat_seconds
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, handling
 from envscale.launcher.repeat import RepeatOutcome
 from envscale.launcher.topology import detect, to_xml
-from envscale.slurm.allocation import Allocation, OutOfTimeError, slurm_provenance
 from envscale.study.folder import Study, read_study
 from envscale.study.result import CellResult, Provenance
 from envscale.study.sample import RankSample
@@ -31,7 +30,6 @@ _Variables = dict[str, str | None]
 
 # No result of a comparison is final before its last round, so keep that from being far off.
 _LONGEST_COMPARISON_SECONDS = 1800
-_WATCH_SECONDS = 0.25
 
 
 def work(folder: str, number: int, job: int, environment: _Variables | None = None) -> None:
@@ -39,21 +37,17 @@ def work(folder: str, number: int, job: int, environment: _Variables | None = No
     for name, value in (environment or {}).items():
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
-    run_folder = RunFolder(Path(folder), number)
+    study = read_study(Path(folder))
+    run_folder = RunFolder(study.folder, number)
     run = run_folder.load()
-    allocation = None if run.slurm is None else Allocation()
+    allocation = Allocation()
     try:
         with _interruptible_once():
-            if allocation is None:
-                threading.Thread(
-                    target=_watch, args=(run_folder, run.launcher), daemon=True
-                ).start()
-            _Worker(read_study(Path(folder)), run_folder, job, allocation).work()
+            allocation = scheduler_of(study).allocation(run_folder, run, run.jobs[job])
+            _Worker(study, run_folder, job, allocation).work()
     except (Interrupted, OutOfTimeError, UsageError, OSError) as stop:
         run_folder.note(job, Event("stop", text=str(stop)))
-        warned = isinstance(stop, Interrupted) and stop.signal_number == signal.SIGUSR2
-        if allocation and allocation.node == 0 and (warned or isinstance(stop, OutOfTimeError)):
-            allocation.requeue()
+        allocation.stopped(stop)
         raise SystemExit(str(stop)) from None
 
 
@@ -72,17 +66,9 @@ def _interruptible_once() -> Iterator[None]:
         yield
 
 
-def _watch(run_folder: RunFolder, launcher: Launcher) -> None:
-    """submitit's local jobs outlive whoever started them; this one must not."""
-    controller = os.getppid()
-    while launcher.is_alive() and os.getppid() == controller and not run_folder.stop_reason():
-        time.sleep(_WATCH_SECONDS)
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-
-
 class _Worker:
     def __init__(
-        self, study: Study, run_folder: RunFolder, job: int, allocation: Allocation | None
+        self, study: Study, run_folder: RunFolder, job: int, allocation: Allocation
     ) -> None:
         self._study = study
         self._run_folder = run_folder
@@ -94,7 +80,7 @@ class _Worker:
         self._notices: set[str] = set()
         earlier = (each.load() for each in run_folders(study) if each.number < self._run.number)
         self._tries = collections.Counter(c for run in earlier for j in run.jobs for c in j.cells)
-        node, nodes, restarts = allocation.position if allocation else (0, 1, 0)
+        node, nodes, restarts = allocation.node, allocation.nodes, allocation.restarts
         meeting_place = run_folder.path / f"job-{job}-nodes" / str(restarts)
         timeout = study.origin.config.get("timeout")
         self._crew = Crew(meeting_place, node, nodes, self._machine, timeout)
@@ -104,7 +90,7 @@ class _Worker:
         check_fit(stored_profile(self._study), self._machine)
         with contextlib.suppress(FileNotFoundError):
             os.chdir(self._study.origin.directory)
-        if self._allocation and self._allocation.node > 0:
+        if self._allocation.node > 0:
             self._crew.follow(planned)
             return
         self._note("begin")
@@ -138,8 +124,7 @@ class _Worker:
                 self._finish(cell, repeats, outcome)
 
     def _measure(self, cell: CellSpec, repeat: int) -> RepeatOutcome:
-        if self._allocation:
-            self._allocation.check_time_for(repeat_seconds(cell))
+        self._allocation.check_time_for(repeat_seconds(cell))
         self._note("repeat", cell.id, str(repeat))
         outcome = self._crew.lead(cell, repeat)
         for notice in outcome.notices:
@@ -160,18 +145,17 @@ class _Worker:
             self._notice("earlier repeats ran on another CPU or other versions, and run again")
 
     def _finish(self, cell: CellSpec, repeats: outcomes.Repeats, last: RepeatOutcome) -> None:
-        restarts = self._allocation.position[2] if self._allocation else 0
         provenance = Provenance(
             study=self._study.folder.name,
             host=socket.gethostname(),
             finished_at=time.time(),
             machine=self._machine.summary(),
             topology_source=self._machine.source,
-            attempt=self._tries[cell.id] + restarts,
-            slurm=slurm_provenance(self._run.slurm),
+            attempt=self._tries[cell.id] + self._allocation.restarts,
+            slurm=self._allocation.provenance(),
         )
         samples = tuple(sample for _, ranks in sorted(repeats.items()) for sample in ranks)
-        config = outcomes.resolved_config(self._study, cell, self._run.slurm)
+        config = outcomes.resolved_config(self._study, cell, self._allocation.request)
         topology = to_xml(self._machine)
         result = CellResult(
             cell, last.status, last.reason, samples, config, topology, last.log, provenance

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from envscale.launcher.processes import Interrupted
 from envscale.launcher.topology.model import counted
-from envscale.launcher.wording import describe, rough_time, say
+from envscale.launcher.wording import describe, say
 from envscale.study.folder import Study
-from envscale.study.spec import CellSpec
 
 if TYPE_CHECKING:
+    from envscale.launcher.dispatch.scheduler import Dispatch
     from envscale.launcher.dispatch.status import StudyStatus
-    from envscale.slurm.submit import Submission
 
 _SHOWN_PER_REASON = 5
 
@@ -54,31 +53,19 @@ def command_for(name: str, study: Study) -> str:
     return f"`envscale {name} {shlex.quote(str(path))}`"
 
 
-def run_and_report(study: Study, cells: Sequence[CellSpec], number: int) -> int:
-    from envscale.launcher.dispatch.local import run_here
-
+def launch(study: Study, dispatch: "Dispatch", wait: bool = False) -> int:
+    """Start a run. Unless it is left to a scheduler, print the tables at its end."""
     try:
-        run_here(study, cells, number)
+        queued = dispatch.start()
     except Interrupted as stop:
         say(f"stopped; finished cells are kept, and {command_for('resume', study)} runs the rest")
         return 128 + stop.signal_number
-    return report(study)
-
-
-def send(submission: "Submission", wait: bool) -> int:
-    from envscale.launcher.planning.estimates import estimated_seconds
-
-    run = submission.send()
-    jobs = [cells for array in submission.arrays.values() for cells in array.jobs]
-    ids = dict.fromkeys(job.slurm_id.partition("_")[0] for job in run.jobs)
-    if jobs:
-        longest = rough_time(max(map(estimated_seconds, jobs)))
-        size = f"{counted(sum(map(len, jobs)), 'cell')} in {counted(len(jobs), 'job')}"
-        say(f"queued {size} of up to about {longest} (Slurm id {', '.join(ids)})")
-        say(f"{command_for('status', submission.study)} shows how far they are")
-    if wait or not jobs:
-        return wait_and_report(submission.study)
-    print(submission.study.folder)
+    if not queued:
+        return report(study)
+    say(f"{command_for('status', study)} shows how far they are")
+    if wait:
+        return wait_and_report(study)
+    print(study.folder)
     return 0
 
 

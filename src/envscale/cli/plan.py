@@ -10,7 +10,7 @@ from envscale.cli._study import add_config_arguments
 from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
 from envscale.launcher.binding import numactl_prefix
-from envscale.launcher.planning.config import load_config
+from envscale.launcher.planning.config import Config, load_config
 from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.planning.plan import Plan, make_plan
 from envscale.launcher.repeat import plan_ranks
@@ -18,8 +18,8 @@ from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, identity, rough_time, say
 from envscale.slurm.commands import SlurmError
 from envscale.slurm.request import checked
-from envscale.slurm.site import Limits, Partition, find_partition
-from envscale.slurm.submit import Submission, planning_machine
+from envscale.slurm.site import Target, target_for, unchecked_target
+from envscale.slurm.submission import Submission
 from envscale.study.spec import CellSpec
 
 
@@ -31,13 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     config = load_config(args.overrides, args.config_dir)
     slurm = checked(config.slurm)
-    partition = _partition_if_known(slurm) if config.names_a_cluster else None
-    machine = planning_machine(config.hardware, slurm, partition)
-    plan = make_plan(config, machine, partition.name if partition else "local")
-    limits = partition.limits if partition else Limits()
-    submission = Submission.of(plan.as_study(slurm), plan.cells, 1, slurm, machine, limits)
-    if partition:
-        submission.rehearse()
+    target = _target_if_known(slurm, config) if config.names_a_cluster else None
+    planned = target or unchecked_target(slurm, config.hardware)
+    plan = make_plan(config, planned.machine, planned.name)
+    submission = Submission.of(plan.as_study(slurm), plan.cells, find=lambda *_: planned)
+    if target:
+        submission = submission.rehearsed()
     for notice in plan.notices:
         say(notice)
     if args.json:
@@ -47,10 +46,10 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _partition_if_known(slurm: SlurmConfig) -> Partition | None:
+def _target_if_known(slurm: SlurmConfig, config: Config) -> Target | None:
     """A plan for a cluster can be made away from it."""
     try:
-        return find_partition(slurm)
+        return target_for(slurm, config.hardware)
     except SlurmError as error:
         say(f"Slurm has not checked this plan: {str(error).partition(';')[0]}")
         return None

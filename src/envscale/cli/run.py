@@ -2,8 +2,8 @@
 
 import argparse
 
-from envscale.cli._study import add_config_arguments, run_and_report
-from envscale.launcher.dispatch.local import check_local
+from envscale.cli._study import add_config_arguments, launch
+from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.planning.config import load_config
 from envscale.launcher.planning.plan import make_plan
@@ -21,11 +21,11 @@ def execute(args: argparse.Namespace) -> int:
     check_fit(config.hardware, machine)
     plan = make_plan(config, machine)
     study = plan.as_study(slurm=None)
-    check_local(study)
+    dispatch = scheduler_of(study).prepare(study, study.cells)
     create_study(study)
     for notice in plan.notices:
         say(notice)
     if config.names_a_cluster:
         say("`run` uses this machine; site= and the slurm. keys are for `envscale submit`")
     say(f"{counted(len(study.cells), 'cell')}, into {study.folder}")
-    return run_and_report(study, study.cells, number=1)
+    return launch(study, dispatch)
