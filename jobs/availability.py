@@ -36,6 +36,8 @@ def why_unavailable(cell: CellSpec) -> str | None:
     method = method_named(cell.method.name)
     if reason := method.refusal(cell):
         return reason
+    if cell.pause and method.whole_windows:
+        return f"{method.name} cannot pause between steps: {method.whole_windows}"
     packages = method.packages(cell.env)
     python = method.interpreter(cell.method)
     if python is None:

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from envscale.study.sample import Conditions
 from envscale.system.cpus import throttling
@@ -38,20 +39,20 @@ def read_counters(cpus: Sequence[int], root: Path = _ROOT) -> Counters:
     )
 
 
-def conditions_between(before: Counters, after: Counters, own_cpu_seconds: float) -> Conditions:
-    total = after.total_seconds - before.total_seconds
-    foreign = after.busy_seconds - before.busy_seconds - own_cpu_seconds
-    stolen = after.stolen_seconds - before.stolen_seconds
-    throttled = thermal = None
-    if before.throttled_seconds is not None and after.throttled_seconds is not None:
-        throttled = after.throttled_seconds - before.throttled_seconds
-    if before.thermal_throttles is not None and after.thermal_throttles is not None:
-        thermal = after.thermal_throttles - before.thermal_throttles
+def during(spans: Sequence[tuple[Counters, Counters]], own_share: float) -> Conditions:
+    """Over the spans between readings, in which the rank itself used that share of its CPUs."""
+
+    def grown(name: str) -> Any:
+        ends = [(getattr(before, name), getattr(after, name)) for before, after in spans]
+        return None if any(None in pair for pair in ends) else sum(b - a for a, b in ends)
+
+    total = grown("total_seconds")
+    foreign = max(0.0, grown("busy_seconds") / total - own_share) if total > 0 else None
     return Conditions(
-        foreign_share=round(max(0.0, foreign) / total, 4) if total > 0 else None,
-        steal_share=round(stolen / total, 4) if total > 0 else None,
-        throttled_seconds=throttled,
-        thermal_throttles=thermal,
+        foreign_share=foreign and round(foreign, 4),
+        steal_share=round(grown("stolen_seconds") / total, 4) if total > 0 else None,
+        throttled_seconds=grown("throttled_seconds"),
+        thermal_throttles=grown("thermal_throttles"),
     )
 
 

@@ -1,4 +1,4 @@
-"""One repeat in one rank: open the pool, wait for the others, time it, and collect the evidence."""
+"""One repeat in one rank: open the pool, time it in its turns, and collect the evidence."""
 
 import dataclasses
 import gc
@@ -12,10 +12,14 @@ from collections.abc import Iterable
 from envscale.jobs import conditions, observe
 from envscale.jobs.families import frame_skip
 from envscale.jobs.methods import METHODS
-from envscale.jobs.timing import TimingLoop
-from envscale.study.sample import RankSample
+from envscale.jobs.protocol import Counted, Turn
+from envscale.jobs.timing import SLICES, TimingLoop, Window
+from envscale.study.sample import ObservedThread, RankSample
 from envscale.study.spec import RankSpec
+from envscale.system.math_threads import MATH_THREAD_VARIABLES
 from envscale.system.proc import process_tree
+
+_LEAST_LEAD_IN_SECONDS = 0.004
 
 
 class Measurement:
@@ -30,32 +34,59 @@ class Measurement:
         gc.collect()
         gc.freeze()  # the collector stays on, but need not walk what the imports left
         self._setup_seconds = time.perf_counter() - began
+        self._loop = TimingLoop(self.stepper)
+        self._windows: list[Window] = []
+        self._spans: list[tuple[conditions.Counters, conditions.Counters]] = []
+        self._threads_before: list[ObservedThread] = []
+        self._uncounted_steps = 0
+        self._counted_seconds = self._cpu_seconds = self._started_at = self._late_seconds = 0.0
 
-    def run(self, start: float) -> RankSample:
-        """Warm up until `start + warmup` in Unix time, then count."""
-        rank, stepper, loop = self._rank, self.stepper, TimingLoop(self.stepper)
-        opens = start + rank.cell.warmup
-        if rank.cell.warmup > 0:
-            warmup_steps = loop.warm_up(opens - time.time())
-        else:
-            warmup_steps = 0
-            time.sleep(max(0.0, opens - time.time()))
+    def take(self, turn: Turn) -> Counted:
+        if turn.seconds == 0:
+            began = time.perf_counter()
+            steps = self._step_until(turn.opens)
+            return self._counted(steps, time.perf_counter() - began)
+        if turn.whole:
+            if self._rank.cell.warmup > 0:
+                self._step_until(turn.opens)
+            time.sleep(max(0.0, turn.opens - time.time()))
+        if not self._windows:
+            self.stepper.window_opens()
+            self._threads_before = observe.threads_of(self._pids)
+            self._started_at = max(turn.opens, time.time())
+            self._late_seconds = self._started_at - turn.opens
+        before = conditions.read_counters(self._cpus)
+        if not turn.whole:
+            # Another cell had the caches. And an async pool's results that were ready when it was
+            # stopped must go uncounted, so nothing slow may come between this and the window.
+            self._step_until(max(turn.opens, time.time() + _LEAST_LEAD_IN_SECONDS))
+        cpu_before = observe.cpu_clocks(self._pids)
+        window = self._loop.measure(turn.seconds, SLICES if turn.whole else 1)
+        self._cpu_seconds += observe.cpu_seconds_since(cpu_before)
+        self._spans.append((before, conditions.read_counters(self._cpus)))
+        self._windows.append(window)
+        self._counted_seconds += window.seconds
+        return self._counted(window.steps, window.seconds)
 
-        stepper.window_opens()
-        threads_before = observe.threads_of(self._pids)
-        counters_before = conditions.read_counters(self._cpus)
-        started_at = time.time()
-        window = loop.measure(rank.cell.duration)
-        threads_after = observe.threads_of(self._pids)
-        counters_after = conditions.read_counters(self._cpus)
+    def _step_until(self, unix_time: float) -> int:
+        steps = self._loop.warm_up(unix_time - time.time())
+        self._uncounted_steps += steps
+        return steps
+
+    def _counted(self, steps: int, seconds: float) -> Counted:
+        return Counted(self._counted_seconds, seconds * self._rank.batch_size / max(1, steps))
+
+    def sample(self) -> RankSample:
+        rank, stepper, window = self._rank, self.stepper, Window.joined(self._windows)
         frequency = conditions.frequency_mhz(self._cpus)
-
         pids = process_tree()
-        threads_after += observe.threads_of(pid for pid in pids if pid not in self._pids)
         observed = observe.placement_since(
-            threads_before, threads_after, stepper.pinned_tasks(), stepper.buffer_addresses()
+            self._threads_before,
+            observe.threads_of(pids),
+            stepper.pinned_tasks(),
+            stepper.buffer_addresses(),
         )
-        cpu_seconds = sum(thread.cpu_seconds for thread in observed.threads)
+        cpu_seconds = self._cpu_seconds + observe.cpu_seconds(set(pids) - set(self._pids))
         if window.steps == 0:
             raise RuntimeError(f"no step finished in {window.seconds:.1f} s; raise duration=")
         return RankSample(
@@ -67,8 +98,8 @@ class Measurement:
             frame_skip=frame_skip(rank.cell.env),
             num_envs=rank.num_envs,
             batch_size=rank.batch_size,
-            started_at=started_at,
-            warmup_steps=warmup_steps,
+            started_at=self._started_at,
+            warmup_steps=self._uncounted_steps,
             setup_seconds=self._setup_seconds,
             cpu_seconds=cpu_seconds,
             peak_memory_bytes=observe.peak_memory_bytes(pids),
@@ -79,13 +110,14 @@ class Measurement:
             cpu_model=conditions.cpu_model(),
             versions=_versions(self._method.packages(rank.cell.env)) | stepper.versions(),
             conditions=dataclasses.replace(
-                conditions.conditions_between(counters_before, counters_after, cpu_seconds),
+                conditions.during(self._spans, cpu_seconds / window.seconds / len(self._cpus)),
                 load=self._load,
                 frequency_mhz=frequency,
-                late_seconds=round(max(0.0, started_at - opens), 6),
+                late_seconds=round(self._late_seconds, 6),
             ),
             planned=rank.placement,
             observed=observed,
+            math_threads={v: os.environ[v] for v in MATH_THREAD_VARIABLES if v in os.environ},
         )
 
 

@@ -4,8 +4,9 @@ import bisect
 import contextlib
 import os
 import re
+import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from envscale.study.sample import ObservedPlacement, ObservedThread
@@ -28,6 +29,19 @@ def threads_of(pids: Iterable[int]) -> list[ObservedThread]:
 def cpu_seconds(pids: Iterable[int]) -> float:
     """The CPU time that these processes have used so far."""
     return sum(task.cpu_seconds for pid in pids if (task := read_task(PROC / str(pid))))
+
+
+def cpu_clocks(pids: Iterable[int]) -> dict[int, float]:
+    """Each process's CPU time. Unlike /proc, this is quick and fine enough for a short turn."""
+    clocks = {}
+    for pid in pids:
+        with contextlib.suppress(OSError):  # it has ended
+            clocks[pid] = time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives
+    return clocks
+
+
+def cpu_seconds_since(clocks: Mapping[int, float]) -> float:
+    return sum(now - clocks[pid] for pid, now in cpu_clocks(clocks).items())
 
 
 def placement_since(

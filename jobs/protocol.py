@@ -3,10 +3,12 @@
     launcher (the rank's stdin)         rank (its stdout)
     RankSpec                      ->
                                   <-    Ready       the pool is made and reset
-    Go                            ->                once every rank of the cell is ready
+    Turn                          ->                any number of times
+                                  <-    Counted
+    Finish                        ->
                                   <-    RankSample  then it closes the pool and exits with 0
 
-A rank may answer `Failure` in place of either of its messages. Whatever else it or its
+A rank may answer `Failure` in place of any of its messages. Whatever else it or its
 libraries print goes to its stderr. Keep its stdin open: when that closes, the rank ends.
 """
 
@@ -15,7 +17,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from envscale.jobs.methods import METHODS
 from envscale.study.records import from_data, to_json
@@ -30,10 +32,23 @@ class Ready:
 
 
 @dataclass(frozen=True)
-class Go:
-    """Warm up from now; count from `start + warmup` for `duration` seconds."""
+class Turn:
+    """Step uncounted until `opens`, then count for `seconds`."""
 
-    start: float  # Unix time, so that it means the same on every node
+    opens: float  # Unix time, so that it means the same on every node
+    seconds: float  # 0 for a warm-up alone
+    whole: bool = False  # it is the only turn
+
+
+@dataclass(frozen=True)
+class Counted:
+    seconds: float  # in all its turns so far
+    call_seconds: float  # what one call took in this one
+
+
+@dataclass(frozen=True)
+class Finish:
+    pass
 
 
 @dataclass(frozen=True)
@@ -43,10 +58,8 @@ class Failure:
     traceback: str = ""
 
 
-Message = RankSpec | Ready | Go | RankSample | Failure
-_KINDS: dict[str, type[Message]] = {
-    kind.__name__: kind for kind in (RankSpec, Ready, Go, RankSample, Failure)
-}
+Message = RankSpec | Ready | Turn | Counted | Finish | RankSample | Failure
+_KINDS: dict[str, type[Message]] = {kind.__name__: kind for kind in get_args(Message)}
 
 
 def rank_command(method: MethodSpec) -> list[str]:
@@ -70,7 +83,7 @@ def decode(line: bytes | str) -> Message:
 
 
 def agree_on_start(folder: Path, node: int, nodes: int, timeout: float, lead: float = 1.0) -> float:
-    """The `Go.start` of a cell on several machines. Each calls this once its ranks are ready.
+    """When a cell on several machines starts. Each calls this once its ranks are ready.
 
     `folder` is on a shared file system, and new for each attempt at each repeat. `lead` is the
     time allowed for the last machine's word to reach the others. Raises TimeoutError.

@@ -3,22 +3,22 @@
 import contextlib
 import faulthandler
 import os
+import select
 import signal
 import sys
 import threading
 import traceback
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from envscale.jobs import isolation
 from envscale.jobs.measure import Measurement
 from envscale.jobs.methods import METHODS
-from envscale.jobs.protocol import Failure, Go, Message, Ready, decode, encode
+from envscale.jobs.protocol import Failure, Message, Ready, Turn, decode, encode
 from envscale.jobs.stepper import UnavailableError
 from envscale.study.sample import RankSample
 from envscale.study.spec import RankSpec
 from envscale.system.proc import process_tree
 
-_Expected = TypeVar("_Expected", RankSpec, Go)
 _CLOSE_SECONDS = 10.0
 
 
@@ -41,18 +41,16 @@ class _Channel:
         while data:
             data = data[os.write(self._output, data) :]
 
-    def receive(self, kind: type[_Expected]) -> _Expected:
+    def receive(self) -> Message:
         while b"\n" not in self._unread:
             self._unread += os.read(self._input, 1 << 16) or _end(1)
         line, _, self._unread = self._unread.partition(b"\n")
-        message = decode(line)
-        if not isinstance(message, kind):
-            raise ValueError(f"expected {kind.__name__}, got {type(message).__name__}")
-        return message
+        return decode(line)
 
     def end_when_closed(self) -> None:
-        while os.read(self._input, 1 << 16):
-            pass
+        hang_up = select.poll()
+        hang_up.register(self._input, select.POLLHUP)
+        hang_up.poll()
         if not self._answered:
             _end(1)
 
@@ -78,7 +76,8 @@ def main() -> NoReturn:
 
 
 def _serve(channel: _Channel) -> None:
-    rank = channel.receive(RankSpec)
+    rank = channel.receive()
+    assert isinstance(rank, RankSpec)
     method = METHODS[rank.cell.method.name]
     if reason := method.refusal(rank.cell):
         raise UnavailableError(reason)
@@ -89,9 +88,10 @@ def _serve(channel: _Channel) -> None:
             raise UnavailableError(method.missing(error.name, rank.cell.method)) from error
         raise
     channel.send(Ready(os.getpid()))
-    go = channel.receive(Go)
     threading.Thread(target=channel.end_when_closed, daemon=True).start()
-    channel.send(measurement.run(go.start))
+    while isinstance(order := channel.receive(), Turn):
+        channel.send(measurement.take(order))
+    channel.send(measurement.sample())
     # The sample stands whatever happens now, and some peers hang or raise in close().
     threading.Timer(_CLOSE_SECONDS, _end, [0]).start()
     with contextlib.suppress(Exception):

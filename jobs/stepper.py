@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -57,7 +58,9 @@ class PoolStepper(Stepper):
         batches = action_batches(
             action_space, rank.batch_size, rank.cell.env.action_scale, rank.seed
         )
-        self._actions = itertools.cycle(batches)
+        self._actions: Iterator[Any] = itertools.cycle(batches)
+        if rank.cell.pause:
+            self._actions = _after_pauses(self._actions, rank.cell.pause)
 
     def pin_main_thread(self) -> None:
         """Only once the pool is made: its workers inherit this thread's mask."""
@@ -68,12 +71,9 @@ class PoolStepper(Stepper):
     def pinned_tasks(self) -> Sequence[int]:
         return [os.getpid()] if self.pinned else []
 
-    def actions(self, calls: int) -> Iterator[Any]:
-        return itertools.islice(self._actions, calls)
-
     def run(self, calls: int) -> int:
         step, latest = self.pool.step, self.latest
-        for actions in self.actions(calls):
+        for actions in itertools.islice(self._actions, calls):
             latest = step(actions)
         self.latest = latest
         return calls * self.batch_size
@@ -92,8 +92,17 @@ class AsyncStepper(PoolStepper):
 
     def run(self, calls: int) -> int:
         send, recv, latest = self.pool.send, self.pool.recv, self.latest
-        for actions in self.actions(calls):
+        for _ in range(calls):
             latest = recv()
-            send(actions, latest[4]["env_id"])
+            send(next(self._actions), latest[4]["env_id"])  # a policy works between the two
         self.latest = latest
         return calls * self.batch_size
+
+
+def _after_pauses(batches: Iterator[Any], seconds: float) -> Iterator[Any]:
+    """Busy, as a policy is: a sleep would hand its CPU to the workers."""
+    for batch in batches:
+        until = time.perf_counter() + seconds
+        while time.perf_counter() < until:
+            pass
+        yield batch

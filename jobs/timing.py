@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from envscale.jobs.stepper import Stepper
 
-_BURST_SECONDS = 0.005  # between readings of the clock, so that a reading costs under 0.1%
-_SLICES = 20
+_BURST_SECONDS = 0.003  # between readings of the clock, so that a reading costs under 0.1%
+SLICES = 20
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,18 @@ class Window:
     def steps(self) -> int:
         return sum(self.slice_steps)
 
+    @classmethod
+    def joined(cls, windows: Sequence["Window"]) -> "Window":
+        """Turns as one window, with neighbours merged to keep it under twice SLICES parts."""
+        seconds = [part for window in windows for part in window.slice_seconds]
+        steps = [part for window in windows for part in window.slice_steps]
+        size = max(1, len(steps) // SLICES)
+        starts = range(0, len(steps), size)
+        return cls(
+            tuple(math.fsum(seconds[start : start + size]) for start in starts),
+            tuple(sum(steps[start : start + size]) for start in starts),
+        )
+
 
 class TimingLoop:
     """Runs a stepper in bursts of calls, sized from the rate seen so far."""
@@ -37,13 +49,13 @@ class TimingLoop:
         """Step for about `seconds`, at least once. Returns the steps made."""
         return self._run_until(self._clock() + seconds)[0]
 
-    def measure(self, duration: float) -> Window:
+    def measure(self, duration: float, slices: int = SLICES) -> Window:
         """Whole calls only: the time is what they really took, a little over `duration`."""
         opened = now = self._clock()
         calls_left = self._stepper.call_limit or math.inf
         seconds, steps = [], []
         while now < opened + duration and calls_left > 0:
-            deadline = min(now + duration / _SLICES, opened + duration)
+            deadline = min(now + duration / slices, opened + duration)
             made, calls, then = self._run_until(deadline, calls_left)
             seconds.append(then - now)
             steps.append(made)

@@ -94,6 +94,7 @@ def _end_descendants() -> None:
             asked.add(pid)
             with contextlib.suppress(PermissionError):
                 os.kill(pid, signal.SIGTERM if patient else signal.SIGKILL)
+                os.kill(pid, signal.SIGCONT)  # it may have been stopped between its turns
         signal.sigtimedwait({signal.SIGCHLD}, 0.05)
 
 

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
@@ -18,12 +19,15 @@ from envscale.launcher.placement import (
     place,
     place_apart,
 )
-from envscale.launcher.processes import ProcessSet, describe_exit, with_thread_counts
+from envscale.launcher.processes import ProcessSet, describe_exit
 from envscale.launcher.ranks import Rank, RankError, gather, wait_until
 from envscale.launcher.topology import Topology
 from envscale.study.result import Status
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec, PlannedPlacement, RankSpec, share_out
+from envscale.system.math_threads import MATH_THREAD_VARIABLES
+
+SETTING_UP = "while setting up"
 
 _EXIT_TIMEOUT_SECONDS = 30.0
 # Slurm signals a job's processes one by one, so a rank can lose a worker just before we hear.
@@ -61,29 +65,99 @@ def run_repeat(
     timeout: float | None = None,
     agree_start: Callable[[], float] | None = None,
 ) -> RepeatOutcome:
-    """Place the ranks, start them together, and collect their samples.
+    """Measure a cell alone, in one whole window.
 
     `timeout` bounds the set-up, and again the overrun of the window. `agree_start` is called once
     the ranks here are ready, and returns the Unix time at which every machine starts. Raises
     Interrupted if a rank is told to end. However this ends, no process is left.
     """
-    try:
-        placements = plan_ranks(cell, topology)
-    except PlacementError as error:
-        return RepeatOutcome("failed", str(error))
-    bindings = [bind(placement) for placement in placements]
-    notices = tuple(dict.fromkeys(binding.fallback for binding in bindings if binding.fallback))
-    specs = share_out(cell, list(map(_planned, placements, bindings)), repeat, node)
-    with ProcessSet() as processes:
+    with Side(cell, repeat, topology, node, timeout) as side:
         try:
-            ranks = _start(processes, specs, bindings)
-            samples = _measure(cell, ranks, timeout or default_timeout(cell), agree_start)
+            side.start()
+            gather(side.ranks, protocol.Ready, SETTING_UP, side.timeout)
+            start = (agree_start or time.time)()
+            side.take(protocol.Turn(start + cell.warmup, cell.duration, whole=True))
+            side.finish()
         except RankError as error:
-            time.sleep(_SIGNAL_LAG_SECONDS)
-            failure = error.failure
-            return RepeatOutcome(failure.status, failure.reason, (), failure.traceback, notices)
-        notices += _unclean_exits(cell, ranks)
-    return RepeatOutcome("ok", samples=tuple(map(_checked, samples, specs)), notices=notices)
+            return side.failed(error.failure)
+        except TimeoutError as error:
+            return side.failed(protocol.Failure("failed", str(error)))
+        return side.outcome()
+
+
+class Side:
+    """One repeat of a cell on this machine: its ranks, which end with the `with` block.
+
+    The calls that talk to them raise RankError.
+    """
+
+    def __init__(
+        self, cell: CellSpec, repeat: int, topology: Topology, node: int, timeout: float | None
+    ) -> None:
+        self.cell = cell
+        self.timeout = timeout or default_timeout(cell)
+        self.ranks: list[Rank] = []
+        self.counted = protocol.Counted(0.0, 0.0)
+        self._repeat, self._topology, self._node = repeat, topology, node
+        self._processes = ProcessSet()
+        self._specs: Sequence[RankSpec] = ()
+        self._samples: Sequence[RankSample] = ()
+        self._notices: tuple[str, ...] = ()
+
+    def start(self) -> None:
+        try:
+            placements = plan_ranks(self.cell, self._topology)
+        except PlacementError as error:
+            raise RankError(protocol.Failure("failed", str(error))) from None
+        bindings = [bind(placement) for placement in placements]
+        self._notices = tuple(dict.fromkeys(each.fallback for each in bindings if each.fallback))
+        planned = list(map(_planned, placements, bindings))
+        self._specs = share_out(self.cell, planned, self._repeat, self._node)
+        # Each CPU already has a worker, so a math library's own threads could only get in the way.
+        environment = {**os.environ, **dict.fromkeys(MATH_THREAD_VARIABLES, "1")}
+        command, pipe = protocol.rank_command(self.cell.method), subprocess.PIPE
+        machine = f" of machine {self._node}" if self.cell.nodes > 1 else ""
+        for spec, binding in zip(self._specs, bindings, strict=True):
+            process = self._processes.start(command, binding, environment, pipe, pipe)
+            self.ranks.append(Rank(process, f"rank {spec.rank}{machine}"))
+            self.ranks[-1].send(spec)
+
+    def take(self, turn: protocol.Turn) -> None:
+        for rank in self.ranks:
+            rank.send(turn)
+        due = max(0.0, turn.opens - time.time()) + turn.seconds
+        answers = gather(self.ranks, protocol.Counted, "while stepping", due + self.timeout)
+        self.counted = protocol.Counted(
+            min(each.seconds for each in answers), max(each.call_seconds for each in answers)
+        )
+
+    def finish(self) -> None:
+        for rank in self.ranks:
+            rank.send(protocol.Finish())
+        self._samples = gather(self.ranks, RankSample, "while stepping", self.timeout)
+
+    def outcome(self, set_id: str = "") -> RepeatOutcome:
+        """The samples are whole by now, so trouble in closing is worth a notice and no more."""
+        ranks, method = self.ranks, self.cell.method.name
+        wait_until(lambda: all(rank.ended for rank in ranks), ranks, _EXIT_TIMEOUT_SECONDS)
+        codes = dict.fromkeys(rank.process.returncode for rank in ranks)
+        endings = ("hung" if code is None else describe_exit(code) for code in codes if code != 0)
+        unclean = (f"after measuring, a rank of {method} {ending}" for ending in endings)
+        checked = map(_checked, self._samples, self._specs)
+        samples = tuple(dataclasses.replace(sample, set_id=set_id) for sample in checked)
+        return RepeatOutcome("ok", samples=samples, notices=(*self._notices, *unclean))
+
+    def failed(self, failure: protocol.Failure) -> RepeatOutcome:
+        time.sleep(_SIGNAL_LAG_SECONDS)
+        self.__exit__()
+        return RepeatOutcome(failure.status, failure.reason, (), failure.traceback, self._notices)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._processes.__exit__()
+        self._processes.processes.clear()  # their ids may soon be another's
 
 
 def _planned(placement: RankPlacement, binding: Binding) -> PlannedPlacement:
@@ -98,43 +172,6 @@ def _planned(placement: RankPlacement, binding: Binding) -> PlannedPlacement:
         prefix=binding.prefix,
         notes=(binding.fallback,) if binding.fallback else (),
     )
-
-
-def _start(
-    processes: ProcessSet, specs: Sequence[RankSpec], bindings: Sequence[Binding]
-) -> list[Rank]:
-    # Each CPU already has a worker, so a math library's own threads could only get in the way.
-    environment = with_thread_counts(os.environ, 1)
-    ranks = []
-    for spec, binding in zip(specs, bindings, strict=True):
-        command = protocol.rank_command(spec.cell.method)
-        process = processes.start(command, binding, environment, subprocess.PIPE, subprocess.PIPE)
-        machine = f" of machine {spec.node}" if spec.cell.nodes > 1 else ""
-        ranks.append(Rank(process, f"rank {spec.rank}{machine}"))
-        ranks[-1].send(spec)
-    return ranks
-
-
-def _measure(
-    cell: CellSpec, ranks: Sequence[Rank], timeout: float, agree_start: Callable[[], float] | None
-) -> list[RankSample]:
-    gather(ranks, protocol.Ready, "while setting up", timeout)
-    try:
-        start = (agree_start or time.time)()
-    except TimeoutError as error:
-        raise RankError(protocol.Failure("failed", str(error))) from None
-    for rank in ranks:
-        rank.send(protocol.Go(start))
-    window = max(0.0, start - time.time()) + cell.warmup + cell.duration
-    return gather(ranks, RankSample, "while stepping", window + timeout)
-
-
-def _unclean_exits(cell: CellSpec, ranks: Sequence[Rank]) -> tuple[str, ...]:
-    """The samples are whole by now, so trouble in closing is worth a notice and no more."""
-    wait_until(lambda: all(rank.ended for rank in ranks), ranks, _EXIT_TIMEOUT_SECONDS)
-    exit_codes = dict.fromkeys(rank.process.returncode for rank in ranks)
-    endings = ("hung" if code is None else describe_exit(code) for code in exit_codes if code != 0)
-    return tuple(f"after measuring, a rank of {cell.method.name} {ending}" for ending in endings)
 
 
 def _checked(sample: RankSample, spec: RankSpec) -> RankSample:

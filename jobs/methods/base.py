@@ -21,6 +21,7 @@ class Method(ABC):
     rank_per_worker = False
     asynchronous = False  # whether batch_size may be less than num_envs
     approximate = False  # whether it matches the reference only within a tolerance
+    whole_windows = ""  # why it cannot take short turns, nor pause between steps, if it cannot
     setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates
     options: ClassVar[Mapping[str, Any]] = {}  # the keys of method.options, with defaults
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of the options that are words

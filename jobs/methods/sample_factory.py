@@ -14,6 +14,7 @@ from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 class SampleFactory(PythonEnvMethod):
     name = "sample_factory"
     peer = "sample_factory"
+    whole_windows = "it runs a whole framework, which samples ahead on its own"
     setup_seconds = 30.0
     options: ClassVar[Mapping[str, Any]] = {"policy": "minimal"}
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"policy": ("minimal", "default")}

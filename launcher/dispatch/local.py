@@ -143,7 +143,8 @@ def _follow(job: submitit.Job[None], folder: RunFolder, cells: Sequence[CellSpec
             events, offset = folder.events(0, offset)
             for event in events:
                 if event.kind == "repeat":
-                    progress.show(event.repeats, describe(by_id[event.cell]))
+                    others = f" and {len(event.beside)} more" if event.beside else ""
+                    progress.show(event.repeats, describe(by_id[event.cell]) + others)
                 elif event.kind == "cell":
                     finished += 1
                     count = f"[{finished}/{len(cells)}]"

@@ -37,9 +37,18 @@ def save_repeat(study: Study, cell: CellSpec, repeat: int, samples: Sequence[Ran
     write_whole(path, to_json(content))
 
 
+def drop_repeat(study: Study, cell: CellSpec, repeat: int) -> None:
+    _repeat_path(study, cell, repeat).unlink(missing_ok=True)
+
+
+def _saved_numbers(study: Study, cell: CellSpec) -> list[int]:
+    numbers = (path.suffixes[-2][1:] for path in study.folder.glob(f"repeats/{cell.id}.*.json"))
+    return sorted(int(number) for number in numbers if number.isdigit())
+
+
 def saved_repeats(study: Study, cell: CellSpec) -> Repeats:
     repeats = {}
-    for repeat in range(cell.repeats):
+    for repeat in _saved_numbers(study, cell):
         with contextlib.suppress(OSError, UsageError, ValueError, KeyError):  # it runs again
             content = read_versioned(_repeat_path(study, cell, repeat), _FORMAT, _FORMAT_VERSION)
             repeats[repeat] = from_data(tuple[RankSample, ...], content["samples"])
@@ -58,8 +67,8 @@ def resolved_config(
 def commit(study: Study, result: CellResult) -> None:
     write_result(study.result_path(result.spec.id), described(result))
     if result.status == "ok":
-        for repeat in range(result.spec.repeats):
-            _repeat_path(study, result.spec, repeat).unlink(missing_ok=True)
+        for repeat in _saved_numbers(study, result.spec):
+            drop_repeat(study, result.spec, repeat)
 
 
 def settle_unavailable(study: Study, cells: Iterable[CellSpec]) -> list[CellSpec]:

@@ -80,6 +80,7 @@ class Event:
     cell: str = ""
     text: str = ""
     repeats: int = 0  # how many of the job's are settled
+    beside: tuple[str, ...] = ()  # the cells that take turns with it in this repeat
 
 
 class RunFolder:

@@ -125,7 +125,7 @@ class _Journal:
         begins = [at for at, event in enumerate(events) if event.kind == "begin"]
         self._events: list[Event] = events[max(begins, default=0) :]
         self._finished = {event.cell for event in events if event.kind == "cell"}
-        self._current = next((e.cell for e in reversed(self._events) if e.cell), "")
+        self._current = next(({e.cell, *e.beside} for e in reversed(self._events) if e.cell), set())
         self._job = job
         self._ending = self._why_ended(scheduler) if job.state.phase == "ended" else ""
 
@@ -135,7 +135,7 @@ class _Journal:
             removed = cell.id in self._finished
             return "missing", "its result was removed" if removed else self._ending
         if state.phase == "running":
-            return "running" if cell.id == self._current else "queued", ""
+            return "running" if cell.id in self._current else "queued", ""
         return "unknown" if state.phase == "unknown" else "queued", state.reason
 
     def _why_ended(self, scheduler: Scheduler) -> str:

@@ -1,22 +1,46 @@
 """How long cells take, and which of them belong together."""
 
 import collections
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 from envscale.jobs.availability import method_named
 from envscale.study.spec import CellSpec
 
 _BARRIER_SECONDS = 2.0
+_WITH_LEAD_INS = 1.3  # each turn begins uncounted
+_NEVER_COMPARED = ("nodes", "pause", "env")
 
 
 def repeat_seconds(cell: CellSpec) -> float:
     """An estimate, on the safe side, of one repeat with its start-up."""
     start_up = method_named(cell.method.name).setup_seconds + _BARRIER_SECONDS * (cell.nodes > 1)
-    return start_up + cell.warmup + cell.duration
+    return start_up + cell.warmup + cell.duration * _WITH_LEAD_INS
 
 
 def estimated_seconds(cells: Iterable[CellSpec]) -> float:
-    return sum(cell.repeats * repeat_seconds(cell) for cell in cells)
+    return sum(
+        max(cell.allowance, repeat_seconds(cell)) if cell.max_time else _planned_seconds(cell)
+        for cell in cells
+    )
+
+
+def with_allowances(cells: Sequence[CellSpec]) -> list[CellSpec]:
+    """Share out `max_time` beforehand, so that a study's jobs need not agree while they run."""
+    totals: dict[float, float] = collections.defaultdict(float)
+    for cell in cells:
+        if cell.max_time:
+            totals[cell.max_time] += repeat_seconds(cell)
+    return [
+        dataclasses.replace(c, allowance=c.max_time * repeat_seconds(c) / totals[c.max_time])
+        if c.max_time
+        else c
+        for c in cells
+    ]
+
+
+def _planned_seconds(cell: CellSpec) -> float:
+    return cell.repeats * repeat_seconds(cell)
 
 
 def comparisons(cells: Sequence[CellSpec], most_seconds: float) -> Iterator[list[CellSpec]]:
@@ -31,9 +55,10 @@ def comparisons(cells: Sequence[CellSpec], most_seconds: float) -> Iterator[list
         for cell in group:
             parts[repr(getattr(cell, keys[0]))].append(cell)
         for part in parts.values():
-            if keys[1:] and (keys[0] == "nodes" or estimated_seconds(part) > most_seconds):
+            too_long = sum(map(_planned_seconds, part)) > most_seconds
+            if keys[1:] and (keys[1] in _NEVER_COMPARED or too_long):
                 yield from split(part, keys[1:])
             else:
                 yield part
 
-    return split(cells, ["nodes", "env", "workers", "seed", "placement", "id"])
+    return split(cells, [*_NEVER_COMPARED, "workers", "seed", "placement", "id"])

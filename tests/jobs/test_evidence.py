@@ -1,7 +1,5 @@
 """What is read back from the kernel beside each measurement."""
 
-import os
-
 import pytest
 
 from envscale.jobs import conditions, observe
@@ -21,14 +19,14 @@ def machine(root, cpu1_ticks, throttles):
 def test_other_processes_the_hypervisor_and_heat_are_told_apart(tmp_path):
     before = machine(tmp_path, "10 0 0 10 0 0 0 0", throttles=2)
     after = machine(tmp_path, "70 0 20 20 0 0 0 10", throttles=5)
-    found = conditions.conditions_between(before, after, 50 / os.sysconf("SC_CLK_TCK"))
+    found = conditions.during([(before, after)] * 2, own_share=0.5)
     assert (found.foreign_share, found.steal_share) == pytest.approx((0.3, 0.1))
-    assert found.thermal_throttles == 3
+    assert found.thermal_throttles == 6
 
 
 def test_a_machine_that_tells_nothing_gives_none_and_not_zero(tmp_path):
     counters = conditions.read_counters([0], tmp_path)
-    found = conditions.conditions_between(counters, counters, 1.0)
+    found = conditions.during([(counters, counters)], own_share=1.0)
     assert found.foreign_share is found.throttled_seconds is found.thermal_throttles is None
     assert conditions.frequency_mhz([0], tmp_path) is None
 

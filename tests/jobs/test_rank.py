@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from ranks import rank_spec, run_rank, started
 
-from envscale.jobs.protocol import Go, Ready, agree_on_start, decode, encode
+from envscale.jobs.protocol import Ready, Turn, agree_on_start, decode, encode
 from envscale.study.spec import EnvSpec
 
 DATA = Path(__file__).parent / "data"
@@ -60,7 +60,7 @@ def test_a_multi_agent_env_runs_in_the_process_engine_only():
 def test_a_rank_ends_when_its_launcher_goes():
     with started(rank_spec("CartPole-v1", "forloop", duration=600.0)) as process:
         assert isinstance(decode(process.stdout.readline()), Ready)
-        process.stdin.write(encode(Go(time.time())))
+        process.stdin.write(encode(Turn(time.time(), 600.0)))
         process.stdin.close()
         assert process.wait(60) == 1
 
@@ -71,7 +71,7 @@ def test_a_rank_imports_no_package_until_its_method_does():
     assert not {"numpy", "gymnasium", "h5py", "hydra", "cffi"} & set(loaded)
 
 
-@pytest.mark.parametrize("line", [b"", b"[]", b'{"kind": "Go", "body": {"start": "now"}}'])
+@pytest.mark.parametrize("line", [b"", b"[]", b'{"kind": "Turn", "body": {"opens": "now"}}'])
 def test_a_line_that_is_no_message(line):
     with pytest.raises(ValueError, match="not a rank's message"):
         decode(line)

@@ -119,7 +119,7 @@ def test_another_machine_that_never_comes_fails_the_repeat(scripted, machine):
         ({"setup": "os.kill(os.getpid(), 9)"}, "failed", "memory ran out"),
         ({"setup": "sys.exit('no GL')"}, "failed", "status 1 while setting up: no GL"),
         ({"step": "sys.exit()"}, "failed", "status 0 while stepping"),
-        ({"step": "say(protocol.Ready(1))"}, "failed", "Ready where RankSample was due"),
+        ({"step": "say(protocol.Ready(1))"}, "failed", "Ready where Counted was due"),
         ({"setup": "say(protocol.Failure('unavailable', 'get it'))"}, "unavailable", "get it"),
     ],
 )
@@ -191,12 +191,12 @@ def test_a_crash_after_the_sample_is_only_a_notice(scripted, machine):
     assert "after measuring, a rank of native_numa was killed by SIGABRT" in outcome.notices[-1]
 
 
-def test_math_libraries_get_one_thread_unless_the_user_chose(scripted, machine, monkeypatch):
+def test_math_libraries_get_one_thread_whatever_the_shell_exports(scripted, machine, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("MKL_NUM_THREADS", "5")
     step = "extras.update({v: float(os.environ[f'{v}_NUM_THREADS']) for v in ('OMP', 'MKL')})"
     [sample] = run_repeat(scripted(step=step), 0, machine).samples
-    assert (sample.extras["OMP"], sample.extras["MKL"]) == (1, 5)
+    assert (sample.extras["OMP"], sample.extras["MKL"]) == (1, 1)
 
 
 @pytest.mark.parametrize("numactl", ["absent", "broken", "denied"])

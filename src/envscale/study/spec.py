@@ -129,7 +129,7 @@ def share_out(
     workers = [placement.workers for placement in placements]
     envs = _apportion(cell.num_envs, workers)
     batches = _apportion(cell.batch_size, envs)
-    first_seed = cell.seed + (repeat * cell.nodes + node) * cell.num_envs
+    first_seed = cell.seed + ((cell.first_repeat + repeat) * cell.nodes + node) * cell.num_envs
     return tuple(
         RankSpec(
             cell=cell,

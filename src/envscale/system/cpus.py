@@ -2,11 +2,10 @@
 
 import math
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from envscale.system.cgroups import cgroup_folders
 from envscale.system.proc import read_kernel_file
 
 _ROOT = Path("/")
@@ -66,7 +65,7 @@ def throttling(root: Path = _ROOT) -> Throttling | None:
 
 
 def _tightest_cgroup(root: Path) -> tuple[float, Path] | None:
-    quotas = ((_quota_of(folder), folder) for folder in _cgroup_folders(root))
+    quotas = ((_quota_of(folder), folder) for folder in cgroup_folders("cpu", root))
     return min(((quota, folder) for quota, folder in quotas if quota), default=None)
 
 
@@ -80,37 +79,3 @@ def _quota_of(folder: Path) -> float | None:
     except ValueError:  # "max", or no such files
         return None
     return quota / period if quota > 0 and period > 0 else None
-
-
-def _cgroup_folders(root: Path) -> Iterator[Path]:
-    """This process's CPU cgroups and their ancestors, as far up as they are mounted."""
-    membership = {}
-    for line in read_kernel_file(root / "proc/self/cgroup").splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
-        if not controllers:
-            membership["cgroup2"] = PurePosixPath(path)
-        elif "cpu" in controllers.split(","):
-            membership["cgroup"] = PurePosixPath(path)
-    for kind, mounted, mount_point in _cpu_cgroup_mounts(root):
-        if kind not in membership:
-            continue
-        # A container may be told its cgroup's host path, and have only that subtree mounted.
-        own = membership[kind]
-        below = own.relative_to(mounted) if own.is_relative_to(mounted) else PurePosixPath()
-        if ".." not in below.parts:
-            yield from (mount_point / level for level in (below, *below.parents))
-
-
-def _cpu_cgroup_mounts(root: Path) -> Iterator[tuple[str, str, Path]]:
-    """Each mount's file system type, the cgroup at its top, and where it is."""
-    for line in read_kernel_file(root / "proc/self/mountinfo").splitlines():
-        mount, _, filesystem = (part.split() for part in line.partition(" - "))
-        if len(mount) < 5 or not filesystem:
-            continue
-        kind, options = filesystem[0], filesystem[-1].split(",")
-        if kind == "cgroup2" or (kind == "cgroup" and "cpu" in options):
-            yield kind, _unescape(mount[3]), root / _unescape(mount[4]).lstrip("/")
-
-
-def _unescape(field: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)

@@ -37,13 +37,13 @@ def read_task(folder: Path) -> Task | None:
     return Task(name, fields[0] == "Z", int(fields[1]), seconds, fields[19])
 
 
-def process_tree() -> list[int]:
-    """This process, then all its descendants."""
+def process_tree(*roots: int) -> list[int]:
+    """These processes, or else this one, then all their descendants."""
     children: dict[int, list[int]] = {}
     for entry in PROC.iterdir():
         if entry.name.isdigit() and (task := read_task(entry)):
             children.setdefault(task.parent, []).append(int(entry.name))
-    tree = [os.getpid()]
+    tree = list(roots) or [os.getpid()]
     for pid in tree:
         tree.extend(children.pop(pid, ()))
     return tree

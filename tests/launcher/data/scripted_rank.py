@@ -25,8 +25,12 @@ extras = {}
 perform("setup")
 extras["ready_at"] = time.time()
 say(protocol.Ready(os.getpid()))
-go = protocol.decode(sys.stdin.readline())
-perform("step")
+counted = 0.0
+while isinstance(order := protocol.decode(sys.stdin.readline()), protocol.Turn):
+    turn = order
+    perform("step")
+    counted += turn.seconds
+    say(protocol.Counted(counted, 0.0))
 extras |= {f"cpu {cpu}": 1.0 for cpu in os.sched_getaffinity(0)}
-say(RankSample(spec.repeat, spec.node, spec.rank, 1, 1.0, started_at=go.start, extras=extras))
+say(RankSample(spec.repeat, spec.node, spec.rank, 1, 1.0, started_at=turn.opens, extras=extras))
 perform("close")

@@ -1,0 +1,120 @@
+"""Cells that are compared: which of them take turns together, and when they have run enough."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from envscale.jobs.availability import method_named
+from envscale.launcher.dispatch import outcomes
+from envscale.launcher.planning.plan import MAX_REPEATS
+from envscale.study import estimates
+from envscale.study.folder import Study
+from envscale.study.result import CellResult
+from envscale.study.resultfile import ResultError, read_summary
+from envscale.study.spec import CellSpec
+
+# With more, a cell's turns would be seconds apart.
+MOST_IN_A_SET = 48
+
+
+@dataclass(eq=False)
+class Entrant:
+    """A cell that is being measured."""
+
+    cell: CellSpec
+    repeats: outcomes.Repeats
+    inherited: bool  # it has repeats of an earlier attempt, not yet checked against a new one
+    alone: str  # why it takes whole windows, if it does
+    earlier: list[tuple[float, str]] = field(default_factory=list)  # of the cells that it extends
+
+    @property
+    def next_repeat(self) -> int:
+        return min(set(range(len(self.repeats) + 1)) - self.repeats.keys())
+
+    def rates(self) -> estimates.Repeats:
+        samples = tuple(sample for ranks in self.repeats.values() for sample in ranks)
+        summary = CellResult(self.cell, "ok", samples=samples).summary()
+        both = [*self.earlier, *zip(summary.frames_per_second, summary.sets, strict=True)]
+        values, sets = [value for value, _ in both], [name for _, name in both]
+        return estimates.Repeats(values, sets, sequential=self.cell.precision > 0)
+
+
+class Comparison:
+    def __init__(self, study: Study, cells: Sequence[CellSpec], seconds: float) -> None:
+        """`seconds` is its share of `max_time`."""
+        self.entrants = [_entrant(study, cell) for cell in cells]
+        self._seconds = seconds
+        self._rounds = min(len(each.repeats) for each in self.entrants)
+        self._round_seconds: list[float] = []
+        self._companies = [sorted(self.entrants, key=_point_of)]
+        while large := next((c for c in self._companies if len(c) > MOST_IN_A_SET), None):
+            self.part(large[0])
+
+    def due(self) -> list[Entrant]:
+        """Those that need another repeat."""
+        open_ended = any(each.cell.max_time for each in self.entrants) and not self._is_precise()
+        return [each for each in self.entrants if self._needs_more(each, open_ended)]
+
+    def companies(self, due: Sequence[Entrant]) -> Iterator[list[Entrant]]:
+        """Each shares the machine as one set. A cell that takes whole windows is one by itself."""
+        for company in self._companies:
+            if together := [each for each in company if each in due and not each.alone]:
+                yield together
+        yield from ([each] for each in due if each.alone)
+
+    def part(self, member: Entrant, why: str = "") -> None:
+        """Halve its company, between two worker counts if it has several."""
+        company = next(each for each in self._companies if member in each)
+        middle, points = len(company) // 2, list(map(_point_of, company))
+        changes = [at for at in range(1, len(company)) if points[at] != points[at - 1]]
+        cut = min(changes or [middle], key=lambda at: abs(at - middle))
+        halves, at = [company[:cut], company[cut:]], self._companies.index(company)
+        self._companies[at : at + 1] = halves
+        for half in halves:
+            if len(half) == 1:
+                half[0].alone = half[0].alone or why
+
+    def round_took(self, seconds: float) -> None:
+        self._rounds += 1
+        self._round_seconds.append(seconds)
+
+    def seconds_left(self, after_rounds: int = 0) -> float:
+        """An earlier attempt's rounds are taken to have cost what this one's do."""
+        each = sum(self._round_seconds) / max(1, len(self._round_seconds))
+        return self._seconds - (self._rounds + after_rounds) * each
+
+    def _needs_more(self, entrant: Entrant, open_ended: bool) -> bool:
+        count, cell = len(entrant.repeats), entrant.cell
+        if not cell.max_time or not count:
+            return count < cell.repeats
+        wanted = MAX_REPEATS if open_ended else cell.repeats
+        return count < wanted and self.seconds_left(after_rounds=1) >= 0
+
+    def _is_precise(self) -> bool:
+        target = min((e.cell.precision for e in self.entrants if e.cell.precision), default=0)
+        rates = [each.rates() for each in self.entrants]
+        enough = all(len(each.values) >= estimates.MIN_SEQUENTIAL_REPEATS for each in rates)
+        return bool(target) and enough and estimates.widest_margin(rates) <= target
+
+
+def _entrant(study: Study, cell: CellSpec) -> Entrant:
+    repeats = outcomes.saved_repeats(study, cell)
+    entrant = Entrant(cell, repeats, inherited=bool(repeats), alone=_why_alone(cell))
+    if cell.precision and cell.first_repeat:
+        for other in study.cells:
+            if other.point == cell.point and other.id != cell.id:
+                with contextlib.suppress(ResultError):
+                    summary = read_summary(study.result_path(other.id))
+                    sets = summary.sets or ("",) * len(summary.frames_per_second)
+                    entrant.earlier += zip(summary.frames_per_second, sets, strict=True)
+    return entrant
+
+
+def _why_alone(cell: CellSpec) -> str:
+    if cell.nodes > 1:
+        return "it runs on several nodes"
+    return method_named(cell.method.name).whole_windows or ("" if cell.turn else "turn=0")
+
+
+def _point_of(entrant: Entrant) -> tuple[int, int]:
+    return entrant.cell.seed, entrant.cell.workers

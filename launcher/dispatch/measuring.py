@@ -1,0 +1,168 @@
+"""One job's cells, a comparison at a time."""
+
+import collections
+import contextlib
+import dataclasses
+import os
+import socket
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from envscale.launcher.dispatch import outcomes
+from envscale.launcher.dispatch.comparison import Comparison, Entrant
+from envscale.launcher.dispatch.crew import Crew
+from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
+from envscale.launcher.dispatch.scheduler import Allocation
+from envscale.launcher.hardware import check_fit
+from envscale.launcher.planning.estimates import comparisons, repeat_seconds
+from envscale.launcher.repeat import RepeatOutcome
+from envscale.launcher.topology import detect, to_xml
+from envscale.launcher.turns import CrowdedError, run_set
+from envscale.study.folder import Study
+from envscale.study.result import CellResult, Provenance
+from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec
+
+# No result of a comparison is final before its last round, so keep that from being far off.
+_LONGEST_COMPARISON_SECONDS = 1800
+
+
+class Worker:
+    def __init__(
+        self, study: Study, run_folder: RunFolder, job: int, allocation: Allocation
+    ) -> None:
+        self._study = study
+        self._run_folder = run_folder
+        self._job = job
+        self._allocation = allocation
+        self._run = run_folder.load()
+        self._machine = detect()
+        self._settled = 0
+        self._notices: set[str] = set()
+        earlier = (each.load() for each in run_folders(study) if each.number < self._run.number)
+        self._tries = collections.Counter(c for run in earlier for j in run.jobs for c in j.cells)
+        node, nodes, restarts = allocation.node, allocation.nodes, allocation.restarts
+        meeting_place = run_folder.path / f"job-{job}-nodes" / str(restarts)
+        self._timeout = study.origin.config.get("timeout")
+        self._crew = Crew(meeting_place, node, nodes, self._machine, self._timeout)
+
+    def work(self) -> None:
+        planned = {cell.id: cell for cell in self._study.cells}
+        check_fit(stored_profile(self._study), self._machine)
+        with contextlib.suppress(FileNotFoundError):
+            os.chdir(self._study.origin.directory)
+        if self._allocation.node > 0:
+            self._crew.follow(planned)
+            return
+        self._note("begin")
+        self._notice(f"{self._machine.summary()} (read from {self._machine.source})")
+        ids = self._run.jobs[self._job].cells
+        done = set(self._study.results_folder.iterdir())  # a listing refreshes NFS's cache
+        cells = [planned[each] for each in ids if self._study.result_path(each) not in done]
+        cells = outcomes.settle_unavailable(self._study, cells)
+        spare = 0.0  # of max_time: what a comparison leaves goes to the next
+        for group in comparisons(cells, _LONGEST_COMPARISON_SECONDS):
+            comparison = Comparison(self._study, group, spare + sum(c.allowance for c in group))
+            self._measure(comparison)
+            spare = comparison.seconds_left() if any(c.max_time for c in group) else spare
+        self._crew.dismiss()
+
+    def _measure(self, comparison: Comparison) -> None:
+        """A repeat of every cell in each round, so that the machine's drift hits all alike."""
+        self._settled += sum(min(len(e.repeats), e.cell.repeats) for e in comparison.entrants)
+        while due := comparison.due():
+            began = time.monotonic()
+            while due:
+                self._repeat(comparison, next(comparison.companies(due)), due)
+            comparison.round_took(time.monotonic() - began)
+        for entrant in list(comparison.entrants):
+            self._finish(comparison, entrant, RepeatOutcome("ok"))
+
+    def _repeat(self, comparison: Comparison, company: list[Entrant], due: list[Entrant]) -> None:
+        """One repeat of each. Those that have had theirs leave `due`."""
+        first, cells = company[0], [each.cell for each in company]
+        self._allocation.check_time_for(sum(map(repeat_seconds, cells)))
+        beside = tuple(cell.id for cell in cells[1:])
+        self._note("repeat", first.cell.id, str(first.next_repeat), beside)
+        if len(company) == 1:
+            results = {first.cell.id: self._crew.lead(first.cell, first.next_repeat)}
+        else:
+            numbers = {each.cell.id: each.next_repeat for each in company}
+            try:
+                results = run_set(cells, numbers, self._machine, self._timeout)
+            except CrowdedError:
+                self._notice("the compared cells do not fit in memory together; fewer take turns")
+                comparison.part(first, "it does not fit in memory beside the others")
+                return
+        for entrant in company:
+            if outcome := results.get(entrant.cell.id):
+                due.remove(entrant)
+                self._keep(comparison, entrant, outcome)
+            else:
+                entrant.alone = "it failed beside the others"
+
+    def _keep(self, comparison: Comparison, entrant: Entrant, outcome: RepeatOutcome) -> None:
+        cell, repeats, number = entrant.cell, entrant.repeats, entrant.next_repeat
+        for notice in outcome.notices:
+            self._notice(notice)
+        if outcome.status == "ok":
+            outcomes.save_repeat(self._study, cell, number, outcome.samples)
+            if entrant.inherited:
+                entrant.inherited = False
+                self._drop_unlike(cell, repeats, outcome.samples)
+            repeats[number] = outcome.samples
+            self._settled += len(repeats) <= cell.repeats
+        if outcome.status != "ok" or (len(repeats) >= cell.repeats and not cell.max_time):
+            self._finish(comparison, entrant, outcome)
+
+    def _drop_unlike(
+        self, cell: CellSpec, repeats: outcomes.Repeats, fresh: Sequence[RankSample]
+    ) -> None:
+        """An earlier attempt's repeats count only if they ran on the same kind of set-up."""
+
+        def set_up(samples: Sequence[RankSample]) -> list[Any]:
+            return [(each.cpu_model, each.versions, each.planned.workers) for each in samples]
+
+        for repeat in [n for n, samples in repeats.items() if set_up(samples) != set_up(fresh)]:
+            self._settled -= len(repeats) <= cell.repeats
+            del repeats[repeat]
+            outcomes.drop_repeat(self._study, cell, repeat)
+            self._notice("earlier repeats ran on another CPU or other versions, and run again")
+
+    def _finish(self, comparison: Comparison, entrant: Entrant, last: RepeatOutcome) -> None:
+        comparison.entrants.remove(entrant)
+        cell, repeats = entrant.cell, entrant.repeats
+        provenance = Provenance(
+            study=self._study.folder.name,
+            host=socket.gethostname(),
+            finished_at=time.time(),
+            machine=self._machine.summary(),
+            topology_source=self._machine.source,
+            attempt=self._tries[cell.id] + self._allocation.restarts,
+            slurm=self._allocation.provenance(),
+        )
+        samples = tuple(sample for _, ranks in sorted(repeats.items()) for sample in ranks)
+        config = outcomes.resolved_config(self._study, cell, self._allocation.request)
+        topology = to_xml(self._machine)
+        result = CellResult(
+            cell, last.status, last.reason, samples, config, topology, last.log, provenance
+        )
+        outcomes.commit(self._study, dataclasses.replace(result, whole_windows=entrant.alone))
+        self._settled += max(0, cell.repeats - len(repeats))
+        if last.status == "ok":
+            rate = statistics.median(result.summary().frames_per_second)
+            self._note("cell", cell.id, f"{rate:,.0f} frames/s")
+        else:
+            self._note("cell", cell.id, f"{last.status}: {last.reason}")
+
+    def _notice(self, text: str) -> None:
+        if text not in self._notices:
+            self._notices.add(text)
+            self._note("notice", text=text)
+
+    def _note(
+        self, kind: Any, cell: str = "", text: str = "", beside: tuple[str, ...] = ()
+    ) -> None:
+        self._run_folder.note(self._job, Event(kind, cell, text, self._settled, beside))

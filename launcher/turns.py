@@ -1,0 +1,158 @@
+"""One repeat of several cells: a set of fresh processes that take short turns in random order.
+
+A shared machine changes speed from second to second. Cells that alternate many times a second meet
+the same changes, which then cancel in their ratio.
+"""
+
+import collections
+import contextlib
+import math
+import os
+import random
+import resource
+import signal
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+
+from envscale.jobs import protocol
+from envscale.launcher.ranks import Rank, RankError, wait_until
+from envscale.launcher.repeat import SETTING_UP, RepeatOutcome, Side
+from envscale.launcher.topology import Topology
+from envscale.study.spec import CellSpec
+from envscale.system.memory import available_bytes
+from envscale.system.proc import process_tree
+
+_LEAD_IN_SECONDS = 0.005
+_LEAD_IN_SECONDS_PER_RANK = 0.0001  # each is told in turn, and all open their windows together
+_LEAST_CALLS_IN_A_TURN = 3  # or the uncounted first one would take as long as the turn
+_MOST_ROUNDS = 1000
+_STARTING_AT_ONCE = 4
+_MEMORY_POLL_SECONDS = 0.05
+
+
+class CrowdedError(Exception):
+    """The cells together take more than half of the memory that was free."""
+
+
+def run_set(
+    cells: Sequence[CellSpec], repeats: Mapping[str, int], topology: Topology, timeout: float | None
+) -> dict[str, RepeatOutcome]:
+    """The outcomes by cell id; `repeats` numbers them. A cell that fails ends alone.
+
+    A cell has no outcome if the others may be why it failed, and should be tried by itself. Raises
+    CrowdedError or Interrupted. However this ends, no process is left.
+    """
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # three pipes a rank
+    with contextlib.ExitStack() as stack:
+        sides = [stack.enter_context(_Side(c, repeats[c.id], topology, 0, timeout)) for c in cells]
+        return _Set(sides).run()
+
+
+class _Side(Side):
+    """Stopped by the kernel between its turns, so that neither an async pool's queue nor a
+    spinning thread uses a CPU. An async pool also resumes as full as it was."""
+
+    _groups: frozenset[int] = frozenset()
+
+    def find_processes(self) -> None:
+        groups = set()
+        for pid in process_tree(*(rank.process.pid for rank in self.ranks)):
+            with contextlib.suppress(ProcessLookupError):
+                groups.add(os.getpgid(pid))
+        self._groups = frozenset(groups)
+
+    def send(self, number: signal.Signals) -> None:
+        for group in self._groups:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+
+    def step(self, uncounted: float, counted: float) -> None:
+        self.send(signal.SIGCONT)
+        lead_in = _LEAD_IN_SECONDS + _LEAD_IN_SECONDS_PER_RANK * len(self.ranks)
+        self.take(protocol.Turn(time.time() + max(lead_in, uncounted), counted))
+        if not counted:
+            self.find_processes()  # some start their workers at the first step
+        self.send(signal.SIGSTOP)
+
+    def next_turn(self, progress: float) -> float:
+        """How long it should count now; 0 if it is already that far through its duration."""
+        duration, counted = self.cell.duration, self.counted
+        if counted.seconds >= progress * duration:
+            return 0.0
+        least = max(duration / _MOST_ROUNDS, _LEAST_CALLS_IN_A_TURN * counted.call_seconds)
+        return min(max(self.cell.turn, least), duration - counted.seconds)
+
+
+class _Set:
+    def __init__(self, sides: Sequence[_Side]) -> None:
+        self._sides = list(sides)
+        self._outcomes: dict[str, RepeatOutcome] = {}
+        self._least_memory = available_bytes() / 2
+
+    def run(self) -> dict[str, RepeatOutcome]:
+        self._set_up()
+        for side in self._shuffled():
+            with self._failing_alone(side):
+                side.step(side.cell.warmup, 0.0)
+            self._check_memory()  # pages are taken when they are first written
+        turns = (math.ceil(side.cell.duration / side.cell.turn) for side in self._sides)
+        rounds = min(max(turns, default=0), _MOST_ROUNDS)
+        for done in range(1, rounds + 1):
+            for side in self._shuffled():
+                if seconds := side.next_turn(done / rounds):
+                    with self._failing_alone(side):
+                        side.step(0.0, seconds)
+        for side in self._shuffled():
+            with self._failing_alone(side):
+                side.send(signal.SIGCONT)
+                side.finish()
+        set_id = uuid.uuid4().hex[:12]
+        return self._outcomes | {side.cell.id: side.outcome(set_id) for side in self._sides}
+
+    def _set_up(self) -> None:
+        waiting = collections.deque(self._shuffled())
+        unready: dict[_Side, list[Rank]] = {}
+        patience = {side: side.timeout for side in waiting}
+        while waiting or unready:
+            if waiting and len(unready) < _STARTING_AT_ONCE:
+                side = waiting.popleft()
+                with self._failing_alone(side, starting=True):
+                    side.start()
+                    unready[side] = side.ranks
+                continue
+            ranks = [rank for side in unready for rank in side.ranks]
+            wait_until(lambda: False, ranks, _MEMORY_POLL_SECONDS)
+            self._check_memory()
+            for side in list(unready):
+                late = unready.pop(side)
+                patience[side] -= _MEMORY_POLL_SECONDS
+                with self._failing_alone(side, starting=True):
+                    late = [rank for rank in late if not rank.take(protocol.Ready, SETTING_UP)]
+                    if not late:
+                        side.find_processes()
+                        side.send(signal.SIGSTOP)
+                    elif patience[side] > 0:
+                        unready[side] = late
+                    else:
+                        raise late[0].error(f"hung {SETTING_UP}")
+
+    def _shuffled(self) -> list[_Side]:
+        return random.sample(self._sides, len(self._sides))
+
+    def _check_memory(self) -> None:
+        if available_bytes() < self._least_memory:
+            raise CrowdedError
+
+    @contextlib.contextmanager
+    def _failing_alone(self, side: _Side, starting: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except RankError as error:
+            killed = any(rank.process.returncode == -signal.SIGKILL for rank in side.ranks)
+            outcome = side.failed(error.failure)
+            self._sides.remove(side)
+            # It may want a port, a licence or a lock that another has, or have run out of memory.
+            if outcome.status == "unavailable" or not (starting or killed):
+                self._outcomes[side.cell.id] = outcome

@@ -1,0 +1,144 @@
+"""When a job's cells have run enough, and who takes turns with whom. The measuring is made up."""
+
+import dataclasses
+import itertools
+import math
+import time
+
+import pytest
+
+from envscale.launcher.dispatch import measuring
+from envscale.launcher.dispatch.comparison import MOST_IN_A_SET
+from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
+from envscale.launcher.dispatch.scheduler import Allocation
+from envscale.launcher.planning.estimates import with_allowances
+from envscale.launcher.repeat import RepeatOutcome
+from envscale.launcher.turns import CrowdedError
+from envscale.study import estimates
+from envscale.study.folder import Origin, Study, create_study
+from envscale.study.resultfile import read_summary
+from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+
+
+class Bench:
+    """Each set takes ten seconds. The host's speed swings, and a cell's own by `noise`."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.sets, self.now = folder, [], 0.0
+        self.noise, self.room, self.killed_at, self.shy = 0.01, math.inf, None, None
+        self._runs = itertools.count(1)
+        monkeypatch.chdir(folder.parent)
+        monkeypatch.setattr(measuring, "run_set", self._run_set)
+        monkeypatch.setattr(measuring.Crew, "lead", self._run_alone)
+        monkeypatch.setattr(time, "monotonic", lambda: self.now)
+
+    def run(self, cells):
+        origin = Origin(config={"hardware": {"name": "detect"}})
+        study = Study(self.folder, tuple(with_allowances(cells)), origin)
+        if not self.folder.exists():
+            create_study(study)
+        run = Run(next(self._runs), Launcher.this_process(), (Job(tuple(c.id for c in cells)),))
+        folder = RunFolder(self.folder, run.number)
+        with folder.dispatching(run):
+            measuring.Worker(study, folder, 0, Allocation()).work()
+        return [read_summary(study.result_path(cell.id)) for cell in cells]
+
+    def _run_set(self, cells, repeats, *_):
+        if len(cells) > self.room:
+            raise CrowdedError
+        found = self._measure(cells, repeats, f"set-{len(self.sets)}")
+        return {name: outcome for name, outcome in found.items() if name != self.shy}
+
+    def _run_alone(self, cell, repeat):
+        return self._measure([cell], {cell.id: repeat}, "")[cell.id]
+
+    def _measure(self, cells, repeats, set_id):
+        if len(self.sets) == self.killed_at:
+            raise KeyboardInterrupt
+        self.sets.append([cell.num_envs for cell in cells])
+        self.now += 10
+        sign = (-1) ** len(self.sets)
+
+        def outcome(cell):
+            seconds = (2 + sign) * (1 + sign * self.noise * (cell.num_envs % 2))
+            sample = RankSample(repeats[cell.id], 0, 0, cell.num_envs, seconds, set_id=set_id)
+            return RepeatOutcome("ok", samples=(sample,))
+
+        return {cell.id: outcome(cell) for cell in cells}
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    return Bench(tmp_path / "study", monkeypatch)
+
+
+def cells(count=2, **settings):
+    env, method = EnvSpec("CartPole-v1"), MethodSpec("forloop")
+    return [CellSpec(env, method, 1, n, n, **settings) for n in range(1, count + 1)]
+
+
+def margin(summaries):
+    rates = [estimates.Repeats(s.frames_per_second, s.sets, True) for s in summaries]
+    return estimates.widest_margin(rates)
+
+
+def test_a_killed_job_loses_no_set_and_doubles_none(bench):
+    bench.killed_at = 2
+    with pytest.raises(KeyboardInterrupt):
+        bench.run(cells(repeats=4))
+    bench.killed_at = None
+    first, second = bench.run(cells(repeats=4))
+    assert first.sets == second.sets == ("set-0", "set-1", "set-2", "set-3")
+
+
+@pytest.mark.parametrize(("noise", "sets"), [(0.001, 4), (0.06, 11)])
+def test_precision_repeats_until_the_ratios_are_tight(bench, noise, sets):
+    bench.noise = noise
+    summaries = bench.run(cells(precision=0.05, max_time=1000))
+    assert len(bench.sets) == sets and margin(summaries) <= 0.05
+
+
+def test_max_time_ends_a_precision_that_is_out_of_reach_also_after_a_resume(bench):
+    bench.noise, bench.killed_at = 0.3, 3
+    with pytest.raises(KeyboardInterrupt):
+        bench.run(cells(precision=0.01, max_time=75))
+    bench.killed_at = None
+    summaries = bench.run(cells(precision=0.01, max_time=75))
+    assert [len(each.sets) for each in summaries] == [7, 7] and margin(summaries) > 0.01
+
+
+def test_time_that_one_comparison_leaves_goes_to_the_next(bench):
+    bench.noise = 0.3
+    goal = {"precision": 0.01, "max_time": 200}
+    easy = [dataclasses.replace(c, num_envs=2 * c.num_envs, pause=1e-3) for c in cells(**goal)]
+    summaries = bench.run([*easy, *cells(**goal)])
+    assert [len(each.sets) for each in summaries] == [4, 4, 16, 16]
+
+
+def test_too_little_time_still_gives_one_repeat(bench):
+    assert [len(each.sets) for each in bench.run(cells(repeats=5, max_time=1))] == [1, 1]
+
+
+def test_cells_that_do_not_fit_together_are_parted_and_say_so(bench):
+    bench.room = 2
+    summaries = bench.run(cells(3, repeats=2))
+    assert bench.sets == [[2, 3], [1]] * 2
+    assert ["memory" in each.whole_windows for each in summaries] == [True, False, False]
+
+
+def test_a_cell_that_fails_only_in_company_takes_whole_windows(bench):
+    bench.shy = cells(3, repeats=2)[0].id
+    shy, *others = bench.run(cells(3, repeats=2))
+    assert (shy.status, shy.sets, shy.whole_windows) == (
+        "ok",
+        ("", ""),
+        "it failed beside the others",
+    )
+    assert others[0].sets == others[1].sets and all(others[0].sets)
+
+
+def test_a_large_comparison_is_several_sets_and_turn_0_is_none(bench):
+    *many, last = cells(MOST_IN_A_SET + 3, repeats=1)
+    bench.run([*many, dataclasses.replace(last, turn=0)])
+    assert list(map(len, bench.sets)) == [25, 25, 1]

@@ -1,0 +1,78 @@
+"""Cells that share the machine as one set, with real processes."""
+
+import itertools
+import re
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from envscale.launcher import turns
+from envscale.launcher.topology import detect
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).parent / "data/diarists.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    yield
+    assert not [
+        p for p in psutil.Process().children(recursive=True) if "boot.py" in str(p.cmdline())
+    ]
+
+
+def cell(tag, kind="Diarist", duration=0.3, **settings):
+    env = EnvSpec(f"diarists:{kind}", kwargs={"tag": tag})
+    return CellSpec(env, MethodSpec("forloop"), 1, 1, 1, duration, warmup=0.01, **settings)
+
+
+def run(*cells, timeout=None):
+    found = turns.run_set(cells, {each.id: 2 for each in cells}, detect(), timeout)
+    return [found.get(each.id) for each in cells]
+
+
+def diary():
+    return Path("diary").read_text()
+
+
+def test_sides_take_short_turns_in_changing_order_and_count_their_durations():
+    cells = cell("a"), cell("b"), cell("c", duration=0.15, pause=0.002)
+    samples = [outcome.samples[0] for outcome in run(*cells)]
+    order = "".join(tag for tag, _ in itertools.groupby(diary()))
+    assert min(map(order.count, "ab")) >= 3
+    assert {"ab", "ba"} <= {order[at : at + 2] for at in range(len(order))}
+    assert len({sample.set_id for sample in samples} - {""}) == 1
+    for each, sample in zip(cells, samples, strict=True):
+        assert sample.repeat == 2 and sample.seconds >= each.duration
+        assert diary().count(each.env.kwargs["tag"]) == sample.steps + sample.warmup_steps
+    assert samples[2].steps_per_second < 1 / 0.002
+
+
+def test_a_side_that_spins_in_a_session_of_its_own_is_quiet_in_the_others_turns():
+    run(cell("a"), cell("s", "Spinner"))
+    steps = diary()[diary().index("a") : diary().rindex("a")]
+    assert steps.count("!") > 10
+    assert not re.search(
+        "a{5}!+a", steps
+    )  # a stop may arrive as the next turn begins, not within it
+
+
+@pytest.mark.slow
+def test_a_side_that_crashes_or_hangs_in_its_turn_fails_alone():
+    good, crashed, hung = run(cell("a"), cell("b", "Crasher"), cell("c", "Hanger"), timeout=8)
+    assert good.status == "ok" and good.samples[0].seconds >= 0.3
+    assert "SIGSEGV" in crashed.reason and "hung while stepping" in hung.reason
+
+
+def test_a_side_that_cannot_start_beside_another_is_left_for_later():
+    found = run(cell("a", "Exclusive"), cell("b", "Exclusive"))
+    assert sorted(str(each and each.status) for each in found) == ["None", "ok"]
+
+
+def test_a_set_that_takes_half_of_the_memory_is_given_up(monkeypatch):
+    left = itertools.chain([100, 90], itertools.repeat(49))
+    monkeypatch.setattr(turns, "available_bytes", lambda: next(left))
+    with pytest.raises(turns.CrowdedError):
+        run(cell("a"), cell("b"))
