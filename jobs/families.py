@@ -6,7 +6,7 @@ from typing import Any, Literal
 from envscale.pool import registry
 from envscale.study.spec import EnvSpec
 
-Family = registry.Family | Literal["python"]
+Family = Literal[registry.Family, "python"]
 
 # What gymnasium.make_vec("ALE/Pong-v5") means. Each peer has defaults of its own, so each is
 # given all of these.
