@@ -1,10 +1,9 @@
-"""The schemas of the keys that a whole study shares, and the check of values against a schema.
+"""The schemas of the keys that a whole study shares, and the reading of text by a key's type.
 
 The groups `env`, `method` and `hardware`, and the keys under `placement`, are checked against
 the very records that they become: `EnvSpec`, `MethodSpec`, `HardwareProfile`, `PlacementRequest`.
 """
 
-import dataclasses
 import functools
 import math
 import types
@@ -14,7 +13,7 @@ from typing import Any
 
 from envscale.conf.units import Seconds, seconds_with_units
 from envscale.conf.yamlfile import typed_by_looks
-from envscale.errors import UsageError, unknown_name
+from envscale.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -53,32 +52,15 @@ def typed(kind: Any, value: Any, key: str) -> Any:
         return value
     if origin in (types.UnionType, typing.Union):
         return None if value is None else typed(arguments[0], value, key)
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return _record(kind, _mapping(value, key), key)
     if origin is dict:
-        items = _mapping(value, key).items()
+        if not isinstance(value, dict | None):
+            raise UsageError(f"{key} must hold keys and their values, not {value!r:.80}")
+        items = (value or {}).items()
         return {name: typed(arguments[1], item, f"{key}.{name}") for name, item in items}
     if origin is not None:
         listed = value if isinstance(value, list | tuple) else [] if value is None else [value]
         return tuple(typed(arguments[0], item, key) for item in listed)
     return _scalar(kind, value, key)
-
-
-def _mapping(value: Any, key: str) -> dict[str, Any]:
-    if not isinstance(value, dict | None):
-        raise UsageError(f"{key} must hold keys and their values, not {value!r:.80}")
-    return value or {}
-
-
-def _record(schema: type, values: dict[str, Any], key: str) -> Any:
-    kinds = fields_of(schema)
-    for name in values.keys() - kinds.keys():
-        raise UsageError(unknown_name("key", f"{key}.{name}", (f"{key}.{k}" for k in kinds)))
-    for each in dataclasses.fields(schema):
-        required = each.default is each.default_factory is dataclasses.MISSING
-        if required and each.name not in values:
-            raise UsageError(f"the key {key}.{each.name} is missing")
-    return schema(**{name: typed(kinds[name], v, f"{key}.{name}") for name, v in values.items()})
 
 
 _WANTED = {

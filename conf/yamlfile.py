@@ -28,6 +28,7 @@ _BYTE_ORDER_MARKS = {
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]+(_[0-9]+)*")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf)", re.IGNORECASE)
+_OTHER_BASE = re.compile(r"[-+]?0[0-9_]{2,}|[-+]?0[bx].*|.*:.*")
 _LOOKALIKES = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\ufeff\ufffd]")
 
 
@@ -127,7 +128,12 @@ class _Converter:
         if node.style is not None:
             return self._text(node, quoted=True)
         text = self._text(node, quoted=False)
-        return typed_by_looks(text) if is_free_form(key) else text
+        if not is_free_form(key):
+            return text
+        if node.tag.endswith((":int", ":float")) and _OTHER_BASE.fullmatch(text):
+            problem = f"to Hydra, {text[:80]} is a number in base 2, 8, 16 or 60"
+            raise self._error(node, f"{problem}; write it in base 10, or put it in quotes")
+        return typed_by_looks(text)
 
     def _mapping(self, node: yaml.MappingNode, key: str, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -32,7 +31,7 @@ class HardwareProfile:
     name: str = "detect"
     topology: str | None = None  # hwloc's synthetic line, XML text or an XML file; None: detect
     cpu_model: str | None = None  # words that the CPU's name must contain; None: the XML's
-    workers: Sequence[int] | None = None  # the worker counts of `sweep=published`
+    workers: tuple[int, ...] | None = None  # the worker counts of `sweep=published`
     format_version: int = PROFILE_VERSION
 
     def __post_init__(self) -> None:

@@ -1,34 +1,21 @@
-"""Hardware profiles as files: save a machine as one, and read one back without Hydra."""
+"""Hardware profiles as files: save a machine as one, and find one again."""
 
 import textwrap
-from importlib.resources import files
 from pathlib import Path
 
-import yaml
-
-from envscale.errors import UsageError, unknown_name
-from envscale.launcher.hardware import PROFILE_VERSION, HardwareProfile, read_topology, topology_of
+from envscale.conf.library import SUFFIXES
+from envscale.errors import UsageError
+from envscale.launcher.hardware import PROFILE_VERSION, read_topology, topology_of
 from envscale.launcher.topology import Topology, to_xml
-from envscale.launcher.topology.hwloc_xml import MAX_XML_BYTES
-
-_YAML_SUFFIXES = (".yaml", ".yml")
-
-
-def packaged_profiles() -> dict[str, Path]:
-    folder = Path(str(files("envscale.conf") / "hardware"))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def find_topology(description: str) -> Topology:
-    """The machine of an XML file, a synthetic line, a profile's file or a packaged profile."""
+    """The machine of an XML file, a synthetic line, or a profile's name or file."""
     path = Path(description).expanduser()
-    if path.suffix.lower() in _YAML_SUFFIXES:
-        return topology_of(_read_profile(path))
-    if description.isidentifier() and not path.is_file():
-        packaged = packaged_profiles()
-        if description not in packaged:
-            raise UsageError(unknown_name("file or hardware profile", description, packaged))
-        return topology_of(_read_profile(packaged[description]))
+    if path.suffix.lower() in SUFFIXES or (description.isidentifier() and not path.is_file()):
+        from envscale.launcher.planning.config import load_profile
+
+        return topology_of(load_profile(description))
     return read_topology(description)
 
 
@@ -48,18 +35,3 @@ def save(topology: Topology, path: Path) -> None:
             file.write(text)
     except FileExistsError:
         raise UsageError(f"{path} exists; remove it or choose another name") from None
-
-
-def _read_profile(path: Path) -> HardwareProfile:
-    if path.stat().st_size > MAX_XML_BYTES:
-        raise UsageError(f"{path} is not a hardware profile: it is over {MAX_XML_BYTES >> 20} MiB")
-    try:
-        keys = yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        problem = " ".join(str(error).split())[:200]
-        raise UsageError(f"{path} is not a hardware profile: {problem}") from None
-    if not isinstance(keys, dict) or not isinstance(keys.get("topology", 0), str | None):
-        raise UsageError(f"{path} is not a hardware profile: it needs text under `topology:`")
-    cpu_model = str(keys.get("cpu_model") or "") or None
-    version = keys.get("format_version", PROFILE_VERSION)
-    return HardwareProfile(path.stem, keys["topology"], cpu_model, format_version=version)

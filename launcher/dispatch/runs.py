@@ -9,9 +9,9 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
-from envscale.conf.schema import SlurmConfig, typed
+from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
 from envscale.study.folder import Study, read_versioned
@@ -186,6 +186,4 @@ def run_folders(study: Study) -> list[RunFolder]:
 
 
 def stored_profile(study: Study) -> HardwareProfile:
-    return cast(
-        HardwareProfile, typed(HardwareProfile, study.origin.config.get("hardware"), "hardware")
-    )
+    return from_data(HardwareProfile, study.origin.config.get("hardware") or {})

@@ -1,44 +1,54 @@
-"""Overrides and config files, composed and checked into one `Config`."""
+"""Overrides and config files, composed and checked into one `Config`.
+
+In rising order of precedence: the files of env, method, hardware and site; the sweep; the
+experiment; their rules; the command line. Links are resolved after all of those.
+"""
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import datetime
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
-from envscale.conf.library import Library
-from envscale.conf.overrides import one_text, split_override, values_of
-from envscale.conf.schema import SlurmConfig, fields_of, typed
-from envscale.conf.units import Seconds
-from envscale.errors import UsageError, unknown_name
-from envscale.jobs.families import Family
-from envscale.launcher.hardware import HardwareProfile, profile_of_xml, self_contained
-from envscale.launcher.planning.axes import (
-    KINDS,
-    Axes,
-    axis_from_file,
-    axis_from_text,
-    flattened,
-    is_axis,
+from envscale.conf.library import GROUPS, Library
+from envscale.conf.overrides import split_override
+from envscale.conf.schema import SlurmConfig, typed
+from envscale.conf.tree import (
+    Resolver,
+    Tree,
+    has_link,
+    literal,
+    merged,
+    varying,
+    with_value,
+    without,
 )
-from envscale.study.spec import EnvSpec, MethodSpec
+from envscale.errors import UsageError, unknown_name
+from envscale.launcher.hardware import HardwareProfile, profile_of_xml, self_contained
+from envscale.launcher.planning import keys
+from envscale.launcher.planning.keys import Layer, is_axis, layered
+from envscale.pool.registry import Family
+from envscale.study.records import from_data
 
 Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes by
+_Record = TypeVar("_Record")
 
 MACHINE_CONDITIONS = ("cpus", "cores", "numa_nodes")
 CONDITIONS = ("env", "family", "method", *MACHINE_CONDITIONS)
 
-_DEFAULT_CHOICES = {"hardware": "detect", "site": "default", "sweep": "default"}
+_FAMILIES = (*get_args(Family), "python")
+_DEFAULT_FOLDER = Path("outputs")
+_DEFAULT_CHOICES = {"experiment": "", "sweep": "default", "site": "default", "hardware": "detect"}
 # For a sweep that leaves them out. The other keys have their defaults in `CellSpec`.
-_DEFAULT_AXES = {"env": "cartpole", "method": "forloop,native_sync", "workers": "doubling(cpus)"}
-_SHARED_KEYS = (
-    *_DEFAULT_CHOICES,
-    "out",
-    "timeout",
-    *(f"hardware.{name}" for name in fields_of(HardwareProfile)),
-    *(f"slurm.{name}" for name in fields_of(SlurmConfig)),
-)
+_DEFAULT_AXES: Layer = {
+    "env": ["cartpole"],
+    "method": ["forloop", "native_sync"],
+    "workers": ["doubling(cpus)"],
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Rule:
     """Other axes for the cells that meet every condition."""
 
     when: dict[str, tuple[str, ...]]
-    axes: Axes
+    axes: Layer
     skip: bool = False
     add: bool = False  # its cells come beside the others, not in their place
 
@@ -57,185 +67,246 @@ class Rule:
 @dataclass(frozen=True)
 class Sweep:
     name: str
-    axes: Axes
+    axes: Layer
     rules: tuple[Rule, ...]
-    overrides: Axes  # from the command line; they beat both
+    overrides: Layer  # from the command line; they beat both
+    files: dict[str, dict[str, Tree]]  # of the groups env and method, by option
 
-    def axes_for(self, facts: Facts) -> Axes:
-        axes = dict(self.axes)
-        for rule in self.rules:
-            if not rule.add and rule.applies_to(facts):
-                axes |= rule.axes
-        return axes | self.overrides
+    def axes_for(self, facts: Facts, added: Layer | None = None) -> Layer:
+        changes = (rule.axes for rule in self.rules if not rule.add and rule.applies_to(facts))
+        axes = layered(self.axes, *changes, added or {}, self.overrides)
+        unset = {key: values for key, values in _DEFAULT_AXES.items() if not axes.get(key)}
+        if axes.get("env.id"):
+            unset.pop("env", None)
+        return axes | unset
 
-    def additions_for(self, facts: Facts) -> list[Axes]:
-        added = (rule.axes for rule in self.rules if rule.add and rule.applies_to(facts))
-        return [self.axes_for(facts) | axes | self.overrides for axes in added]
+    def additions_for(self, facts: Facts) -> list[Layer]:
+        return [self.axes_for(facts, r.axes) for r in self.rules if r.add and r.applies_to(facts)]
 
     def skips(self, facts: Facts) -> bool:
         """A method that the command line asks for is never skipped."""
         rules = () if "method" in self.overrides else self.rules
         return any(rule.skip and rule.applies_to(facts) for rule in rules)
 
+    def tree_of(self, env: str, env_id: str, method: str) -> Tree:
+        """A cell's keys as its two files give them. An `env_id` replaces the file's id and name."""
+        own = self.files["env"].get(env, {})
+        own = without(own, "name") | {"id": env_id} if env_id else own
+        hydra = {"runtime": {"choices": {"env": env or None, "method": method}}}
+        return {"env": own, "method": self.files["method"][method], "hydra": hydra}
+
+    def common(self) -> Tree:
+        """The keys on which all cells agree, and a refusal in place of each of the others."""
+        axes = self.axes_for({})
+        tree = self.tree_of(*(_first(axes, key) or "" for key in ("env", "env.id", "method")))
+        ruled = {key for rule in self.rules for key in rule.axes} - self.overrides.keys()
+        swept = ruled | {key for key, values in axes.items() if len(values[:2]) > 1}
+        for key in keys.COUNTS:
+            text = _first(axes, key) or ("1" if key == "nodes" else "")
+            axes[key] = [int(text) if text.isdecimal() else varying(key)]
+        tree = keys.with_first(tree, {key: v for key, v in axes.items() if key not in GROUPS})
+        for key in sorted(swept, reverse=True):
+            for place in [key, f"hydra.runtime.choices.{key}"] if key in GROUPS else [key]:
+                tree = with_value(without(tree, place), place, varying(key))
+        return tree
+
 
 @dataclass(frozen=True)
 class Config:
     overrides: tuple[str, ...]
     sweep: Sweep
-    envs: dict[str, EnvSpec]
-    methods: dict[str, MethodSpec]
+    settings: Tree  # the study's keys, resolved
     hardware: HardwareProfile
-    site: str
     slurm: SlurmConfig
-    out: Path | None
-    timeout: float | None
+    names_a_cluster: bool
     notices: tuple[str, ...]
+    _scope: Tree  # what a cell's links can name, beside the cell's own keys
+    _resolver: Resolver
 
     @property
-    def names_a_cluster(self) -> bool:
-        return any(each.lstrip("+").startswith(("site=", "slurm.")) for each in self.overrides)
+    def out(self) -> Path:
+        return Path(self.settings["out"]).expanduser()
+
+    def resolved(self, cell: Tree, which: Iterable[str]) -> Tree:
+        return keys.resolved(cell, which, self._scope, self._resolver)
 
     def shared(self, slurm: SlurmConfig | None) -> dict[str, Any]:
         """What a study stores beside its cells. `slurm` is None if it runs locally."""
-        return {
-            "sweep": self.sweep.name,
-            "hardware": dataclasses.asdict(self.hardware),
-            "site": self.site,
-            "slurm": slurm and dataclasses.asdict(slurm),
-            "timeout": self.timeout,
-        }
+        stored = {"timeout": None} | without(self.settings, "out")
+        records = {"hardware": self.hardware, "slurm": slurm}
+        return stored | {key: each and dataclasses.asdict(each) for key, each in records.items()}
 
 
 def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
-    library = Library(config_dirs)
-    given = _by_key(overrides)
-    chosen = {key: one_text(given.get(key, "")) or name for key, name in _DEFAULT_CHOICES.items()}
-    xml = Path(chosen["hardware"]) if chosen["hardware"].lower().endswith(".xml") else None
-    if xml:
-        chosen["hardware"] = _DEFAULT_CHOICES["hardware"]
-    hardware_file, site_file, sweep_file = library.compose(list(chosen.items()))
-    with _blamed_on(library.path("hardware", chosen["hardware"])):
-        hardware = typed(HardwareProfile, hardware_file, "hardware")
-    with _blamed_on(library.path("site", chosen["site"])):
-        if not site_file:
-            raise UsageError("the site is empty")
-        slurm = typed(SlurmConfig, site_file, "slurm")
-    hardware = _overridden(profile_of_xml(xml.expanduser()) if xml else hardware, "hardware", given)
-    sweep = _sweep(chosen["sweep"], sweep_file, given, library)
-    envs, methods = _envs_and_methods(sweep, library)
-    timeout = typed(Seconds | None, one_text(given.get("timeout", "null")), "timeout")
-    if timeout is not None and timeout <= 0:
-        raise UsageError(f"timeout must be above 0, not {timeout:g}")
-    out = one_text(given.get("out", "null"))
-    if out == "":
-        raise UsageError("out is empty; name a folder, or leave the key out")
+    library, resolver = Library(config_dirs), Resolver()
+    given = keys.layer_of_overrides(overrides, library)
+    sweep, in_files = _sweep(library, given)
+    shared = {k: values for k, values in layered(in_files, given).items() if not is_axis(k)}
+    chosen = {group: _first(shared, group) or name for group, name in _DEFAULT_CHOICES.items()}
+    tree = {"sweep": sweep.name, "site": chosen["site"]}
+    tree["slurm"] = _records(library, "site", [chosen["site"]])[chosen["site"]]
+    tree["hardware"] = _hardware(library, chosen["hardware"])
+    own = ({group: file} for group, files in sweep.files.items() for file in files.values())
+    _check_removals(given, in_files, sweep, [tree, *own])
+    tree = keys.with_first(tree, {k: values for k, values in shared.items() if k not in GROUPS})
+    if tree.get("out") is None:
+        tree["out"] = literal(str(_unused_folder(chosen["experiment"] or sweep.name)))
+    runtime = {"cwd": literal(str(Path.cwd())), "output_dir": "${out}", "choices": chosen}
+    hydra = {"hydra": {"runtime": runtime, "job": {"name": "envscale"}}}
+    beside = merged(hydra, sweep.common()) if has_link(tree) else {}
+    settings = keys.resolved(tree, keys.STUDY_KEYS, beside, resolver)
+    _check_settings(settings)
     return Config(
-        overrides=tuple(overrides),
-        sweep=sweep,
-        envs=envs,
-        methods=methods,
-        hardware=self_contained(hardware),
-        site=chosen["site"],
-        slurm=_overridden(slurm, "slurm", given),
-        out=None if out is None else Path(out).expanduser(),
-        timeout=timeout,
-        notices=tuple(library.notices),
+        tuple(overrides),
+        sweep,
+        settings,
+        self_contained(record(HardwareProfile, settings, "hardware")),
+        record(SlurmConfig, settings, "slurm"),
+        any(key == "site" or key.startswith("slurm.") for key in shared),
+        tuple(library.notices),
+        literal(settings) | hydra,
+        resolver,
     )
 
 
 def changed_slurm(slurm: SlurmConfig, overrides: Sequence[str]) -> SlurmConfig:
     """For `resume`, which may ask Slurm for something else but never changes a cell."""
-    given = _by_key(overrides)
-    for key in given:
+    for key, _ in map(split_override, overrides):
         if not key.startswith("slurm."):
             raise UsageError(f"resume takes only slurm. keys; {key}= would make another study")
-    changed: SlurmConfig = _overridden(slurm, "slurm", given)
-    return changed
+    given = keys.layer_of_overrides(overrides, Library())
+    tree = keys.with_first({"slurm": literal(dataclasses.asdict(slurm))}, given)
+    return record(SlurmConfig, keys.resolved(tree, keys.STUDY_KEYS, {}, Resolver()), "slurm")
 
 
-def _by_key(overrides: Sequence[str]) -> dict[str, str]:
-    given = dict(map(split_override, overrides))
-    for key in given:
-        if not (is_axis(key) or key in _SHARED_KEYS or key.startswith("slurm.extra.")):
-            known = [*KINDS, *_SHARED_KEYS]
-            misplaced = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
-            raise UsageError(unknown_name("key", key, misplaced or known))
-    return given
+def load_profile(chosen: str) -> HardwareProfile:
+    """A hardware profile by its name or its file."""
+    library = Library()
+    tree = {"hardware": _hardware(library, library.option_for("hardware", chosen))}
+    if "topology" not in tree["hardware"]:
+        raise UsageError(f"{chosen} is not a hardware profile: it needs text under `topology:`")
+    return record(HardwareProfile, keys.resolved(tree, keys.STUDY_KEYS, {}, Resolver()), "hardware")
 
 
-def _overridden(record: Any, prefix: str, given: Mapping[str, str]) -> Any:
-    values = dataclasses.asdict(record)
-    for key, text in given.items():
-        group, _, name = key.partition(".")
-        if group != prefix or not name:
-            continue
-        if name.startswith("extra."):
-            values["extra"][name.removeprefix("extra.")] = one_text(text)
-        elif name in ("setup", "extra", "workers") and text.startswith(("[", "{")):
-            values[name] = values_of(key, text)[0]
-        else:
-            values[name] = one_text(text)
-    return typed(type(record), values, prefix)
+def record(kind: type[_Record], tree: Tree, key: str) -> _Record:
+    try:
+        return from_data(kind, tree.get(key, {}))
+    except ValueError as error:
+        missing = re.search("argument: '(.*)'", str(error))
+        raise UsageError(f"the key {key}.{missing[1]} is missing" if missing else error) from None
 
 
-def _sweep(name: str, content: dict[str, Any], given: Mapping[str, str], library: Library) -> Sweep:
-    with _blamed_on(library.path("sweep", name)):
-        entries = typed(tuple[dict[str, Any], ...], content.pop("rules", None), "rules")
-        rules = tuple(_rule(entry, library) for entry in entries)
-        axes = _axes(content, library, "rules")
-        if not axes and not rules:
-            raise UsageError("the sweep is empty")
-    overrides = {k: axis_from_text(k, text, library) for k, text in given.items() if is_axis(k)}
-    if "env" in overrides:
-        axes = {key: values for key, values in axes.items() if key not in ("env.id", "env.name")}
-    elif "env.id" in overrides and "env.id" not in axes:
-        axes.pop("env", None)
-    defaults = _axes(_DEFAULT_AXES, library)
-    if "env.id" in axes | overrides:
-        del defaults["env"]
-    return Sweep(name, defaults | axes, rules, overrides)
+def _first(layer: Layer, key: str) -> Any:
+    return next(iter(layer.get(key, ())), None)
 
 
-def _rule(entry: dict[str, Any], library: Library) -> Rule:
+def _axes(layer: Layer) -> Layer:
+    return {key: values for key, values in layer.items() if is_axis(key)}
+
+
+def _yielding(lower: Layer, upper: Layer) -> Layer:
+    """`env` and `env.id` are two ways to choose the envs, so each displaces the other."""
+    displaced: tuple[str, ...] = ()
+    if "env" in upper:
+        displaced = ("env.id", "env.name")
+    elif "env.id" in upper and "env.id" not in lower:
+        displaced = ("env",)
+    return {key: values for key, values in lower.items() if key not in displaced}
+
+
+def _sweep(library: Library, given: Layer) -> tuple[Sweep, Layer]:
+    """The sweep, and all that its file and the experiment's set."""
+    experiment, own_rules = _top_level_file(library, "experiment", _first(given, "experiment"))
+    name = _first({"sweep": ["default"]} | layered(experiment, given), "sweep")
+    base, rules = _top_level_file(library, "sweep", name)
+    in_files = layered(_yielding(base, experiment), experiment)
+    rules = rules if own_rules is None else own_rules
+    sweep = Sweep(name or "none", _axes(_yielding(in_files, given)), rules or (), _axes(given), {})
+    for group in ("env", "method"):
+        sweep.files[group] = _records(library, group, sweep.axes_for({}).get(group, ()))
+    return sweep, in_files
+
+
+def _top_level_file(
+    library: Library, group: str, option: str | None
+) -> tuple[Layer, tuple[Rule, ...] | None]:
+    """The keys and the rules of a sweep or an experiment."""
+    if option is None:
+        return {}, None
+    [content] = library.compose([(group, option)])
+    with _blamed_on(library.path(group, option)):
+        if not content:
+            raise UsageError(f"the {group} is empty")
+        for key in content.keys() & {"experiment", group}:
+            raise UsageError(f"a {group} cannot set {key}; start from another with `defaults:`")
+        rules = None
+        if "rules" in content:
+            entries = typed(tuple[dict[str, Any], ...], content.pop("rules"), "rules")
+            rules = tuple(_rule(entry, library) for entry in entries)
+        return keys.layer_of_file(content, library, "rules"), rules
+
+
+def _rule(entry: Tree, library: Library) -> Rule:
     when = typed(dict[str, tuple[str, ...]], entry.pop("when", None), "when")
     for name in when.keys() - set(CONDITIONS):
         raise UsageError(unknown_name("condition", name, CONDITIONS))
+    if has_link(when):
+        raise UsageError("`when` takes no interpolation")
     for method in when.get("method", ()):
         library.path("method", method)
-    for family in set(when.get("family", ())) - set(get_args(Family)):
-        raise UsageError(unknown_name("family", family, get_args(Family)))
+    for family in set(when.get("family", ())) - set(_FAMILIES):
+        raise UsageError(unknown_name("family", family, _FAMILIES))
     for name in MACHINE_CONDITIONS:
         typed(tuple[int, ...], when.get(name), f"when.{name}")
     skip = typed(bool, entry.pop("skip", False), "skip")
     add = typed(bool, entry.pop("add", False), "add")
-    axes = _axes(entry, library, "when", "skip", "add")
+    axes = keys.layer_of_file(entry, library, "when", "skip", "add")
     for key in axes.keys() & {"env", "env.id", "method"}:
         raise UsageError(f"a rule cannot set {key}; test it under `when`, or use `skip: true`")
+    for key in axes.keys() - _axes(axes).keys():
+        raise UsageError(f"a rule cannot set {key}, which holds for the whole study")
     return Rule(when, axes, skip, add)
 
 
-def _axes(content: Mapping[str, Any], library: Library, *also_known: str) -> Axes:
-    axes: Axes = {}
-    for key, value in flattened(content):
-        if key in _SHARED_KEYS or key == "slurm":
-            raise UsageError(f"a sweep cannot set {key}; give it on the command line")
-        if not is_axis(key):
-            raise UsageError(unknown_name("key", key, [*KINDS, *also_known]))
-        axes[key] = axis_from_file(key, value, library)
-    return axes
-
-
-def _envs_and_methods(
-    sweep: Sweep, library: Library
-) -> tuple[dict[str, EnvSpec], dict[str, MethodSpec]]:
-    """The files that the sweep names, in a second and last composition."""
-    axes = sweep.axes_for({})
-    choices = {(group, name): None for group in ("env", "method") for name in axes.get(group, ())}
-    specs: dict[str, dict[str, Any]] = {"env": {}, "method": {}}
-    for (group, option), content in zip(choices, library.compose(list(choices)), strict=True):
+def _records(library: Library, group: str, options: Sequence[str]) -> dict[str, Tree]:
+    records = {}
+    for option, content in zip(
+        options, library.compose([(group, option) for option in options]), strict=True
+    ):
         with _blamed_on(library.path(group, option)):
-            specs[group][option] = typed(EnvSpec if group == "env" else MethodSpec, content, group)
-    return specs["env"], specs["method"]
+            if not content:
+                raise UsageError(f"the {group} is empty")
+            records[option] = keys.record_of_file("slurm" if group == "site" else group, content)
+    return records
+
+
+def _hardware(library: Library, chosen: str) -> Tree:
+    if chosen.lower().endswith(".xml"):
+        described: Tree = literal(vars(profile_of_xml(Path(chosen).expanduser())))
+        return described
+    return _records(library, "hardware", [chosen])[chosen]
+
+
+def _check_removals(given: Layer, in_files: Layer, sweep: Sweep, trees: list[Tree]) -> None:
+    """No schema would catch a misspelt name in an open mapping."""
+    set_keys = [*in_files, *(key for rule in sweep.rules for key in rule.axes)]
+    for key in (key for key, values in given.items() if not values and key not in keys.KEYS):
+        is_set = any(f"{other}.".startswith(f"{key}.") for other in set_keys)
+        if not is_set and all(without(tree, key) == tree for tree in trees):
+            raise UsageError(f"~{key}: no file sets that key")
+
+
+def _check_settings(settings: Tree) -> None:
+    if (timeout := settings.get("timeout")) is not None and timeout <= 0:
+        raise UsageError(f"timeout must be above 0, not {timeout:g}")
+    if not settings["out"]:
+        raise UsageError("out is empty; name a folder, or leave the key out")
+
+
+def _unused_folder(name: str) -> Path:
+    name = re.sub(r"[^\w.-]", "_", f"{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}-{name}")
+    names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+    return next(path for each in names if not (path := _DEFAULT_FOLDER / each).exists())
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Counts that follow the machine or each other: `3 * workers`, `doubling(cpus)`, `1, 2, cpus`."""
 
 import ast
+import functools
 import itertools
 import math
 import operator
@@ -54,8 +55,9 @@ class Counts:
     _tree: ast.expr
 
     @classmethod
+    @functools.lru_cache(maxsize=4096)
     def parse(cls, key: str, text: str) -> "Counts":
-        source = re.sub(r"\$\{(\w+)\}", r"\1", text.strip())  # Hydra's way to name another key
+        source = text.strip()
         if re.fullmatch(r"[0-9]{1,12}", source):
             return cls(key, text, frozenset(), ast.Constant(int(source)))
         if len(source) > _MAX_LENGTH:

@@ -8,29 +8,41 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from envscale.conf.tree import Tree, has_link, merged, value_at
 from envscale.errors import UsageError
 from envscale.jobs.availability import method_named
 from envscale.jobs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
-from envscale.launcher.planning.axes import COUNTS, Axes
-from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config
+from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config, record
 from envscale.launcher.planning.counts import Counts, Names, doubling
+from envscale.launcher.planning.keys import CELL_KEYS, COUNTS, Layer, with_first
 from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 MAX_CELLS = 100_000
+
+_Counts = list[tuple[str, Sequence[Counts | None]]]  # each after those that it names
+
+_CHOOSING = ("env", "env.id", "method")
+_NAMING = ("env.id", "env.name", "method.name")
+_NEEDED = ("nodes", "workers")
+_PLACING = [key for key in CELL_KEYS if key.startswith("placement.")]
+_PLAIN_FIELDS = {key for key in CELL_KEYS if "." not in key} - set(COUNTS)
+_OWN_NAMES = {name: name for name in (*COUNTS, *MACHINE_CONDITIONS, "profile_workers")}
 
 
 @dataclass(frozen=True)
 class _Block:
     """A product of axes, for one env and one method."""
 
-    env: EnvSpec
-    method: MethodSpec
+    tree: Tree  # what its two files say
+    env: EnvSpec  # its id alone
+    method: str
     choices: dict[str, str]  # its values of env, env.id and method
-    plain: Axes
-    counts: Axes  # each after those that it names
+    plain: Layer
+    counts: Layer
     swept: set[str]  # the plain keys that tell its cells from others of that env and method
+    linked: bool  # whether any value has to be resolved
 
 
 class Expansion:
@@ -62,21 +74,29 @@ class Expansion:
         machine = self._machine_names(PlacementRequest())
         facts = {name: {str(machine[name])} for name in MACHINE_CONDITIONS}
         outer = sweep.axes_for({})
-        for name, env_id in itertools.product(outer.get("env", [""]), outer.get("env.id", [""])):
-            env = self._config.envs.get(name, EnvSpec(env_id))
-            env = dataclasses.replace(env, id=env_id, name="") if env_id else env
-            facts |= {"env": {env.label, env.id}, "family": {family_of(env.id)}}
-            for option in outer["method"]:
-                method = self._config.methods[option]
-                facts["method"] = {option, method.name}
-                if sweep.skips(facts):
-                    continue
-                choices = {"env": name, "env.id": env_id, "method": option}
-                usual = sweep.axes_for(facts)
-                for axes in (usual, *sweep.additions_for(facts)):
-                    plain = {k: v for k, v in axes.items() if k not in choices and k not in COUNTS}
-                    swept = {k for k, v in plain.items() if len(v) > 1 or v != usual.get(k)}
-                    yield _Block(env, method, choices, plain, _in_dependency_order(axes), swept)
+        for chosen in itertools.product(*(outer.get(key) or [""] for key in _CHOOSING)):
+            choices = dict(zip(_CHOOSING, chosen, strict=True))
+            tree = sweep.tree_of(*chosen)
+            if has_link(names := [value_at(tree, key) for key in _NAMING]):
+                named = self._config.resolved(merged(sweep.common(), tree), _NAMING)
+                names = [value_at(named, key) for key in _NAMING]
+            env_id, label, method = names
+            if env_id is None:
+                raise UsageError(f"env={choices['env']} has no id")
+            facts |= {"env": {label, env_id}, "family": {family_of(env_id)}}
+            facts["method"] = {choices["method"], method}
+            if sweep.skips(facts):
+                continue
+            usual = sweep.axes_for(facts)
+            for axes in (usual, *sweep.additions_for(facts)):
+                removed = {k: v for k, v in axes.items() if not v and k not in _CHOOSING}
+                given = {k: v for k, v in axes.items() if v and k not in _CHOOSING}
+                plain = {k: v for k, v in given.items() if k not in COUNTS}
+                swept = {k for k, v in plain.items() if len(v[:2]) > 1 or v != usual.get(k)}
+                counts = {k: v for k, v in given.items() if k in COUNTS}
+                own = with_first(tree, removed)
+                linked = has_link([own, *given.values()])
+                yield _Block(own, EnvSpec(env_id), method, choices, plain, counts, swept, linked)
 
     def _machine_names(self, request: PlacementRequest) -> Names:
         if request not in self._names:
@@ -90,10 +110,23 @@ class Expansion:
             }
         return self._names[request]
 
+    def _layout(self, block: _Block, tree: Tree) -> tuple[PlacementRequest, _Counts]:
+        """The placement and the counts at one point. A link to a count gives the count's name."""
+
+        def parsed(key: str, text: str | None) -> Counts | None:
+            if has_link(text):
+                text = self._config.resolved(tree | _OWN_NAMES | {key: text}, [key])[key]
+            return None if text is None and key not in _NEEDED else Counts.parse(key, str(text))
+
+        counts = {key: [parsed(key, each) for each in texts] for key, texts in block.counts.items()}
+        if block.linked:
+            tree = self._config.resolved(tree | _OWN_NAMES, _PLACING)
+        return PlacementRequest(**tree.get("placement", {})), _in_dependency_order(counts)
+
     def _count_lengths(self, block: _Block) -> dict[str, int]:
         """How many values each count has at the block's first point."""
         known, lengths = dict(self._machine_names(PlacementRequest())), {}
-        for key, expressions in block.counts.items():
+        for key, expressions in self._layout(block, with_first(block.tree, block.plain))[1]:
             series = [[None] if each is None else each.values(known) for each in expressions]
             lengths[key] = sum(map(len, series))
             if (first := next(itertools.chain(*series), 0)) is not None:
@@ -109,17 +142,16 @@ class Expansion:
 
     def _cells_of(self, block: _Block, swept: set[str], walked: Iterator[int]) -> list[CellSpec]:
         cells, refusal = [], ""
+        shape = method_named(block.method).shape
         for values in itertools.product(*block.plain.values()):
             point = dict(zip(block.plain, values, strict=True))
-            request = PlacementRequest(**_under("placement", point))
-            env, method = _changed(block.env, "env", point), _changed(block.method, "method", point)
-            settings = {key: value for key, value in point.items() if "." not in key}
-            settings |= {"placement": vars(request).copy(), "hardware": self._hardware}
-            shape = method_named(method.name).shape
-            for counts in _points(list(block.counts.items()), self._machine_names(request)):
+            tree = with_first(block.tree, {key: [value] for key, value in point.items()})
+            request, expressions = self._layout(block, tree)
+            names, settings = self._machine_names(request), None
+            for counts in _points(expressions, names):
                 _check_size(next(walked))
                 asked = counts.get("num_envs"), counts.get("batch_size")
-                num_envs, batch_size = shape(env, counts["workers"], *asked)
+                num_envs, batch_size = shape(block.env, counts["workers"], *asked)
                 if batch_size > num_envs:
                     self.left_out += 1
                     refusal = f"batch_size={batch_size} is more than num_envs={num_envs}"
@@ -127,10 +159,24 @@ class Expansion:
                 counts |= {"num_envs": num_envs, "batch_size": batch_size}
                 everything = block.choices | point | counts
                 axes = {key: value for key, value in everything.items() if key in swept}
-                cells.append(CellSpec(env, method, **counts, **settings, axes=axes))
+                if block.linked:
+                    final = self._config.resolved(tree | dict(names) | counts, CELL_KEYS)
+                    axes |= {k: value_at(final, k) for k, value in axes.items() if has_link(value)}
+                    settings = self._settings(final, request)
+                settings = settings or self._settings(tree, request)
+                cells.append(CellSpec(**counts, **settings, axes=axes))
         if not cells:
-            raise UsageError(f"{refusal} for {block.method.name}; a batch is a part of the envs")
+            raise UsageError(f"{refusal} for {block.method}; a batch is a part of the envs")
         return cells
+
+    def _settings(self, tree: Tree, request: PlacementRequest) -> dict[str, Any]:
+        """A cell's fields, but for its counts and axes."""
+        return {key: value for key, value in tree.items() if key in _PLAIN_FIELDS} | {
+            "env": record(EnvSpec, tree, "env"),
+            "method": record(MethodSpec, tree, "method"),
+            "placement": vars(request).copy(),
+            "hardware": self._hardware,
+        }
 
 
 def _check_size(cells: int) -> None:
@@ -147,7 +193,7 @@ def _swept_keys(blocks: Sequence[_Block]) -> set[str]:
     return chosen | {key for block in blocks for key in block.swept}
 
 
-def _in_dependency_order(axes: Axes) -> Axes:
+def _in_dependency_order(axes: dict[str, list[Counts | None]]) -> _Counts:
     needs = {
         key: [name for each in axes[key] if each for name in each.names if name in COUNTS]
         for key in COUNTS
@@ -162,12 +208,10 @@ def _in_dependency_order(axes: Axes) -> Axes:
         needed = any(key in names for names in needs.values())
         if needed and key != "nodes" and None in axes.get(key, [None]):
             raise UsageError(f"another count is linked to {key}, so give {key}= as well")
-    return {key: axes[key] for key in order if key in axes}
+    return [(key, axes[key]) for key in order if key in axes]
 
 
-def _points(
-    axes: list[tuple[str, Sequence[Counts | None]]], known: Names
-) -> Iterator[dict[str, Any]]:
+def _points(axes: _Counts, known: Names) -> Iterator[dict[str, Any]]:
     if not axes:
         yield {}
         return
@@ -189,25 +233,3 @@ def _positive(key: str, value: int) -> int:
 
 def _no_values(key: str) -> int:
     raise UsageError(f"{key} has no values")
-
-
-def _under(prefix: str, point: dict[str, Any]) -> dict[str, Any]:
-    start = f"{prefix}."
-    return {key.removeprefix(start): value for key, value in point.items() if key.startswith(start)}
-
-
-def _changed(spec: Any, prefix: str, point: dict[str, Any]) -> Any:
-    changes = _under(prefix, point)
-    if not changes:
-        return spec
-    values = vars(spec).copy()
-    for key, value in changes.items():
-        values = _with(values, key.split("."), value)
-    return type(spec)(**values)
-
-
-def _with(mapping: Any, path: list[str], value: Any) -> dict[str, Any]:
-    """A copy with one nested key set."""
-    mapping = mapping if isinstance(mapping, dict) else {}
-    inner = _with(mapping.get(path[0]), path[1:], value) if path[1:] else value
-    return {**mapping, path[0]: inner}

@@ -1,11 +1,11 @@
 """A study before it starts: its cells, each of them checked."""
 
 import datetime
-import itertools
-import re
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.yamlfile import typed_by_looks
@@ -13,17 +13,17 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
 from envscale.launcher.planning.config import Config
 from envscale.launcher.planning.expand import Expansion
+from envscale.launcher.planning.keys import CELL_KEYS
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import counted
 from envscale.study.folder import Origin, Study, check_vacant
+from envscale.study.records import to_json
 from envscale.study.spec import CellSpec
 
 MAX_ENVS = 2**24
 MAX_REPEATS = 1_000
 MAX_SECONDS = 86_400
-
-_DEFAULT_FOLDER = Path("outputs")
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,20 @@ class Plan:
 
     def as_study(self, slurm: SlurmConfig | None) -> Study:
         """The study that this would be. Nothing is written yet."""
-        now = datetime.datetime.now().astimezone()
-        folder = self.config.out or _unused(f"{now:%Y-%m-%d_%H-%M-%S}-{self.config.sweep.name}")
-        check_vacant(folder)
-        created = now.isoformat(timespec="seconds")
+        check_vacant(self.config.out)
+        created = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
         origin = Origin(created, self.config.overrides, str(Path.cwd()), self.config.shared(slurm))
-        return Study(folder.absolute(), self.cells, origin)
+        return Study(self.config.out.absolute(), self.cells, origin)
+
+    def configs(self) -> Iterator[dict[str, Any]]:
+        """For each cell, every key with its final value."""
+        shared = self.config.shared(self.config.slurm)
+        shared["out"] = str(self.config.out)
+        if "<" in (self.config.hardware.topology or ""):
+            shared["hardware"]["topology"] = f"hwloc XML of {self.machine.shape}"
+        own = dict.fromkeys(key.partition(".")[0] for key in CELL_KEYS)
+        for cell in self.cells:
+            yield json.loads(to_json({key: getattr(cell, key) for key in own} | shared))
 
 
 def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
@@ -88,9 +96,3 @@ def _check_shares(cell: CellSpec, ranks: int) -> None:
                 f"{key}={count} is too few for the {ranks} ranks of {cell.method.name} at "
                 f"workers={cell.workers}; it counts all ranks together"
             )
-
-
-def _unused(name: str) -> Path:
-    name = re.sub(r"[^\w.-]", "_", name)
-    numbered = (_DEFAULT_FOLDER / f"{name}-{n}" for n in itertools.count(2))
-    return next(p for p in itertools.chain([_DEFAULT_FOLDER / name], numbered) if not p.exists())

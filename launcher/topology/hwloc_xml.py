@@ -24,6 +24,8 @@ MAX_XML_BYTES = 16 << 20
 _MAX_ELEMENTS = 200_000
 _ADVICE = "write one with `lstopo --disallowed FILE.xml` or `envscale topo --save FILE.xml`"
 _MASK_WORD = re.compile(r"(0x)?[0-9a-f]{1,8}|", re.IGNORECASE)
+_FAST_CORE_TYPES = ("IntelCore", "AMDPerformance")
+_SLOW_CORE_TYPES = ("IntelAtom", "IntelLowPower", "AMDEfficiency")
 _SPEED_MEASURES = ("LinuxCapacity", "FrequencyBaseMHz", "FrequencyMaxMHz")
 
 
@@ -143,9 +145,9 @@ def _disjoint_parts(elements: list[Element], cpus: frozenset[int]) -> tuple[Part
 
 def _efficient_cpus(kinds: list[Element], cpus: frozenset[int]) -> frozenset[int]:
     described = [(_cpus_of(kind, cpus), _infos(kind)) for kind in kinds[:MAX_NODES]]
-    if any(infos.get("CoreType") == "IntelCore" for _, infos in described):
-        atoms = (members for members, infos in described if infos.get("CoreType") == "IntelAtom")
-        return frozenset().union(*atoms)
+    types = [(members, infos.get("CoreType")) for members, infos in described]
+    if any(name in _FAST_CORE_TYPES for _, name in types):
+        return frozenset().union(*(members for members, name in types if name in _SLOW_CORE_TYPES))
     for measure in _SPEED_MEASURES:
         speeds = {
             cpu: float(infos[measure])

@@ -9,6 +9,7 @@ from envscale.launcher.topology.model import Part, Topology, slow_cpus
 from envscale.system.cpu_list import parse_list
 from envscale.system.proc import read_kernel_file
 
+_SLOW_CORE_KINDS = ("cpu_atom", "cpu_lowpower")
 _SPEED_FILES = ("cpu_capacity", "cpufreq/base_frequency", "cpufreq/cpuinfo_max_freq")
 
 
@@ -74,8 +75,9 @@ def _l3_caches(folders: dict[int, Path]) -> tuple[Part, ...]:
 
 
 def _efficient_cpus(root: Path, folders: dict[int, Path]) -> frozenset[int]:
-    if atoms := parse_list(read_kernel_file(root / "sys/devices/cpu_atom/cpus")):
-        return atoms.intersection(folders)
+    listed = (read_kernel_file(root / f"sys/devices/{kind}/cpus") for kind in _SLOW_CORE_KINDS)
+    if named := frozenset().union(*map(parse_list, listed)):
+        return named.intersection(folders)
     for name in _SPEED_FILES:
         texts = {cpu: read_kernel_file(folder / name).strip() for cpu, folder in folders.items()}
         if slow := slow_cpus({cpu: int(text) for cpu, text in texts.items() if text.isdigit()}):

@@ -1,6 +1,7 @@
 """The errors that users see, and the wording that they share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,11 +11,23 @@ class UsageError(ValueError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
-    """One line that refuses `name` and offers the nearest of `known`."""
-    by_folded_case = {choice.casefold(): choice for choice in known}
-    nearest = difflib.get_close_matches(name[:200].casefold(), by_folded_case, n=1, cutoff=0)
-    advice = f"; did you mean {by_folded_case[nearest[0]]!r}?" if nearest else ""
-    return f"unknown {kind} {name[:200]!r}{advice}"
+    """One line that refuses `name` and offers one of `known` that is near it, or a few choices."""
+    name, choices = name[:200], {choice.casefold(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.casefold(), choices, n=5, cutoff=0.5)
+    longer = sorted(choice for choice in choices if name and choice.startswith(name.casefold()))
+    if near := [choice for choice in nearest if _is_near(name.casefold(), choice)] or longer:
+        return f"unknown {kind} {name!r}; did you mean {choices[near[0]]!r}?"
+    advice = f"; choose from {', '.join(choices.values())}" if 0 < len(choices) <= 20 else ""
+    return f"unknown {kind} {name!r}{advice}"
+
+
+def _is_near(name: str, choice: str) -> bool:
+    """By the parts that differ: a shared `slurm.` or `-v5` makes no two names alike."""
+    mine, other = (re.split("[./-]", text) for text in (name, choice))
+    rest = ["".join(p for p in a if p not in b) for a, b in ((mine, other), (other, mine))]
+    if not all(rest) or all(re.fullmatch("v[0-9]+", text) for text in rest):
+        return True
+    return difflib.SequenceMatcher(None, rest[0], rest[1]).ratio() >= 0.7
 
 
 class EnvError(RuntimeError):

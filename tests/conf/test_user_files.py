@@ -6,6 +6,8 @@ import pytest
 
 from envscale.errors import UsageError
 from envscale.launcher.planning.config import load_config
+from envscale.launcher.planning.plan import make_plan
+from envscale.launcher.topology import parse_synthetic
 
 SITE = "# Café\npartition: 010\ntime: 1:30:00\nqos: off\nsetup:\n  - export A=${HOME}/a\n"
 
@@ -45,16 +47,17 @@ def test_files_extend_packaged_ones(load):
         "sweep/mine.yaml": "defaults: [default]\nenv: calm\nmethod: pinned",
     }
     config = load(files, "sweep=mine")
-    env, method = config.envs["calm"], config.methods["pinned"]
+    cell = make_plan(config, parse_synthetic("Core:1 PU:1")).cells[0]
+    env, method = cell.env, cell.method
     assert (env.label, env.id) == ("calm", "Ant-v5")
     assert env.kwargs == {"reset_noise_scale": 0.01, "xml_file": "7"}
     assert (method.name, method.options) == ("envpool_async", {"pin": True})
-    assert config.sweep.axes["repeats"] == [3]
+    assert (cell.repeats, cell.duration) == (3, 0.8)
 
 
 def test_a_file_of_a_packaged_name_wins_and_says_so(load):
     config = load({"env/ant.yaml": "id: Ant-v4"}, "env=ant")
-    assert config.envs["ant"].id == "Ant-v4"
+    assert config.sweep.files["env"]["ant"]["id"] == "Ant-v4"
     assert "env=ant is your" in config.notices[0]
 
 
@@ -82,7 +85,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("repeats: many", "repeats must be a whole number"),
         ("env: []", "env has no values"),
         ("# nothing", "the sweep is empty"),
-        ("slurm: {time: 5}", "give it on the command line"),
+        ("rules: [{slurm: {time: 5}}]", "holds for the whole study"),
+        ("sweep: bench", "start from another with `defaults:`"),
         ("rules: [{when: {metod: lanes}, skip: true}]", "did you mean 'method'?"),
         ("rules: [{when: {method: lane}, skip: true}]", "did you mean 'lanes'?"),
         ("rules: [{when: {family: mujocco}, skip: true}]", "did you mean 'mujoco'?"),

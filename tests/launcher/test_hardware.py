@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from omegaconf import OmegaConf
 
 from envscale.cli import main
 from envscale.launcher.hardware import (
@@ -15,7 +14,8 @@ from envscale.launcher.hardware import (
     self_contained,
     topology_of,
 )
-from envscale.launcher.profile_files import packaged_profiles, save
+from envscale.launcher.planning.config import load_profile
+from envscale.launcher.profile_files import save
 from envscale.launcher.topology import detect, parse_synthetic, read_xml
 
 DATA = Path(__file__).parent / "data"
@@ -23,7 +23,7 @@ ODD = DATA / "odd.v1.xml"
 
 
 def load(path):
-    return HardwareProfile(path.stem, **OmegaConf.to_container(OmegaConf.load(path), resolve=True))
+    return load_profile(str(path))
 
 
 def real(description, cpu_model):
@@ -41,7 +41,7 @@ def real(description, cpu_model):
 )
 def test_the_published_machines_load_without_hwloc(monkeypatch, name, shape, counts):
     monkeypatch.setenv("PATH", "")
-    profile = load(packaged_profiles()[name])
+    profile = load(name)
     machine = topology_of(profile)
     assert machine.shape == shape
     assert machine.cores[1].cpus == (1, machine.shape.cores + 1)
@@ -49,11 +49,11 @@ def test_the_published_machines_load_without_hwloc(monkeypatch, name, shape, cou
 
 
 def test_a_profile_fits_its_machine_and_a_part_of_it():
-    profile = load(packaged_profiles()["dgx_a100"])
+    profile = load("dgx_a100")
     dgx = real("Package:2 NUMANode:4 L3:4 Core:4 PU:2", "AMD EPYC 7742 64-Core Processor")
     check_fit(profile, dgx)
     check_fit(profile, dgx.restricted(range(8)))
-    check_fit(load(packaged_profiles()["detect"]), dgx)
+    check_fit(load("detect"), dgx)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_profile_fits_its_machine_and_a_part_of_it():
 )
 def test_another_machine_is_refused(description, cpu_model, complaint):
     with pytest.raises(HardwareMismatchError, match=f"hardware=dgx_a100.*{complaint}.*=detect"):
-        check_fit(load(packaged_profiles()["dgx_a100"]), real(description, cpu_model))
+        check_fit(load("dgx_a100"), real(description, cpu_model))
 
 
 def test_a_saved_profile_fits_this_machine(tmp_path, capsys):
@@ -94,6 +94,18 @@ def test_only_a_newer_profile_is_refused(tmp_path, capsys, version, status):
         assert ("upgrade envscale" in capsys.readouterr().err) == bool(status)
 
 
+def test_a_profiles_xml_file_is_the_one_beside_it(tmp_path, monkeypatch, capsys):
+    (tmp_path / "hardware").mkdir()
+    (tmp_path / "hardware/x.yaml").write_text("topology: node.xml")
+    (tmp_path / "hardware/y.yaml").write_text("defaults: [x]")
+    shutil.copy(ODD, tmp_path / "hardware/node.xml")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ENVSCALE_CONFIG_DIR", ".")
+    for name in ("hardware/x.yaml", "hardware/y.yaml", "x"):
+        assert main(["topo", "--json", "--input", name]) == 0
+        assert json.loads(capsys.readouterr().out) == read_xml(ODD).as_json()
+
+
 def test_a_cpu_name_stays_text(tmp_path):
     machine = real("Core:2 PU:1", 'A ${oc.env:HOME} <b> & "c": #1')
     save(machine, tmp_path / "odd.yaml")
@@ -116,7 +128,8 @@ def test_a_profile_outlives_its_xml_file(tmp_path):
         (["--input", "dgx"], "did you mean 'dgx_a100'"),
         (["--input", "absent.xml"], "absent.xml: No such file"),
         (["--input", "."], "Is a directory"),
-        (["--input", "kept.yaml"], "kept.yaml is not a hardware profile"),
+        (["--input", "kept.yaml"], "kept.yaml, line 1: while parsing"),
+        (["--input", "other.yaml"], "other.yaml is not a hardware profile"),
         (["--save", "kept.yaml"], "kept.yaml exists"),
         (["--save", "machine.txt"], "NAME.yaml"),
     ],
@@ -124,6 +137,7 @@ def test_a_profile_outlives_its_xml_file(tmp_path):
 def test_topo_refuses(tmp_path, monkeypatch, capsys, arguments, complaint):
     monkeypatch.chdir(tmp_path)
     Path("kept.yaml").write_text("[precious")
+    Path("other.yaml").write_text("cpu_model: EPYC")
     assert main(["topo", *arguments]) == 2
     assert complaint in capsys.readouterr().err
     assert Path("kept.yaml").read_text() == "[precious"

@@ -82,6 +82,8 @@ def test_a_file_saved_on_windows(encoding):
     ("measure", "values", "slow"),
     [
         ("CoreType", ("IntelCore", "IntelAtom"), {2, 3}),
+        ("CoreType", ("IntelCore", "IntelLowPower"), {2, 3}),
+        ("CoreType", ("AMDEfficiency", "AMDPerformance"), {0, 1}),
         ("LinuxCapacity", (446, 1024), {0, 1}),
         ("FrequencyMaxMHz", (5083, 4900), set()),  # favoured cores of a uniform chip
     ],

@@ -15,7 +15,7 @@ from typing import NoReturn
 from envscale import __version__
 from envscale.errors import UsageError, unknown_name
 
-_COMMANDS = {
+COMMANDS = {
     "run": "run a study on this machine and print its tables",
     "submit": "send a study to Slurm and return",
     "plan": "show a study's cells, placement and job scripts without running it",
@@ -25,9 +25,11 @@ _COMMANDS = {
     "report": "turn results into tables, plots or a page",
     "compare": "say whether one study is faster than another",
     "merge": "join results into one HDF5 file",
+    "list": "show the envs, methods, sweeps and keys that can be chosen",
     "topo": "show the machine as the launcher sees it",
     "exec": "run any command once per NUMA node, bound",
     "diagnose": "say why an env or a training loop does not scale",
+    "completion": "print the line that makes Tab work in bash or zsh",
 }
 
 
@@ -37,8 +39,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _overview() -> str:
-    rows = "\n".join(f"  {name:<9} {summary}" for name, summary in _COMMANDS.items())
+    rows = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
     return f"usage: envscale COMMAND [ARGUMENT...]\n\n{rows}\n\nMore: envscale COMMAND --help"
+
+
+def parser_of(name: str) -> argparse.ArgumentParser:
+    parser = _Parser(prog=f"envscale {name}", description=COMMANDS[name], allow_abbrev=False)
+    importlib.import_module(f"{__name__}.{name}").configure(parser)
+    return parser
 
 
 def _dispatch(name: str, arguments: Sequence[str]) -> int:
@@ -48,21 +56,19 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
     if name == "--version":
         print(f"envscale {__version__}")
         return 0
-    if name not in _COMMANDS:
-        raise UsageError(unknown_name("command", name, _COMMANDS))
-    command = importlib.import_module(f"{__name__}.{name}")
-    parser = _Parser(prog=f"envscale {name}", description=_COMMANDS[name], allow_abbrev=False)
-    command.configure(parser)
+    if name not in COMMANDS:
+        raise UsageError(unknown_name("command", name, COMMANDS))
+    parser = parser_of(name)
     # Overrides may stand on both sides of a flag; what follows `--` belongs to another program.
     parse = parser.parse_args if "--" in arguments else parser.parse_intermixed_args
-    status: int = command.execute(parse(arguments))
+    status: int = importlib.import_module(f"{__name__}.{name}").execute(parse(arguments))
     sys.stdout.flush()
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 some cell failed, 2 bad usage or input."""
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = [*(sys.argv[1:] if argv is None else argv)]
     if not arguments:
         print(_overview(), file=sys.stderr)
         return 2

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from envscale.study.folder import Study
 if TYPE_CHECKING:
     from envscale.launcher.dispatch.scheduler import Dispatch
     from envscale.launcher.dispatch.status import StudyStatus
+    from envscale.launcher.planning.plan import Plan
 
 _SHOWN_PER_REASON = 5
 
@@ -27,16 +29,33 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
         help="KEY=VALUE, and a comma sweeps: env=ant,pong method=forloop,native_async workers=1,2 "
         "num_envs='3*workers' duration=2 repeats=3 sweep=NAME hardware=NAME site=NAME out=DIR",
     )
+    add_config_dir_argument(parser)
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print each cell's config, and stop")
+    # Hydra's users type these by habit; here a comma always sweeps, and --cfg always resolves.
+    parser.add_argument("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
+
+
+def add_config_dir_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "-cd",
         "--config-dir",
         action="append",
         default=[],
         type=Path,
         metavar="DIR",
-        help="a folder with your own env/, method/, hardware/, site/ or sweep/ files",
+        help="a folder with your own env/, experiment/, hardware/, method/, site/ or sweep/ files, "
+        "beside those of $ENVSCALE_CONFIG_DIR",
     )
-    # Hydra's users type it by habit; here a comma always sweeps.
-    parser.add_argument("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)
+
+
+def print_config(plan: "Plan") -> int:
+    """A YAML document for each cell."""
+    import yaml
+
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    yaml.dump_all(plan.configs(), sys.stdout, dumper, sort_keys=False, allow_unicode=True)
+    return 0
 
 
 def add_folder_argument(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from envscale.cli._study import add_config_arguments
+from envscale.cli._study import add_config_arguments, print_config
 from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
 from envscale.launcher.binding import numactl_prefix
@@ -34,6 +34,8 @@ def execute(args: argparse.Namespace) -> int:
     target = _target_if_known(slurm, config) if config.names_a_cluster else None
     planned = target or unchecked_target(slurm, config.hardware)
     plan = make_plan(config, planned.machine, planned.name)
+    if args.cfg:
+        return print_config(plan)
     submission = Submission.of(plan.as_study(slurm), plan.cells, find=lambda *_: planned)
     if target:
         submission = submission.rehearsed()

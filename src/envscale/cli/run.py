@@ -2,7 +2,7 @@
 
 import argparse
 
-from envscale.cli._study import add_config_arguments, launch
+from envscale.cli._study import add_config_arguments, launch, print_config
 from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.planning.config import load_config
@@ -20,6 +20,8 @@ def execute(args: argparse.Namespace) -> int:
     machine = detect()
     check_fit(config.hardware, machine)
     plan = make_plan(config, machine)
+    if args.cfg:
+        return print_config(plan)
     study = plan.as_study(slurm=None)
     dispatch = scheduler_of(study).prepare(study, study.cells)
     create_study(study)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from envscale.cli._study import add_config_arguments, add_wait_argument, launch
+from envscale.cli._study import add_config_arguments, add_wait_argument, launch, print_config
 from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.planning.config import load_config
 from envscale.launcher.planning.plan import make_plan
@@ -22,6 +22,8 @@ def execute(args: argparse.Namespace) -> int:
     slurm = checked(config.slurm)
     target = target_for(slurm, config.hardware)
     plan = make_plan(config, target.machine, target.name)
+    if args.cfg:
+        return print_config(plan)
     study = plan.as_study(slurm)
     dispatch = scheduler_of(study).prepare(study, study.cells)
     create_study(study)

@@ -1,0 +1,76 @@
+"""`envscale completion`: Tab completes commands, flags, keys and their choices."""
+
+import argparse
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from envscale.cli import COMMANDS, parser_of
+from envscale.errors import UsageError
+
+_COMPLETE = "complete -o nospace -o default -C 'envscale completion {} --' envscale"
+_SCRIPTS = {
+    "bash": _COMPLETE.format("bash"),
+    "zsh": f"autoload -U +X bashcompinit && bashcompinit\n{_COMPLETE.format('zsh')}",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = 'Put this in ~/.bashrc: eval "$(envscale completion bash)"'
+    parser.add_argument("shell", choices=_SCRIPTS)
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)  # the shell adds three
+
+
+def execute(args: argparse.Namespace) -> int:
+    if "COMP_LINE" not in os.environ:
+        print(_SCRIPTS[args.shell])
+        return 0
+    line = os.environ["COMP_LINE"]
+    *earlier, word = re.split(" +", line[: int(os.environ.get("COMP_POINT", len(line)))])
+    with contextlib.suppress(UsageError):
+        for candidate in sorted(set(_candidates(earlier[1:], word))):
+            if candidate.startswith(word):
+                # To bash, a word begins after the `=`.
+                start = word.rfind("=") + 1 if args.shell == "bash" else 0
+                print(candidate[start:] + ("" if candidate.endswith(("=", ".")) else " "))
+    return 0
+
+
+def _candidates(earlier: list[str], word: str) -> Iterable[str]:
+    """With none, the shell offers files."""
+    if not earlier:
+        return COMMANDS
+    if earlier[0] not in COMMANDS or "--" in earlier:
+        return ()
+    actions = parser_of(earlier[0])._actions
+    if word.startswith("-"):
+        return (flag for action in actions for flag in action.option_strings)
+    for action in actions:
+        if earlier[-1] in action.option_strings and action.nargs != 0:
+            return action.choices or ()
+    if earlier[0] == "list":
+        from envscale.cli.list import TOPICS
+
+        return TOPICS
+    positional = [action.dest for action in actions if not action.option_strings]
+    is_due = "overrides" in positional and (positional[0] == "overrides" or earlier[1:])
+    return _overrides(earlier, word) if is_due else ()
+
+
+def _overrides(earlier: list[str], word: str) -> Iterable[str]:
+    from envscale.conf.library import Library
+    from envscale.launcher.placement import CHOICES
+    from envscale.launcher.planning.keys import KEYS, OPEN
+
+    key, equals, text = word.lstrip("+").partition("=")
+    if not equals:
+        return (word.removesuffix(key) + name + ("." if name in OPEN else "=") for name in KEYS)
+    folders = re.findall(r"(?:--config-dir|-cd)[ =](\S+)", " ".join(earlier))
+    values = [
+        *Library([Path(folder) for folder in folders]).options(key),
+        *CHOICES.get(key.removeprefix("placement."), ()),
+        *(("true", "false") if KEYS.get(key) is bool else ()),
+    ]
+    return (word.removesuffix(text.rpartition(",")[2]) + value for value in values)

@@ -1,0 +1,49 @@
+"""`envscale list`: what can be chosen."""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from envscale.cli._study import add_config_dir_argument
+from envscale.conf.library import GROUPS, PACKAGED, Library
+from envscale.conf.yamlfile import read_text
+from envscale.errors import UsageError, unknown_name
+from envscale.launcher.planning.keys import KEYS, OPEN, is_axis
+
+TOPICS = (*GROUPS, "keys")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("group", nargs="?", metavar="GROUP", help=", ".join(TOPICS))
+    add_config_dir_argument(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    library = Library(args.config_dir)
+    if args.group is None:
+        rows = [(group, ", ".join(library.options(group))) for group in GROUPS]
+    elif args.group == "keys":
+        rows = list(_keys())
+    elif args.group in GROUPS:
+        options = library.options(args.group)
+        rows = [(option, _about(library.path(args.group, option))) for option in options]
+    else:
+        raise UsageError(unknown_name("group", args.group, TOPICS))
+    width = max((len(name) for name, _ in rows), default=0)
+    for name, text in rows:
+        print(f"{name:<{width}}  {text}".rstrip())
+    return 0
+
+
+def _keys() -> Iterator[tuple[str, str]]:
+    for key in sorted(KEYS):
+        yield f"{key}.NAME" if key in OPEN else key, "an axis" if is_axis(key) else "one value"
+
+
+def _about(path: Path) -> str:
+    """The first sentence of its opening comment, and where it lies if it is the user's."""
+    lines = (line for line in read_text(path).splitlines() if "@package" not in line)
+    comment = (line.lstrip("# ") for line in itertools.takewhile(lambda x: x[:1] == "#", lines))
+    sentence = " ".join(comment).partition(". ")[0].removesuffix(".")[:200]
+    return sentence if path.is_relative_to(PACKAGED) else f"{sentence} ({path})".lstrip()
