@@ -77,7 +77,12 @@ static es_atari_cartridge random_cartridge(uint8_t *rom, int round) {
 }
 
 static es_atari_options random_options(void) {
-  es_atari_options options = {.follows_envpool = below(2),
+  es_atari_options options = {.protocol = below(4),
+                              .difficulty = (uint8_t)below(4),
+                              .interpolates = !below(4),
+                              .pads_with_zeros = below(2),
+                              .ends_on_life_loss = below(2),
+                              .noop_max = (int32_t)below(3),
                               .actions = {NOOP, FIRE, UPLEFT, DOWNRIGHTFIRE},
                               .action_count = 4,
                               .frame_skip = 1 + (int32_t)below(4),
@@ -96,6 +101,7 @@ static void switch_on(const env_session *s) {
   const game_model *model = &s->atari->model;
   s->env->game.resistance = centred_paddle(&model->description);
   atari_console_reset(&model->console, &s->env->game.console);
+  if (has_wrappers(s->atari)) atari_wrapper_state(s->atari, s->env)->rng.increment_low = 1;
 }
 
 static void play(const env_session *s) {
@@ -146,7 +152,7 @@ static void try_rom(int round, void *scratch) {
     for (int i = 0; i < DAMAGES; i++) damage(&s);
     if (path == 2 && round % 9 == 0) {
       s.env->has_new_seed = true;
-      atari_begin_episode(&s);
+      atari_begin_episode(&s, true);
     }
     free(s.env);
     es_atari_destroy(atari);

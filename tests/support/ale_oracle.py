@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 from ale_py import roms
 
+ALL_VARIANTS = os.environ.get("ENVSCALE_ATARI_VARIANTS") == "all"
 SEED = 7
 STICKY = 0.25
 FRAME = np.dtype(
@@ -100,6 +101,17 @@ def _kept(name, compute):
 
 def reference_trace(name, frames):
     return _kept(f"{name}-{frames}", lambda: play(load_ale(roms.get_rom_path(name)), frames))
+
+
+def reference_variant_trace(name, mode, difficulty, frames):
+    def compute():
+        ale = load_ale(roms.get_rom_path(name))
+        ale.setMode(mode)
+        ale.setDifficulty(difficulty)
+        ale.reset_game()
+        return play(ale, frames)
+
+    return _kept(f"{name}-mode{mode}-difficulty{difficulty}-{frames}", compute)
 
 
 def reference_vector_trace(title, frames):

@@ -10,8 +10,8 @@ from envscale.pool.tasks.atari.options import Options
 
 
 class Console:
-    def __init__(self, game, rom, seed=SEED, sticky=STICKY):
-        self.core = Core(game, rom, Options(sticky_probability=sticky))
+    def __init__(self, game, rom, seed=SEED, sticky=STICKY, **options):
+        self.core = Core(game, rom, Options(sticky_probability=sticky, **options))
         self.engine = ENGINES[lib.es_atari_engine_in_use(self.core.handle)]
         self.env, self._scratch = self.core.new_env(), self.core.new_scratch()
         self._pointers = self.core.handle, ffi.from_buffer(self.env), ffi.from_buffer(self._scratch)

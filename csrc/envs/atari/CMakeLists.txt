@@ -1,7 +1,8 @@
 add_library(es_atari OBJECT
-  cartridge.c console.c controls.c cpu.c decode.c enlarge.c episode.c family.c frame.c game.c
+  cartridge.c console.c controls.c cpu.c decode.c episode.c family.c frame.c game.c interpolate.c
   menus.c observation.c predecoded.c resize_plan.c rules.c single.c special_rules.c
-  translate.c translate_instruction.c translate_memory.c translate_tia.c video_tables.c)
+  translate.c translate_instruction.c translate_memory.c translate_tia.c video_tables.c
+  wrappers.c)
 target_sources(es_core PRIVATE $<TARGET_OBJECTS:es_atari>)
 es_add_simd_sources(es_atari_vectors SOURCES shrink.c video.c OPTIONS -Wno-psabi)
 

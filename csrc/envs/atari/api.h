@@ -43,18 +43,49 @@ typedef enum es_atari_observation {
   ES_ATARI_RAM
 } es_atari_observation;
 
+// Whose resets and steps to follow.
+typedef enum es_atari_protocol {
+  ES_ATARI_ALE,  // AtariVectorEnv
+  ES_ATARI_ENVPOOL,
+  ES_ATARI_GYMNASIUM,  // AtariPreprocessing
+  ES_ATARI_SB3         // AtariWrapper
+} es_atari_protocol;
+
+typedef enum es_atari_info {
+  ES_ATARI_INFO_LIVES,
+  ES_ATARI_INFO_FRAME,
+  ES_ATARI_INFO_EPISODE_FRAME,
+  ES_ATARI_INFO_AGE,
+  ES_ATARI_INFO_IS_OVER,
+  ES_ATARI_INFO_DISCOUNT,
+  ES_ATARI_INFO_RAW_REWARD,
+  ES_ATARI_INFO_GAME_RETURN,
+  ES_ATARI_INFO_ENDS_GAME,
+  ES_ATARI_INFO_RAM
+} es_atari_info;
+
 typedef struct es_atari_options {
-  bool follows_envpool;  // in the many small ways in which it differs from AtariVectorEnv
-  uint8_t actions[18];   // the console's action for each of the agent's
+  es_atari_protocol protocol;
+  int32_t mode_offset;  // ale-py's number of the mode, less that of the default one
+  uint8_t difficulty;
+  uint8_t actions[18];  // the console's action for each of the agent's
   int32_t action_count;
   bool is_continuous;  // the controls are the console's action, the paddle's strength, and 0
   float sticky_probability;
+  double wrapper_sticky_probability;
   int32_t frame_skip, noop_max;
   int32_t episode_limit;  // in frames; for EnvPool, in steps
   bool fires_on_reset, ends_on_life_loss, reports_life_loss, clips_reward, max_pools;
+  bool discounts_life_loss;
   es_atari_observation observation;
   int32_t stack_size, image_height, image_width;
+  bool interpolates;  // bilinear resizing, in place of the area filter
+  bool pads_with_zeros, stacks_last;
+  bool scales;               // to floats from 0 to 1
   uint8_t palettes[4][256];  // grey, red, green and blue
+  es_atari_info infos[12];
+  int32_t info_count;
+  int32_t step_only_infos;  // so many of the first, which are numbers, stay 0 at a reset
   es_simd simd;
   es_atari_engine engine;
 } es_atari_options;
@@ -65,6 +96,9 @@ typedef struct es_atari es_atari;
 // Copies its arguments. NULL if they are out of range, or memory is short.
 es_atari *es_atari_create(const es_atari_cartridge *cartridge, const es_atari_options *options);
 void es_atari_destroy(es_atari *atari);
+// Makes `atari`'s family play games[id % count] in env `id`. They must have its spaces and infos,
+// and they and the array must outlive it.
+void es_atari_mix(es_atari *atari, const es_atari *const *games, int32_t count);
 const es_family *es_atari_family(const es_atari *atari);
 es_atari_engine es_atari_engine_in_use(const es_atari *atari);
 
@@ -81,6 +115,9 @@ void es_atari_load(const es_atari *atari, void *env, void *scratch, uint32_t see
 void es_atari_reset(const es_atari *atari, void *env, void *scratch);
 int32_t es_atari_act(const es_atari *atari, void *env, void *scratch, int32_t action);
 es_atari_status es_atari_status_of(const es_atari *atari, const void *env);
+uint32_t es_atari_game_index(const void *env);  // in a mix
 uint8_t *es_atari_ram(void *env);
+// Plays the start of a game, and returns a checksum of all that the vector code made of it.
+uint64_t es_atari_rehearse(const es_atari *atari, void *env, void *scratch);
 // Writes `height` rows of 160 colour numbers.
 void es_atari_screen(const es_atari *atari, const void *env, void *scratch, uint8_t *screen);

@@ -1,18 +1,11 @@
 // Resets and steps, as ale-py's AtariVectorEnv makes them and as EnvPool does.
 #include "envs/atari/env.h"
 
-// As GNU's std::uniform_int_distribution draws from 0 to `count` - 1.
-static uint32_t draw_below(es_mt19937 *generator, uint32_t count) {
-  uint64_t product;
-  do {
-    product = (uint64_t)es_mt_next(generator) * count;
-  } while ((uint32_t)product < -count % count);
-  return (uint32_t)(product >> 32);
-}
+static uint32_t next_word(void *generator) { return es_mt_next(generator); }
 
 static uint32_t draw_noops(const env_session *s) {
   int32_t noop_max = s->atari->options.noop_max;
-  return noop_max ? draw_below(&s->env->noops, (uint32_t)noop_max) : 0;
+  return noop_max ? draw_below(next_word, &s->env->noops, (uint32_t)noop_max) : 0;
 }
 
 // Returns whether the game ended meanwhile, and was reset.
@@ -27,22 +20,18 @@ static bool idle(const env_session *s, uint32_t frames) {
   return was_reset;
 }
 
-static void draw(const env_session *s, const picture *p, int screen) {
-  canvas target = atari_canvas(s, screen);
-  if (target.pixels) atari_draw_picture(&s->atari->model.console, p, &s->scratch->run, target);
-}
-
-static void push_first_image(const env_session *s) {
-  draw(s, screen_of(&s->env->game.console), 0);
-  atari_push_image(s, 1);
-  s->env->earlier.kind = BLANK_PICTURE;
-}
-
 static bool fires_on_reset(const es_atari *atari) {
   return atari->options.fires_on_reset && atari->has_fire;
 }
 
+static void load_if_seeded(const env_session *s) {
+  if (!s->env->has_new_seed) return;
+  es_mt_seed(&s->env->noops, s->env->seed);
+  atari_load(&s->game, s->env->seed);
+}
+
 static void begin_as_ale(const env_session *s) {
+  load_if_seeded(s);
   atari_reset(&s->game);
   s->env->age = 0;
   uint32_t noops = draw_noops(s);
@@ -51,8 +40,8 @@ static void begin_as_ale(const env_session *s) {
     if (noops) noops--;
   }
   idle(s, noops);
-  memset(s->env->stack, 0, s->atari->image_size * (size_t)s->atari->options.stack_size);
-  push_first_image(s);
+  atari_push_first_image(s);
+  atari_pad_stack(s);
 }
 
 static bool is_too_old(const env_session *s) {
@@ -62,38 +51,37 @@ static bool is_too_old(const env_session *s) {
 // After a lost life, the game and the stack carry on.
 static void begin_as_envpool(const env_session *s, bool is_fresh) {
   const es_atari_options *options = &s->atari->options;
-  bool restarts =
-      is_fresh || !options->ends_on_life_loss || s->env->game.standing.is_over || is_too_old(s);
+  load_if_seeded(s);
+  bool restarts = is_fresh || s->env->has_new_seed || !options->ends_on_life_loss ||
+                  s->env->game.standing.is_over || is_too_old(s);
   if (restarts) {
     atari_reset(&s->game);
     s->env->age = 0;
   }
   restarts |= idle(s, draw_noops(s) + !fires_on_reset(s->atari));
   if (fires_on_reset(s->atari)) atari_act(&s->game, FIRE, 1, unseen);
-  push_first_image(s);
-  for (int i = 1; restarts && i < options->stack_size; i++) atari_repeat_image(s);
+  atari_push_first_image(s);
+  if (restarts) atari_pad_stack(s);
 }
 
-void atari_begin_episode(const env_session *s) {
+void atari_begin_episode(const env_session *s, bool is_explicit) {
   atari_env *env = s->env;
-  bool is_fresh = env->has_new_seed || has_failed(&env->game);
-  if (env->has_new_seed) {
-    es_mt_seed(&env->noops, env->seed);
-    atari_load(&s->game, env->seed);
-    env->has_new_seed = false;
+  switch (s->atari->options.protocol) {
+    case ES_ATARI_ALE:
+      begin_as_ale(s);
+      break;
+    case ES_ATARI_ENVPOOL:
+      begin_as_envpool(s, is_explicit || has_failed(&env->game));
+      break;
+    case ES_ATARI_GYMNASIUM:
+      atari_begin_as_gymnasium(s);
+      break;
+    case ES_ATARI_SB3:
+      atari_begin_as_sb3(s);
   }
-  if (s->atari->options.follows_envpool) {
-    begin_as_envpool(s, is_fresh);
-  } else {
-    begin_as_ale(s);
-  }
+  env->has_new_seed = false;
   env->reward = 0;
   env->lives = lives_of(&s->atari->model, &env->game);
-}
-
-static bool has_lost_life(const env_session *s) {
-  int32_t lives = lives_of(&s->atari->model, &s->env->game);
-  return lives < s->env->lives && lives > 0;
 }
 
 static bool pools(const es_atari_options *options) {
@@ -104,12 +92,13 @@ static bool pools(const es_atari_options *options) {
 static void play_frame(const env_session *s, action a, float strength, int32_t left) {
   int screen = pools(&s->atari->options) ? 1 - left : -left;
   int32_t reward = atari_act(&s->game, a, strength, screen < 0 ? unseen : atari_canvas(s, screen));
-  s->env->reward = (int32_t)((uint32_t)s->env->reward + (uint32_t)reward);
+  s->env->reward = plus(s->env->reward, reward);
 }
 
 // A step that stops early does not look at the frame on which it stops, so what is left of the
 // previous step's pooled screen shows instead.
-static outcome step_as_ale(const env_session *s, action a, float strength) {
+outcome atari_play_frames(const env_session *s, action a, float strength,
+                          outcome (*judge)(const env_session *s)) {
   const es_atari_options *options = &s->atari->options;
   const console_model *model = &s->atari->model.console;
   atari_env *env = s->env;
@@ -117,29 +106,38 @@ static outcome step_as_ale(const env_session *s, action a, float strength) {
   atari_copy_picture(model, &last_pooled[0], &env->earlier);
   atari_copy_picture(model, &last_pooled[1], screen_of(&env->game.console));
   int32_t left = options->frame_skip;
-  bool stops = false;
-  while (left > 0 && !stops) {
+  outcome result = {0};
+  while (left > 0 && !ends(result)) {
     play_frame(s, a, strength, --left);
     if (left == 1) atari_copy_picture(model, &env->earlier, screen_of(&env->game.console));
-    env->age++;
-    stops = env->game.standing.is_over || is_too_old(s) ||
-            (options->ends_on_life_loss && has_lost_life(s));
+    result = judge(s);
   }
-  if (!stops) {
+  if (!ends(result)) {
     atari_push_image(s, pools(options) ? 2 : 1);
   } else if (left == 0 && pools(options)) {
-    draw(s, &last_pooled[0], 1);
-    draw(s, &last_pooled[1], 2);
+    atari_draw(s, &last_pooled[0], 1);
+    atari_draw(s, &last_pooled[1], 2);
     atari_push_image(s, 3);
   } else {
     atari_repeat_image(s);
   }
-  bool signals_life =
-      (options->ends_on_life_loss || options->reports_life_loss) && has_lost_life(s);
-  bool is_terminated = env->game.standing.is_over || signals_life;
-  return (outcome){.is_terminated = is_terminated,
-                   .is_truncated = is_too_old(s) && !is_terminated,
-                   .goes_on = !stops};
+  return result;
+}
+
+static outcome judge_as_ale(const env_session *s) {
+  s->env->age++;
+  bool is_terminated =
+      s->env->game.standing.is_over || (s->atari->options.ends_on_life_loss && has_lost_life(s));
+  return (outcome){.is_terminated = is_terminated, .is_truncated = is_too_old(s)};
+}
+
+static outcome step_as_ale(const env_session *s, action a, float strength) {
+  outcome result = atari_play_frames(s, a, strength, judge_as_ale);
+  result.ends_game = ends(result);
+  result.goes_on = !result.ends_game;
+  result.is_terminated |= s->atari->options.reports_life_loss && has_lost_life(s);
+  result.is_truncated &= !result.is_terminated;
+  return result;
 }
 
 static outcome step_as_envpool(const env_session *s, action a) {
@@ -156,14 +154,20 @@ static outcome step_as_envpool(const env_session *s, action a) {
   }
   env->age++;
   bool is_done = env->game.standing.is_over || (options->ends_on_life_loss && has_lost_life(s));
-  return (outcome){.is_terminated = is_done && !is_too_old(s), .is_truncated = is_too_old(s)};
+  return (outcome){.is_terminated = is_done && !is_too_old(s),
+                   .is_truncated = is_too_old(s),
+                   .ends_game = env->game.standing.is_over || is_too_old(s),
+                   .has_lost_life = lives_of(&s->atari->model, &env->game) < env->lives};
 }
 
 outcome atari_step(const env_session *s, action a, float strength) {
   const es_atari_options *options = &s->atari->options;
   atari_env *env = s->env;
   env->reward = 0;
-  outcome result = options->follows_envpool ? step_as_envpool(s, a) : step_as_ale(s, a, strength);
+  outcome result = options->protocol == ES_ATARI_ALE         ? step_as_ale(s, a, strength)
+                   : options->protocol == ES_ATARI_ENVPOOL   ? step_as_envpool(s, a)
+                   : options->protocol == ES_ATARI_GYMNASIUM ? atari_step_as_gymnasium(s, a)
+                                                             : atari_step_as_sb3(s, a);
   result.reward = options->clips_reward ? (env->reward > 0) - (env->reward < 0) : env->reward;
   env->lives = lives_of(&s->atari->model, &env->game);
   return result;

@@ -7,6 +7,7 @@ static void run_frame(const session *s, action a, float strength, canvas target)
   const es_atari_cartridge *description = &s->model->description;
   g->resistance = atari_turn_paddle(description, g->resistance, a, strength);
   g->console.m.input = atari_input(description, a, g->resistance);
+  g->console.m.input.switches |= (uint8_t)(s->variant.difficulty << 6);
   atari_run_frame(&s->model->console, &g->console, s->run, target);
 }
 
@@ -49,6 +50,7 @@ void atari_reset(const session *s) {
   for (size_t i = 0; steps && i < sizeof steps->start / sizeof *steps->start; i++) {
     hold(s, steps->start[i].action, steps->start[i].frames);
   }
+  g->total_reward = 0;
 }
 
 void atari_load(const session *s, uint32_t seed) {
@@ -59,7 +61,7 @@ void atari_load(const session *s, uint32_t seed) {
   g->standing = s->model->rules->start;
   atari_power_on(&s->model->console, &g->console, s->run,
                  atari_power_on_input(&s->model->description));
-  atari_reset(s);
+  atari_reset(&(session){.model = s->model, .game = g, .run = s->run});
 }
 
 int32_t atari_act(const session *s, action a, float strength, canvas target) {
@@ -77,6 +79,7 @@ int32_t atari_act(const session *s, action a, float strength, canvas target) {
   bool is_ignored = s->model->description.ignores_fire && fires(g->held_action);
   run_judged_frame(s, is_ignored ? NOOP : g->held_action, g->held_strength, target);
   count_frame(g);
+  g->total_reward = plus(g->total_reward, g->standing.reward);
   return g->standing.reward;
 }
 

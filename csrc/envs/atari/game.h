@@ -14,13 +14,13 @@ typedef struct game {
   uint32_t frame, episode_frame;
   uint32_t is_stuck_in_menu;
   es_mt19937 stickiness;
-  uint32_t unused;
+  int32_t total_reward;  // since the last reset
   console console;
 } game;
 
 typedef struct session session;
 
-// How a game gets from its title screen to the default mode and into play.
+// How a game gets from its title screen to its mode and into play.
 typedef struct menu {
   const char *name;
   void (*select)(const session *s);  // may be NULL
@@ -41,12 +41,20 @@ typedef struct game_model {
   double sticky_draws;  // a draw below this keeps the held action
 } game_model;
 
+// Both are 0 by default.
+typedef struct variant {
+  int32_t mode;
+  uint8_t difficulty;
+} variant;
+
 struct session {
   const game_model *model;
   game *game;
   run *run;
+  variant variant;
 };
 
+// As in ale-py, the variant takes effect only at the next reset.
 void atari_load(const session *s, uint32_t seed);
 void atari_reset(const session *s);
 // One frame of the agent's, unless the game is over. Returns the reward.

@@ -1,4 +1,4 @@
-// What ale-py presses at every reset to choose a game's default mode and to start it.
+// What ale-py presses at every reset to choose a game's mode and to start it.
 #include "envs/atari/game.h"
 
 enum { MAX_TRIES = 1000 };  // the longest real menu takes 134 presses
@@ -22,6 +22,9 @@ static bool may_try_again(const session *s, int tries) {
   }
 #define SELECT_UNTIL(name, frames, condition) SELECT_AFTER((void)0, name, frames, condition)
 
+// Counted from the default mode. The menus were matched to what ale-py leaves in the RAM.
+#define MODE (s->variant.mode)
+
 // These frames are the agent's: they are sticky, and they count.
 static void play(const session *s, action a, int frames) {
   for (int i = 0; i < frames; i++) atari_act(s, a, 1, unseen);
@@ -33,66 +36,66 @@ static void tap(const session *s, action a) {
 }
 
 // clang-format off
-SELECT_UNTIL(alien, 1, AT(0x81) == 0)
-SELECT_UNTIL(asteroids, 2, AT(0x80) == 0)
-SELECT_UNTIL(atlantis, 2, AT(0x8D) == 0)
-SELECT_UNTIL(backgammon, 1, AT(0xDC) == 3)
-SELECT_UNTIL(bank_heist, 1, AT(0x80) == 0)
-SELECT_UNTIL(basic_math, 2, AT(0xC5) == 5)
-SELECT_UNTIL(battle_zone, 2, AT(0xA1) == 1)
-SELECT_UNTIL(bowling, 2, AT(0x82) == 0)
-SELECT_UNTIL(breakout, 1, AT(0xB2) == 0)
-SELECT_UNTIL(casino, 2, AT(0xD4) == 0)
-SELECT_UNTIL(centipede, 2, AT(0xA7) == 0x16)
-SELECT_UNTIL(chopper_command, 2, AT(0xE0) == 0)
-SELECT_UNTIL(crazy_climber, 2, AT(0x80) == 0)
-SELECT_UNTIL(crossbow, 2, AT(0x8D) == 1)
-SELECT_UNTIL(defender, 2, AT(0x9B) == 1)
-SELECT_UNTIL(demon_attack, 1, AT(0xEA) == 1)
-SELECT_UNTIL(et, 25, AT(0xEA) == 1)
-SELECT_UNTIL(flag_capture, 2, AT(0xD6) == 8)
-SELECT_UNTIL(freeway, 1, AT(0x80) == 0)
-SELECT_UNTIL(frogger, 2, AT(0xDD) == 1)
-SELECT_UNTIL(frostbite, 1, AT(0x80) == 0)
-SELECT_UNTIL(galaxian, 1, AT(0xB3) == 1)
-SELECT_UNTIL(gravitar, 10, AT(0x80) == 0)
-SELECT_UNTIL(hangman, 2, AT(0xEE) == 0)
-SELECT_UNTIL(haunted_house, 2, AT(0xCC) == 0)
-SELECT_UNTIL(hero, 1, AT(0x80) == 0)
-SELECT_UNTIL(human_cannonball, 2, AT(0xB6) == 1 && AT(0xB7) == 1)
-SELECT_UNTIL(ice_hockey, 2, AT(0x80) == 0)
-SELECT_UNTIL(jamesbond, 20, AT(0x8C) == 0 || AT(0x8C) == 0x48)
-SELECT_UNTIL(kangaroo, 2, AT(0xBA) == 0 || AT(0xBA) == 0x80)
-SELECT_UNTIL(king_kong, 2, AT(0xEC) == 0)
-SELECT_UNTIL(lost_luggage, 2, AT(0x94) == 1)
-SELECT_UNTIL(mario_bros, 5, AT(0x80) == 0)
-SELECT_UNTIL(mr_do, 5, AT(0x80) == 0)
-SELECT_UNTIL(ms_pacman, 10, AT(0x99) == 1 && AT(0xA1) == 1)
-SELECT_UNTIL(name_this_game, 2, AT(0xDE) == 8)
-SELECT_UNTIL(othello, 2, AT(0xDE) == 1)
-SELECT_UNTIL(pacman, 2, AT(0xCC) == 1 && AT(0xE6) == 0)
-SELECT_UNTIL(pong, 2, AT(0x96) == 0)
-SELECT_UNTIL(private_eye, 2, AT(0x80) == 0)
-SELECT_UNTIL(space_invaders, 2, AT(0xDC) == 0)
-SELECT_UNTIL(space_war, 2, AT(0xA7) == 6)
-SELECT_UNTIL(star_gunner, 15, AT(0xF4) == 0)
-SELECT_UNTIL(surround, 2, AT(0xF9) == 1)
-SELECT_UNTIL(tennis, 2, AT(0x80) == 0)
-SELECT_UNTIL(tic_tac_toe_3d, 2, AT(0x88) == 0)
-SELECT_UNTIL(turmoil, 2, AT(0xEA) == 0)
-SELECT_UNTIL(tutankham, 2, AT(0xAB) == 0)
-SELECT_UNTIL(video_checkers, 1, AT(0xF6) == 1)
-SELECT_UNTIL(video_chess, 1, AT(0xEA) == 0)
-SELECT_UNTIL(video_pinball, 2, AT(0xC1) == 0)
-SELECT_UNTIL(word_zapper, 2, AT(0xDB) == 0)
-SELECT_UNTIL(zaxxon, 10, AT(0x82) == 0)
-SELECT_UNTIL(klax, 2, m->cartridge_ram[0x6A] == 0)
+SELECT_UNTIL(alien, 1, AT(0x81) == MODE)
+SELECT_UNTIL(asteroids, 2, AT(0x80) == MODE)
+SELECT_UNTIL(atlantis, 2, AT(0x8D) == MODE)
+SELECT_UNTIL(backgammon, 1, AT(0xDC) == 3 + MODE)
+SELECT_UNTIL(bank_heist, 1, AT(0x80) == MODE)
+SELECT_UNTIL(basic_math, 2, AT(0xC5) == 5 + MODE)
+SELECT_UNTIL(battle_zone, 2, AT(0xA1) == 1 + MODE)
+SELECT_UNTIL(bowling, 2, AT(0x82) == MODE)
+SELECT_UNTIL(breakout, 1, AT(0xB2) == MODE)
+SELECT_UNTIL(casino, 2, AT(0xD4) == MODE)
+SELECT_UNTIL(centipede, 2, AT(0xA7) == 0x16 + MODE)
+SELECT_UNTIL(chopper_command, 2, AT(0xE0) == MODE)
+SELECT_UNTIL(crazy_climber, 2, AT(0x80) == MODE)
+SELECT_UNTIL(crossbow, 2, AT(0x8D) == 1 + MODE)
+SELECT_UNTIL(defender, 2, AT(0x9B) == 1 + MODE)
+SELECT_UNTIL(demon_attack, 1, AT(0xEA) == 1 + MODE)
+SELECT_UNTIL(et, 25, AT(0xEA) == 1 + MODE)
+SELECT_UNTIL(flag_capture, 2, AT(0xD6) == 8 + MODE)
+SELECT_UNTIL(freeway, 1, AT(0x80) == MODE)
+SELECT_UNTIL(frogger, 2, AT(0xDD) == 1 + 2 * MODE)
+SELECT_UNTIL(frostbite, 1, AT(0x80) == MODE)
+SELECT_UNTIL(galaxian, 1, AT(0xB3) == 1 + MODE)
+SELECT_UNTIL(gravitar, 10, AT(0x80) == MODE)
+SELECT_UNTIL(hangman, 2, AT(0xEE) == MODE)
+SELECT_UNTIL(haunted_house, 2, AT(0xCC) == MODE)
+SELECT_UNTIL(hero, 1, AT(0x80) == MODE)
+SELECT_UNTIL(human_cannonball, 2, AT(0xB6) == 1 + MODE && AT(0xB7) == 1)
+SELECT_UNTIL(ice_hockey, 2, AT(0x80) == MODE)
+SELECT_UNTIL(jamesbond, 20, AT(0x8C) == MODE || AT(0x8C) == 0x48 + MODE)
+SELECT_UNTIL(kangaroo, 2, AT(0xBA) % 0x80 == MODE)
+SELECT_UNTIL(king_kong, 2, AT(0xEC) == 2 * MODE)
+SELECT_UNTIL(lost_luggage, 2, AT(0x94) == 1 + 3 * MODE)
+SELECT_UNTIL(mario_bros, 5, AT(0x80) == MODE)
+SELECT_UNTIL(mr_do, 5, AT(0x80) == MODE)
+SELECT_UNTIL(ms_pacman, 10, AT(0x99) == (MODE ? MODE : 1) && AT(0xA1) == !MODE)
+SELECT_UNTIL(name_this_game, 2, AT(0xDE) == 8 + MODE)
+SELECT_UNTIL(othello, 2, AT(0xDE) == 1 + MODE)
+SELECT_UNTIL(pacman, 2, AT(0xCC) == 1 + MODE && AT(0xE6) == 0)
+SELECT_UNTIL(pong, 2, AT(0x96) == MODE)
+SELECT_UNTIL(private_eye, 2, AT(0x80) == MODE)
+SELECT_UNTIL(space_invaders, 2, AT(0xDC) == MODE)
+SELECT_UNTIL(space_war, 2, BCD(0xA7) == 6 + MODE)
+SELECT_UNTIL(star_gunner, 15, AT(0xF4) == MODE)
+SELECT_UNTIL(surround, 2, AT(0xF9) == 1 + MODE)
+SELECT_UNTIL(tennis, 2, AT(0x80) == MODE)
+SELECT_UNTIL(tic_tac_toe_3d, 2, AT(0x88) == MODE)
+SELECT_UNTIL(turmoil, 2, AT(0xEA) == MODE)
+SELECT_UNTIL(tutankham, 2, AT(0xAB) == MODE)
+SELECT_UNTIL(video_checkers, 1, AT(0xF6) == 1 + MODE)
+SELECT_UNTIL(video_chess, 1, AT(0xEA) == MODE)
+SELECT_UNTIL(video_pinball, 2, AT(0xC1) == MODE)
+SELECT_UNTIL(word_zapper, 2, AT(0xDB) == MODE)
+SELECT_UNTIL(zaxxon, 10, AT(0x82) == MODE)
+SELECT_UNTIL(klax, 2, m->cartridge_ram[0x6A] == MODE)
 
-SELECT_AFTER(atari_press_select(s, 20), air_raid, 10, AT(0xAA) == 1)
-SELECT_AFTER(play(s, NOOP, 20), berzerk, 2, AT(0x80) == 1)
-SELECT_AFTER(atari_hold_reset(s), gopher, 5, AT(0xD3) == 0)
-SELECT_AFTER(atari_press_select(s, 2), pooyan, 2, AT(0xBD) == 0x0A)
-SELECT_AFTER(atari_press_select(s, 2), yars_revenge, 1, AT(0xE3) == 0)
+SELECT_AFTER(atari_press_select(s, 20), air_raid, 10, AT(0xAA) == 1 + MODE)
+SELECT_AFTER(play(s, NOOP, 20), berzerk, 2, AT(0x80) == 1 + MODE)
+SELECT_AFTER(atari_hold_reset(s), gopher, 5, AT(0xD3) == MODE)
+SELECT_AFTER(atari_press_select(s, 2), pooyan, 2, AT(0xBD) == 0x0A + MODE)
+SELECT_AFTER(atari_press_select(s, 2), yars_revenge, 1, AT(0xE3) == MODE)
 // clang-format on
 
 static void press_select_at_random(const session *s) {
@@ -101,7 +104,7 @@ static void press_select_at_random(const session *s) {
 }
 
 static void adventure(const session *s) {
-  UNTIL(AT(0xDD) / 2 % 4 == 0, press_select_at_random(s));
+  UNTIL(AT(0xDD) / 2 % 4 == MODE, press_select_at_random(s));
   atari_hold_reset(s);
 }
 
@@ -116,7 +119,8 @@ static void double_dunk(const session *s) {
   go_down_a_row(s);
   for (int i = 0; i < 4; i++) {
     go_down_a_row(s);
-    UNTIL(!HAS_BIT(0x80, option_bits[i]), tap(s, LEFT));
+    int is_on = MODE >> i & 1;
+    UNTIL(HAS_BIT(0x80, option_bits[i]) == is_on, tap(s, is_on ? RIGHT : LEFT));
   }
   atari_hold_reset(s);
   tap(s, UPFIRE);

@@ -1,14 +1,22 @@
 // From screens to the stack of images that the agent sees.
 #include "envs/atari/env.h"
 
-enum { GREY, RED, CHANNELS = 3 };
+enum { GREY, RED, GREEN, BLUE, CHANNELS = 3 };
+
+// Stable-Baselines3 pools in colour, and then takes OpenCV's grey.
+static bool greys_last(const es_atari *atari) { return atari->options.protocol == ES_ATARI_SB3; }
 
 canvas atari_canvas(const env_session *s, int screen) {
   const es_atari *atari = s->atari;
   if (atari->options.observation == ES_ATARI_RAM) return unseen;
-  bool is_grey = atari->options.observation == ES_ATARI_GREY;
+  bool is_grey = atari->options.observation == ES_ATARI_GREY && !greys_last(atari);
   return (canvas){s->scratch->screens[screen],
                   is_grey ? atari->options.palettes[GREY] : atari->model.console.colour_numbers};
+}
+
+void atari_draw(const env_session *s, const picture *p, int screen) {
+  canvas target = atari_canvas(s, screen);
+  if (target.pixels) atari_draw_picture(&s->atari->model.console, p, &s->scratch->run, target);
 }
 
 static bool equals_row_above(const atari_scratch *scratch, int screens, size_t at) {
@@ -39,6 +47,39 @@ static void pool_into_plane(const env_session *s, int screens, const uint8_t *pa
   }
 }
 
+static uint32_t larger(const uint8_t *palette, uint8_t one, uint8_t other) {
+  return palette[one] > palette[other] ? palette[one] : palette[other];
+}
+
+void atari_plan_greys(es_atari *atari) {
+  if (!greys_last(atari)) return;
+  uint8_t (*palettes)[256] = atari->options.palettes;
+  for (int pair = 0; pair < 256 * 256; pair++) {
+    uint8_t one = (uint8_t)(pair >> 8), other = (uint8_t)pair;
+    uint32_t sum = 9798 * larger(palettes[RED], one, other) +
+                   19235 * larger(palettes[GREEN], one, other) +
+                   3735 * larger(palettes[BLUE], one, other);
+    atari->pooled_greys[one][other] = (uint8_t)((sum + (1 << 14)) >> 15);
+  }
+}
+
+static void pool_into_greys(const env_session *s, int screens) {
+  const uint8_t *one = s->scratch->screens[0], *other = s->scratch->screens[screens - 1];
+  const uint8_t (*greys)[256] = s->atari->pooled_greys;
+  uint8_t *plane = s->scratch->plane;
+  for (size_t row = 0, size = screen_size(&s->atari->model.console); row < size; row += WIDTH) {
+    if (row) memcpy(plane + row, plane + row - WIDTH, WIDTH);
+    if (row && !memcmp(one + row, one + row - WIDTH, WIDTH) &&
+        !memcmp(other + row, other + row - WIDTH, WIDTH)) {
+      continue;
+    }
+    for (size_t at = row; at < row + WIDTH; at += 8) {
+      if (row && equals_row_above(s->scratch, screens, at)) continue;
+      for (size_t x = at; x < at + 8; x++) plane[x] = greys[one[x]][other[x]];
+    }
+  }
+}
+
 static void resize_plane(const env_session *s, int screens, const uint8_t *palette, uint8_t *to) {
   pool_into_plane(s, screens, palette);
   s->atari->resize(&s->atari->plan, s->scratch->plane, s->scratch->plane, to, &s->scratch->resize);
@@ -49,7 +90,7 @@ static void make_colour_image(const env_session *s, int screens, uint8_t *image)
   size_t area = s->atari->image_size / CHANNELS;
   for (size_t channel = 0; channel < CHANNELS; channel++) {
     const uint8_t *palette = s->atari->options.palettes[RED + channel];
-    if (s->atari->options.follows_envpool) {
+    if (s->atari->options.protocol == ES_ATARI_ENVPOOL) {
       resize_plane(s, screens, palette, image + channel * area);
       continue;
     }
@@ -63,6 +104,8 @@ static uint8_t *newest_image(const env_session *s) {
   return s->env->stack + s->env->newest * s->atari->image_size;
 }
 
+const uint8_t *atari_newest_image(const env_session *s) { return newest_image(s); }
+
 static uint8_t *next_image(const env_session *s) {
   s->env->newest = (s->env->newest + 1) % (uint32_t)s->atari->options.stack_size;
   return newest_image(s);
@@ -74,6 +117,9 @@ void atari_push_image(const env_session *s, int screens) {
   if (atari->options.observation == ES_ATARI_RAM) return;
   if (atari->options.observation == ES_ATARI_RGB) {
     make_colour_image(s, screens, next_image(s));
+  } else if (greys_last(atari)) {
+    pool_into_greys(s, screens);
+    atari->resize(&atari->plan, scratch->plane, scratch->plane, next_image(s), &scratch->resize);
   } else if (screens > 2) {
     resize_plane(s, screens, atari->model.console.colour_numbers, next_image(s));
   } else {
@@ -82,18 +128,64 @@ void atari_push_image(const env_session *s, int screens) {
   }
 }
 
+void atari_push_first_image(const env_session *s) {
+  atari_draw(s, screen_of(&s->env->game.console), 0);
+  atari_push_image(s, 1);
+  s->env->earlier.kind = BLANK_PICTURE;
+}
+
 void atari_repeat_image(const env_session *s) {
   const uint8_t *last = newest_image(s);
   memmove(next_image(s), last, s->atari->image_size);
 }
 
-void atari_observe(const es_atari *atari, const atari_env *env, uint8_t *observation) {
-  if (atari->options.observation == ES_ATARI_RAM) {
-    memcpy(observation, env->game.console.m.ram, RAM_SIZE);
+void atari_pad_stack(const env_session *s) {
+  size_t size = s->atari->image_size;
+  for (uint32_t i = 0; i < (uint32_t)s->atari->options.stack_size; i++) {
+    if (i == s->env->newest) continue;
+    if (s->atari->options.pads_with_zeros) {
+      memset(s->env->stack + i * size, 0, size);
+    } else {
+      memcpy(s->env->stack + i * size, newest_image(s), size);
+    }
+  }
+}
+
+static const uint8_t *image_by_age(const es_atari *atari, const atari_env *env, size_t place) {
+  size_t index = (env->newest + 1 + place) % (size_t)atari->options.stack_size;
+  return env->stack + index * atari->image_size;
+}
+
+static void interleave_stack(const es_atari *atari, const atari_env *env, uint8_t *restrict to) {
+  size_t count = (size_t)atari->options.stack_size, size = atari->image_size;
+  if (count == 4) {  // the usual size, for the compiler to vectorise
+    const uint8_t *images[4];
+    for (size_t k = 0; k < 4; k++) images[k] = image_by_age(atari, env, k);
+    for (size_t i = 0; i < size; i++) {
+      for (size_t k = 0; k < 4; k++) to[4 * i + k] = images[k][i];
+    }
     return;
   }
-  size_t newer = (env->newest + 1) * atari->image_size;
-  size_t older = atari->family.observation_size - newer;
-  memcpy(observation, env->stack + newer, older);
-  memcpy(observation + older, env->stack, newer);
+  for (size_t k = 0; k < count; k++) {
+    const uint8_t *image = image_by_age(atari, env, k);
+    for (size_t i = 0; i < size; i++) to[count * i + k] = image[i];
+  }
+}
+
+void atari_observe(const es_atari *atari, const atari_env *env, void *observation) {
+  size_t size = atari->image_size;
+  if (atari->options.observation == ES_ATARI_RAM) {
+    memcpy(observation, env->game.console.m.ram, RAM_SIZE);
+  } else if (atari->options.stacks_last) {
+    interleave_stack(atari, env, observation);
+  } else {
+    for (size_t k = 0; k < (size_t)atari->options.stack_size; k++) {
+      const uint8_t *image = image_by_age(atari, env, k);
+      if (atari->options.scales) {
+        for (size_t i = 0; i < size; i++) ((float *)observation)[k * size + i] = image[i] / 255.0f;
+      } else {
+        memcpy((uint8_t *)observation + k * size, image, size);
+      }
+    }
+  }
 }

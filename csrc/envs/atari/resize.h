@@ -1,5 +1,6 @@
 // Max-pooling and OpenCV's INTER_AREA resize, to the bit: its single-precision weights, its order
 // of additions, no fused multiply-add, and its other formulas for whole factors and for enlarging.
+// Its INTER_LINEAR is the last of those with other weights.
 #ifndef ENVSCALE_ATARI_RESIZE_H
 #define ENVSCALE_ATARI_RESIZE_H
 
@@ -32,7 +33,7 @@ typedef struct resize_plan {
     uint8_t first, end;
   } readers[WIDTH / 8];  // the outputs that depend on each 8 pixels
   float factor, bias;    // for whole factors, which sum the pixels first
-  bool has_groups, enlarges;
+  bool has_groups, interpolates;
 } resize_plan;
 
 typedef struct resize_scratch {
@@ -40,13 +41,14 @@ typedef struct resize_scratch {
   alignas(32) uint8_t pooled[WIDTH + 32];
 } resize_scratch;
 
-void atari_plan_resize(resize_plan *plan, int source_height, int height, int width);
+void atari_plan_resize(resize_plan *plan, int source_height, int height, int width,
+                       bool is_bilinear);
 
 // Resizes the larger of each pixel of two screens, which may be the same one.
 typedef void resize_function(const resize_plan *plan, const uint8_t *one, const uint8_t *other,
                              uint8_t *image, resize_scratch *scratch);
 
-resize_function atari_enlarge;
+resize_function atari_interpolate;
 ES_SIMD_DECLARE(resize_function, atari_shrink);
 
 #endif

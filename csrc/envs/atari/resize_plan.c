@@ -29,15 +29,28 @@ static void plan_shrinking(resize_axis *axis, bool only_sums) {
   for (int i = axis->size; i < axis->padded; i++) axis->first[i] = axis->first[axis->size - 1];
 }
 
-// Two taps each, whose weights are whole numbers that add up to ENLARGING_ONE.
+// The weights are whole numbers that add up to ENLARGING_ONE.
+static void add_two_taps(resize_axis *axis, int output, int pixel, float share) {
+  int tap = 0;
+  add_tap(axis, output, &tap, pixel, rintf((1 - share) * ENLARGING_ONE));
+  add_tap(axis, output, &tap, pixel + 1, rintf(share * ENLARGING_ONE));
+}
+
+// Rows beyond an edge keep their weights, and repeat the row at the edge.
+static void plan_bilinear(resize_axis *axis, bool clamps) {
+  for (int i = 0; i < axis->size; i++) {
+    float place = (float)((i + 0.5) * scale_of(axis) - 0.5);
+    if (clamps) place = fminf(fmaxf(place, 0), (float)axis->source_size - 1);
+    add_two_taps(axis, i, (int)floorf(place), place - floorf(place));
+  }
+}
+
 static void plan_enlarging(resize_axis *axis) {
   for (int i = 0; i < axis->size; i++) {
     int pixel = (int)floor(i * scale_of(axis));
     float share = (float)(i + 1 - (pixel + 1) * ((double)axis->size / axis->source_size));
     share = share <= 0 || pixel >= axis->source_size - 1 ? 0 : share - floorf(share);
-    int tap = 0;
-    add_tap(axis, i, &tap, pixel, rintf((1 - share) * ENLARGING_ONE));
-    add_tap(axis, i, &tap, pixel + 1, rintf(share * ENLARGING_ONE));
+    add_two_taps(axis, i, pixel, share);
   }
 }
 
@@ -81,12 +94,19 @@ static void set_sizes(resize_axis *axis, int source_size, int size) {
   axis->padded = (size + RESIZE_LANES - 1) / RESIZE_LANES * RESIZE_LANES;
 }
 
-void atari_plan_resize(resize_plan *plan, int source_height, int height, int width) {
+void atari_plan_resize(resize_plan *plan, int source_height, int height, int width,
+                       bool is_bilinear) {
   memset(plan, 0, sizeof *plan);
   set_sizes(&plan->across, WIDTH, width);
   set_sizes(&plan->down, source_height, height);
-  plan->enlarges = width > WIDTH || height > source_height;
-  if (plan->enlarges) {
+  is_bilinear &= 2 * width != WIDTH || 2 * height != source_height;  // halving is always by area
+  plan->interpolates = is_bilinear || width > WIDTH || height > source_height;
+  if (is_bilinear) {
+    plan_bilinear(&plan->across, true);
+    plan_bilinear(&plan->down, false);
+    return;
+  }
+  if (plan->interpolates) {
     plan_enlarging(&plan->across);
     plan_enlarging(&plan->down);
     return;

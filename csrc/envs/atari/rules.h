@@ -50,6 +50,7 @@ ALWAYS_INLINE int number_at(const machine *m, int base, int (*place)(int), const
 }
 
 // In unsigned arithmetic, since a saved state may hold any number.
+static inline int32_t plus(int32_t a, int32_t b) { return (int32_t)((uint32_t)a + (uint32_t)b); }
 static inline int32_t minus(int32_t a, int32_t b) { return (int32_t)((uint32_t)a - (uint32_t)b); }
 
 // The reward is the change in score.

@@ -80,7 +80,7 @@ def choose(named: Entry | EnvSpec, kwargs: Mapping[str, Any]) -> Choice | None:
     if entry is None or named.additional_wrappers:
         return None
     if translate := getattr(family_module(entry), "translate", None):
-        env_id, registered = translate(named)
+        env_id, registered = translate(named, kwargs)
         entry = registry.entries()[env_id]
     else:
         registered = {**named.kwargs, "max_episode_steps": named.max_episode_steps or -1}

@@ -9,11 +9,12 @@ import ale_py
 import atari_roms
 import numpy as np
 import pytest
-from atari_console import Console
+from atari_console import Console, paths
+from equality import assert_same
 
 import envscale
 from envscale.pool.tasks import atari
-from envscale.pool.tasks.atari import task
+from envscale.pool.tasks.atari import core, task
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,7 @@ def test_an_unknown_game_gets_the_nearest_name(env_id, nearest):
         ({"max_num_frames_per_episode": 2**31}, "max_num_frames_per_episode must be"),
         ({"repeat_action_probability": float("nan")}, "must be a number from 0 to 1"),
         ({"grayscale": "False"}, "grayscale must be True or False"),
-        ({"mode": 1}, "default mode"),
-        ({"difficulty": np.arange(2)}, "default difficulty"),
+        ({"difficulty": np.arange(2)}, "Pong has difficulty=0, 1, 2, 3"),
         ({"render_mode": "human"}, "use None or 'rgb_array'"),
         ({"thread_affinity_offset": 0}, "cpus="),
         ({"max_episode_steps": 100}, "use max_num_frames_per_episode"),
@@ -62,8 +62,6 @@ def test_a_bad_option_of_ale_py_is_refused(kwargs, message):
     [
         ({"frameskip": 4}, "did you mean 'frame_skip'"),
         ({"seed": 0}, r"reset\(seed=\)"),
-        ({"use_inter_area_resize": False}, "only the area filter"),
-        ({"zero_discount_on_life_loss": True}, "no discount"),
     ],
 )
 def test_a_bad_option_of_envpool_is_refused(kwargs, message):
@@ -117,6 +115,24 @@ def test_the_engine_is_the_one_asked_for(monkeypatch):
     monkeypatch.setenv("ENVSCALE_ATARI_ENGINE", "translate")
     with pytest.raises(ValueError, match="did you mean 'translated'"):
         atari.create("ALE/Pong-v5")
+
+
+@pytest.mark.skipif(len(paths()) == 2, reason="this CPU has no vector path")
+def test_a_vector_path_that_goes_wrong_is_not_used(monkeypatch):
+    expected = envscale.make("ALE/Pong-v5").reset(seed=0)
+    make_struct = core._struct
+
+    def draw_wrongly(c_type, source, **fields):
+        if fields.get("simd"):
+            fields["palettes"][0] = [grey ^ 1 for grey in fields["palettes"][0]]
+        return make_struct(c_type, source, **fields)
+
+    monkeypatch.delenv("ENVSCALE_SIMD", raising=False)
+    monkeypatch.setattr(core, "_struct", draw_wrongly)
+    monkeypatch.setattr(core, "_rehearse", core._rehearse.__wrapped__)
+    with pytest.warns(RuntimeWarning, match="plays Pong wrongly"):
+        envs = envscale.make("ALE/Pong-v5")
+    assert_same(envs.reset(seed=0), expected)
 
 
 def test_a_kernel_that_refuses_executable_memory_gets_the_interpreter():

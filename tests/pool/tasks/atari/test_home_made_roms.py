@@ -7,7 +7,7 @@ import re
 import atari_roms
 import numpy as np
 import pytest
-from ale_oracle import FRAME, assert_same_trace, load_ale, play, record
+from ale_oracle import ALL_VARIANTS, FRAME, assert_same_trace, load_ale, play, record
 from ale_py import roms
 from atari_console import Console, choose_path, paths
 from requirements import REPOSITORY
@@ -130,6 +130,34 @@ def test_score_lives_and_ending_from_poked_ram(name, ale_with):
     assert ours["reward"].any() and ours["over"].any()
     theirs = ale_with(rom, name, sticky=0)
     assert_same_trace(ours, play_with_pokes(theirs, pokes))
+
+
+def other_modes():
+    """Of a few games, or with ENVSCALE_ATARI_VARIANTS=all, of every game."""
+    return [
+        (game.name, mode)
+        for game in games().values()
+        for mode in game.modes[1:]
+        if game.name not in ("klax", "pacman", "ms_pacman")  # the ROM cannot stand in for these
+        if ALL_VARIANTS or game.name in ("casino", "jamesbond")
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "mode"), other_modes())
+def test_the_rules_and_menus_of_other_modes(name, mode, ale_with):
+    pokes = list(random_pokes(name, 150))
+    for start in (3, 0, 0x33):
+        rom = atari_roms.idle_rom(start)
+        ours = Console(Game(name), rom, sticky=0, mode_offset=mode - games()[name].modes[0])
+        ours.reset_game()
+        if not ours.game_over():
+            break
+    assert not ours.status.has_failed  # ale-py would hang in that menu
+    theirs = ale_with(rom, name, sticky=0)
+    theirs.setMode(mode)
+    theirs.reset_game()
+    assert_same_trace(play_with_pokes(ours, pokes), play_with_pokes(theirs, pokes))
 
 
 @pytest.mark.slow

@@ -114,6 +114,9 @@ def test_image_sizes_on_every_path(height, width, monkeypatch):
             ("Breakout", {"frame_skip": 2, "use_fire_reset": False, "full_action_space": True}),
             ("Freeway", {"max_episode_steps": 50, "noop_max": 5}),
             ("Assault", {"frame_skip": 8, "img_height": 64, "img_width": 96}),
+            ("Alien", {"use_inter_area_resize": False}),
+            ("Alien", {"use_inter_area_resize": False, "img_height": 300, "img_width": 200}),
+            ("Enduro", {"use_inter_area_resize": False, "img_height": 105, "img_width": 80}),
             ("Carnival", {"max_episode_steps": 90}),  # a tall screen
             ("AirRaid", {"max_episode_steps": 90}),
         ],
@@ -129,6 +132,16 @@ def test_options_of_envpool(title, kwargs):
     actions = random_actions(ours.single_action_space, 200, NUM_ENVS)
     expected = [theirs.reset(), *map(theirs.step, actions)]
     assert_same(results_of(ours, 200, {"seed": 3}), expected)
+
+
+@pytest.mark.parametrize("env_id", ["Breakout-v5", "ALE/Breakout-v5"])
+def test_an_explicit_reset_starts_a_new_game_under_episodic_life(env_id):
+    with envscale.make(env_id, episodic_life=True) as envs:
+        envs.reset(seed=0)
+        while not (result := envs.step([1]))[2][0]:
+            pass
+        assert result[4]["lives"][0] == 4
+        assert envs.reset()[1]["lives"][0] == 5
 
 
 @pytest.mark.parametrize("name", ["seaquest", "air_raid"])

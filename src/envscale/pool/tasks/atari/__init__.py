@@ -1,35 +1,40 @@
 """Atari 2600 games on envscale's own emulator, under ale-py's ids and under EnvPool's."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
 from envscale.pool.task import Task, UnsupportedError
 from envscale.pool.tasks.atari import games
-from envscale.pool.tasks.atari.options import ale_options, envpool_options
+from envscale.pool.tasks.atari.options import read_options
 from envscale.pool.tasks.atari.task import AtariTask
 
 
-@functools.cache
-def ids() -> Mapping[str, games.Game]:
-    return {
-        f"{prefix}{game.title}-v5": game
-        for prefix in ("ALE/", "")
-        for game in games.games().values()
-    }
-
-
 def create(env_id: str, **kwargs: Any) -> Task:
-    options = ale_options(kwargs) if env_id.startswith("ALE/") else envpool_options(kwargs)
-    return AtariTask(EnvSpec(env_id, kwargs=kwargs), ids()[env_id], options)
+    return mix([(env_id, kwargs)])
 
 
-def translate(spec: EnvSpec) -> tuple[str, dict[str, Any]]:
+def mix(choices: Sequence[tuple[str, Mapping[str, Any]]]) -> Task:
+    """One task in which env i plays choice i, counting round."""
+    lineup = []
+    for env_id, kwargs in choices:
+        game = games.by_title()[env_id.removeprefix("ALE/").removesuffix("-v5")]
+        lineup.append((game, read_options(env_id, game, kwargs)))
+    name = "+".join(dict.fromkeys(env_id for env_id, _ in choices))
+    return AtariTask(name, EnvSpec(choices[0][0], kwargs=dict(choices[0][1])), lineup)
+
+
+def translate(spec: EnvSpec, given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """`gymnasium.make_vec` gives an `AtariVectorEnv` only where the spec names that class."""
     kwargs = dict(spec.kwargs)
     game = games.games().get(kwargs.pop("game", None))
-    if game is None or spec.vector_entry_point != "ale_py.vector_env:AtariVectorEnv":
-        raise UnsupportedError(f"the native engine does not have {spec.id!r}: use an ALE/ id")
+    is_preprocessed = spec.vector_entry_point == "ale_py.vector_env:AtariVectorEnv"
+    if game is None or not (is_preprocessed or "preset" in given):
+        raise UnsupportedError(
+            f"the native engine has {spec.id!r} only with preprocessing: "
+            "pass preset='gymnasium' or preset='sb3', or use an ALE/ id"
+        )
+    if is_preprocessed and "preset" in given:
+        kwargs.pop("frameskip", None)  # the preset skips the frames
     return f"ALE/{game.title}-v5", kwargs

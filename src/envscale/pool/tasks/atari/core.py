@@ -1,7 +1,10 @@
 """The C core of one game, which all its envs share."""
 
 import dataclasses
+import functools
 import os
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,7 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import unknown_name
-from envscale.pool.task import simd_path
+from envscale.pool.task import InfoKey, simd_path
 from envscale.pool.tasks.atari.games import Game
 from envscale.pool.tasks.atari.options import Options
 from envscale.pool.tasks.atari.palettes import palettes
@@ -18,11 +21,21 @@ SCREEN_WIDTH = 160
 ENGINES = ("plain", "predecoded", "translated")  # in the order of es_atari_engine
 _ALIGNMENT = 64
 
+Path = tuple[int, int]  # an es_simd and an es_atari_engine
+
 
 class Core:
-    def __init__(self, game: Game, rom: bytes, options: Options) -> None:
+    def __init__(
+        self,
+        game: Game,
+        rom: bytes,
+        options: Options,
+        infos: Sequence[tuple[str, InfoKey]] = (),
+        path: Path | None = None,
+    ) -> None:
+        simd, engine = path or _chosen_path()
         self.game = game
-        self.actions = game.legal_actions if options.has_all_actions else game.actions
+        self.actions = options.actions_of(game)
         self.palettes = palettes(game.is_pal)
         name, rom_bytes = ffi.new("char[]", game.name.encode()), ffi.from_buffer("uint8_t[]", rom)
         cartridge = _struct(
@@ -37,12 +50,16 @@ class Core:
         c_options = _struct(
             "es_atari_options",
             options,
+            protocol=getattr(lib, f"ES_ATARI_{options.protocol}"),
+            infos=[getattr(lib, f"ES_ATARI_INFO_{name}") for name, _ in infos],
+            info_count=len(infos),
+            step_only_infos=sum(not key.on_reset for _, key in infos),
             actions=self.actions,
             action_count=len(self.actions),
             observation=getattr(lib, f"ES_ATARI_{options.observation}"),
             palettes=self.palettes.tolist(),
-            simd=simd_path(),
-            engine=_engine(),
+            simd=simd,
+            engine=engine,
         )
         handle = lib.es_atari_create(cartridge, c_options)
         if handle == ffi.NULL:
@@ -64,13 +81,37 @@ class Core:
         return screen
 
 
-def _engine() -> int:
+def trusted_path(game: Game, rom: bytes, options: Options) -> Path:
+    """The chosen path if it plays this game's start as portable C does, or else portable C."""
+    chosen, portable = _chosen_path(), (lib.ES_SIMD_PORTABLE, lib.ES_ATARI_PREDECODED)
+    trial = dataclasses.replace(options, stack_size=1)
+    if chosen == portable or _rehearse(game, rom, trial, chosen) == _rehearse(
+        game, rom, trial, portable
+    ):
+        return chosen
+    warnings.warn(
+        f"on this CPU the Atari core's vector code plays {game.title} wrongly, so the slower "
+        "portable code runs: please report this with the CPU's name, and try ENVSCALE_SIMD=avx2",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return portable
+
+
+@functools.lru_cache(maxsize=256)
+def _rehearse(game: Game, rom: bytes, options: Options, path: Path) -> int:
+    core = Core(game, rom, options, path=path)
+    env, scratch = ffi.from_buffer(core.new_env()), ffi.from_buffer(core.new_scratch())
+    return int(lib.es_atari_rehearse(core.handle, env, scratch))
+
+
+def _chosen_path() -> Path:
     """Machine code goes with the x86 vector paths, so that "portable" means portable C alone."""
     default = "predecoded" if simd_path() == lib.ES_SIMD_PORTABLE else "translated"
     name = os.environ.get("ENVSCALE_ATARI_ENGINE") or default
     if name not in ENGINES:
         raise ValueError(unknown_name("ENVSCALE_ATARI_ENGINE value", name, ENGINES))
-    return ENGINES.index(name)
+    return simd_path(), ENGINES.index(name)
 
 
 def _struct(c_type: str, source: Game | Options, **converted: Any) -> Any:

@@ -20,6 +20,8 @@ class Game:
     md5: str = ""
     mapper: str = "FLAT"
     actions: tuple[int, ...] = ALL_ACTIONS  # the minimal set
+    modes: tuple[int, ...] = (0,)  # ale-py's numbers, the default first
+    difficulties: tuple[int, ...] = (0,)
     controller: str = "LEFT_JOYSTICK"
     first_line: int = 34
     height: int = 210
@@ -83,11 +85,22 @@ def games() -> Mapping[str, Game]:
             row["name"],
             row["md5"],
             row["mapper"],
-            tuple(map(int, row["actions"].split())) or ALL_ACTIONS,
+            _numbers(row["actions"]) or ALL_ACTIONS,
+            _numbers(row["modes"]),
+            _numbers(row["difficulties"]),
             **_PECULIARITIES.get(row["name"], {}),
         )
         for row in csv.DictReader(table.splitlines())
     }
+
+
+@functools.cache
+def by_title() -> Mapping[str, Game]:
+    return {game.title: game for game in games().values()}
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split()))
 
 
 def read_rom(game: Game) -> bytes:

@@ -1,4 +1,4 @@
-// An image that is larger than the screen in either direction: interpolation in fixed point.
+// Interpolation in fixed point: for bilinear resizing, and for an image larger than the screen.
 #include "envs/atari/resize.h"
 
 static int larger(uint8_t a, uint8_t b) { return a > b ? a : b; }
@@ -13,13 +13,14 @@ static void stretch_row(const resize_axis *axis, const uint8_t *one, const uint8
   }
 }
 
-void atari_enlarge(const resize_plan *plan, const uint8_t *one, const uint8_t *other,
-                   uint8_t *image, resize_scratch *scratch) {
+void atari_interpolate(const resize_plan *plan, const uint8_t *one, const uint8_t *other,
+                       uint8_t *image, resize_scratch *scratch) {
   (void)scratch;
   const resize_axis *down = &plan->down;
   int rows[2][MAX_IMAGE_SIDE], stretched[2] = {-1, -1};  // source row y goes into rows[y % 2]
   for (int i = 0; i < down->size; i++, image += plan->across.size) {
     int upper = down->first[i], lower = upper + 1 < down->source_size ? upper + 1 : upper;
+    if (upper < 0) upper = 0;
     for (int y = upper; y <= lower; y++) {
       if (stretched[y % 2] == y) continue;
       stretch_row(&plan->across, one + y * WIDTH, other + y * WIDTH, rows[y % 2]);
