@@ -45,8 +45,9 @@ test-slow: setup-all
 	$(PYTEST) -m 'slow and not alone' $(ARGS)
 	$(BIN)/pytest -m alone $(ARGS)
 
-test-atari: setup $(call extras,test)
-	ENVSCALE_ATARI_FRAMES=30000 $(PYTEST) -m slow --timeout 0 tests/pool/tasks/atari/test_games.py
+test-atari: setup $(call extras,test sb3)
+	ENVSCALE_ATARI_FRAMES=30000 ENVSCALE_ATARI_VARIANTS=all \
+	  $(PYTEST) -m slow --timeout 0 tests/pool/tasks/atari
 
 test-c: test-c-thread test-c-address
 test-c-thread: SANITIZE = thread

@@ -1,7 +1,7 @@
 """An Atari game for the native engine: its spaces, infos and rendering."""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,7 +96,7 @@ class AtariTask(Task):
     def render(self, env: NDArray[np.uint8]) -> NDArray[np.uint8]:
         aligned = self._core.new_env()
         aligned[:] = env
-        core = self._cores[lib.es_atari_game_index(ffi.from_buffer(aligned))]
+        core = self._cores[int(lib.es_atari_game_index(ffi.from_buffer(aligned)))]
         return np.take(core.palettes[1:].T, core.screen(aligned, core.new_scratch()), axis=0)
 
 
@@ -112,8 +112,7 @@ def _is_preset(options: Options) -> bool:
 def _require_same_interface(lineup: Lineup) -> None:
     first, options = lineup[0]
     for game, own in dict.fromkeys(lineup[1:]):
-        variant = {"mode_offset": options.mode_offset, "difficulty": options.difficulty}
-        if dataclasses.replace(own, **variant) != options:
+        if replace(own, mode_offset=options.mode_offset, difficulty=options.difficulty) != options:
             raise ValueError(
                 f"{first.title} and {game.title} are preprocessed differently: in one pool, only "
                 "the game, its mode and its difficulty may differ"
