@@ -27,7 +27,9 @@ class Library:
         self._hidden: set[str] = set()
         listed = filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
         folders = [("--config-dir", folder) for folder in user_folders]
-        for origin, folder in reversed([*folders, *((FOLDERS_VARIABLE, Path(f)) for f in listed)]):
+        folders += [(FOLDERS_VARIABLE, Path(folder)) for folder in listed]
+        self.folders = [folder.expanduser() for _, folder in folders]
+        for origin, folder in reversed(folders):
             own = _files_in(folder := folder.expanduser())
             if not own:
                 groups = ", ".join(f"{group}/" for group in GROUPS)

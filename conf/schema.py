@@ -6,12 +6,13 @@ the very records that they become: `EnvSpec`, `MethodSpec`, `HardwareProfile`, `
 
 import functools
 import math
+import re
 import types
 import typing
 from dataclasses import dataclass, field
 from typing import Any
 
-from envscale.conf.units import Seconds, seconds_with_units
+from envscale.conf.units import Seconds, Share, seconds_with_units
 from envscale.conf.yamlfile import typed_by_looks
 from envscale.errors import UsageError
 
@@ -69,6 +70,7 @@ _WANTED = {
     int: "a whole number",
     float: "a number such as 0.5",
     Seconds: "a number of seconds, or a time such as 90s or 2m",
+    Share: "a share such as 5% or 0.05",
 }
 
 
@@ -78,10 +80,12 @@ def _scalar(kind: Any, value: Any, key: str) -> Any:
     found = typed_by_looks(value.strip()) if isinstance(value, str) else value
     if kind is Seconds and isinstance(found, str):
         found = seconds_with_units(found)
+    if kind is Share and isinstance(found, str) and re.fullmatch(r"[0-9]*\.?[0-9]+ ?%", found):
+        found = float(found[:-1]) / 100
     if kind is bool and found in (True, False):
         return bool(found)
     if type(found) in (int, float) and math.isfinite(found):
-        if kind in (float, Seconds):
+        if kind in (float, Seconds) or (kind is Share and 0 <= found < 1):
             return float(found)
         if kind is int and found == int(found):
             return int(found)

@@ -7,16 +7,18 @@ from typing import NewType
 from envscale.errors import UsageError
 
 Seconds = NewType("Seconds", float)  # in a schema: a number, or a time with its unit
+Share = NewType("Share", float)  # 0.05 or 5%
 
-_SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
+_SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 _SPELLINGS = {
     **dict.fromkeys(["d", "day", "days"], "d"),
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], "h"),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], "m"),
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], "s"),
+    **dict.fromkeys(["us", "\u00b5s", "\u03bcs"], "us"),
     "ms": "ms",
 }
-_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+) ?")
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z\u00b5\u03bc]+) ?")
 _CLOCK = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 _MAX_MINUTES = 365 * 24 * 60
 
@@ -27,7 +29,7 @@ def seconds_with_units(text: str) -> float | None:
     parts = _PART.findall(text)
     if not parts or _PART.sub("", text) or any(unit not in _SPELLINGS for _, unit in parts):
         return None
-    return sum(float(number) * _SECONDS_IN[_SPELLINGS[unit]] for number, unit in parts)
+    return round(sum(float(n) * _SECONDS_IN[_SPELLINGS[unit]] for n, unit in parts), 12)
 
 
 def slurm_seconds(text: str) -> int | None:

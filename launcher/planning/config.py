@@ -114,6 +114,7 @@ class Sweep:
 @dataclass(frozen=True)
 class Config:
     overrides: tuple[str, ...]
+    config_dirs: tuple[str, ...]
     sweep: Sweep
     settings: Tree  # the study's keys, resolved
     hardware: HardwareProfile
@@ -132,7 +133,7 @@ class Config:
 
     def shared(self, slurm: SlurmConfig | None) -> dict[str, Any]:
         """What a study stores beside its cells. `slurm` is None if it runs locally."""
-        stored = {"timeout": None} | without(self.settings, "out")
+        stored = {"timeout": None, "config_dirs": self.config_dirs} | without(self.settings, "out")
         records = {"hardware": self.hardware, "slurm": slurm}
         return stored | {key: each and dataclasses.asdict(each) for key, each in records.items()}
 
@@ -158,6 +159,7 @@ def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> C
     _check_settings(settings)
     return Config(
         tuple(overrides),
+        tuple(str(folder.absolute()) for folder in library.folders),
         sweep,
         settings,
         self_contained(record(HardwareProfile, settings, "hardware")),

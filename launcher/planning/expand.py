@@ -20,6 +20,7 @@ from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 MAX_CELLS = 100_000
+_MAX_TIME_FOR_A_PRECISION = 1800.0
 
 _Counts = list[tuple[str, Sequence[Counts | None]]]  # each after those that it names
 
@@ -171,7 +172,10 @@ class Expansion:
 
     def _settings(self, tree: Tree, request: PlacementRequest) -> dict[str, Any]:
         """A cell's fields, but for its counts and axes."""
-        return {key: value for key, value in tree.items() if key in _PLAIN_FIELDS} | {
+        plain = {key: value for key, value in tree.items() if key in _PLAIN_FIELDS}
+        if plain.get("precision") and not plain.get("max_time"):
+            plain["max_time"] = _MAX_TIME_FOR_A_PRECISION
+        return plain | {
             "env": record(EnvSpec, tree, "env"),
             "method": record(MethodSpec, tree, "method"),
             "placement": vars(request).copy(),

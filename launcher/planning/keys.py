@@ -21,7 +21,7 @@ from envscale.conf.tree import (
     with_value,
     without,
 )
-from envscale.conf.units import Seconds
+from envscale.conf.units import Seconds, Share
 from envscale.conf.yamlfile import is_free_form
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.hardware import HardwareProfile
@@ -40,8 +40,8 @@ def _fields(prefix: str, record: type) -> dict[str, Any]:
 
 CELL_KEYS: dict[str, Any] = {
     **dict.fromkeys(COUNTS, str | None),  # expressions; see `Counts`
-    "duration": Seconds,
-    "warmup": Seconds,
+    **dict.fromkeys(["duration", "warmup", "pause", "turn", "max_time"], Seconds),
+    "precision": Share,
     "repeats": int,
     "seed": int,
     **_fields("env", EnvSpec),

@@ -12,6 +12,7 @@ from envscale.conf.yamlfile import typed_by_looks
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
 from envscale.launcher.planning.config import Config
+from envscale.launcher.planning.estimates import with_allowances
 from envscale.launcher.planning.expand import Expansion
 from envscale.launcher.planning.keys import CELL_KEYS
 from envscale.launcher.repeat import plan_ranks
@@ -43,6 +44,7 @@ class Plan:
     def configs(self) -> Iterator[dict[str, Any]]:
         """For each cell, every key with its final value."""
         shared = self.config.shared(self.config.slurm)
+        del shared["config_dirs"]
         shared["out"] = str(self.config.out)
         if "<" in (self.config.hardware.topology or ""):
             shared["hardware"]["topology"] = f"hwloc XML of {self.machine.shape}"
@@ -55,7 +57,7 @@ def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
     """`place` labels the results if no hardware profile does. Raises UsageError for a bad cell."""
     label = place if config.hardware.name == "detect" else config.hardware.name
     expansion = Expansion(config, machine, label)
-    cells = expansion.cells()
+    cells = with_allowances(expansion.cells())
     for cell in cells:
         _check_amounts(cell)
         check_cell(cell)
@@ -79,6 +81,9 @@ def _check_amounts(cell: CellSpec) -> None:
     limits = {
         "duration": (0.001, MAX_SECONDS),
         "warmup": (0, MAX_SECONDS),
+        "pause": (0, 60),
+        "turn": (0.001 if cell.turn else 0, MAX_SECONDS),
+        "max_time": (0, 365 * MAX_SECONDS),
         "repeats": (1, MAX_REPEATS),
         "num_envs": (1, MAX_ENVS),
         "seed": (0, 2**31 - 1),

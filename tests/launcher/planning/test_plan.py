@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +34,13 @@ def test_placement_is_an_axis_that_cpus_follows(desk):
         (6, ["numactl --physcpubind=0-5 --preferred=0"]),
         (12, ["numactl --physcpubind=0-11 --preferred=0"]),
     ]
+
+
+def test_times_and_shares_take_their_units(desk):
+    keys = ("pause=500us,0.5ms,9\u00b5s", "precision=5%", "env=ant", "method=forloop")
+    cells = yaml.safe_load_all(desk.envscale("plan", "--cfg", "job", LAPTOP, *keys).out)
+    found = [(cell["pause"], cell["precision"], cell["max_time"]) for cell in cells]
+    assert found == [(0.0005, 0.05, 1800), (0.000009, 0.05, 1800)]
 
 
 def test_a_cells_id_depends_on_its_settings_alone(desk):
@@ -127,6 +135,9 @@ def test_a_quoted_truth_value_is_pointed_out(desk):
         ("method=native_async num_envs=4 batch_size=8", "more than num_envs=4"),
         ("method=separate workers=4 num_envs=2", "too few for the 4 ranks"),
         ("duration=nan", "a number of seconds"),
+        ("precision=5", "a share such as 5% or 0.05"),
+        ("pause=2m", "from 0 to 60"),
+        ("turn=10us", "from 0.001 to"),
         ("repeats=0", "from 1 to 1,000"),
         ("seed=range(2000000000)", "limit of 100,000 cells"),
         ("seed=range(1000) num_envs=range(1,1000)", "limit of 100,000 cells"),
