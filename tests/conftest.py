@@ -9,6 +9,14 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
+        if getattr(case, "is_slow", False):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     from studies import Desk

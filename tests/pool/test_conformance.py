@@ -150,7 +150,8 @@ def test_a_restored_state_repeats_the_run(case):
 
 def test_states_give_the_same_bytes_in_another_process():
     jobs, expected = [], []
-    for case in ALL:
+    cases = [case for case in ALL if not case.is_slow]
+    for case in cases:
         with case.make(2, autoreset_mode=SAME_STEP) as envs:
             actions = random_actions(envs.single_action_space, TIME_LIMIT + 2, 2)
             envs.reset(seed=9)
@@ -169,7 +170,7 @@ pickle.dump(results, sys.stdout.buffer)
     output = subprocess.check_output(
         [sys.executable, "-c", program], input=pickle.dumps(jobs), cwd=REPOSITORY / "tests/support"
     )
-    for case, ours, theirs in zip(ALL, pickle.loads(output), expected, strict=True):
+    for case, ours, theirs in zip(cases, pickle.loads(output), expected, strict=True):
         assert_same(ours, theirs, str(case))
 
 

@@ -9,8 +9,8 @@ from equality import assert_same
 from gymnasium.vector import SyncVectorEnv
 
 import envscale
-from envscale.pool.tasks.mujoco import cheetah_run_env, library
-from envscale.pool.tasks.mujoco.catalog import CHEETAH_RUN_IDS
+from envscale.pool import registry
+from envscale.pool.tasks.mujoco import control_env, library
 
 ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 
@@ -32,8 +32,10 @@ def native(env_id, num_envs=2, num_threads=1, **kwargs):
 
 
 def reference(env_id, num_envs=2, **kwargs):
-    spec = cheetah_run_env.spec(env_id) if env_id in CHEETAH_RUN_IDS else env_id
-    with library.silenced_warnings():
+    spec = env_id
+    if env_id in registry.dm_control_tasks():
+        spec = control_env.spec(env_id, kwargs.get("action_repeat", 1))
+    with library.silenced_warnings():  # Gymnasium's too, that version 4 is out of date
         envs = SyncVectorEnv(
             [lambda: gymnasium.make(spec, disable_env_checker=True, **kwargs)] * num_envs
         )

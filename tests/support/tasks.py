@@ -9,6 +9,7 @@ import envscale
 from envscale.pool import registry
 
 TIME_LIMIT = 23  # short, so that every task is truncated, and not only terminated
+QUICK_ONES = ("HalfCheetah-v4", "dm_control/cheetah-run-v0", "dm_control/finger-turn_easy-v0")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Case:
     @property
     def is_atari(self):
         return self.env_id.startswith("ALE/")
+
+    @property
+    def is_slow(self):
+        """The quick tests take one task of each kind from the largest families."""
+        is_one_of_many = self.env_id.startswith("dm_control/") or self.env_id.endswith("-v4")
+        return is_one_of_many and not self.is_atari and self.env_id not in QUICK_ONES
 
     @property
     def limit(self):
@@ -42,9 +49,9 @@ class Case:
             return gymnasium.make_vec(self.env_id, num_envs, autoreset_mode=mode, **kwargs)
         spec = self.env_id
         if spec not in gymnasium.registry:
-            from envscale.pool.tasks.mujoco import cheetah_run_env
+            from envscale.pool.tasks.mujoco import control_env
 
-            spec = cheetah_run_env.spec(self.env_id)
+            spec = control_env.spec(self.env_id)
         builders = [lambda: gymnasium.make(spec, **kwargs)] * num_envs
         return gymnasium.vector.SyncVectorEnv(builders, autoreset_mode=mode)
 

@@ -112,7 +112,14 @@ typedef struct es_lanes_env {
 bool es_lanes_simulate(const es_lanes_model *model, es_simd simd, es_lanes_env *envs, int32_t count,
                        int32_t steps);
 
+// What a task may ask of this engine: one body's row of xpos, and cfrc_ext.
+typedef struct es_lanes_request {
+  int32_t xpos, cfrc_ext;  // their numbers among the programs' arrays
+  int32_t tracked_body;
+} es_lanes_request;
+
 // A task on this engine. `rules` is an es_mujoco_rules, and is copied; `model` must outlive the
 // family. NULL if memory ran out.
-es_family *es_lanes_new_family(const void *rules, const es_lanes_model *model, es_simd simd);
+es_family *es_lanes_new_family(const void *rules, es_lanes_request request,
+                               const es_lanes_model *model, es_simd simd);
 void es_lanes_free_family(es_family *family);

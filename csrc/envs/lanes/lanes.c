@@ -11,6 +11,7 @@ enum { CACHE_LINE = 64, XPOS_SIZE = 3, CFRC_SIZE = 6 };
 
 typedef struct engine {
   es_mujoco_rules rules;  // first, as the rules' own functions expect
+  es_lanes_request request;
   const es_lanes_model *model;
   const es_lanes_stepper *stepper;
   es_family family;
@@ -39,26 +40,41 @@ bool es_lanes_simulate(const es_lanes_model *model, es_simd simd, es_lanes_env *
   return true;
 }
 
-// A thread's scratch holds the stepper's workspace, then an xpos and a cfrc_ext for each lane.
-static size_t outputs_size(const es_mujoco_rules *rules) {
-  return sizeof(double) * (size_t)((XPOS_SIZE + CFRC_SIZE) * rules->nbody);
+// A thread's scratch holds the stepper's workspace, an xpos and a cfrc_ext for each lane, and the
+// programs' scratch.
+static size_t outputs_count(const engine *self) {
+  return (size_t)((XPOS_SIZE + CFRC_SIZE) * self->model->body_count);
 }
 
-static es_lanes_env lane_for(const es_call *call, int32_t id, int32_t lane,
-                             es_mujoco_outputs *outputs) {
+static double *outputs_of(const es_call *call, int32_t lane) {
   const engine *self = call->constants;
-  const es_mujoco_rules *rules = &self->rules;
+  double *first = (double *)((char *)call->scratch + self->stepper->scratch_size);
+  return first + (size_t)lane * outputs_count(self);
+}
+
+static es_lanes_env lane_for(const es_call *call, int32_t id, int32_t lane) {
+  const engine *self = call->constants;
   es_mujoco_env *env = es_env(call, id);
-  double *xpos = (double *)((char *)call->scratch + self->stepper->scratch_size +
-                            (size_t)lane * outputs_size(rules));
-  double *cfrc_ext = xpos + XPOS_SIZE * rules->nbody;
-  outputs->xpos = xpos;
-  outputs->cfrc_ext = cfrc_ext;
+  double *xpos = outputs_of(call, lane);
   return (es_lanes_env){.qpos = es_mujoco_qpos(env),
-                        .qvel = es_mujoco_qvel(rules, env),
-                        .qacc = es_mujoco_warmstart(rules, env),
-                        .tracked_position = xpos + XPOS_SIZE * rules->main_body,
-                        .contact_forces = cfrc_ext};
+                        .qvel = es_mujoco_qvel(&self->rules, env),
+                        .qacc = es_mujoco_warmstart(&self->rules, env),
+                        .tracked_position = xpos + XPOS_SIZE * self->request.tracked_body,
+                        .contact_forces = xpos + XPOS_SIZE * self->model->body_count};
+}
+
+// Runs one of the task's programs for the env in a lane.
+static void run(const es_call *call, const es_mujoco_program *program, int32_t id, int32_t lane,
+                const double *controls, es_mujoco_machine *machine) {
+  const engine *self = call->constants;
+  double *xpos = outputs_of(call, lane);
+  machine->rules = &self->rules;
+  machine->arrays[ES_MUJOCO_SCRATCH] = outputs_of(call, self->stepper->width);
+  machine->arrays[self->request.xpos] = xpos;
+  machine->arrays[self->request.cfrc_ext] = xpos + XPOS_SIZE * self->model->body_count;
+  es_mujoco_attach(machine, es_env(call, id), controls, controls && call->was_float32[id],
+                   es_mujoco_info_of(call, id));
+  es_mujoco_run(program, machine);
 }
 
 static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
@@ -73,15 +89,15 @@ static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
 static void reset_group(const es_call *call, const int32_t *ids, int32_t count) {
   const engine *self = call->constants;
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
-  es_mujoco_outputs outputs[ES_LANES_MAX_WIDTH];
+  es_mujoco_machine machine;
   for (int32_t lane = 0; lane < count; lane++) {
-    es_mujoco_draw_start(&self->rules, es_env(call, ids[lane]));
-    envs[lane] = lane_for(call, ids[lane], lane, &outputs[lane]);
+    run(call, &self->rules.start, ids[lane], lane, NULL, &machine);
+    envs[lane] = lane_for(call, ids[lane], lane);
     if (self->model->normalizes_at_reset) normalize_quaternions(self->model, envs[lane].qpos);
   }
   if (self->stepper->locate) self->stepper->locate(self->model, call->scratch, envs, count);
   for (int32_t lane = 0; lane < count; lane++) {
-    es_mujoco_finish_reset(call, ids[lane], &outputs[lane]);
+    run(call, &self->rules.observe, ids[lane], lane, NULL, &machine);
   }
 }
 
@@ -89,10 +105,10 @@ static void step_group(const es_call *call, const int32_t *ids, int32_t count) {
   const engine *self = call->constants;
   const es_mujoco_rules *rules = &self->rules;
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
-  es_mujoco_outputs outputs[ES_LANES_MAX_WIDTH];
+  es_mujoco_machine machine;
   for (int32_t lane = 0; lane < count; lane++) {
-    envs[lane] = lane_for(call, ids[lane], lane, &outputs[lane]);
-    envs[lane].controls = call->controls + (size_t)ids[lane] * (size_t)rules->nu;
+    envs[lane] = lane_for(call, ids[lane], lane);
+    envs[lane].controls = es_mujoco_controls_of(call, ids[lane]);
   }
   self->stepper->advance(self->model, call->scratch, envs, count, rules->frame_skip);
   for (int32_t lane = 0; lane < count; lane++) {
@@ -102,14 +118,17 @@ static void step_group(const es_call *call, const int32_t *ids, int32_t count) {
     }
     double *time = ((es_mujoco_env *)es_env(call, ids[lane]))->state;
     for (int32_t i = 0; i < rules->frame_skip; i++) *time += rules->timestep;
-    es_mujoco_finish_step(call, ids[lane], &outputs[lane]);
+    run(call, &rules->step, ids[lane], lane, envs[lane].controls, &machine);
+    call->rewards[ids[lane]] = es_mujoco_reward(&machine);
+    call->terminated[ids[lane]] = es_mujoco_terminated(&machine);
   }
 }
 
-static void in_groups(const es_call *call, void (*run)(const es_call *, const int32_t *, int32_t)) {
+static void in_groups(const es_call *call,
+                      void (*work)(const es_call *, const int32_t *, int32_t)) {
   const es_lanes_stepper *stepper = ((const engine *)call->constants)->stepper;
   for (int32_t first = 0; first < call->count; first += stepper->width) {
-    run(call, call->ids + first, group_size(stepper, call->count - first));
+    work(call, call->ids + first, group_size(stepper, call->count - first));
   }
 }
 
@@ -124,15 +143,18 @@ static int32_t estimate_step_ns(const engine *self) {
   return total < 1e9 ? (int32_t)total : 1000000000;
 }
 
-es_family *es_lanes_new_family(const void *rules, const es_lanes_model *model, es_simd simd) {
+es_family *es_lanes_new_family(const void *rules, es_lanes_request request,
+                               const es_lanes_model *model, es_simd simd) {
   engine *self = malloc(sizeof *self);
   if (!self) return NULL;
   self->rules = *(const es_mujoco_rules *)rules;
+  self->request = request;
   self->model = model;
   self->stepper = stepper_for(model, simd);
   self->family = es_mujoco_family(&self->rules);
-  self->family.scratch_size =
-      self->stepper->scratch_size + (size_t)self->stepper->width * outputs_size(&self->rules);
+  size_t doubles =
+      (size_t)self->stepper->width * outputs_count(self) + (size_t)self->rules.scratch_count;
+  self->family.scratch_size = self->stepper->scratch_size + doubles * sizeof(double);
   self->family.step_ns = estimate_step_ns(self);
   self->family.lanes = self->stepper->width;
   self->family.reset = reset;

@@ -1,2 +1,1 @@
-target_sources(es_core PRIVATE
-  arms.c cheetah_run.c engine.c guard.c locomotion.c numpy_math.c pendulums.c rules.c)
+target_sources(es_core PRIVATE engine.c guard.c numpy_math.c program.c rules.c workspace.c)

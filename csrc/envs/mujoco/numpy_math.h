@@ -1,38 +1,29 @@
-// Arithmetic that rounds as NumPy's does.
+// Arithmetic and random draws that round as NumPy's do.
 #ifndef ENVSCALE_MUJOCO_NUMPY_MATH_H
 #define ENVSCALE_MUJOCO_NUMPY_MATH_H
 
 #include <math.h>
 
-#include "envs/mujoco/rules.h"
+#include "envscale/random.h"
 
-#define UNBOUNDED ((es_mujoco_range){-INFINITY, INFINITY})
+#include "common/mt19937.h"
 
-static inline double clip(double value, es_mujoco_range range) {
-  value = range.low > value ? range.low : value;
-  return range.high < value ? range.high : value;
+static inline double clip(double value, double low, double high) {
+  value = low > value ? low : value;
+  return high < value ? high : value;
 }
 
-static inline double multiply_add(double a, double b, double sum, bool fused) {
-  return fused ? fma(a, b, sum) : a * b + sum;
-}
-
-// np.linalg.norm of a few values, which is the BLAS's dot product.
-static inline double norm(const es_mujoco_rules *rules, const double *values, int count) {
-  double sum = values[0] * values[0];
-  for (int i = 1; i < count; i++) {
-    sum = multiply_add(values[i], values[i], sum, rules->dot_is_fused);
-  }
-  return sqrt(sum);
-}
-
-// np.sum(np.square(np.clip(values, *range)))
-double es_numpy_sum_of_squares(const double *values, int count, es_mujoco_range range);
+// np.sum(np.square(np.clip(values, low, high)))
+double es_numpy_sum_of_squares(const double *values, int count, double low, double high);
 // The same, for values that were float32.
-float es_numpy_sum_of_squares32(const double *values, int count, es_mujoco_range range);
-// value ** 2 of a scalar
-double es_numpy_scalar_square(double value);
-// Generator.standard_normal()
-double es_numpy_normal(const es_mujoco_rules *rules, es_rng *rng);
+float es_numpy_sum_of_squares32(const double *values, int count, double low, double high);
+
+// Generator.standard_normal(), given NumPy's own function for it.
+double es_numpy_normal(double (*standard_normal)(void *bit_generator), es_rng *rng);
+
+// RandomState's random_sample(), randn() and randint(highest + 1).
+double es_numpy_legacy_double(es_mt19937 *twister);
+double es_numpy_legacy_normal(es_mt19937 *twister, double *spare, double *has_spare);
+uint32_t es_numpy_legacy_integer(es_mt19937 *twister, uint32_t highest);
 
 #endif

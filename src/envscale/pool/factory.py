@@ -106,7 +106,7 @@ def _make_process_pool(env: Any, named: object, settings: Settings, kwargs: dict
     elif (
         isinstance(named, Entry) and named.family == "dm_control" and env not in gymnasium.registry
     ):
-        from envscale.pool.tasks.mujoco import cheetah_run_env
+        from envscale.pool.tasks.mujoco import control_env
 
-        env = functools.partial(gymnasium.make, cheetah_run_env.spec(env))
+        env = control_env.builder(named.id, kwargs)
     return process.create(env, settings, kwargs)

@@ -46,8 +46,28 @@ _MUJOCO = {  # the module's stem, and the frame skip
     "Swimmer": ("swimmer", 4),
     "Walker2d": ("walker2d", 4),
 }
-_MUJOCO_VERSIONS = (5,)
 _ON_LANES = ("Ant", "HalfCheetah", "Walker2d")
+_DM_CONTROL = {
+    "acrobot": "swingup swingup_sparse",
+    "ball_in_cup": "catch",
+    "cartpole": "balance balance_sparse swingup swingup_sparse two_poles three_poles",
+    "cheetah": "run",
+    "dog": "stand walk trot run fetch",
+    "finger": "spin turn_easy turn_hard",
+    "fish": "upright swim",
+    "hopper": "stand hop",
+    "humanoid": "stand walk run run_pure_state",
+    "humanoid_CMU": "stand walk run",
+    "lqr": "lqr_2_1 lqr_6_2",
+    "manipulator": "bring_ball bring_peg insert_ball insert_peg",
+    "pendulum": "swingup",
+    "point_mass": "easy hard",
+    "quadruped": "walk run escape fetch",
+    "reacher": "easy hard",
+    "stacker": "stack_2 stack_4",
+    "swimmer": "swimmer6 swimmer15",
+    "walker": "stand walk run",
+}
 
 
 @functools.cache
@@ -65,6 +85,21 @@ def ids(engine: str = "native", *families: Family) -> list[str]:
     ]
 
 
+@functools.cache
+def dm_control_tasks() -> Mapping[str, tuple[str, str]]:
+    """The domain and task of each id, in Shimmy's spelling and in EnvPool's."""
+    return {
+        env_id: (domain, task)
+        for domain, tasks in _DM_CONTROL.items()
+        for task in tasks.split()
+        for env_id in (f"dm_control/{domain}-{task}-v0", envpool_dm_control_id(domain, task))
+    }
+
+
+def envpool_dm_control_id(domain: str, task: str) -> str:
+    return "".join(word[0].upper() + word[1:] for word in f"{domain}_{task}".split("_")) + "-v1"
+
+
 def _classic() -> Iterator[Entry]:
     for env_id, name in _CLASSIC.items():
         entry_point = f"gymnasium.envs.classic_control.{name}"
@@ -74,7 +109,7 @@ def _classic() -> Iterator[Entry]:
 def _mujoco() -> Iterator[Entry]:
     for name, (stem, frame_skip) in _MUJOCO.items():
         engines = {"native": "mujoco"} | ({"lanes": "lanes"} if name in _ON_LANES else {})
-        for version in _MUJOCO_VERSIONS:
+        for version in (5,) if name == "Pusher" else (5, 4):  # Pusher-v4 needs MuJoCo 2
             entry_point = f"gymnasium.envs.mujoco.{stem}_v{version}:{name}Env"
             yield Entry(
                 f"{name}-v{version}", "mujoco", entry_point, engines, frame_skip, auto=version == 5

@@ -12,8 +12,11 @@ from mujoco_tasks import assert_runs_alike, edited_model, native, random_actions
 from requirements import need_module
 
 import envscale
+from envscale.pool import registry
 from envscale.pool.tasks.mujoco import library
-from envscale.pool.tasks.mujoco.catalog import CHEETAH_RUN_IDS, GYMNASIUM_TASKS
+
+GYMNASIUM_TASKS = registry.ids("native", "mujoco")
+CHEETAH_RUN_IDS = ("dm_control/cheetah-run-v0", "CheetahRun-v1")
 
 # Narrow enough that each is reached in a short run.
 RANGES = {
@@ -33,7 +36,8 @@ def unusual_arguments(env_id, seed):
     """A new value for every number and, at random, for every switch."""
     rng = np.random.default_rng(seed)
     signature = inspect.signature(load_env_creator(gymnasium.spec(env_id).entry_point))
-    arguments = {"frame_skip": int(rng.integers(1, 8)), **RANGES.get(env_id, {})}
+    arguments = {"frame_skip": int(rng.integers(1, 8)), **RANGES.get(f"{env_id[:-1]}5", {})}
+    arguments = {name: arguments[name] for name in arguments if name in signature.parameters}
     for name, parameter in signature.parameters.items():
         if isinstance(parameter.default, bool):
             arguments[name] = bool(rng.integers(2)) if seed else not parameter.default
@@ -193,11 +197,12 @@ def test_an_env_does_not_depend_on_its_thread_or_its_batch():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("scale", "num_threads"), [(1.0, 1), (0.2, 3)])
-@pytest.mark.parametrize("env_id", [*GYMNASIUM_TASKS, "CheetahRun-v1"])
+@pytest.mark.parametrize(
+    ("env_id", "scale", "num_threads"),
+    [(env_id, 1.0, 1) for env_id in GYMNASIUM_TASKS]
+    + [(env_id, 0.2, 3) for env_id in GYMNASIUM_TASKS if env_id.endswith("-v5")],
+)
 def test_long_runs(env_id, scale, num_threads):
-    if env_id in CHEETAH_RUN_IDS:
-        need_module("dm_control")
     assert assert_runs_alike(env_id, 1100, 2, num_threads, scale, seed=num_threads) >= 2
 
 

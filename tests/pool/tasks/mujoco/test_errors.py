@@ -119,10 +119,10 @@ def test_a_gymnasium_with_other_rules_is_noticed(monkeypatch):
         native("Hopper-v5")
 
 
-def test_an_id_that_was_registered_again_is_unsupported(monkeypatch):
+def test_an_id_that_was_registered_again_runs_what_it_now_names(monkeypatch):
     monkeypatch.setitem(gymnasium.registry, "Ant-v5", gymnasium.spec("Hopper-v5"))
-    with pytest.raises(UnsupportedError, match="registered again"):
-        native("Ant-v5")
+    with native("Ant-v5") as envs:
+        assert envs.single_action_space.shape == (3,)
 
 
 def test_cheetah_run_says_how_to_get_dm_control(monkeypatch):

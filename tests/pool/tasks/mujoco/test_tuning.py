@@ -16,7 +16,8 @@ def silence():
 
 
 def twin_of(path):
-    return tuning.faster_twin(mujoco.MjModel.from_xml_path(str(path)), str(path))
+    stock = mujoco.MjModel.from_xml_path(str(path))
+    return tuning.faster_twin(stock, lambda: mujoco.MjSpec.from_file(str(path)))
 
 
 @pytest.mark.skipif(mujoco.mj_version() < 330, reason="MjSpec came later")

@@ -1,21 +1,16 @@
-"""Gymnasium's MuJoCo v5 tasks and dm_control's cheetah run, on the installed `mujoco` wheel."""
+"""Gymnasium's MuJoCo tasks and dm_control's suite, on the installed `mujoco` wheel."""
 
-from collections.abc import Collection
 from typing import Any
 
+from envscale.pool import registry
 from envscale.pool.task import Task
-from envscale.pool.tasks.mujoco.catalog import CHEETAH_RUN_IDS, GYMNASIUM_TASKS
-
-
-def ids() -> Collection[str]:
-    return (*GYMNASIUM_TASKS, *CHEETAH_RUN_IDS)
 
 
 def create(env_id: str, **kwargs: Any) -> Task:
-    if env_id in CHEETAH_RUN_IDS:
-        from envscale.pool.tasks.mujoco.cheetah_run import CheetahRunTask
+    from envscale.pool.tasks.mujoco.control_task import ControlTask
+    from envscale.pool.tasks.mujoco.gymnasium_task import GymnasiumTask
 
-        return CheetahRunTask(env_id, **kwargs)
-    from envscale.pool.tasks.mujoco.native_task import NativeTask
-
-    return NativeTask(env_id, **kwargs)
+    is_control = registry.entries()[env_id].family == "dm_control"
+    task = ControlTask(env_id, **kwargs) if is_control else GymnasiumTask(env_id, **kwargs)
+    task.require_equality()
+    return task

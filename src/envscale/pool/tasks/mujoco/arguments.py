@@ -1,4 +1,4 @@
-"""Gymnasium's keyword arguments, as fields of `es_mujoco_rules`."""
+"""Gymnasium's keyword arguments, checked before a task's description reads them."""
 
 import inspect
 from collections.abc import Mapping
@@ -11,43 +11,30 @@ from gymnasium.envs.mujoco import MujocoEnv
 from envscale.errors import unknown_name
 from envscale.pool.task import UnsupportedError
 
-_NUMBERS = {
-    "reset_noise_scale": "reset_noise",
-    "forward_reward_weight": "forward_weight",
-    "ctrl_cost_weight": "control_weight",
-    "reward_control_weight": "control_weight",
-    "contact_cost_weight": "contact_weight",
-    "impact_cost_weight": "contact_weight",
-    "reward_near_weight": "near_weight",
-    "reward_dist_weight": "distance_weight",
-    "healthy_reward": "healthy_reward",
-}
-_RANGES = {
-    "healthy_z_range": "healthy_z",
-    "healthy_angle_range": "healthy_angle",
-    "healthy_state_range": "healthy_state",
-    "contact_force_range": "contact_force",
-    "contact_cost_range": "contact_cost",
-    "impact_cost_range": "contact_cost",
-}
-_SWITCHES = {
-    "terminate_when_unhealthy": "ends_when_unhealthy",
-    "include_cinert_in_observation": "observes_cinert",
-    "include_cvel_in_observation": "observes_cvel",
-    "include_qfrc_actuator_in_observation": "observes_qfrc_actuator",
-    "include_cfrc_ext_in_observation": "observes_cfrc_ext",
-}
+_NUMBERS = (
+    *("reset_noise_scale", "healthy_reward", "forward_reward_weight", "ctrl_cost_weight"),
+    *("contact_cost_weight", "impact_cost_weight"),
+    *("reward_control_weight", "reward_near_weight", "reward_dist_weight"),
+)
+_RANGES = (
+    *("healthy_z_range", "healthy_angle_range", "healthy_state_range"),
+    *("contact_force_range", "contact_cost_range", "impact_cost_range"),
+)
+_SWITCHES = (
+    *("terminate_when_unhealthy", "exclude_current_positions_from_observation"),
+    *(f"include_{name}_in_observation" for name in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")),
+    "use_contact_forces",
+)
 _RENDERING = (
     *("render_mode", "width", "height", "camera_id", "camera_name"),
     *("default_camera_config", "max_geom", "visual_options"),
 )
-_EXCLUDE_POSITIONS = "exclude_current_positions_from_observation"
 _KNOWN = {
     *_NUMBERS,
     *_RANGES,
     *_SWITCHES,
     *_RENDERING,
-    *(_EXCLUDE_POSITIONS, "xml_file", "frame_skip", "main_body", "uph_cost_weight"),
+    *("xml_file", "frame_skip", "main_body", "uph_cost_weight"),
 }
 MAX_FRAME_SKIP = 100_000  # a step cannot be interrupted
 
@@ -63,32 +50,23 @@ def with_defaults(env_class: type[MujocoEnv], given: Mapping[str, Any]) -> dict[
         if name not in _KNOWN:
             raise UnsupportedError(f"the native engine does not know the argument {name}")
     arguments = {**defaults, **given}
-    frame_skip = arguments["frame_skip"]
+    frame_skip = arguments.get("frame_skip", 1)
     if not isinstance(frame_skip, int | np.integer) or not 1 <= frame_skip <= MAX_FRAME_SKIP:
         raise ValueError(
             f"frame_skip must be an integer from 1 to {MAX_FRAME_SKIP}, not {frame_skip!r}"
         )
-    if not isinstance(arguments["xml_file"], str):
+    if not isinstance(arguments.get("xml_file", ""), str):
         raise TypeError(f"xml_file must be a path, not {arguments['xml_file']!r}")
-    return arguments
-
-
-def rule_fields(arguments: Mapping[str, Any], root_positions: int) -> dict[str, Any]:
-    fields: dict[str, Any] = {"frame_skip": int(arguments["frame_skip"])}
     for name, value in arguments.items():
         if name in _NUMBERS:
-            fields[_NUMBERS[name]] = _number(name, value)
-            if _NUMBERS[name] == "control_weight":
-                fields["weighs_in_float32"] = isinstance(value * np.float32(1), np.float32)
+            _number(name, value)  # it keeps its type, which may decide how a product rounds
         elif name in _RANGES:
-            fields[_RANGES[name]] = _range(name, value)
+            arguments[name] = _range(name, value)
         elif name in _SWITCHES:
-            fields[_SWITCHES[name]] = _switch(name, value)
-        elif name == _EXCLUDE_POSITIONS:
-            fields["skipped_positions"] = root_positions * _switch(name, value)
-    if not 0 <= fields.get("reset_noise", 0) < np.inf:
-        raise ValueError(f"reset_noise_scale must be finite and >= 0, not {fields['reset_noise']}")
-    return fields
+            arguments[name] = switch(name, value)
+    if not 0 <= (noise := arguments.get("reset_noise_scale", 0)) < np.inf:
+        raise ValueError(f"reset_noise_scale must be finite and >= 0, not {noise}")
+    return arguments
 
 
 def _number(name: str, value: Any) -> float:
@@ -109,7 +87,7 @@ def _range(name: str, value: Any) -> tuple[float, float]:
     return _number(name, low), _number(name, high)
 
 
-def _switch(name: str, value: Any) -> bool:
+def switch(name: str, value: Any) -> bool:
     if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)

@@ -35,6 +35,11 @@ def function_address(library: ctypes.CDLL, name: str) -> Any:
     return ffi.cast("void *", ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
 
 
+def stage(name: str) -> Any:
+    """A function of an mjModel and an mjData."""
+    return function_address(_shared_object(), name)
+
+
 @functools.cache
 def functions() -> Any:
     """The `es_mujoco_library *`."""

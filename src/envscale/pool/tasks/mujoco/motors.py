@@ -51,16 +51,16 @@ def _plain_motors(model: mujoco.MjModel) -> list[Motor]:
         not model.opt.disableflags & (_NO_ACTUATION | _NO_CLAMPING)
         and not model.opt.disableactuator
         and all(np.all(getattr(model, key, plain) == plain) for key, plain in _PLAIN_VALUES.items())
-        and (model.actuator_gainprm[:, 0] == 1).all()
         and len(set(joints)) == len(joints) == model.nu
         and np.isin(model.jnt_type[joints], _ONE_DOF_JOINTS).all()
     )
     if not is_plain:
         return []
-    columns = (model.jnt_dofadr[joints], model.actuator_gear[:, 0], model.actuator_ctrlrange)
+    gears, gains = model.actuator_gear.shape[1], model.actuator_gainprm.shape[1]
+    columns = zip(model.jnt_dofadr[joints].tolist(), model.actuator_ctrlrange.tolist(), strict=True)
     return [
-        {"dof": dof, "gear": gear, "controls": limits}
-        for dof, gear, limits in zip(*(column.tolist() for column in columns), strict=True)
+        {"dof": dof, "gear": i * gears, "gain": i * gains, "low": low, "high": high}
+        for i, (dof, (low, high)) in enumerate(columns)
     ]
 
 
@@ -71,7 +71,10 @@ def _accelerates_alike(stock: mujoco.MjModel, passive: mujoco.MjModel, motors: l
         theirs.qvel = ours.qvel = rng.normal(size=stock.nv)
         theirs.ctrl = rng.normal(size=stock.nu) * np.abs(stock.actuator_ctrlrange).max(axis=1)
         for motor, control in zip(motors, theirs.ctrl, strict=True):
-            ours.qfrc_applied[motor["dof"]] = motor["gear"] * np.clip(control, *motor["controls"])
+            gear = stock.actuator_gear.flat[motor["gear"]]
+            gain = stock.actuator_gainprm.flat[motor["gain"]]
+            force = gain * np.clip(control, motor["low"], motor["high"])
+            ours.qfrc_applied[motor["dof"]] = gear * force
         try:
             mujoco.mj_step(stock, theirs)
             mujoco.mj_step(passive, ours)

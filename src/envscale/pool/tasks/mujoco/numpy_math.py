@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -10,10 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from envscale._native import ffi
 from envscale.pool.task import UnsupportedError
 from envscale.pool.tasks.mujoco.library import function_address
 
 _Vector = NDArray[np.float64]
+_SAMPLES = 48
 
 
 def _sum_of_products(left: _Vector, right: _Vector, *, fused: bool) -> float:
@@ -23,35 +24,59 @@ def _sum_of_products(left: _Vector, right: _Vector, *, fused: bool) -> float:
     return total
 
 
-def _is_fused(name: str, dot: Callable[[_Vector, _Vector], Any], lengths: tuple[int, ...]) -> bool:
+def _is_fused(name: str, dot: Callable[[_Vector, _Vector], Any], *shapes: tuple[int, ...]) -> bool:
     """Whether `dot` adds its products in order with one rounding each, rather than with two."""
     rng = np.random.default_rng(0)
-    samples = [tuple(rng.normal(size=(2, length))) for length in lengths * 24]
+    samples = [[rng.normal(size=shape) for shape in shapes] for _ in range(_SAMPLES)]
     for fused in (False, True):
-        if all(dot(a, b) == _sum_of_products(a, b, fused=fused) for a, b in samples):
+        if all(
+            np.ravel(dot(a, b)).tolist()
+            == [
+                _sum_of_products(row, column, fused=fused)
+                for row in np.atleast_2d(a)
+                for column in b.reshape(len(b), -1).T
+            ]
+            for a, b in samples
+        ):
             return fused
     raise UnsupportedError(f"this NumPy's {name} rounds in a way that envscale does not know")
 
 
 @functools.cache
-def dot_is_fused() -> bool:
-    return _is_fused("dot", np.dot, (2, 3))
+def dot_is_fused(left_shape: tuple[int, ...], right_shape: tuple[int, ...]) -> bool:
+    return _is_fused("dot", np.dot, left_shape, right_shape)
 
 
 @functools.cache
 def einsum_is_fused() -> bool:
-    def weighted_sum(weights: _Vector, values: _Vector) -> Any:
-        return np.einsum("b,bj->j", weights, np.stack([values] * 3, axis=1))[0]
+    return _is_fused("einsum", functools.partial(np.einsum, "b,bj->j"), (14,), (14, 3))
 
-    return _is_fused("einsum", weighted_sum, (14,))
+
+class _UfuncHead(ctypes.Structure):
+    """The beginning of NumPy's public PyUFuncObject."""
+
+    _fields_ = (
+        ("object", ctypes.c_char * object.__basicsize__),
+        *((name, ctypes.c_int) for name in ("nin", "nout", "nargs", "identity")),
+        *((name, ctypes.POINTER(ctypes.c_void_p)) for name in ("functions", "data")),
+        ("ntypes", ctypes.c_int),
+    )
 
 
 @functools.cache
-def require_libm_trigonometry() -> None:
-    angles = np.random.default_rng(0).uniform(-10, 10, 2000)
-    for ours, numpys in ((math.sin, np.sin), (math.cos, np.cos)):
-        if [ours(angle) for angle in angles.tolist()] != numpys(angles).tolist():
-            raise UnsupportedError(f"this NumPy's {ours.__name__} is not the C library's")
+def inner_loop(ufunc: np.ufunc) -> dict[str, Any]:
+    """An `es_mujoco_ufunc`. With AVX-512, NumPy's `exp` and others are not the C library's."""
+    head = _UfuncHead.from_address(id(ufunc))
+    if (head.nin, head.nout, head.ntypes) == (ufunc.nin, 1, ufunc.ntypes):
+        index = ufunc.types.index("d" * ufunc.nin + "->d")
+        if loop := head.functions[index]:
+            data = head.data[index] if head.data else None
+            return {
+                "loop": ffi.cast("void *", loop),
+                "data": ffi.cast("void *", data or 0),
+                "inputs": ufunc.nin,
+            }
+    raise UnsupportedError(f"this NumPy's {ufunc.__name__} cannot be called from C")
 
 
 @functools.cache

@@ -7,6 +7,7 @@ stock model on the installed MuJoCo. Otherwise the stock model is used.
 import copy
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -29,28 +30,35 @@ _TRIAL_POSES = 100
 _MarginRule = Callable[[NDArray[np.float64]], float]
 
 
-def faster_twin(stock: mujoco.MjModel, path: str) -> mujoco.MjModel:
-    """`stock` was loaded from `path`, and is left as it is."""
+def faster_twin(
+    stock: mujoco.MjModel,
+    load_spec: Callable[[], Any],
+    edit: Callable[[mujoco.MjModel], None] | None = None,
+) -> mujoco.MjModel:
+    """`stock` is left as it is. It came from an MjSpec like `load_spec`'s, and then had `edit`."""
     try:
-        for candidate in _candidates(stock, path):
+        for candidate in _candidates(stock, load_spec):
+            if edit:
+                edit(candidate)
             if _steps_alike(stock, candidate):
                 return candidate
     except (AttributeError, mujoco.FatalError):
         pass  # a release has renamed a field, or a trial pose needs more memory than is reserved
-    return stock
+    return copy.copy(stock)
 
 
-def _candidates(stock: mujoco.MjModel, path: str) -> Iterator[mujoco.MjModel]:
+def _candidates(stock: mujoco.MjModel, load_spec: Callable[[], Any]) -> Iterator[mujoco.MjModel]:
     """The fastest first."""
     pairs = _possible_contacts(stock)
     if pairs:
         for margin_rule in (np.sum, np.max):  # which one MuJoCo uses depends on its release
-            if (model := _with_listed_pairs(stock, path, pairs, margin_rule)) is not None:
+            if (model := _recompiled(stock, load_spec, pairs, margin_rule)) is not None:
                 yield _without_islands(model)
-    model = _without_islands(copy.copy(stock))
-    if pairs == []:
-        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-    yield model
+    for model in (_recompiled(stock, load_spec), copy.copy(stock)):
+        if model is not None:
+            if pairs == []:
+                model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+            yield _without_islands(model)
 
 
 def _without_islands(model: mujoco.MjModel) -> mujoco.MjModel:
@@ -94,37 +102,60 @@ def _mixes_evenly(model: mujoco.MjModel, pair: list[int]) -> bool:
     )
 
 
-def _with_listed_pairs(
-    stock: mujoco.MjModel, path: str, pairs: list[list[int]], margin_rule: _MarginRule
+def _recompiled(
+    stock: mujoco.MjModel,
+    load_spec: Callable[[], Any],
+    pairs: list[list[int]] | None = None,
+    margin_rule: _MarginRule = np.sum,
 ) -> mujoco.MjModel | None:
-    """The model with its possible contacts spelt out, which spares MuJoCo the broad phase."""
     try:
-        spec = mujoco.MjSpec.from_file(path)
-        spec.compile()  # numbers the geoms
-        names = {}
-        for geom in spec.geoms:
-            names[geom.id] = geom.name = geom.name or f"envscale geom {geom.id}"
-            geom.contype = geom.conaffinity = 0
-        for pair in pairs:
-            spec.add_pair(
-                geomname1=names[pair[0]],
-                geomname2=names[pair[1]],
-                condim=stock.geom_condim[pair].max(),
-                friction=stock.geom_friction[pair].max(axis=0)[[0, 0, 1, 2, 2]],
-                solref=stock.geom_solref[pair].mean(axis=0),
-                solreffriction=[0, 0],
-                solimp=stock.geom_solimp[pair].mean(axis=0),
-                margin=margin_rule(stock.geom_margin[pair]),
-                gap=0,
-            )
-        if hasattr(spec, "delete"):  # every step would move them, and nothing draws this model
-            for prop in (*spec.cameras, *spec.lights):
-                spec.delete(prop)
+        spec = load_spec()
+        _remove_looks(spec)
+        if pairs:
+            _list_pairs(spec, stock, pairs, margin_rule)
         model = spec.compile()
     except (AttributeError, KeyError, TypeError, ValueError):  # older releases lack this MjSpec
         return None
     model.opt.disableflags = stock.opt.disableflags
     return model
+
+
+def _remove_looks(spec: Any) -> None:
+    """Nothing draws this model. Each step would move its cameras, and each thread hold its sky."""
+    if hasattr(spec, "delete"):
+        for material in spec.materials:
+            material.textures = [""] * len(material.textures)
+        sees = any(sensor.type == mujoco.mjtSensor.mjSENS_CAMPROJECTION for sensor in spec.sensors)
+        for prop in (*([] if sees else spec.cameras), *spec.lights, *spec.skins, *spec.textures):
+            spec.delete(prop)
+
+
+def _list_pairs(
+    spec: Any, stock: mujoco.MjModel, pairs: list[list[int]], margin_rule: _MarginRule
+) -> None:
+    """Spell out the possible contacts, which spares MuJoCo the broad phase."""
+    spec.compile()  # numbers the geoms
+    names = {}
+    for geom in spec.geoms:
+        names[geom.id] = geom.name = geom.name or f"envscale geom {geom.id}"
+        geom.contype = geom.conaffinity = 0
+    for pair in pairs:
+        spec.add_pair(
+            geomname1=names[pair[0]],
+            geomname2=names[pair[1]],
+            condim=stock.geom_condim[pair].max(),
+            friction=pair_friction(stock.geom_friction, *pair),
+            solref=stock.geom_solref[pair].mean(axis=0),
+            solreffriction=[0, 0],
+            solimp=stock.geom_solimp[pair].mean(axis=0),
+            margin=margin_rule(stock.geom_margin[pair]),
+            gap=0,
+        )
+
+
+def pair_friction(geom_friction: NDArray[np.float64], first: Any, second: Any) -> Any:
+    """The five coefficients of contacts between those geoms."""
+    return np.maximum(geom_friction[first], geom_friction[second])[..., [0, 0, 1, 2, 2]]
 
 
 def _steps_alike(stock: mujoco.MjModel, candidate: mujoco.MjModel) -> bool:

@@ -1,0 +1,117 @@
+"""What Gymnasium's and dm_control's tasks have in common."""
+
+import dataclasses
+import functools
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from envscale.errors import unknown_name
+from envscale.pool.settings import whole_number
+from envscale.pool.task import Task, UnsupportedError
+from envscale.pool.tasks.mujoco import library
+from envscale.pool.tasks.mujoco.engine import Engine, LoneEnv
+from envscale.pool.tasks.mujoco.rules import Rules
+
+_TRIAL_STEPS = 8
+
+
+class MujocoTask(Task):
+    """A described task on the native engine. Another engine overrides `family`."""
+
+    reference: Any  # a Gymnasium env that the task must equal; it also draws the pictures
+    reference_name: str
+    model: mujoco.MjModel
+    rules: Rules
+    action_repeat = 1
+    keeps_replay = False
+
+    @abstractmethod
+    def faster_twin(self) -> mujoco.MjModel:
+        """A new model that steps as `model` does."""
+
+    @functools.cached_property
+    def twin(self) -> mujoco.MjModel:
+        with library.silenced_warnings():
+            return self.faster_twin()
+
+    def family(self, num_threads: int) -> Any:
+        self.engine = self.new_engine(num_threads)
+        return self.engine.family
+
+    def new_engine(self, num_threads: int) -> Engine:
+        return Engine(
+            self.rules,
+            self.twin,
+            num_threads,
+            action_repeat=self.action_repeat,
+            keeps_replay=self.keeps_replay,
+        )
+
+    def close(self) -> None:
+        self.reference.close()
+
+    def require_equality(self) -> None:
+        with library.silenced_warnings():
+            difference = next(self._differences(), None)
+        if difference:
+            raise UnsupportedError(
+                f"the native {self.spec and self.spec.id} differs in {difference} from "
+                f"{self.reference_name} on MuJoCo {mujoco.__version__}, "
+                "with this model and these arguments"
+            )
+
+    def _differences(self) -> Iterator[str]:
+        """Run a few steps both ways, while another env takes turns on the same mjData."""
+        engine = self.new_engine(0)
+        env, neighbour = (LoneEnv(engine, np.zeros(engine.env_size, np.uint8)) for _ in range(2))
+        neighbour.reset(seed=1)
+        neighbour.step(np.ones(self.model.nu))
+        if env.reset(seed=0):
+            return  # the pool will report the failure, for each env that it happens to
+        observation, info = self.reference.reset(seed=0)
+        yield from self._compare(env, observation, info)
+        actions = np.random.default_rng(0).uniform(-1, 1, (_TRIAL_STEPS, self.model.nu))
+        for number, row in enumerate(actions):
+            action = row.astype(np.float32) if number % 2 else row
+            neighbour.step(-action)
+            if env.step(action):
+                return
+            observation, reward, terminated, _, info = self.reference.step(action)
+            outcome = {"the reward": reward, "ending": terminated}
+            yield from self._compare(env, observation, outcome | info)
+
+    def _compare(self, env: LoneEnv, observation: Any, rest: Mapping[str, Any]) -> Iterator[str]:
+        flat: Any = gymnasium.spaces.flatten(self.reference.observation_space, observation)
+        if not np.array_equal(env.view.observation, flat, equal_nan=True):
+            yield "the observation"
+        ours = {"the reward": [env.results.reward], "ending": [env.results.terminated]}
+        ends = np.cumsum([np.prod(key.shape) for key in self.info_keys], dtype=int)
+        for key, column in zip(self.info_keys, np.split(env.info, ends), strict=False):
+            ours[key.name] = column.tolist()
+        for name, value in rest.items():
+            if not np.array_equal(ours[name], np.ravel(value), equal_nan=True):
+                yield name
+
+
+def applied_spec(spec: EnvSpec, max_episode_steps: int | None, kwargs: dict[str, Any]) -> EnvSpec:
+    """As `gymnasium.make` reads a time limit: None is the registered one, and -1 is none."""
+    limit = spec.max_episode_steps if max_episode_steps is None else max_episode_steps
+    if limit is not None and limit != -1:
+        limit = whole_number("max_episode_steps", limit, 1)
+    return dataclasses.replace(
+        spec, kwargs=kwargs, max_episode_steps=None if limit == -1 else limit
+    )
+
+
+def checked_render_mode(mode: str | None, native_modes: tuple[str, ...]) -> str | None:
+    if mode is None or mode in native_modes:
+        return mode
+    if mode == "human" or str(mode).removesuffix("_list") in native_modes:
+        raise UnsupportedError(f"the native engine has no render_mode {mode!r}")
+    raise ValueError(unknown_name("render_mode", str(mode), native_modes))
