@@ -1,23 +1,31 @@
 """One cell as the tables see it, whether it came from a result file, a plan or a CSV row."""
 
+import datetime
 import functools
 import json
 import math
 import re
+import shlex
 import statistics
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from envscale.analysis import estimates
+from envscale.study import estimates
 from envscale.study.result import CellSummary
+from envscale.study.sample import Cause
 from envscale.study.spec import CellSpec
 
 Status = Literal["ok", "failed", "unavailable", "missing", "unreadable"]
 
-FRAMES = "frames/s"
+FRAMES, STEPS, RUNS = "frames/s", "steps/s", "runs/hour"
+HOUR = 3600
 # What a study calls its machine when the user gave it no name.
 UNNAMED_HARDWARE = ("detect", "local")
+# Overrides that are a label already, stand among the settings only if set, or say how often.
+_NOT_AXES = {"hardware", "env", "env.name", "method", "method.name", "workers", "pause", "turn"}
+_NOT_AXES |= {"repeats", "precision", "max_time"}
+_NOT_OF_COMMANDS = ("num_envs", "batch_size", "duration", "warmup", "env.action_scale")
 _CPU_NOISE = re.compile(r"\((R|TM)\)|\b(CPU|Processor|\d+-Core)\b|@.*", re.IGNORECASE)
 
 
@@ -46,11 +54,23 @@ class Cell:
     conditions: dict[str, float] = field(default_factory=dict)  # the worst of any repeat
     mismatches: tuple[str, ...] = ()
     credit: str = ""  # whose figure this is, if it is a published one
-    pooled: int = 1  # how many results its samples were joined from
+    pooled: int = 1  # how many studies its samples were joined from
+    pooled_over: str = ""  # the settings that it had, of those that are taken as repeats
     study: str = ""
     source: str = ""  # the file that it first came from
     file: str = ""  # the HDF5 file and group that hold its whole result now, if any
     group: str = ""
+    sets: tuple[str, ...] = ()  # for each repeat, the set of processes that it took turns in
+    whole_windows: str = ""  # why it took no turns
+    precision: float = 0.0  # what the study was asked to repeat it for
+    busy_cpus: float | None = None  # the median of the repeats
+    node_cores: int = 0  # of a whole node; 0 if unknown
+    peak_memory_bytes: int | None = None  # the most of any repeat
+    split: dict[str, float] = field(default_factory=dict)  # a Timer's share of each phase
+    causes: tuple[Cause, ...] = ()  # what the watcher saw holding a command back
+    date: str = ""  # when it was finished, in UTC
+    job: str = ""
+    invocation: str = ""  # the command line that planned its study
 
     def __post_init__(self) -> None:
         if self.workers < 1:
@@ -64,9 +84,54 @@ class Cell:
     def ok(self) -> bool:
         return self.status == "ok"
 
+    @property
+    def repeats(self) -> estimates.Repeats:
+        return estimates.Repeats(self.samples, self.sets, sequential=self.precision > 0)
+
     @functools.cached_property
     def rate(self) -> estimates.Estimate:
-        return estimates.median(self.samples)
+        return estimates.rate(self.repeats)
+
+    @property
+    def steps_per_second(self) -> float | None:
+        """A program's are known if it wrote the metric `steps`."""
+        if not self.ok:
+            return None
+        if self.unit == RUNS:
+            steps = statistics.median(self.finite("steps") or [0])
+            return self.rate.value / HOUR * steps if steps > 0 else None
+        per_step = 1 if self.unit == STEPS else self.frame_skip
+        return self.rate.value / per_step if per_step else None
+
+    @property
+    def is_ours(self) -> bool:
+        """Measured by envscale, and not just a row of someone's table."""
+        return "env.id" in self.settings
+
+    @property
+    def is_command(self) -> bool:
+        return self.is_ours and "command" in self.settings
+
+    @property
+    def nodes(self) -> int:
+        nodes = self.settings.get("nodes")
+        return nodes if type(nodes) is int and nodes > 0 else 1
+
+    @property
+    def cores(self) -> int:
+        """On each node. Two workers on one core's hardware threads pay for one."""
+        return min(self.workers, self.node_cores or self.workers)
+
+    @property
+    def pause(self) -> Any:
+        return self.settings.get("pause", 0)
+
+    def in_steps(self) -> "Cell":
+        """A table that gives no frame skip stays in frames."""
+        if self.unit != FRAMES or (self.ok and not self.frame_skip):
+            return self
+        samples = tuple(sample / (self.frame_skip or 1) for sample in self.samples)
+        return replace(self, samples=samples, unit=STEPS)
 
     @property
     def name(self) -> str:
@@ -97,6 +162,8 @@ class Cell:
             "fps_low": low,
             "fps_high": high,
             "unit": self.unit,
+            "steps_per_second": self.steps_per_second,
+            "seconds": HOUR / self.rate.value if self.ok and self.unit == RUNS else None,
             "status": self.status,
             "reason": self.reason,
             "caveat": self.caveat,
@@ -112,6 +179,7 @@ class Cell:
             "method": self.method,
             "workers": self.workers,
             "status": self.status,
+            "pause": 0,
             **self.settings,
             "host": self.host,
             "study": self.study,
@@ -127,6 +195,8 @@ def from_spec(spec: CellSpec, **fields: Any) -> Cell:
         "duration": spec.duration,
         "warmup": spec.warmup,
         "seed": spec.seed,
+        **({"pause": spec.pause} if spec.pause else {}),
+        **({"turn": spec.turn} if spec.turn != CellSpec.turn else {}),
         "env.id": spec.env.id,
         "env.action_scale": spec.env.action_scale,
         **dict(_flattened("env.kwargs", spec.env.kwargs)),
@@ -134,11 +204,13 @@ def from_spec(spec: CellSpec, **fields: Any) -> Cell:
         **dict(_flattened("method.options", spec.method.options)),
         **dict(_flattened("placement", spec.placement)),
     }
-    named = {"hardware", "env", "env.name", "method", "method.name", "workers", "repeats"}
-    settings |= {key: spec.axes[key] for key in spec.axes if key not in settings.keys() | named}
-    return Cell(
-        spec.hardware, spec.env.label, spec.method.name, spec.workers, settings=settings, **fields
-    )
+    if spec.command:
+        settings = {key: value for key, value in settings.items() if key not in _NOT_OF_COMMANDS}
+        settings |= {"command": shlex.join(spec.command), **dict(_flattened("params", spec.params))}
+        fields["unit"] = RUNS
+    settings |= {key: spec.axes[key] for key in spec.axes if key not in settings.keys() | _NOT_AXES}
+    labels = (spec.hardware, spec.env.label, spec.method.name, spec.workers)
+    return Cell(*labels, settings=settings, precision=spec.precision, **fields)
 
 
 def from_summary(summary: CellSummary, path: str) -> Cell:
@@ -147,12 +219,14 @@ def from_summary(summary: CellSummary, path: str) -> Cell:
         for name, value in vars(repeat).items():
             if value and name != "frequency_mhz":
                 conditions[name] = max(value, conditions.get(name, 0.0))
+    rates, is_command = summary.frames_per_second, bool(summary.spec.command)
+    timed = sum(map(sum, summary.split.values()))
     cell = from_spec(
         summary.spec,
         status=summary.status,
         reason=summary.reason,
-        samples=summary.frames_per_second,
-        frame_skip=summary.frame_skip if summary.frames_per_second else None,
+        samples=tuple(rate * HOUR for rate in rates) if is_command else rates,
+        frame_skip=summary.frame_skip if rates and not is_command else None,
         measures=summary.extras,
         caveat=summary.caveat,
         approximate=summary.approximate,
@@ -167,10 +241,25 @@ def from_summary(summary: CellSummary, path: str) -> Cell:
         source=path,
         file=path,
         group="/",
+        sets=summary.sets if any(summary.sets) else (),
+        whole_windows=summary.whole_windows,
+        busy_cpus=statistics.median(summary.busy_cpus) if summary.busy_cpus else None,
+        peak_memory_bytes=max(summary.peak_memory_bytes, default=0) or None,
+        split={phase: sum(each) / timed for phase, each in summary.split.items() if timed},
+        causes=summary.causes,
+        node_cores=summary.provenance.node_cores,
+        date=utc_text(summary.provenance.finished_at),
+        job=summary.provenance.slurm.get("job_id", ""),
     )
     if cell.hardware in UNNAMED_HARDWARE and cell.cpu_model:
         cell.hardware = " ".join(_CPU_NOISE.sub("", cell.cpu_model).split()) or cell.cpu_model
     return cell
+
+
+def utc_text(unix_time: float) -> str:
+    if not 0 < unix_time < 1e11:
+        return ""
+    return datetime.datetime.fromtimestamp(unix_time, datetime.UTC).isoformat(timespec="seconds")
 
 
 def value_text(value: Any) -> str:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from envscale.analysis import estimates
 from envscale.analysis.cell import Cell, value_text
-from envscale.analysis.estimates import Estimate
-from envscale.analysis.series import arrange, describe, grouped, varying
+from envscale.analysis.notes import all_gap_notes, figure_title, listed, mark_notes, rate_entry
+from envscale.analysis.pairing import mean_ratio_of, ratio_of
+from envscale.analysis.series import arrange, describer, grouped, varying
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -18,8 +18,9 @@ from envscale.analysis.table import (
     estimate_fields,
     with_interval,
 )
-from envscale.analysis.tables.notes import all_gap_notes, listed, mark_notes, rate_entry
 from envscale.errors import UsageError
+from envscale.study import estimates
+from envscale.study.estimates import Estimate
 
 _REGRESSIONS = ("slower", "lost")
 
@@ -38,10 +39,10 @@ class Pair:
         return cell
 
     @property
-    def samples(self) -> tuple[Sequence[float], Sequence[float]] | None:
-        """B's and A's, if both have any."""
+    def measured(self) -> tuple[Cell, Cell] | None:
+        """B and A, if both have a figure."""
         if self.before and self.after and self.before.ok and self.after.ok:
-            return self.after.samples, self.before.samples
+            return self.after, self.before
         return None
 
 
@@ -67,24 +68,30 @@ def compare(
         raise UsageError(
             f"A and B have no cell in common: A has {listed(cell.name for cell in before[:3])}, "
             f"B has {listed(cell.name for cell in after[:3])}. "
-            "Cells are matched by env, method, workers"
+            "Cells are matched by env, method, workers, pause"
             + "".join(f", {key}" for key in keys)
             + "; to set methods against each other, use `envscale report --table ratios`"
         )
-    measured = [samples for pair in pairs if (samples := pair.samples)]
+    measured = [pair.measured for pair in pairs if pair.measured]
     # Bonferroni's correction: of twenty unchanged cells, one would else fail the gate.
     each_level = 1 - (1 - level) / max(1, len(measured) + (len(measured) > 1))
     for pair in pairs:
-        if pair.samples:
-            pair.ratio = estimates.ratio(*pair.samples, each_level)
-            pair.verdict = estimates.verdict(pair.ratio, tolerance)
+        if pair.measured and (ratio := ratio_of(*pair.measured, each_level)):
+            pair.ratio, pair.verdict = ratio, estimates.verdict(ratio, tolerance)
         elif pair.before and pair.after and pair.before.ok:
             pair.verdict = "lost"
     mean = None
-    if len(measured) > 1:
-        overall = estimates.mean_ratio(measured, each_level)
-        mean = Pair(None, None, overall, estimates.verdict(overall, tolerance))
+    if len(measured) > 1 and (overall := mean_ratio_of(measured, each_level)):
+        mean = Pair(None, None, overall, _overall(estimates.verdict(overall, tolerance), pairs))
     return Comparison(pairs, keys, mean, level, tolerance)
+
+
+def _overall(of_mean: str, pairs: Sequence[Pair]) -> str:
+    """The mean's verdict stands only if most cells have it too, and none speaks against it."""
+    counts = Counter(pair.verdict for pair in pairs if pair.verdict != "not compared")
+    if counts["faster"] and (counts["slower"] or counts["lost"]):
+        return "mixed"
+    return of_mean if 2 * counts[of_mean] > counts.total() else "cannot tell"
 
 
 def _pooled(cells: Sequence[Cell]) -> list[Cell]:
@@ -97,8 +104,8 @@ def _facts(cell: Cell) -> Record:
     return machine | cell.settings | versions
 
 
-def _point(cell: Cell) -> tuple[str, str, int, str]:
-    return cell.env, cell.method, cell.workers, cell.unit
+def _point(cell: Cell) -> Hashable:
+    return cell.env, cell.method, cell.workers, cell.unit, cell.pause
 
 
 def _paired(before: list[Cell], after: list[Cell]) -> tuple[list[Pair], list[str]]:
@@ -112,8 +119,8 @@ def _paired(before: list[Cell], after: list[Cell]) -> tuple[list[Pair], list[str
         keys["hardware"] = None
 
     def identity(cell: Cell) -> Hashable:
-        facts = _facts(cell)
-        return _point(cell), tuple(value_text(facts.get(key)) for key in keys)
+        facts = {k: value_text(v) for k, v in _facts(cell).items() if k in keys and v is not None}
+        return _point(cell), frozenset(facts.items())
 
     a, b = (
         {
@@ -128,11 +135,11 @@ def _paired(before: list[Cell], after: list[Cell]) -> tuple[list[Pair], list[str
 def comparison_table(comparison: Comparison, names: tuple[str, str]) -> Table:
     columns = [Column("env", False), Column("method", False), Column("workers")]
     columns += [Column("settings", False), Column("A"), Column("B"), Column("B / A")]
-    title = f"B ({names[1]}) against A ({names[0]}), {comparison.pairs[0].cell.unit}"
-    section = Section(title, [*columns, Column("B is", False)], notes=_notes(comparison))
-    records = []
+    title = f"B ({names[1]}) against A ({names[0]}), {figure_title(comparison.pairs[0].cell.unit)}"
+    section = Section(title, [*columns, Column("B is", False)], notes=_notes(comparison), keys=4)
+    records, describe = [], describer([*comparison.keys, "pause"])
     for pair in comparison.pairs:
-        cell, settings = pair.cell, describe(_facts(pair.cell), comparison.keys)
+        cell, settings = pair.cell, describe(_facts(pair.cell))
         row = [Entry(cell.env), Entry(cell.method + cell.mark), Entry(str(cell.workers))]
         row.append(Entry(settings) if settings else ABSENT)
         row += [
@@ -157,7 +164,7 @@ def comparison_table(comparison: Comparison, names: tuple[str, str]) -> Table:
 
 def _outcome_entries(pair: Pair) -> list[Entry]:
     style = "problem" if pair.verdict in _REGRESSIONS else "best" * (pair.verdict == "faster")
-    return [with_interval(pair.ratio) if pair.ratio else ABSENT, Entry(pair.verdict, style=style)]
+    return [with_interval(pair.ratio), Entry(pair.verdict, style=style)]
 
 
 def _outcome_fields(pair: Pair) -> Record:
@@ -172,9 +179,11 @@ def _notes(comparison: Comparison) -> list[str]:
         f"{estimates.MIN_REPEATS} repeats a side, and the whole interval to lie "
         + (f"over {100 * comparison.tolerance:g}% from 1." if comparison.tolerance else "off 1."),
     ]
+    if comparison.mean:
+        notes.append("The mean has a verdict only if most cells have it, and none the opposite.")
     changes: dict[str, list[str]] = {}
     for pair in comparison.pairs:
-        if pair.before and pair.after and pair.samples:
+        if pair.before and pair.after and pair.measured:
             a, b = _facts(pair.before), _facts(pair.after)
             for key in varying([a, b]):
                 old, new = (value_text(side.get(key, "")) or "unknown" for side in (a, b))

@@ -4,9 +4,8 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envscale.analysis import estimates
 from envscale.analysis.cell import Cell
-from envscale.analysis.estimates import Estimate
+from envscale.analysis.pairing import mean_ratio_of, ratio_of
 from envscale.analysis.selection import matches
 from envscale.analysis.series import (
     PLAIN_PYTHON,
@@ -17,8 +16,8 @@ from envscale.analysis.series import (
     method_order,
     qualified,
 )
-from envscale.analysis.tables.notes import ratio_of
 from envscale.errors import UsageError, unknown_name
+from envscale.study.estimates import Estimate
 
 
 @dataclass(frozen=True)
@@ -26,19 +25,19 @@ class Contest:
     """One engine's modes on one env, against the baseline's."""
 
     engine: list[Series]
-    baseline: list[Series]
+    baseline: Series | None  # at its best mode
 
-    @property
-    def winner(self) -> Series:
+    @functools.cached_property
+    def entrant(self) -> Series:
         return leader(self.engine)
 
     @property
     def rival(self) -> Cell | None:
-        return leader(self.baseline).best if self.baseline else None
+        return self.baseline.best if self.baseline else None
 
     @functools.cached_property
     def ratio(self) -> Estimate | None:
-        return ratio_of(self.winner.best, self.rival)
+        return ratio_of(self.entrant.best, self.rival)
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,10 @@ class Field:
     series: list[Series]
     baselines: dict[str, list[Series]]  # by env; empty where the baseline was not run
     contests: dict[str, dict[str, Contest]]
+
+    def ratio_pairs(self) -> list[tuple[Cell, Cell | None]]:
+        contests = (contest for by_env in self.contests.values() for contest in by_env.values())
+        return [(contest.entrant.best, contest.rival) for contest in contests]
 
     @property
     def rival(self) -> str:
@@ -68,11 +71,12 @@ def fields_of(series: Sequence[Series], baseline: str | None = None) -> list[Fie
             env: [each for each in panel if _is(each, baseline)]
             for env, panel in grouped(members, lambda each: each.env).items()
         }
+        rivals = {env: leader(modes) for env, modes in baselines.items() if modes}
         others = [each for each in members if not _is(each, baseline)]
         others.sort(key=lambda each: method_order(each.name))
         contests = {
             engine: {
-                env: Contest(modes, baselines[env])
+                env: Contest(modes, rivals.get(env))
                 for env, modes in grouped(entrants, lambda each: each.env).items()
             }
             for engine, entrants in grouped(others, _engine).items()
@@ -83,17 +87,17 @@ def fields_of(series: Sequence[Series], baseline: str | None = None) -> list[Fie
 
 
 def engine_label(engine: str, contests: dict[str, Contest]) -> str:
-    marks = (mark for contest in contests.values() for mark in contest.winner.marks.split())
+    marks = (mark for contest in contests.values() for mark in contest.entrant.marks.split())
     return " ".join([engine, *dict.fromkeys(marks)])
 
 
 def mean_of(contests: dict[str, Contest]) -> Estimate | None:
     pairs = [
-        (contest.winner.best.samples, contest.rival.samples)
+        (contest.entrant.best, contest.rival)
         for contest in contests.values()
         if contest.rival and contest.ratio
     ]
-    return estimates.mean_ratio(pairs) if pairs else None
+    return mean_ratio_of(pairs)
 
 
 def _is(series: Series, baseline: str) -> bool:

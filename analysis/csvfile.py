@@ -5,18 +5,20 @@ import math
 import re
 import statistics
 import typing
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from envscale.analysis.cell import FRAMES, Cell, Status
+from envscale.analysis.cell import FRAMES, HOUR, RUNS, Cell, Status
+from envscale.analysis.series import grouped
 from envscale.analysis.spreadsheet import MAX_TITLE_ROWS, NumberStyle, Sheet, read_sheet
 from envscale.errors import UsageError
 
 MAX_BYTES = 100 * 2**20
 MAX_WORKERS = 10**9
-RUNS = "runs/hour"
+NO_SET = "none"  # in the column `sets`, for a repeat that took no turns
 
 _ALIASES = {
     "num_workers": "workers",
@@ -34,6 +36,9 @@ _NOT_SETTINGS = _READ | {
     *("approximate", "fps_low", "fps_high", "steps_per_second", "spread", "repeats", "source"),
     *("", "repeat", "run", "trial", "date", "note", "notes", "comment", "comments"),
 }
+# Beside `samples` and `sets` these are what `--table cells` wrote; elsewhere, a user's settings.
+_OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores"}
+_OWN_COLUMNS |= {"busy_cpus", "peak_memory_bytes"}
 _NO_FIGURE = ("", "/", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # Not a spreadsheet's error, such as #DIV/0!
 _TOTALS = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.IGNORECASE)
@@ -77,7 +82,7 @@ def _is_header(fields: list[str]) -> bool:
 
 def _cells_of(sheet: Sheet, path: Path) -> CsvCells:
     names = [_column_name(title) for title in sheet.header]
-    if repeated := [name for name in dict.fromkeys(names) if name and names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UsageError(f"two columns are both read as {repeated[0]!r}; rename or remove one")
     figure = "fps" if "fps" in names else "seconds"
     rows, notices = [], []
@@ -157,6 +162,7 @@ def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: 
         facts.setdefault("reason", f"{path.name} has no figure for it")
     facts.setdefault("unit", FRAMES if figure == "fps" else RUNS)
     others = {name: text for name, text in row.items() if text and name not in _NOT_SETTINGS}
+    own = _own_facts(others, len(samples)) if "samples" in row and "sets" in row else {}
     versions, measures = _take(others, "version."), _take(others, "measure.")
     hardware, env, method = labels
     return Cell(
@@ -172,8 +178,24 @@ def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: 
         measures={name: (numbers.read(text),) for name, text in measures.items()},
         approximate=row.get("approximate", "").casefold() in ("true", "yes", "1"),
         source=str(path),
-        **typing.cast(dict[str, Any], facts),
+        **typing.cast(dict[str, Any], facts | own),
     )
+
+
+def _own_facts(others: Row, repeats: int) -> dict[str, Any]:
+    """Takes them out of `others`."""
+    own = {name: others.pop(name, "") for name in _OWN_COLUMNS}
+    if _typed(own["pause"] or "0"):
+        others["pause"] = own["pause"]
+    sets = tuple("" if name == NO_SET else name for name in own["sets"].split())
+    precision = _typed(own["precision"])
+    return {
+        "sets": sets if len(sets) == repeats else (),
+        "whole_windows": own["whole_windows"],
+        "precision": precision if isinstance(precision, float) else 0.0,
+        "job": own["job"],
+        "node_cores": cores if type(cores := _typed(own["node_cores"])) is int and cores > 0 else 0,
+    }
 
 
 def _samples(row: Row, figure: str, numbers: NumberStyle) -> tuple[float, ...]:
@@ -183,7 +205,7 @@ def _samples(row: Row, figure: str, numbers: NumberStyle) -> tuple[float, ...]:
     if not 1e-30 < value < 1e30:
         raise UsageError(f"{figure} is {row[figure]!r}; give a positive figure, or leave it empty")
     if figure == "seconds":
-        return (3600 / value,)
+        return (HOUR / value,)
     if len(texts := row.get("samples", "").split()) < 2:
         return (value,)
     try:
@@ -216,17 +238,18 @@ def _take(fields: Row, prefix: str) -> Row:
 
 
 def _typed(text: str) -> Any:
-    plain = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?|true|false|null", text.lower())
+    plain = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?(e-0\d)?|true|false|null", text.lower())
     return json.loads(plain[0]) if plain else text
 
 
 def _join_repeats(cells: list[Cell]) -> list[Cell]:
-    joined: dict[str, Cell] = {}
-    for cell in cells:
-        key = repr(vars(cell) | {"samples": None, "measures": sorted(cell.measures)})
-        first = joined.setdefault(key, cell)
-        if first is not cell:
-            first.samples += cell.samples
-            for name, values in cell.measures.items():
-                first.measures[name] += values
-    return list(joined.values())
+    def identity(cell: Cell) -> str:
+        return repr(vars(cell) | {"samples": None, "measures": sorted(cell.measures)})
+
+    joined = []
+    for first, *others in grouped(cells, identity).values():
+        first.samples += tuple(sample for cell in others for sample in cell.samples)
+        for name in first.measures:
+            first.measures[name] += tuple(value for cell in others for value in cell.measures[name])
+        joined.append(first)
+    return joined

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from envscale.analysis import formats
-from envscale.analysis.report import show, use_colour
+from envscale.analysis.latex import latex
+from envscale.analysis.report import COLUMNS, show, terminal_width, use_colour
 from envscale.analysis.table import Table
 from envscale.errors import UsageError, unknown_name
 from envscale.study.folder import MANIFEST
@@ -54,12 +55,14 @@ def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:
 
 def as_text(tables: Sequence[Table], form: str, output: Path | None, warnings: list[str]) -> str:
     if form == "table":
-        return formats.terminal(tables, colour=output is None and use_colour())
+        if output is None:
+            return formats.terminal(tables, terminal_width(), use_colour())
+        return formats.terminal(tables, COLUMNS)
     if form == "json":
         return formats.as_json(tables, warnings)
     if form == "csv":
         return formats.as_csv(tables[0])
-    return formats.markdown(tables) if form == "md" else formats.latex(tables)
+    return formats.markdown(tables) if form == "md" else latex(tables)
 
 
 def write(content: str | bytes, output: Path | None) -> None:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from envscale.analysis.estimates import LEVEL, Estimate
+from envscale.study.estimates import LEVEL, Estimate
 
 Floats = NDArray[np.float64]
 

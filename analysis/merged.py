@@ -12,7 +12,7 @@ from envscale.analysis.cell import Cell
 from envscale.errors import UsageError
 from envscale.study.records import from_json, to_json
 from envscale.study.result import CellResult
-from envscale.study.resultfile import load_result
+from envscale.study.resultfile import load_result, open_for_reading
 from envscale.system.files import replacing
 
 FORMAT = "envscale-merged"
@@ -77,8 +77,8 @@ def _copy_results(cells: Sequence[Cell], results: h5py.Group) -> Iterator[Cell]:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            yield file
+        with open_for_reading(path) as file_id:
+            yield h5py.File(file_id)
     except UsageError:
         raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:

@@ -1,36 +1,46 @@
 """The report as one HTML file, with no script and no request to anywhere."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from envscale import __version__
-from envscale.analysis import plots
-from envscale.analysis.cell import FRAMES, count_of, value_text
+from envscale.analysis.cell import FRAMES, count_of, utc_text, value_text
 from envscale.analysis.formats import html_section, html_text, sections_of
 from envscale.analysis.machine_view import CoreReader, machines
+from envscale.analysis.notes import listed
+from envscale.analysis.plots import images as plots
 from envscale.analysis.report import Report
-from envscale.analysis.tables.notes import listed
+from envscale.analysis.series import grouped
 
 _HEADINGS = {
     "overview": "Overview",
     "ratios": "Ratios",
     "scaling": "Scaling",
+    "nodes": "Nodes",
     "fit": "Scaling laws",
     "single": "One env",
     "measures": "Other measures",
+    "usage": "Usage",
+    "cost": "Cost",
     "best": "Best settings",
     "cells": "Cells",
 }
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_LISTED_STUDIES = 8
 _OPEN_SECTIONS = 4  # More tables than this start folded.
 
 
 def page(
-    report: Report, names: Sequence[str], problems: Sequence[str], cores_of: CoreReader
+    report: Report,
+    names: Sequence[str],
+    problems: Sequence[str],
+    command: str,
+    cores_of: CoreReader,
 ) -> str:
-    usual = [name for name in _HEADINGS if name != "cells"]
+    usual = [name for name in _HEADINGS if name != "cells" and (name != "cost" or report.steps)]
     parts = {name: (_HEADINGS[name], _chapter(report, name)) for name in names or usual}
     parts["machines"] = "Machines", machines(report.series, cores_of)
     parts["method"] = "Method", _method(report)
@@ -55,6 +65,7 @@ def page(
 <body>
 <h1>envscale report</h1>
 <p class="lead">{_scope(report)}</p>
+{_origin(report, command)}
 <nav>{links}</nav>
 {warnings}
 <main>
@@ -78,7 +89,25 @@ def _scope(report: Report) -> str:
     gaps = Counter(cell.status for cell in report.cells if not cell.ok)
     absent = ", ".join(f"{count:,} {status}" for status, count in gaps.items())
     cells = count_of(len(report.cells), "cell") + (f" ({absent})" if gaps else "")
-    return f"{', '.join(counts)}; {cells}. Made by envscale {__version__}."
+    return f"{', '.join(counts)}; {cells}."
+
+
+def _origin(report: Report, command: str) -> str:
+    """When and by which commands the figures were measured, and this page made."""
+    rows = []
+    studies = grouped((cell for cell in report.cells if cell.date), lambda cell: cell.invocation)
+    for invocation, cells in list(studies.items())[:_LISTED_STUDIES]:
+        days = sorted(cell.date[:10] for cell in cells)
+        rows.append(("Measured", " to ".join(dict.fromkeys([days[0], days[-1]])), invocation))
+    if len(studies) > _LISTED_STUDIES:
+        rows.append(("", f"and {len(studies) - _LISTED_STUDIES:,} more studies", ""))
+    now = utc_text(time.time())[:16].replace("T", " ")
+    rows.append(("This page", f"{now} UTC, envscale {__version__}", command))
+    items = (
+        f"<dt>{name}</dt><dd>{html_text(when)} <code>{html_text(words)}</code></dd>"
+        for name, when, words in rows
+    )
+    return f"<dl>{''.join(items)}</dl>"
 
 
 def _chapter(report: Report, name: str) -> str:
@@ -98,12 +127,13 @@ def _chapter(report: Report, name: str) -> str:
 
 
 def _figures(report: Report, name: str) -> str:
-    panels = plots.panels_of(report, name)
+    panels = plots.plots_of(report, name)
+    shown = [panel for panel in panels if not panel.too_full][: plots.MAX_PANELS]
     drawn = "\n".join(
         _inline(plots.panel_svg(panel, f"{name}{index}"), f"{_HEADINGS[name]}: {panel.title}")
-        for index, panel in enumerate(panels[: plots.MAX_PANELS])
+        for index, panel in enumerate(shown)
     )
-    left = len(panels) - plots.MAX_PANELS
+    left = len(panels) - len(shown)
     more = f'<p class="notes">{left:,} more are in the tables only.</p>' if left > 0 else ""
     return f'<div class="figures">{drawn}</div>{more}' if panels else ""
 
@@ -127,13 +157,16 @@ def _method(report: Report) -> str:
         lines += [
             f"Each repeat is a fresh process: {warmups} s of warm-up, then {durations} s counted. "
             f"Repeats per cell: {listed(sorted(len(cell.samples) for cell in ours))}.",
-            "Within a study the repeats of all methods are interleaved, one cell at a time on a "
-            "machine. A cell's ranks start together and are counted over the same window.",
+            "Cells that are compared are alive together and take short turns in random order, one "
+            "at a time, unless a table's note says that they had whole windows. A cell's ranks "
+            "start together and are counted over the same time.",
             "Every method gets the same task settings and random actions made beforehand. Resets "
             "and the delivery of observations to Python are counted. † marks a method that does "
             "other work, ≈ one whose results are within a tolerance and not bit-exact.",
         ]
-    if any(cell.ok and "warmup" not in cell.settings for cell in report.cells):
+    if any(cell.ok and cell.is_command for cell in report.cells):
+        lines.append("A command's repeat is one whole run, from its start to its exit.")
+    if any(cell.ok and not cell.is_ours for cell in report.cells):
         lines.append("Figures from CSV tables are as given; envscale did not see them measured.")
     skips = [f"{cell.env} {cell.frame_skip}" for cell in report.cells if cell.frame_skip]
     if any(cell.unit == FRAMES for cell in report.cells):
@@ -143,6 +176,7 @@ def _method(report: Report) -> str:
     lines += [
         "A figure is the median of its repeats. Intervals are at 95% and need three repeats. They "
         "come from ranks where there are enough repeats, else from Student's t on logarithms.",
+        "A paired ratio is the geometric mean of the ratios within each set of processes.",
         "A best figure is the highest median among a method's cells, which flatters it a little "
         "where cells are many and noisy.",
     ]

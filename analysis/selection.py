@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from envscale.analysis.cell import Cell, value_text
+from envscale.conf.units import seconds_with_units
 from envscale.errors import UsageError, unknown_name
 
 _CONDITION = re.compile(r"\s*([^=!<>\s]+)\s*(!=|<=|>=|=|<|>)\s*(.+)", re.DOTALL)
@@ -22,6 +23,8 @@ def select(cells: Sequence[Cell], conditions: Iterable[str]) -> list[Cell]:
             raise UsageError(f"--where {condition!r}: write KEY=VALUE, KEY!=VALUE or KEY<=NUMBER")
         key, relation, wanted = parts.groups()
         check_axis(cells, key)
+        if key == "pause":
+            wanted = ",".join(map(_in_seconds, wanted.split(",")))
         values = [cell.axes().get(key) for cell in chosen]
         meets = _test(relation, wanted)
         chosen = [cell for cell, value in zip(chosen, values, strict=True) if meets(value)]
@@ -38,6 +41,12 @@ def check_axis(cells: Sequence[Cell], key: str) -> None:
         raise UsageError(unknown_name("axis", key, sorted(known)))
 
 
+def check_poolable(cells: Sequence[Cell], key: str) -> None:
+    check_axis(cells, key)
+    if key in ("pause", "nodes") or not any(key in cell.settings for cell in cells):
+        raise UsageError(f"--pool {key}: only a setting, such as seed, can be taken as repeats")
+
+
 def matches(text: str, patterns: str) -> bool:
     """Whether the text is one of the comma-separated patterns, in any letter case."""
     text, patterns = text.casefold(), patterns.casefold()
@@ -45,6 +54,11 @@ def matches(text: str, patterns: str) -> bool:
         text == pattern or fnmatch.fnmatchcase(text, pattern)
         for pattern in map(str.strip, patterns.split(","))
     )
+
+
+def _in_seconds(text: str) -> str:
+    seconds = seconds_with_units(text)
+    return text if seconds is None else value_text(seconds)
 
 
 def _test(relation: str, wanted: str) -> Callable[[Any], bool]:

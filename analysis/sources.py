@@ -1,6 +1,7 @@
 """Reading any mix of study folders, result files, merged files and CSV tables."""
 
 import os
+import shlex
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -105,8 +106,10 @@ class _Reader:
                 cells.append(from_spec(spec, status="unreadable", reason=self.results.problems[-1]))
         for path in unplanned:
             self.read(path)
+        words = shlex.join(study.origin.overrides)
         for cell in cells[first:]:
             cell.study = str(folder)
+            cell.invocation = f"envscale {'submit' if cell.job else 'run'} {words}".rstrip()
         return True
 
     def _file(self, path: Path, regular: bool) -> None:
@@ -118,7 +121,8 @@ class _Reader:
             data = stream.read(len(_HDF5_SIGNATURE))
             if data == _HDF5_SIGNATURE:
                 return self._hdf5(path)
-            data += stream.read(csvfile.MAX_BYTES)
+            size = os.fstat(stream.fileno()).st_size if regular else 0
+            data += stream.read(min(size or csvfile.MAX_BYTES, csvfile.MAX_BYTES))
         table = csvfile.read_csv(path, data)
         self.results.cells += table.cells
         self.results.notices += table.notices

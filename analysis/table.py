@@ -1,25 +1,23 @@
-"""A table before it has a format, and how figures are written in one."""
+"""A table before it has a format."""
 
 import math
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
-from envscale.analysis.estimates import Estimate
+from envscale.analysis.notation import Notation, times
+from envscale.study.estimates import Estimate
 
 Record = dict[str, Any]
 
-_MAX_MARGIN = 0.3  # A wider interval is too lopsided to write with ±.
-
 
 class Entry(NamedTuple):
-    """One place in a table. `detail` is the smaller print after the text, such as a spread."""
+    """One place in a table. `detail` is the smaller print after the text, such as an interval."""
 
     text: str
     detail: str = ""
-    style: str = ""  # "best", "problem" or "code"
+    style: str = ""  # "best", "problem", "code" or "detail"
 
     def adding(self, detail: str) -> "Entry":
         return self._replace(detail=f"{self.detail} {detail}".strip())
@@ -42,6 +40,7 @@ class Section:
     rows: list[list[Entry]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     rules: set[int] = field(default_factory=set)  # Rows that start a new block.
+    keys: int = 1  # How many columns, from the left, say which row it is.
 
     def start_block(self) -> None:
         if self.rows:
@@ -52,7 +51,8 @@ class Section:
         if all(used):
             return self
         rows = [list(compress(row, used)) for row in self.rows]
-        return replace(self, columns=list(compress(self.columns, used)), rows=rows)
+        columns = list(compress(self.columns, used))
+        return replace(self, columns=columns, rows=rows, keys=sum(used[: self.keys]))
 
 
 @dataclass
@@ -65,38 +65,10 @@ class Table:
     when_empty: str = "there are no cells"
 
 
-def number(value: float) -> str:
-    if math.isinf(value):
-        return "∞"
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < abs(share) < 0.0995 else f"{share:.0%}"
-
-
-def times(factor: float) -> str:
-    if factor >= 1e6:
-        return "∞"
-    if factor < 0.0995:
-        return f"{factor:#.2g}x"
-    return f"{factor:.2f}x" if factor < 9.995 else f"{number(factor)}x"
-
-
-def with_margin(estimate: Estimate, style: str = "") -> Entry:
-    margin = estimate.margin
-    if margin is not None and margin > _MAX_MARGIN:
-        return with_interval(estimate, number, style)
-    return Entry(number(estimate.value), "" if margin is None else f"±{percent(margin)}", style)
-
-
-def with_interval(
-    estimate: Estimate, write: Callable[[float], str] = times, style: str = ""
-) -> Entry:
-    if estimate.low is None or estimate.high is None:
-        return Entry(write(estimate.value), "", style)
-    low, high = (write(end).removesuffix("x") for end in (estimate.low, estimate.high))
-    return Entry(write(estimate.value), f"[{low}, {high}]", style)
+def with_interval(estimate: Estimate | None, write: Notation = times, style: str = "") -> Entry:
+    if estimate is None:
+        return ABSENT
+    return Entry(write(estimate.value), write.interval(estimate), style)
 
 
 def estimate_fields(name: str, estimate: Estimate | None) -> Record:

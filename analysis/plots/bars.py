@@ -1,47 +1,98 @@
 """The overview: a bar for each method's best."""
 
+import functools
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from envscale.analysis.plots.style import FAINT, compact, error_bars, look_of, wrapped, write_beside
-from envscale.analysis.series import Series, leader
-from envscale.analysis.table import printable, times
-from envscale.analysis.tables.notes import plain_python, ratio_of
+from envscale.analysis.notation import number, tick, times
+from envscale.analysis.notes import figure_of, figure_title
+from envscale.analysis.pairing import ratio_of
+from envscale.analysis.plots.style import (
+    FAINT,
+    Legend,
+    Palette,
+    Plot,
+    error_bars,
+    ink,
+    label_rows,
+    wrapped,
+)
+from envscale.analysis.series import Panel, Series, grouped, method_order
+from envscale.analysis.table import printable
 
-_OVER_A_WHISKER = {"facecolor": "white", "linewidth": 0, "pad": 1}
+_MOST_BARS = 100
+_LONGEST_WHISKER = 1.5  # times the longest bar; the axis ends there
 
 
-def draw_bars(panel: list[Series], axes: Axes) -> None:
-    winner, loop = leader(panel), plain_python(panel)
-    top = winner.best.rate.value
-    reach = min(max(s.best.rate.high or top for s in panel if s.best.ok), 1.5 * top)
-    for row, series in enumerate(panel):
-        cell = series.best
-        if not cell.ok:
-            write_beside(axes, cell.status, 0, row, color=FAINT, style="italic")
-            continue
-        bars: dict[str, Any] = (
-            {"xerr": error_bars([cell.rate]), "capsize": 2} if cell.rate.low else {}
-        )
-        colour, hatch = look_of(series.name)[0], "///" if cell.credit else None
-        look: dict[str, Any] = {
-            "color": colour,
-            "hatch": hatch,
-            "edgecolor": "white",
-            "linewidth": 0,
-        }
-        axes.barh(row, cell.rate.value, 0.7, error_kw={"lw": 0.8}, **look, **bars)
-        text = compact(cell.rate.value)
-        if (speedup := ratio_of(cell, loop)) and cell is not loop:
-            text += f" ({times(speedup.value)})"
-        text += " partial" * series.partial
-        end = min(cell.rate.high or cell.rate.value, reach)
-        weight = "bold" if series is winner else "normal"
-        write_beside(axes, text, end, row, weight=weight, bbox=_OVER_A_WHISKER)
-    axes.set_yticks(range(len(panel)), [wrapped(series.label, 22) for series in panel])
-    axes.set(ylim=(len(panel) - 0.4, -0.6), xlim=(0, max(reach, top) * 1.6))
-    axes.set_xlabel(f"best {printable(winner.unit)}" + (" (times the for-loop)" if loop else ""))
-    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=FuncFormatter(compact))
-    axes.tick_params(axis="y", length=0)
+def bars(machines: list[Panel], alike: list[Panel]) -> Plot:
+    """One panel for these machines, on the axis of all that are `alike`."""
+    count = sum(len(panel.series) for panel in machines)
+    labels = [wrapped(each.label, 24).split("\n") for panel in machines for each in panel.series]
+    height = 0.8 + count * max(0.17 if machines[1:] else 0.24, 0.16 * max(map(len, labels)))
+    longest = max(len(line) for lines in labels for line in lines)
+    hardware = "" if machines[1:] else machines[0].hardware
+    draw = functools.partial(_draw, machines, alike)
+    return Plot(machines[0].subject, hardware, height, draw, count > _MOST_BARS, longest)
+
+
+def _draw(machines: list[Panel], alike: list[Panel], axes: Axes, palette: Palette) -> Legend:
+    entries = [(each, panel) for panel in machines for each in panel.series]
+    entries.sort(key=lambda entry: method_order(entry[0].name))
+    methods = grouped(entries, lambda entry: entry[0].label)
+    legend: Legend = {}
+    labels = []
+    for row, across in enumerate(methods.values()):
+        for place, (series, panel) in enumerate(across):
+            thickness = (0.85 if machines[1:] else 0.7) / len(machines)
+            y = row + thickness * (place - (len(across) - 1) / 2)
+            labels.append((y, *_label(series, panel)))
+            if machines[1:]:
+                colour = palette(panel.hardware).color
+                legend[panel.hardware] = Patch(color=colour)
+            else:
+                colour = palette(series.method, series.name).color
+            if series.best.ok:
+                _bar(axes, series, y, thickness, colour)
+    axes.set_yticks(range(len(methods)), [wrapped(label, 24) for label in methods])
+    label_rows(axes, len(methods), labels)
+    figures = [figure_of(s.best) for panel in alike for s in panel.series if s.best.ok]
+    longest = max(each.value for each in figures)
+    reach = min(max(each.high or each.value for each in figures), _LONGEST_WHISKER * longest)
+    axes.set(xlim=(0, reach * 1.03), xlabel=f"best {printable(figure_title(machines[0].unit))}")
+    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=FuncFormatter(_tick))
+    return legend
+
+
+def _tick(value: float, _: object) -> str:
+    return tick(value)
+
+
+def _bar(axes: Axes, series: Series, y: float, thickness: float, colour: Any) -> None:
+    figure = figure_of(series.best)
+    look: dict[str, Any] = {"color": colour, "edgecolor": "white", "linewidth": 0}
+    if figure.low:
+        look |= {"xerr": error_bars([figure]), "error_kw": {"lw": 0.8, "ecolor": ink()}}
+    axes.barh(y, figure.value, thickness, hatch="///" if series.best.credit else None, **look)
+
+
+def _label(series: Series, panel: Panel) -> tuple[str, dict[str, Any]]:
+    cell = series.best
+    if not cell.ok:
+        return cell.status, {"color": FAINT, "style": "italic"}
+    text = number(figure_of(cell).value)
+    if (speedup := ratio_of(cell, panel.loop)) and cell is not panel.loop:
+        text += f" ({times(speedup.value)})"
+    return text + " partial" * series.partial, {"weight": "bold"} if _stands_out(
+        series, panel
+    ) else {}
+
+
+def _stands_out(series: Series, panel: Panel) -> bool:
+    """A winner whose lead can be seen: the bars do not show the pairing."""
+    if series is not panel.winner:
+        return False
+    others = (each.best for each in panel.series if each is not series and each.best.ok)
+    return all((cell.rate.high or 0) < (series.best.rate.low or 0) for cell in others)

@@ -1,96 +1,104 @@
 """Ratios to a baseline: a row for each env, a mark for each engine."""
 
-import textwrap
+import functools
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from envscale.analysis.contests import Field, engine_label, mean_of
-from envscale.analysis.estimates import Estimate
+from envscale.analysis.contests import Contest, Field, engine_label, mean_of
+from envscale.analysis.notation import tick, times
 from envscale.analysis.plots.style import (
     FAINT,
-    INK,
+    Legend,
+    Palette,
+    Plot,
     error_bars,
+    ink,
+    label_rows,
+    log_limits,
     log_ticks,
-    look_of,
     wrapped,
-    write_beside,
 )
-from envscale.analysis.series import family, leader
-from envscale.analysis.table import printable, times
+from envscale.analysis.series import family, leader, qualified
+from envscale.study.estimates import Estimate
 
-_MAX_ROOMY_ENVS = 12  # Beyond, an env's marks share one line and only the highest has a label.
-
-
-def ratios_height(field: Field) -> float:
-    engines = 1 if _crowded(field) else len(field.contests)
-    return 1.3 + (len(field.baselines) + 1) * (0.15 * engines + 0.02 + 0.08 * (engines > 1))
+_MOST_MARKS = 400
+_LABEL = 40  # characters
+Label = tuple[float, str, dict[str, Any]]
 
 
-def draw_ratios(field: Field, axes: Axes) -> None:
-    envs = sorted(field.baselines, key=lambda env: _highest(field, env), reverse=True)
-    titles = [wrapped(env + _baseline_marks(field, env), 28) for env in envs]
+def ratios(machines: list[Field], alike: list[Field]) -> Plot:
+    """One panel for these machines, on the axis of all that are `alike`."""
+    engines = sum(len(field.contests) for field in machines)
+    rows = len({env for field in machines for env in field.baselines}) + 1
+    height = 0.8 + rows * (0.165 * engines + 0.05 * (engines > 1))
+    some_pause = any(field.series[0].best.pause for field in alike)
+    subject = machines[0].series[0].group or "no pause" * some_pause
+    hardware = "" if machines[1:] else machines[0].series[0].hardware
+    draw = functools.partial(_draw, machines, alike)
+    longest = min(_LABEL, max(len(env) for field in machines for env in field.baselines))
+    return Plot(subject, hardware, height, draw, rows * engines > _MOST_MARKS, longest)
+
+
+def _draw(machines: list[Field], alike: list[Field], axes: Axes, palette: Palette) -> Legend:
+    envs = list(dict.fromkeys(env for field in machines for env in field.baselines))
+    envs.sort(key=lambda env: -max((each.value for each in _ratios(alike, env)), default=0))
+    entrants = [(field, *item) for field in machines for item in field.contests.items()]
+    legend: Legend = {}
+    labels: list[Label] = []
+    for index, (field, engine, contests) in enumerate(entrants):
+        where = field.series[0].hardware if machines[1:] else ""
+        method = family(next(iter(contests.values())).entrant.name)
+        look = palette(qualified(engine, where), method)._asdict()
+        look["ls"] = ""
+        legend[qualified(engine_label(engine, contests), where)] = Line2D([], [], **look)
+        shift = 0.9 * ((index + 0.5) / len(entrants) - 0.5)
+        labels += _draw_engine(axes, contests, envs, shift, look)
+    titles = [wrapped(env + _baseline_marks(machines, env), _LABEL, lines=1) for env in envs]
     titles += ["geometric mean"] * (len(envs) > 1)
-    handles, drawn = [], []
-    for index, (engine, contests) in enumerate(field.contests.items()):
-        shift = 0 if _crowded(field) else 0.8 * ((index + 0.5) / len(field.contests) - 0.5)
-        colour, marker = look_of(family(next(iter(contests.values())).winner.name))
-        look: dict[str, Any] = {"color": colour, "marker": marker, "ms": 4.5, "ls": ""}
-        handles += axes.plot([], [], **look)
-        ratios = []
-        for row, contest in enumerate(map(contests.get, envs)):
-            if contest and contest.ratio:
-                ratios.append(contest.ratio)
-                highest = contest.ratio.value == _highest(field, envs[row])
-                text = times(contest.ratio.value) * (highest or not _crowded(field))
-                _draw_ratio(axes, contest.ratio, row + shift, look, text)
-            elif contest:
-                why = "no baseline" if contest.winner.best.ok else contest.winner.best.status
-                text = printable(f"{engine}: {why}")
-                write_beside(axes, text, 1, row + shift, color=FAINT, style="italic")
-        if len(ratios) > 1 and (mean := mean_of(contests)):
-            text = times(mean.value) + f" of {len(ratios)}" * (len(ratios) < len(envs))
-            _draw_ratio(axes, mean, len(envs) + shift, look, text, weight="bold")
-        drawn += ratios
-    _frame(axes, titles, drawn)
-    axes.set_xlabel(textwrap.shorten(printable(f"speed over {field.rival} at its best"), 50))
-    labels = [wrapped(engine_label(*item), 20) for item in field.contests.items()]
-    below = -0.5 / (ratios_height(field) - 1.1)
-    axes.legend(handles, labels, ncols=2, loc="upper center", bbox_to_anchor=(0.45, below))
-
-
-def _crowded(field: Field) -> bool:
-    return len(field.baselines) > _MAX_ROOMY_ENVS
-
-
-def _highest(field: Field, env: str) -> float:
-    found = (contests[env].ratio for contests in field.contests.values() if env in contests)
-    return max((ratio.value for ratio in found if ratio), default=0)
-
-
-def _baseline_marks(field: Field, env: str) -> str:
-    return leader(field.baselines[env]).marks if field.baselines[env] else ""
-
-
-def _draw_ratio(
-    axes: Axes, ratio: Estimate, y: float, look: dict[str, Any], text: str, **style: Any
-) -> None:
-    axes.errorbar([ratio.value], [y], xerr=error_bars([ratio]), lw=1, **look)
-    slower = ratio.value < 1  # Its label goes on the side away from the line at 1.
-    end = (ratio.low if slower else ratio.high) or ratio.value
-    write_beside(axes, text, end, y, left=slower, **style)
-
-
-def _frame(axes: Axes, titles: list[str], ratios: list[Estimate]) -> None:
     for row in range(0, len(titles), 2):
-        axes.axhspan(row - 0.5, row + 0.5, color="#f4f4f4", lw=0, zorder=0)
-    axes.axvline(1, color=INK, lw=0.9)
-    ends = [1.0, *(end for ratio in ratios for end in ratio if end)]
-    room = max(max(ends) / min(ends), 1.5)
-    left = 0.35 if any(ratio.value < 1 for ratio in ratios) else 0.06
-    axes.set(xscale="log", xlim=(min(ends) / room**left, min(ends) * room**1.35))
-    axes.set_ylim(len(titles) - 0.5, -0.5)
+        axes.axhspan(row - 0.5, row + 0.5, color=FAINT, alpha=0.07, lw=0, zorder=0)
+    axes.axvline(1, color=ink(), lw=0.9)
+    limits = log_limits([1.0, *(end for ratio in _ratios(alike) for end in ratio if end)])
+    axes.set(xscale="log", xlim=limits, xlabel=wrapped(f"speed over {machines[0].rival}", 60, 1))
+    log_ticks(axes.xaxis, limits, lambda value: f"{tick(value)}x")
     axes.set_yticks(range(len(titles)), titles)
-    log_ticks(axes.xaxis, axes.get_xlim(), lambda value: f"{value:g}x")
-    axes.tick_params(axis="y", length=0)
+    label_rows(axes, len(titles), labels)
     axes.grid(True, axis="x")
+    return legend
+
+
+def _draw_engine(
+    axes: Axes, contests: dict[str, Contest], envs: list[str], shift: float, look: dict[str, Any]
+) -> list[Label]:
+    labels: list[Label] = []
+    marks: dict[float, Estimate] = {}
+    for row, contest in enumerate(map(contests.get, envs)):
+        if contest and contest.ratio:
+            marks[row + shift] = contest.ratio
+            labels.append((row + shift, times(contest.ratio.value), {}))
+        elif contest:
+            why = "no baseline" if contest.entrant.best.ok else contest.entrant.best.status
+            labels.append((row + shift, why, {"color": FAINT, "style": "italic"}))
+    if len(marks) > 1 and (mean := mean_of(contests)):
+        text = times(mean.value) + f" of {len(marks)}" * (len(marks) < len(envs))
+        marks[len(envs) + shift] = mean
+        labels.append((len(envs) + shift, text, {}))
+    if marks:
+        values = [each.value for each in marks.values()]
+        whiskers = error_bars(list(marks.values()))
+        axes.errorbar(values, list(marks), xerr=whiskers, lw=1, capsize=0, **look)
+    return labels
+
+
+def _ratios(fields: list[Field], env: str | None = None) -> list[Estimate]:
+    engines = (contests for field in fields for contests in field.contests.values())
+    found = (c for by_env in engines for c in ([by_env.get(env)] if env else by_env.values()))
+    return [contest.ratio for contest in found if contest and contest.ratio]
+
+
+def _baseline_marks(fields: list[Field], env: str) -> str:
+    return next(
+        (leader(modes).marks for field in fields if (modes := field.baselines.get(env))), ""
+    )

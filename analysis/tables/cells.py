@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 
-from envscale.analysis import estimates
 from envscale.analysis.cell import Cell, value_text
-from envscale.analysis.series import describe, varying
+from envscale.analysis.csvfile import NO_SET
+from envscale.analysis.notes import all_gap_notes, figure_title, mark_notes, rate_entry
+from envscale.analysis.series import describer, varying
 from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table
-from envscale.analysis.tables.notes import all_gap_notes, mark_notes, rate_entry
+from envscale.study import estimates
 
 
 def cell_record(cell: Cell) -> Record:
     """The columns of `load()`, and of the CSV that `csvfile` reads back."""
-    steps = cell.rate.value / cell.frame_skip if cell.ok and cell.frame_skip else None
     record = cell.record() | {
-        "steps_per_second": steps,
         "frame_skip": cell.frame_skip,
         "repeats": len(cell.samples),
         "spread": estimates.spread(cell.samples) if len(cell.samples) > 1 else None,
         "samples": cell.samples,
+        "sets": tuple(name or NO_SET for name in cell.sets),
+        "whole_windows": cell.whole_windows,
+        "precision": cell.precision,
+        "busy_cpus": cell.busy_cpus,
+        "peak_memory_bytes": cell.peak_memory_bytes,
+        "node_cores": cell.node_cores or None,
+        "date": cell.date,
+        "job": cell.job,
         "cpu_model": cell.cpu_model,
         "machine": cell.machine,
         "source": cell.source,
@@ -29,12 +36,14 @@ def cell_record(cell: Cell) -> Record:
 
 def cells_table(cells: Sequence[Cell]) -> Table:
     columns = [Column(title, False) for title in ("hardware", "env", "method")]
-    columns += [Column("workers"), Column(" or ".join(dict.fromkeys(cell.unit for cell in cells)))]
-    section = Section("Cells", [*columns, Column("repeats"), Column("settings", False)])
+    units = (figure_title(cell.unit) for cell in cells)
+    columns += [Column("workers"), Column(" or ".join(dict.fromkeys(units)))]
+    section = Section("Cells", [*columns, Column("repeats"), Column("settings", False)], keys=4)
     keys = [key for key in varying([cell.settings for cell in cells]) if key != "env.id"]
+    describe = describer(keys)
     for cell in cells:
         labels = (cell.hardware, cell.env, cell.method + cell.mark, str(cell.workers))
-        settings = describe(cell.settings, keys)
+        settings = describe(cell.settings)
         row = [*map(Entry, labels), rate_entry(cell), Entry(str(len(cell.samples)))]
         section.rows.append([*row, Entry(settings) if settings else ABSENT])
     section.notes = mark_notes(cells) + all_gap_notes(cells)

@@ -4,20 +4,12 @@ import math
 from collections.abc import Sequence
 
 from envscale.analysis import fits
-from envscale.analysis.estimates import Estimate
+from envscale.analysis.cell import HOUR, RUNS
+from envscale.analysis.notation import number, percent, plain, rough
+from envscale.analysis.notes import figure_title, notes_on, time_for, with_gaps
 from envscale.analysis.series import PLAIN_PYTHON, Series, panels
-from envscale.analysis.table import (
-    Column,
-    Entry,
-    Section,
-    Table,
-    estimate_fields,
-    number,
-    percent,
-    with_interval,
-)
-from envscale.analysis.tables.notes import notes_on, with_gaps
-from envscale.analysis.tables.scaling import title_of
+from envscale.analysis.table import Column, Entry, Section, Table, estimate_fields, with_interval
+from envscale.study.estimates import Estimate
 
 _CANNOT_TELL = Entry("cannot tell")
 _NOTES = (
@@ -33,16 +25,18 @@ def fit(series: Sequence[Series]) -> Table:
     for panel in panels(each for each in series if each.name != PLAIN_PYTHON):
         titles = ("points", "serial share", "crosstalk", "peak at workers")
         columns = [Column("method", False), *map(Column, titles)]
-        columns += [Column(f"projected {panel[0].unit}"), Column("at workers")]
-        section = Section(title_of(panel, "scaling laws"), columns, notes=[*_NOTES])
-        section.notes += notes_on(panel)
-        for each in panel:
-            _add_fit(each, section, table)
+        ends = {2 * each.curve[-1].workers for each in panel.series if each.curve}
+        where = f" at {min(ends)} workers" if len(ends) == 1 else ""
+        columns.append(Column(f"projected {figure_title(panel.unit)}{where}"))
+        section = Section(panel.title("scaling laws"), columns, notes=[*_NOTES])
+        section.notes += notes_on(panel.series)
+        for each in panel.series:
+            _add_fit(each, section, table, say_where=not where)
         table.sections.append(section)
     return table
 
 
-def _add_fit(series: Series, section: Section, table: Table) -> None:
+def _add_fit(series: Series, section: Section, table: Table, say_where: bool) -> None:
     workers = [cell.workers for cell in series.curve]
     rates = [cell.rate.value for cell in series.curve]
     amdahl, usl = fits.amdahl(workers, rates), fits.usl(workers, rates)
@@ -57,10 +51,9 @@ def _add_fit(series: Series, section: Section, table: Table) -> None:
             Entry(series.label),
             with_gaps(Entry(str(len(workers))), series.points.values()),
             with_interval(share, percent) if share else _CANNOT_TELL,
-            with_interval(crosstalk, "{:.2g}".format) if crosstalk else _CANNOT_TELL,
+            with_interval(crosstalk, rough) if crosstalk else _CANNOT_TELL,
             _peak_entry(peak, most),
-            with_interval(projection, number) if projection else _CANNOT_TELL,
-            Entry(str(2 * most) if projection else ""),
+            _projection_entry(projection, series.unit, f"at {2 * most}" * say_where),
         ]
     )
     table.records.append(
@@ -80,11 +73,19 @@ def _add_fit(series: Series, section: Section, table: Table) -> None:
     )
 
 
+def _projection_entry(rate: Estimate | None, unit: str, where: str) -> Entry:
+    if rate is None:
+        return _CANNOT_TELL
+    if unit == RUNS:
+        return with_interval(time_for(HOUR, rate), plain).adding(where)
+    return with_interval(rate, number).adding(where)
+
+
 def _peak_entry(peak: Estimate | None, most_workers: int) -> Entry:
     # Where the fit has next to no crosstalk, rounding error alone would place a peak.
     if peak is None or peak.value > 1000 * most_workers:
         return _CANNOT_TELL
-    entry = with_interval(peak, lambda count: f"{count:,.0f}" if count < math.inf else "∞")
+    entry = with_interval(peak, rough)
     if peak.value > most_workers:
         return entry.adding("projected")
     return entry

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
-from envscale.analysis.estimates import Estimate
-from envscale.analysis.series import Series, grouped, leader, method_order
+from envscale.analysis.cell import FRAMES
+from envscale.analysis.notation import number, times
+from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, winner_note
+from envscale.analysis.pairing import ratio_of
+from envscale.analysis.series import PLAIN_PYTHON, Panel, Series, grouped, method_order, panels
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -12,69 +15,99 @@ from envscale.analysis.table import (
     Section,
     Table,
     estimate_fields,
-    times,
     with_interval,
 )
-from envscale.analysis.tables.notes import notes_on, plain_python, rate_entry, ratio_of
+from envscale.study.estimates import Estimate
+
+_MACHINES_ACROSS = 8
 
 
 def overview(series: Sequence[Series]) -> Table:
     table = Table("overview")
-    for subject, members in grouped(series, lambda each: each.subject).items():
-        machines = grouped(members, lambda each: each.hardware)
-        build = _one_machine if len(machines) == 1 else _several_machines
-        section = build(f"{subject}: best {members[0].unit}", machines)
-        section.notes[:0] = notes_on(members)
-        table.sections.append(section)
-        table.records += [_record(each, panel) for panel in machines.values() for each in panel]
+    for machines in grouped(panels(series), lambda panel: panel.subject).values():
+        if 1 < len(machines) <= _MACHINES_ACROSS:
+            table.sections.append(_several_machines(machines))
+        else:
+            table.sections += map(_one_machine, machines)
+        table.records += [_record(each, panel) for panel in machines for each in panel.series]
     return table
 
 
-def _one_machine(title: str, machines: dict[str, list[Series]]) -> Section:
-    [(hardware, panel)] = machines.items()
-    columns = [Column("method", False), Column(panel[0].unit), Column("workers")]
-    has_loop = plain_python(panel) is not None
-    section = Section(f"{title} on {hardware}", columns + [Column("vs for-loop")] * has_loop)
-    for each in panel:
-        row = [Entry(each.label), _figure(each, panel)]
-        row.append(Entry(str(each.best.workers)) if each.best.ok else ABSENT)
-        if has_loop:
-            speedup = _speedup(each, panel)
-            row.append(with_interval(speedup) if speedup else ABSENT)
-        section.rows.append(row)
-    return section
+def _one_machine(panel: Panel) -> Section:
+    unit, baseline = figure_title(panel.unit), panel.baseline
+    rival = baseline.method.replace(PLAIN_PYTHON, "for-loop") if baseline else ""
+    titles = ("workers", unit, "steps/s", f"vs {rival}")
+    section = Section(panel.title(f"best {unit}"), [Column("method", False), *map(Column, titles)])
+    for each in panel.series:
+        cell = each.best
+        steps = cell.steps_per_second if cell.unit == FRAMES and cell.frame_skip != 1 else None
+        section.rows.append(
+            [
+                Entry(each.label),
+                Entry(str(cell.workers)) if cell.ok else ABSENT,
+                _figure(each, panel),
+                Entry(number(steps)) if steps else ABSENT,
+                with_interval(_speedup(each, panel)),
+            ]
+        )
+    if baseline:
+        section.notes += _verdict(panel)
+        section.notes += pairing_notes((each.best, baseline.best) for each in panel.series)
+    section.notes += notes_on(panel.series)
+    return section.without_empty_columns()
 
 
-def _several_machines(title: str, machines: dict[str, list[Series]]) -> Section:
-    section = Section(title, [Column("method", False), *map(Column, machines)])
-    members = (each for panel in machines.values() for each in panel)
+def _verdict(panel: Panel) -> list[str]:
+    if not panel.contenders[0].best.rate.low:
+        return []
+    if not (winner := panel.winner):
+        return [winner_note("Fastest", [each.method for each in panel.contenders])]
+    others = (each for each in panel.series if each is not winner and each.best.ok)
+    second = max(others, key=lambda each: each.best.rate.value)
+    lead = ratio_of(winner.best, second.best)
+    assert lead is not None
+    return [winner_note("Fastest", [f"{winner.method}, at {times.whole(lead)} {second.method}"])]
+
+
+def _several_machines(machines: list[Panel]) -> Section:
+    title = f"{machines[0].subject}: best {figure_title(machines[0].unit)}"
+    members = [each for panel in machines for each in panel.series]
+    places = {panel.hardware: panel for panel in machines}
+    section = Section(title, [Column("method", False), *map(Column, places)])
     ordered = sorted(members, key=lambda each: method_order(each.name))
     for method, across in grouped(ordered, lambda each: each.method).items():
         marks = across[0].marks if len({each.marks for each in across}) == 1 else ""
-        entries = dict.fromkeys(machines, ABSENT)
+        figures, speedups = dict.fromkeys(places, ABSENT), dict.fromkeys(places, Entry(""))
         for each in across:
-            entry = _figure(each, machines[each.hardware])
-            if speedup := _speedup(each, machines[each.hardware]):
-                entry = entry.adding(f"({times(speedup.value)})")
-                section.notes = ["In parentheses: the speed-up over that machine's for-loop."]
-            entries[each.hardware] = entry if marks else entry.adding(each.marks.strip())
-        section.rows.append([Entry(method + marks), *entries.values()])
+            panel = places[each.hardware]
+            entry = _figure(each, panel)
+            figures[each.hardware] = entry if marks else entry.adding(each.marks.strip())
+            if each.best is not panel.loop and (speedup := ratio_of(each.best, panel.loop)):
+                speedups[each.hardware] = with_interval(speedup)
+        section.start_block()
+        section.rows.append([Entry(method + marks), *figures.values()])
+        if any(entry.text for entry in speedups.values()):
+            section.rows.append([Entry("  vs for-loop", style="detail"), *speedups.values()])
+    pairs = ((each.best, places[each.hardware].loop) for each in members)
+    section.notes = [*pairing_notes(pairs), *notes_on(members)]
     return section
 
 
-def _figure(series: Series, panel: list[Series]) -> Entry:
-    wins = len(panel) > 1 and series is leader(panel)
-    return rate_entry(series.best, series.cells, "best" if wins else "")
+def _figure(series: Series, panel: Panel) -> Entry:
+    return rate_entry(series.best, series.cells, "best" if series is panel.winner else "")
 
 
-def _speedup(series: Series, panel: list[Series]) -> Estimate | None:
-    return ratio_of(series.best, plain_python(panel))
+def _speedup(series: Series, panel: Panel) -> Estimate | None:
+    return ratio_of(series.best, panel.baseline.best) if panel.baseline else None
 
 
-def _record(series: Series, panel: list[Series]) -> Record:
+def _record(series: Series, panel: Panel) -> Record:
     return {
         **series.record(series.best),
-        **estimate_fields("vs_forloop", _speedup(series, panel)),
+        **estimate_fields("vs_forloop", ratio_of(series.best, panel.loop)),
+        "baseline": panel.baseline.method if panel.baseline else None,
+        **estimate_fields("vs_baseline", _speedup(series, panel)),
+        "fastest": series is panel.winner,
         "cells": len(series.cells),
         "cells_without_figure": sum(not cell.ok for cell in series.cells),
     }

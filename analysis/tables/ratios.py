@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 
-from envscale.analysis import estimates
 from envscale.analysis.contests import Contest, Field, engine_label, fields_of, mean_of
-from envscale.analysis.estimates import Estimate
-from envscale.analysis.series import (
-    Series,
-    family,
-    leader,
-    method_order,
-)
+from envscale.analysis.notation import times
+from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, with_gaps
+from envscale.analysis.pairing import took_turns
+from envscale.analysis.series import Series, family, grouped, leader, method_order
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -21,19 +17,19 @@ from envscale.analysis.table import (
     estimate_fields,
     with_interval,
 )
-from envscale.analysis.tables.notes import notes_on, rate_entry, with_gaps
+from envscale.study.estimates import Estimate, verdict
 
 _BEST = "Each side is taken at its best mode, worker count and batch shape for that env."
-_ENVS_ACROSS = 4
+_FEW = 4
 
 
 def ratios(series: Sequence[Series], baseline: str | None = None) -> Table:
     table = Table("ratios", when_empty="there is no method but the baseline")
     for field in fields_of(series, baseline):
         title = f"Speed as a multiple of {field.rival} at its best, on {field.where}"
-        lay_out = _by_engine if len(field.baselines) <= _ENVS_ACROSS else _by_env
-        section = lay_out(field, title)
-        section.notes += [_BEST, *notes_on(field.series)]
+        is_wide = len(field.baselines) > _FEW >= len(field.contests)
+        section = (_row_per_env if is_wide else _block_per_env)(field, title)
+        section.notes += [_BEST, *pairing_notes(field.ratio_pairs()), *notes_on(field.series)]
         table.sections.append(section)
         for engine, contests in field.contests.items():
             table.records += [_record(engine, contest) for contest in contests.values()]
@@ -43,36 +39,41 @@ def ratios(series: Sequence[Series], baseline: str | None = None) -> Table:
     return table
 
 
-def _by_engine(field: Field, title: str) -> Section:
-    """For a few envs: two columns for each, and a row for each engine."""
-    section = Section(title, [Column("method", False)])
-    baseline_row = [Entry(field.rival)]
+def _unit_title(field: Field) -> str:
+    return " or ".join(dict.fromkeys(figure_title(each.unit) for each in field.series))
+
+
+def _block_per_env(field: Field, title: str) -> Section:
+    columns = [Column("env", False), Column("method", False), Column(_unit_title(field))]
+    section = Section(title, [*columns, Column("ratio")], keys=2)
+    entrants = grouped(
+        ((env, engine) for engine, contests in field.contests.items() for env in contests),
+        lambda entry: entry[0],
+    )
     for env, modes in field.baselines.items():
-        unit = next(each.unit for each in field.series if each.env == env)
-        section.columns += [Column(f"{env}, {unit}"), Column("ratio")]
         ran = bool(modes) and leader(modes).best.ok
-        baseline_row += [_best_of(modes), Entry("1.00x", _mode_of(modes)) if ran else ABSENT]
-    rows = {method_order(field.baseline): [baseline_row]}
-    means = []
-    for engine, contests in field.contests.items():
-        row = [Entry(engine_label(engine, contests))]
-        for env in field.baselines:
-            contest = contests.get(env)
-            row.append(_best_of(contest.engine) if contest else ABSENT)
-            row.append(_ratio_entry(contest.ratio) if contest and contest.ratio else ABSENT)
-        first = next(iter(contests.values())).winner.name
-        rows.setdefault(method_order(family(first)), []).append(row)
-        if len(_known(contests)) == len(field.baselines) > 1 and (mean := mean_of(contests)):
-            means.append(f"{row[0].text} {' '.join(with_interval(mean)[:2]).strip()}")
-    section.rows = [row for place in sorted(rows) for row in rows[place]]
+        name = f"{field.rival} {_mode_of(modes)}".strip()
+        rows = [(field.baseline, [Entry(name), _best_of(modes), Entry("1.00x") if ran else ABSENT])]
+        for _, engine in entrants.get(env, ()):
+            contest = field.contests[engine][env]
+            row = [Entry(engine + contest.entrant.marks), _best_of(contest.engine)]
+            rows.append((family(contest.entrant.name), [*row, _ratio_entry(contest.ratio)]))
+        section.start_block()
+        rows.sort(key=lambda row: method_order(row[0]))
+        section.rows += [[Entry(env), *row] for _, row in rows]
+    means = [
+        f"{engine_label(engine, contests)} {times.whole(mean)}"
+        for engine, contests in field.contests.items()
+        if len(_known(contests)) == len(field.baselines) > 1 and (mean := mean_of(contests))
+    ]
     if means:
         section.notes.append(f"Geometric mean over the envs: {'; '.join(means)}.")
     return section
 
 
-def _by_env(field: Field, title: str) -> Section:
-    """For many envs: a row for each, then their mean and the lowest."""
-    columns = [Column("env", False), Column(f"{field.rival}, {field.series[0].unit}")]
+def _row_per_env(field: Field, title: str) -> Section:
+    """For many envs and few engines, with their mean and the lowest."""
+    columns = [Column("env", False), Column(f"{field.rival}, {_unit_title(field)}")]
     columns += [Column(engine_label(*item)) for item in field.contests.items()]
     section = Section(title, columns)
     for env, modes in field.baselines.items():
@@ -81,15 +82,14 @@ def _by_env(field: Field, title: str) -> Section:
     envs = len(field.baselines)
     means, lowests = [Entry(f"geometric mean of {envs}"), Entry("")], [Entry("lowest"), Entry("")]
     for engine, contests in field.contests.items():
-        known, mean = _known(contests), mean_of(contests)
-        if mean is None:
+        if not (known := _known(contests)):
             means.append(ABSENT)
             lowests.append(ABSENT)
             continue
         part = f"of only {len(known)}" if len(known) < envs else ""
-        means.append(with_interval(mean, style="best").adding(part))
+        means.append(_ratio_entry(mean_of(contests)).adding(part))
         lowests.append(with_interval(known[_lowest(known)]))
-        section.notes.append(f"{engine} is lowest on {_lowest(known)}.")
+        section.notes.append(f"The lowest figure of {engine} is on {_lowest(known)}.")
     section.start_block()
     section.rows += [means, lowests]
     return section
@@ -102,7 +102,7 @@ def _best_of(modes: list[Series]) -> Entry:
 
 
 def _mode_of(modes: list[Series]) -> str:
-    """Which of the baseline's modes won, with its marks."""
+    """The mode that the baseline is taken at, with its marks."""
     if not modes or not (best := leader(modes)).best.ok:
         return ""
     mode = best.method if len(modes) > 1 else ""
@@ -111,13 +111,13 @@ def _mode_of(modes: list[Series]) -> str:
     return (mode + best.marks).strip()
 
 
-def _ratio_entry(ratio: Estimate) -> Entry:
-    return with_interval(ratio, style="best" if estimates.verdict(ratio) == "faster" else "")
+def _ratio_entry(ratio: Estimate | None) -> Entry:
+    return with_interval(ratio, style="best" if ratio and verdict(ratio) == "faster" else "")
 
 
 def _entry(contest: Contest | None) -> Entry:
-    if contest and not contest.winner.best.ok:
-        return rate_entry(contest.winner.best)
+    if contest and not contest.entrant.best.ok:
+        return rate_entry(contest.entrant.best)
     if contest is None or contest.ratio is None:
         return ABSENT
     return with_gaps(with_interval(contest.ratio), (c for s in contest.engine for c in s.cells))
@@ -128,11 +128,12 @@ def _record(engine: str, contest: Contest) -> Record:
     return {
         "row": "env",
         "engine": engine,
-        **contest.winner.record(contest.winner.best),
-        "baseline": leader(contest.baseline).method if rival else None,
+        **contest.entrant.record(contest.entrant.best),
+        "baseline": contest.baseline.method if contest.baseline else None,
         "baseline_workers": rival.workers if rival and rival.ok else None,
         "baseline_fps": rival.rate.value if rival and rival.ok else None,
         **estimate_fields("ratio", contest.ratio),
+        "paired": took_turns(contest.entrant.best, rival) if rival else None,
     }
 
 
@@ -148,7 +149,7 @@ def _summary_records(engine: str, contests: dict[str, Contest]) -> list[Record]:
     if not (known := _known(contests)):
         return []
     worst = _lowest(known)
-    keys = {"engine": engine, **contests[worst].winner.keys(), "envs": len(known)}
+    keys = {"engine": engine, **contests[worst].entrant.keys(), "envs": len(known)}
     del keys["method"]
     rows = (("geometric mean", None, mean_of(contests)), ("lowest", worst, known[worst]))
     return [

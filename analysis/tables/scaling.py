@@ -1,139 +1,98 @@
-"""Figures by worker count: throughput, one env alone, and a method's own measures."""
+"""Speed-up and efficiency, by workers and by nodes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from envscale.analysis.cell import Cell, value_text
-from envscale.analysis.series import SHAPE, Series, grouped, panels
+from envscale.analysis.cell import Cell
+from envscale.analysis.notation import percent
+from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, shape_entry
+from envscale.analysis.pairing import efficiency_of, ratio_of
+from envscale.analysis.series import SHAPE, Panel, Series, grouped, panels, qualified
 from envscale.analysis.table import (
-    ABSENT,
     Column,
     Entry,
     Record,
     Section,
     Table,
     estimate_fields,
-    number,
-    percent,
-    times,
     with_interval,
 )
-from envscale.analysis.tables.notes import notes_on, plain_python, rate_entry, ratio_of
+from envscale.analysis.tables.usage import poor_scaling_notes
 
 _SPEEDUP = (
-    "Speed-up is over the method's own fewest workers; efficiency is the speed-up as a share of "
-    "the growth in workers. The for-loop is taken at its best."
+    "Speed-up is over the method's own fewest {0}; efficiency is the speed-up as a share of the "
+    "growth in {0}."
 )
-
-
-def title_of(panel: Sequence[Series], what: str) -> str:
-    return f"{panel[0].subject}: {what} on {panel[0].hardware}"
 
 
 def scaling(series: Sequence[Series]) -> Table:
     table = Table("scaling")
     for panel in panels(series):
-        unit = panel[0].unit
-        columns = map(Column, ("workers", "envs", unit, "speed-up", "efficiency", "vs for-loop"))
+        unit = figure_title(panel.unit)
+        columns = map(Column, ("workers", "envs", unit, "speed-up", "efficiency"))
         section = Section(
-            title_of(panel, f"{unit} by workers"), [Column("method", False), *columns]
+            panel.title(f"{unit} by workers"), [Column("method", False), *columns], keys=2
         )
-        section.notes = [_SPEEDUP, *notes_on(panel)]
-        loop = plain_python(panel)
-        for each in panel:
+        for each in panel.series:
             section.start_block()
-            _add_curve(each, loop, section, table.records)
+            _add_curve(each, panel, section, table.records)
+        pairs = ((cell, each.curve[0]) for each in panel.series for cell in each.curve)
+        section.notes += [_SPEEDUP.format("workers"), *pairing_notes(pairs)]
+        section.notes += poor_scaling_notes(panel)
+        if any("/" in row[2].text for row in section.rows):
+            section.notes.append("Envs of 6/2 are 6 in all, stepped in batches of 2.")
+        section.notes += notes_on(panel.series)
         table.sections.append(section.without_empty_columns())
     return table
 
 
-def _add_curve(series: Series, loop: Cell | None, section: Section, records: list[Record]) -> None:
-    first = next(iter(series.curve), None)
+def _add_curve(series: Series, panel: Panel, section: Section, records: list[Record]) -> None:
+    first = next(iter(series.curve), series.best)
     shapes = grouped(series.cells, lambda cell: cell.workers)
     for workers, cell in series.points.items():
-        speedup, over_loop = ratio_of(cell, first), ratio_of(cell, loop)
-        efficiency = speedup.value * first.workers / workers if speedup and first else None
-        section.rows.append(
-            [
-                Entry(series.label),
-                Entry(str(workers)),
-                _shape_entry(cell),
-                rate_entry(cell, shapes[workers]),
-                Entry(times(speedup.value)) if speedup else ABSENT,
-                Entry(percent(efficiency)) if efficiency else ABSENT,
-                with_interval(over_loop) if over_loop else ABSENT,
-            ]
-        )
+        entries, fields = _gain(cell, first, workers / first.workers)
+        row = [Entry(series.label), Entry(str(workers)), shape_entry(cell)]
+        section.rows.append([*row, rate_entry(cell, shapes[workers]), *entries])
         records.append(
             {
                 **series.record(cell),
                 **{key: cell.settings.get(key) for key in SHAPE},
-                **estimate_fields("speedup", speedup),
-                "efficiency": efficiency,
-                **estimate_fields("vs_forloop", over_loop),
+                **fields,
+                **estimate_fields("vs_forloop", ratio_of(cell, panel.loop)),
             }
         )
 
 
-def _shape_entry(cell: Cell) -> Entry:
-    envs, batch = map(cell.settings.get, SHAPE)
-    if envs is None:
-        return ABSENT
-    return Entry(value_text(envs), "" if batch in (None, envs) else f"batch {value_text(batch)}")
+def _gain(cell: Cell, first: Cell, growth: float) -> tuple[list[Entry], Record]:
+    speedup = ratio_of(cell, first)
+    efficiency = efficiency_of(speedup, growth)
+    fields = estimate_fields("speedup", speedup) | estimate_fields("efficiency", efficiency)
+    return [with_interval(speedup), with_interval(efficiency, percent)], fields
 
 
-def single(series: Sequence[Series]) -> Table:
-    table = Table("single", when_empty="no cell has one env; run with workers=1 num_envs=1")
-    alone = [
-        replace(each, cells=cells) for each in series if (cells := list(filter(_alone, each.cells)))
-    ]
-    for hardware, members in grouped(alone, lambda each: each.hardware).items():
-        columns = [Column("env", False), Column("method", False), Column(members[0].unit)]
-        columns += [Column("µs per step"), Column("vs plain Python")]
-        section = Section(f"One env on {hardware}", columns, notes=notes_on(members))
-        for panel in panels(members):
-            section.start_block()
-            for each in panel:
-                cell = each.best
-                speedup = ratio_of(cell, plain_python(panel))
-                step = cell.frame_skip / cell.rate.value if cell.ok and cell.frame_skip else None
-                row = [Entry(each.subject), Entry(each.label), rate_entry(cell, each.cells)]
-                row.append(Entry(number(step * 1e6)) if step else ABSENT)
-                section.rows.append([*row, with_interval(speedup) if speedup else ABSENT])
-                fields = {"seconds_per_step": step, **estimate_fields("vs_forloop", speedup)}
-                table.records.append(each.record(cell) | fields)
-        table.sections.append(section.without_empty_columns())
-    return table
-
-
-def _alone(cell: Cell) -> bool:
-    """Where a table gives no number of envs, one worker has one env unless it is asynchronous."""
-    envs = cell.settings.get("num_envs", None if cell.method.endswith(("async", "numa")) else 1)
-    return cell.workers == 1 and envs == 1
-
-
-def measures(series: Sequence[Series]) -> Table:
-    table = Table("measures", when_empty="no method here has measures of its own")
-    for each in series:
-        names = list(dict.fromkeys(name for cell in each.cells for name in cell.measures))
-        if not names:
+def nodes(series: Sequence[Series]) -> Table:
+    table = Table("nodes", when_empty="it needs two node counts; run with nodes=1,2,4")
+    for members in grouped(series, lambda each: (each.node_type, each.subject)).values():
+        points = [(each, cell) for each in members for cell in each.points.values()]
+        curves = grouped(points, lambda point: (point[0].method, point[1].workers)).values()
+        if not (swept := [curve for curve in curves if len({c.nodes for _, c in curve}) > 1]):
             continue
-        columns = map(Column, ("workers", "envs", each.unit, *names))
-        section = Section(title_of([each], each.label), [*columns], notes=notes_on([each]))
-        for cell in each.cells:
-            medians = cell.measure_medians()
-            row = [Entry(str(cell.workers)), _shape_entry(cell), rate_entry(cell)]
-            section.rows.append(row + [_measure_entry(cell, name) for name in names])
-            fields = {f"measure.{name}": value for name, value in medians.items()}
-            table.records.append(each.record(cell) | fields)
-        section.notes.append("A measure is the median of the repeats, with (lowest to highest).")
-        table.sections.append(section.without_empty_columns())
+        unit, pairs = figure_title(members[0].unit), []
+        title = f"{members[0].subject}: {unit} by nodes of {members[0].node_type}"
+        columns = map(Column, ("nodes", unit, "speed-up", "efficiency"))
+        section = Section(title, [Column("method", False), *columns], keys=2)
+        for curve in swept:
+            section.start_block()
+            curve.sort(key=lambda point: point[1].nodes)
+            first = next((cell for _, cell in curve if cell.ok), curve[0][1])
+            for each, cell in curve:
+                entries, fields = _gain(cell, first, cell.nodes / first.nodes)
+                name = qualified(each.label, f"workers={cell.workers}")
+                section.rows.append(
+                    [Entry(name), Entry(str(cell.nodes)), rate_entry(cell), *entries]
+                )
+                table.records.append(each.record(cell) | {"nodes": cell.nodes} | fields)
+                pairs.append((cell, first))
+        section.notes = [_SPEEDUP.format("nodes"), "Workers are counted on each node."]
+        section.notes += [*pairing_notes(pairs), *notes_on(members)]
+        table.sections.append(section)
     return table
-
-
-def _measure_entry(cell: Cell, name: str) -> Entry:
-    values = cell.finite(name)
-    if not values:
-        return ABSENT
-    low, high = number(min(values)), number(max(values))
-    return Entry(number(cell.measure_medians()[name]), f"({low} to {high})" if low != high else "")

@@ -3,5 +3,6 @@ from made_up_results import Command
 
 
 @pytest.fixture
-def envscale(capsys):
+def envscale(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     return Command(capsys)

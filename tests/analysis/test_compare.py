@@ -75,3 +75,23 @@ def test_the_level_holds_for_a_whole_study(repeats):
         found = compare(side(), side(), level=0.95, tolerance=0)
         false += any(pair.verdict != "cannot tell" for pair in [*found.pairs, found.mean])
     assert stats.binomtest(false, 200, 0.05, alternative="greater").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("factors", "overall", "status"),
+    [
+        ((2, 2, 1), "faster", 0),
+        ((9, 9, 0.8), "mixed", 1),
+        ((9, 1, 1), "cannot tell", 0),
+        ((0.96,) * 12, "cannot tell", 0),
+        ((0.5, 0.5, 1), "slower", 1),
+    ],
+)
+def test_the_overall_verdict_needs_its_cells(compared, factors, overall, status):
+    before, after = (
+        [result(workers=n + 1, rates=around(100 * factor)) for n, factor in enumerate(side)]
+        for side in ([1] * len(factors), factors)
+    )
+    mean = compared(before, after, status=status)[-1]
+    assert mean["verdict"] == overall
+    assert not float(mean["ratio_low"]) < 1 < float(mean["ratio_high"])

@@ -160,3 +160,14 @@ def test_tables_load_neither_pandas_nor_matplotlib(folder):
         "assert len(envscale.analysis.load(sys.argv[1])) == 4"
     )
     subprocess.run([sys.executable, "-c", code, folder], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_this_process_has_open_is_read(folder, envscale, tmp_path, mode):
+    [path], merged = folder.glob("results/*forloop*"), tmp_path / "all.h5"
+    envscale("merge", folder, "-o", merged)
+    with h5py.File(path, mode) as one, h5py.File(merged, mode) as many:
+        assert load(path).fps[0] == load(merged).fps[0] == 50
+        envscale("merge", path, merged, "-o", tmp_path / "again.h5")
+        assert len(one["samples"]) == 3 and len(many["cells"]) == 4
+    assert len(load(tmp_path / "again.h5")) == 4

@@ -19,7 +19,7 @@ def test_a_users_run_times_give_a_serial_share_near_60_percent(tmp_path, envscal
     [fit] = envscale.records("fit", path)
     assert fit["serial_share"] == pytest.approx(0.60, abs=0.02)
     assert fit["serial_share_low"] < 0.4 and fit["serial_share_high"] > 0.9
-    shown = f"{fit['serial_share']:.0%} [{fit['serial_share_low']:.0%}, "
+    shown = f"{fit['serial_share']:.0%} [{100 * fit['serial_share_low']:.0f}, "
     assert shown in envscale("report", path, "--table", "fit")
 
 

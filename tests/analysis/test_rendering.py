@@ -12,7 +12,7 @@ from envscale.launcher.topology import parse_synthetic, to_xml
 from envscale.study.resultfile import write_result
 
 LABEL = r"=1+1 <script>x</script> | *a* _b_ [c](d) `e` $\f{g}$ &amp; 5% #~^"
-EVERY_TABLE = ("--table", "overview,scaling,single,ratios,best,fit,measures,cells")
+EVERY_TABLE = ("--table", "overview,scaling,single,ratios,best,fit,cost,measures,cells")
 
 
 class Document(HTMLParser):
@@ -57,7 +57,7 @@ def test_a_label_stays_text_in_markdown(marked_up, envscale):
 def test_a_label_stays_text_in_latex(marked_up, envscale):
     text = envscale("report", marked_up, *EVERY_TABLE, "--format", "latex")
     assert r"\$\textbackslash{}f\{g\}\$ \&amp; 5\% \#\textasciitilde{}\textasciicircum{}" in text
-    bare = re.sub(r"\\[$&%#_{}]|\$\\\w+\$", "", text.partition("\n")[2])
+    bare = re.sub(r"\\[$&%#_{}]|\$\\\w+\$|\\wd0>", "", text.partition("\n")[2])
     assert bare.isascii() and not re.search(r"[$%#_~^<>|]", bare)
     assert bare.count("{") == bare.count("}")
 

@@ -22,14 +22,18 @@ envpool_sync 66,622 380,950 296,681 949,787
 envpool_async 105,126 582,446 887,540 2,363,864
 envpool_numa_async - - 896,830 3,134,287
 """
-TABLES = ("overview", "scaling", "single", "ratios", "best", "fit", "cells")
+TABLES = ("overview", "scaling", "single", "ratios", "best", "fit", "cost", "cells")
 
 
 def test_the_published_figures_give_the_pages_own_overview(envscale):
     text = envscale("report", REPOSITORY / "analysis/published.csv", "--table", "overview")
-    expected = [line.split() for line in PAGE.strip().splitlines()]
-    rows = [[word for word in line.split() if word[0] != "("] for line in text.splitlines()]
-    assert [row for row in rows if row and row[0] in PAGE.split()] == expected
+    expected = [int(word.replace(",", "")) for word in PAGE.split() if word[0].isdigit()]
+    rows = [line.split() for line in text.splitlines()]
+    shown = [word for row in rows if row and row[0] in PAGE.split() for word in row[1:]]
+    figures = [float(w.replace("k", "e3").replace("M", "e6")) for w in shown if w != "-"]
+    assert figures == [float(f"{figure:.3g}") for figure in expected]
+    records = envscale.records("overview", REPOSITORY / "analysis/published.csv")
+    assert sorted(round(row["fps"]) for row in records) == pytest.approx(sorted(expected), abs=1)
     assert ["method", "laptop", "workstation", "tpu_vm", "dgx_a100"] in rows
 
 
@@ -75,7 +79,7 @@ def test_a_cell_without_a_figure_shows_in_every_table(tmp_path, envscale, table,
 
 def test_a_wide_interval_is_given_by_its_ends(tmp_path, envscale):
     text = envscale("report", study(tmp_path / "s", [result(rates=(500, 1000, 2000))]))
-    assert "1,000 [179, 5,595]" in text
+    assert "1.00k [0.179, 5.59]" in text
 
 
 def test_a_best_figure_says_that_other_cells_failed(tmp_path, capsys):
@@ -205,15 +209,17 @@ def test_ratios_set_each_engines_best_against_the_baselines_best(contest, envsca
     assert [row["baseline"] for row in rows[:2]] == ["envpool_async", "envpool_sync"]
 
 
-def test_a_few_envs_stand_side_by_side(contest, envscale):
+def test_a_few_envs_get_a_block_each(contest, envscale):
     lines = envscale("report", contest, "--table", "ratios", "--format", "md").splitlines()
-    assert lines[2] == "| method | ant, frames/s | ratio | pong, frames/s | ratio |"
-    assert lines[4:7] == [
-        "| envpool | 100 ±2.5% | 1.00x async † | 50.0 ±2.5% | 1.00x sync |",
-        "| native | 200 ±2.5% | **2.00x** [1.93, 2.07] | 400 ±2.5% | **8.00x** [7.72, 8.29] |",
-        "| lanes ≈ | 3,000 ±2.5% | **30.0x** [29.0, 31.1] | - | - |",
+    assert lines[2] == "| env | method | frames/s | ratio |"
+    assert lines[4:9] == [
+        "| ant | envpool async † | 100 [97.5, 103] | 1.00x |",
+        "| ant | native | 200 [195, 205] | **2.00x** [1.93, 2.07] |",
+        "| ant | lanes ≈ | 3.00k [2.93, 3.08] | **30.0x** [29.0, 31.1] |",
+        "| pong | envpool sync | 50.0 [48.8, 51.3] | 1.00x |",
+        "| pong | native | 400 [390, 410] | **8.00x** [7.72, 8.29] |",
     ]
-    assert lines[8] == "- Geometric mean over the envs: native 4.00x [3.94, 4.06]."
+    assert lines[10] == "- Geometric mean over the envs: native 4.00x [3.94, 4.06]."
 
 
 def test_many_envs_get_a_row_each_and_a_mean_that_counts_them(tmp_path, envscale):
@@ -225,10 +231,10 @@ def test_many_envs_get_a_row_each_and_a_mean_that_counts_them(tmp_path, envscale
     ]
     text = envscale("report", study(tmp_path / "s", cells), "--baseline", "envpool,ale_vector")
     lines = [" ".join(line.split()) for line in text.splitlines()]
-    assert "game2 10.0 ±2.5% envpool_sync missing" in lines
-    assert "game4 20.0 ±2.5% ale_vector -" in lines
+    assert "game2 10.0 [9.75, 10.3] envpool_sync missing" in lines
+    assert "game4 20.0 [19.5, 20.5] ale_vector -" in lines
     assert "geometric mean of 5 4.00x [3.94, 4.06] of only 2" in lines
-    assert "native is lowest on game0." in lines
+    assert "The lowest figure of native is on game0." in lines
 
 
 def test_the_baseline_can_be_one_mode(contest, envscale):
@@ -272,7 +278,7 @@ def test_the_best_settings_can_be_pasted(tmp_path, envscale):
 @pytest.mark.parametrize(
     ("trouble", "words"),
     [
-        ({"rates": (80, 100, 120)}, "repeats spread by 20%"),
+        ({"rates": (80, 100, 120)}, "within 52%. About 65 repeats would bring that to 5%"),
         ({"rates": (100, 101)}, "too few repeats (2)"),
         ({"conditions": Conditions(throttled_seconds=0.5)}, "held it back for 25%"),
         ({"conditions": Conditions(thermal_throttles=3)}, "3 times for heat"),

@@ -1,12 +1,13 @@
 """Result files and study folders with chosen figures, written by the real writer."""
 
 import csv
+import dataclasses
 import io
 import json
 
 from envscale.cli import main
 from envscale.jobs.methods import described
-from envscale.study.folder import Study, create_study
+from envscale.study.folder import Origin, Study, create_study
 from envscale.study.result import CellResult, Provenance
 from envscale.study.resultfile import write_result
 from envscale.study.sample import Conditions, ObservedPlacement, ObservedThread, RankSample
@@ -34,9 +35,15 @@ def result(
     mismatches=(),
     topology_xml="",
     frame_skip=1,
+    turns="",
+    sample=None,
+    provenance=None,
     **settings,
 ):
-    """`rates` are steps per second, one for each repeat. Status 'missing' writes no file."""
+    """`rates` are steps per second, one for each repeat. Status 'missing' writes no file.
+
+    Results with the same `turns` took turns in each repeat. `sample` sets more of a RankSample.
+    """
     envs = settings.pop("num_envs", workers)
     spec = CellSpec(
         env=EnvSpec(ENVS.get(env, env), env, settings.pop("kwargs", {})),
@@ -63,17 +70,32 @@ def result(
             conditions=conditions or Conditions(),
             planned=PlannedPlacement(workers, tuple(range(workers))),
             observed=ObservedPlacement(threads, "local", {"0": 12}, mismatches),
+            set_id=turns and f"{turns}{repeat}",
+            **sample or {},
         )
         for repeat, rate in enumerate(rates if status == "ok" else ())
     )
-    provenance = Provenance(study="made-up", host="node1")
+    provenance = Provenance(study="made-up", host="node1", **provenance or {})
     return described(
         CellResult(spec, status, reason, samples, {"a": 1}, topology_xml, "", provenance)
     )
 
 
-def study(folder, results):
-    planned = Study(folder, tuple(each.spec for each in results))
+def run_of_command(workers, seconds, metrics=None, **settings):
+    """A program's result, with a time for each repeat."""
+    named = {"env": "train.py", "command": ("python", "train.py", "{workers}")} | settings
+    made = result("command", workers, [1] * len(seconds), extras=metrics, **named)
+    samples = tuple(
+        dataclasses.replace(sample, steps=1, seconds=time, cpu_seconds=1.5 * time)
+        for sample, time in zip(made.samples, seconds, strict=True)
+    )
+    return dataclasses.replace(made, samples=samples)
+
+
+def study(folder, results, overrides=()):
+    planned = Study(
+        folder, tuple(each.spec for each in results), Origin(overrides=tuple(overrides))
+    )
     create_study(planned)
     for each in results:
         if each.status != "missing":

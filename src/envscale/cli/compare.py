@@ -5,10 +5,11 @@ from pathlib import Path
 
 from envscale.analysis import destination
 from envscale.analysis.compare import compare, comparison_table
-from envscale.analysis.estimates import LEVEL
 from envscale.analysis.quality import warnings_about
 from envscale.analysis.report import chosen, read_aloud, warn
+from envscale.analysis.series import arrange
 from envscale.errors import UsageError
+from envscale.study.estimates import LEVEL
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +50,8 @@ def execute(args: argparse.Namespace) -> int:
     before, after = (chosen(side, args.where) for side in sides)
     comparison = compare(before, after, args.level, args.tolerance)
     problems = [problem for side in sides for problem in side.problems]
-    warnings = [f"A: {line}" for line in warnings_about(before)]
-    warnings += [f"B: {line}" for line in warnings_about(after)]
+    warnings = [f"A: {line}" for line in warnings_about(arrange(before), paired=False)]
+    warnings += [f"B: {line}" for line in warnings_about(arrange(after), paired=False)]
     tables = [comparison_table(comparison, names)]
     text = destination.as_text(tables, form, args.output, problems + warnings)
     destination.write(text, args.output)

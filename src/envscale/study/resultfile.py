@@ -128,15 +128,29 @@ def _attribute(location: Any, name: bytes) -> Any:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    with _blamed_on(str(path)):
-        access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
-        access.set_file_locking(False, True)  # finished files never change; Lustre may lack locks
-        access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
-        file_id = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
+    with _blamed_on(str(path)), open_for_reading(path) as file_id:
+        yield file_id
+
+
+@contextlib.contextmanager
+def open_for_reading(path: Path) -> Iterator[Any]:
+    """HDF5's id of any file, also of one that this process has open with other settings."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_file_locking(False, True)  # finished files never change; Lustre may lack locks
+    access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
+    with contextlib.ExitStack() as stack:
         try:
-            yield file_id
-        finally:
-            file_id.close()
+            file_id = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
+        except OSError as error:
+            if error.errno:
+                raise
+            # Behind a stream, HDF5 does not know it for the same file.
+            access.set_fileobj_driver(
+                h5py.h5fd.fileobj_driver, stack.enter_context(path.open("rb"))
+            )
+            file_id = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
+        stack.callback(file_id.close)
+        yield file_id
 
 
 @contextlib.contextmanager

@@ -1,23 +1,49 @@
 """What every table says beside its figures: marks, gaps, and where cells came from."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from envscale.analysis import estimates
-from envscale.analysis.cell import Cell, count_of
-from envscale.analysis.estimates import LEVEL, Estimate
-from envscale.analysis.series import PLAIN_PYTHON, SHAPE, Series, grouped, leader, varying
-from envscale.analysis.table import Entry, with_margin
+from envscale.analysis.cell import HOUR, RUNS, Cell, value_text
+from envscale.analysis.notation import number, plain
+from envscale.analysis.pairing import took_turns
+from envscale.analysis.series import SHAPE, Series, grouped, varying
+from envscale.analysis.table import ABSENT, Entry, with_interval
+from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate
 
-INTERVALS = f"Medians of fresh processes; ± and brackets give {LEVEL:.0%} intervals."
+INTERVALS = f"Medians of fresh processes; brackets give {LEVEL:.0%} intervals."
+_PAIRED = "Ratios are paired: their sides took short turns, so the machine's drift cancels."
 _LISTED = 6
+
+
+def figure_title(unit: str) -> str:
+    """Whole runs are shown by their time."""
+    return "seconds" if unit == RUNS else unit
+
+
+def time_for(work: float, rate: Estimate) -> Estimate:
+    value, low, high = rate
+    return Estimate(work / value, high and work / high, low and work / low)
+
+
+def figure_of(cell: Cell) -> Estimate:
+    return time_for(HOUR, cell.rate) if cell.unit == RUNS else cell.rate
 
 
 def rate_entry(cell: Cell, among: Iterable[Cell] = (), style: str = "") -> Entry:
     """A cell's figure or status. If it is the best `among` others, also how many gave none."""
     if not cell.ok:
         return Entry(cell.status, style="problem")
-    return with_gaps(with_margin(cell.rate, style), among)
+    write = plain if cell.unit == RUNS else number
+    return with_gaps(with_interval(figure_of(cell), write, style), among)
+
+
+def shape_entry(cell: Cell) -> Entry:
+    """The number of envs, and after a slash the batch where that is smaller."""
+    envs, batch = map(cell.settings.get, SHAPE)
+    if envs is None:
+        return ABSENT
+    return Entry(value_text(envs) + ("" if batch in (None, envs) else f"/{value_text(batch)}"))
 
 
 def with_gaps(entry: Entry, cells: Iterable[Cell]) -> Entry:
@@ -28,27 +54,15 @@ def with_gaps(entry: Entry, cells: Iterable[Cell]) -> Entry:
     return entry.adding(f"({gaps})")
 
 
-def plain_python(panel: Sequence[Series]) -> Cell | None:
-    """The for-loop at its best, which speed-ups are counted from."""
-    loops = [series for series in panel if series.name == PLAIN_PYTHON and series.best.ok]
-    return leader(loops).best if loops else None
-
-
-def ratio_of(cell: Cell, baseline: Cell | None) -> Estimate | None:
-    if baseline is None or not (cell.ok and baseline.ok):
-        return None
-    return Estimate(1.0) if cell is baseline else estimates.ratio(cell.samples, baseline.samples)
-
-
-def listed(names: Iterable[object]) -> str:
+def listed(names: Iterable[object], separator: str = ", ") -> str:
     unique = [str(name) for name in dict.fromkeys(names)]
     more = f" and {len(unique) - _LISTED:,} more" if len(unique) > _LISTED else ""
-    return ", ".join(unique[:_LISTED]) + more
+    return separator.join(unique[:_LISTED]) + more
 
 
 def notes_on(series: Sequence[Series]) -> list[str]:
     cells = [cell for each in series for cell in each.cells]
-    notes = [INTERVALS] if any(len(cell.samples) >= estimates.MIN_REPEATS for cell in cells) else []
+    notes = [INTERVALS] if any(len(cell.samples) >= MIN_REPEATS for cell in cells) else []
     notes += mark_notes(cells)
     for each in series:
         notes += _gap_notes(each.cells, each.method)
@@ -56,6 +70,29 @@ def notes_on(series: Sequence[Series]) -> list[str]:
     if any(len({cell.study for cell in each}) > 1 for each in _by_machine(series)):
         notes.append("Figures of one machine come from several studies, so were not interleaved.")
     return list(dict.fromkeys(notes))
+
+
+def pairing_notes(pairs: Iterable[tuple[Cell, Cell | None]]) -> list[str]:
+    """Which of these ratios come from turns, and which from whole windows."""
+    kinds = grouped(
+        ((a, b) for a, b in pairs if b and a is not b and a.ok and b.ok and a.is_ours),
+        lambda pair: took_turns(*pair),
+    )
+    if False not in kinds:
+        return [_PAIRED] * bool(kinds)
+    reasons = listed(c.whole_windows for pair in kinds[False] for c in pair if c.whole_windows)
+    apart = "are from whole windows, not turns" + f" ({reasons})" * bool(reasons)
+    if True not in kinds:
+        return [f"Ratios {apart}, so the machine's drift widens them."]
+    names = listed(f"{cell.method} on {cell.env}" for cell, _ in kinds[False])
+    return [_PAIRED, f"Those of {names} {apart}."]
+
+
+def winner_note(what: str, names: Sequence[str]) -> str:
+    """`names` are of the best, and of all that cannot be told from it."""
+    if len(names) == 1:
+        return f"{what}: {names[0]}."
+    return f"{what}: cannot tell among {listed(names, '; ')}."
 
 
 def mark_notes(cells: Sequence[Cell]) -> list[str]:
@@ -103,7 +140,10 @@ def _mixing_notes(series: Series) -> list[str]:
         notes.append(f"{series.method}: {listed(drifting)} changes with the worker count.")
     if (most := max(cell.pooled for cell in series.cells)) > 1:
         notes.append(
-            f"Repeats of up to {count_of(most, 'result')} with the same settings, versions and "
-            "hardware are pooled; --by study keeps them apart."
+            f"Repeats of up to {most:,} studies with the same settings, versions and hardware "
+            "are pooled; --by study keeps them apart."
         )
+    if over := series.cells[0].pooled_over:
+        axes = " and ".join(re.findall(r"(?:^|, )([^=, ]+)=", over))
+        notes.append(f"Each figure is over all values of {axes}.")
     return notes

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from envscale.analysis import estimates
+from envscale.study import estimates
 
 # Each has its median at 100.
 SHAPES = {
@@ -15,12 +15,20 @@ SHAPES = {
 }
 
 
+def ratio(top, bottom):
+    return estimates.ratio(estimates.Repeats(top), estimates.Repeats(bottom))
+
+
+def mean_ratio(pairs):
+    return estimates.mean_ratio([tuple(map(estimates.Repeats, pair)) for pair in pairs])
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("sizes", [(3, 3), (3, 4), (3, 10), (5, 5), (20, 20), (55, 55)])
 def test_one_distribution_gets_a_verdict_no_more_often_than_the_level(shape, sizes):
     random, trials = np.random.default_rng(1), 1500
     a, b = (SHAPES[shape](random, (trials, size)).tolist() for size in sizes)
-    verdicts = [estimates.verdict(estimates.ratio(*pair)) for pair in zip(a, b, strict=True)]
+    verdicts = [estimates.verdict(ratio(*pair)) for pair in zip(a, b, strict=True)]
     false = trials - verdicts.count("cannot tell")
     assert stats.binomtest(false, trials, 0.05, alternative="greater").pvalue > 0.01
 
@@ -28,7 +36,7 @@ def test_one_distribution_gets_a_verdict_no_more_often_than_the_level(shape, siz
 @pytest.mark.parametrize("repeats", [3, 5, 10])
 def test_a_real_change_is_found_and_its_interval_covers_it(repeats):
     a, b = np.random.default_rng(2).normal(100, 2, (2, 500, repeats))
-    found = [estimates.ratio(list(top * 0.8), list(low)) for top, low in zip(a, b, strict=True)]
+    found = [ratio(list(top * 0.8), list(low)) for top, low in zip(a, b, strict=True)]
     assert np.mean([estimates.verdict(each) == "slower" for each in found]) > 0.98
     assert np.mean([each.low <= 0.8 <= each.high for each in found]) >= 0.935
 
@@ -44,7 +52,7 @@ def test_the_interval_covers_the_median(repeats):
 def test_the_rank_interval_ends_where_mann_and_whitney_reject(sizes):
     random = np.random.default_rng(4)
     top, bottom = (random.normal(100, 5, size) for size in sizes)
-    low = estimates.ratio(list(top), list(bottom)).low
+    low = ratio(list(top), list(bottom)).low
     outside, inside = (
         stats.mannwhitneyu(top / (low * nudge), bottom, method="exact").pvalue
         for nudge in (1 - 1e-9, 1 + 1e-9)
@@ -55,12 +63,12 @@ def test_the_rank_interval_ends_where_mann_and_whitney_reject(sizes):
 @pytest.mark.parametrize("few", [[1000], [1000, 1001]])
 def test_too_few_repeats_cannot_tell_however_large_the_change(few):
     assert estimates.median(few).low is None
-    assert estimates.verdict(estimates.ratio(few, [1, 1.1, 1.2, 1.3])) == "cannot tell"
+    assert estimates.verdict(ratio(few, [1, 1.1, 1.2, 1.3])) == "cannot tell"
 
 
 def test_equal_constants_cannot_tell():
-    assert estimates.verdict(estimates.ratio([7.1] * 3, [7.1] * 3)) == "cannot tell"
-    assert estimates.verdict(estimates.mean_ratio([([7.1] * 3, [7.1] * 3)] * 2)) == "cannot tell"
+    assert estimates.verdict(ratio([7.1] * 3, [7.1] * 3)) == "cannot tell"
+    assert estimates.verdict(mean_ratio([([7.1] * 3, [7.1] * 3)] * 2)) == "cannot tell"
 
 
 def test_the_geometric_mean_is_covered():
@@ -69,7 +77,7 @@ def test_the_geometric_mean_is_covered():
     for _ in range(300):
         tops, bottoms = random.lognormal(0, 0.05, (2, 4, 3))
         pairs = list(zip((tops * truths[:, None]).tolist(), bottoms.tolist(), strict=True))
-        mean = estimates.mean_ratio(pairs)
+        mean = mean_ratio(pairs)
         assert mean.high / mean.low < 1.5
         covered += mean.low <= 4 <= mean.high
     assert covered >= 0.94 * 300
