@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from envscale.diagnose import report
-from envscale.diagnose.machine import Machine
-from envscale.diagnose.split import Split
-from envscale.diagnose.timeline import Timeline
-from envscale.diagnose.usage import Load, ProcessUse
+from envscale.jobs.watch.machine import Machine
+from envscale.jobs.watch.split import Split
+from envscale.jobs.watch.timeline import Timeline
+from envscale.jobs.watch.usage import Load, ProcessUse
 
 EIGHT = tuple(range(8))
 MACHINE = Machine(EIGHT, 8, EIGHT, 8, 8, None)
@@ -25,6 +25,11 @@ def workers(cpu, count=4, sleeps=0, waiting=0, threads=1, mask=EIGHT, first=10):
         ProcessUse(pid, 2, "worker \x1b[2J", cpu, waiting, threads, threads, sleeps, mask)
         for pid in range(first, first + count)
     ]
+
+
+def with_pool(cpu, pool):
+    """One process, whose pool has three threads beside the caller."""
+    return [ProcessUse(2, 1, "python train.py", cpu + 3 * pool, 0, 4, 1, 0, EIGHT, 3, 3 * pool)]
 
 
 def watched(*seconds, machine=MACHINE, split=None, **load):
@@ -61,6 +66,10 @@ CASES = {
     "in turn": (steady(main(0.01, 50) + workers(0.25, sleeps=50)), ["serial_lock"]),
     "one worker": (steady(main(0) + workers(0.01) + workers(1, 1, first=9)), ["stragglers"]),
     "no workers": (steady(main(1)), ["single_process"]),
+    "our pool, stepping": (steady(with_pool(1, 0.9)), []),
+    "our pool, learning": (watched(with_pool(1, 0.9), *[with_pool(1, 0)] * 6), ["learner_bound"]),
+    "our pool, learning on threads": (steady(with_pool(4, 0)), ["learner_bound"]),
+    "our pool, inference": (steady(with_pool(1, 0.05)), ["inference_bound"]),
     "idle": (steady(main(0.05)), ["mostly_idle"]),
     "mask": (steady(main(0) + workers(0.25, waiting=0.75, mask=(3,))), ["cpu_mask"]),
     "threads": (steady(main(0) + workers(2, waiting=6, threads=8)), ["thread_oversubscription"]),

@@ -9,9 +9,9 @@ import pytest
 
 from envscale.diagnose import report
 from envscale.diagnose.env_rules import env_causes, envs_per_worker, expected_slowest
-from envscale.diagnose.machine import Machine, this_machine
 from envscale.diagnose.measurements import Calls, EnvMeasurements, HandOff, Rung
-from envscale.diagnose.usage import Load
+from envscale.jobs.watch.machine import Machine, this_machine
+from envscale.jobs.watch.usage import Load
 
 EIGHT = tuple(range(8))
 MACHINE = Machine(EIGHT, 8, EIGHT, 8, 8, None)
@@ -138,8 +138,8 @@ def test_cheaper_envs_get_more_to_a_worker_and_larger_observations_do_not():
 
 
 def test_advice_never_reaches_past_a_slurm_allocation(monkeypatch):
-    monkeypatch.setattr("envscale.diagnose.machine.allowed_cpus", lambda: (2, 3))
-    monkeypatch.setattr("envscale.diagnose.machine._widest_mask", lambda: EIGHT)
+    monkeypatch.setattr("envscale.jobs.watch.machine.allowed_cpus", lambda: (2, 3))
+    monkeypatch.setattr("envscale.jobs.watch.machine._widest_mask", lambda: EIGHT)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
     assert this_machine().granted == (2, 3)
     monkeypatch.delenv("SLURM_CPUS_ON_NODE")

@@ -171,3 +171,15 @@ def test_a_learner_is_found_in_its_process():
     learner, *workers = report["processes"]
     assert learner["one_core_share"] > 0.5 and len(workers) == 2
     assert f"process {learner['pid']}" in str(report["causes"])
+
+
+@pytest.mark.parametrize(
+    ("cause", "name", "words"),
+    [
+        ("learner_bound", "pool_learner", "its envscale pool slept"),
+        ("single_process", "pool_of_one_thread", "raise `num_threads`"),
+    ],
+)
+def test_a_loop_on_our_pool_is_not_told_to_use_it(cause, name, words):
+    causes = str(assert_first(cause, *loop(name))["causes"])
+    assert words in causes and "step them in workers" not in causes

@@ -105,6 +105,23 @@ def threads():
     time.sleep(600)
 
 
+def pool_learner(num_threads=2):
+    import envscale
+
+    with envscale.make("Acrobot-v1", 4096, num_threads=num_threads) as envs:
+        envs.reset(seed=0)
+        actions = envs.action_space.sample()
+        while True:
+            end = time.monotonic() + 0.14
+            while time.monotonic() < end:
+                envs.step(actions)
+            burn(0.86)
+
+
+def pool_of_one_thread():
+    pool_learner(num_threads=1)
+
+
 def timed():
     from envscale.diagnose import Timer
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -112,6 +111,6 @@ class Trials:
         self._record(code, envs.batch_size, exchange)
 
     def _record(self, code: str, steps_per_call: int, call: Callable[[], object]) -> None:
-        self._pace.repeat(call, self._seconds / 5, least=1)
-        durations = self._pace.repeat(call, self._seconds * 4 / 5)
-        self.results.append(Configuration(code, steps_per_call / statistics.fmean(durations)))
+        self._pace.measure(call, self._seconds / 5, least=1)
+        window = self._pace.measure(call, self._seconds * 4 / 5)
+        self.results.append(Configuration(code, steps_per_call * window.steps / window.seconds))

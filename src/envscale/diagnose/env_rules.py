@@ -9,9 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from envscale.diagnose import machine_rules
-from envscale.diagnose.cause import MIN_USUAL_LOSS, Cause, ranked, size_text, time_text
 from envscale.diagnose.measurements import EnvMeasurements, Seconds
+from envscale.jobs.watch import machine_rules
+from envscale.jobs.watch.cause import MIN_USUAL_LOSS, ranked, size_text, time_text
+from envscale.study.sample import Cause
 
 _STANDARD_ERRORS = 3
 _THROTTLED_PERIODS = 0.05

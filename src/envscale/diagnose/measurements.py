@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from envscale.diagnose.machine import Machine
-from envscale.diagnose.usage import Load
+from envscale.jobs.watch.machine import Machine
+from envscale.jobs.watch.usage import Load
 
 Seconds = NDArray[np.float64]
 

@@ -9,9 +9,12 @@ from typing import Any
 from gymnasium import Space
 from gymnasium.vector.utils import batch_space
 
+from envscale.jobs.stepper import Stepper
+from envscale.jobs.timing import TimingLoop, Window
 from envscale.system.files import write_whole
 
 _BEAT_SECONDS = 0.1
+_EVERY_BURST, _AT_ONCE = 10**9, 1e-6
 _ACTION_BATCHES = 61
 _ACTION_SECONDS = 0.1
 
@@ -26,20 +29,36 @@ class Pace:
     def announce(self, stage: str) -> None:
         write_whole(self._file, stage, durable=False)
 
-    def repeat(self, call: Callable[[], object], seconds: float, least: int = 2) -> list[float]:
-        """How long each call took."""
-        durations: list[float] = []
-        now = time.perf_counter()
-        end = now + seconds
-        while now < end or len(durations) < least:
-            if now > self._due:
-                self._file.touch()
-                self._due = now + _BEAT_SECONDS
-            start = time.perf_counter()
-            call()
-            now = time.perf_counter()
-            durations.append(now - start)
-        return durations
+    def measure(self, call: Callable[[], object], seconds: float, least: int = 2) -> Window:
+        """On the suite's timing loop, with each call as one step, and each burst as one slice."""
+        loop = TimingLoop(_Calls(call, self._beat))
+        windows = [loop.measure(seconds, _EVERY_BURST)]
+        while sum(window.steps for window in windows) < least:
+            windows.append(loop.measure(_AT_ONCE, 1))
+        return Window(
+            tuple(part for window in windows for part in window.slice_seconds),
+            tuple(part for window in windows for part in window.slice_steps),
+        )
+
+    def _beat(self) -> None:
+        if (now := time.perf_counter()) > self._due:
+            self._file.touch()
+            self._due = now + _BEAT_SECONDS
+
+
+class _Calls(Stepper):
+    def __init__(self, call: Callable[[], object], beat: Callable[[], None]) -> None:
+        self._call = call
+        self._beat = beat
+
+    def run(self, calls: int) -> int:
+        for _ in range(calls):
+            self._beat()  # A burst of calls that turn slow must not look like a hang.
+            self._call()
+        return calls
+
+    def close(self) -> None:
+        """The pool is its caller's."""
 
 
 def action_batches(space: Space[Any], rows: int) -> Iterator[Any]:

@@ -9,7 +9,6 @@ import functools
 import os
 import pickle
 import signal
-import statistics
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -22,13 +21,13 @@ from gymnasium.vector import AutoresetMode
 
 from envscale.diagnose.configurations import Subject, Trials, affordable
 from envscale.diagnose.env_rules import envs_per_worker
-from envscale.diagnose.machine import this_machine
 from envscale.diagnose.measurements import Calls, EnvMeasurements, HandOff, Rung
 from envscale.diagnose.meter import Metered, Row, Specimen, StandIn
 from envscale.diagnose.pace import Pace, action_batches
 from envscale.diagnose.supervisor import BAD_ENV, REQUEST_FILE, RESULT_FILE, STAGE_FILE, Request
-from envscale.diagnose.usage import Snapshot
 from envscale.errors import EnvError
+from envscale.jobs.watch.machine import this_machine
+from envscale.jobs.watch.usage import Snapshot
 from envscale.pool.process.engine import ProcessPool
 from envscale.pool.process.recipe import builder_of, recipe_for, resolve
 from envscale.pool.settings import check_settings
@@ -56,10 +55,10 @@ class Bench:
             envs.send(next(actions), chosen)
             envs.recv(partial=True)
 
-        durations = self._pace.repeat(step, seconds, least=3)
+        window = self._pace.measure(step, seconds, least=3)
         by_worker = [rows for rows in envs.call("take_rows") if rows]
-        busy = tuple(float(Calls.of(rows).own.sum() / sum(durations)) for rows in by_worker)
-        rung = Rung(len(chosen), len(chosen) / statistics.fmean(durations), busy)
+        busy = tuple(float(Calls.of(rows).own.sum() / window.seconds) for rows in by_worker)
+        rung = Rung(len(chosen), len(chosen) * window.steps / window.seconds, busy)
         return rung, [row for rows in by_worker for row in rows]
 
     def run_alone(self, env_id: int, seconds: float) -> tuple[list[Row], int]:
@@ -149,8 +148,8 @@ def _hand_off(
     def time_batch(envs: ProcessPool) -> float:
         """A low quantile, since other programs can only add to it."""
         envs.reset()
-        durations = pace.repeat(lambda: envs.step(actions), seconds / 3, least=40)
-        return float(np.quantile(durations, 0.2))
+        window = pace.measure(lambda: envs.step(actions), seconds / 3, least=40)
+        return float(np.quantile(np.divide(window.slice_seconds, window.slice_steps), 0.2))
 
     with _start(functools.partial(StandIn, spaces.Discrete(2), 0), workers, True) as envs:
         bare = with_infos = with_observations = time_batch(envs)

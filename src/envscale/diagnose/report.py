@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from envscale.diagnose.cause import Cause, counted, size_text, time_text
-from envscale.diagnose.command_rules import MIN_SAMPLES, command_causes
 from envscale.diagnose.env_rules import env_causes
-from envscale.diagnose.machine import Machine
 from envscale.diagnose.measurements import EnvMeasurements, Seconds
-from envscale.diagnose.timeline import Watched, mean_load
+from envscale.jobs.watch.cause import counted, size_text, time_text
+from envscale.jobs.watch.command_rules import MIN_SAMPLES, command_causes
+from envscale.jobs.watch.machine import Machine
+from envscale.jobs.watch.timeline import Watched, mean_load
+from envscale.study.sample import Cause
 from envscale.system.cpu_list import format_list
 
 FORMAT_VERSION = 1

@@ -16,8 +16,8 @@ from typing import IO, Any
 import psutil
 
 from envscale.diagnose.measurements import EnvMeasurements
-from envscale.diagnose.usage import tree_of
 from envscale.errors import UsageError
+from envscale.jobs.watch.usage import tree_of
 from envscale.launcher.binding import Binding
 from envscale.launcher.placement import RankPlacement
 from envscale.launcher.processes import Process, ProcessSet, describe_exit

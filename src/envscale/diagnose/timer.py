@@ -9,10 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
-from envscale.diagnose.split import Split, split_causes
+from envscale.jobs.watch.split import FOLDER_VARIABLE, Split, split_causes
 from envscale.system.files import write_whole
 
-FOLDER_VARIABLE = "ENVSCALE_TIMER_FOLDER"  # set by `envscale diagnose -- COMMAND`
 _PUBLISH_EVERY_SECONDS = 0.5
 
 
@@ -85,9 +84,3 @@ class _Phase:
 
     def __exit__(self, *exception: object) -> None:
         self._timer._charge(self._timer._open.pop())
-
-
-def published_split(folder: Path) -> Split | None:
-    """That of the timer which has run longest."""
-    splits = (Split(**json.loads(path.read_text())) for path in folder.glob("*.json"))
-    return max((split for split in splits if split.total), key=lambda s: s.total, default=None)

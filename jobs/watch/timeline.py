@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from envscale.diagnose.machine import Machine
-from envscale.diagnose.split import Split
-from envscale.diagnose.usage import Load, ProcessUse
+from envscale.jobs.watch.machine import Machine
+from envscale.jobs.watch.split import Split
+from envscale.jobs.watch.usage import Load, ProcessUse
 
 _IDLE_CORES, _ONE_CORE = 0.3, 1.35
 _DOMINANT_SHARE = 0.7
 _TURNS_PER_SECOND = 25  # a process that sleeps this often is exchanging steps with others
 _RAPID_TURNS_PER_SECOND = 2000
 _ACTIVE_CORES = 0.1
+_POOL_ASLEEP, _POOL_BUSY = 0.01, 0.35  # shares of a sample in which a pool's threads want a CPU
 
 
 class Moment(StrEnum):
@@ -21,6 +22,9 @@ class Moment(StrEnum):
     PARALLEL = "parallel"
     THROTTLED = "throttled"  # the quota hides how much it would use
     HANDING_OVER = "handing_over"  # processes wake each other thousands of times a second
+    # A process has envscale's C pool, and computes on however many threads of its own:
+    POOL_ASLEEP = "pool_asleep"  # in a long stretch
+    POOL_WAITING = "pool_waiting"  # between short steps
     # In the rest, about one core is busy.
     SINGLE = "single"  # the only process
     APART = "apart"  # one process, in a long stretch, while the others sleep
@@ -52,6 +56,7 @@ class Watched:
     processes: dict[int, ProcessUse]  # sums of the times, and peaks of the counts
     split: Split | None  # from the command's own `Timer`
     exit_status: int | None  # None where the watcher stopped it
+    has_library: bool = False  # its only process has loaded envscale's
 
     @property
     def seconds(self) -> float:
@@ -88,6 +93,11 @@ def classify(seconds: float, uses: Sequence[ProcessUse], load: Load) -> Moment:
         return Moment.IDLE
     top = max(uses, key=lambda use: use.cpu)
     others = _beside(top, uses)
+    if top.pool_threads and top.cpu > _DOMINANT_SHARE * sum(use.cpu for use in uses):
+        stepping = top.pool_demand / top.pool_threads / seconds
+        if stepping >= _POOL_BUSY:
+            return Moment.PARALLEL
+        return Moment.POOL_ASLEEP if stepping < _POOL_ASLEEP else Moment.POOL_WAITING
     has_twins = any((use.parent, use.command) == (top.parent, top.command) for use in others)
     dominates = top.cpu > _DOMINANT_SHARE * sum(use.cpu for use in uses)
     # Processes that wake each other this often also queue behind each other.
@@ -116,11 +126,12 @@ def _beside(top: ProcessUse, uses: Sequence[ProcessUse]) -> list[ProcessUse]:
 
 class Timeline:
     def __init__(self) -> None:
+        self.has_library = False
         self._samples: list[Sample] = []
         self._processes: dict[int, ProcessUse] = {}
         self._masks: dict[tuple[int, ...], tuple[int, ...]] = {}  # one copy of each
 
-    def add(self, seconds: float, uses: Sequence[ProcessUse], load: Load) -> None:
+    def add(self, seconds: float, uses: Sequence[ProcessUse], load: Load) -> Sample:
         active = [use for use in uses if use.demand > _ACTIVE_CORES * seconds]
         mask = tuple(sorted({cpu for use in active for cpu in use.mask}))
         self._samples.append(
@@ -136,9 +147,12 @@ class Timeline:
         )
         for use in uses:
             self._processes[use.pid] = _joined(self._processes.get(use.pid), use)
+        return self._samples[-1]
 
     def finish(self, machine: Machine, split: Split | None, exit_status: int | None) -> Watched:
-        return Watched(machine, self._samples, self._processes, split, exit_status)
+        return Watched(
+            machine, self._samples, self._processes, split, exit_status, self.has_library
+        )
 
 
 def _joined(earlier: ProcessUse | None, use: ProcessUse) -> ProcessUse:

@@ -1,19 +1,12 @@
-"""What every rule returns."""
+"""Which causes matter, and the wording that all rules share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from envscale.study.sample import Cause
 
 MIN_LOSS = 0.15
 # Every loop spends some time on handing over and on learning, so those must be larger to count.
 MIN_USUAL_LOSS = 1 / 3
-
-
-@dataclass(frozen=True)
-class Cause:
-    name: str
-    loss: float  # the share of the time that would be saved if this alone were gone
-    evidence: str
-    advice: str
 
 
 def ranked(causes: Iterable[Cause | None]) -> list[Cause]:

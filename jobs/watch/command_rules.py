@@ -3,10 +3,11 @@
 import statistics
 from collections.abc import Sequence
 
-from envscale.diagnose import machine_rules
-from envscale.diagnose.cause import MIN_USUAL_LOSS, Cause, counted, ranked
-from envscale.diagnose.split import INFERENCE_ADVICE, LEARNER_ADVICE, split_causes
-from envscale.diagnose.timeline import Moment, Sample, Watched, mean_load
+from envscale.jobs.watch import machine_rules
+from envscale.jobs.watch.cause import MIN_USUAL_LOSS, counted, ranked
+from envscale.jobs.watch.split import INFERENCE_ADVICE, LEARNER_ADVICE, split_causes
+from envscale.jobs.watch.timeline import Moment, Sample, Watched, mean_load
+from envscale.study.sample import Cause
 
 MIN_SAMPLES = 5
 _USE_TIMER = "This is inferred from outside; `envscale.diagnose.Timer` in the loop measures it."
@@ -24,6 +25,17 @@ _MEANINGS = {
     Moment.BETWEEN_STEPS: (
         "inference_bound",
         f"{{who}} kept one core busy between short steps of its workers. {_USE_TIMER}",
+        INFERENCE_ADVICE,
+    ),
+    Moment.POOL_ASLEEP: (
+        "learner_bound",
+        f"{{who}} computed in long stretches while its envscale pool slept. {_USE_TIMER}",
+        LEARNER_ADVICE,
+    ),
+    Moment.POOL_WAITING: (
+        "inference_bound",
+        "{who} computed between short steps of its envscale pool, for the policy or for short "
+        f"updates. {_USE_TIMER}",
         INFERENCE_ADVICE,
     ),
     Moment.HANDING_OVER: (
@@ -53,7 +65,12 @@ _MEANINGS = {
         f"More CPUs cannot help. {_TIMER_ADVICE}",
     ),
 }
-_SETTLED_BY_TIMER = (Moment.APART, Moment.BETWEEN_STEPS, Moment.IDLE)
+_SETTLED_BY_TIMER = {Moment.APART, Moment.BETWEEN_STEPS, Moment.IDLE}
+_SETTLED_BY_TIMER |= {Moment.POOL_ASLEEP, Moment.POOL_WAITING}
+_ONE_THREAD_ADVICE = (
+    "It uses envscale, but on the calling thread alone. If the envs take the time, raise "
+    f"`num_threads`. {_TIMER_ADVICE}"
+)
 
 
 def command_causes(run: Watched) -> list[Cause]:
@@ -81,6 +98,8 @@ def _moment_cause(run: Watched, moment: Moment) -> Cause | None:
     if share < MIN_USUAL_LOSS:
         return None
     name, seen, advice = _MEANINGS[moment]
+    if moment is Moment.SINGLE and run.has_library:
+        advice = _ONE_THREAD_ADVICE
     process = run.processes.get(statistics.mode(sample.busiest for sample in samples))
     who = f"process {process.pid} ({process.command[:60]})" if process else "a process"
     return Cause(name, share, f"For {share:.0%} of the run, {seen.format(who=who)}", advice)

@@ -1,10 +1,14 @@
 """A training loop's time by phase, and the causes that follow from it."""
 
+import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
-from envscale.diagnose.cause import MIN_USUAL_LOSS, Cause, ranked, time_text
+from envscale.jobs.watch.cause import MIN_USUAL_LOSS, ranked, time_text
+from envscale.study.sample import Cause
 
+FOLDER_VARIABLE = "ENVSCALE_TIMER_FOLDER"  # where a watched command's timers publish their splits
 LEARNER_ADVICE = (
     "More workers do not shorten learning. Make fewer, larger updates, for example "
     "`config.training(minibatch_size=500, num_epochs=10, lr=1e-3)` in RLlib or "
@@ -53,6 +57,12 @@ class Split:
             return "\n".join([*rows, "Nearly all of the time is the envs': more workers can help."])
         limit = f"More workers can make this loop at most {self.max_speedup:.2f}x as fast."
         return "\n".join([*rows, limit])
+
+
+def published_split(folder: Path) -> Split | None:
+    """That of the timer which has run longest."""
+    splits = (Split(**json.loads(path.read_text())) for path in folder.glob("*.json"))
+    return max((split for split in splits if split.total), key=lambda s: s.total, default=None)
 
 
 def split_causes(split: Split) -> list[Cause]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,11 @@ class Machine:
         return max(2, cpus_within_quota(self.cores, self.quota))
 
 
-def this_machine() -> Machine:
+def this_machine(confined_to: Sequence[int] = ()) -> Machine:
+    """A cell that is confined to some CPUs on purpose is judged as if it had no others."""
+    if mask := tuple(sorted(confined_to)):
+        cores = _count_cores(mask)
+        return Machine(mask, cores, mask, cores, len(mask), cpu_quota())
     mask, online = allowed_cpus(), os.cpu_count() or 1
     with ThreadPoolExecutor(1) as spare_thread:
         granted = spare_thread.submit(_widest_mask).result()

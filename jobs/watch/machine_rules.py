@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from envscale.diagnose.cause import Cause, counted
-from envscale.diagnose.machine import Machine
-from envscale.diagnose.usage import Load
+from envscale.jobs.watch.cause import counted
+from envscale.jobs.watch.machine import Machine
+from envscale.jobs.watch.usage import Load
+from envscale.study.sample import Cause
 from envscale.system.cpu_list import format_list
 
 THREADS_ADVICE = (

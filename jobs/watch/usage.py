@@ -15,6 +15,7 @@ from envscale.system.proc import cpu_seconds_of, read_kernel_file
 
 _BUSY_THREAD_SHARE = 0.25  # of the busiest thread's time
 _COMMAND_LENGTH = 200
+_POOL_THREAD = "envscale"  # the name that the C pool gives its threads
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class ProcessUse:
     busy_threads: int
     sleeps: int  # how often its main thread stopped to wait for something
     mask: tuple[int, ...]  # of its busy threads together
+    pool_threads: int = 0  # of envscale's C pools, beside the thread that calls them
+    pool_demand: float = 0.0  # their part of `demand`
 
     @property
     def demand(self) -> float:
@@ -58,6 +61,7 @@ class _Process(NamedTuple):
     reaped_cpu: float = 0.0  # its ended children's
     sleeps: int = 0
     threads: dict[int, _Thread] = {}  # noqa: RUF012 (never changed)
+    pool: tuple[int, ...] = ()
 
 
 class Snapshot:
@@ -102,11 +106,18 @@ def tree_of(root: int) -> list[psutil.Process]:
         return []
 
 
+def has_library(pid: int) -> bool:
+    """Whether the process has loaded envscale's C library. A pool of one thread starts none."""
+    return "/envscale/_native." in read_kernel_file(Path(f"/proc/{pid}/maps"))
+
+
 def _read(process: psutil.Process) -> _Process:
-    threads = {}
+    threads, pool = {}, []
     for task in Path(f"/proc/{process.pid}/task").iterdir():
         if counters := read_kernel_file(task / "schedstat").split():
             threads[int(task.name)] = _Thread(int(counters[0]) / 1e9, int(counters[1]) / 1e9)
+            if read_kernel_file(task / "comm").strip() == _POOL_THREAD:
+                pool.append(int(task.name))
     with process.oneshot():
         times = process.cpu_times()
         words = process.cmdline() or [process.name()]
@@ -117,6 +128,7 @@ def _read(process: psutil.Process) -> _Process:
             times.children_user + times.children_system,
             process.num_ctx_switches().voluntary,
             threads,
+            tuple(tid for tid in pool if tid != process.pid),  # the command has that name too
         )
 
 
@@ -142,4 +154,6 @@ def _use(pid: int, now: _Process, before: _Process) -> ProcessUse:
         len(busy),
         max(0, now.sleeps - before.sleeps),
         tuple(sorted(mask)),
+        len(now.pool),
+        sum(demands[tid] for tid in now.pool),
     )

@@ -1,0 +1,1 @@
+"""Watch a running program from outside, and say what holds it back."""
