@@ -1,6 +1,7 @@
 """examples/ppo.py, run as a user runs it."""
 
-import math
+import json
+import os
 import subprocess
 import sys
 
@@ -10,11 +11,12 @@ from requirements import REPOSITORY, need_module
 pytestmark = pytest.mark.slow
 
 
-def returns(*arguments):
+def returns(*arguments, **variables):
     """The mean return that each line reports, None before any episode has ended."""
     need_module("torch")
     command = [sys.executable, REPOSITORY / "examples" / "ppo.py", *arguments]
-    scores = [line.split()[-1] for line in subprocess.check_output(command, text=True).splitlines()]
+    output = subprocess.check_output(command, text=True, env=os.environ | variables)
+    scores = [line.split()[-1] for line in output.splitlines()]
     return [None if score == "-" else float(score) for score in scores]
 
 
@@ -23,9 +25,24 @@ def test_it_learns_cartpole():
     assert scores[0] < 50 and max(scores) >= 475
 
 
-def test_it_runs_on_ant():
-    scores = returns("Ant-v5", "--steps=4096")
-    assert len(scores) == 2 and math.isfinite(scores[-1])
+def test_a_cheetah_trained_on_lanes_runs_in_gymnasium(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo leaves a log
+    arguments = "--engine=lanes", "--steps=200000", "--workers=2", "--seed=1", "--evaluate=2"
+    scores = returns("HalfCheetah-v5", *arguments, ENVSCALE_METRICS="metrics")
+    metrics = json.loads((tmp_path / "metrics").read_text())
+    assert scores[-1] > 1000  # a cheetah that stands still gets 0
+    assert [round(metrics[name], 1) for name in ("return", "evaluation")] == scores[-2:]
+
+
+def test_the_race_reports_each_side_and_says_when_one_ran_out_of_time():
+    need_module("torch")
+    command = [sys.executable, REPOSITORY / "benchmarks" / "time_to_return.py", "--limit=0"]
+    command += ["--envs=HalfCheetah-v5", "--sides", "native", "lanes", "--target=9000"]
+    rows = [row.split(" | ") for row in subprocess.check_output(command, text=True).splitlines()]
+    assert [(row[2], row[3].split()[0], row[4]) for row in rows[2:]] == [
+        ("native", "over", "20,480"),
+        ("lanes", "over", "20,480"),
+    ]
 
 
 def test_it_plays_a_game_of_pong():
