@@ -13,17 +13,18 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 from envscale.errors import UsageError
+from envscale.slurm._sites import SITES
 
 NODES = ("node1", "node2")
 
 _PACKAGES = {"munged": "munge", "slurmctld": "slurmctld", "slurmd": "slurmd"}
-_CLIENTS = dict.fromkeys(["sinfo", "squeue", "scancel"], "slurm-client")
+_CLIENTS = dict.fromkeys(["sinfo", "squeue", "scancel", "sacctmgr"], "slurm-client")
 _ACCOUNTING_PACKAGES = {
     "slurmdbd": "slurmdbd slurm-wlm-mysql-plugin",
     "mariadbd": "mariadb-server",
@@ -42,7 +43,9 @@ def die_with_parent() -> None:
 class Cluster:
     """munged, slurmctld and two slurmd, with everything that they write in one folder."""
 
-    def __init__(self, accounting: bool = False) -> None:
+    def __init__(self, accounting: bool = False, sites: Collection[str] = ()) -> None:
+        self._sites = {name: SITES[name] for name in sites}
+        accounting = accounting or any(site.accounting for site in self._sites.values())
         needed = _PACKAGES | _CLIENTS | (_ACCOUNTING_PACKAGES if accounting else {})
         self._programs = _find_programs(needed)
         _check_loopback()
@@ -51,33 +54,55 @@ class Cluster:
         self._user = pwd.getpwuid(os.getuid()).pw_name
         # Not $TMPDIR: a socket's path has at most 107 bytes, and Slurm's files allow no space.
         self.folder = Path(tempfile.mkdtemp(prefix="envscale-slurm-", dir="/tmp"))
+        self._started: list[str] = []  # the clusters that may have jobs
 
-    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+    def environment(self, base: Mapping[str, str], cluster: str = "") -> dict[str, str]:
         """`base`, with nothing left that points at another cluster."""
         foreign = ("SLURM", "SBATCH_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "SACCT_")
         kept = {name: value for name, value in base.items() if not name.startswith(foreign)}
-        return kept | {"SLURM_CONF": str(self.folder / "slurm.conf")}
+        return kept | {"SLURM_CONF": str(self.folder / cluster / "slurm.conf")}
 
     def start(self) -> None:
-        ports = _free_ports("controller_port", "node1_port", "node2_port", "dbd_port", "sql_port")
-        templates = ["slurm.conf", "accounting.conf"] if self._accounting else ["slurm.conf"]
-        self._write_config("slurm.conf", templates, node=self._node_shape(), **ports)
+        ports = _free_ports("dbd_port", "sql_port")
         self._start_munge()
-        if self._accounting:
+        self._start_cluster("", ports)
+        if "two-clusters" in self._sites:
+            self._start_cluster("second", ports)
+
+    def _start_cluster(self, cluster: str, shared_ports: dict[str, int]) -> None:
+        """`cluster` is empty for the first, which is called sandbox."""
+        name, sites = cluster or "sandbox", self._sites.values()
+        ports = shared_ports | _free_ports("controller_port", "node1_port", "node2_port")
+        (self.folder / cluster).mkdir(exist_ok=True)
+        self._write_config(
+            Path(cluster, "slurm.conf"),
+            ["slurm.conf", "accounting.conf"] if self._accounting else ["slurm.conf"],
+            name=name,
+            home=self.folder / cluster,
+            node=" ".join([self._node_shape(), *(site.node for site in sites)]),
+            partition=" ".join(site.partition for site in sites),
+            settings="\n".join(line for site in sites for line in site.settings),
+            **ports,
+        )
+        for file in (file for site in sites for file in site.files):
+            self._write_config(Path(cluster, file), [file])
+        if self._accounting and not cluster:
             self._start_accounting(ports)
-        self._spawn("slurmctld", "slurmctld", "-D")
+        if "qos-limits" in self._sites:
+            self._set_limits(name)
+        self._spawn(f"{name}-slurmctld", "slurmctld", "-D", cluster=cluster)
         for node in NODES:
-            self._spawn(node, "slurmd", "-D", "-N", node)
+            self._spawn(f"{name}-{node}", "slurmd", "-D", "-N", node, cluster=cluster)
+        self._started.append(cluster)
         idle = ("sinfo", "--noheader", "--Node", "--states=idle", "--responding", "--format=%N")
-        self._wait_for("its nodes", lambda: set(self._ask(*idle).split()) == set(NODES))
+        self._wait_for(
+            "its nodes", lambda: {*self._ask(*idle, cluster=cluster).split()} == {*NODES}
+        )
 
     def close(self) -> None:
         try:
-            if NODES[-1] in self._daemons:
-                # A job's processes would outlive slurmd.
-                self._ask("scancel", f"--user={self._user}")
-                with contextlib.suppress(UsageError):
-                    self._wait_for("its jobs to end", lambda: not self._ask("squeue", "--noheader"))
+            for cluster in self._started:
+                self._end_jobs(cluster)
         finally:
             for daemon in reversed(self._daemons.values()):
                 daemon.terminate()
@@ -88,17 +113,42 @@ class Cluster:
             self._daemons.clear()
             shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _node_shape(self) -> str:
-        pattern = r"\b(?:CPUs|Boards|SocketsPerBoard|CoresPerSocket|ThreadsPerCore|RealMemory)=\d+"
-        return " ".join(re.findall(pattern, self._ask("slurmd", "-C")))
+    def _end_jobs(self, cluster: str) -> None:
+        """A job's processes would outlive slurmd."""
+        jobs = self._ask("squeue", "--noheader", "--format=%A", cluster=cluster).split()
+        if jobs:
+            self._ask("scancel", *jobs, cluster=cluster)
+        with contextlib.suppress(UsageError):
+            self._wait_for(
+                "its jobs to end", lambda: not self._ask("squeue", "-h", cluster=cluster)
+            )
 
-    def _write_config(self, name: str, templates: list[str], **values: object) -> None:
+    def _node_shape(self) -> str:
+        pattern = r"\b(CPUs|Boards|SocketsPerBoard|CoresPerSocket|ThreadsPerCore|RealMemory)=(\d+)"
+        shape = {key: int(count) for key, count in re.findall(pattern, self._ask("slurmd", "-C"))}
+        if "cpus-are-cores" in self._sites:
+            # The real CPUs are paired up as cores. A reserved core is one more, that is not there.
+            cores = max(1, shape["CPUs"] // 2) + ("reserved-cores" in self._sites)
+            shape |= {"Boards": 1, "SocketsPerBoard": 1, "ThreadsPerCore": 2}
+            shape |= {"CPUs": cores, "CoresPerSocket": cores}
+        return " ".join(f"{key}={count}" for key, count in shape.items())
+
+    def _set_limits(self, cluster: str) -> None:
+        for change in (
+            f"add cluster {cluster}",
+            "add qos short MaxWall=5",
+            "add account lab",
+            f"add user {self._user} Account=lab DefaultAccount=lab QOS=normal,short DefaultQOS=short",
+        ):
+            self._ask("sacctmgr", "--immediate", *change.split())
+
+    def _write_config(self, file: str | Path, templates: list[str], **values: object) -> None:
         text = "".join((files("envscale.slurm") / "templates" / t).read_text() for t in templates)
         self._write_private(
-            name, Template(text).substitute(values, folder=self.folder, user=self._user)
+            file, Template(text).substitute(values, folder=self.folder, user=self._user)
         )
 
-    def _write_private(self, name: str, text: str) -> Path:
+    def _write_private(self, name: str | Path, text: str) -> Path:
         path = self.folder / name
         path.touch(mode=0o600)
         path.write_text(text)
@@ -138,11 +188,11 @@ class Cluster:
         self._spawn("slurmdbd", "slurmdbd", "-D")
         self._wait_for("slurmdbd", lambda: _listening(ports["dbd_port"]))
 
-    def _spawn(self, name: str, program: str, *arguments: str) -> None:
+    def _spawn(self, name: str, program: str, *arguments: str, cluster: str = "") -> None:
         with (self.folder / f"{name}.out").open("wb") as log:
             self._daemons[name] = subprocess.Popen(
                 [self._programs[program], *arguments],
-                env=self.environment(os.environ),
+                env=self.environment(os.environ, cluster),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -151,9 +201,9 @@ class Cluster:
                 preexec_fn=die_with_parent,
             )
 
-    def _ask(self, program: str, *arguments: str) -> str:
+    def _ask(self, program: str, *arguments: str, cluster: str = "") -> str:
         command = [self._programs[program], *arguments]
-        environment = self.environment(os.environ)
+        environment = self.environment(os.environ, cluster)
         return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
 
     def _wait_for(self, what: str, is_ready: Callable[[], bool]) -> None:

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 from envscale.errors import UsageError
 from envscale.slurm._cluster import Cluster, die_with_parent
+from envscale.slurm._sites import SITES
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,6 +23,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--accounting", action="store_true", help="also start slurmdbd and MariaDB, for sacct"
+    )
+    parser.add_argument(
+        "--site", action="append", default=[], choices=SITES, help="behave as some real sites do"
     )
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="what to run, after --")
     return parser
@@ -42,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        with contextlib.closing(Cluster(accounting=args.accounting)) as cluster:
+        with contextlib.closing(Cluster(args.accounting, args.site)) as cluster:
             cluster.start()
             return _run(args.command, cluster.environment(os.environ))
     except (UsageError, OSError) as error:
