@@ -21,6 +21,7 @@ from envscale.errors import UsageError
 class SlurmConfig:
     """A file of conf/site, and the `slurm.` keys. docs/slurm.md describes each."""
 
+    cluster: str | None = None
     partition: str | None = None
     account: str | None = None
     qos: str | None = None
@@ -31,14 +32,21 @@ class SlurmConfig:
     exclusive: bool = True
     cpus: int | None = None
     mem: str | None = None
+    gpus: str | None = None
     max_parallel: int | None = None
     max_array: int | None = None
+    python: str | None = None
     setup: tuple[str, ...] = ()
     extra: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def whole_nodes(self) -> bool:
         return self.exclusive and self.cpus is None
+
+    @property
+    def changes_software(self) -> bool:
+        """Its jobs may have modules and programs that the login node lacks."""
+        return bool(self.setup or self.python)
 
 
 @functools.cache

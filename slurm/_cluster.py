@@ -2,9 +2,9 @@
 
 import contextlib
 import ctypes
+import functools
 import ipaddress
 import os
-import pwd
 import re
 import secrets
 import shutil
@@ -20,6 +20,7 @@ from string import Template
 
 from envscale.errors import UsageError
 from envscale.slurm._sites import SITES
+from envscale.system.proc import user_name
 
 NODES = ("node1", "node2")
 
@@ -51,7 +52,7 @@ class Cluster:
         _check_loopback()
         self._accounting = accounting
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
-        self._user = pwd.getpwuid(os.getuid()).pw_name
+        self._user = user_name()
         # Not $TMPDIR: a socket's path has at most 107 bytes, and Slurm's files allow no space.
         self.folder = Path(tempfile.mkdtemp(prefix="envscale-slurm-", dir="/tmp"))
         self._started: list[str] = []  # the clusters that may have jobs
@@ -95,9 +96,8 @@ class Cluster:
             self._spawn(f"{name}-{node}", "slurmd", "-D", "-N", node, cluster=cluster)
         self._started.append(cluster)
         idle = ("sinfo", "--noheader", "--Node", "--states=idle", "--responding", "--format=%N")
-        self._wait_for(
-            "its nodes", lambda: {*self._ask(*idle, cluster=cluster).split()} == {*NODES}
-        )
+        listing = functools.partial(self._ask, *idle, cluster=cluster)
+        self._wait_for("its nodes", lambda: set(listing().split()) == set(NODES))
 
     def close(self) -> None:
         try:
@@ -115,13 +115,11 @@ class Cluster:
 
     def _end_jobs(self, cluster: str) -> None:
         """A job's processes would outlive slurmd."""
-        jobs = self._ask("squeue", "--noheader", "--format=%A", cluster=cluster).split()
-        if jobs:
+        queue = functools.partial(self._ask, "squeue", "--noheader", "--format=%F", cluster=cluster)
+        if jobs := set(queue().split()):
             self._ask("scancel", *jobs, cluster=cluster)
         with contextlib.suppress(UsageError):
-            self._wait_for(
-                "its jobs to end", lambda: not self._ask("squeue", "-h", cluster=cluster)
-            )
+            self._wait_for("its jobs to end", lambda: not queue())
 
     def _node_shape(self) -> str:
         pattern = r"\b(CPUs|Boards|SocketsPerBoard|CoresPerSocket|ThreadsPerCore|RealMemory)=(\d+)"
@@ -138,7 +136,8 @@ class Cluster:
             f"add cluster {cluster}",
             "add qos short MaxWall=5",
             "add account lab",
-            f"add user {self._user} Account=lab DefaultAccount=lab QOS=normal,short DefaultQOS=short",
+            f"add user {self._user} Account=lab DefaultAccount=lab",
+            f"modify user {self._user} where Account=lab set QOS=normal,short DefaultQOS=short",
         ):
             self._ask("sacctmgr", "--immediate", *change.split())
 

@@ -26,6 +26,7 @@ SITES = {
             "JobAcctGatherParams=OverMemoryKill",
         )
     ),
+    "impatient": Site(("SlurmdTimeout=12",)),
     "qos-limits": Site(("AccountingStorageEnforce=limits,qos",), accounting=True),
     "two-clusters": Site(accounting=True),  # see Cluster.start
     "node-types": Site(("PartitionName=rome Nodes=node1", "PartitionName=genoa Nodes=node2")),

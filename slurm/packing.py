@@ -40,8 +40,8 @@ def pack(
     asked = None if slurm.time is None else slurm_minutes("slurm.time", slurm.time)
     if asked and limits.minutes and asked > limits.minutes:
         raise UsageError(
-            f"slurm.time={slurm.time} is more than the partition's limit of {limits.minutes} "
-            "minutes, so Slurm would hold the jobs for ever (PartitionTimeLimit)"
+            f"slurm.time={slurm.time} is more than the {limits.minutes} minutes that "
+            f"{limits.set_by} allows, so Slurm would hold the jobs for ever"
         )
     longest = asked or limits.minutes or math.inf
     for cell in cells:
@@ -51,7 +51,8 @@ def pack(
     budget = min(limit_seconds("slurm.pack", slurm.pack), 60 * longest / _SAFETY_FACTOR)
     shapes = collections.defaultdict(list)
     for job in _jobs(cells, budget):
-        cpus = slurm.cpus or max(_cpus_needed(cell, machine) for cell in job)
+        threads = max(_threads_needed(cell, machine) for cell in job)
+        cpus = slurm.cpus or math.ceil(threads / limits.threads_per_cpu)
         shapes[job[0].nodes, None if slurm.whole_nodes else cpus].append(job)
     size = min(limits.array_size, slurm.max_array or limits.array_size)
     return [
@@ -74,12 +75,12 @@ def _jobs(cells: Sequence[CellSpec], budget: float) -> list[tuple[CellSpec, ...]
     return [tuple(job) for job in jobs]
 
 
-def _cpus_needed(cell: CellSpec, machine: Topology) -> int:
-    """Slurm counts hardware threads. Unless told to share cores, a worker gets a whole one."""
+def _threads_needed(cell: CellSpec, machine: Topology) -> int:
+    """Unless told to share cores, a worker gets a whole one."""
     request = PlacementRequest(**cell.placement)
     threads = machine.shape.cpus // machine.shape.cores
     each = 1 if request.smt == "together" else threads
-    return min(cell.workers * each + request.reserve * threads, machine.shape.cpus)
+    return min(cell.workers * each + request.reserve * threads, len(machine.cpus))
 
 
 def _minutes_for(jobs: Sequence[Sequence[CellSpec]]) -> int:

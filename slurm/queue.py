@@ -1,13 +1,18 @@
 """What became of jobs. squeue says whether they live; sacct, where there is one, only adds why."""
 
+import collections
 import contextlib
+import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from envscale.conf.units import slurm_seconds
+from envscale.errors import UsageError
 from envscale.launcher.dispatch.runs import Job, Run
 from envscale.launcher.dispatch.scheduler import JobState
-from envscale.slurm.commands import SlurmError, ask
+from envscale.slurm.commands import SlurmError, ask, cluster_settings, rows_of
+from envscale.system.proc import user_name
 
 _ENDINGS = {
     "COMPLETED": "",
@@ -23,13 +28,63 @@ _ENDINGS = {
 }
 # What Slurm writes in a job's log. After a few minutes, without accounting, nothing else is left.
 _LAST_WORDS = {
-    "OUT_OF_MEMORY": r"oom[-_]kill|(?i:exceeded (job |step )?memory limit)",
     "TIMEOUT": "DUE TO TIME LIMIT",
     "NODE_FAIL": "DUE TO NODE FAILURE",
     "PREEMPTED": "DUE TO PREEMPTION",
-    "CANCELLED": r"CANCELLED AT \S+ \*\*\*",
+    "OUT_OF_MEMORY": r"oom[-_]kill|(?i:exceeded (job |step )?memory limit)",
+    "CANCELLED": r"CANCELLED AT \S+ (DUE to SIGNAL .* )?\*\*\*",  # the second part since 25.05
 }
+# Reasons for waiting that no other job's end will lift.
+_FOR_EVER = re.compile(
+    r"Max\w*Per(Job|Node)(Limit)?$|^Partition(TimeLimit|NodeLimit|Config)$|^QOSMin"
+    r"|^(BadConstraints|InvalidQOS|InvalidAccount|QOSNotAllowed|DependencyNeverSatisfied)$"
+)
 _AT_ONCE = 500
+
+
+class _Queue(NamedTuple):
+    """Where some jobs were sent, and by whom."""
+
+    user: str
+    cluster: str | None  # for --clusters
+    home: str  # without that, the name of the submitter's default cluster, if it was recorded
+
+
+def _by_queue(jobs: Iterable[tuple[Run, Job]]) -> dict[_Queue, list[Job]]:
+    queues = collections.defaultdict(list)
+    for run, job in jobs:
+        reachable = run.cluster if run.cluster == os.environ.get("SLURM_CLUSTERS") else None
+        cluster = run.request_of(job).cluster or reachable
+        queues[_Queue(run.user, cluster, "" if cluster else run.cluster)].append(job)
+    return queues
+
+
+def job_states(runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
+    states: dict[Job, JobState] = {}
+    for queue, jobs in _by_queue((run, job) for run in runs for job in run.jobs).items():
+        try:
+            states |= _states_in(queue, jobs, with_history)
+        except SlurmError as error:
+            states |= dict.fromkeys(jobs, JobState("unknown", f"cannot ask Slurm: {error}"))
+    return states
+
+
+def _states_in(queue: _Queue, jobs: Sequence[Job], with_history: bool) -> dict[Job, JobState]:
+    by_place = {(job.array, job.index): job for job in jobs}
+    options = ["--noheader", "--all", "--array", "--states=all", "--format=%j|%K|%T|%r|%L"]
+    options.append(f"--user={queue.user}")  # or squeue fetches every job of the cluster
+    states = {}
+    for names in _in_parts({job.array for job in jobs}):
+        answer = ask("squeue", *options, f"--name={names}", cluster=queue.cluster)
+        for name, index, *state in rows_of(answer, 5):
+            if job := by_place.get((name, int(index) if index.isdigit() else 0)):
+                states[job] = _state(*state)
+    if unlisted := [job for job in jobs if job not in states]:
+        hidden = _why_hidden(queue)
+        states |= dict.fromkeys(unlisted, JobState("unknown" if hidden else "ended", hidden))
+        if with_history:
+            states |= _from_accounting(queue, [job for job in unlisted if job.slurm_id])
+    return states
 
 
 def _state(word: str, reason: str = "None", time_left: str = "") -> JobState:
@@ -37,44 +92,40 @@ def _state(word: str, reason: str = "None", time_left: str = "") -> JobState:
         return JobState("ended", _ENDINGS[word], listed=True)
     if word == "RUNNING":
         return JobState("running", "", True, slurm_seconds(time_left))
+    if word == "PENDING" and _FOR_EVER.search(reason):
+        advice = "Slurm will never start it as it is; cancel, then resume with another request"
+        return JobState("stuck", f"{reason}: {advice}", listed=True)
     why = reason if word == "PENDING" and reason != "None" else word.lower()
     return JobState("ending" if word == "COMPLETING" else "waiting", why, listed=True)
 
 
-def _in_parts(items: Collection[str]) -> list[str]:
-    listed = sorted(items)
-    return [",".join(listed[at : at + _AT_ONCE]) for at in range(0, len(listed), _AT_ONCE)]
+def _why_hidden(queue: _Queue) -> str:
+    """Why a job that squeue does not list may live all the same."""
+    if queue.home and queue.home != (here := cluster_settings(None).get("ClusterName")):
+        return f"its job was sent to the cluster {queue.home}, and this is {here}; ask there"
+    if queue.user != user_name():
+        return f"its job belongs to {queue.user}, and Slurm does not show it to you"
+    return ""
 
 
-def job_states(runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
-    jobs = [job for run in runs for job in run.jobs]
-    listed = {}
-    for names in _in_parts({job.array for job in jobs}):
-        options = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%K|%T|%r|%L")
-        try:
-            lines = ask("squeue", *options, f"--name={names}").splitlines()
-        except SlurmError as error:
-            return dict.fromkeys(jobs, JobState("unknown", f"cannot ask Slurm: {error}"))
-        for line in lines:
-            name, index, *state = line.split("|", 4)
-            listed[name, int(index) if index.isdigit() else 0] = _state(*state)
-    states = {job: listed.get((job.array, job.index), JobState("ended")) for job in jobs}
-    forgotten = [job for job, state in states.items() if job.slurm_id and not state.listed]
-    return states | (_from_accounting(forgotten) if with_history else {})
-
-
-def _from_accounting(jobs: Sequence[Job]) -> dict[Job, JobState]:
+def _from_accounting(queue: _Queue, jobs: Sequence[Job]) -> dict[Job, JobState]:
     by_id = {(job.array, job.slurm_id): job for job in jobs}
     options = ("--noheader", "--allocations", "--parsable2", "--format=JobName,JobID,State")
     states = {}
     with contextlib.suppress(SlurmError):
         for ids in _in_parts({job.slurm_id.partition("_")[0] for job in jobs}):
-            for line in ask("sacct", *options, f"--jobs={ids}").splitlines():
-                name, slurm_id, state = line.rsplit("|", 2)
-                state = state.partition(" ")[0]  # "CANCELLED by 1000"
-                if (name, slurm_id) in by_id and state in _ENDINGS:
-                    states[by_id[name, slurm_id]] = _state(state)
+            answer = ask("sacct", *options, f"--jobs={ids}", cluster=queue.cluster)
+            for name, slurm_id, state in rows_of(answer, 3):
+                word = state.partition(" ")[0]  # "CANCELLED by 1000"
+                doubt = JobState("unknown", f"squeue does not show its job, but sacct says {word}")
+                if job := by_id.get((name, slurm_id)):
+                    states[job] = _state(word) if word in _ENDINGS else doubt
     return states
+
+
+def _in_parts(items: Collection[str]) -> list[str]:
+    listed = sorted(items)
+    return [",".join(listed[at : at + _AT_ONCE]) for at in range(0, len(listed), _AT_ONCE)]
 
 
 def last_words(log: str) -> str:
@@ -84,5 +135,9 @@ def last_words(log: str) -> str:
 
 
 def cancel_jobs(jobs: Sequence[tuple[Run, Job]]) -> None:
-    for name in {job.array for _, job in jobs}:
-        ask("scancel", f"--name={name}")
+    queues = _by_queue(jobs)
+    for owner in {queue.user for queue in queues} - {user_name()}:
+        raise UsageError(f"the study's jobs belong to {owner}, who can cancel them")
+    for queue, sent in queues.items():
+        for name in {job.array for job in sent}:
+            ask("scancel", f"--user={queue.user}", f"--name={name}", cluster=queue.cluster)

@@ -1,8 +1,11 @@
 """The `slurm.` keys, checked so that none can become shell code or a line of its own."""
 
 import dataclasses
+import functools
 import os
 import re
+import shlex
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,8 +20,10 @@ from envscale.study.records import from_data
 NodeType = Mapping[str, str | None]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_MAX_SETUP_LINES = 500
 _NAME = r"[\w.,:@+/-]+"
 _PATTERNS = {
+    "cluster": r"(?!all$)[\w.-]+",
     "partition": _NAME,
     "account": _NAME,
     "qos": _NAME,
@@ -28,10 +33,11 @@ _PATTERNS = {
 # sbatch's options that envscale sets, each with the key that steers it, if one does.
 _MANAGED = {
     **{name: f"slurm.{name}" for name in (*_PATTERNS, "time", "mem", "exclusive")},
+    "clusters": "slurm.cluster",
     **{"cpus-per-task": "slurm.cpus", "array": "slurm.max_array", "nodes": "nodes"},
     **dict.fromkeys(["job-name", "output", "error", "open-mode", "signal", "export", "chdir"], ""),
     **dict.fromkeys(["ntasks", "ntasks-per-node", "wrap", "wait", "test-only", "parsable"], ""),
-    **dict.fromkeys(["quiet", "clusters", "help", "usage", "version"], ""),
+    **dict.fromkeys(["quiet", "help", "usage", "version"], ""),
 }
 # Its options without a value. Any other, left bare, would take the script's next line for one.
 _SWITCHES = (
@@ -60,16 +66,20 @@ def request_for(
 
 
 def checked(slurm: SlurmConfig) -> SlurmConfig:
-    """With the defaults that a site puts in the environment, and set-up text cut into lines."""
-    from_shell = {key: os.environ.get(f"SBATCH_{key.upper()}") or None for key in _PATTERNS}
+    """With the defaults that a site puts in the environment, and set-up text cut into commands."""
+    from_shell = {key: os.environ.get(f"SBATCH_{key.upper()}") for key in _PATTERNS}
+    from_shell["cluster"] = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
     names: dict[str, str | None] = {
-        key: getattr(slurm, key) or from_shell[key] for key in _PATTERNS
+        key: getattr(slurm, key) or from_shell[key] or None for key in _PATTERNS
     }
     for key, value in names.items():
         if value is not None and not re.fullmatch(_PATTERNS[key], value):
-            raise UsageError(f"slurm.{key}={value[:80]!r} has a character that no {key} has")
-    if slurm.mem is not None and not re.fullmatch(r"(?i)[0-9]+([KMGT]B?)?", slurm.mem):
-        raise UsageError(f"slurm.mem={slurm.mem[:80]!r} is not a size such as 8000M or 64G")
+            raise UsageError(f"slurm.{key}={value[:80]!r} is not the name of one {key}")
+    if slurm.mem is not None and not re.fullmatch(r"(?i:[0-9]+([KMGT]B?)?)|none", slurm.mem):
+        raise UsageError(f"slurm.mem={slurm.mem[:80]!r} is not none or a size such as 8000M or 64G")
+    if slurm.gpus is not None and not re.fullmatch(r"([\w.-]+:)?[0-9]{1,4}", slurm.gpus):
+        raise UsageError(f"slurm.gpus={slurm.gpus[:80]!r} is not a count such as 2 or a100:2")
+    _check_python(slurm.python or "")
     for key in ("cpus", "max_parallel", "max_array"):
         if (count := getattr(slurm, key)) is not None and count < 1:
             raise UsageError(f"slurm.{key} must be at least 1, not {count}")
@@ -77,7 +87,7 @@ def checked(slurm: SlurmConfig) -> SlurmConfig:
         if (text := getattr(slurm, key)) is not None:
             slurm_minutes(f"slurm.{key}", text)
     extra = dict(pair for key, value in slurm.extra.items() for pair in _extra(key, value))
-    return dataclasses.replace(slurm, **names, setup=_setup_lines(slurm), extra=extra)  # type: ignore[arg-type]
+    return dataclasses.replace(slurm, **names, setup=_setup_commands(slurm), extra=extra)  # type: ignore[arg-type]
 
 
 def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
@@ -87,8 +97,8 @@ def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
         raise UsageError(f"slurm.extra: {key[:80]!r} is not the name of an sbatch option")
     for managed, instead in _MANAGED.items():
         if managed.startswith(name):  # sbatch takes any unambiguous beginning
-            advice = f"; use {instead}=" if instead else ""
-            raise UsageError(f"slurm.extra.{key}: envscale sets sbatch's --{managed}{advice}")
+            problem = f"use {instead}= for" if instead else "envscale sets"
+            raise UsageError(f"slurm.extra.{key}: {problem} sbatch's --{managed}")
     if name in _SWITCHES:
         return [(name, None)] if value is None or typed(bool, value, f"slurm.extra.{key}") else []
     if not value:
@@ -98,12 +108,48 @@ def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
     return [(name, value)]
 
 
-def _setup_lines(slurm: SlurmConfig) -> tuple[str, ...]:
-    lines = tuple(line for text in slurm.setup for line in text.splitlines())
+def _check_python(command: str) -> None:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise UsageError(f"slurm.python={command[:80]!r}: {str(error).lower()}") from None
+    # srun would take a leading option for its own.
+    if _CONTROL.search(command) or any(word.startswith("-") for word in words[:1]):
+        raise UsageError(f"slurm.python={command[:80]!r} is not a program and its arguments")
+
+
+def _setup_commands(slurm: SlurmConfig) -> tuple[str, ...]:
+    """The lines of an `if`, a quotation or a here-document make one command."""
+    lines = [line for text in slurm.setup for line in text.splitlines()]
+    if len(lines) > _MAX_SETUP_LINES:
+        raise UsageError(f"slurm.setup has over {_MAX_SETUP_LINES} lines; `source` a file instead")
+    commands, pending = [], ""
     for line in lines:
         if re.match(r"\s*#\s*(SBATCH|SLURM|PBS|BSUB)\b", line):
             raise UsageError(f"slurm.setup is for commands; put {line[:80]!r} in slurm.extra")
-    return lines
+        if pending or line.strip()[:1] not in ("", "#"):
+            pending += f"{line}\n"
+        if pending and _is_complete(pending):
+            commands.append(pending.removesuffix("\n"))
+            pending = ""
+    if pending:
+        raise UsageError(f"slurm.setup: bash cannot read the command that begins {pending[:80]!r}")
+    return tuple(commands)
+
+
+@functools.cache
+def _is_complete(command: str) -> bool:
+    """bash reads it, and runs nothing. The brace shows up a line that asks to be continued."""
+    text = os.fsencode(f"{{ {command}}}\n")
+    parsed = subprocess.run(
+        ["/bin/bash", "-n", "-O", "extglob"], input=text, capture_output=True, env={}
+    )
+    return parsed.returncode == 0
+
+
+def megabytes(mem: str | None) -> float:
+    size = re.match(r"([0-9]+)([KMGT]?)", (mem or "").upper())
+    return int(size[1]) * 1024.0 ** ("KMGT".index(size[2] or "M") - 1) if size else 0
 
 
 def check_folder(folder: Path) -> None:

@@ -31,4 +31,4 @@ class SlurmScheduler(Scheduler):
         queue.cancel_jobs(jobs)
 
     def allocation(self, folder: RunFolder, run: Run, job: Job) -> SlurmAllocation:
-        return SlurmAllocation(run.request_of(job))
+        return SlurmAllocation(run.request_of(job), folder.logs)

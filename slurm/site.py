@@ -1,6 +1,8 @@
 """What a cluster offers, asked of Slurm from the login node."""
 
+import contextlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envscale.conf.schema import SlurmConfig
@@ -8,27 +10,31 @@ from envscale.conf.units import slurm_seconds
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.hardware import HardwareProfile, topology_of
 from envscale.launcher.topology import Topology, parse_synthetic
-from envscale.slurm.commands import ask
+from envscale.slurm.commands import SlurmError, ask, cluster_settings, place_name, rows_of
+from envscale.system.proc import user_name
+
+_OUT_OF_SERVICE = re.compile("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT|RESERVED")
 
 
 @dataclass(frozen=True)
 class Limits:
     array_size: int = 1001  # Slurm's default
     minutes: int | None = None
+    set_by: str = "the partition (PartitionTimeLimit)"  # whose limit `minutes` is
+    threads_per_cpu: int = 1  # more where Slurm counts a core as one CPU
 
 
 @dataclass(frozen=True, order=True)
-class NodeKind:
-    cpus: int
-    sockets: int
-    cores: int  # in each socket
-    threads: int  # in each core
+class Node:
+    threads: int  # that jobs may use
+    shape: tuple[int, int, int]  # sockets, cores in each, threads in each
+    threads_per_cpu: int = 1
+    megabytes: int = 0
+    in_service: bool = True
 
     def topology(self) -> Topology:
         """All that Slurm tells. It is enough to plan with; placement is done in the job."""
-        return parse_synthetic(
-            f"Package:{self.sockets} [NUMANode] Core:{self.cores} PU:{self.threads}"
-        )
+        return parse_synthetic("Package:{} [NUMANode] Core:{} PU:{}".format(*self.shape))
 
 
 @dataclass(frozen=True)
@@ -38,34 +44,76 @@ class Target:
     name: str  # labels their results
     machine: Topology
     limits: Limits = Limits()
+    cluster: str = ""
+    nodes: tuple[Node, ...] = ()  # empty where the site hides them
+    is_down: bool = False  # its partition takes jobs and starts none
+    notices: tuple[str, ...] = ()
+
+    def awaits_repair(self, nodes: int, cpus: int, megabytes: float) -> bool:
+        """Whether all that such a job lacks is nodes that are in service."""
+        able = [
+            node
+            for node in self.nodes
+            if node.threads >= cpus * node.threads_per_cpu and node.megabytes >= megabytes
+        ]
+        in_service = 0 if self.is_down else sum(node.in_service for node in able)
+        return in_service < nodes <= len(able)
 
 
 def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     """The machine is the profile's, or else the partition's smallest node. Raises SlurmError."""
-    name, limits, kinds = _find_partition(slurm)
-    machine = kinds[0].topology() if profile.topology is None else topology_of(profile)
-    if machine.shape.cpus not in (sizes := [kind.cpus for kind in kinds]):
-        raise UsageError(
-            f"hardware={profile.name} has {machine.shape.cpus} CPUs, but the nodes of partition "
-            f"{name} have {' or '.join(map(str, sizes))}; use hardware=detect"
-        )
-    return Target(name, _share_of(machine, slurm), limits)
+    listing = _sinfo(slurm, profile)
+    settings = cluster_settings(slurm.cluster)
+    cluster = settings.get("ClusterName", "")
+    array_sizes = re.findall(r"max_array_tasks=(\d+)", settings.get("SchedulerParameters", ""))
+    array_sizes += re.findall(r"\d+", settings.get("MaxArraySize", ""))
+    array_size = max(1, min(map(int, array_sizes), default=Limits.array_size))
+    if not listing:
+        name = place_name(slurm.cluster, slurm.partition or "default")
+        limits = Limits(array_size, *_tightest(_accounting_limits(slurm, settings, [])))
+        return Target(name, _share_of(topology_of(profile), slurm.cpus), limits, cluster)
+    names = _partition_names(slurm, [row[0] for row in listing])
+    rows = [row for row in listing if row[0].rstrip("*") in names]
+    nodes = _nodes(slurm, names)
+    if not (kinds := sorted(nodes or _kinds_in(rows, slurm.constraint))):
+        raise UsageError(f"the partition {names[0]} has no nodes")
+    name = place_name(slurm.cluster, ",".join(names))
+    machine, node = _planning_machine(profile, kinds, name)
+    time_limits = [(row[1], Limits.set_by) for row in rows]
+    time_limits += _accounting_limits(slurm, settings, names)
+    limits = Limits(array_size, *_tightest(time_limits), node.threads_per_cpu)
+    machine = _share_of(machine, slurm.cpus and slurm.cpus * node.threads_per_cpu)
+    is_shared = slurm.whole_nodes and any(row[6].startswith("FORCE") for row in rows)
+    warning = f"{name} lets other jobs share even an exclusive node, which can disturb the figures"
+    is_down = any(row[7] == "down" for row in rows)
+    return Target(name, machine, limits, cluster, tuple(nodes), is_down, (warning,) * is_shared)
 
 
 def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     """For a plan made away from the cluster: the profile, or else this machine."""
-    return Target("local", _share_of(topology_of(profile), slurm))
+    return Target("local", _share_of(topology_of(profile), slurm.cpus))
 
 
-def _share_of(machine: Topology, slurm: SlurmConfig) -> Topology:
-    return machine.restricted([cpu for core in machine.cores for cpu in core.cpus][: slurm.cpus])
+def _sinfo(slurm: SlurmConfig, profile: HardwareProfile) -> list[list[str]]:
+    """Empty where the site hides its nodes, and a profile stands in for them."""
+    options = ("--noheader", "--all", "--exact", "--format=%P|%l|%X|%Y|%Z|%f|%h|%a")
+    try:
+        rows = rows_of(ask("sinfo", *options, cluster=slurm.cluster), 8)
+    except SlurmError as error:
+        if "permission denied" not in str(error).lower():
+            raise
+        rows = []
+    if not rows and profile.topology is None:
+        raise UsageError(
+            "the cluster does not show you its nodes, so describe them: run `envscale topo --save "
+            "node.xml` on one, and add hardware=node.xml"
+        )
+    return rows
 
 
-def _find_partition(slurm: SlurmConfig) -> tuple[str, Limits, list[NodeKind]]:
-    listing = ask("sinfo", "--noheader", "--all", "--exact", "--format=%P|%l|%X|%Y|%Z|%f")
-    rows = [line.split("|", 5) for line in listing.splitlines() if line.count("|") >= 5]
-    known = {row[0].rstrip("*") for row in rows}
-    default = [row[0].rstrip("*") for row in rows if row[0].endswith("*")][:1]
+def _partition_names(slurm: SlurmConfig, listed: Sequence[str]) -> list[str]:
+    known = {name.rstrip("*") for name in listed}
+    default = [name.rstrip("*") for name in listed if name.endswith("*")][:1]
     names = slurm.partition.split(",") if slurm.partition else default
     if not names:
         choices = ", ".join(sorted(known))
@@ -73,14 +121,40 @@ def _find_partition(slurm: SlurmConfig) -> tuple[str, Limits, list[NodeKind]]:
     for name in set(names) - known:
         refusal = unknown_name("partition", name, known)
         raise UsageError(f"{refusal} (Slurm says: invalid partition specified)")
-    rows = [row for row in rows if row[0].rstrip("*") in names]
-    rows = [row for row in rows if _has_features(row[5], slurm.constraint)] or rows
-    shapes = [[int(count.rstrip("+")) for count in row[2:5]] for row in rows]
-    kinds = {NodeKind(s * c * t, s, c, t) for s, c, t in shapes if s * c * t}
-    if not kinds:
-        raise UsageError(f"the partition {names[0]} has no nodes")
-    limits = [seconds // 60 for row in rows if (seconds := slurm_seconds(row[1]))]
-    return ",".join(names), Limits(_array_size(), min(limits, default=None)), sorted(kinds)
+    return names
+
+
+def _nodes(slurm: SlurmConfig, partitions: Sequence[str]) -> list[Node]:
+    """Only scontrol knows which cores are reserved, and what Slurm calls a CPU."""
+    try:
+        listing = ask("scontrol", "--all", "--oneliner", "show", "node", cluster=slurm.cluster)
+    except SlurmError:
+        return []
+    records = [_keys_of(line) for line in listing.splitlines() if line.startswith("NodeName=")]
+    records = [r for r in records if set(r.get("Partitions", "").split(",")) & set(partitions)]
+    wanted = [r for r in records if _has_features(r["AvailableFeatures"], slurm.constraint)]
+    nodes = []
+    for record in wanted or records:
+        sockets, cores, threads, cpus, megabytes = (
+            int(record[key])
+            for key in ("Sockets", "CoresPerSocket", "ThreadsPerCore", "CPUTot", "RealMemory")
+        )
+        each = threads if cpus == sockets * cores else 1
+        usable = each * int(record.get("CPUEfctv", cpus))
+        in_service = not _OUT_OF_SERVICE.search(record["State"])
+        nodes.append(Node(usable, (sockets, cores, threads), each, megabytes, in_service))
+    return nodes
+
+
+def _kinds_in(rows: Sequence[Sequence[str]], constraint: str | None) -> set[Node]:
+    wanted = [row for row in rows if _has_features(row[5], constraint)]
+    shapes = [[int(count.rstrip("+")) for count in row[2:5]] for row in wanted or rows]
+    return {Node(s * c * t, (s, c, t)) for s, c, t in shapes if s * c * t}
+
+
+def _keys_of(record: str) -> dict[str, str]:
+    """Free text, such as the reason for a drain, comes last and must not pass for a key."""
+    return dict(reversed(re.findall(r"(\w+)=(\S*)", record)))
 
 
 def _has_features(features: str, constraint: str | None) -> bool:
@@ -90,7 +164,62 @@ def _has_features(features: str, constraint: str | None) -> bool:
     return any(set(re.split("[&,]", choice)) <= present for choice in choices)
 
 
-def _array_size() -> int:
-    settings = ask("scontrol", "show", "config")
-    found = re.findall(r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", settings)
-    return max(1, min(map(int, found), default=Limits.array_size))
+def _planning_machine(
+    profile: HardwareProfile, kinds: Sequence[Node], partition: str
+) -> tuple[Topology, Node]:
+    """Without the cores that the site keeps for itself, and the node that it stands for."""
+    machine = kinds[0].topology() if profile.topology is None else topology_of(profile)
+    sizes = {s * c * t: kind for kind in reversed(kinds) for s, c, t in [kind.shape]}
+    if (node := sizes.get(machine.shape.cpus)) is None:
+        raise UsageError(
+            f"hardware={profile.name} has {machine.shape.cpus} CPUs, but the nodes of partition "
+            f"{partition} have {' or '.join(map(str, sorted(sizes)))}; use hardware=detect"
+        )
+    # Slurm reserves the last core of each socket in turn.
+    packages = [[c for c in machine.cores if c.package == p] for p in range(machine.shape.packages)]
+    order = sorted((at, core.cpus) for cores in packages for at, core in enumerate(cores))
+    return machine.restricted([cpu for _, cpus in order for cpu in cpus][: node.threads]), node
+
+
+def _share_of(machine: Topology, threads: int | None) -> Topology:
+    return machine.restricted([cpu for core in machine.cores for cpu in core.cpus][:threads])
+
+
+def _accounting_limits(
+    slurm: SlurmConfig, settings: dict[str, str], partitions: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Each partition's MaxWall for this user, and who sets it. sbatch would pass a longer job."""
+    if "limits" not in settings.get("AccountingStorageEnforce", ""):
+        return []
+
+    def show(*words: str, columns: str) -> list[list[str]]:
+        answer = ask("sacctmgr", "--noheader", "--parsable2", "show", *words, f"format={columns}")
+        return rows_of(answer, columns.count(",") + 1)
+
+    limits = []
+    with contextlib.suppress(SlurmError, IndexError):  # private, or no such association
+        user, cluster = f"user={user_name()}", f"cluster={settings['ClusterName']}"
+        account = slurm.account or show("user", user, cluster, columns="User,DefaultAccount")[0][1]
+        filters = (user, cluster, f"account={account}")
+        associations = show("assoc", *filters, columns="Partition,DefaultQOS,MaxWall")
+        walls = {name: rest for name, *rest in show("qos", columns="Name,MaxWall,Flags")}
+        for partition in partitions or [""]:
+            _, default, own = max(row for row in associations if row[0] in (partition, ""))
+            order = [_qos_of(partition, slurm), slurm.qos or default or "normal"]
+            if "OverPartQOS" in walls.get(order[1], ["", ""])[1]:
+                order.reverse()
+            found = [(walls[q][0], f"the QOS {q}") for q in order if q in walls and walls[q][0]]
+            limits.append([*found, (own, f"the account {account}")][0])
+    return limits
+
+
+def _qos_of(partition: str, slurm: SlurmConfig) -> str:
+    if not partition:
+        return ""
+    record = ask("scontrol", "--oneliner", "show", "partition", partition, cluster=slurm.cluster)
+    return _keys_of(record).get("QoS", "")
+
+
+def _tightest(limits: Sequence[tuple[str, str]]) -> tuple[int | None, str]:
+    known = [(seconds // 60, who) for text, who in limits if (seconds := slurm_seconds(text))]
+    return min(known, default=(None, ""))

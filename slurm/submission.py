@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import io
 import os
+import re
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -32,11 +33,16 @@ from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.packing import Array, pack
-from envscale.slurm.request import check_folder, request_for
+from envscale.slurm.queue import job_states
+from envscale.slurm.request import check_folder, megabytes, request_for
 from envscale.slurm.script import Executor, executor_for
 from envscale.slurm.site import Target, target_for
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
+from envscale.system.files import writing
+from envscale.system.proc import user_name
+
+_NO_NODES = re.compile("(node|partition)( configuration)?( is)? not available(?! .inactive)")
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,9 @@ class Submission:
     study: Study
     folder: RunFolder
     arrays: dict[str, Array]  # by job name, which finds them even if their ids were never saved
+    targets: dict[str, Target]  # by the same names
     unavailable: tuple[CellSpec, ...]
+    earlier: Sequence[Run]
 
     @classmethod
     def of(
@@ -62,21 +70,22 @@ class Submission:
         by_node_type = collections.defaultdict(list)
         for cell in cells:
             by_node_type[frozenset(cell.node_type.items())].append(cell)
-        arrays: list[Array] = []
+        arrays: list[tuple[Array, Target]] = []
         absent: dict[str, CellSpec] = {}
         for alike in by_node_type.values():
             slurm = request_for(study, alike[0].node_type, earlier, overrides)
             target = find(slurm, stored_profile(study))
             for cell in alike if earlier else ():  # the nodes may not be those of the plan
                 plan_ranks(cell, target.machine)
-            # Set-up lines may make a method available that is not here.
-            absent |= {cell.id: cell for cell in alike if not slurm.setup and why_unavailable(cell)}
+            if not slurm.changes_software:
+                absent |= {cell.id: cell for cell in alike if why_unavailable(cell)}
             runnable = [cell for cell in alike if cell.id not in absent]
-            arrays += pack(runnable, slurm, target.limits, target.machine)
+            arrays += ((a, target) for a in pack(runnable, slurm, target.limits, target.machine))
         token = uuid.uuid4().hex[:8]
-        named = {f"envscale-{token}-{n}": array for n, array in enumerate(arrays)}
+        named = {f"envscale-{token}-{n}": array for n, (array, _) in enumerate(arrays)}
+        targets = {name: target for name, (_, target) in zip(named, arrays, strict=True)}
         folder = RunFolder(study.folder, next_number(earlier))
-        return cls(study, folder, named, tuple(absent.values()))
+        return cls(study, folder, named, targets, tuple(absent.values()), earlier)
 
     def script(self, name: str) -> str:
         return self._executor(name).script(len(self.arrays[name].jobs))
@@ -84,15 +93,44 @@ class Submission:
     def rehearsed(self) -> Self:
         """Slurm accepts an impossible request and holds it for ever, but admits so in a test."""
         check_folder(self.study.folder)
-        shapes = {
-            (id(a.request), a.nodes, a.cpus, a.minutes): name for name, a in self.arrays.items()
-        }
+        notices = [notice for target in self.targets.values() for notice in target.notices]
+        shapes = {(id(a.request), a.nodes, a.cpus, a.minutes): n for n, a in self.arrays.items()}
         for name in shapes.values():
-            try:
-                ask("sbatch", "--test-only", script=self.script(name))
-            except SlurmError as error:
-                raise SlurmError(f"Slurm refuses {self._request(name)}: {error}") from None
+            request = self.arrays[name].request
+            if not (refusal := self._refusal(name)):
+                continue
+            if request.whole_nodes and request.mem is None:
+                lighter = self._changed(request, dataclasses.replace(request, mem="none"))
+                if lighter._refusal(name) != refusal:
+                    lighter = lighter.rehearsed()
+                    say("this cluster refuses --mem=0, so the jobs ask as with slurm.mem=none")
+                    return lighter
+            if not self._awaits_repair(name, refusal):
+                raise SlurmError(f"Slurm refuses {self._request(name)}: {refusal}")
+            notices.append(f"nodes of {self.targets[name].name} are out of service; jobs will wait")
+        for notice in dict.fromkeys(notices):
+            say(notice)
         return self
+
+    def _refusal(self, name: str) -> str:
+        try:
+            ask("sbatch", "--test-only", script=self.script(name))
+        except SlurmError as error:
+            return str(error)
+        return ""
+
+    def _changed(self, old: SlurmConfig, new: SlurmConfig) -> Self:
+        arrays = {
+            name: dataclasses.replace(array, request=new) if array.request is old else array
+            for name, array in self.arrays.items()
+        }
+        return dataclasses.replace(self, arrays=arrays)
+
+    def _awaits_repair(self, name: str, refusal: str) -> bool:
+        """The test has the same words for nodes that are drained and nodes that do not exist."""
+        array = self.arrays[name]
+        needs = array.nodes, array.cpus or 1, megabytes(array.request.mem)
+        return bool(_NO_NODES.search(refusal)) and self.targets[name].awaits_repair(*needs)
 
     def start(self) -> bool:
         run = self._send()
@@ -101,6 +139,9 @@ class Submission:
             longest = rough_time(max(map(estimated_seconds, jobs)))
             size = f"{counted(sum(map(len, jobs)), 'cell')} in {counted(len(jobs), 'job')}"
             say(f"queued {size} of up to about {longest} (Slurm id {ids})")
+            states = job_states([run], with_history=False).values()
+            for reason in {state.reason for state in states if state.phase == "stuck"}:
+                say(f"a job waits for {reason}")
         return bool(jobs)
 
     def _send(self) -> Run:
@@ -114,9 +155,13 @@ class Submission:
         ]
         usual = next((array.request for array in self.arrays.values()), SlurmConfig())
         own = {name: array.request for name, array in self.arrays.items() if array.request != usual}
-        run = Run(self.folder.number, Launcher.this_process(), tuple(jobs), usual, own)
-        with self.folder.dispatching(run), _clean_process_environment():
+        homes = (self.targets[n].cluster for n, a in self.arrays.items() if not a.request.cluster)
+        sender = Launcher.this_process()
+        run = Run(self.folder.number, sender, tuple(jobs), usual, own, user_name(), next(homes, ""))
+        with self.folder.dispatching(run), _clean_process_environment(), writing(self.study.folder):
             outcomes.settle_unavailable(self.study, self.unavailable)
+            for cell in self._moved():
+                outcomes.drop_repeats(self.study, cell)
             for name, array in self.arrays.items():
                 if self.folder.stop_reason():
                     break
@@ -133,6 +178,15 @@ class Submission:
                 self.folder.save(run)
         return run
 
+    def _moved(self) -> Iterator[CellSpec]:
+        """The cells that go to another partition, where their earlier repeats do not count."""
+        last = {c: run.request_of(j) for run in self.earlier for j in run.jobs for c in j.cells}
+        for array in self.arrays.values():
+            for cell in (cell for job in array.jobs for cell in job):
+                old, new = last.get(cell.id, array.request), array.request
+                if (old.cluster, old.partition) != (new.cluster, new.partition):
+                    yield cell
+
     def _executor(self, name: str) -> Executor:
         return executor_for(self.arrays[name], name, self.folder.logs)
 
@@ -148,8 +202,6 @@ class Submission:
                 yield
             sys.stderr.write(remarks.getvalue())
         except FailedJobError as error:
-            for leftover in self.folder.logs.glob("[0-9a-f]" * 32 + ".pkl"):
-                leftover.unlink()
             raise SlurmError(
                 f"Slurm refused {self._request(name)}: {one_line(str(error))}. Jobs already queued "
                 f"go on; `envscale resume {self.study.folder}` sends the rest"

@@ -32,6 +32,7 @@ from envscale.launcher.topology import detect
 from envscale.launcher.wording import describe
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
+from envscale.system.files import writing
 
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 60
@@ -111,7 +112,8 @@ def _stay_in_touch(folder: RunFolder) -> None:
 
 @contextlib.contextmanager
 def _started(study: Study, folder: RunFolder) -> Iterator[submitit.Job[None]]:
-    executor = submitit.LocalExecutor(folder.logs)
+    with writing(study.folder):
+        executor = submitit.LocalExecutor(folder.logs)
     executor.update_parameters(timeout_min=_NO_TIME_LIMIT_MINUTES, stderr_to_stdout=True)
     restored = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
     # submitit's controller inherits the blocked signals. Ctrl-C would make it print a traceback
@@ -119,7 +121,8 @@ def _started(study: Study, folder: RunFolder) -> Iterator[submitit.Job[None]]:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, INTERRUPTIONS)
     job = None
     try:
-        job = executor.submit(work, str(study.folder), folder.number, 0, restored)
+        with writing(study.folder):
+            job = executor.submit(work, str(study.folder), folder.number, 0, restored)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield job
     finally:

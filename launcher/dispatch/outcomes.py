@@ -1,6 +1,7 @@
 """What is stored of a cell: each repeat as it ends, then the result that replaces them."""
 
 import contextlib
+import dataclasses
 import json
 import socket
 import time
@@ -11,13 +12,14 @@ from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
+from envscale.launcher.dispatch.runs import stored_profile
 from envscale.study.folder import Study, read_versioned
 from envscale.study.records import from_data, to_json
 from envscale.study.result import CellResult, Provenance
 from envscale.study.resultfile import write_result
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
-from envscale.system.files import write_whole
+from envscale.system.files import write_whole, writing
 
 Repeats = dict[int, tuple[RankSample, ...]]
 
@@ -32,13 +34,19 @@ def _repeat_path(study: Study, cell: CellSpec, repeat: int) -> Path:
 def save_repeat(study: Study, cell: CellSpec, repeat: int, samples: Sequence[RankSample]) -> None:
     """Its name is its number, so however often it runs, it counts once."""
     path = _repeat_path(study, cell, repeat)
-    path.parent.mkdir(exist_ok=True)
+    with writing(path):
+        path.parent.mkdir(exist_ok=True)
     content = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "samples": samples}
     write_whole(path, to_json(content))
 
 
 def drop_repeat(study: Study, cell: CellSpec, repeat: int) -> None:
     _repeat_path(study, cell, repeat).unlink(missing_ok=True)
+
+
+def drop_repeats(study: Study, cell: CellSpec) -> None:
+    for repeat in _saved_numbers(study, cell):
+        drop_repeat(study, cell, repeat)
 
 
 def _saved_numbers(study: Study, cell: CellSpec) -> list[int]:
@@ -65,10 +73,19 @@ def resolved_config(
 
 
 def commit(study: Study, result: CellResult) -> None:
-    write_result(study.result_path(result.spec.id), described(result))
+    write_result(study.result_path(result.spec.id), described(_labelled(study, result)))
     if result.status == "ok":
-        for repeat in _saved_numbers(study, result.spec):
-            drop_repeat(study, result.spec, repeat)
+        drop_repeats(study, result.spec)
+
+
+def _labelled(study: Study, result: CellResult) -> CellResult:
+    """With the partition where it ran, in place of the one that it was planned for."""
+    place = result.provenance.slurm.get("place")
+    if not place or stored_profile(study).name != "detect":
+        return result
+    label = "/".join([place, *result.spec.hardware.split("/")[1:]])
+    spec = dataclasses.replace(result.spec, hardware=label)
+    return dataclasses.replace(result, spec=spec)
 
 
 def settle_unavailable(study: Study, cells: Iterable[CellSpec]) -> list[CellSpec]:

@@ -1,11 +1,11 @@
 """The record of each go at a study: the first `run` or `submit`, and every `resume`."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import socket
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,8 +16,8 @@ from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
 from envscale.study.folder import Study, read_versioned
 from envscale.study.records import from_data, from_json, to_json
-from envscale.system.files import write_whole
-from envscale.system.proc import PROC, read_task
+from envscale.system.files import draft_beside, write_whole, writing
+from envscale.system.proc import PROC, read_task, user_name
 
 _FORMAT = "envscale-run"
 _FORMAT_VERSION = 1
@@ -63,6 +63,8 @@ class Run:
     jobs: tuple[Job, ...]
     slurm: SlurmConfig | None = None  # None: it runs on the launcher's machine
     requests: dict[str, SlurmConfig] = field(default_factory=dict)  # of arrays that have their own
+    user: str = ""  # who sent its jobs
+    cluster: str = ""  # the default one where they were sent, if any job went there
 
     def request_of(self, job: Job) -> SlurmConfig:
         return self.requests.get(job.array) or self.slurm or SlurmConfig()
@@ -88,6 +90,7 @@ class RunFolder:
 
     def __init__(self, study_folder: Path, number: int) -> None:
         self.number = number
+        self._study_folder = study_folder
         self.path = study_folder / "runs" / str(number)
         self.logs = self.path / "logs"
         self._record = self.path / "run.json"
@@ -97,19 +100,31 @@ class RunFolder:
     @contextlib.contextmanager
     def dispatching(self, run: Run) -> Iterator[None]:
         """Claim this number. Of two launchers that saw the same earlier runs, one is refused."""
-        draft = self.path.with_name(f".{uuid.uuid4().hex}.draft")
-        draft.mkdir(parents=True)
-        (draft / self._heartbeat.name).touch()
-        write_whole(draft / self._record.name, _encoded(run))
+        draft = draft_beside(self.path)
         try:
+            with writing(self._study_folder):
+                draft.mkdir(parents=True)
+                (draft / self._heartbeat.name).touch()
+                with (draft / self._record.name).open("w") as record:
+                    record.write(_encoded(run))
+                    record.flush()
+                    os.fsync(record.fileno())
             draft.rename(self.path)
         except OSError:
-            shutil.rmtree(draft)
-            raise UsageError("another envscale has just resumed this study") from None
+            shutil.rmtree(draft, ignore_errors=True)
+            if self.path.exists():
+                raise UsageError("another envscale has just resumed this study") from None
+            raise
         try:
             yield
         finally:
-            self._heartbeat.unlink(missing_ok=True)
+            # submitit leaves an absolute link to each script, which dangles in a copy of the study.
+            drafts = [
+                *self.logs.glob(".submission_file_*"),
+                *self.logs.glob("[0-9a-f]" * 32 + ".pkl"),
+            ]
+            for leftover in (*drafts, self._heartbeat):
+                leftover.unlink(missing_ok=True)
 
     def save(self, run: Run) -> None:
         write_whole(self._record, _encoded(run))
@@ -117,9 +132,10 @@ class RunFolder:
     def load(self) -> Run:
         content = read_versioned(self._record, _FORMAT, _FORMAT_VERSION)
         try:
-            return from_data(Run, content.get("run"))
+            run = from_data(Run, content.get("run"))
         except ValueError as error:
             raise UsageError(f"{self._record} is damaged ({error})") from None
+        return dataclasses.replace(run, user=run.user or user_name(self._record.stat().st_uid))
 
     def beat(self) -> None:
         self._heartbeat.touch()
@@ -144,7 +160,7 @@ class RunFolder:
             return ""
 
     def note(self, job: int, event: Event) -> None:
-        with self._journal(job).open("a", encoding="utf-8") as journal:
+        with writing(self._study_folder), self._journal(job).open("a", encoding="utf-8") as journal:
             journal.write(to_json(event) + "\n")
 
     def events(self, job: int, offset: int = 0) -> tuple[list[Event], int]:

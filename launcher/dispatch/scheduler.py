@@ -32,14 +32,14 @@ _JOB_VARIABLES = {
 
 @dataclass(frozen=True)
 class JobState:
-    phase: Literal["waiting", "running", "ending", "ended", "unknown"]
+    phase: Literal["waiting", "stuck", "running", "ending", "ended", "unknown"]
     reason: str = ""  # why it waits or cannot be seen, or the scheduler's part in its end
     listed: bool = False  # whether the scheduler still has a record of it
     seconds_left: int | None = None  # of its time limit
 
     @property
     def is_alive(self) -> bool:
-        return self.phase in ("waiting", "running", "ending")
+        return self.phase not in ("ended", "unknown")
 
 
 class OutOfTimeError(Exception):
@@ -92,7 +92,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def cancel(self, jobs: Sequence[tuple[Run, Job]]) -> None:
-        """Their runs have been asked to stop already."""
+        """Asks, and does not wait."""
 
     @abstractmethod
     def allocation(self, folder: RunFolder, run: Run, job: Job) -> Allocation:

@@ -1,15 +1,16 @@
 """How far a study is. Result files are the truth; the scheduler only explains their absence."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from envscale.launcher.dispatch.runs import Event, Job, Run, RunFolder, run_folders
-from envscale.launcher.dispatch.scheduler import JobState, Scheduler, scheduler_of
+from envscale.launcher.dispatch.scheduler import JobState, scheduler_of
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
+from envscale.system.files import disk_fault
 
 State = Literal["done", "unavailable", "failed", "running", "queued", "missing", "unknown"]
 STATES: tuple[State, ...] = (
@@ -86,7 +87,7 @@ def find_jobs(study: Study, with_history: bool = True) -> list[JobStatus]:
 def study_status(study: Study) -> StudyStatus:
     jobs = find_jobs(study)  # before the results, or a job that just ended would seem lost
     runs = tuple(folder.load() for folder in run_folders(study))
-    settled = {each.cell.id: each for each in _with_results(study)}
+    settled = {each.cell.id: each for each in with_results(study, study.cells)}
     latest = {cell: job for job in jobs for cell in job.job.cells}
     journals: dict[tuple[int, int], _Journal] = {}
 
@@ -98,15 +99,15 @@ def study_status(study: Study) -> StudyStatus:
         if job is None:
             return CellStatus(cell, "missing", "it was never started, or its result was removed")
         if (key := (job.run.number, job.number)) not in journals:
-            journals[key] = _Journal(job, scheduler_of(study))
+            journals[key] = _Journal(study, job)
         return CellStatus(cell, *journals[key].account_for(cell), slurm_id)
 
     return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs)
 
 
-def _with_results(study: Study) -> Iterator[CellStatus]:
+def with_results(study: Study, cells: Iterable[CellSpec]) -> Iterator[CellStatus]:
     present = set(study.results_folder.glob("*.h5"))
-    for cell in study.cells:
+    for cell in cells:
         if (path := study.result_path(cell.id)) in present:
             try:
                 summary = read_summary(path)
@@ -120,14 +121,14 @@ def _with_results(study: Study) -> Iterator[CellStatus]:
 class _Journal:
     """Why a job's cells have no result yet, from the events of its last attempt."""
 
-    def __init__(self, job: JobStatus, scheduler: Scheduler) -> None:
+    def __init__(self, study: Study, job: JobStatus) -> None:
         events, _ = job.folder.events(job.number)
         begins = [at for at, event in enumerate(events) if event.kind == "begin"]
         self._events: list[Event] = events[max(begins, default=0) :]
         self._finished = {event.cell for event in events if event.kind == "cell"}
         self._current = next(({e.cell, *e.beside} for e in reversed(self._events) if e.cell), set())
         self._job = job
-        self._ending = self._why_ended(scheduler) if job.state.phase == "ended" else ""
+        self._ending = self._why_ended(study) if job.state.phase == "ended" else ""
 
     def account_for(self, cell: CellSpec) -> tuple[State, str]:
         state = self._job.state
@@ -138,16 +139,18 @@ class _Journal:
             return "running" if cell.id in self._current else "queued", ""
         return "unknown" if state.phase == "unknown" else "queued", state.reason
 
-    def _why_ended(self, scheduler: Scheduler) -> str:
+    def _why_ended(self, study: Study) -> str:
         folder, job, state = self._job.folder, self._job.job, self._job.state
         if reason := folder.stop_reason():
             return reason
         if self._job.run.slurm and not (job.slurm_id or state.listed or self._events):
             return "it was never submitted"
-        if reason := state.reason or scheduler.why_ended(folder, job):
+        if reason := state.reason or scheduler_of(study).why_ended(folder, job):
             return reason
         if stops := [event.text for event in self._events if event.kind == "stop"]:
             return stops[0]
+        if fault := disk_fault(study.folder):  # then the job could not say so
+            return fault
         if (log := folder.log_of(job)) is None:
             hint = "; can the nodes see the study's folder?" if state.listed else ""
             return f"the job ended before it started{hint}"

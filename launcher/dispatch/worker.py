@@ -10,6 +10,7 @@ from envscale.errors import UsageError
 from envscale.launcher.dispatch.measuring import Worker
 from envscale.launcher.dispatch.runs import Event, RunFolder
 from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError, scheduler_of
+from envscale.launcher.dispatch.status import with_results
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, handling
 from envscale.study.folder import read_study
 
@@ -30,9 +31,15 @@ def work(folder: str, number: int, job: int, environment: _Variables | None = No
             allocation = scheduler_of(study).allocation(run_folder, run, run.jobs[job])
             Worker(study, run_folder, job, allocation).work()
     except (Interrupted, OutOfTimeError, UsageError, OSError) as stop:
-        run_folder.note(job, Event("stop", text=str(stop)))
-        allocation.stopped(stop)
+        with contextlib.suppress(OSError):  # the disk may be the trouble
+            allocation.stopped(stop)
+            run_folder.note(job, Event("stop", text=str(stop)))
         raise SystemExit(str(stop)) from None
+    if allocation.node == 0:  # a failed job is what makes Slurm send its mail
+        mine = set(run.jobs[job].cells)
+        ended = with_results(study, [cell for cell in study.cells if cell.id in mine])
+        if failed := sum(each.state == "failed" for each in ended):
+            raise SystemExit(f"{failed} of the job's {len(mine)} cells failed")
 
 
 @contextlib.contextmanager

@@ -1,10 +1,10 @@
 """Studies on Debian's Slurm, in the throw-away cluster, with and without accounting."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
-import subprocess
 import sys
 import time
 from importlib.resources import files
@@ -12,11 +12,10 @@ from pathlib import Path
 
 import pytest
 from descendants import assert_all_end, eventually
-from requirements import need_program
-from studies import SLURM_CLIENTS, trapped
+from sandboxes import ask, assert_resume_runs_only, connect, hanging_job, running
+from studies import trapped
 
 from envscale.launcher.topology import detect
-from envscale.slurm._cluster import Cluster
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm")]
 
@@ -26,54 +25,21 @@ on_both = pytest.mark.parametrize("slurm", ["plain", "accounting"], indirect=Tru
 @pytest.fixture(scope="module")
 def clusters():
     """Starts each kind of cluster when it is first asked for."""
-    running = {}
     with contextlib.ExitStack() as stack:
-
-        def cluster(kind):
-            if kind not in running:
-                database = ["slurmdbd", "mariadbd"] * (kind == "accounting")
-                for program in ["munged", "slurmctld", "slurmd", "sbatch", *database]:
-                    need_program(program)
-                running[kind] = Cluster(accounting=kind == "accounting")
-                stack.callback(running[kind].close)
-                running[kind].start()
-            return running[kind]
-
-        yield cluster
+        yield functools.cache(lambda kind: stack.enter_context(running(kind == "accounting")))
 
 
 @pytest.fixture
 def slurm(request, clusters, desk, monkeypatch):
-    """Runs one of Slurm's commands against the cluster, and returns what it printed."""
-    for name in SLURM_CLIENTS:
-        (desk.folder / "bin" / name).unlink()
-    cluster = clusters(getattr(request, "param", "plain"))
-    monkeypatch.setenv("SLURM_CONF", cluster.environment({})["SLURM_CONF"])
-
-    def ask(*command):
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-
+    connect(desk, monkeypatch, lambda: clusters(getattr(request, "param", "plain")))
     yield ask
     ask("scancel", f"--user={os.getuid()}")
     eventually(lambda: not ask("squeue", "--noheader"))
 
 
-def hanging_job(desk, *overrides):
-    """The id of a job whose cell a is done and whose cell b hangs, and b's rank."""
-    desk.write("hang-b")
-    assert desk.envscale("submit", *trapped("a", "b"), *overrides, "out=study").status == 0
-    rank = desk.await_start("b")
-    assert desk.states() == ["done", "running"]
-    return desk.status()["cells"][1]["job"], rank
-
-
-def assert_resume_runs_only(desk, tags):
-    kept, started = desk.files(), desk.started()
-    done = {f"{cell['id']}.h5" for cell in desk.status()["cells"] if cell["state"] == "done"}
-    assert desk.envscale("resume", "--wait", "study").status == 0
-    assert desk.started() == started + tags
-    assert set(desk.states()) == {"done"}
-    assert done and all(desk.files()[name] == kept[name] for name in done)
+def ending_of(desk):
+    job = desk.status()["cells"][0]["job"]
+    return ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T")
 
 
 @on_both
@@ -118,8 +84,10 @@ def test_resume_after_a_crash(desk, slurm):
     answer = desk.envscale("submit", "--wait", *trapped("a", "b"), "out=study")
     assert answer.status == 1 and "SIGSEGV" in answer.err
     assert desk.states() == ["failed", "done"] and "SIGSEGV" in desk.reasons()[0]
+    assert ending_of(desk) == "FAILED"  # or mail-type=FAIL would send nothing
     trap.unlink()
     assert_resume_runs_only(desk, "a")
+    assert ending_of(desk) == "COMPLETED"
 
 
 @on_both
@@ -171,7 +139,9 @@ def test_a_requeued_job_runs_only_what_is_missing(desk, slurm, event):
 
 def test_a_job_near_its_time_limit_requeues_itself_and_keeps_its_repeats(desk, slurm):
     # After one repeat of 26 s, a second does not fit safely in the minute.
-    request = (*trapped("a"), "repeats=2", "slurm.time=1", "out=study")
+    # As in a container, the job's Python has none of Slurm's commands.
+    contained = f"slurm.python='env PATH=/nowhere {sys.executable}'"
+    request = (*trapped("a"), "repeats=2", "slurm.time=1", contained, "out=study")
     trap = desk.write("hang-a")
     assert desk.envscale("submit", *request).status == 0
     job = desk.status()["cells"][0]["job"]
@@ -183,6 +153,34 @@ def test_a_job_near_its_time_limit_requeues_itself_and_keeps_its_repeats(desk, s
     [result] = desk.results()
     assert desk.started() == "aa" and [sample.repeat for sample in result.samples] == [0, 1]
     assert (result.provenance.slurm["job_id"], result.provenance.attempt) == (job, 1)
+
+
+def test_a_failing_setup_line_fails_the_job_and_setup_may_bring_the_env(desk, slurm):
+    desk.write("modules/far_env.py", "from trap_env import make")
+    setup = ["set -eu", "test -e licence && true", "export PYTHONPATH=$PWD/modules:$PWD"]
+    desk.write("conf/site/mine.yaml", json.dumps({"setup": setup}))
+    request = ("--config-dir", "conf", "site=mine", *trapped("a"), "env.id=far_env:make")
+    answer = desk.envscale("submit", "--wait", *request, "out=study")
+    assert answer.status == 1 and ending_of(desk) == "FAILED" and not desk.started()
+    assert "slurm.setup failed with status 1: test -e licence && true" in answer.err
+
+    desk.write("licence")
+    assert desk.envscale("resume", "--wait", "study").status == 0
+
+
+def test_a_cell_that_moves_is_labelled_by_where_it_ran_and_leaves_its_repeats(desk, slurm):
+    trap = desk.write("hang-4")
+    request = (*trapped("a", "b"), "repeats=2", "out=study")
+    assert desk.envscale("submit", *request).status == 0
+    desk.await_start("b", times=2)
+    desk.envscale("cancel", "study")
+    trap.unlink()
+    assert desk.envscale("resume", "--wait", "study", "slurm.partition=urgent").status == 0
+    assert desk.started() == "aabb" + "bb"
+    assert [(row["hardware"], row["status"]) for row in desk.rows()] == [
+        ("sandbox", "ok"),
+        ("urgent", "ok"),
+    ]
 
 
 def test_submitting_from_inside_an_array_job(desk, slurm):

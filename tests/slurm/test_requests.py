@@ -1,6 +1,8 @@
 """What is asked of Slurm, read from `envscale plan`. No cluster is needed."""
 
+import json
 import shlex
+import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -27,7 +29,7 @@ def options_of(desk, *overrides):
 
 def test_whole_nodes_by_default(desk):
     sbatch, srun = options_of(desk)
-    assert {"--exclusive", "--mem=0", "--ntasks-per-node=1", "--requeue"} <= set(sbatch)
+    assert {"--exclusive", "--mem=0", "--ntasks=1", "--requeue"} <= set(sbatch)
     assert "--cpu-bind=none" in srun
     assert not any("cpus-per-task" in word or "wckey" in word for word in sbatch + srun)
 
@@ -78,6 +80,12 @@ def test_text_stays_one_word(desk):
         ("slurm.extra.a\ntouch hit=1", "not the name of an sbatch option"),
         ("slurm.extra.wra=touch hit", "envscale sets sbatch's --wrap"),
         ("slurm.extra.comment=", "has no value"),
+        ("slurm.cluster='a,b'", "not the name of one cluster"),
+        ("slurm.extra.clusters=b", "use slurm.cluster="),
+        ("slurm.gpus=1 --hold", "slurm.gpus"),
+        ("slurm.python=--prolog=hit python", "not a program"),
+        ("slurm.python=python\ntouch hit", "not a program"),
+        ("slurm.setup=if true; then", "bash cannot read"),
         ("slurm.extra.time=5", "use slurm.time="),
         ("slurm.setup=true\n#SBATCH --hold", "in slurm.extra"),
         ("out=a\ntouch hit", "choose another out="),
@@ -106,6 +114,52 @@ def test_the_site_gives_the_machine_the_limits_and_the_array_size(desk):
     assert all(15 < array["minutes"] <= 30 for array in plan["arrays"])
 
 
+def test_reserved_cores_are_left_out_and_a_cpu_may_be_a_core(desk):
+    node = "NodeName=n1 CoresPerSocket=32 CPUEfctv=56 CPUTot=64 AvailableFeatures=(null) Sockets=2"
+    node += " RealMemory=1000 State=IDLE ThreadsPerCore=2 Partitions=main Reason=CPUTot=0"
+    desk.stub("sinfo", "echo CLUSTER: far; echo 'main*|30:00|2|32|2|(null)|NO|up'")
+    desk.stub("scontrol", f"echo '{node}'")
+    desk.stub("sbatch", '[ "$(grep -c -- --clusters=far)" = 1 ]')
+    request = ("env=ant", "method=native_numa", "slurm.cluster=far", "slurm.exclusive=false")
+    plan = desk.plan(*request, "workers=cpus")
+    assert plan["hardware"] == "far:main" and plan["arrays"][0]["cpus"] == 56
+    [cell] = plan["cells"]
+    assert cell["workers"] == 112
+    assert ["0-55" in cell["numactl"][0], "64-119" in cell["numactl"][1]] == [True, True]
+    assert desk.plan(*request, "workers=48")["arrays"][0]["cpus"] == 48
+    assert desk.plan(*request, "workers=cpus", "slurm.cpus=3")["cells"][0]["workers"] == 6
+
+
+def run_script(desk, *overrides):
+    """The batch script under bash, with an srun that prints its arguments."""
+    [array] = desk.plan(*ONE_CELL, *overrides)["arrays"]
+    desk.stub("srun", 'printf "%s\\n" "$@" "oom=$SLURM_OOM_KILL_STEP" "x=$X"')
+    return subprocess.run(["bash", "-c", array["script"]], capture_output=True, text=True)
+
+
+def test_the_nodes_python_is_words_and_never_shell_code(desk):
+    done = run_script(desk, "slurm.python='apptainer exec \"my image.sif\" $(touch hit); python'")
+    assert "\napptainer\nexec\nmy image.sif\n$(touch\nhit);\npython\n-u\n" in done.stdout
+    assert "oom=0" in done.stdout and not (desk.folder / "hit").exists()
+
+
+@pytest.mark.parametrize(
+    ("setup", "failed"),
+    [
+        (["f() { false; true; }", "f", "# a comment", "export X=1"], None),
+        (["if true", "then export \\", "X=1", "fi", "cat <<E", "it's", "E", "false || true"], None),
+        (["false && true", "export X=1"], "false && true"),
+        (["true", "source nowhere", "true"], "source nowhere"),
+        (["no-such-module load 'a b'"], "no-such-module load 'a b'"),
+    ],
+)
+def test_each_setup_command_must_succeed(desk, setup, failed):
+    desk.write("conf/site/mine.yaml", json.dumps({"setup": setup}))
+    done = run_script(desk, "--config-dir", "conf", "site=mine")
+    assert (done.returncode == 0) == ("x=1" in done.stdout) == (failed is None)
+    assert failed is None or done.stderr.endswith(f": {failed}\n")
+
+
 def test_a_plan_away_from_the_cluster_says_that_it_is_unchecked(desk):
     status, out, err = desk.envscale("plan", *ONE_CELL, "slurm.partition=far")
     assert status == 0 and "--partition=far" in out
@@ -129,8 +183,8 @@ def test_cells_that_sbatch_turned_away_are_missing_and_can_be_resumed(desk):
 
 def test_a_surrounding_jobs_variables_do_not_leak():
     inside = ["SLURM_CPU_BIND", "SLURM_ARRAY_JOB_ID", "SBATCH_TIMELIMIT", "SUBMITIT_EXECUTOR"]
-    cleaned = clean_environment(dict.fromkeys([*inside, "SLURM_CONF", "PATH"], "1"))
-    assert list(cleaned) == ["SLURM_CONF", "PATH"]
+    needed = ["SLURM_CONF", "SLURM_SACK_SOCKET", "PATH"]
+    assert list(clean_environment(dict.fromkeys([*inside, *needed], "1"))) == needed
 
 
 CELLS = st.builds(

@@ -19,7 +19,7 @@ from envscale.cli import main
 from envscale.study.folder import read_study
 from envscale.study.resultfile import read_result
 
-SLURM_CLIENTS = ("sacct", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
+SLURM_CLIENTS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
 BRIEF = ("workers=1", "duration=0.05", "warmup=0", "repeats=1")
 
 

@@ -17,17 +17,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "overrides", nargs="*", metavar="OVERRIDE", help="another request, such as slurm.time=2h"
     )
     _study.add_wait_argument(parser)
+    parser.add_argument(
+        "--force", action="store_true", help="also send the unknown cells: their jobs have ended"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
     study = read_study(args.folder)
     with control.in_directory_of(study):
-        return _resume(study, args.overrides, args.wait)
+        return _resume(study, args.overrides, args.wait, args.force)
 
 
-def _resume(study: Study, overrides: list[str], wait: bool) -> int:
+def _resume(study: Study, overrides: list[str], wait: bool, force: bool) -> int:
     status = study_status(study)
-    cells = control.cells_to_resume(status)
+    cells = control.cells_to_resume(status, force)
     dispatch = scheduler_of(study).prepare(study, cells, status.runs, overrides)
     if cells:
         say(f"resuming {len(cells)} of {counted(len(study.cells), 'cell')}")

@@ -1,5 +1,6 @@
 """A study's folder: the cells that were planned, and where their results lie."""
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from envscale.errors import UsageError
 from envscale.study.records import from_data, to_json
 from envscale.study.spec import CellSpec
-from envscale.system.files import write_whole
+from envscale.system.files import why_unwritable, write_whole
 
 FORMAT = "envscale-study"
 FORMAT_VERSION = 1
@@ -56,14 +57,21 @@ def check_vacant(folder: Path) -> None:
 def create_study(study: Study) -> None:
     """Raises UsageError rather than touch a folder that holds anything."""
     check_vacant(study.folder)
+    new = [path for path in (study.folder, *study.folder.parents) if not path.exists()]
     try:
         study.results_folder.mkdir(parents=True)  # of two at once, only one gets past this
     except OSError as error:
-        problem = f"cannot create {study.folder}: {error.strerror}"
+        problem = f"cannot create {study.folder}: {why_unwritable(error)}"
         raise UsageError(f"{problem}; choose another out=") from None
     cells = [{"id": cell.id, "spec": cell} for cell in study.cells]
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "origin": study.origin}
-    write_whole(study.folder / MANIFEST, to_json(header | {"cells": cells}))
+    try:
+        write_whole(study.folder / MANIFEST, to_json(header | {"cells": cells}))
+    except OSError:
+        with contextlib.suppress(OSError):  # so that the same command can be tried again
+            for folder in (study.results_folder, *new):
+                folder.rmdir()
+        raise
 
 
 def read_study(folder: Path) -> Study:

@@ -16,11 +16,15 @@ _DISK_FAULTS = {
 }
 
 
+def why_unwritable(error: OSError) -> str:
+    return _DISK_FAULTS.get(error.errno or 0, str(error.strerror))
+
+
 class WriteError(OSError):
     """The message names the user's path, never a draft's."""
 
     def __str__(self) -> str:
-        return f"cannot write {self.filename}: {_DISK_FAULTS.get(self.errno or 0, self.strerror)}"
+        return f"cannot write {self.filename}: {why_unwritable(self)}"
 
 
 @contextlib.contextmanager
@@ -32,6 +36,15 @@ def writing(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise WriteError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+def disk_fault(path: Path) -> str:
+    """Why nothing can be written there, if the disk itself tells."""
+    disk = os.statvfs(path)
+    if disk.f_flag & os.ST_RDONLY:
+        return str(WriteError(errno.EROFS, "", str(path)))
+    is_full = (disk.f_blocks and not disk.f_bavail) or (disk.f_files and not disk.f_favail)
+    return str(WriteError(errno.ENOSPC, "", str(path))) if is_full else ""
 
 
 def draft_beside(path: Path) -> Path:

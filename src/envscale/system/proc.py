@@ -1,6 +1,7 @@
 """What the kernel says of processes and CPUs, in /proc and /sys."""
 
 import os
+import pwd
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,15 @@ def read_kernel_file(path: Path) -> str:
         return os.fsdecode(path.read_bytes())
     except OSError:
         return ""
+
+
+def user_name(uid: int | None = None) -> str:
+    """This process's, by default. The number where it has no name, as in a container."""
+    uid = os.getuid() if uid is None else uid
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
 
 
 class Task(NamedTuple):

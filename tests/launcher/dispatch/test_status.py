@@ -1,7 +1,10 @@
 """`status` and `resume` on a folder in format 1, which a cancelled Slurm job left behind."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,7 @@ from studies import trapped
 
 from envscale.launcher.dispatch.outcomes import saved_repeats
 from envscale.study.folder import read_study
+from envscale.system.proc import user_name
 
 JOB = "envscale-f243cb95-0"
 
@@ -61,6 +65,7 @@ def test_the_dangling_link_in_a_copied_study_does_no_harm(desk, folder):
     [
         ("RUNNING|None", "running", ""),
         ("PENDING|Priority", "queued", "Priority"),
+        ("PENDING|QOSMaxWallDurationPerJobLimit", "queued", "will never start it"),
         ("SUSPENDED|None", "queued", "suspended"),
         ("TIMEOUT|TimeLimit", "missing", "slurm.time="),
         ("OUT_OF_MEMORY|None", "missing", "slurm.mem="),
@@ -78,6 +83,53 @@ def test_nothing_is_resumed_while_slurm_cannot_be_asked(desk, folder):
     desk.stub("squeue", "echo Unable to contact slurm controller >&2; exit 1")
     assert desk.states() == ["done", "unknown"]
     assert "Unable to contact" in desk.refusal("resume", "study")
+    assert "Unable to contact" in desk.refusal("cancel", "study")
+    assert not (folder / "runs/2").exists()
+
+
+@pytest.mark.parametrize(
+    ("sender", "reason"),
+    [({"user": "colleague"}, "belongs to colleague"), ({"cluster": "far"}, "the cluster far")],
+)
+def test_a_job_that_may_be_hidden_is_sent_again_only_by_force(desk, folder, sender, reason):
+    record = json.loads((folder / "runs/1/run.json").read_text())
+    (folder / "runs/1/run.json").write_text(json.dumps(record | {"run": record["run"] | sender}))
+    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.stub("scontrol", "echo ClusterName = near")
+    desk.stub("sbatch", "echo Submitted batch job 7")
+    assert desk.states() == ["done", "unknown"] and reason in desk.refusal("resume", "study")
+    assert "queued 1 cell" in desk.envscale("resume", "--force", "study").err
+    assert desk.states() == ["done", "missing"]
+    assert "nothing to cancel" in desk.envscale("cancel", "study").err
+
+
+def test_only_the_owners_jobs_are_fetched(desk, folder):
+    desk.stub("squeue", 'echo "$@" > asked')
+    desk.status()
+    assert f"--user={user_name()}" in Path("asked").read_text().split()
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        ("DUE to SIGNAL Terminated", "cancelled"),  # as Slurm 25.05 words it
+        ("DUE TO PREEMPTION", "pre-empted"),
+        ("DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS", "its node failed"),
+    ],
+)
+def test_the_log_explains_a_job_that_slurm_has_forgotten(desk, folder, ending, reason):
+    now = "2025-07-01T10:00:00"
+    line = f"[{now}.123] error: *** JOB 2 ON n1 CANCELLED AT {now} {ending} ***"
+    (folder / "runs/1/logs/2_0_log.out").write_text(line)
+    assert reason in desk.reasons()[1]
+
+
+@pytest.mark.slow
+def test_a_job_that_the_first_release_queued_still_runs(desk, folder):
+    """Its pickle names the function, and its script knows nothing of later variables."""
+    call = "from envscale.launcher.dispatch.worker import work; work('study', 1, 0)"
+    subprocess.run([sys.executable, "-c", call], env=os.environ | {"SLURM_JOB_ID": "2"}, check=True)
+    assert desk.states() == ["done", "done"]
 
 
 def test_a_damaged_or_removed_result_is_named(desk, folder):
