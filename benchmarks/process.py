@@ -2,11 +2,13 @@
 
 Prints the Markdown tables of docs/benchmarks.md, "Python envs". Needs an idle machine and the
 `test` extra. The sides of a ratio take turns, and each figure is a median with its range.
+Name some of five, cartpole, efficiency and busy to get only those tables.
 """
 
 import itertools
 import os
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -82,17 +84,19 @@ def stepping(envs: VectorEnv[Any, Any, Any]) -> Iterator[int]:
         yield envs.num_envs
 
 
-def rate(loop: Iterator[int]) -> float:
+def rate(loop: Iterator[int], window: float = SECONDS) -> float:
     """Env steps per second, after a warm-up."""
-    for seconds in (SECONDS / 4, SECONDS):
+    for seconds in (window / 4, window):
         steps, start = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - start) < seconds:
             steps += next(loop)
     return steps / elapsed
 
 
-def rates_in_turn(loops: dict[str, Iterator[int]]) -> dict[str, np.ndarray[Any, Any]]:
-    rounds = [[rate(loop) for loop in loops.values()] for _ in range(REPEATS)]
+def rates_in_turn(
+    loops: dict[str, Iterator[int]], repeats: int = REPEATS, seconds: float = SECONDS
+) -> dict[str, np.ndarray[Any, Any]]:
+    rounds = [[rate(loop, seconds) for loop in loops.values()] for _ in range(repeats)]
     return dict(zip(loops, np.array(rounds).T, strict=True))
 
 
@@ -100,12 +104,45 @@ def summary(values: Any, style: str) -> str:
     return f"{statistics.median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
 
 
+def plain_loop(num_envs: int) -> Iterator[int]:
+    """The least that a script can do: no batch is gathered, and the actions are Python's ints."""
+    envs = [cartpole() for _ in range(num_envs)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    batches = np.random.default_rng(0).integers(2, size=(31, num_envs)).tolist()
+    for actions in itertools.cycle(batches):
+        for env, action in zip(envs, actions, strict=True):
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        yield num_envs
+
+
+def print_five() -> None:
+    with (
+        envscale.make(cartpole, 5, engine="process") as two,
+        envscale.make(cartpole, 5, engine="process", num_threads=1) as one,
+    ):
+        loops = {
+            "A bare loop": plain_loop(5),
+            "`SyncVectorEnv`": stepping(SyncVectorEnv([cartpole] * 5)),
+            "process engine": stepping(two),
+            "process engine, one worker": stepping(one),
+        }
+        rates = rates_in_turn(loops, repeats=25, seconds=0.04)
+    print("| Five Python CartPoles | µs a step | x the bare loop's time | x `SyncVectorEnv`'s |")
+    print("|---|--:|--:|--:|")
+    for name, own in rates.items():
+        ratios = [summary(rates[other] / own, ".2f") for other in list(loops)[:2]]
+        print(f"| {name} | {5e6 / statistics.median(own):.0f} | {' | '.join(ratios)} |")
+
+
 def print_cartpole() -> None:
     with (
         closing(SyncVectorEnv([cartpole] * 64)) as for_loop,
         closing(AsyncVectorEnv([cartpole] * 64, context="fork")) as subprocesses,
-        envscale.make(cartpole, 64, num_threads=2) as plain,
-        envscale.make(cartpole, 64, cpus=CPUS) as pinned,
+        envscale.make(cartpole, 64, engine="process", num_threads=2) as plain,
+        envscale.make(cartpole, 64, engine="process", cpus=CPUS) as pinned,
     ):
         pools = {
             "`SyncVectorEnv`": for_loop,
@@ -114,7 +151,7 @@ def print_cartpole() -> None:
             "process engine, `cpus=`": pinned,
         }
         rates = rates_in_turn({name: stepping(envs) for name, envs in pools.items()})
-    print("| Python CartPole, 64 envs | Steps/s | x `SyncVectorEnv` | x `AsyncVectorEnv` |")
+    print("\n| Python CartPole, 64 envs | Steps/s | x `SyncVectorEnv` | x `AsyncVectorEnv` |")
     print("|---|--:|--:|--:|")
     for name, own in rates.items():
         ratios = [summary(own / rates[other], ".2f") for other in list(pools)[:2]]
@@ -158,6 +195,11 @@ if __name__ == "__main__":
     if len(CPUS) < 2:
         raise SystemExit("this needs two CPUs")
     os.sched_setaffinity(0, CPUS)
-    print_cartpole()
-    print_efficiency()
-    print_busy_workers()
+    tables = {
+        "five": print_five,
+        "cartpole": print_cartpole,
+        "efficiency": print_efficiency,
+        "busy": print_busy_workers,
+    }
+    for chosen in sys.argv[1:] or tables:
+        tables[chosen]()

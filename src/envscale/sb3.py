@@ -113,7 +113,7 @@ class PoolVecEnv(VecEnv):
         if self.render_mode != "rgb_array":
             warnings.warn("get_images needs render_mode='rgb_array'", stacklevel=2)
             return [None] * self.num_envs
-        return list(self.pool.render())
+        return list(self.pool.render() or ())
 
     def has_attr(self, attr_name: str) -> bool:
         if isinstance(self.pool, ProcessPool):  # the value itself might not pickle

@@ -2,6 +2,7 @@
 
 import os
 import pprint
+import random
 import signal
 import subprocess
 import threading
@@ -46,6 +47,66 @@ class Sampler(gymnasium.Env):
     def _observe(self):
         self.observation_space.seed(int(self.np_random.integers(1 << 30)))
         return self.observation_space.sample()
+
+
+class Notes(gymnasium.Space):
+    """A space of the user's own, with no `==`."""
+
+    def sample(self, mask=None, probability=None):
+        return ["do"] * int(self.np_random.integers(3))
+
+    def contains(self, x):
+        return isinstance(x, list)
+
+
+class Odd(gymnasium.Env):
+    """Values of unusual types, and infos whose shapes and types vary from env to env."""
+
+    def __init__(self):
+        self.action_space = spaces.Discrete(2)
+        self.observation_space = spaces.Dict(
+            flags=spaces.MultiBinary(3),
+            small=spaces.MultiDiscrete([5], dtype=np.uint8),
+            point=spaces.Box(0, 1, (), np.float16),
+            empty=spaces.Box(0, 1, (0,)),
+            either=spaces.OneOf([BOX, spaces.Discrete(2)]),
+            trail=spaces.Sequence(BOX, stack=True),
+            notes=Notes(),
+        )
+        self.reward = np.uint8(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe(), {}
+
+    def step(self, action):
+        length = int(self.np_random.integers(3))
+        info = {"path": np.ones(length + 2), "event": {"at": {"x": length}} if length else None}
+        return self._observe(), self.reward, np.False_, False, info
+
+    def _observe(self):
+        self.observation_space.seed(int(self.np_random.integers(1 << 30)))
+        observation = self.observation_space.sample()
+        return observation | {"flags": observation["flags"].astype(float)}
+
+
+class Legacy(gymnasium.Env):
+    """Draws from the global generators."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (3,), np.float64)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, torch=False, seeds=True):
+        self.torch, self.seeds = torch and __import__("torch"), seeds
+
+    def reset(self, *, seed=None, options=None):
+        if self.seeds:
+            np.random.seed(seed), random.seed(seed), self.torch and self.torch.manual_seed(seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        third = float(self.torch.rand(())) if self.torch else np.random.random()
+        return np.array([np.random.normal(), random.gauss(), third]), 0.0, False, False, {}
 
 
 class Faulty(gymnasium.Env):

@@ -68,8 +68,6 @@ def test_a_pettingzoo_game_gives_what_it_gives_alone():
     need_module("pygame")
     from pettingzoo.classic.rps import rps
 
-    with pytest.raises(TypeError, match="parallel_env"):
-        envscale.make(rps.env, 1)
     alone = rps.parallel_env(max_cycles=4)
     with envscale.make(rps.parallel_env, 1, max_cycles=4) as envs:
         assert envs.reset(seed=0)[0][0].tolist() == list(alone.reset(seed=0)[0].values())
@@ -79,3 +77,42 @@ def test_a_pettingzoo_game_gives_what_it_gives_alone():
             for ours, theirs in zip(result, expected[:4], strict=True):
                 assert ours[0].tolist() == [theirs[agent] for agent in envs.possible_agents]
         assert info["episode_over"].all()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_game_of_turns_gives_what_it_gives_alone():
+    need_module("pettingzoo")
+    need_module("pygame")
+    from pettingzoo.classic.tictactoe import tictactoe
+
+    alone, rng = tictactoe.env(), np.random.default_rng(0)
+    with envscale.make(tictactoe.env, 1) as envs:
+        observations, info = envs.reset(seed=0)
+        for _ in range(3):
+            alone.reset()
+            while not all(alone.terminations.values()):
+                (mover,) = np.flatnonzero(info["agent_mask"][0])
+                assert envs.possible_agents[mover] == alone.agent_selection
+                assert_same({k: v[0, mover] for k, v in observations.items()}, alone.last()[0])
+                action = rng.choice(np.flatnonzero(observations["action_mask"][0, mover]))
+                alone.step(action)
+                observations, rewards, terminated, _, info = envs.step([[action, action]])
+                assert rewards[0].tolist() == list(alone.rewards.values())
+                assert terminated[0].tolist() == list(alone.terminations.values())
+            assert info["episode_over"].all()
+            observations, *_, info = envs.step([[0, 0]])
+
+
+def test_a_cast_that_is_not_listed_and_an_observation_of_no_agent():
+    class Unlisted(Relay):
+        def __init__(self):
+            super().__init__()
+            del self.possible_agents
+
+        def reset(self, seed=None, options=None):
+            self.agents, self.steps = list(self._sizes), 0
+            return self._observe() | {"common": 7}, {}
+
+    with envscale.make(Unlisted, 1) as envs:
+        assert envs.possible_agents == ("runner_0", "runner_1", "runner_2")
+        assert envs.reset()[1]["other_observations"]["common"].tolist() == [7]

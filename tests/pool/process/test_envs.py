@@ -44,6 +44,43 @@ def test_spaces_and_infos_equal_the_for_loops(observations, actions, mode):
         assert_same(play(envs, batches), expected)
 
 
+def at_step(value, step):
+    if isinstance(value, dict):
+        return {key: at_step(part, step) for key, part in value.items()}
+    return value[step]
+
+
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_a_rollout_is_its_steps_and_one_state_goes_into_many_envs(mode):
+    space = spaces.Dict(word=spaces.Text(4), point=BOX)
+    arguments = {"observations": space, "actions": space, "autoreset_mode": mode}
+    with envscale.make(Sampler, 3, num_threads=2, **arguments) as envs:
+        envs.reset(seed=0)
+        envs.action_space.seed(0)
+        batches, state = [envs.action_space.sample() for _ in range(12)], envs.get_state()
+        steps = [envs.step(batch) for batch in batches]
+        envs.set_state(state)
+        actions = {key: [batch[key] for batch in batches] for key in space}
+        with pytest.raises(ValueError, match=r"step 11: .*shape"):
+            envs.rollout(actions | {"point": [*actions["point"][:11], np.zeros(2)]})
+        *arrays, info = envs.rollout(actions)
+        for step, (*expected, expected_info) in enumerate(steps):
+            assert_same([at_step(array, step) for array in arrays], expected)
+            own = at_step(info, step)
+            for key in own.keys() - expected_info.keys():
+                assert not own[f"_{key.lstrip('_')}"].any()
+            assert_same(
+                {key: own[key] for key in ("draw", "_draw")},
+                {key: expected_info.get(key, np.zeros_like(own[key])) for key in ("draw", "_draw")},
+            )
+            if "final_obs" in expected_info:
+                assert_same(own["final_obs"], expected_info["final_obs"])
+
+        envs.set_state(envs.get_state([1]))
+        points = envs.step(batches[0])[0]["point"]
+        assert (points == points[1]).all()
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_infos_merge_as_gymnasiums_do_however_the_envs_are_shared_out(seed):
     rng = np.random.default_rng(seed)
@@ -175,7 +212,7 @@ def test_a_module_and_name_is_an_env():
 
 
 def test_envs_that_cannot_be_built_say_why():
-    lock, sizes = threading.Lock(), iter(range(1, 9))
+    lock = threading.Lock()
     for env, error, words in [
         ("python_envs:Sampeler", ValueError, "did you mean 'Sampler'"),
         ("envs/maze.py:Maze", ValueError, "not a module's name"),
@@ -183,7 +220,6 @@ def test_envs_that_cannot_be_built_say_why():
         (lambda: lock, TypeError, "cannot be sent to a worker"),
         (lambda: 1 / 0, ZeroDivisionError, "In the worker process of envs 0"),
         (lambda: [Sampler()], TypeError, "must return one gymnasium.Env"),
-        (lambda: Sampler(spaces.Discrete(next(sizes))), ValueError, "same observation_space"),
     ]:
         with pytest.raises(error, match=words):
             envscale.make(env, 2, num_threads=1)

@@ -127,4 +127,4 @@ def test_kill_9_leaves_no_process_and_no_shared_memory():
     assert len(family) == 4
     # Memory without a name goes with its last user.
     shared = [line.split(maxsplit=5)[5] for line in maps if " rw-s " in line]
-    assert shared == ["/memfd:envscale (deleted)"]
+    assert set(shared) == {"/memfd:envscale (deleted)"}

@@ -8,7 +8,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from envscale.pool.arguments import ArraySpace, action_array, check_action_values
-from envscale.pool.process.layout import Path, assembler, leaves_of, name_of
+from envscale.pool.process.layout import Path, assembler, follow, leaves_of, name_of
 from envscale.pool.process.pickling import dump_for_worker, load_in_worker
 
 PackedLeaf = tuple[str | None, bytes]  # the dtype, or None for a pickle; the rows
@@ -40,6 +40,23 @@ class Checker:
             elif kind == "f" and self._is_continuous and 0 not in np.isfinite(actions).tobytes():
                 return [actions]
         return _checked_leaves(self._space, actions, rows, ids)
+
+    def steps(self, actions: Any, rows: int) -> list[NDArray[Any]]:
+        """The same for a batch per step, with the steps along each leaf's first axis."""
+        try:
+            leaves = [follow(actions, path) for path, _ in leaves_of(self._space)]
+            (count,) = {len(leaf) for leaf in leaves}
+        except (TypeError, ValueError, LookupError):
+            count = 0
+        if not count:
+            raise ValueError(f"actions must have shape (steps, {rows}, ...), with a step or more")
+        assemble, checked = assembler(self._space), []
+        for step in range(count):
+            try:
+                checked.append(self(assemble(leaf[step] for leaf in leaves), rows, None))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"step {step}: {error}") from None
+        return [np.stack(leaf) for leaf in zip(*checked, strict=True)]
 
 
 def _checked_leaves(
@@ -91,10 +108,10 @@ class Unpacker:
         self._shapes = [leaf.shape or () for _, leaf in leaves_of(space)]
         self._assemble = assembler(space)
 
-    def plain(self, body: bytes, rows: int) -> Iterable[Any]:
-        return np.ndarray((rows, *self._shapes[0]), chr(body[0]), bytearray(body[1:]))
+    def plain(self, body: bytearray, dtype: str, rows: int) -> Iterable[Any]:
+        return np.ndarray((rows, *self._shapes[0]), dtype, body)
 
-    def __call__(self, packed: list[PackedLeaf], rows: int) -> Iterable[Any]:
+    def __call__(self, packed: list[PackedLeaf], rows: int) -> Any:
         leaves: list[Iterable[Any]] = [
             load_in_worker(data)
             if dtype is None

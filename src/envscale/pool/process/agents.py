@@ -1,6 +1,6 @@
-"""A PettingZoo `ParallelEnv` as one env whose values have an axis over `possible_agents`."""
+"""A PettingZoo env as one env whose values have an axis over `possible_agents`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,10 @@ class AgentAxis:
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        self.agents = tuple(getattr(env, "possible_agents", ()))
+        if not hasattr(env, "possible_agents"):
+            env.reset()
+            env.possible_agents = list(env.agents)
+        self.agents = tuple(env.possible_agents)
         if not self.agents:
             raise ValueError(f"{type(env).__name__} must list its agents in possible_agents")
         self.metadata = getattr(env, "metadata", {})
@@ -44,17 +47,17 @@ class AgentAxis:
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[Any, Any]]:
         observations, infos = self.env.reset(**arguments)
-        return self._join(observations), _filled(infos)
+        return self._join(observations), self._info(infos, observations)
 
     def step(self, action: Any) -> tuple[Any, list[Any], list[Any], list[Any], dict[Any, Any]]:
-        observations, rewards, terminated, truncated, infos = self.env.step(self._share(action))
+        observations, rewards, terminated, truncated, infos = self._step_agents(action)
         agents = self.agents
         return (
             self._join(observations),
             [rewards.get(agent, 0.0) for agent in agents],
             [terminated.get(agent, False) for agent in agents],
             [truncated.get(agent, False) for agent in agents],
-            _filled(infos),
+            self._info(infos, observations),
         )
 
     def render(self) -> Any:
@@ -74,8 +77,11 @@ class AgentAxis:
         is_outer = name in vars(self.env) or hasattr(type(self.env), name)
         return self.env if is_outer or not hasattr(inner, name) else inner
 
-    def _share(self, action: Any) -> dict[Any, Any]:
-        present, place = self.env.agents, self._place
+    def _step_agents(self, action: Any) -> Any:
+        return self.env.step(self._share(action, self.env.agents))
+
+    def _share(self, action: Any, present: Sequence[Any]) -> dict[Any, Any]:
+        place = self._place
         if not self._stacks_actions:
             return {agent: action[agent] for agent in present}
         if self._assemble_action is next:
@@ -87,9 +93,6 @@ class AgentAxis:
 
     def _join(self, observations: Mapping[Any, Any]) -> Any:
         """The result is valid until the next call."""
-        if not observations.keys() <= self._place.keys():
-            strangers = [agent for agent in observations if agent not in self._place]
-            raise ValueError(f"agent {strangers[0]!r} is not in possible_agents")
         blanks = self._blanks
         if not self._stacks_observations:
             return {agent: observations.get(agent, blank) for agent, blank in blanks.items()}
@@ -97,9 +100,43 @@ class AgentAxis:
             self._write(place, observations.get(agent, blanks[agent]))
         return self._assemble_observation(iter(self._stacks))
 
+    def _info(self, infos: Mapping[Any, Any], observations: Mapping[Any, Any]) -> dict[Any, Any]:
+        info = {agent: own for agent, own in infos.items() if type(own) is not dict or own}
+        if not observations.keys() <= self._place.keys():
+            others = {key: value for key, value in observations.items() if key not in self._place}
+            if strangers := [agent for agent in self.env.agents if agent in others]:
+                raise ValueError(
+                    f"agent {strangers[0]!r} is not in possible_agents, which must list every "
+                    "agent that can appear"
+                )
+            info["other_observations"] = others
+        return info
 
-def _filled(infos: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {agent: info for agent, info in infos.items() if type(info) is not dict or info}
+
+class TurnAxis(AgentAxis):
+    """An AEC env. A step is one agent's turn, with the rewards that it brought to each agent."""
+
+    def acting(self) -> list[bool]:
+        return [bool(self.env.agents) and a == self.env.agent_selection for a in self.agents]
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[Any, Any]]:
+        self.env.reset(**arguments)
+        observations = self._observe()
+        return self._join(observations), self._info(self.env.infos, observations)
+
+    def _step_agents(self, action: Any) -> Any:
+        env, mover = self.env, self.env.agent_selection
+        env.step(self._share(action, [mover])[mover])
+        outcome = [dict(each) for each in (env.rewards, env.terminations, env.truncations)]
+        result = self._observe(), *outcome, dict(env.infos)
+        while env.agents and (
+            env.terminations[env.agent_selection] or env.truncations[env.agent_selection]
+        ):
+            env.step(None)  # the turn with which an agent leaves
+        return result
+
+    def _observe(self) -> dict[Any, Any]:
+        return {agent: self.env.observe(agent) for agent in self.env.agents}
 
 
 def _blank(space: Space[Any]) -> Any:

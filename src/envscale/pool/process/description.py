@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium import Space
 
-from envscale.pool.process.agents import AgentAxis
+from envscale.pool.process.agents import AgentAxis, TurnAxis
 from envscale.pool.process.layout import leaves_of
 
 
@@ -27,14 +27,30 @@ class Description:
     def num_agents(self) -> int | None:
         return None if self.agents is None else len(self.agents)
 
-    def check_same(self, other: "Description | Any", env_id: int) -> None:
+    def check_same(self, other: "Description | Any", env_id: int, own_id: int) -> None:
         """Raise unless `other`, an env or its description, can share a batch with this."""
-        for name in ("observation_space", "action_space"):
-            if getattr(other, name) != getattr(self, name):
+        names = ["observation_space", "action_space"] + ["agents"] * (self.agents is not None)
+        for name in names:
+            if not _are_alike(own := getattr(self, name), theirs := getattr(other, name, None)):
                 raise ValueError(
-                    f"every env of a pool needs the same {name}: env {env_id} has "
-                    f"{getattr(other, name)}, and an earlier one {getattr(self, name)}"
+                    f"every env of a pool needs the same {name}: env {env_id} has {theirs}, "
+                    f"and env {own_id} has {own}"
                 )
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Equal, but for spaces of the user's own that define no `==`: those need only one class."""
+    if first == second:
+        return True
+    if not isinstance(first, Space) or not isinstance(second, Space):
+        return False
+    leaves, others = leaves_of(first), leaves_of(second)
+    return len(leaves) == len(others) and all(
+        path == other_path
+        and type(leaf) is type(other)
+        and (leaf == other or type(leaf).__eq__ is object.__eq__)
+        for (path, leaf), (other_path, other) in zip(leaves, others, strict=True)
+    )
 
 
 def steppable(built: Any) -> Any:
@@ -45,14 +61,11 @@ def steppable(built: Any) -> Any:
                 raise TypeError(f"{type(built).__name__}.{name} must be a Gymnasium space")
         return built
     if hasattr(built, "agent_iter"):
-        raise TypeError(
-            "this PettingZoo env takes turns (AEC): build its parallel_env(), or convert it with "
-            "pettingzoo.utils.aec_to_parallel"
-        )
+        return TurnAxis(built)
     if callable(getattr(built, "observation_space", None)):
         return AgentAxis(built)
     raise TypeError(
-        "the callable must return one gymnasium.Env or PettingZoo ParallelEnv, "
+        "the callable must return one gymnasium.Env or PettingZoo env, "
         f"not a {type(built).__module__}.{type(built).__name__}"
     )
 

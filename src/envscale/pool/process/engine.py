@@ -1,58 +1,66 @@
-"""The pool whose envs are Python objects in worker processes."""
+"""The pool whose envs are Python objects in worker processes.
+
+Each call checks its arguments, then takes effect in one indivisible change (see `atomic`).
+"""
 
 import os
+import sys
+import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.error import ResetNeeded
+from gymnasium.error import NoAsyncCallError
+from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from envscale.pool import states
-from envscale.pool.arguments import ArraySpace
-from envscale.pool.base import EnvIds, Info, Step, WorkerPlacement, guarded
-from envscale.pool.ordered import OrderedPool, ResetRequest
+from envscale.pool.arguments import ArraySpace, Seeds, env_id_array, seed_list, split_reset_options
+from envscale.pool.base import EnvIds, Info, Pool, Step, WorkerPlacement, guarded
 from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
-from envscale.pool.process.crew import Crew, Request, Worker
-from envscale.pool.process.description import Description
+from envscale.pool.process.atomic import Change, at_once
+from envscale.pool.process.building import Report
+from envscale.pool.process.crew import Crew, Requests
 from envscale.pool.process.layout import Buffers
+from envscale.pool.process.ledger import EVERY_ENV, Ledger, Stage
 from envscale.pool.process.pickling import dump_for_worker
 from envscale.pool.process.recipe import Recipe
-from envscale.pool.process.results import Results, count_envs, raise_failures, take
+from envscale.pool.process.results import Results, count_envs, oldest, raise_failures
 from envscale.pool.settings import Settings
 
 
-class ProcessPool(OrderedPool):
+class ProcessPool(Pool):
     engine = "process"
     _casts_infos = True  # False gives object arrays, where one env's type cannot round another's
 
     def __init__(self, recipe: Recipe, settings: Settings, *, cap_threads: bool = True) -> None:
         self.closed = True  # until there is something to close
-        self._crew = Crew()
-        self._stop = weakref.finalize(self, self._crew.stop)
+        count, num_envs = settings.num_threads, settings.num_envs
+        edges = [place * num_envs // count for place in range(count + 1)]
+        self._edges = np.array(edges)
+        self._crew = crew = Crew([range(*pair) for pair in pairwise(edges)])
+        self._finalizer = weakref.finalize(self, crew.stop)
         try:
-            env = self._start_workers(recipe, settings, cap_threads)
-            self._buffers = Buffers(
-                self._crew.memory_fd, env.observation_space, settings.num_envs, env.num_agents
+            memory_fd = crew.start(settings.cpus, recipe.context.inherited_fds, cap_threads)
+            env = self._build_envs(recipe, settings).description
+            self._buffers = Buffers(memory_fd, env.observation_space, num_envs, env.num_agents)
+            self._ledger = Ledger(self._buffers.stages)
+            self.spec = gymnasium.registry.get(recipe.env_id or "")
+            self.possible_agents = env.agents
+            self._state_identity = env.identity
+            self._copies = settings.copy
+            self._check_actions = action_batches.Checker(env.action_space)
+            self._has_plain_actions = isinstance(env.action_space, ArraySpace)
+            super().__init__(
+                settings, env.observation_space, env.action_space, env.metadata, env.render_mode
             )
         except BaseException:
-            self._stop()
+            crew.stop()
             raise
-        super().__init__(
-            settings, env.observation_space, env.action_space, env.metadata, env.render_mode
-        )
-        self.closed = False
-        self.spec = gymnasium.registry.get(recipe.env_id or "")
-        self.possible_agents = env.agents
-        self._state_identity = env.identity
-        self._copies = settings.copy
-        self._check_actions = action_batches.Checker(env.action_space)
-        self._has_plain_actions = isinstance(env.action_space, ArraySpace)
-        self._actions: list[NDArray[Any]] = []
 
     @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
@@ -61,6 +69,121 @@ class ProcessPool(OrderedPool):
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
         return self.get_attr("np_random_seed")
+
+    @guarded
+    def reset(
+        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, Info]:
+        mask, requests, changes = self._prepare_reset(seed, options)
+        self._ledger.refuse("reset with a mask", ~mask, Stage.PENDING, Stage.NEW)
+        if self._buffers.private:  # only the workers have the other envs' observations
+            requests = {**self._crew.to_all([], [], b""), **requests}
+        batch = _as_results(self._crew.ask("reset", requests, *changes))
+        raise_failures(batch, None)
+        observations, *_, info = self._gather(batch, None)
+        return observations, info
+
+    @guarded
+    def step(self, actions: Any) -> Step:
+        crew = self._crew
+        if not (crew.is_settled and self._ledger.are_all_ready()):
+            self._refuse("step", EVERY_ENV, Stage.PENDING, Stage.NEW, Stage.ENDED)
+        leaves = self._check_actions(actions, self.num_envs, None)
+        if self._has_plain_actions and leaves[0].dtype.isnative:
+            answers = crew.step_plainly(leaves[0])
+        else:
+            packed = (action_batches.pack(leaves, slice(s.start, s.stop)) for s in crew.shares)
+            answers = crew.ask("step", dict(enumerate(zip(packed, strict=True))))
+        if not answers:
+            return self._gather([], None)
+        batch = _as_results(answers)
+        result = self._gather(batch, None)
+        raise_failures(batch, result)
+        return result
+
+    @guarded
+    def rollout(self, actions: Any) -> Step:
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            raise ValueError("rollout needs autoreset: an episode may end before its last step")
+        self._refuse("rollout", EVERY_ENV, Stage.PENDING, Stage.NEW)
+        leaves = self._check_actions.steps(actions, self.num_envs)
+        requests = {}
+        for worker, ids in enumerate(self._crew.shares):
+            own = [np.concatenate(leaf[:, ids.start : ids.stop]) for leaf in leaves]
+            requests[worker] = action_batches.pack(own, EVERY_ENV), len(leaves[0])
+        records, reports = zip(*self._crew.ask("rollout", requests), strict=True)
+        arrays = [np.concatenate(parts, axis=1) for parts in zip(*records, strict=True)]
+        batches = [list(batch) for batch in zip(*reports, strict=True)]
+        info = infos.stack([self._merged_info(batch, None) for batch in batches])
+        result = self._assemble(arrays, info)
+        raise_failures([results for batch in batches for results in batch], result)
+        return result
+
+    @guarded
+    def async_reset(self, seed: Seeds = None, options: dict[str, Any] | None = None) -> None:
+        mask, requests, changes = self._prepare_reset(seed, options)
+        self._crew.tell("async_reset", requests, *changes, self._ledger.marking(mask, pending=True))
+
+    @guarded
+    def send(self, actions: Any, env_id: Any = None) -> None:
+        ids = env_id_array(env_id, self.num_envs)
+        self._refuse("send", ids, Stage.PENDING, Stage.NEW, Stage.ENDED)
+        leaves = self._check_actions(actions, len(ids), ids)
+        requests = {
+            worker: (own, action_batches.pack(leaves, rows))
+            for worker, own, rows in self._shares(ids)
+        }
+        self._crew.tell("async_step", requests, self._ledger.marking(ids, pending=True))
+
+    @guarded
+    def recv(self, *, partial: bool = False) -> Step:
+        crew = self._crew
+        crew.settle()
+        if (pending := self._ledger.count_pending()) == 0:
+            raise NoAsyncCallError("recv: nothing is pending; call send() first", "send")
+        if pending < self.batch_size and not partial:
+            raise NoAsyncCallError(
+                f"recv: only {pending} envs are pending and batch_size is {self.batch_size}; "
+                "send more, or call recv(partial=True)",
+                "send",
+            )
+        count = min(pending, self.batch_size)
+        while count_envs(crew.finished) < count:
+            crew.collect()
+        batch, rest = oldest(crew.finished, count)
+        ids = np.array([env_id for results in batch for env_id in results.ids], dtype=np.int32)
+        if self.batch_size == self.num_envs:
+            ids.sort()
+        result = self._gather(batch, ids)
+        result[4]["env_id"] = ids
+        at_once((setattr, crew, "finished", rest), self._ledger.marking(ids, pending=False))
+        raise_failures(batch, result)
+        return result
+
+    @guarded
+    def get_state(self, env_ids: Any = None) -> bytes:
+        ids = env_id_array(env_ids, self.num_envs)
+        self._refuse("get_state", ids, Stage.PENDING, Stage.NEW)
+        envs, ended = zip(*self._ask_each("save", ids), strict=True)
+        saved = states.SavedEnvs(self._state_identity, snapshots.VERSION, list(envs), list(ended))
+        return states.pack(saved)
+
+    @guarded
+    def set_state(self, state: bytes, env_ids: Any = None) -> None:
+        ids = env_id_array(env_ids, self.num_envs)
+        saved = self._unpack_for(state, len(ids))
+        self._refuse("set_state", ids, Stage.PENDING)
+        if saved.version > snapshots.VERSION:
+            raise ValueError(f"the state has version {saved.version}: upgrade envscale to load it")
+        copies = len(ids) // len(saved.envs)  # a pickle holds the same bytes only once
+        self._crew.ask("load", self._requests(ids, [list(saved.envs) * copies]))
+        self._crew.ask("commit", self._requests(ids, [list(saved.ended) * copies]))
+
+    @guarded
+    def render(self, env_ids: Any = None) -> tuple[Any, ...]:
+        ids = env_id_array(env_ids, self.num_envs)
+        self._refuse("render", ids, Stage.PENDING, Stage.NEW)
+        return self._ask_each("render", ids)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each env's attribute `name`, called with the arguments if it is callable."""
@@ -90,7 +213,7 @@ class ProcessPool(OrderedPool):
     ) -> tuple[Any, ...]:
         if may_call and name in ("reset", "step", "close"):
             raise ValueError(f"call({name!r}) would bypass the pool: use its own {name}()")
-        return self._ask_each("call", ids, shared=[dump_for_worker((name, args, kwargs, may_call))])
+        return self._ask_each("call", ids, dump_for_worker((name, args, kwargs, may_call)))
 
     @guarded
     def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds | None = None) -> None:
@@ -101,128 +224,80 @@ class ProcessPool(OrderedPool):
     def _wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
         return self._ask_each("wrapper_types", ids)
 
-    def _start_workers(self, recipe: Recipe, settings: Settings, cap_threads: bool) -> Description:
-        count, num_envs = settings.num_threads, settings.num_envs
-        edges = [place * num_envs // count for place in range(count + 1)]
-        self._edges = np.array(edges)
-        self._crew.start([range(*pair) for pair in pairwise(edges)], settings.cpus, cap_threads)
-        workers = self._crew.workers
-        descriptions: list[Description] = self._crew.ask(
-            "build", [(w, (recipe, w.ids, num_envs, settings.autoreset_mode)) for w in workers]
-        )
-        for worker, description in zip(workers, descriptions, strict=True):
-            descriptions[0].check_same(description, worker.ids[0])
-        return descriptions[0]
+    @guarded
+    def _inspect(self, function: Callable[[Any], Any]) -> Any:
+        """What `function` returns for env 0, in its worker."""
+        return self._ask_each("inspect", np.zeros(1, np.int32), dump_for_worker(function))[0]
 
-    def _shares(self, ids: EnvIds) -> Iterator[tuple[Worker, list[int], NDArray[np.intp]]]:
+    def _build_envs(self, recipe: Recipe, settings: Settings) -> Report:
+        shares = self._crew.shares
+        requests = {
+            worker: (recipe.for_envs(ids), ids, settings.num_envs, settings.autoreset_mode)
+            for worker, ids in enumerate(shares)
+        }
+        reports: list[Report] = self._crew.ask("build", requests)
+        for ids, report in zip(shares, reports, strict=True):
+            reports[0].description.check_same(report.description, ids[0], 0)
+        for warning in reports[-1].warnings():  # no worker has more envs than the last
+            _warn(warning)
+        return reports[0]
+
+    def _refuse(self, call: str, envs: Any, *stages: Stage) -> None:
+        self._crew.settle()
+        self._ledger.refuse(call, envs, *stages)
+
+    def _prepare_reset(
+        self, seed: Seeds, options: dict[str, Any] | None
+    ) -> tuple[NDArray[np.bool_], Requests, list[Change]]:
+        """Which envs, their requests, and the changes that drop pending results."""
+        mask, env_options = split_reset_options(options, self.num_envs)
+        seeds = seed_list(seed, self.num_envs, None)
+        try:
+            pickled_options = dump_for_worker(env_options)
+        except Exception as error:
+            raise TypeError(f"options cannot be sent to a worker process: {error}") from error
+        ids = np.flatnonzero(mask).astype(np.int32)
+        requests = self._requests(ids, [[seeds[env_id] for env_id in ids]], [pickled_options])
+        if mask.all() and self._ledger.count_pending():
+            forgetting = self._ledger.marking(EVERY_ENV, pending=False)
+            return mask, requests, [*self._crew.dropping_results(), forgetting]
+        self._refuse("reset with a mask", mask, Stage.PENDING)
+        return mask, requests, []
+
+    def _shares(self, ids: EnvIds) -> Iterator[tuple[int, list[int], NDArray[np.intp]]]:
         """Each worker with envs among `ids`: those envs, rising, and where they stand in `ids`."""
         order = ids.argsort()
         rising = ids[order]
-        cuts = pairwise(rising.searchsorted(self._edges).tolist())
-        for worker, (start, end) in zip(self._crew.workers, cuts, strict=True):
+        for worker, (start, end) in enumerate(pairwise(rising.searchsorted(self._edges).tolist())):
             if start < end:
                 yield worker, rising[start:end].tolist(), order[start:end]
 
     def _requests(
         self, ids: EnvIds | None, per_env: Sequence[Sequence[Any]] = (), shared: Sequence[Any] = ()
-    ) -> list[Request]:
+    ) -> Requests:
         """Per worker: its envs, its part of each list in `per_env`, then `shared`."""
         ids = np.arange(self.num_envs, dtype=np.int32) if ids is None else ids
-        return [
-            (worker, (own, *([values[row] for row in rows] for values in per_env), *shared))
+        return {
+            worker: (own, *([values[row] for row in rows] for values in per_env), *shared)
             for worker, own, rows in self._shares(ids)
-        ]
+        }
 
-    def _ask_each(
-        self, name: str, ids: EnvIds | None, shared: Sequence[Any] = ()
-    ) -> tuple[Any, ...]:
+    def _ask_each(self, name: str, ids: EnvIds | None, *shared: Any) -> tuple[Any, ...]:
         requests = self._requests(ids, shared=shared)
         answer_of: dict[int, Any] = {}
-        for (_, arguments), answers in zip(requests, self._crew.ask(name, requests), strict=True):
-            answer_of.update(zip(arguments[0], answers, strict=True))
+        for asked, answers in zip(requests.values(), self._crew.ask(name, requests), strict=True):
+            answer_of.update(zip(asked[0], answers, strict=True))
         return tuple(answer_of.values() if ids is None else map(answer_of.get, ids.tolist()))
 
-    def _reset_requests(self, request: ResetRequest) -> list[Request]:
-        ids = np.flatnonzero(request.mask).astype(np.int32)
-        seeds = [request.seeds[env_id] for env_id in ids]
-        return self._requests(ids, [seeds], [dump_for_worker(request.options)])
-
-    def _check_reset(self, request: ResetRequest) -> None:
-        self._crew.check_alive()
-        if request.options:
-            try:
-                dump_for_worker(request.options)
-            except Exception as error:
-                raise TypeError(f"options cannot be sent to a worker process: {error}") from error
-
-    def _stage_actions(self, actions: Any, ids: EnvIds | None) -> None:
-        self._crew.check_alive()
-        rows = self.num_envs if ids is None else len(ids)
-        self._actions = self._check_actions(actions, rows, ids)
-
-    def _reset(self, request: ResetRequest) -> tuple[Any, Info]:
-        batch = self._as_results(self._crew.ask("reset", self._reset_requests(request)))
-        raise_failures(batch, None)
-        observations, *_, info = self._gather(batch, None)
-        return observations, info
-
-    def _step(self) -> Step:
-        leaves, crew = self._actions, self._crew
-        if self._has_plain_actions and leaves[0].dtype.isnative:
-            answers = crew.step_plainly(leaves[0])
-        else:
-            requests = [(w, (action_batches.pack(leaves, w.rows),)) for w in crew.workers]
-            answers = crew.ask("step", requests)
-        batch = self._as_results(answers) if answers else []
-        result = self._gather(batch, None)
-        if batch:
-            raise_failures(batch, result)
-        return result
-
-    def _async_reset(self, request: ResetRequest) -> None:
-        self._crew.post_all("async_reset", self._reset_requests(request))
-
-    def _send(self, ids: EnvIds) -> None:
-        requests = [
-            (worker, (own, action_batches.pack(self._actions, rows)))
-            for worker, own, rows in self._shares(ids)
-        ]
-        self._crew.post_all("async_step", requests)
-
-    def _recv(self, count: int) -> Step:
-        self._crew.check_alive()
-        while count_envs(self._crew.finished) < count:
-            if not self._crew.wait_for_more():
-                raise ResetNeeded("recv: an interrupted call lost some results; call reset()")
-        batch = take(self._crew.finished, count)
-        self._keep_private(batch)
-        ids = np.array([env_id for results in batch for env_id in results.ids], dtype=np.int32)
-        if self.batch_size == self.num_envs:
-            ids.sort()
-        result = self._gather(batch, ids)
-        result[4]["env_id"] = ids
-        raise_failures(batch, result)
-        return result
-
-    def _drop_pending(self) -> None:
-        while self._crew.wait_for_more():
-            pass
-        self._crew.finished.clear()
-
-    def _as_results(self, answers: list[Any]) -> list[Results]:
-        batch = [Results(*answer) for answer in answers if answer]
-        self._keep_private(batch)
-        return batch
-
-    def _keep_private(self, batch: list[Results]) -> None:
-        for results in batch if self._buffers.private else ():
-            for rows, values in zip(self._buffers.private, results.private, strict=False):
+    def _gather(self, batch: list[Results], ids: EnvIds | None) -> Step:
+        """The rows of `ids` (None: all) out of shared memory, with what `batch` adds."""
+        buffers = self._buffers
+        for results in batch:
+            if results.warning:
+                _warn(results.warning)
+            for rows, values in zip(buffers.private, results.private, strict=False):
                 for env_id, value in zip(results.ids, values, strict=True):
                     rows[env_id] = value
-
-    def _gather(self, batch: list[Results], ids: EnvIds | None) -> Step:
-        """The rows of `ids` (None: all) out of shared memory, with the infos of `batch`."""
-        buffers = self._buffers
         arrays: list[Any]
         if ids is not None:
             arrays = [rows[ids] for rows in buffers.returned]
@@ -231,13 +306,15 @@ class ProcessPool(OrderedPool):
         else:
             count = len(buffers.observations)
             arrays = [*map(np.ndarray.copy, buffers.returned[:-count]), *buffers.observations]
+        return self._assemble(arrays, self._merged_info(batch, ids) if batch else {})
+
+    def _assemble(self, arrays: list[Any], info: Info) -> Step:
         rewards, terminated, truncated, *leaves = arrays
-        info = self._merged_info(batch, ids) if batch else {}
         if self.possible_agents is not None:
             info["agent_mask"], info["episode_over"], *leaves = leaves
-        if buffers.private:
-            leaves = [tuple(rows) if rows.dtype.hasobject else rows for rows in leaves]
-        return buffers.assemble(iter(leaves)), rewards, terminated, truncated, info
+        if self._buffers.private:
+            leaves = [_as_tuples(rows) if rows.dtype.hasobject else rows for rows in leaves]
+        return self._buffers.assemble(iter(leaves)), rewards, terminated, truncated, info
 
     def _merged_info(self, batch: list[Results], ids: EnvIds | None) -> Info:
         columns = [column for results in batch for column in results.columns]
@@ -251,30 +328,29 @@ class ProcessPool(OrderedPool):
         columns.sort(key=lambda column: row_of[column[2][0]])  # the first row decides the dtype
         return infos.merge(columns, len(ids), row_of)
 
-    def _ended(self, result: Step) -> NDArray[np.bool_]:
-        if self.possible_agents is None:
-            return super()._ended(result)
-        over: NDArray[np.bool_] = result[4]["episode_over"]
-        return over
-
-    def _save(self, ids: EnvIds) -> states.SavedEnvs:
-        envs, ended = zip(*self._ask_each("save", ids), strict=True)
-        return states.SavedEnvs(self._state_identity, snapshots.VERSION, list(envs), list(ended))
-
-    def _restore(self, ids: EnvIds, saved: states.SavedEnvs) -> None:
-        if saved.version > snapshots.VERSION:
-            raise ValueError(f"the state has version {saved.version}: upgrade envscale to load it")
-        self._crew.ask("load", self._requests(ids, [saved.envs]))
-        self._as_results(self._crew.ask("commit", self._requests(ids, [saved.ended])))
-
-    def _render(self) -> tuple[Any, ...]:
-        return self._ask_each("render", None)
-
     def _placement(self) -> list[WorkerPlacement]:
-        self._crew.check_alive()
-        pids = [worker.process.pid for worker in self._crew.workers]
+        self._crew.settle()
+        pids = self._crew.children.pids
         return [WorkerPlacement(p, tuple(sorted(os.sched_getaffinity(p))), None) for p in pids]
 
     def _shut_down(self) -> None:
-        self._stop()
-        del self._buffers  # unmaps the memory, unless the user holds a view of it
+        self._crew.stop()
+        self._finalizer.detach()
+        for name in ("_buffers", "_ledger"):  # this unmaps them, unless the user holds a view
+            vars(self).pop(name, None)
+
+
+def _as_results(answers: list[Any]) -> list[Results]:
+    return [Results(*answer) for answer in answers if answer]
+
+
+def _as_tuples(rows: NDArray[Any]) -> tuple[Any, ...]:
+    return tuple(rows if rows.ndim == 1 else map(tuple, rows))
+
+
+def _warn(message: str) -> None:
+    """At the user's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("envscale."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)

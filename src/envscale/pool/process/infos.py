@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from envscale.pool.process.layout import MAX_NESTING, Path, name_of
+from envscale.pool.process.layout import MAX_NESTING, Path, follow
 
 # Its keys; `dict`, `object`, `np.ndarray` or a number's type; rising env ids; a value for each.
 Column = tuple[Path, type, list[int], Any]
@@ -64,20 +64,39 @@ class Collector:
 
 
 def merge(
-    columns: Iterable[Column], size: int, row_of: Mapping[int, int] | None = None
+    columns: list[Column], size: int, row_of: Mapping[int, int] | None = None
 ) -> dict[str, Any]:
-    """The info of a batch of `size` rows, where env i has row `row_of[i]`, or i."""
-    info: dict[str, Any] = {}
-    for path, kind, ids, values in _joined(columns):
-        rows = ids if row_of is None else [row_of[env_id] for env_id in ids]
-        try:
-            _merge_column(info, path, kind, rows, values, size)
-        except (ValueError, TypeError, IndexError, OverflowError) as error:
-            raise ValueError(
-                f"{name_of('info', path)} of env {ids[0]} does not fit in one array with the "
-                f"other envs' ({error}): give it the same type and shape in every env"
-            ) from error
-    return info
+    """The info of a batch of `size` rows, where env i has row `row_of[i]`, or i.
+
+    Values that do not fit in one array, on which Gymnasium would raise, become objects.
+    """
+    while True:
+        info: dict[str, Any] = {}
+        for path, kind, ids, values in _joined(columns):
+            rows = ids if row_of is None else [row_of[env_id] for env_id in ids]
+            try:
+                _merge_column(info, path, kind, rows, values, size)
+            except (ValueError, TypeError, IndexError, OverflowError):
+                if (mended := _with_objects_at(path, columns)) is None:
+                    raise
+                columns = mended
+                break
+        else:
+            return info
+
+
+def _with_objects_at(path: Path, columns: list[Column]) -> list[Column] | None:
+    """With one column of each env's own value for all that is under `path`. None if it is so."""
+    inside = [column for column in columns if column[0][: len(path)] == path]
+    if all(kind is object for _, kind, _, _ in inside):
+        return None
+    value_of: dict[int, Any] = {}
+    for own_path, kind, ids, values in sorted(map(as_objects, inside), key=lambda c: len(c[0])):
+        for env_id, value in zip(ids, values, strict=True):
+            *parents, key = env_id, *own_path[len(path) :]
+            follow(value_of, tuple(parents))[key] = {} if kind is dict else value
+    outside = [column for column in columns if column[0][: len(path)] != path]
+    return [*outside, (path, object, list(value_of), list(value_of.values()))]
 
 
 def as_objects(column: Column) -> Column:
@@ -89,7 +108,7 @@ def as_objects(column: Column) -> Column:
 
 
 def _joined(columns: Iterable[Column]) -> Iterable[Column]:
-    """One column for all the workers' numbers of one key and type. It grows the first."""
+    """One column for all the workers' numbers of one key and type."""
     joined: dict[Any, Column] = {}
     for place, (path, kind, ids, values) in enumerate(columns):
         name = (path, kind) if kind in _NUMBERS else place
@@ -97,7 +116,7 @@ def _joined(columns: Iterable[Column]) -> Iterable[Column]:
             earlier[2].extend(ids)
             earlier[3].extend(values)
         else:
-            joined[name] = path, kind, ids, values
+            joined[name] = path, kind, list(ids), list(values) if kind in _NUMBERS else values
     return joined.values()
 
 
@@ -135,3 +154,25 @@ def _empty(kind: type, values: Any, size: int) -> Any:
     if kind is np.ndarray:
         return np.zeros((size, *values.shape[1:]), values.dtype)
     return np.full(size, None) if kind is object else np.zeros(size, kind)
+
+
+def stack(infos: list[dict[str, Any]]) -> dict[str, Any]:
+    """The infos of several steps as one, with a key wherever some step has it."""
+    stacked: dict[str, Any] = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        present = {step: info[key] for step, info in enumerate(infos) if key in info}
+        if all(isinstance(value, dict) for value in present.values()):
+            stacked[key] = stack([info.get(key, {}) for info in infos])
+            continue
+        shapes = {np.shape(value) for value in present.values()}
+        if len(shapes) > 1:  # no one array holds them
+            rows = np.full(len(infos), None)
+        else:
+            dtype = np.result_type(*{value.dtype for value in present.values()})
+            rows = np.zeros((len(infos), *shapes.pop()), dtype)
+            if dtype.hasobject:
+                rows[...] = None
+        for step, value in present.items():
+            rows[step] = value
+        stacked[key] = rows
+    return stacked

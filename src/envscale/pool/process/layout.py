@@ -63,7 +63,7 @@ def follow(value: Any, path: Path) -> Any:
 
 
 def _leaf_writer(path: Path, rows: NDArray[Any]) -> Writer:
-    """As strict as `np.stack` would be."""
+    """It takes another dtype of the same kind, or one whose values the cast leaves unchanged."""
     shape, dtype, ndarray = rows.shape[1:], rows.dtype, np.ndarray
     if dtype.hasobject:
         return rows.__setitem__
@@ -71,14 +71,16 @@ def _leaf_writer(path: Path, rows: NDArray[Any]) -> Writer:
     def write(row: int, value: Any) -> None:
         if type(value) is not ndarray or value.dtype != dtype or value.shape != shape:
             value = np.asarray(value)
-            if value.shape != shape or not np.can_cast(value.dtype, dtype, "same_kind"):
+            if value.size == 1 == math.prod(shape):
+                value = value.reshape(shape)
+            if value.shape != shape or not _survives_cast(value, dtype):
                 raise ValueError(
                     f"the {name_of('observation', path)} is {value.dtype} of shape {value.shape}, "
                     f"but observation_space says {dtype} of shape {shape}"
                 )
         rows[row] = value
 
-    if len(shape) != 1:
+    if len(shape) != 1 or not rows.size:
         return write
     flat, length = rows.reshape(-1).data, shape[0]
 
@@ -89,6 +91,13 @@ def _leaf_writer(path: Path, rows: NDArray[Any]) -> Writer:
             write(row, value)
 
     return write_vector
+
+
+def _survives_cast(value: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    if np.can_cast(value.dtype, dtype, "same_kind"):
+        return True
+    with np.errstate(invalid="ignore"):
+        return value.dtype.kind in "iuf" and np.array_equal(value.astype(dtype), value)
 
 
 class Buffers:
@@ -110,7 +119,8 @@ class Buffers:
             for _, leaf in leaves
             if isinstance(leaf, ArraySpace)
         ]
-        self.outcomes, *shared = _map_arrays(fd, [((num_envs,), outcome), *shapes])
+        records = [((num_envs,), np.dtype(np.uint8)), ((num_envs,), outcome)]
+        self.stages, self.outcomes, *shared = _map_arrays(fd, [*records, *shapes])
         self.no_outcome = np.zeros((), outcome)[()]
         columns = [self.outcomes[name] for name in ("reward", "terminated", "truncated")]
         # A memoryview stores a single number faster than an array does.

@@ -8,10 +8,15 @@ import functools
 import io
 import pickle
 import sys
+from multiprocessing.reduction import ForkingPickler
 from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+
+# A plain pickle of a pipe or a shared value would name a file that the worker does not have.
+_PROCESS_REDUCERS: dict[type, Any] = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
+_SHARING_FILES = [f"multiprocessing.{name}" for name in ("connection", "heap", "sharedctypes")]
 
 _unpickling = False
 
@@ -29,6 +34,8 @@ class _OutboundPickler(cloudpickle.Pickler):  # type: ignore[misc]
             elif _needs_sending(obj.__module__):
                 self.by_value.append(sys.modules[obj.__module__])
                 cloudpickle.register_pickle_by_value(self.by_value[-1])
+        elif (reduce := _PROCESS_REDUCERS.get(type(obj))) and reduce.__module__ in _SHARING_FILES:
+            return reduce(obj)
         return super().reducer_override(obj)
 
 

@@ -1,57 +1,60 @@
 """What a worker needs in order to build the user's env."""
 
-import contextlib
 import copy
 import functools
 import importlib
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from envscale.errors import unknown_name
-from envscale.pool.process.pickling import dump_for_worker, is_worker_importing, load_in_worker
+from envscale.pool.process.context import Context
+from envscale.pool.process.pickling import dump_for_worker, is_worker_importing
+
+Builder = Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class Recipe:
     env_id: str | None  # where the env is a registered one
-    factory: bytes
+    entry_point: str | None  # and that id's class, where it has a name
+    builders: list[bytes]  # one for all envs, or one per env
     registry: list[bytes]  # the user's process may have registered ids that a new one lacks
+    context: Context
+
+    def for_envs(self, ids: range) -> "Recipe":
+        builders = self.builders
+        own = builders * len(ids) if len(builders) == 1 else builders[ids.start : ids.stop]
+        return replace(self, builders=own)
 
 
-def recipe_for(env: str | Callable[..., Any], kwargs: Mapping[str, Any]) -> Recipe:
+def recipe_for(env: str | Builder | Sequence[Builder], kwargs: Mapping[str, Any]) -> Recipe:
     if is_worker_importing():
         raise RuntimeError(
             "the env's module makes a pool when it is imported, and every worker imports it: "
             'move the call to make() under `if __name__ == "__main__":`'
         )
-    target = resolve(env)
-    env_id = target if isinstance(target, str) else None
+    targets = [*map(resolve, env if isinstance(env, list | tuple) else [env])]  # type: ignore[arg-type]
+    env_id = targets[0] if isinstance(targets[0], str) and len(targets) == 1 else None
+    context = Context()
     try:
-        factory = dump_for_worker(functools.partial(builder_of(target), **kwargs))
-        registry = _dump_registry(env_id)
+        with context.passing_files():
+            pickles = {
+                key: dump_for_worker(functools.partial(builder_of(target), **kwargs))
+                for key, target in {id(target): target for target in targets}.items()
+            }
+            registry = _dump_registry(env_id)
     except Exception as error:
         raise TypeError(
             f"the env cannot be sent to a worker process ({error}): create locks, open files and "
             "connections inside the env, not in the variables or arguments that it is built from"
         ) from error
-    return Recipe(env_id, factory, registry)
-
-
-def load_factory(recipe: Recipe) -> Callable[..., Any]:
-    """In a worker: take over the user's registry, and return what builds one env."""
-    # A package registers its ids again when the worker comes to import it.
-    warnings.filterwarnings("ignore", message=".*Overriding environment")
-    factory: Callable[..., Any] = load_in_worker(recipe.factory)
-    for data in recipe.registry:
-        with contextlib.suppress(ImportError):  # of no concern unless that id is asked for
-            spec = load_in_worker(data)
-            gymnasium.registry[spec.id] = spec
-    return factory
+    named = getattr(gymnasium.registry.get(env_id or ""), "entry_point", None)
+    entry_point = named if isinstance(named, str) and not named.startswith("__main__:") else None
+    return Recipe(env_id, entry_point, [pickles[id(t)] for t in targets], registry, context)
 
 
 def resolve(env: str | Callable[..., Any]) -> str | Callable[..., Any]:

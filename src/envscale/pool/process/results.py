@@ -1,13 +1,12 @@
 """What a worker says about the envs that it has stepped. Their arrays are in shared memory."""
 
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from envscale.errors import EnvError
-from envscale.pool.ledger import name_envs
 from envscale.pool.process.infos import Column
+from envscale.pool.process.ledger import name_envs
 
 
 class Results(NamedTuple):
@@ -15,10 +14,12 @@ class Results(NamedTuple):
     columns: list[Column]
     private: list[Any]  # per leaf of the observation that is not an array, a value for each id
     failures: dict[int, str]  # tracebacks
+    warning: str = ""
 
     def split(self, count: int) -> tuple["Results", "Results"]:
         edge = self.ids[count]
         head = Results(self.ids[:count], [], [rows[:count] for rows in self.private], {})
+        head = head._replace(warning=self.warning)
         tail = Results(self.ids[count:], [], [rows[count:] for rows in self.private], {})
         for path, kind, ids, values in self.columns:
             cut = bisect_left(ids, edge)
@@ -31,25 +32,23 @@ class Results(NamedTuple):
         return head, tail
 
 
-def count_envs(queue: deque[Results]) -> int:
+def count_envs(queue: list[Results]) -> int:
     return sum([len(results.ids) for results in queue])
 
 
-def take(queue: deque[Results], count: int) -> list[Results]:
-    """Remove the oldest results, of exactly `count` envs."""
-    taken = []
-    while count:
-        if len(queue[0].ids) > count:
-            head, queue[0] = queue[0].split(count)
-        else:
-            head = queue.popleft()
-        taken.append(head)
-        count -= len(head.ids)
-    return taken
+def oldest(queue: list[Results], count: int) -> tuple[list[Results], list[Results]]:
+    """The results of exactly `count` envs, and the rest. The queue stays as it is."""
+    for place, results in enumerate(queue):
+        if len(results.ids) > count:
+            head, tail = results.split(count)
+            return [*queue[:place], head], [tail, *queue[place + 1 :]]
+        if not (count := count - len(results.ids)):
+            break
+    return queue[: place + 1], queue[place + 1 :]
 
 
 def raise_failures(batch: list[Results], result: Any) -> None:
-    failures = {env_id: text for results in batch for env_id, text in results.failures.items()}
+    failures = {i: text for results in reversed(batch) for i, text in results.failures.items()}
     if failures:
         ids = sorted(failures)
         raise EnvError(f"{name_envs(ids)} failed: {failures[ids[0]]}", ids, result)

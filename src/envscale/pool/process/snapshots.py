@@ -5,7 +5,6 @@ Stored states name `_as_view`, `_blank` and `_fill`: those keep their names and 
 
 import io
 import pickle
-import random
 import zlib
 from typing import Any, NamedTuple
 
@@ -57,18 +56,6 @@ def load(state: bytes, replaced: Any) -> Loaded:
     if "render_mode" in vars(innermost(replaced)):
         innermost(inner).render_mode = innermost(replaced).render_mode
     return Loaded(steppable(inner), observation)
-
-
-def global_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
-
-
-def refuse_if_drawn_from(earlier: bytes) -> None:
-    if global_generators() != earlier:
-        raise TypeError(
-            "the state cannot be saved: the env uses the global generator of `random` or "
-            "`np.random`, which all envs of a worker share; draw from self.np_random instead"
-        )
 
 
 class _UnsavableError(Exception):

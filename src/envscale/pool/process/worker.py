@@ -5,33 +5,47 @@ import faulthandler
 import fcntl
 import os
 import pickle
-import select
 import signal
-import socket
 import sys
-import time
 import traceback
+from pathlib import Path
 from typing import Any
 
-from envscale.pool.process.channel import ANSWER, PLAIN_STEP, RAISED, RESULTS, Reader, packets
+from envscale._native import lib
+from envscale.pool.process.mail import (
+    ANSWER,
+    NO_ROOM,
+    RAISED,
+    REQUEST,
+    RESULTS,
+    body_of,
+    open_mail,
+)
 from envscale.pool.process.pickling import dump_for_parent
 from envscale.pool.process.results import Results
 from envscale.pool.process.shard import Shard, explain
 
-_SPIN_SECONDS = 0.0005
-_SLEEPS_AFTER_LOST_SPIN = 16
 
-
-def main(connection_fd: int, memory_fd: int, lifeline_fd: int) -> None:
-    for fd in (connection_fd, memory_fd, lifeline_fd):
-        os.set_inheritable(fd, False)
+def main(
+    place: int, workers: int, mail_fd: int, results_fd: int, lifeline_fd: int, *inherited: int
+) -> None:
+    _keep_only({mail_fd, results_fd, lifeline_fd, *inherited})
     _die_with_parent(lifeline_fd)
     if sys.stderr is not None:
         faulthandler.enable()
-    shard = Shard(memory_fd)
-    with socket.socket(fileno=connection_fd) as connection, contextlib.suppress(ConnectionError):
-        _Server(connection, shard).run()
+    shard = Shard(results_fd)
+    _Server(open_mail(mail_fd, workers), place, shard).run()
     shard.close()
+
+
+def _keep_only(wanted: set[int]) -> None:
+    """Close the parent's other files, and keep these from programs that an env starts."""
+    for fd in [int(entry.name) for entry in Path("/proc/self/fd").iterdir()]:
+        with contextlib.suppress(OSError):  # that of the listing itself
+            if fd in wanted:
+                os.set_inheritable(fd, False)
+            elif fd > 2 and os.get_inheritable(fd):
+                os.close(fd)
 
 
 def _die_with_parent(lifeline_fd: int) -> None:
@@ -51,65 +65,46 @@ def _die_with_parent(lifeline_fd: int) -> None:
 
 
 class _Server:
-    def __init__(self, connection: socket.socket, shard: Shard) -> None:
-        connection.setblocking(True)
-        self._connection = connection
+    def __init__(self, mail: Any, place: int, shard: Shard) -> None:
+        self._mail = mail
+        self._place = place
         self._shard = shard
-        self._reader = Reader(connection)
-        self._poller = select.poll()
-        self._poller.register(connection, select.POLLIN)
-        self._sleeps_due = 0
 
     def run(self) -> None:
+        mail, place, shard = self._mail, self._place, self._shard
         while True:
-            self._spin()
-            if (message := self._reader.read()) is None:
+            letter = lib.es_mail_await_request(mail, place)
+            if (kind := letter.kind) == lib.ES_NO_LETTER:
                 continue
-            ticket, kind, body = message
-            name, arguments = ("step", (body,)) if kind == PLAIN_STEP else pickle.loads(body)
+            body = body_of(letter)
+            lib.es_mail_take(mail, place, lib.ES_REQUESTS)
+            name, arguments = pickle.loads(body) if kind == REQUEST else ("step", (body, chr(kind)))
             if name == "close":
                 return
+            if name.startswith("async_"):
+                self._report_in_parts(name, arguments)
+                continue
             try:
-                if name.startswith("async_"):
-                    self._answer_in_parts(ticket, name, arguments)
-                else:
-                    self._send(ticket, ANSWER, _dump_answer(getattr(self._shard, name)(*arguments)))
+                answer = getattr(shard, name)(*arguments)
+                self._send(lib.ES_ANSWERS, ANSWER, b"" if answer is None else _dump_answer(answer))
             except Exception as error:
-                self._send(ticket, RAISED, _dump_error(error))
+                self._send(lib.ES_ANSWERS, RAISED, _dump_error(error))
 
-    def _spin(self) -> None:
-        """Stay awake while requests follow each other closely: an idle CPU is slow to wake.
-
-        It yields, as the user's process may need this CPU. Where that gives the CPU away for
-        long, or the request is late, it is better to sleep for the next few.
-        """
-        if self._sleeps_due:
-            self._sleeps_due -= 1
-            return
-        end = time.monotonic() + _SPIN_SECONDS
-        while not self._poller.poll(0):
-            os.sched_yield()
-            if time.monotonic() > end:
-                self._sleeps_due = _SLEEPS_AFTER_LOST_SPIN
-                return
-
-    def _answer_in_parts(self, ticket: int, name: str, arguments: tuple[Any, ...]) -> None:
+    def _report_in_parts(self, name: str, arguments: tuple[Any, ...]) -> None:
         try:
             parts = getattr(self._shard, name)(*arguments)
         except Exception as error:  # nobody waits for an answer, so it must reach `recv`
             ids = arguments[0]
-            parts = [(Results(ids, [], [], dict.fromkeys(ids, explain(error))), True)]
-        for results, is_last in parts:
-            self._send(ticket if is_last else ticket - 1, RESULTS, _dump_results(results))
+            parts = [Results(ids, [], [], dict.fromkeys(ids, explain(error)))]
+        for results in parts:
+            self._send(lib.ES_RESULTS, RESULTS, _dump_results(results))
 
-    def _send(self, ticket: int, kind: int, body: bytes) -> None:
-        for packet in packets(ticket, kind, body):
-            self._connection.send(packet)
+    def _send(self, queue: int, kind: int, body: bytes) -> None:
+        if not lib.es_mail_reply(self._mail, self._place, queue, kind, body, len(body)):
+            raise MemoryError(NO_ROOM)
 
 
 def _dump_answer(answer: Any) -> bytes:
-    if answer is None:
-        return b""
     return _dump_results(answer) if isinstance(answer, Results) else dump_for_parent(answer)
 
 

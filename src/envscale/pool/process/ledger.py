@@ -1,0 +1,65 @@
+"""Where each env stands, so that a call out of order raises instead of hanging."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from gymnasium.error import AlreadyPendingCallError, ResetNeeded
+from numpy.typing import NDArray
+
+from envscale.pool.process.atomic import Change
+
+EVERY_ENV = slice(None)
+
+
+class Stage(IntEnum):
+    NEW = 0  # never reset; zero, as new shared memory is
+    READY = 1
+    ENDED = 2  # waits for the user's reset, because autoreset is disabled
+    PENDING = 3  # sent, and not yet received
+
+
+class Ledger:
+    """The workers write `stages` as they go. Which envs are pending is the caller's to know."""
+
+    def __init__(self, stages: NDArray[np.uint8]) -> None:
+        self._stages = stages
+        self._pending = np.zeros(len(stages), np.bool_)
+        self._all_ready = bytes([Stage.READY]) * len(stages)
+
+    def are_all_ready(self) -> bool:
+        return self._stages.tobytes() == self._all_ready and 1 not in self._pending.tobytes()
+
+    def count_pending(self) -> int:
+        return self._pending.tobytes().count(1)
+
+    def marking(self, envs: Any, *, pending: bool) -> Change:
+        return self._pending.__setitem__, envs, pending
+
+    def refuse(self, call: str, envs: Any, *stages: Stage) -> None:
+        """Raise if any of `envs`, an index into all of them, is at one of `stages`."""
+        pending, written = self._pending[envs], self._stages[envs]
+        if 1 not in pending.tobytes() and not written.tobytes().strip(self._all_ready[:1]):
+            return
+        current = np.where(pending, Stage.PENDING.value, written)
+        for stage in stages:
+            if ids := np.arange(len(self._stages))[envs][current == stage.value].tolist():
+                raise _out_of_order(call, name_envs(sorted(ids)), stage)
+
+
+def name_envs(ids: list[int]) -> str:
+    shown = ", ".join(map(str, ids[:8])) + (f" and {len(ids) - 8} more" if len(ids) > 8 else "")
+    return f"env {shown}" if len(ids) == 1 else f"envs {shown}"
+
+
+def _out_of_order(call: str, envs: str, stage: Stage) -> Exception:
+    if stage is Stage.PENDING:
+        return AlreadyPendingCallError(
+            f"{call}: the last result of {envs} is still pending; call recv() first", "recv"
+        )
+    if stage is Stage.NEW:
+        return ResetNeeded(f"{call}: {envs} never had a reset; call reset() or async_reset() first")
+    return ResetNeeded(
+        f"{call}: the episode of {envs} has ended and autoreset is disabled; "
+        "call reset(options={'reset_mask': terminated | truncated}) first"
+    )
