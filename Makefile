@@ -17,7 +17,7 @@ MAKEFLAGS += --no-print-directory
 run: setup
 	$(BIN)/envscale run $(ARGS)
 
-bench: setup $(call extras,envpool)
+bench: setup $(VENV)/.peer-envpool
 	$(BIN)/envscale run sweep=bench out=outputs/bench-$(NOW) $(ARGS)
 	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md --where 'method!=separate'
 	$(BIN)/envscale report outputs/bench-$(NOW) -o outputs/bench-$(NOW).svg --where 'method!=separate'
@@ -84,6 +84,11 @@ $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
 	@echo "Installing envscale in $(VENV)" >&2
 	$(INSTALL) --editable .
 	@$(INSTALL) --only-binary :all: "pyhwloc>=3.0; python_version >= '3.12'" >/dev/null 2>&1 || true
+	@touch $@
+
+# The newest EnvPool may need a newer Python than envscale's, so it gets an interpreter of its own.
+$(VENV)/.peer-envpool: | setup
+	$(BIN)/python -m envscale.jobs.peers envpool
 	@touch $@
 
 # An extra's packages alone: `pip install .[extra]` would compile the library again.

@@ -5,12 +5,14 @@ import importlib.util
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.checks import check_env, check_options
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.base import Method
-from envscale.study.spec import CellSpec, MethodSpec
+from envscale.jobs.users_envs import kind_of
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 _PROBE = "import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))"
 _PROBE_SECONDS = 60
@@ -29,6 +31,14 @@ def check_cell(cell: CellSpec) -> None:
     check_env(cell.env, own_interpreter=not (cell.method.python or method.peer))
     if not 1 <= cell.batch_size <= cell.num_envs:
         raise UsageError(f"batch_size={cell.batch_size} must be from 1 to num_envs={cell.num_envs}")
+
+
+def can_run(name: str, env: EnvSpec) -> bool:
+    """Whether the method is of any use for this env; True where that cannot be told yet."""
+    method = method_named(name)
+    if method.refusal(CellSpec(env, MethodSpec(name), 1, 1, 1)):
+        return False
+    return ":" not in env.id or kind_of(env.id, str(Path.cwd())) in (None, *method.kinds)
 
 
 def why_unavailable(cell: CellSpec) -> str | None:

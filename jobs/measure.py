@@ -55,7 +55,8 @@ class Measurement:
             self._threads_before = observe.threads_of(self._pids)
             self._started_at = max(turn.opens, time.time())
             self._late_seconds = self._started_at - turn.opens
-        before = conditions.read_counters(self._cpus)
+        cpus = self._cpus if self._cpus[1:] else sorted(os.sched_getaffinity(0))  # it may tour
+        before = conditions.read_counters(cpus)
         if not turn.whole:
             # Another cell had the caches. And an async pool's results that were ready when it was
             # stopped must go uncounted, so nothing slow may come between this and the window.
@@ -63,7 +64,7 @@ class Measurement:
         cpu_before = observe.cpu_clocks(self._pids)
         window = self._loop.measure(turn.seconds, SLICES if turn.whole else 1)
         self._cpu_seconds += observe.cpu_seconds_since(cpu_before)
-        self._spans.append((before, conditions.read_counters(self._cpus)))
+        self._spans.append((before, conditions.read_counters(cpus)))
         self._windows.append(window)
         self._counted_seconds += window.seconds
         return self._counted(window.steps, window.seconds)

@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
@@ -104,6 +104,10 @@ class Side:
         self._samples: Sequence[RankSample] = ()
         self._notices: tuple[str, ...] = ()
 
+    @property
+    def cpus(self) -> list[int]:
+        return [cpu for spec in self._specs for cpu in spec.placement.cpus]
+
     def start(self) -> None:
         try:
             placements = plan_ranks(self.cell, self._topology)
@@ -136,15 +140,18 @@ class Side:
             rank.send(protocol.Finish())
         self._samples = gather(self.ranks, RankSample, "while stepping", self.timeout)
 
-    def outcome(self, set_id: str = "") -> RepeatOutcome:
-        """The samples are whole by now, so trouble in closing is worth a notice and no more."""
+    def outcome(self, **about: Any) -> RepeatOutcome:
+        """`about` goes into each sample.
+
+        They are whole by now, so trouble in closing is worth a notice and no more.
+        """
         ranks, method = self.ranks, self.cell.method.name
         wait_until(lambda: all(rank.ended for rank in ranks), ranks, _EXIT_TIMEOUT_SECONDS)
         codes = dict.fromkeys(rank.process.returncode for rank in ranks)
         endings = ("hung" if code is None else describe_exit(code) for code in codes if code != 0)
         unclean = (f"after measuring, a rank of {method} {ending}" for ending in endings)
         checked = map(_checked, self._samples, self._specs)
-        samples = tuple(dataclasses.replace(sample, set_id=set_id) for sample in checked)
+        samples = tuple(dataclasses.replace(sample, **about) for sample in checked)
         return RepeatOutcome("ok", samples=samples, notices=(*self._notices, *unclean))
 
     def failed(self, failure: protocol.Failure) -> RepeatOutcome:

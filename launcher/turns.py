@@ -19,6 +19,7 @@ from envscale.jobs import protocol
 from envscale.launcher.ranks import Rank, RankError, wait_until
 from envscale.launcher.repeat import SETTING_UP, RepeatOutcome, Side
 from envscale.launcher.topology import Topology
+from envscale.launcher.tours import Tour
 from envscale.study.spec import CellSpec
 from envscale.system.memory import available_bytes
 from envscale.system.proc import process_tree
@@ -46,29 +47,34 @@ def run_set(
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # three pipes a rank
     with contextlib.ExitStack() as stack:
-        sides = [stack.enter_context(_Side(c, repeats[c.id], topology, 0, timeout)) for c in cells]
-        return _Set(sides).run()
+        sides = [
+            stack.enter_context(TurnTaker(c, repeats[c.id], topology, 0, timeout)) for c in cells
+        ]
+        return _Set(sides, topology).run()
 
 
-class _Side(Side):
+class TurnTaker(Side):
     """Stopped by the kernel between its turns, so that neither an async pool's queue nor a
     spinning thread uses a CPU. An async pool also resumes as full as it was."""
 
-    _groups: frozenset[int] = frozenset()
+    tour: Tour | None = None
+    _groups: Mapping[int, int] = {}  # of its processes
 
     def find_processes(self) -> None:
-        groups = set()
+        groups = {}
         for pid in process_tree(*(rank.process.pid for rank in self.ranks)):
             with contextlib.suppress(ProcessLookupError):
-                groups.add(os.getpgid(pid))
-        self._groups = frozenset(groups)
+                groups[pid] = os.getpgid(pid)
+        self._groups = groups
 
     def send(self, number: signal.Signals) -> None:
-        for group in self._groups:
+        for group in set(self._groups.values()):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
 
     def step(self, uncounted: float, counted: float) -> None:
+        if self.tour and counted:
+            self.tour.move_on(self._groups)
         self.send(signal.SIGCONT)
         lead_in = _LEAD_IN_SECONDS + _LEAD_IN_SECONDS_PER_RANK * len(self.ranks)
         self.take(protocol.Turn(time.time() + max(lead_in, uncounted), counted))
@@ -76,23 +82,36 @@ class _Side(Side):
             self.find_processes()  # some start their workers at the first step
         self.send(signal.SIGSTOP)
 
+    def finish(self) -> None:
+        if self.tour:
+            self.tour.return_home(self._groups)
+        self.send(signal.SIGCONT)
+        super().finish()
+
+    @property
+    def turn_seconds(self) -> float:
+        calls = _LEAST_CALLS_IN_A_TURN * self.counted.call_seconds
+        return max(self.cell.turn, self.cell.duration / _MOST_ROUNDS, calls)
+
     def next_turn(self, progress: float) -> float:
         """How long it should count now; 0 if it is already that far through its duration."""
-        duration, counted = self.cell.duration, self.counted
-        if counted.seconds >= progress * duration:
-            return 0.0
-        least = max(duration / _MOST_ROUNDS, _LEAST_CALLS_IN_A_TURN * counted.call_seconds)
-        return min(max(self.cell.turn, least), duration - counted.seconds)
+        duration, counted = self.cell.duration, self.counted.seconds
+        return min(self.turn_seconds, duration - counted) if counted < progress * duration else 0.0
 
 
 class _Set:
-    def __init__(self, sides: Sequence[_Side]) -> None:
+    def __init__(self, sides: Sequence[TurnTaker], machine: Topology) -> None:
+        self._machine = machine
         self._sides = list(sides)
         self._outcomes: dict[str, RepeatOutcome] = {}
         self._least_memory = available_bytes() / 2
 
     def run(self) -> dict[str, RepeatOutcome]:
         self._set_up()
+        used = {cpu for side in self._sides for cpu in side.cpus}
+        for side in self._sides:
+            if len(side.cpus) == 1:
+                side.tour = Tour(side.cpus[0], used, self._machine)
         for side in self._shuffled():
             with self._failing_alone(side):
                 side.step(side.cell.warmup, 0.0)
@@ -106,14 +125,16 @@ class _Set:
                         side.step(0.0, seconds)
         for side in self._shuffled():
             with self._failing_alone(side):
-                side.send(signal.SIGCONT)
                 side.finish()
         set_id = uuid.uuid4().hex[:12]
-        return self._outcomes | {side.cell.id: side.outcome(set_id) for side in self._sides}
+        for side in self._sides:
+            toured = side.tour.cpus if side.tour and side.tour.cpus[1:] else ()
+            self._outcomes[side.cell.id] = side.outcome(set_id=set_id, toured_cpus=toured)
+        return self._outcomes
 
     def _set_up(self) -> None:
         waiting = collections.deque(self._shuffled())
-        unready: dict[_Side, list[Rank]] = {}
+        unready: dict[TurnTaker, list[Rank]] = {}
         patience = {side: side.timeout for side in waiting}
         while waiting or unready:
             if waiting and len(unready) < _STARTING_AT_ONCE:
@@ -138,7 +159,7 @@ class _Set:
                     else:
                         raise late[0].error(f"hung {SETTING_UP}")
 
-    def _shuffled(self) -> list[_Side]:
+    def _shuffled(self) -> list[TurnTaker]:
         return random.sample(self._sides, len(self._sides))
 
     def _check_memory(self) -> None:
@@ -146,7 +167,7 @@ class _Set:
             raise CrowdedError
 
     @contextlib.contextmanager
-    def _failing_alone(self, side: _Side, starting: bool = False) -> Iterator[None]:
+    def _failing_alone(self, side: TurnTaker, starting: bool = False) -> Iterator[None]:
         try:
             yield
         except RankError as error:

@@ -26,7 +26,8 @@ def describe(cell: CellSpec) -> str:
     named = ("env", "env.id", "method", "batch_size")
     settings |= {key: value for key, value in cell.axes.items() if key not in named}
     words = (f"{key}={_as_typed(value)}" for key, value in settings.items())
-    return " ".join([cell.env.label, cell.axes.get("method", cell.method.name), *words])
+    later = [f"(after {cell.first_repeat} repeats)"] if cell.first_repeat else []
+    return " ".join([cell.env.label, cell.axes.get("method", cell.method.name), *words, *later])
 
 
 def _as_typed(value: Any) -> str:

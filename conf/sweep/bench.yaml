@@ -4,6 +4,7 @@ method:
   - forloop
   - subprocess
   - ale_vector
+  - mujoco_batch
   - envpool_sync
   - envpool_async
   - envpool_numa
@@ -13,15 +14,15 @@ method:
   - separate
   - lanes
 workers: cpus
-duration: 1
-warmup: 0.25
-repeats: 7
+duration: 0.5
+warmup: 0.15
+repeats: 10
 rules:
   - when: {method: forloop}
     workers: 1
   - when: {method: [envpool_numa, native_numa], numa_nodes: 1}
     skip: true
-  - when: {method: lanes, family: [classic, atari, dm_control, python]}
+  - when: {method: [lanes, mujoco_batch], family: [classic, atari, dm_control, python]}
     skip: true
   - when: {method: ale_vector, family: [classic, mujoco, dm_control, python]}
     skip: true
@@ -67,7 +68,19 @@ rules:
     num_envs: 96 * workers
 
   # One env, against the for-loop's one.
-  - when: {family: mujoco, method: native_sync}
+  - when: {family: mujoco, method: [forloop, native_sync]}
     add: true
     workers: 1
     num_envs: 1
+
+  # The pools again, with the calling thread busy before each step as a policy would keep it.
+  - when: {method: [envpool_sync, envpool_async, native_sync, native_async, lanes, mujoco_batch]}
+    add: true
+    pause: 500us
+    repeats: 5
+  - when: {family: classic, method: envpool_async}
+    add: true
+    pause: 500us
+    repeats: 5
+    method.options.threads: 1
+    num_envs: 6144

@@ -1,6 +1,14 @@
 # A curve for each method, from one worker to all CPUs.
 env: [cartpole, ant, pong]
-method: [forloop, subprocess, native_sync, native_async, native_numa]
+method:
+  - forloop
+  - subprocess
+  - process
+  - process_async
+  - process_numa
+  - native_sync
+  - native_async
+  - native_numa
 workers: doubling(cpus)
 duration: 2
 warmup: 0.5
@@ -8,5 +16,10 @@ repeats: 5
 rules:
   - when: {method: forloop}
     workers: 1
-  - when: {method: native_numa, numa_nodes: 1}  # on one node it is native_async
+  - when: {method: [native_numa, process_numa], numa_nodes: 1}  # there they are the async ones
+    skip: true
+  # Those envs are in C.
+  - when: {method: [process, process_async, process_numa], family: [classic, mujoco, atari, dm_control]}
+    skip: true
+  - when: {runs: false}
     skip: true

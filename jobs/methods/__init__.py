@@ -8,8 +8,9 @@ from envscale.jobs.methods.brax import Brax
 from envscale.jobs.methods.envpool import EnvPoolAsync, EnvPoolNuma, EnvPoolSync
 from envscale.jobs.methods.forloop import ForLoop
 from envscale.jobs.methods.lanes import Lanes
+from envscale.jobs.methods.mujoco_batch import MujocoBatch
 from envscale.jobs.methods.native import NativeAsync, NativeNuma, NativeSync
-from envscale.jobs.methods.process import Process
+from envscale.jobs.methods.process import Process, ProcessAsync, ProcessNuma
 from envscale.jobs.methods.rllib import RLlib, RLlibPpo
 from envscale.jobs.methods.sample_factory import SampleFactory
 from envscale.jobs.methods.separate import Separate
@@ -22,7 +23,10 @@ METHODS: dict[str, Method] = {
         ForLoop(),
         Subprocess(),
         Process(),
+        ProcessAsync(),
+        ProcessNuma(),
         AleVector(),
+        MujocoBatch(),
         RLlib(),
         RLlibPpo(),
         SampleFactory(),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, family_of, simulator_packages
 from envscale.jobs.stepper import Stepper
+from envscale.jobs.users_envs import Kind
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
 _DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless", "ray": "'ray[rllib]'"}
@@ -21,6 +22,7 @@ class Method(ABC):
     rank_per_worker = False
     asynchronous = False  # whether batch_size may be less than num_envs
     approximate = False  # whether it matches the reference only within a tolerance
+    kinds: tuple[Kind, ...] = ()  # of the users' own envs that it can step
     whole_windows = ""  # why it cannot take short turns, nor pause between steps, if it cannot
     setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates
     options: ClassVar[Mapping[str, Any]] = {}  # the keys of method.options, with defaults

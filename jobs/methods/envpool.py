@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from envscale.jobs.families import Family, atari_settings, family_of, task_name
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
-from envscale.study.spec import CellSpec, EnvSpec, RankSpec
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
 _RENAMED = {
     "frameskip": "frame_skip",
@@ -30,6 +30,13 @@ class EnvPoolSync(Method):
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("envpool",)
+
+    def interpreter(self, method: MethodSpec) -> str | None:
+        """The newest EnvPool may need a newer Python than ours; `peers envpool` makes it one."""
+        from envscale.jobs.peers import is_installed, peer_python
+
+        newest = str(peer_python("envpool")) if is_installed("envpool") else None
+        return super().interpreter(method) or newest
 
     def refusal(self, cell: CellSpec) -> str | None:
         if ":" in cell.env.id:

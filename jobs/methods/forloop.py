@@ -1,9 +1,10 @@
 """The baseline: one Python thread steps each env in turn."""
 
 import functools
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
-from envscale.jobs.families import family_of
+from envscale.jobs.families import Family, family_of
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
 from envscale.jobs.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
@@ -12,6 +13,13 @@ from envscale.study.spec import CellSpec, RankSpec
 class ForLoop(PythonEnvMethod):
     name = "forloop"
     setup_seconds = 2.0
+    # More gain under 2%. With one env, the vector env's own work more than halves CartPole's rate.
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 64,
+        "mujoco": 8,
+        "atari": 4,
+        "python": 16,
+    }
 
     def recipe(self, cell: CellSpec) -> str:
         build = factory_text(cell.env)

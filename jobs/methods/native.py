@@ -99,6 +99,7 @@ class _OwnAsyncStepper(_OwnStepper, AsyncStepper):
 class NativeSync(OwnPool):
     name = "native_sync"
     engine = "native"
+    kinds = ("c",)
     options: ClassVar[Mapping[str, Any]] = {"simd": "auto"}
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"simd": ("auto", *_SIMD_PATHS)}
     envs_per_worker: ClassVar[Mapping[Family, int]] = {

@@ -12,6 +12,7 @@ from envscale.study.spec import EnvSpec
 class Process(OwnPool, PythonEnvMethod):
     name = "process"
     engine = "process"
+    kinds = ("python", "multi-agent")
     setup_seconds = 4.0
     envs_per_worker: ClassVar[Mapping[Family, int]] = {
         "classic": 64,
@@ -34,3 +35,13 @@ class Process(OwnPool, PythonEnvMethod):
 
     def kwargs(self, env: EnvSpec) -> dict[str, Any]:
         return {}  # the callable applies them
+
+
+class ProcessAsync(Process):
+    name = "process_async"
+    asynchronous = True
+
+
+class ProcessNuma(ProcessAsync):
+    name = "process_numa"
+    rank_per_numa_node = True

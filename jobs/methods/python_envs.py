@@ -5,10 +5,13 @@ from typing import Any
 from envscale.jobs.families import atari_settings, family_of, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.stepper import UnavailableError
+from envscale.jobs.users_envs import Kind
 from envscale.study.spec import CellSpec, EnvSpec
 
 
 class PythonEnvMethod(Method):
+    kinds: tuple[Kind, ...] = ("python",)
+
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return simulator_packages(env) + (("cv2",) if family_of(env.id) == "atari" else ())
 

@@ -22,6 +22,7 @@ _OFFLINE_SETTINGS = {
 class RLlib(PythonEnvMethod):
     name = "rllib"
     peer = "rllib"
+    kinds = ("python", "multi-agent")
     whole_windows = "it runs a whole framework, whose processes watch each other"
     setup_seconds = 40.0
     options: ClassVar[Mapping[str, Any]] = {"env_runners": 0, "inference": False}

@@ -1,7 +1,10 @@
 """Gymnasium's AsyncVectorEnv: a process per env, with observations in shared memory."""
 
 import functools
+from collections.abc import Mapping
+from typing import ClassVar
 
+from envscale.jobs.families import Family
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
 from envscale.jobs.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
@@ -12,6 +15,14 @@ MAX_PROCESSES = 4096
 class Subprocess(PythonEnvMethod):
     name = "subprocess"
     setup_seconds = 3.0
+    # With a process for each CPU, they all idle while the caller gathers their results.
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 4,
+        "mujoco": 2,
+        "atari": 4,
+        "dm_control": 2,
+        "python": 2,
+    }
 
     def refusal(self, cell: CellSpec) -> str | None:
         if cell.num_envs > MAX_PROCESSES:

@@ -38,7 +38,7 @@ Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes
 _Record = TypeVar("_Record")
 
 MACHINE_CONDITIONS = ("cpus", "cores", "numa_nodes")
-CONDITIONS = ("env", "family", "method", *MACHINE_CONDITIONS)
+CONDITIONS = ("env", "family", "method", "runs", *MACHINE_CONDITIONS)
 
 _FAMILIES = (*get_args(Family), "python")
 _DEFAULT_FOLDER = Path("outputs")
@@ -87,6 +87,11 @@ class Sweep:
         """A method that the command line asks for is never skipped."""
         rules = () if "method" in self.overrides else self.rules
         return any(rule.skip and rule.applies_to(facts) for rule in rules)
+
+    def asks(self, condition: str) -> bool:
+        """Whether any rule that could apply depends on it."""
+        rules = (rule for rule in self.rules if not (rule.skip and "method" in self.overrides))
+        return any(condition in rule.when for rule in rules)
 
     def tree_of(self, env: str, env_id: str, method: str) -> Tree:
         """A cell's keys as its two files give them. An `env_id` replaces the file's id and name."""
@@ -258,6 +263,8 @@ def _rule(entry: Tree, library: Library) -> Rule:
         library.path("method", method)
     for family in set(when.get("family", ())) - set(_FAMILIES):
         raise UsageError(unknown_name("family", family, _FAMILIES))
+    if "runs" in when:
+        when["runs"] = tuple(str(typed(bool, each, "when.runs")) for each in when["runs"])
     for name in MACHINE_CONDITIONS:
         typed(tuple[int, ...], when.get(name), f"when.{name}")
     skip = typed(bool, entry.pop("skip", False), "skip")

@@ -10,7 +10,7 @@ from typing import Any
 
 from envscale.conf.tree import Tree, has_link, merged, value_at
 from envscale.errors import UsageError
-from envscale.jobs.availability import method_named
+from envscale.jobs.availability import can_run, method_named
 from envscale.jobs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
 from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config, record
@@ -20,7 +20,7 @@ from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 MAX_CELLS = 100_000
-_MAX_TIME_FOR_A_PRECISION = 1800.0
+MAX_TIME_FOR_A_PRECISION = 1800.0
 
 _Counts = list[tuple[str, Sequence[Counts | None]]]  # each after those that it names
 
@@ -52,6 +52,7 @@ class Expansion:
         self._machine = machine
         self._hardware = hardware
         self._names: dict[PlacementRequest, Names] = {}
+        self.ignored_batches: dict[str, None] = {}  # synchronous methods given a batch_size
         self.left_out = 0  # points whose batch is larger than their pool
 
     def cells(self) -> list[CellSpec]:
@@ -86,6 +87,8 @@ class Expansion:
                 raise UsageError(f"env={choices['env']} has no id")
             facts |= {"env": {label, env_id}, "family": {family_of(env_id)}}
             facts["method"] = {choices["method"], method}
+            if sweep.asks("runs"):  # it may have to import the user's module
+                facts["runs"] = {str(can_run(method, EnvSpec(env_id)))}
             if sweep.skips(facts):
                 continue
             usual = sweep.axes_for(facts)
@@ -153,6 +156,8 @@ class Expansion:
                 _check_size(next(walked))
                 asked = counts.get("num_envs"), counts.get("batch_size")
                 num_envs, batch_size = shape(block.env, counts["workers"], *asked)
+                if asked[1] not in (None, batch_size):
+                    self.ignored_batches[block.method] = None
                 if batch_size > num_envs:
                     self.left_out += 1
                     refusal = f"batch_size={batch_size} is more than num_envs={num_envs}"
@@ -174,7 +179,7 @@ class Expansion:
         """A cell's fields, but for its counts and axes."""
         plain = {key: value for key, value in tree.items() if key in _PLAIN_FIELDS}
         if plain.get("precision") and not plain.get("max_time"):
-            plain["max_time"] = _MAX_TIME_FOR_A_PRECISION
+            plain["max_time"] = MAX_TIME_FOR_A_PRECISION
         return plain | {
             "env": record(EnvSpec, tree, "env"),
             "method": record(MethodSpec, tree, "method"),

@@ -11,6 +11,7 @@ from envscale.conf.schema import SlurmConfig
 from envscale.conf.yamlfile import typed_by_looks
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
+from envscale.jobs.methods import METHODS
 from envscale.launcher.planning.config import Config
 from envscale.launcher.planning.estimates import with_allowances
 from envscale.launcher.planning.expand import Expansion
@@ -59,14 +60,21 @@ def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
     expansion = Expansion(config, machine, label)
     cells = with_allowances(expansion.cells())
     for cell in cells:
-        _check_amounts(cell)
+        check_amounts(cell)
         check_cell(cell)
         _check_shares(cell, len(plan_ranks(cell, machine)))
     notices = [*config.notices, *dict.fromkeys(_quoted_settings(cells))]
+    notices += map(_ignored_batch, expansion.ignored_batches)
     if expansion.left_out:
         left_out = counted(expansion.left_out, "cell")
         notices.append(f"left out {left_out} whose batch_size is more than num_envs")
     return Plan(config, machine, tuple(cells), tuple(notices))
+
+
+def _ignored_batch(method: str) -> str:
+    twin = f"{method.removesuffix('_sync')}_async"
+    instead = f"; method={twin} takes batches" if twin in METHODS else ""
+    return f"{method} steps all its envs at once, so it ignores batch_size{instead}"
 
 
 def _quoted_settings(cells: Iterable[CellSpec]) -> Iterator[str]:
@@ -77,7 +85,7 @@ def _quoted_settings(cells: Iterable[CellSpec]) -> Iterator[str]:
                 yield f"env.kwargs.{name} is the text {value!r}; if it is not text, drop the quotes"
 
 
-def _check_amounts(cell: CellSpec) -> None:
+def check_amounts(cell: CellSpec) -> None:
     limits = {
         "duration": (0.001, MAX_SECONDS),
         "warmup": (0, MAX_SECONDS),

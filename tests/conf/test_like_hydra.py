@@ -211,7 +211,7 @@ def test_one_file_anywhere_holds_a_whole_experiment(desk):
 
 def test_a_removed_key_has_its_default(desk):
     [cell] = in_envscale(desk, "~repeats ~num_envs ~site ~env")
-    assert (cell["repeats"], cell["num_envs"], cell["slurm"]["account"]) == (3, 1, None)
+    assert (cell["repeats"], cell["num_envs"], cell["slurm"]["account"]) == (3, 64, None)
     assert cell["env"]["id"] == "CartPole-v1"
 
 

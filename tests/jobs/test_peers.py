@@ -40,7 +40,7 @@ def test_the_sweeps_suit_their_methods_on_any_machine(sweep, machine):
 
 def test_each_peer_can_be_installed_and_says_how_its_work_differs():
     peers = [method for method in METHODS.values() if method.peer]
-    assert {method.peer for method in peers} == set(REQUIREMENTS)
+    assert {method.peer for method in peers} | {"envpool"} == set(REQUIREMENTS)
     assert all(method.caveat(rank_spec("Ant-v5", method.name).cell) for method in peers)
 
 

@@ -1,6 +1,7 @@
 """Every method steps the same task with the same actions, and counts its steps truly."""
 
 import contextlib
+import time
 import zlib
 from pathlib import Path
 
@@ -158,3 +159,30 @@ class TestEnvPool:
     def test_a_setting_that_it_lacks_is_not_dropped(self):
         with pytest.raises(UnavailableError, match="has no setting sutton_barto_reward"):
             opened(EnvSpec("CartPole-v1", kwargs={"sutton_barto_reward": True}), "envpool_sync")
+
+
+@pytest.mark.parametrize("env_id", ["Ant-v5", "Hopper-v5", "InvertedDoublePendulum-v5"])
+def test_mujoco_batch_has_the_physics_and_the_episodes_of_gymnasium(env_id):
+    spec = EnvSpec(env_id, kwargs={"max_episode_steps": 40})
+    env = make_env(spec)
+    env.reset(seed=3)
+    actions, episodes, ended = action_batches(env.action_space, 1, 1.0, seed=3), 0, False
+    with opened(spec, "mujoco_batch", num_envs=1) as stepper:
+        for [action] in actions[:100]:
+            if ended:
+                episodes, ended = episodes + 1, False
+                env.reset(seed=3 + episodes)
+            else:
+                ended = any(env.step(action)[2:4])
+            assert stepper.run(1) == 1
+            assert stepper.latest[0][0] == pytest.approx(env.unwrapped.state_vector(), abs=1e-6)
+            assert stepper.latest[1][0] == ended
+    assert episodes >= 2
+
+
+@pytest.mark.parametrize("method", ["native_sync", "native_async", "process_async"])
+def test_a_pause_comes_before_every_step_and_keeps_the_thread_busy(method):
+    with opened("CartPole-v1", method, pause=0.002) as stepper:
+        began, used = time.perf_counter(), time.thread_time()
+        assert stepper.run(20) == 20 * stepper.batch_size
+        assert time.perf_counter() - began >= 0.04 and time.thread_time() - used > 0.005

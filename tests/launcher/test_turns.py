@@ -10,6 +10,8 @@ import pytest
 
 from envscale.launcher import turns
 from envscale.launcher.topology import detect
+from envscale.launcher.topology.synthetic import parse_synthetic
+from envscale.launcher.tours import Tour
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 
@@ -76,3 +78,19 @@ def test_a_set_that_takes_half_of_the_memory_is_given_up(monkeypatch):
     monkeypatch.setattr(turns, "available_bytes", lambda: next(left))
     with pytest.raises(turns.CrowdedError):
         run(cell("a"), cell("b"))
+
+
+def test_a_one_worker_cell_takes_its_turns_on_the_cpus_of_the_wider_ones():
+    if len(detect().cores) < 2:
+        pytest.skip("two cores are needed")
+    wide = CellSpec(EnvSpec("CartPole-v1"), MethodSpec("native_sync"), 2, 8, 8, 0.05, 0)
+    [narrow], [beside] = (outcome.samples for outcome in run(cell("a", "Tourist"), wide))
+    assert narrow.toured_cpus == beside.planned.cpus and not beside.toured_cpus
+    assert set(diary().splitlines()) == {str({cpu}) for cpu in beside.planned.cpus}
+    assert not narrow.observed.mismatches
+
+
+def test_a_tour_stays_on_its_own_kind_of_core():
+    machine = parse_synthetic("pack:2 numa:1 l3:2 core:2 pu:2")
+    assert Tour(0, range(16), machine).cpus == (0, machine.cores[1].cpus[0])
+    assert Tour(0, [0], machine).cpus == (0,)

@@ -21,6 +21,7 @@ COMMANDS = {
     "plan": "show a study's cells, placement and job scripts without running it",
     "status": "show how far a study is, and why cells failed",
     "resume": "run a study's missing cells",
+    "extend": "add cells or repeats to a study, and measure only those",
     "cancel": "stop a study",
     "report": "turn results into tables, plots or a page",
     "compare": "say whether one study is faster than another",

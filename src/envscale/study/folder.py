@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 from envscale.errors import UsageError
 from envscale.study.records import from_data, to_json
 from envscale.study.spec import CellSpec
-from envscale.system.files import why_unwritable, write_whole
+from envscale.system.files import why_unwritable, write_whole, writing
 
 FORMAT = "envscale-study"
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
+_EXTENSION_FORMAT = "envscale-extension"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Study:
     folder: Path
     cells: tuple[CellSpec, ...]
     origin: Origin = field(default_factory=Origin)
+    extensions: tuple[tuple[str, ...], ...] = ()  # the overrides of each `extend`
 
     @property
     def results_folder(self) -> Path:
@@ -63,15 +66,32 @@ def create_study(study: Study) -> None:
     except OSError as error:
         problem = f"cannot create {study.folder}: {why_unwritable(error)}"
         raise UsageError(f"{problem}; choose another out=") from None
-    cells = [{"id": cell.id, "spec": cell} for cell in study.cells]
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "origin": study.origin}
     try:
-        write_whole(study.folder / MANIFEST, to_json(header | {"cells": cells}))
+        write_whole(study.folder / MANIFEST, to_json(header | {"cells": _entries(study.cells)}))
     except OSError:
         with contextlib.suppress(OSError):  # so that the same command can be tried again
             for folder in (study.results_folder, *new):
                 folder.rmdir()
         raise
+
+
+def add_extension(study: Study, overrides: Sequence[str], cells: Sequence[CellSpec]) -> None:
+    """In a file of its own, which only one of two extenders at once can claim."""
+    folder = study.folder / "extensions"
+    path = folder / f"{len(study.extensions) + 1}.json"
+    header = {"format": _EXTENSION_FORMAT, "format_version": FORMAT_VERSION, "overrides": overrides}
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            raise UsageError("another envscale has just extended this study; try again") from None
+    write_whole(path, to_json(header | {"cells": _entries(cells)}))
+
+
+def _entries(cells: Sequence[CellSpec]) -> list[dict[str, Any]]:
+    return [{"id": cell.id, "spec": cell} for cell in cells]
 
 
 def read_study(folder: Path) -> Study:
@@ -82,8 +102,17 @@ def read_study(folder: Path) -> Study:
     path = folder / MANIFEST
     content = read_versioned(path, FORMAT, FORMAT_VERSION)
     try:
-        cells = tuple(_stored_cell(entry) for entry in content["cells"])
-        return Study(folder.absolute(), cells, from_data(Origin, content["origin"]))
+        cells = list(map(_stored_cell, content["cells"]))
+        origin = from_data(Origin, content["origin"])
+        extensions: list[tuple[str, ...]] = []
+        while (path := folder / "extensions" / f"{len(extensions) + 1}.json").exists():
+            content = {"overrides": [], "cells": []}  # if its writer died after claiming it
+            if path.stat().st_size:
+                content = read_versioned(path, _EXTENSION_FORMAT, FORMAT_VERSION)
+            extensions.append(from_data(tuple[str, ...], content["overrides"]))
+            cells += map(_stored_cell, content["cells"])
+        distinct = tuple({cell.id: cell for cell in cells}.values())
+        return Study(folder.absolute(), distinct, origin, tuple(extensions))
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is damaged ({error})") from None
 

@@ -77,6 +77,7 @@ class RankSample:
     planned: PlannedPlacement = field(default_factory=lambda: PlannedPlacement(workers=1))
     observed: ObservedPlacement = ObservedPlacement()
     set_id: str = ""  # of the cells that it took turns with; empty for one whole window
+    toured_cpus: tuple[int, ...] = ()  # where a one-worker cell took its turns, if it moved
     math_threads: dict[str, str] = field(default_factory=dict)  # the variables as it had them
     split: dict[str, float] = field(default_factory=dict)  # a command's seconds by `Timer` phase
     causes: tuple[Cause, ...] = ()  # what the watcher saw of a command

@@ -35,6 +35,12 @@ class Spinner(Diarist):
                 time.sleep(0.001)
 
 
+class Tourist(Diarist):
+    def step(self, action):
+        self.tag = f"{os.sched_getaffinity(0)}\n".encode()
+        return super().step(action)
+
+
 class Crasher(Diarist):
     def step(self, action):
         return ctypes.string_at(0) if self.steps == 30 else super().step(action)

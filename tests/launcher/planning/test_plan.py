@@ -170,3 +170,38 @@ def test_ten_thousand_cells_are_planned_in_under_300_mb(desk):
     command = [sys.executable, "-c", measure, *command, "seed=range(100)"]
     *_, summary, kilobytes = subprocess.check_output(command, text=True).splitlines()
     assert summary.replace(",", "").startswith("10000 cells") and int(kilobytes) < 300_000
+
+
+OWN_ENVS = """
+import envscale, gymnasium, pettingzoo
+class Solo(gymnasium.Env): ...
+class Team(pettingzoo.ParallelEnv): ...
+in_c = object.__new__(envscale.CEnv)
+"""
+PYTHON_METHODS = ["forloop", "subprocess", "process"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "methods"),
+    [
+        ("env.id=own:Solo", PYTHON_METHODS),
+        ("env.id=FrozenLake-v1", PYTHON_METHODS),
+        ("env.id=own:Team sweep=scaling", ["process", "process_async"]),
+        ("env.id=own:in_c", ["native_sync", "native_async"]),
+        ("env.id=broken:Env", [*PYTHON_METHODS, "native_sync", "native_async"]),
+        ("env=ant", ["forloop", "subprocess", "native_sync", "native_async"]),
+    ],
+)
+def test_a_sweep_chooses_the_methods_that_can_run_the_env(desk, overrides, methods):
+    desk.write("own.py", OWN_ENVS)
+    desk.write("broken.py", "import only_on_the_nodes")
+    cells = desk.plan(LAPTOP, *overrides.split())["cells"]
+    assert list(dict.fromkeys(cell["method"] for cell in cells)) == methods
+
+
+def test_a_batch_size_is_measured_or_said_to_be_ignored(desk):
+    overrides = "env=cartpole", "workers=2", "num_envs=32", "batch_size=8,16"
+    cells = desk.plan(LAPTOP, "method=process_async", *overrides)["cells"]
+    assert [cell["batch_size"] for cell in cells] == [8, 16]
+    answer = desk.envscale("plan", LAPTOP, "method=process", *overrides)
+    assert "ignores batch_size; method=process_async takes batches" in answer.out + answer.err

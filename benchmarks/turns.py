@@ -1,0 +1,164 @@
+"""Check paired measurement against known answers.
+
+python benchmarks/turns.py coverage [STUDIES]
+    Whole studies of a method, the same again, and a copy slowed by exactly 10%. Every other study
+    runs beside a neighbour that takes the CPUs in bursts. How many intervals hold the truth?
+python benchmarks/turns.py bias [ENV_ID [METHOD...]]
+    Each method's rate in short turns, over its rate in long windows of the same process.
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from envscale.jobs import protocol
+from envscale.jobs.availability import method_named, why_unavailable
+from envscale.launcher.ranks import gather
+from envscale.launcher.repeat import SETTING_UP
+from envscale.launcher.topology import detect
+from envscale.launcher.turns import TurnTaker
+from envscale.study import estimates
+from envscale.study.resultfile import read_summary
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+
+SPEEDS = {"base": 1.0, "same": 1.0, "slowed": 0.9}
+# An interpreter for `method.python`: it stretches every burst of steps, then runs the rank.
+INTERPRETER = """#!{python}
+import runpy, sys, time
+from envscale.jobs.stepper import PoolStepper
+def run(self, calls, run=PoolStepper.run):
+    began = time.perf_counter()
+    steps = run(self, calls)
+    until = began + (time.perf_counter() - began) / {speed}
+    while time.perf_counter() < until:
+        pass
+    return steps
+if sys.argv[1] == "-P":
+    print("probed")
+else:
+    PoolStepper.run = run
+    runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+NEIGHBOUR = """
+import os, random, time
+os.sched_setaffinity(0, [{cpu}])
+while True:
+    until = time.time() + random.expovariate(1 / 0.3)
+    while time.time() < until:
+        pass
+    time.sleep(random.expovariate(1 / 0.5))
+"""
+METHODS = (
+    "forloop",
+    "subprocess",
+    "process",
+    "envpool_sync",
+    "envpool_async",
+    "native_sync",
+    "native_async",
+)
+LONG_SECONDS = 0.5
+LONG_WINDOWS = 16
+
+
+def coverage(studies: int) -> None:
+    found: dict[tuple[str, bool], list[estimates.Estimate]] = {}
+    for number in range(studies):
+        bursty = number % 2 == 1
+        with neighbours() if bursty else contextlib.nullcontext():
+            rates = planted_study()
+        for name in ("same", "slowed"):
+            found.setdefault((name, bursty), []).append(estimates.ratio(rates[name], rates["base"]))
+    print("| Copy | Neighbour | Truth | Mean ratio | Median half-width | Intervals that hold it |")
+    print("|---|---|--:|--:|--:|--:|")
+    for (name, bursty), ratios in found.items():
+        held = sum((each.low or 0) <= SPEEDS[name] <= (each.high or 0) for each in ratios)
+        mean = statistics.geometric_mean(each.value for each in ratios)
+        margin = statistics.median(each.margin or 0 for each in ratios)
+        print(
+            f"| {name} | {'bursty' if bursty else 'none'} | {SPEEDS[name]:.2f} | {mean:.2f} | "
+            f"{margin:.1%} | {held} of {len(ratios)} |"
+        )
+
+
+def planted_study() -> dict[str, estimates.Repeats]:
+    with tempfile.TemporaryDirectory() as folder:
+        pythons = [Path(folder, name) for name in SPEEDS]
+        for python in pythons:
+            python.write_text(INTERPRETER.format(python=sys.executable, speed=SPEEDS[python.name]))
+            python.chmod(0o755)
+        overrides = "env=cartpole method=native_sync workers=1 duration=0.3 warmup=0.02 repeats=3"
+        chosen = f"method.python={','.join(map(str, pythons))}", f"out={folder}/study"
+        command = [sys.executable, "-m", "envscale", "run", *overrides.split(), *chosen]
+        subprocess.run(command, check=True, capture_output=True)
+        return {
+            Path(each.spec.method.python or "").name: estimates.Repeats(
+                each.frames_per_second, each.sets
+            )
+            for each in map(read_summary, Path(folder).glob("study/results/*.h5"))
+        }
+
+
+@contextlib.contextmanager
+def neighbours() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for cpu in os.sched_getaffinity(0):
+            command = [sys.executable, "-c", NEIGHBOUR.format(cpu=cpu)]
+            stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
+        yield
+
+
+def bias(env_id: str, methods: tuple[str, ...]) -> None:
+    print(f"| {env_id} | Short turns / long windows |\n|---|--:|")
+    with started(cell_of(env_id, "native_sync")) as other:
+        for cell in (cell_of(env_id, method) for method in methods):
+            if reason := why_unavailable(cell):
+                print(f"| {cell.method.name} | {reason} |")
+                continue
+            with started(cell) as side:
+                short, long = zip(*(rates(side, other) for _ in range(LONG_WINDOWS)), strict=True)
+            names = [str(number) for number in range(LONG_WINDOWS)]
+            ratio = estimates.ratio(estimates.Repeats(short, names), estimates.Repeats(long, names))
+            print(f"| {cell.method.name} | {ratio.value:.2f} ±{ratio.margin:.1%} |", flush=True)
+
+
+def rates(side: TurnTaker, other: TurnTaker) -> tuple[float, float]:
+    """Calls per second in six short turns, and in a long window between them."""
+    calls, seconds = {False: 0.0, True: 0.0}, {False: 0.0, True: 0.0}
+    for is_long in (False, False, False, True, False, False, False):
+        other.step(0, other.cell.turn)
+        before = side.counted.seconds
+        side.step(*((0.1, LONG_SECONDS) if is_long else (0, side.turn_seconds)))
+        seconds[is_long] += side.counted.seconds - before
+        calls[is_long] += (side.counted.seconds - before) / side.counted.call_seconds
+    return calls[False] / seconds[False], calls[True] / seconds[True]
+
+
+def cell_of(env_id: str, method: str) -> CellSpec:
+    workers = 1 if method == "forloop" else detect().usable_cpu_count
+    shape = method_named(method).shape(EnvSpec(env_id), workers)
+    return CellSpec(EnvSpec(env_id), MethodSpec(method), workers, *shape)
+
+
+@contextlib.contextmanager
+def started(cell: CellSpec) -> Iterator[TurnTaker]:
+    with TurnTaker(cell, 0, detect(), 0, None) as side:
+        side.start()
+        gather(side.ranks, protocol.Ready, SETTING_UP, side.timeout)
+        side.step(cell.warmup, 0)
+        yield side
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["coverage", *count]:
+            coverage(int(count[0]) if count else 40)
+        case ["bias", *words]:
+            bias(words[0] if words else "Ant-v5", tuple(words[1:]) or METHODS)
+        case _:
+            sys.exit(__doc__)
