@@ -24,8 +24,11 @@ from envscale.study.spec import CellSpec
 from envscale.system.memory import available_bytes
 from envscale.system.proc import process_tree
 
-_LEAD_IN_SECONDS = 0.005
-_LEAD_IN_SECONDS_PER_RANK = 0.0001  # each is told in turn, and all open their windows together
+_LEAD_IN_SECONDS = 0.003
+# Each has to be woken, to refill its caches and to find its CPU. With less, Gymnasium's pool of
+# subprocesses reads 6% slower in turns than in long windows.
+_LEAD_IN_SECONDS_PER_PROCESS = 0.001
+_LONGEST_LEAD_IN_SECONDS = 0.05
 _LEAST_CALLS_IN_A_TURN = 3  # or the uncounted first one would take as long as the turn
 _MOST_ROUNDS = 1000
 _STARTING_AT_ONCE = 4
@@ -76,7 +79,8 @@ class TurnTaker(Side):
         if self.tour and counted:
             self.tour.move_on(self._groups)
         self.send(signal.SIGCONT)
-        lead_in = _LEAD_IN_SECONDS + _LEAD_IN_SECONDS_PER_RANK * len(self.ranks)
+        lead_in = _LEAD_IN_SECONDS + _LEAD_IN_SECONDS_PER_PROCESS * len(self._groups)
+        lead_in = min(lead_in, _LONGEST_LEAD_IN_SECONDS)
         self.take(protocol.Turn(time.time() + max(lead_in, uncounted), counted))
         if not counted:
             self.find_processes()  # some start their workers at the first step
