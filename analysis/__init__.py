@@ -36,7 +36,7 @@ def load(*paths: str | os.PathLike[str]) -> "pd.DataFrame":
         warnings.warn(line, stacklevel=2)
     frame = pd.DataFrame.from_records([cell_record(cell) for cell in results.cells])
     figures = ["fps", "fps_low", "fps_high", "steps_per_second", "spread"]
-    figures += ["seconds", "busy_cpus", "peak_memory_bytes"]
+    figures += ["seconds", "busy_cpus", "peak_memory_bytes", "watts"]
     frame["date"] = pd.to_datetime(frame["date"], utc=True, errors="coerce", format="ISO8601")
     counts = dict.fromkeys(("frame_skip", "node_cores"), "Int64")
     return frame.astype(dict.fromkeys(figures, "float64") | counts)

@@ -20,6 +20,7 @@ Status = Literal["ok", "failed", "unavailable", "missing", "unreadable"]
 
 FRAMES, STEPS, RUNS = "frames/s", "steps/s", "runs/hour"
 HOUR = 3600
+SOFTWARE = ("git_commit", "git_dirty", "kernel", "governor", "modules")
 # What a study calls its machine when the user gave it no name.
 UNNAMED_HARDWARE = ("detect", "local")
 # Overrides that are a label already, stand among the settings only if set, or say how often.
@@ -68,6 +69,9 @@ class Cell:
     peak_memory_bytes: int | None = None  # the most of any repeat
     split: dict[str, float] = field(default_factory=dict)  # a Timer's share of each phase
     causes: tuple[Cause, ...] = ()  # what the watcher saw holding a command back
+    code: str = ""  # the digest of the user's source files
+    software: dict[str, Any] = field(default_factory=dict)  # by the columns of `load()`
+    watts: float | None = None  # of one node's CPU packages; the median of the repeats
     date: str = ""  # when it was finished, in UTC
     job: str = ""
     invocation: str = ""  # the command line that planned its study
@@ -181,6 +185,8 @@ class Cell:
             "status": self.status,
             "pause": 0,
             **self.settings,
+            "code": self.code,
+            **self.software,
             "host": self.host,
             "study": self.study,
             **{f"version.{package}": version for package, version in self.versions.items()},
@@ -213,13 +219,25 @@ def from_spec(spec: CellSpec, **fields: Any) -> Cell:
     return Cell(*labels, settings=settings, precision=spec.precision, **fields)
 
 
-def from_summary(summary: CellSummary, path: str) -> Cell:
+def from_summary(summary: CellSummary, path: str) -> list[Cell]:
+    """One cell, or one for each version of the user's code that its repeats ran."""
+    if len(set(summary.code)) < 2:
+        return [_from_repeats(summary, path)]
+    repeats: dict[str, list[int]] = {}
+    for index, digest in enumerate(summary.code):
+        repeats.setdefault(digest, []).append(index)
+    return [_from_repeats(summary.of_repeats(indices), path) for indices in repeats.values()]
+
+
+def _from_repeats(summary: CellSummary, path: str) -> Cell:
     conditions: dict[str, float] = {}
     for repeat in summary.conditions:
         for name, value in vars(repeat).items():
-            if value and name != "frequency_mhz":
+            if value and name not in ("frequency_mhz", "watts"):
                 conditions[name] = max(value, conditions.get(name, 0.0))
     rates, is_command = summary.frames_per_second, bool(summary.spec.command)
+    watts = [repeat.watts for repeat in summary.conditions if repeat.watts]
+    software = {name: getattr(summary.provenance.software, name) for name in SOFTWARE}
     timed = sum(map(sum, summary.split.values()))
     cell = from_spec(
         summary.spec,
@@ -248,6 +266,9 @@ def from_summary(summary: CellSummary, path: str) -> Cell:
         split={phase: sum(each) / timed for phase, each in summary.split.items() if timed},
         causes=summary.causes,
         node_cores=summary.provenance.node_cores,
+        code=next(iter(summary.code), ""),
+        software=software | {"modules": " ".join(software["modules"])},
+        watts=statistics.median(watts) if watts else None,
         date=utc_text(summary.provenance.finished_at),
         job=summary.provenance.slurm.get("job_id", ""),
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from envscale.analysis.cell import FRAMES, HOUR, RUNS, Cell, Status
+from envscale.analysis.cell import FRAMES, HOUR, RUNS, SOFTWARE, Cell, Status
 from envscale.analysis.series import grouped
 from envscale.analysis.spreadsheet import MAX_TITLE_ROWS, NumberStyle, Sheet, read_sheet
 from envscale.errors import UsageError
@@ -38,7 +38,7 @@ _NOT_SETTINGS = _READ | {
 }
 # Beside `samples` and `sets` these are what `--table cells` wrote; elsewhere, a user's settings.
 _OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores"}
-_OWN_COLUMNS |= {"busy_cpus", "peak_memory_bytes"}
+_OWN_COLUMNS |= {"busy_cpus", "peak_memory_bytes", "watts", "code", *SOFTWARE}
 _NO_FIGURE = ("", "/", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # Not a spreadsheet's error, such as #DIV/0!
 _TOTALS = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.IGNORECASE)
@@ -194,6 +194,7 @@ def _own_facts(others: Row, repeats: int) -> dict[str, Any]:
         "whole_windows": own["whole_windows"],
         "precision": precision if isinstance(precision, float) else 0.0,
         "job": own["job"],
+        "code": own["code"],
         "node_cores": cores if type(cores := _typed(own["node_cores"])) is int and cores > 0 else 0,
     }
 

@@ -48,10 +48,18 @@ def _facts(cells: list[Cell]) -> str:
         ),
         "Hosts": listed(cell.host for cell in cells if cell.host),
         "Versions": ", ".join(f"{name} {version}" for name, version in sorted(versions)),
+        "Code": listed(filter(None, map(_code, cells))),
+        "Kernel": listed(filter(None, (cell.software.get("kernel") for cell in cells))),
         "Source": listed(cell.credit or cell.study or cell.source for cell in cells),
     }
     rows = (f"<dt>{name}</dt><dd>{html_text(text)}</dd>" for name, text in facts.items() if text)
     return f"<dl>{''.join(rows)}</dl>"
+
+
+def _code(cell: Cell) -> str:
+    commit, changed = (cell.software.get(name) for name in ("git_commit", "git_dirty"))
+    parts = [f"commit {commit!s:.12}" + " with changes" * bool(changed)] * bool(commit)
+    return ", ".join(parts + [f"sources {cell.code}"] * bool(cell.code))
 
 
 def _joined(cell: Cell) -> str:

@@ -140,9 +140,11 @@ def _mixing_notes(series: Series) -> list[str]:
         notes.append(f"{series.method}: {listed(drifting)} changes with the worker count.")
     if (most := max(cell.pooled for cell in series.cells)) > 1:
         notes.append(
-            f"Repeats of up to {most:,} studies with the same settings, versions and hardware "
-            "are pooled; --by study keeps them apart."
+            f"Repeats of up to {most:,} studies with the same settings, code, versions and "
+            "hardware are pooled; --by study keeps them apart."
         )
+    if (code := series.cells[0].code) and f"code={code}" in series.env:
+        notes.append("The source files changed between runs; --pool code joins them all the same.")
     if over := series.cells[0].pooled_over:
         axes = " and ".join(re.findall(r"(?:^|, )([^=, ]+)=", over))
         notes.append(f"Each figure is over all values of {axes}.")

@@ -43,8 +43,11 @@ def check_axis(cells: Sequence[Cell], key: str) -> None:
 
 def check_poolable(cells: Sequence[Cell], key: str) -> None:
     check_axis(cells, key)
-    if key in ("pause", "nodes") or not any(key in cell.settings for cell in cells):
-        raise UsageError(f"--pool {key}: only a setting, such as seed, can be taken as repeats")
+    is_setting = key == "code" or any(key in cell.settings for cell in cells)
+    if key in ("pause", "nodes") or not is_setting:
+        raise UsageError(
+            f"--pool {key}: only a setting, such as seed, or code can be taken as repeats"
+        )
 
 
 def matches(text: str, patterns: str) -> bool:

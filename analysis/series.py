@@ -196,7 +196,13 @@ def arrange(
     cells = _with_known_facts(_pooled_over(cells, pool) if pool else cells)
     machines = _labels(cells, lambda cell: cell.hardware, _machine_facts)
     node_types = _labels(cells, lambda cell: cell.hardware, _node_facts)
-    envs = _labels(cells, lambda cell: cell.env, _env_facts)
+    tasks = _labels(cells, lambda cell: cell.env, _env_facts)
+    codes = {(cell.study, tasks[id(cell)]): cell.code for cell in cells if cell.ok}
+
+    def code_of(cell: Cell) -> Facts:
+        return {"code": cell.code if cell.ok else codes.get((cell.study, tasks[id(cell)]), "")}
+
+    envs = _labels(cells, lambda cell: tasks[id(cell)], code_of)
     paused, unpaused = describer([*by, "pause"]), describer(by)
 
     def place(cell: Cell) -> tuple[str, str, str, str]:
@@ -304,8 +310,9 @@ def _pooled_over(cells: Sequence[Cell], axes: Sequence[str]) -> list[Cell]:
 
     def stripped(cell: Cell) -> Cell:
         settings = {key: value for key, value in cell.settings.items() if key not in axes}
-        over = ", ".join(f"{key}={value_text(cell.settings.get(key))}" for key in axes)
-        return replace(cell, settings=settings, pooled_over=over)
+        over = ", ".join(f"{key}={value_text(cell.axes().get(key))}" for key in axes)
+        code = "" if "code" in axes else cell.code
+        return replace(cell, settings=settings, code=code, pooled_over=over)
 
     return list(map(stripped, cells))
 
@@ -333,6 +340,7 @@ def _joined(cells: list[Cell]) -> Cell:
         mismatches=tuple(chain(cell.mismatches for cell in cells)),
         busy_cpus=statistics.median(busy) if busy else None,
         peak_memory_bytes=max(cell.peak_memory_bytes or 0 for cell in cells) or None,
+        watts=typical.watts,
         split=typical.split,
         causes=typical.causes,
         pooled=len({cell.study or cell.source for cell in cells}),

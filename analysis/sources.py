@@ -131,7 +131,7 @@ class _Reader:
 
     def _hdf5(self, path: Path) -> None:
         try:
-            self.results.cells.append(from_summary(read_summary(path), str(path)))
+            self.results.cells += from_summary(read_summary(path), str(path))
         except OtherFormatError as error:
             if error.format != merged.FORMAT:
                 raise
@@ -159,7 +159,7 @@ def _without_copies(cells: list[Cell]) -> list[Cell]:
         for cell in alike:
             settings = repr(cell.settings)
             origin = (cell.hardware, cell.cpu_model, cell.machine, cell.host, repr(cell.versions))
-            identity = (origin, settings, cell.status, cell.reason, cell.samples)
+            identity = (origin, settings, cell.status, cell.reason, cell.samples, cell.code)
             if identity in seen or (cell.status == "missing" and (cell.study, settings) in ran):
                 dropped.add(id(cell))
             seen.add(identity)

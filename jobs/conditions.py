@@ -10,6 +10,7 @@ from typing import Any
 
 from envscale.study.sample import Conditions
 from envscale.system.cpus import throttling
+from envscale.system.energy import Reading, energy_meter, mean_watts
 from envscale.system.proc import cpu_seconds_of, read_kernel_file
 
 _ROOT = Path("/")
@@ -24,6 +25,7 @@ class Counters:
     total_seconds: float
     throttled_seconds: float | None
     thermal_throttles: int | None
+    energy: Reading | None = None
 
 
 def read_counters(cpus: Sequence[int], root: Path = _ROOT) -> Counters:
@@ -36,6 +38,7 @@ def read_counters(cpus: Sequence[int], root: Path = _ROOT) -> Counters:
         total_seconds=seconds.total,
         throttled_seconds=quota.throttled_seconds if quota else None,
         thermal_throttles=sum(heat) if heat else None,
+        energy=energy_meter(root).read(),
     )
 
 
@@ -53,6 +56,7 @@ def during(spans: Sequence[tuple[Counters, Counters]], own_share: float) -> Cond
         steal_share=round(grown("stolen_seconds") / total, 4) if total > 0 else None,
         throttled_seconds=grown("throttled_seconds"),
         thermal_throttles=grown("thermal_throttles"),
+        watts=mean_watts([(before.energy, after.energy) for before, after in spans]),
     )
 
 

@@ -22,6 +22,7 @@ def cell_record(cell: Cell) -> Record:
         "precision": cell.precision,
         "busy_cpus": cell.busy_cpus,
         "peak_memory_bytes": cell.peak_memory_bytes,
+        "watts": cell.watts,
         "node_cores": cell.node_cores or None,
         "date": cell.date,
         "job": cell.job,

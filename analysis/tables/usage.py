@@ -18,7 +18,9 @@ def usage(series: Sequence[Series]) -> Table:
         cells = [(each, cell) for each in panel.series for cell in each.curve if cell.busy_cpus]
         if not cells:
             continue
-        columns = map(Column, ("workers", "busy CPUs", "CPU seconds", "peak memory", *_PHASES))
+        columns = map(
+            Column, ("workers", "busy CPUs", "CPU seconds", "peak memory", "watts", *_PHASES)
+        )
         section = Section(
             panel.title("CPU and memory"), [Column("method", False), *columns], keys=2
         )
@@ -31,6 +33,7 @@ def usage(series: Sequence[Series]) -> Table:
                 for key in ("busy_cpus", "cpu_seconds")
             ]
             row.append(Entry(f"{number(size)}B") if (size := cell.peak_memory_bytes) else ABSENT)
+            row.append(Entry(plain(cell.watts)) if cell.watts else ABSENT)
             row += [Entry(percent(cell.split.get(p, 0))) if cell.split else ABSENT for p in _PHASES]
             section.rows.append([*row, Entry(found["cause"]) if cell.causes else ABSENT])
             table.records.append(each.record(cell) | found)
@@ -46,6 +49,7 @@ def _record(cell: Cell) -> Record:
         "busy_cpus": cell.busy_cpus,
         "cpu_seconds": (cell.busy_cpus or 0) * HOUR / cell.rate.value if is_run else None,
         "peak_memory_bytes": cell.peak_memory_bytes,
+        "watts": cell.watts,
         **{f"share.{phase}": share for phase, share in cell.split.items()},
         "cause": cell.causes[0].name if cell.causes else None,
     }

@@ -82,7 +82,10 @@ class _OwnStepper(PoolStepper):
     def versions(self) -> dict[str, str]:
         from envscale.pool.task import simd_path
 
-        return {} if self.pool.engine == "process" else {"simd": _SIMD_PATHS[simd_path()]}
+        if self.pool.engine == "process":
+            return {}
+        back_end = getattr(self.pool._task, "back_end", None)
+        return {"simd": _SIMD_PATHS[simd_path()]} | ({"atari": back_end} if back_end else {})
 
     def pinned_tasks(self) -> Sequence[int]:
         return [worker.task_id for worker in self.pool.placement()] if self.pinned else ()

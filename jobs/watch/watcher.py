@@ -11,6 +11,7 @@ from envscale.jobs.watch.split import published_split
 from envscale.jobs.watch.timeline import Moment, Timeline, Watched
 from envscale.jobs.watch.usage import Snapshot, has_library
 from envscale.study.sample import Cause
+from envscale.system.energy import energy_meter
 
 SHORTEST_SAMPLE, _LONGEST_SAMPLE = 0.1, 2.0
 _SAMPLES_BEFORE_SLOWING = 3000
@@ -35,6 +36,7 @@ class Watcher:
         if (early := self._last.time + SHORTEST_SAMPLE / 2 - time.monotonic()) > 0:
             return early + SHORTEST_SAMPLE / 2
         cost = time.thread_time()
+        energy_meter(Path("/")).read()  # or its counters would go round unseen in a long run
         last, now = self._last, Snapshot(self._keeper, self._machine.granted)
         if not (uses := [use for use in now.uses_since(last) if use.pid != self._keeper]):
             return SHORTEST_SAMPLE  # not started yet, or ended

@@ -18,6 +18,7 @@ from envscale.launcher.dispatch.scheduler import Allocation
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.planning.estimates import comparisons, repeat_seconds
 from envscale.launcher.repeat import RepeatOutcome
+from envscale.launcher.software import Stamp
 from envscale.launcher.topology import detect, to_xml
 from envscale.launcher.turns import CrowdedError, run_set
 from envscale.study.folder import Study
@@ -40,6 +41,7 @@ class Worker:
         self._run = run_folder.load()
         self._machine = detect()
         self._settled = 0
+        self._stamps: dict[str, Stamp] = {}  # of each cell's latest repeat
         self._notices: set[str] = set()
         earlier = (each.load() for each in run_folders(study) if each.number < self._run.number)
         self._tries = collections.Counter(c for run in earlier for j in run.jobs for c in j.cells)
@@ -86,6 +88,7 @@ class Worker:
         self._allocation.check_time_for(sum(map(repeat_seconds, cells)))
         beside = tuple(cell.id for cell in cells[1:])
         self._note("repeat", first.cell.id, str(first.next_repeat), beside)
+        self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
         if len(company) == 1:
             results = {first.cell.id: self._crew.lead(first.cell, first.next_repeat)}
         else:
@@ -108,6 +111,9 @@ class Worker:
         for notice in outcome.notices:
             self._notice(notice)
         if outcome.status == "ok":
+            outcome = dataclasses.replace(
+                outcome, samples=self._stamps[cell.id].on(outcome.samples)
+            )
             outcomes.save_repeat(self._study, cell, number, outcome.samples)
             if entrant.inherited:
                 entrant.inherited = False
@@ -123,17 +129,20 @@ class Worker:
         """An earlier attempt's repeats count only if they ran on the same kind of set-up."""
 
         def set_up(samples: Sequence[RankSample]) -> list[Any]:
-            return [(each.cpu_model, each.versions, each.planned.workers) for each in samples]
+            return [(s.cpu_model, s.versions, s.code, s.planned.workers) for s in samples]
 
         for repeat in [n for n, samples in repeats.items() if set_up(samples) != set_up(fresh)]:
             self._settled -= len(repeats) <= cell.repeats
             del repeats[repeat]
             outcomes.drop_repeat(self._study, cell, repeat)
-            self._notice("earlier repeats ran on another CPU or other versions, and run again")
+            self._notice(
+                "earlier repeats ran on another CPU, other code or versions, and run again"
+            )
 
     def _finish(self, comparison: Comparison, entrant: Entrant, last: RepeatOutcome) -> None:
         comparison.entrants.remove(entrant)
         cell, repeats = entrant.cell, entrant.repeats
+        stamp = self._stamps.pop(cell.id, None) or Stamp(cell, self._machine.cpus)
         provenance = Provenance(
             study=self._study.folder.name,
             host=socket.gethostname(),
@@ -142,6 +151,9 @@ class Worker:
             topology_source=self._machine.source,
             attempt=self._tries[cell.id] + self._allocation.restarts,
             slurm=self._allocation.provenance(),
+            node_cores=self._machine.shape.cores,
+            granted_cores=len(self._machine.cores),
+            software=stamp.software,
         )
         samples = tuple(sample for _, ranks in sorted(repeats.items()) for sample in ranks)
         config = outcomes.resolved_config(self._study, cell, self._allocation.request)

@@ -1,6 +1,7 @@
 """The tables of a user's program, of node counts and of cost."""
 
 import shlex
+from dataclasses import replace
 
 import pytest
 from made_up_results import around, result, run_of_command, study
@@ -111,3 +112,15 @@ def test_load_has_memory_busy_cpus_date_and_job(swept):
     row = load(swept).iloc[0]
     assert (row.seconds, row.peak_memory_bytes, row.busy_cpus) == pytest.approx((990, 1e8, 1.5))
     assert (str(row.date), row.job, row["params.lr"]) == ("2023-11-14 22:13:20+00:00", "77", 0.001)
+
+
+def test_an_edit_between_repeats_splits_the_cell(tmp_path, envscale):
+    made = run_of_command(1, [84, 85, 522], {"return": 1})
+    samples = [replace(each, code=code) for each, code in zip(made.samples, "aab", strict=True)]
+    folder = study(tmp_path / "s", [replace(made, samples=tuple(samples))])
+    rows = envscale.records("scaling", folder)
+    assert [(row["env"], round(row["seconds"])) for row in rows] == [
+        ("train.py (code=a)", 84),
+        ("train.py (code=b)", 522),
+    ]
+    assert "--pool code" in envscale("report", folder)

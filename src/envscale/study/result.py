@@ -11,6 +11,23 @@ from envscale.study.sample import Cause, Conditions, RankSample
 from envscale.study.spec import CellSpec
 
 Status = Literal["ok", "failed", "unavailable"]
+_PER_REPEAT = (
+    *("steps_per_second", "frames_per_second", "busy_cpus", "extras", "conditions", "sets"),
+    *("code", "seconds", "cpu_seconds", "peak_memory_bytes", "split"),
+)
+
+
+@dataclass(frozen=True)
+class Software:
+    """Empty, or None, where it is not known."""
+
+    git_commit: str = ""  # of the directory that the study was started from
+    git_dirty: bool | None = None  # whether its tracked files had changes
+    packages: dict[str, str] = field(default_factory=dict)
+    modules: tuple[str, ...] = ()  # those of `module load`
+    kernel: str = ""
+    governor: str = ""
+    environment: dict[str, str] = field(default_factory=dict)  # variables from a fixed list
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,7 @@ class Provenance:
     slurm: dict[str, str] = field(default_factory=dict)  # job id, partition, exclusive, ...
     node_cores: int = 0  # of one whole machine; 0 where it was not recorded
     granted_cores: int = 0  # those that the job could use
+    software: Software = Software()
 
 
 @dataclass(frozen=True)
@@ -53,12 +71,21 @@ class CellSummary:
     sets: tuple[str, ...] = ()  # cells whose repeats have the same one took turns; "" if it did not
     whole_windows: str = ""  # why it did not take turns
     math_threads: dict[str, str] = field(default_factory=dict)
+    code: tuple[str, ...] = ()  # the digest of the user's source files
     seconds: tuple[float, ...] = ()  # of the slowest rank
     cpu_seconds: tuple[float, ...] = ()  # summed over ranks and nodes, as is the next
     peak_memory_bytes: tuple[int, ...] = ()
     split: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the slowest rank's
     causes: tuple[Cause, ...] = ()  # of the slowest rank, in the repeat of median length
     exit_status: int | None = None  # of a command's last run; -N after signal N
+
+    def of_repeats(self, indices: Sequence[int]) -> "CellSummary":
+        def chosen(values: Any) -> Any:
+            if isinstance(values, dict):
+                return {name: chosen(each) for name, each in values.items()}
+            return values and tuple(values[index] for index in indices)
+
+        return dataclasses.replace(self, **{n: chosen(getattr(self, n)) for n in _PER_REPEAT})
 
 
 @dataclass(frozen=True)
@@ -118,6 +145,7 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         versions=first.versions,
         sets=tuple(ranks[0].set_id for ranks in repeats),
         math_threads=first.math_threads,
+        code=tuple(ranks[0].code for ranks in repeats),
         seconds=tuple(sample.seconds for sample in slowest),
         cpu_seconds=tuple(sum(s.cpu_seconds for s in ranks) for ranks in repeats),
         peak_memory_bytes=tuple(sum(s.peak_memory_bytes for s in ranks) for ranks in repeats),

@@ -38,6 +38,7 @@ class Conditions:
     thermal_throttles: int | None = None
     frequency_mhz: float | None = None  # mean over the rank's CPUs, as the window ends
     late_seconds: float = 0.0  # how long after the common start its window opened
+    watts: float | None = None  # of the node's CPU packages, whatever ran on them
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class RankSample:
     math_threads: dict[str, str] = field(default_factory=dict)  # the variables as it had them
     split: dict[str, float] = field(default_factory=dict)  # a command's seconds by `Timer` phase
     causes: tuple[Cause, ...] = ()  # what the watcher saw of a command
+    code: str = ""  # a digest of the user's source files, as the repeat began
 
     @property
     def steps_per_second(self) -> float:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from envscale._native import ffi, lib
 from envscale.pool.task import InfoKey, Task
-from envscale.pool.tasks.atari.core import Core, trusted_path
+from envscale.pool.tasks.atari.core import ENGINES, Core, trusted_path
 from envscale.pool.tasks.atari.games import Game, read_rom
 from envscale.pool.tasks.atari.options import RAM_SIZE, Options
 
@@ -32,6 +32,7 @@ class AtariTask(Task):
         cores = {entry: _core(*entry, infos) for entry in set(lineup)}
         self._cores = [cores[entry] for entry in lineup]
         self._core = self._cores[0]
+        self.back_end = ENGINES[lib.es_atari_engine_in_use(self._core.handle)]
         if len(cores) > 1:
             self._handles = ffi.new("es_atari *[]", [core.handle for core in self._cores])
             lib.es_atari_mix(self._core.handle, self._handles, len(lineup))

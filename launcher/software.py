@@ -1,0 +1,95 @@
+"""What a result says of the software that it ran on."""
+
+import dataclasses
+import functools
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from envscale.launcher.user_code import user_code
+from envscale.study.result import Software
+from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec
+from envscale.system.proc import read_kernel_file
+
+# Any other variable may hold a secret, and is never stored.
+RECORDED_VARIABLES = (
+    *("ENVSCALE_SIMD", "ENVSCALE_ATARI_ENGINE", "CUDA_VISIBLE_DEVICES", "MUJOCO_GL", "XLA_FLAGS"),
+    *("OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"),
+    *("LD_PRELOAD", "GLIBC_TUNABLES", "MALLOC_ARENA_MAX", "PYTHONHASHSEED", "PYTHONOPTIMIZE"),
+)
+_GIT_SECONDS = 10
+
+
+class Stamp:
+    """A cell's code as it is now. Take it just before a repeat, from the study's directory."""
+
+    def __init__(self, cell: CellSpec, cpus: Sequence[int]) -> None:
+        self._code = user_code(cell)
+        self.software = _software(Path.cwd(), _interpreter(cell), self._code.digest, tuple(cpus))
+
+    def on(self, samples: Sequence[RankSample]) -> tuple[RankSample, ...]:
+        packages = self.software.packages
+        used = {name: packages[name] for name in sorted(self._code.imports) if name in packages}
+        return tuple(
+            dataclasses.replace(sample, code=self._code.digest, versions=used | sample.versions)
+            for sample in samples
+        )
+
+
+def _interpreter(cell: CellSpec) -> str | None:
+    """None for this one."""
+    words = cell.command[:1] if cell.command else filter(None, [cell.method.python])
+    found = (shutil.which(word) for word in words if Path(word).name.startswith("python"))
+    python = next(found, None)
+    return python if python and Path(python).parent != Path(sys.executable).parent else None
+
+
+@functools.lru_cache(maxsize=64)
+def _software(directory: Path, python: str | None, _digest: str, cpus: tuple[int, ...]) -> Software:
+    """Read again whenever the digest of the user's code changes."""
+    governors = (Path(f"/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_governor") for cpu in cpus)
+    commit, dirty = _git_state(directory)
+    return Software(
+        git_commit=commit,
+        git_dirty=dirty,
+        packages=_packages(python),
+        modules=tuple(filter(None, os.environ.get("LOADEDMODULES", "").split(":"))),
+        kernel=platform.release(),
+        governor=" ".join(sorted({read_kernel_file(path).strip() for path in governors})).strip(),
+        environment={name: os.environ[name] for name in RECORDED_VARIABLES if name in os.environ},
+    )
+
+
+def _git_state(directory: Path) -> tuple[str, bool | None]:
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status"]
+    command += ["--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no"]
+    try:
+        done = subprocess.run(
+            command,
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return "", None
+    lines = done.stdout.decode(errors="replace").splitlines()
+    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")
+    return commit * commit.isalnum(), any(not line.startswith("#") for line in lines)
+
+
+def _packages(python: str | None) -> dict[str, str]:
+    """From the names of their folders, which is a hundred times quicker than their metadata."""
+    folders = list(map(Path, sys.path))
+    if python:
+        folders = list(Path(python).absolute().parent.parent.glob("lib/python3*/*-packages"))
+    found = (
+        path.stem.partition("-") for each in folders[::-1] for path in each.glob("*.dist-info")
+    )
+    return dict(sorted({name.lower(): version for name, _, version in found}.items()))
