@@ -1,0 +1,126 @@
+"""Whether an object is as its package ships it: no subclass, patched method or changed value."""
+
+import functools
+import inspect
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from envscale.pool.task import UnsupportedError
+
+# They do not decide what a step returns, or are checked elsewhere.
+_OF_NO_EFFECT = (
+    "spec",
+    "observation_space",
+    "mujoco_renderer",
+    "_ezpickle_args",
+    "_ezpickle_kwargs",
+)
+# Where the functions that a package's module imports may come from.
+_INSTALLED = (
+    "<frozen",
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
+
+
+def require_stock(instance: object, cls: type) -> None:
+    """Refuse a subclass of `cls`, and methods that were replaced on the instance or the class."""
+    if type(instance) is not cls:
+        raise UnsupportedError(f"{type(instance).__name__} is not the stock {cls.__name__}")
+    for name in vars(instance):
+        if inspect.isfunction(getattr(cls, name, None)):
+            raise UnsupportedError(f"{cls.__name__}.{name} has been replaced")
+    require_stock_class(cls)
+
+
+def require_stock_class(cls: type) -> None:
+    for base in cls.__mro__:
+        if base.__module__.partition(".")[0] in ("builtins", "typing", "abc"):
+            continue
+        for name, value in vars(base).items():
+            method = value.fget if isinstance(value, property) else value
+            is_method = callable(method) and not isinstance(method, type)
+            if is_method and not _is_written_in(method, base):
+                raise UnsupportedError(f"{base.__name__}.{name} has been replaced")
+        module = sys.modules[base.__module__]
+        for name, value in vars(module).items():
+            if inspect.isfunction(value) and not value.__code__.co_filename.startswith(
+                (*_INSTALLED, _installation_of(base.__module__))
+            ):
+                raise UnsupportedError(f"{module.__name__}.{name} has been replaced")
+
+
+def is_stock_function(function: Any, *owners: str) -> bool:
+    """Whether Gymnasium made it, inside one of these classes or functions."""
+    if not inspect.isfunction(function):
+        return False
+    code = function.__code__
+    is_gymnasiums = code.co_filename.startswith(str(Path(gymnasium.__file__).parent))
+    return is_gymnasiums and code.co_qualname.partition(".")[0] in owners
+
+
+def require_unchanged(env: gymnasium.Env[Any, Any], twin: gymnasium.Env[Any, Any]) -> None:
+    """Refuse an env that differs from one made afresh with its arguments."""
+    ours, theirs = vars(env), vars(twin)
+    for name in {**theirs, **ours}:
+        if name in _OF_NO_EFFECT or not hasattr(twin, name):  # a label of the user's
+            continue
+        if not same(getattr(env, name, None), getattr(twin, name)):
+            raise UnsupportedError(
+                f"{type(env).__name__}.{name} was changed after the env was made: give the change "
+                "as an argument of gymnasium.make, such as xml_file for a model"
+            )
+
+
+def first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
+    names: Iterable[str] = {**ours, **theirs}
+    absent = object()
+    return next((n for n in names if not same(ours.get(n, absent), theirs.get(n, absent))), None)
+
+
+def same(ours: Any, theirs: Any) -> bool:
+    """Equal, and of one type, since NumPy rounds by the type."""
+    if ours is theirs:
+        return True
+    if type(ours) is not type(theirs):
+        return False
+    if isinstance(ours, np.ndarray):
+        is_alike = (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        return is_alike and ours.tobytes() == theirs.tobytes()
+    if isinstance(ours, Mapping):
+        return first_difference(ours, theirs) is None
+    if isinstance(ours, tuple | list):
+        return len(ours) == len(theirs) and all(map(same, ours, theirs))
+    if isinstance(ours, gymnasium.spaces.Box):  # its own == allows a tolerance
+        return same((ours.low, ours.high, ours.dtype), (theirs.low, theirs.high, theirs.dtype))
+    if isinstance(ours, np.random.Generator):
+        return same(ours.bit_generator.state, theirs.bit_generator.state)
+    if type(ours).__name__ == "MjModel":
+        return pickle.dumps(ours) == pickle.dumps(theirs)
+    if type(ours).__name__ == "MjData":
+        return same((ours.time, ours.qpos, ours.qvel), (theirs.time, theirs.qpos, theirs.qvel))
+    return bool(ours == theirs)
+
+
+@functools.cache
+def _installation_of(module: str) -> str:
+    return str(Path(str(sys.modules[module.partition(".")[0]].__file__)).parent)
+
+
+def _is_written_in(method: Any, cls: type) -> bool:
+    """The code says where it is from, even if `functools.wraps` has renamed the function."""
+    code = getattr(getattr(method, "__func__", method), "__code__", None)
+    return (
+        code is not None
+        and code.co_filename == getattr(sys.modules.get(cls.__module__), "__file__", None)
+        and code.co_qualname.startswith(f"{cls.__qualname__}.")
+    )
