@@ -19,7 +19,7 @@ _HOMES = {
     "get_include": "envscale.pool.tasks.shared_library",
     "make": "envscale.pool.factory",
 }
-_SUBMODULES = ("analysis", "diagnose", "sb3")
+_SUBMODULES = ("analysis", "diagnose", "sb3", "wrappers")
 
 
 def __getattr__(name: str) -> Any:

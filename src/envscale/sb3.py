@@ -1,7 +1,7 @@
 """A pool as a Stable-Baselines3 `VecEnv`, which returns what `DummyVecEnv` returns."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
+from numpy.typing import NDArray
 
 from envscale.pool.arguments import env_id_array
 from envscale.pool.base import EnvIds, Info
@@ -17,6 +18,7 @@ from envscale.pool.factory import make
 from envscale.pool.native import NativePool
 from envscale.pool.process.engine import ProcessPool
 from envscale.pool.tasks.shared_library import CEnv
+from envscale.wrappers._info import info_per_env, set_in_each
 
 try:
     from stable_baselines3.common.vec_env import VecEnv
@@ -34,6 +36,7 @@ _FIXED_ARGUMENTS = {
     "copy": "keeps observations across steps",
 }
 _FINAL_KEYS = ("final_obs", "final_info")
+_NOT_TIMED_OUT = {"TimeLimit.truncated": False}
 _SEED_LIMIT = 2**31  # the lowest of any task
 
 
@@ -58,6 +61,7 @@ class PoolVecEnv(VecEnv):
         self.spec = pool.spec
         self.metadata = {k: v for k, v in pool.metadata.items() if k != "autoreset_mode"}
         self._actions: Any = None
+        self._every_env = np.arange(self.num_envs)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         if seed is None:
@@ -79,7 +83,7 @@ class PoolVecEnv(VecEnv):
             observations, *_, info = self.pool.recv()
             del info["env_id"]
         self._actions = None
-        self.reset_infos = _info_per_env(info, self.num_envs)
+        self.reset_infos = _per_env(info, self._every_env)
         return observations
 
     def step_async(self, actions: Any) -> None:
@@ -93,17 +97,17 @@ class PoolVecEnv(VecEnv):
         final_observations, final_info = (info.pop(key, None) for key in _FINAL_KEYS)
         restarted, _ = (info.pop(f"_{key}", None) for key in _FINAL_KEYS)
         dones = terminated | truncated
-        infos = _info_per_env(info, self.num_envs)
-        final_infos = _info_per_env(final_info, self.num_envs) if final_info else None
-        for row in np.flatnonzero(dones).tolist():
-            if restarted is not None and restarted[row]:
-                self.reset_infos[row] = infos[row]
-                infos[row] = final_infos[row] if final_infos else {}
-                infos[row]["terminal_observation"] = final_observations[row]
-            else:  # an Atari life was lost, and the game goes on
-                infos[row]["terminal_observation"] = observations[row].copy()
-        for own, timed_out in zip(infos, (truncated & ~terminated).tolist(), strict=True):
-            own["TimeLimit.truncated"] = timed_out
+        infos = _per_env(info, self._every_env, _NOT_TIMED_OUT)
+        if restarted is not None:
+            ended = restarted.nonzero()[0]
+            last = _per_env(final_info, ended, _NOT_TIMED_OUT)
+            set_in_each(last, "terminal_observation", final_observations[ended])
+            for row, first, own in zip(ended.tolist(), _per_env(info, ended), last, strict=True):
+                self.reset_infos[row], infos[row] = first, own
+        for row in (dones if restarted is None else dones & ~restarted).nonzero()[0].tolist():
+            infos[row]["terminal_observation"] = observations[row].copy()  # Atari lost a life
+        for row in (truncated & ~terminated).nonzero()[0].tolist():
+            infos[row]["TimeLimit.truncated"] = True
         return observations, rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:
@@ -172,18 +176,9 @@ class PoolVecEnv(VecEnv):
         return actions
 
 
-def _info_per_env(info: Mapping[str, Any], num_envs: int) -> list[Info]:
-    """From Gymnasium's columns, where the mask `_key` says which envs have `key`."""
-    infos: list[Info] = [{} for _ in range(num_envs)]
-    masks = {f"_{key}" for key in info}
-    for key, column in info.items():
-        if key in masks:
-            continue
-        if isinstance(column, dict):
-            values = _info_per_env(column, num_envs)
-        else:
-            values = column.tolist() if column.ndim == 1 else list(column)
-        mask = info.get(f"_{key}")
-        for row in range(num_envs) if mask is None else np.flatnonzero(mask).tolist():
-            infos[row][key] = values[row]
-    return infos
+def _per_env(info: Info, rows: NDArray[np.intp], shared: Mapping[str, Any] = {}) -> list[Info]:
+    return info_per_env(info, rows, _as_python_values, shared)
+
+
+def _as_python_values(column: NDArray[Any]) -> Iterable[Any]:
+    return column.tolist() if column.ndim == 1 else column

@@ -104,6 +104,8 @@ def _is_registered(name: str) -> bool:
 def _dump_registry(needed: str | None) -> list[bytes]:
     dumped = []
     for spec in gymnasium.registry.values():
+        if spec.entry_point is None:  # only for `make_vec`
+            continue
         try:
             dumped.append(dump_for_worker(_without_main_reference(spec)))
         except Exception:

@@ -1,0 +1,62 @@
+"""From a batch's info, which has a column per key, to a dict per env."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
+from operator import setitem
+from typing import Any
+
+import numpy as np
+from gymnasium.wrappers import vector
+from numpy.typing import NDArray
+
+
+class DictInfoToList(vector.DictInfoToList):
+    def _convert_info_to_list(self, vector_infos: dict[str, Any]) -> list[dict[str, Any]]:
+        return info_per_env(_without_private_keys(vector_infos), np.arange(self.num_envs), iter)
+
+
+def info_per_env(
+    info: Mapping[Any, Any],
+    rows: NDArray[np.intp],
+    values_of: Callable[[NDArray[Any]], Iterable[Any]],
+    shared: Mapping[str, Any] = {},
+) -> list[dict[str, Any]]:
+    """A dict for each of `rows`, with `shared` and with each key whose mask `_key` has the row.
+
+    The loops over envs are those of `map`, which runs in C.
+    """
+    masks = {f"_{key}" for key in info}
+    chosen = {
+        key: None if f"_{key}" not in info or (own := info[f"_{key}"][rows]).all() else own
+        for key in info
+        if key not in masks
+    }
+    blank = dict.fromkeys(key for key, mask in chosen.items() if mask is None) | dict(shared)
+    dicts = list(map(dict.copy, repeat(blank, len(rows))))
+    for key, mask in chosen.items():
+        holders: Iterable[dict[str, Any]] = dicts
+        own_rows = rows
+        if mask is not None:
+            places = mask.nonzero()[0]
+            holders, own_rows = map(dicts.__getitem__, places.tolist()), rows[places]
+        if isinstance(column := info[key], dict):
+            values: Iterable[Any] = info_per_env(column, own_rows, values_of)
+        else:
+            values = values_of(column[own_rows])
+        set_in_each(holders, key, values)
+    return dicts
+
+
+def set_in_each(dicts: Iterable[dict[str, Any]], key: str, values: Iterable[Any]) -> None:
+    deque(map(setitem, dicts, repeat(key), values), maxlen=0)
+
+
+def _without_private_keys(info: dict[str, Any]) -> dict[str, Any]:
+    """Gymnasium's leaves out every key that begins with an underscore, be it a mask or not."""
+    public = [key for key in info if not str(key).startswith("_")]
+    kept = {
+        key: _without_private_keys(info[key]) if isinstance(info[key], dict) else info[key]
+        for key in public
+    }
+    return kept | {mask: info[mask] for key in public if (mask := f"_{key}") in info}

@@ -1,0 +1,109 @@
+"""The wrappers that Gymnasium applies env by env, applied to the whole batch.
+
+None of them writes into the array that it is given.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.wrappers import vector
+from numpy.typing import NDArray
+
+from envscale.wrappers._kernels import buffer, kernels
+
+
+class ClipAction(vector.ClipAction):
+    def actions(self, actions: Any) -> Any:
+        actions = _batch_for(self, actions)
+        return _for_env(self, actions.clip(*self._bounds), actions)
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[Any, Any]:
+        """With a row per env: broadcasting a short row would take several times as long."""
+        space: Any = self.env.single_action_space
+        return np.stack([space.low] * self.num_envs), np.stack([space.high] * self.num_envs)
+
+
+class RescaleAction(vector.RescaleAction):
+    def actions(self, actions: Any) -> Any:
+        actions = _batch_for(self, actions)
+        return _for_env(self, self.wrapper.func(actions), actions)
+
+
+class ClipReward(vector.ClipReward):
+    def rewards(self, rewards: Any) -> Any:
+        return np.asarray(self.wrapper.func(rewards), rewards.dtype)
+
+
+class DtypeObservation(vector.DtypeObservation):
+    def observations(self, observations: Any) -> Any:
+        return np.asarray(observations, self.single_observation_space.dtype)
+
+
+class RescaleObservation(vector.RescaleObservation):
+    def observations(self, observations: Any) -> Any:
+        return np.asarray(self.wrapper.func(observations), self.single_observation_space.dtype)
+
+
+class ReshapeObservation(vector.ReshapeObservation):
+    def observations(self, observations: Any) -> Any:
+        return np.reshape(observations, self.observation_space.shape)
+
+
+class FilterObservation(vector.FilterObservation):
+    def observations(self, observations: Any) -> Any:
+        chosen, space = self.wrapper.func(observations), self.single_observation_space
+        return {key: chosen[key] for key in space} if isinstance(space, spaces.Dict) else chosen
+
+
+class GrayscaleObservation(vector.GrayscaleObservation):
+    def observations(self, observations: Any) -> Any:
+        rgb = np.ascontiguousarray(observations, np.uint8).reshape(-1, 3)
+        gray = np.empty(len(rgb), np.uint8)
+        kernels.to_gray(buffer(rgb), len(gray), buffer(gray))
+        return gray.reshape(self.observation_space.shape)
+
+
+class FlattenObservation(vector.FlattenObservation):
+    def observations(self, observations: Any) -> Any:
+        try:
+            flat = _flatten(self.env.single_observation_space, observations)
+        except NotImplementedError:
+            return super().observations(observations)
+        return np.asarray(flat, self.single_observation_space.dtype)
+
+
+def _flatten(space: Space[Any], batch: Any) -> NDArray[Any]:
+    if type(space) in (spaces.Box, spaces.MultiBinary):
+        return np.asarray(batch, space.dtype).reshape(len(batch), -1)
+    if type(space) is spaces.Discrete:
+        return _one_hot(np.array([space.n]), batch - space.start, space.dtype)
+    if type(space) is spaces.MultiDiscrete:
+        return _one_hot(space.nvec.ravel(), batch - space.start, space.dtype)
+    if type(space) is spaces.Dict or type(space) is spaces.Tuple:
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return np.concatenate([_flatten(part, batch[key]) for key, part in parts], axis=1)
+    raise NotImplementedError
+
+
+def _one_hot(counts: NDArray[Any], choices: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    ends = counts.astype(np.intp).cumsum()
+    rows = np.zeros((len(choices), ends[-1]), dtype)
+    places = choices.reshape(len(rows), -1).astype(np.intp) + (ends - counts.astype(np.intp))
+    np.put_along_axis(rows, places, 1, axis=1)
+    return rows
+
+
+def _batch_for(wrapper: Any, actions: Any) -> NDArray[Any]:
+    """Broadcasting would hide a wrong shape from the env."""
+    array, shape = np.asarray(actions), wrapper.action_space.shape
+    if array.shape != shape:
+        raise ValueError(f"actions must have shape {shape}, a row per env, not {array.shape}")
+    return array
+
+
+def _for_env(wrapper: Any, changed: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
+    dtype = given.dtype if wrapper.same_out and given.dtype.kind == "f" else wrapper.out.dtype
+    return changed.astype(dtype, casting="same_kind", copy=False)
