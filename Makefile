@@ -9,7 +9,7 @@ C_FILES = $(shell find csrc examples benchmarks tests -name '*.[ch]')
 NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
-.PHONY: run bench peers bench-peers more-workers setup setup-all
+.PHONY: run bench docs peers bench-peers more-workers setup setup-all
 .PHONY: test test-slow test-atari test-c test-c-thread test-c-address lint format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
@@ -19,11 +19,15 @@ run: setup
 
 bench: setup $(VENV)/.peer-envpool
 	$(BIN)/envscale run sweep=bench out=outputs/bench-$(NOW) $(ARGS)
-	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md --where 'method!=separate'
-	$(BIN)/envscale report outputs/bench-$(NOW) -o outputs/bench-$(NOW).svg --where 'method!=separate'
-	$(BIN)/envscale report outputs/bench-$(NOW) --table single --format md
-	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --format md \
-	  --baseline separate --where method=native_sync,separate
+	$(BIN)/envscale report outputs/bench-$(NOW) --table ratios --where 'method!=separate'
+	$(BIN)/envscale report outputs/bench-$(NOW) --table single --where pause=0
+	$(BIN)/envscale report outputs/bench-$(NOW) --baseline separate \
+	  --where method=native_sync,separate --where pause=0
+	$(BIN)/envscale report outputs/bench-$(NOW) -o outputs/bench-$(NOW).html
+
+# KEEP= names studies, or a script's Markdown, that replace those in benchmarks/results first.
+docs: setup
+	$(BIN)/python benchmarks/docs.py $(KEEP)
 
 peers: setup
 	$(BIN)/python -m envscale.jobs.peers

@@ -13,6 +13,12 @@ from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate
 
 INTERVALS = f"Medians of fresh processes; brackets give {LEVEL:.0%} intervals."
 _PAIRED = "Ratios are paired: their sides took short turns, so the machine's drift cancels."
+AT_ITS_BEST = "Each side is taken at its best mode, worker count and batch shape for that env."
+_SHAPES = (
+    "Where several batch shapes were measured, the best is shown; "
+    "--by num_envs or --by batch_size shows each."
+)
+GENERAL_NOTES = (INTERVALS, _PAIRED, AT_ITS_BEST, _SHAPES)  # of the method, not of these figures
 _LISTED = 6
 
 
@@ -132,10 +138,7 @@ def _mixing_notes(series: Series) -> list[str]:
     notes = []
     ran = [cell for cell in series.cells if cell.ok]
     if len(ran) > len(series.curve):
-        notes.append(
-            "Where several batch shapes were measured, the best is shown; "
-            "--by num_envs or --by batch_size shows each."
-        )
+        notes.append(_SHAPES)
     if drifting := [key for key in varying([cell.settings for cell in ran]) if key not in SHAPE]:
         notes.append(f"{series.method}: {listed(drifting)} changes with the worker count.")
     if (most := max(cell.pooled for cell in series.cells)) > 1:

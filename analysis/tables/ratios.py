@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from envscale.analysis.contests import Contest, Field, engine_label, fields_of, mean_of
 from envscale.analysis.notation import times
-from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, with_gaps
+from envscale.analysis.notes import (
+    AT_ITS_BEST,
+    figure_title,
+    notes_on,
+    pairing_notes,
+    rate_entry,
+    with_gaps,
+)
 from envscale.analysis.pairing import took_turns
 from envscale.analysis.series import Series, family, grouped, leader, method_order
 from envscale.analysis.table import (
@@ -19,7 +26,6 @@ from envscale.analysis.table import (
 )
 from envscale.study.estimates import Estimate, verdict
 
-_BEST = "Each side is taken at its best mode, worker count and batch shape for that env."
 _FEW = 4
 
 
@@ -29,7 +35,7 @@ def ratios(series: Sequence[Series], baseline: str | None = None) -> Table:
         title = f"Speed as a multiple of {field.rival} at its best, on {field.where}"
         is_wide = len(field.baselines) > _FEW >= len(field.contests)
         section = (_row_per_env if is_wide else _block_per_env)(field, title)
-        section.notes += [_BEST, *pairing_notes(field.ratio_pairs()), *notes_on(field.series)]
+        section.notes += [AT_ITS_BEST, *pairing_notes(field.ratio_pairs()), *notes_on(field.series)]
         table.sections.append(section)
         for engine, contests in field.contests.items():
             table.records += [_record(engine, contest) for contest in contests.values()]
