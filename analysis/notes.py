@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from envscale.analysis.cell import HOUR, RUNS, Cell, value_text
-from envscale.analysis.notation import number, plain
 from envscale.analysis.pairing import took_turns
 from envscale.analysis.series import SHAPE, Series, grouped, varying
 from envscale.analysis.table import ABSENT, Entry, with_interval
 from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate
+from envscale.study.notation import number, plain
 
 INTERVALS = f"Medians of fresh processes; brackets give {LEVEL:.0%} intervals."
 _PAIRED = "Ratios are paired: their sides took short turns, so the machine's drift cancels."

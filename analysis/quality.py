@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from envscale.analysis.cell import Cell, count_of, value_text
-from envscale.analysis.notation import percent
 from envscale.analysis.notes import listed
 from envscale.analysis.pairing import ratio_of, took_turns
 from envscale.analysis.series import Panel, Series, panels
 from envscale.study import estimates
+from envscale.study.notation import percent
 
 _NOISY, _WANTED = 0.10, 0.05  # half-widths of an interval
 _MOST_COMPARED = 40

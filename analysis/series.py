@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from envscale.analysis.cell import UNNAMED_HARDWARE, Cell, value_text
-from envscale.analysis.notation import time_setting
 from envscale.analysis.pairing import contenders
+from envscale.study.notation import time_setting
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
-from envscale.analysis.notation import Notation, times
 from envscale.study.estimates import Estimate
+from envscale.study.notation import Notation, times
 
 Record = dict[str, Any]
 

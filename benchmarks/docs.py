@@ -27,13 +27,13 @@ from envscale.analysis.cell import Cell, count_of, value_text
 from envscale.analysis.contests import Contest, Field, fields_of, mean_of
 from envscale.analysis.formats import markdown_table
 from envscale.analysis.merged import write_merged
-from envscale.analysis.notation import number, times
 from envscale.analysis.notes import GENERAL_NOTES
 from envscale.analysis.report import Report
 from envscale.analysis.sources import read_results
 from envscale.cli import report as report_command
 from envscale.errors import UsageError
 from envscale.study.estimates import verdict
+from envscale.study.notation import number, times
 from envscale.system.files import write_whole
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from envscale.analysis.notation import number, tick, times
 from envscale.analysis.notes import figure_of, figure_title
 from envscale.analysis.pairing import ratio_of
 from envscale.analysis.plots.style import (
@@ -22,6 +21,7 @@ from envscale.analysis.plots.style import (
 )
 from envscale.analysis.series import Panel, Series, grouped, method_order
 from envscale.analysis.table import printable
+from envscale.study.notation import number, tick, times
 
 _MOST_BARS = 100
 _LONGEST_WHISKER = 1.5  # times the longest bar; the axis ends there

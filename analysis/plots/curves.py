@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from envscale.analysis.cell import RUNS, Cell
-from envscale.analysis.notation import tick
 from envscale.analysis.notes import figure_of, figure_title
 from envscale.analysis.plots.style import (
     IDEAL,
@@ -24,6 +23,7 @@ from envscale.analysis.plots.style import (
 )
 from envscale.analysis.series import Panel, Series, grouped, leader
 from envscale.analysis.table import printable
+from envscale.study.notation import tick
 
 _DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)), (0, (7, 2)), (0, (2, 1)))
 _MOST_CURVES = 40

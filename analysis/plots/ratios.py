@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from envscale.analysis.contests import Contest, Field, engine_label, mean_of
-from envscale.analysis.notation import tick, times
 from envscale.analysis.plots.style import (
     FAINT,
     Legend,
@@ -22,6 +21,7 @@ from envscale.analysis.plots.style import (
 )
 from envscale.analysis.series import family, leader, qualified
 from envscale.study.estimates import Estimate
+from envscale.study.notation import tick, times
 
 _MOST_MARKS = 400
 _LABEL = 40  # characters

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from envscale.analysis.cell import HOUR, RUNS, Cell, count_of
-from envscale.analysis.notation import number, plain
 from envscale.analysis.notes import notes_on, time_for, winner_note
 from envscale.analysis.pairing import contenders
 from envscale.analysis.series import Series, grouped
@@ -18,6 +17,7 @@ from envscale.analysis.table import (
     estimate_fields,
     with_interval,
 )
+from envscale.study.notation import number, plain
 
 USUAL_STEPS = 1e9
 # What each column multiplies the time by, and what its lowest is called.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from envscale.analysis import fits
 from envscale.analysis.cell import HOUR, RUNS
-from envscale.analysis.notation import number, percent, plain, rough
 from envscale.analysis.notes import figure_title, notes_on, time_for, with_gaps
 from envscale.analysis.series import PLAIN_PYTHON, Series, panels
 from envscale.analysis.table import Column, Entry, Section, Table, estimate_fields, with_interval
 from envscale.study.estimates import Estimate
+from envscale.study.notation import number, percent, plain, rough
 
 _CANNOT_TELL = Entry("cannot tell")
 _NOTES = (

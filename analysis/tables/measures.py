@@ -4,11 +4,11 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from envscale.analysis.notation import number
 from envscale.analysis.notes import figure_title, notes_on, rate_entry, shape_entry
 from envscale.analysis.series import Series, grouped, panels
 from envscale.analysis.table import Column, Entry, Section, Table, estimate_fields, with_interval
 from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate, median
+from envscale.study.notation import number
 
 _RANKED_FROM = 6  # values, from which the lowest and highest bound the median at LEVEL
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import FRAMES
-from envscale.analysis.notation import number, times
 from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, winner_note
 from envscale.analysis.pairing import ratio_of
 from envscale.analysis.series import PLAIN_PYTHON, Panel, Series, grouped, method_order, panels
@@ -18,6 +17,7 @@ from envscale.analysis.table import (
     with_interval,
 )
 from envscale.study.estimates import Estimate
+from envscale.study.notation import number, times
 
 _MACHINES_ACROSS = 8
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from envscale.analysis.contests import Contest, Field, engine_label, fields_of, mean_of
-from envscale.analysis.notation import times
 from envscale.analysis.notes import (
     AT_ITS_BEST,
     figure_title,
@@ -25,6 +24,7 @@ from envscale.analysis.table import (
     with_interval,
 )
 from envscale.study.estimates import Estimate, verdict
+from envscale.study.notation import times
 
 _FEW = 4
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import Cell
-from envscale.analysis.notation import percent
 from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, shape_entry
 from envscale.analysis.pairing import efficiency_of, ratio_of
 from envscale.analysis.series import SHAPE, Panel, Series, grouped, panels, qualified
@@ -17,6 +16,7 @@ from envscale.analysis.table import (
     with_interval,
 )
 from envscale.analysis.tables.usage import poor_scaling_notes
+from envscale.study.notation import percent
 
 _SPEEDUP = (
     "Speed-up is over the method's own fewest {0}; efficiency is the speed-up as a share of the "

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envscale.analysis.cell import Cell
-from envscale.analysis.notation import plain
 from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry
 from envscale.analysis.pairing import ratio_of
 from envscale.analysis.series import Series, grouped, panels
@@ -17,6 +16,7 @@ from envscale.analysis.table import (
     estimate_fields,
     with_interval,
 )
+from envscale.study.notation import plain
 
 
 def single(series: Sequence[Series]) -> Table:

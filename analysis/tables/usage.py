@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import HOUR, RUNS, Cell, count_of
-from envscale.analysis.notation import number, percent, plain
 from envscale.analysis.pairing import efficiency_of, ratio_of
 from envscale.analysis.series import Panel, Series, panels
 from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table
+from envscale.study.notation import number, percent, plain
 
 _POOR_EFFICIENCY = 0.7
 _PHASES = ("env", "inference", "learning", "other")

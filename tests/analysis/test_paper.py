@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from made_up_results import around, result, run_of_command, study
 from requirements import need_program
 
-from envscale.analysis.notation import number, percent, plain, times
 from envscale.analysis.plots.figure import compose, is_crowded
 from envscale.analysis.plots.images import plots_of
 from envscale.analysis.plots.style import Style, styled
 from envscale.analysis.report import TABLES, Report
 from envscale.analysis.sources import read_results
 from envscale.study.estimates import Estimate
+from envscale.study.notation import number, percent, plain, times
 
 EVERY_TABLE = ("--table", ",".join(TABLES))
 RATES = {"forloop": 5e4, "envpool_sync": 7e5, "envpool_async": 7.2e5, "native_async": 3.9e7}
