@@ -61,7 +61,7 @@ if(SKBUILD)
     OUTPUT native.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/binding.py native.c
             ${core_headers} ${family_headers}
-    DEPENDS binding.py ${core_headers} ${family_headers})
+    DEPENDS binding.py include/envscale/family.h ${core_headers} ${family_headers})
   python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI native.c)
   target_compile_options(_native PRIVATE -w)  # cffi's code, not ours
   target_link_libraries(_native PRIVATE es_core)

@@ -1,1 +1,2 @@
-target_sources(es_core PRIVATE actions.c advance.c event.c ledger.c pool.c queue.c states.c whole.c workers.c)
+file(GLOB pool_sources CONFIGURE_DEPENDS *.c)
+target_sources(es_core PRIVATE ${pool_sources})

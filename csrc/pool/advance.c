@@ -1,52 +1,47 @@
-// One chunk's step: which envs step and which reset, the time limit, and failures.
+// An env's life cycle: which envs of a chunk step and which reset, the time limit, and failures.
 #include <stdio.h>
 #include <string.h>
 
 #include "pool/pool.h"
-
-typedef struct chunk_call {
-  es_call call;  // first, so that record_failure can find the rest
-  const es_pool *pool;
-  const es_batch *results;
-  bool *failed;
-} chunk_call;
 
 typedef struct id_list {
   int32_t count;
   int32_t ids[ES_MAX_CHUNK];
 } id_list;
 
-// No branch: whether an episode ends cannot be predicted.
-static void append_if(id_list *list, int32_t id, bool wanted) {
-  list->ids[list->count] = id;
-  list->count += wanted;
-}
-
 static void record_failure(const es_call *call, int32_t id, const char *message) {
-  const chunk_call *chunk = (const chunk_call *)call;
-  if (!(chunk->results->events[id] & ES_FAILED)) {
-    snprintf(chunk->pool->messages + (size_t)id * ES_MESSAGE_SIZE, ES_MESSAGE_SIZE, "%s", message);
+  const es_chunk *chunk = call->context;
+  const es_pool *pool = chunk->thread->pool;
+  const es_rows *rows = chunk->rows;
+  if (!(rows->events[id] & ES_FAILED)) {
+    snprintf(pool->messages + (size_t)id * ES_MESSAGE_SIZE, ES_MESSAGE_SIZE, "%s", message);
   }
-  chunk->results->events[id] |= ES_FAILED;
-  chunk->results->truncated[id] = 1;
-  es_episode_of(chunk->pool, id)->ended = 1;
-  *chunk->failed = true;
+  rows->events[id] |= ES_FAILED | ES_ENDED;
+  rows->truncated[id] = 1;
+  es_episode_of(pool, rows, id)->ended = 1;
 }
 
-const char *es_pool_failure(const es_pool *pool, int32_t id) {
-  return pool->messages + (size_t)id * ES_MESSAGE_SIZE;
-}
-
-static es_call call_for(const es_thread *thread) {
-  const es_pool *pool = thread->pool;
-  return (es_call){.constants = pool->family.constants,
+static es_call call_for(const es_chunk *chunk) {
+  const es_thread *thread = chunk->thread;
+  const es_rows *rows = chunk->rows;
+  return (es_call){.constants = thread->shard->constants,
                    .scratch = thread->scratch,
                    .thread = thread->index,
-                   .envs = pool->envs,
-                   .env_stride = pool->env_stride,
-                   .choices = pool->choices,
-                   .controls = pool->controls,
-                   .was_float32 = pool->was_float32};
+                   .count = chunk->count,
+                   .ids = chunk->ids,
+                   .envs = rows->envs,
+                   .env_stride = thread->pool->layout.env_stride,
+                   .choices = rows->choices,
+                   .controls = rows->controls,
+                   .was_float32 = rows->was_float32,
+                   .rewards = rows->rewards,
+                   .terminated = rows->terminated,
+                   .truncated = rows->truncated,
+                   .infos = rows->infos,
+                   .fail = record_failure,
+                   .context = (void *)chunk,
+                   .num_envs = thread->pool->layout.num_envs,
+                   .spare = thread->pool->spare};
 }
 
 static void run(void (*function)(const es_call *), es_call *call, const id_list *list) {
@@ -55,137 +50,130 @@ static void run(void (*function)(const es_call *), es_call *call, const id_list 
   if (list->count > 0 && function) function(call);
 }
 
-void es_observe(es_thread *thread, const int32_t *ids, int32_t count, void *rows) {
-  es_call call = call_for(thread);
-  call.ids = ids;
-  call.count = count;
-  thread->pool->family.observe(&call, rows);
+void es_observe(const es_chunk *chunk, void *rows) {
+  es_call call = call_for(chunk);
+  chunk->thread->pool->family.observe(&call, rows);
 }
 
-static void clear_info(const es_pool *pool, double *infos, int32_t id) {
-  size_t count = (size_t)pool->family.info_count;
-  memset(infos + (size_t)id * count, 0, count * sizeof *infos);
+static void clear_results(const es_chunk *chunk) {
+  const es_rows rows = *chunk->rows;
+  size_t infos = (size_t)chunk->thread->pool->family.info_count, count = (size_t)chunk->count;
+  if (chunk->is_contiguous) {
+    size_t first = (size_t)chunk->ids[0];
+    memset(rows.rewards + first, 0, count * sizeof(double));
+    memset(rows.terminated + first, 0, count);
+    memset(rows.truncated + first, 0, count);
+    memset(rows.infos + first * infos, 0, count * infos * sizeof(double));
+    return;
+  }
+  for (size_t i = 0; i < count; i++) {
+    size_t id = (size_t)chunk->ids[i];
+    rows.rewards[id] = rows.terminated[id] = rows.truncated[id] = 0;
+    if (infos) memset(rows.infos + id * infos, 0, infos * sizeof(double));
+  }
 }
 
-// Sorts the chunk's envs into three lists, and clears their results.
-static void begin(const chunk_call *chunk, const int32_t *ids, int32_t count, bool reset_only,
-                  id_list *stepping, id_list *autoresetting, id_list *requested) {
-  const es_batch results = *chunk->results;
+// Without a branch on whether an episode has ended, since that cannot be predicted.
+static void sort_envs(const es_chunk *chunk, bool reset_only, id_list *continuing,
+                      id_list *autoresetting, id_list *requested) {
   // Copies, since a store through a byte pointer would make the compiler load each again.
-  const char *episodes = (const char *)es_episode_of(chunk->pool, 0);
-  const size_t stride = chunk->pool->env_stride;
-  const uint8_t *was_float32 = chunk->pool->was_float32;
+  const char *episodes = (const char *)es_episode_of(chunk->thread->pool, chunk->rows, 0);
+  const size_t stride = chunk->thread->pool->layout.env_stride;
+  const int32_t *ids = chunk->ids;
+  uint8_t *events = chunk->rows->events;
   int32_t steps = 0, autoresets = 0;
   requested->count = 0;
-  for (int32_t i = 0; i < count; i++) {
+  for (int32_t i = 0, count = chunk->count; i < count; i++) {
     int32_t id = ids[i];
     es_episode episode = *(const es_episode *)(episodes + (size_t)id * stride);
-    results.rewards[id] = 0;
-    results.terminated[id] = results.truncated[id] = 0;
-    results.events[id] =
-        (uint8_t)(reset_only ? 0 : ES_STEPPED | was_float32[id] * ES_FLOAT32_ACTION);
+    events[id] = reset_only ? episode.ended * ES_ENDED : 0;
     if (episode.reset_requested) {
-      append_if(requested, id, true);
+      requested->ids[requested->count++] = id;
       continue;
     }
     bool restarts = episode.ended && !reset_only;
-    stepping->ids[steps] = autoresetting->ids[autoresets] = id;
+    continuing->ids[steps] = autoresetting->ids[autoresets] = id;
     steps += !restarts;
     autoresets += restarts;
   }
-  stepping->count = steps;
+  continuing->count = steps;
   autoresetting->count = autoresets;
-  for (int32_t i = 0; chunk->pool->family.info_count > 0 && i < count; i++) {
-    clear_info(chunk->pool, results.infos, ids[i]);
-  }
 }
 
-static void apply_time_limit(const chunk_call *chunk, const id_list *stepped) {
-  char *episodes = (char *)es_episode_of(chunk->pool, 0);
-  const size_t stride = chunk->pool->env_stride;
-  const uint32_t limit = chunk->pool->max_episode_steps;
-  uint8_t *terminated = chunk->results->terminated;
-  uint8_t *truncated = chunk->results->truncated;
+// Applies the time limit, and lists the envs whose episodes are over.
+static void end_step(const es_chunk *chunk, const id_list *stepped, id_list *ended) {
+  const es_pool *pool = chunk->thread->pool;
+  char *episodes = (char *)es_episode_of(pool, chunk->rows, 0);
+  const size_t stride = pool->layout.env_stride;
+  const uint32_t limit = pool->max_episode_steps;
+  const es_rows rows = *chunk->rows;
+  int32_t endings = 0;
   for (int32_t i = 0, count = stepped->count; i < count; i++) {
     int32_t id = stepped->ids[i];
     es_episode *episode = (es_episode *)(episodes + (size_t)id * stride);
     uint32_t elapsed = ++episode->elapsed_steps;
-    bool cut = (truncated[id] != 0) | (limit != 0 && elapsed >= limit);
-    uint8_t ending = terminated[id];
-    episode->ended = cut | (ending != 0 && ending != ES_TERMINATED_IN_NAME);
-    terminated[id] = ending != 0;
-    truncated[id] = cut;
+    bool cut = (rows.truncated[id] != 0) | (limit != 0 && elapsed >= limit);
+    uint8_t ending = rows.terminated[id];
+    bool is_over = cut | (ending != 0 && ending != ES_TERMINATED_IN_NAME);
+    episode->ended = is_over;
+    rows.terminated[id] = ending != 0;
+    rows.truncated[id] = cut;
+    rows.events[id] |=
+        (uint8_t)(ES_STEPPED | rows.was_float32[id] * ES_FLOAT32_ACTION | is_over * ES_ENDED);
+    ended->ids[endings] = id;
+    endings += is_over;
   }
+  ended->count = endings;
 }
 
-static void reset_envs(chunk_call *chunk, const id_list *list, uint8_t kept_events) {
+static void reset_envs(const es_chunk *chunk, es_call *call, const id_list *list) {
+  const es_pool *pool = chunk->thread->pool;
   for (int32_t i = 0; i < list->count; i++) {
-    uint8_t *events = &chunk->results->events[list->ids[i]];
-    *events = (*events & kept_events) | ES_RESET;
-    *es_episode_of(chunk->pool, list->ids[i]) = (es_episode){0};
+    uint8_t *events = &chunk->rows->events[list->ids[i]];
+    *events = (*events & ~ES_ENDED) | ES_RESET;
+    *es_episode_of(pool, chunk->rows, list->ids[i]) = (es_episode){.has_seed = true};
   }
-  run(chunk->pool->family.reset, &chunk->call, list);
+  run(pool->family.reset, call, list);
 }
 
-static void restart_in_same_step(es_thread *thread, chunk_call *chunk, const id_list *stepped) {
-  const es_pool *pool = chunk->pool;
-  const es_batch *results = chunk->results;
-  size_t info_count = (size_t)pool->family.info_count;
-  id_list ended;
-  ended.count = 0;
-  for (int32_t i = 0; i < stepped->count; i++) {
-    append_if(&ended, stepped->ids[i], es_episode_of(pool, stepped->ids[i])->ended);
+static void keep_finals(const es_chunk *chunk, es_call *call, const id_list *ended) {
+  const es_family *family = &chunk->thread->pool->family;
+  const es_rows *rows = chunk->rows;
+  size_t infos = (size_t)family->info_count;
+  call->count = 1;
+  for (int32_t i = 0; i < ended->count; i++) {
+    size_t id = (size_t)ended->ids[i];
+    call->ids = &ended->ids[i];
+    family->observe(call, rows->final_observations + id * family->observation_size);
+    if (infos == 0) continue;
+    memcpy(rows->final_infos + id * infos, rows->infos + id * infos, infos * sizeof(double));
+    memset(rows->infos + id * infos, 0, infos * sizeof(double));
   }
-  for (int32_t i = 0; i < ended.count; i++) {
-    size_t row = (size_t)ended.ids[i];
-    es_observe(thread, &ended.ids[i], 1,
-               (char *)results->final_observations + row * pool->family.observation_size);
-    if (info_count == 0) continue;
-    memcpy(results->final_infos + row * info_count, results->infos + row * info_count,
-           info_count * sizeof(double));
-    clear_info(pool, results->infos, ended.ids[i]);
-  }
-  reset_envs(chunk, &ended, UINT8_MAX);
 }
 
-bool es_advance(es_thread *thread, const int32_t *ids, int32_t count, const es_batch *results,
-                bool reset_only) {
-  const es_pool *pool = thread->pool;
-  bool failed = false;
-  chunk_call chunk = {call_for(thread), pool, results, &failed};
-  chunk.call.rewards = results->rewards;
-  chunk.call.terminated = results->terminated;
-  chunk.call.truncated = results->truncated;
-  chunk.call.infos = results->infos;
-  chunk.call.fail = record_failure;
-
-  id_list continuing, autoresetting, requested;
-  begin(&chunk, ids, count, reset_only, &continuing, &autoresetting, &requested);
+int32_t es_advance(const es_chunk *chunk, bool reset_only) {
+  const es_pool *pool = chunk->thread->pool;
+  es_call call = call_for(chunk);
+  id_list continuing, autoresetting, requested, ended;
+  clear_results(chunk);
+  sort_envs(chunk, reset_only, &continuing, &autoresetting, &requested);
   if (reset_only) {
-    run(pool->family.describe, &chunk.call, &continuing);
+    run(pool->family.describe, &call, &continuing);
   } else {
-    run(pool->family.step, &chunk.call, &continuing);
-    apply_time_limit(&chunk, &continuing);
-    if (pool->autoreset == ES_AUTORESET_SAME_STEP)
-      restart_in_same_step(thread, &chunk, &continuing);
-    reset_envs(&chunk, &autoresetting, 0);
+    run(pool->family.step, &call, &continuing);
+    end_step(chunk, &continuing, &ended);
+    if (pool->layout.autoreset == ES_AUTORESET_SAME_STEP) {
+      keep_finals(chunk, &call, &ended);
+      reset_envs(chunk, &call, &ended);
+    }
+    reset_envs(chunk, &call, &autoresetting);
   }
-  chunk.call.options = pool->options;
-  reset_envs(&chunk, &requested, 0);
-  return failed;
-}
+  call.options = chunk->rows->options;
+  reset_envs(chunk, &call, &requested);
 
-void es_request_resets(es_pool *pool, const es_reset_request *request) {
-  const es_seed *seeds = request->seeds;
-  size_t option_count = (size_t)pool->family.option_count;
-  for (int32_t id = 0; id < pool->num_envs; id++) {
-    if (!request->mask[id]) continue;
-    if (request->has_seed[id]) {
-      pool->family.seed(pool->family.constants, es_env_bytes(pool, id), &seeds[id]);
-    }
-    for (size_t k = 0; k < option_count; k++) {
-      pool->options[(size_t)id * option_count + k] = request->options[k];
-    }
-    es_episode_of(pool, id)->reset_requested = 1;
-  }
+  int32_t stepped = reset_only ? 0 : chunk->count - requested.count;
+  _Atomic int64_t *total = &chunk->thread->envs_stepped;
+  atomic_store_explicit(total, atomic_load_explicit(total, memory_order_relaxed) + stepped,
+                        memory_order_relaxed);
+  return stepped;
 }

@@ -1,9 +1,37 @@
-// The thread pool. Like every api.h, this is also read by cffi, so it has no preprocessor lines.
+// The pool's whole contract. Like every api.h, cffi reads this, so it has no preprocessor lines.
 //
-// One thread at a time calls these functions, and it steps envs too while it waits. It passes
-// only distinct ids of this pool, and none of an env that is sent and not yet received.
+//   es_handle pool;
+//   es_pool_open(&(es_pool_config){.family = &family, .num_envs = 64, .num_threads = 8}, &pool);
+//   es_pool_reset(pool, &(es_reset){0}, &batch);
+//   while (es_pool_step(pool, actions, ES_INT64, &batch) == ES_OK) choose(actions, &batch);
+//   es_pool_close(pool);
+//
+// - Every call checks its handle, its arguments and its place in the order of calls. Any status
+//   but ES_OK and ES_ENV_FAILED means that nothing changed.
+// - The caller's arrays are used only during the call. It steps envs too while it waits.
+// - A call beside another, from a second thread or a signal handler, is refused.
 
-typedef struct es_pool es_pool;
+// Never 0, and never used for a second pool, so it is safe to pass after es_pool_close.
+typedef uint64_t es_handle;
+
+typedef enum es_status {
+  ES_OK,
+  ES_ENV_FAILED,  // the call happened, and some envs of its batch are truncated
+  ES_TIMED_OUT,
+  ES_BAD_ARGUMENT,
+  ES_BAD_ACTION,
+  ES_NEEDS_RESET,
+  ES_STILL_PENDING,
+  ES_TOO_FEW_PENDING,
+  ES_BUSY,
+  ES_CLOSED,
+  ES_FORKED,
+  ES_NO_MEMORY,
+  ES_NO_THREADS  // errno says why
+} es_status;
+
+// Why this thread's last call did not return ES_OK, in words for the user.
+const char *es_pool_error(void);
 
 typedef enum es_autoreset {
   ES_AUTORESET_NEXT_STEP,
@@ -11,99 +39,155 @@ typedef enum es_autoreset {
   ES_AUTORESET_DISABLED
 } es_autoreset;
 
-// What happened to an env in a call. Both STEPPED and RESET mean a same-step autoreset.
-enum { ES_STEPPED = 1, ES_RESET = 2, ES_FAILED = 4, ES_FLOAT32_ACTION = 8 };
+// Where a thread runs. Threads with the same node and cache form a shard.
+typedef struct es_place {
+  int32_t cpu;  // -1 leaves it unpinned; the calling thread is never pinned
+  int32_t node, cache;
+} es_place;
 
+// Fields that are 0 take their defaults.
 typedef struct es_pool_config {
-  const es_family *family;
+  const es_family *family;  // copied; what it points to outlives the pool
   int32_t num_envs;
-  int32_t num_threads;        // the calling thread is the first
-  const int32_t *cpus;        // one per thread, or NULL; the calling thread is never pinned
-  int64_t max_episode_steps;  // 0 for no limit
+  int32_t batch_size;   // of recv
+  int32_t num_threads;  // the calling thread is the first
   es_autoreset autoreset;
+  int64_t max_episode_steps;
+  es_type reward_type;
+  uint64_t seed_limit;     // seeds are below this
+  size_t memory_limit;     // in bytes, if less than the machine has
+  const es_place *places;  // one per thread
+  // The CPUs that threads may use, in place of the calling thread's mask.
+  const int32_t *allowed_cpus;
+  int32_t allowed_cpu_count;
+  int64_t spin_ns;  // makes idle threads spin this long, whatever the pool measures
 } es_pool_config;
 
-// The caller's arrays for results, with a row per env or per place in a batch.
+// `*pool` is 0 unless this succeeds.
+es_status es_pool_open(const es_pool_config *config, es_handle *pool);
+es_status es_pool_close(es_handle pool);
+
+// A family of any known ABI in today's layout. ES_BAD_ARGUMENT if the ABI is unknown.
+es_status es_family_upgrade(const es_family *family, es_family *upgraded);
+size_t es_type_size(es_type type);
+
+// What a caller needs to size its arrays. The fields live as long as the pool.
+typedef struct es_layout {
+  int32_t num_envs, batch_size, num_threads, shard_count;
+  es_autoreset autoreset;
+  es_type reward_type;
+  const es_field *observations, *infos;
+  int32_t observation_count, info_count;
+  es_field action;
+  int32_t option_count;
+  size_t env_size, env_stride;
+} es_layout;
+
+es_status es_pool_layout(es_handle pool, es_layout *layout);
+
+// What happened to an env in a call. Both STEPPED and RESET mean a same-step autoreset.
+enum { ES_STEPPED = 1, ES_RESET = 2, ES_FAILED = 4, ES_FLOAT32_ACTION = 8, ES_ENDED = 16 };
+
+// What happened to at least one env of a batch.
+enum {
+  ES_SOME_ONLY_STEPPED = 1,
+  ES_SOME_RESET = 2,
+  ES_SOME_FAILED = 4,
+  ES_SOME_RESTARTED = 8,
+  ES_SOME_ENDED = 16,  // and were not restarted
+  ES_SOME_IN_FLOAT64 = 32,
+  ES_SOME_FLAGGED = 64
+};
+
+// The caller's arrays, each with `rows` rows. Any pointer may be NULL, at either level.
 typedef struct es_batch {
-  void *observations;
-  double *rewards;
-  uint8_t *terminated;
-  uint8_t *truncated;
-  uint8_t *events;
-  double *infos;
-  int32_t *env_ids;          // written only in the batches of es_pool_recv
-  void *final_observations;  // these two only for a same-step autoreset
-  double *final_infos;
+  int64_t rows;
+  void *const *observations;  // an array per observation field
+  void *rewards;
+  uint8_t *terminated, *truncated, *events;
+  int32_t *env_ids;
+  uint32_t *elapsed_steps;                 // of each env's episode
+  void *const *infos, *const *info_masks;  // per info field; a mask says which envs report it
+
+  // For same-step autoresets. Final observations are written only where `restarted` is 1.
+  uint8_t *restarted;
+  void *const *final_observations, *const *final_infos, *const *final_info_masks;
+
+  int64_t filled;    // set by the call: how many rows it wrote
+  uint32_t summary;  // set by the call: ES_SOME_ bits
 } es_batch;
 
-typedef struct es_reset_request {
-  const uint8_t *mask;      // per env: whether to reset it
-  const uint8_t *has_seed;  // per env
-  const void *seeds;        // an es_seed per env
+enum { ES_MAX_SEED_WORDS = 1024 };
+
+// A seed is a whole number of `seed_words` 32-bit words, the lowest first. An env that has never
+// had a seed gets a random one.
+typedef struct es_reset {
+  const uint8_t *mask;  // per env: whether to reset it. NULL resets all, and drops pending results
+  const uint32_t *seeds;    // NULL, or one seed, to which each env adds its id
+  int32_t seed_words;       // from 1 to ES_MAX_SEED_WORDS
+  const uint8_t *has_seed;  // per env; if given, `seeds` has one per env
   const double *options;    // the family's option_count values
-} es_reset_request;
+} es_reset;
+
+// Actions have a row per env: ES_INT64 or ES_INT32 choices, or ES_FLOAT64 or ES_FLOAT32 controls.
+// A masked reset, like a step, writes a row for every env.
+es_status es_pool_reset(es_handle pool, const es_reset *reset, es_batch *batch);
+es_status es_pool_step(es_handle pool, const void *actions, es_type type, es_batch *batch);
+// As many calls of es_pool_step, with actions and results one step after another.
+es_status es_pool_rollout(es_handle pool, const void *actions, es_type type, int32_t steps,
+                          es_batch *batch);
+
+es_status es_pool_send_reset(es_handle pool, const es_reset *reset);
+// NULL ids mean all envs.
+es_status es_pool_send(es_handle pool, const void *actions, es_type type, const int32_t *ids,
+                       int32_t count);
+// The first batch_size results or, if `partial`, fewer when fewer are pending. They are in order
+// of id if batch_size is num_envs. A timeout below 0 means none.
+es_status es_pool_recv(es_handle pool, bool partial, int64_t timeout_ns, es_batch *batch);
+// es_pool_recv in two halves, for a caller that may be interrupted between them: the results stay
+// pending until they are accepted.
+es_status es_pool_peek(es_handle pool, bool partial, int64_t timeout_ns, es_batch *batch);
+es_status es_pool_accept(es_handle pool);
+// Waits until all pending results are ready.
+es_status es_pool_wait(es_handle pool, int64_t timeout_ns);
+// Puts the cause of this env's last failure in es_pool_error.
+es_status es_pool_failure(es_handle pool, int32_t id);
+
+// An array outside the pool, with a row per env, that a restore also fills.
+typedef struct es_extra {
+  void *rows;
+  const void *saved_rows;
+  size_t row_size;
+} es_extra;
+
+// Saved envs: the family's bytes, and each episode's progress.
+typedef struct es_saved {
+  int32_t count;
+  void *envs;
+  uint32_t *elapsed_steps;
+  uint8_t *ended;
+  const es_extra *extras;
+  int32_t extra_count;
+} es_saved;
+
+// NULL ids mean all envs. `call` is the name that an error gives.
+es_status es_pool_save(es_handle pool, const char *call, const int32_t *ids, const es_saved *saved);
+// `saved` holds `count` envs, or one that is copied into all of them.
+es_status es_pool_restore(es_handle pool, const int32_t *ids, int32_t count, const es_saved *saved);
+// Each env's last seed as a low and a high word, or all ones if it is unknown or does not fit.
+es_status es_pool_seeds(es_handle pool, uint64_t *seeds);
+
+// Runs work(context, first, end) over ranges that cover [0, count), on the pool's threads. The
+// ranges vary. `item_ns` is the caller's memory of what an item costs: 0 at first, then measured.
+es_status es_pool_run(es_handle pool, void (*work)(void *context, int32_t first, int32_t end),
+                      void *context, int32_t count, double *item_ns);
 
 typedef struct es_thread_report {
   int32_t task_id;  // the kernel's thread id; 0 for the calling thread
-  uintptr_t memory;
-  size_t memory_size;
+  int32_t shard;
+  int32_t first_env, env_count;  // the envs that it steps first
+  uintptr_t memory;              // where they are, env_stride bytes apart
+  int64_t envs_stepped;
 } es_thread_report;
 
-// Why a family cannot be stepped with these spaces, or NULL.
-const char *es_family_problem(const es_family *family, size_t observation_size,
-                              int32_t choice_count, int32_t control_count, int32_t option_count,
-                              int32_t info_count);
-// Returns 0, or an errno value.
-int es_pool_create(const es_pool_config *config, es_pool **pool);
-void es_pool_destroy(es_pool *pool);
-es_thread_report es_pool_thread(const es_pool *pool, int32_t thread);
-
-// Copy the actions of `ids` (NULL: all envs) for the next step or send. False if one is out of
-// range or not finite.
-bool es_pool_stage_int64(es_pool *pool, const int64_t *actions, const int32_t *ids, int32_t count);
-bool es_pool_stage_float32(es_pool *pool, const float *actions, const int32_t *ids, int32_t count);
-bool es_pool_stage_float64(es_pool *pool, const double *actions, const int32_t *ids, int32_t count);
-
-// All envs at once, with nothing pending. Both return whether some env failed.
-bool es_pool_reset(es_pool *pool, const es_reset_request *request, const es_batch *results);
-bool es_pool_step(es_pool *pool, const es_batch *results);
-const char *es_pool_failure(const es_pool *pool, int32_t id);
-
-// Prepares send and recv. `staging` has a row per env and needs no observations. `batches` are
-// ceil(num_envs / batch_size) of batch_size rows; between a recv and the next send, the caller may
-// give the batch that it just received new arrays. Returns 0, or an errno value.
-int es_pool_open_queue(es_pool *pool, const es_batch *staging, const es_batch *batches,
-                       int32_t batch_size);
-void es_pool_send_reset(es_pool *pool, const es_reset_request *request);
-void es_pool_send(es_pool *pool, const int32_t *ids, int32_t count);
-int32_t es_pool_pending(const es_pool *pool);
-// Waits for `count` results, which must be batch_size or, if fewer are pending, all of those.
-// Returns the index of the batch that holds them, or -1 after `timeout_ns`.
-int32_t es_pool_recv(es_pool *pool, int32_t count, int64_t timeout_ns);
-
-// A saved env is the family's bytes and its episode's progress.
-size_t es_pool_env_size(const es_pool *pool);
-void es_pool_save(const es_pool *pool, const int32_t *ids, int32_t count, void *envs,
-                  uint32_t *elapsed_steps, uint8_t *ended);
-// False, with nothing changed, if the family refuses one.
-bool es_pool_restore(es_pool *pool, const int32_t *ids, int32_t count, const void *envs,
-                     const uint32_t *elapsed_steps, const uint8_t *ended);
-
-// Whether each thing happened to some env of a batch.
-typedef struct es_event_summary {
-  bool failed, reset, only_stepped, restarted, stepped_in_float64;
-} es_event_summary;
-
-es_event_summary es_summarise_events(const uint8_t *events, int32_t count);
-
-// Where each env stands in the order of calls. The pool itself does not use this; its callers do.
-typedef enum es_stage { ES_STAGE_READY, ES_STAGE_NEW, ES_STAGE_PENDING, ES_STAGE_ENDED } es_stage;
-
-typedef struct es_ledger {
-  uint8_t *stages;
-  int32_t num_envs, ready, pending;
-} es_ledger;
-
-// Whether the ids, which may be anything, name distinct envs that are all ready.
-bool es_ledger_can_send(es_ledger *ledger, const int32_t *ids, int32_t count);
-void es_ledger_mark(es_ledger *ledger, const int32_t *ids, int32_t count, es_stage stage);
+es_status es_pool_thread(es_handle pool, int32_t thread, es_thread_report *report);

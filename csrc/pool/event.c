@@ -32,12 +32,14 @@ static bool spin_for_post(es_event *event, uint32_t seen, int64_t spin_ns) {
   return false;
 }
 
-void es_event_wake(es_event *event, int32_t count) {
-  syscall(SYS_futex, &event->posts, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
+int32_t es_event_wake(es_event *event, int32_t count) {
+  return (int32_t)syscall(SYS_futex, &event->posts, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-bool es_event_wait(es_event *event, uint32_t seen, int64_t spin_ns, int64_t sleep_ns) {
-  if (spin_for_post(event, seen, spin_ns)) return false;
+bool es_event_wait(es_event *event, uint32_t seen, int64_t spin_ns, int64_t limit_ns) {
+  bool only_spins = limit_ns > 0 && limit_ns <= spin_ns;
+  if (spin_for_post(event, seen, only_spins ? limit_ns : spin_ns) || only_spins) return false;
+  int64_t sleep_ns = limit_ns > 0 ? limit_ns - spin_ns : 0;
   struct timespec limit = {sleep_ns / NS_PER_SECOND, sleep_ns % NS_PER_SECOND};
   // Either the poster sees this sleeper, or the kernel sees the post and does not sleep.
   atomic_fetch_add(&event->sleepers, 1);

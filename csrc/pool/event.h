@@ -13,8 +13,8 @@
 #define ES_OWN_LINE _Alignas(128)
 
 typedef struct es_event {
-  ES_OWN_LINE _Atomic uint32_t posts;
-  ES_OWN_LINE _Atomic int32_t sleepers;
+  _Atomic uint32_t posts;
+  _Atomic int32_t sleepers;
 } es_event;
 
 int64_t es_now_ns(void);
@@ -27,9 +27,10 @@ static inline int32_t es_event_post(es_event *event) {
   return atomic_load(&event->sleepers);
 }
 
-void es_event_wake(es_event *event, int32_t count);
+// Returns how many threads it woke.
+int32_t es_event_wake(es_event *event, int32_t count);
 
-// May return early. A `sleep_ns` of 0 means no limit. Returns whether the thread slept.
-bool es_event_wait(es_event *event, uint32_t seen, int64_t spin_ns, int64_t sleep_ns);
+// May return early. `limit_ns` includes the spin; 0 means none. Returns whether the thread slept.
+bool es_event_wait(es_event *event, uint32_t seen, int64_t spin_ns, int64_t limit_ns);
 
 #endif

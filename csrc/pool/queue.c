@@ -1,156 +1,244 @@
-// send and recv: envs are stepped in the order sent, and received in the order finished.
-#include <errno.h>
+// send and recv. Ids go to their home shard through one ring, and come back through another.
+//
+// Results wait in the envs' own rows. recv picks finished envs and has a round publish them, so
+// between calls no thread touches the caller's memory.
 #include <stdlib.h>
 #include <string.h>
 
 #include "pool/pool.h"
 
-int es_pool_open_queue(es_pool *pool, const es_batch *staging, const es_batch *batches,
-                       int32_t batch_size) {
-  es_queue *queue = &pool->queue;
-  if (batch_size < 1 || batch_size > pool->num_envs || queue->ring) return EINVAL;
-  queue->staging = *staging;
-  queue->batches = batches;
-  queue->batch_size = batch_size;
-  // No more than num_envs results are ever out, so a batch is received before its turn comes again.
-  queue->batch_count = (pool->num_envs - 1) / batch_size + 1;
-  size_t capacity = 1;
-  while (capacity < (size_t)pool->num_envs) capacity *= 2;
-  queue->ring_mask = capacity - 1;
-  queue->ring = calloc(capacity, sizeof *queue->ring);
-  size_t fills_size = (size_t)queue->batch_count * sizeof(es_fill);
-  queue->fills = aligned_alloc(_Alignof(es_fill), fills_size);
-  if (!queue->ring || !queue->fills) return ENOMEM;
-  memset(queue->fills, 0, fills_size);
-  return 0;
+enum { SPENT_NS_BITS = 39, PUBLISHED_BYTES_PER_NS = 8, PUBLISH_GUESS_NS = 5 };
+
+static bool is_at_home(const es_shard *shard, int32_t id) {
+  return (uint32_t)(id - shard->first_env) < (uint32_t)shard->env_count;
 }
 
-static void put_id(es_queue *queue, uint64_t place, int32_t id) {
-  atomic_store_explicit(&queue->ring[place & queue->ring_mask], id, memory_order_relaxed);
+static double chunk_ns(const es_pool *pool) {
+  return es_step_ns(pool) * es_chunk_size(es_step_ns(pool), pool->family.lanes);
 }
 
-static void publish_ids(es_pool *pool, uint64_t end) {
-  es_queue *queue = &pool->queue;
-  queue->pending += (int32_t)(end - atomic_exchange(&queue->sent, end));
-  // Each pending env is waiting, or keeps a worker busy, or is done.
-  int64_t unfinished = (int64_t)(end - atomic_load_explicit(&queue->taken, memory_order_relaxed)) +
-                       (int64_t)es_min(queue->pending, pool->num_threads) * pool->chunk_size;
-  unfinished = es_min(unfinished, queue->pending);
-  es_announce_work(pool, es_min((unfinished - 1) / pool->chunk_size + 1,
-                                unfinished * pool->family.step_ns / ES_WAKE_NS));
-}
-
-void es_pool_send(es_pool *pool, const int32_t *ids, int32_t count) {
-  uint64_t end = atomic_load_explicit(&pool->queue.sent, memory_order_relaxed);
-  for (int32_t i = 0; i < count; i++) put_id(&pool->queue, end++, ids[i]);
-  publish_ids(pool, end);
-}
-
-void es_pool_send_reset(es_pool *pool, const es_reset_request *request) {
-  es_request_resets(pool, request);
-  uint64_t end = atomic_load_explicit(&pool->queue.sent, memory_order_relaxed);
-  for (int32_t id = 0; id < pool->num_envs; id++) {
-    if (request->mask[id]) put_id(&pool->queue, end++, id);
+// Gives each shard the helpers that its unfinished envs can keep busy. Those that it lacks, it
+// borrows from the next shards.
+static void plan_helpers(es_pool *pool, int32_t chunk_size) {
+  int32_t shards = pool->layout.shard_count, lacking = 0;
+  bool all_are_staffed = true;
+  for (int32_t i = 0; i < shards; i++) {
+    es_shard *shard = &pool->shards[i];
+    int64_t unfinished = (int64_t)(shard->queued - atomic_load(&shard->finished));
+    int64_t wanted = es_min((unfinished + chunk_size - 1) / chunk_size,
+                            es_threads_worth_using(pool, es_step_ns(pool) * (double)unfinished));
+    shard->helpers = (int32_t)es_min(wanted + lacking, shard->worker_count);
+    lacking += (int32_t)wanted - shard->helpers;
+    all_are_staffed &= unfinished == 0 || shard->helpers > 0 || i == 0;
   }
-  publish_ids(pool, end);
+  for (int32_t i = 0; i < shards && lacking > 0; i++) {
+    int32_t more = (int32_t)es_min(lacking, pool->shards[i].worker_count - pool->shards[i].helpers);
+    pool->shards[i].helpers += more;
+    lacking -= more;
+  }
+  es_set_patience(pool, all_are_staffed, chunk_ns(pool));
 }
 
-int32_t es_pool_pending(const es_pool *pool) { return pool->queue.pending; }
+static void announce(es_pool *pool) {
+  int32_t chunk_size = es_chunk_size(es_step_ns(pool), pool->family.lanes);
+  if (pool->layout.num_threads > 1) plan_helpers(pool, chunk_size);
+  bool wakes = false;
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    bool has_news = atomic_load_explicit(&shard->sent, memory_order_relaxed) != shard->queued;
+    if (has_news) {
+      atomic_store_explicit(&shard->queue_chunk, chunk_size, memory_order_relaxed);
+      atomic_store_explicit(&shard->sent, shard->queued, memory_order_release);
+    }
+  }
+  // Only now, since a borrowed helper looks at the other shards once.
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    if (shard->helpers > 0) wakes |= es_announce_work(pool, shard, shard->helpers);
+  }
+  if (wakes) es_wake_workers(pool);
+}
 
-static int32_t take_ids(es_pool *pool, int32_t *ids) {
-  es_queue *queue = &pool->queue;
-  uint64_t first = atomic_load(&queue->taken);
+void es_enqueue(es_pool *pool, const int32_t *ids, int32_t count, const void *actions,
+                es_type type) {
+  for (int32_t first = 0, end; first < count; first = end) {
+    es_shard *shard = es_shard_of(pool, ids[first]);
+    _Atomic int32_t *ring = shard->todo;
+    uint64_t place = shard->queued, mask = shard->ring_mask;
+    for (end = first; end < count && is_at_home(shard, ids[end]); end++) {
+      atomic_store_explicit(&ring[place++ & mask], ids[end], memory_order_relaxed);
+    }
+    shard->queued = place;
+    es_chunk run = {pool->threads, &shard->rows, ids + first, end - first, false};
+    if (actions) es_load_actions(&run, actions, type, first);
+  }
+  es_mark(pool, ids, count, ES_PENDING);
+  announce(pool);
+}
+
+static int32_t take_ids(es_shard *shard, int32_t *ids) {
+  const _Atomic int32_t *ring = shard->todo;
+  uint64_t first = atomic_load(&shard->taken), mask = shard->ring_mask;
   for (;;) {
-    int32_t count = es_min((int64_t)(atomic_load(&queue->sent) - first), pool->chunk_size);
-    if (count == 0) return 0;
+    int64_t waiting = (int64_t)(atomic_load(&shard->sent) - first);
+    if (waiting == 0) return 0;
+    int32_t count = (int32_t)es_min(waiting, atomic_load(&shard->queue_chunk));
     // Read before claiming: once claimed, these places may be reused.
     for (int32_t i = 0; i < count; i++) {
-      uint64_t place = (first + (uint64_t)i) & queue->ring_mask;
-      ids[i] = atomic_load_explicit(&queue->ring[place], memory_order_relaxed);
+      ids[i] = atomic_load_explicit(&ring[(first + (uint64_t)i) & mask], memory_order_relaxed);
     }
-    if (atomic_compare_exchange_weak(&queue->taken, &first, first + (uint64_t)count)) return count;
+    if (atomic_compare_exchange_weak(&shard->taken, &first, first + (uint64_t)count)) return count;
   }
 }
 
-static void copy_row(void *to, int32_t to_row, const void *from, int32_t from_row, size_t size) {
-  memcpy((char *)to + (size_t)to_row * size, (const char *)from + (size_t)from_row * size, size);
+// How many of `count` places from `place` lie before the ring wraps.
+static size_t before_wrap(const es_shard *shard, uint64_t place, int32_t count) {
+  return (size_t)es_min(count, (int64_t)(shard->ring_mask + 1 - (place & shard->ring_mask)));
 }
 
-static void write_rows(es_thread *thread, const int32_t *ids, int32_t count, const es_batch *batch,
-                       int32_t first_row) {
-  const es_batch from = thread->pool->queue.staging, to = *batch;
-  size_t observation_size = thread->pool->family.observation_size;
-  size_t info_size = (size_t)thread->pool->family.info_count * sizeof(double);
-  for (int32_t i = 0; i < count; i++) {
-    int32_t id = ids[i], row = first_row + i;
-    uint8_t events = from.events[id];
-    to.env_ids[row] = id;
-    to.events[row] = events;
-    to.rewards[row] = from.rewards[id];
-    to.terminated[row] = from.terminated[id];
-    to.truncated[row] = from.truncated[id];
-    if (info_size) copy_row(to.infos, row, from.infos, id, info_size);
-    if ((events & (ES_STEPPED | ES_RESET)) == (ES_STEPPED | ES_RESET)) {
-      copy_row(to.final_observations, row, from.final_observations, id, observation_size);
-      if (info_size) copy_row(to.final_infos, row, from.final_infos, id, info_size);
-    }
-  }
-  es_observe(thread, ids, count, (char *)to.observations + (size_t)first_row * observation_size);
+// Places are taken only after the step, so a slow env holds up no batch.
+static void finish(const es_chunk *chunk, es_shard *shard) {
+  pthread_mutex_lock(&shard->done_lock);
+  uint64_t before = atomic_load(&shard->finished), after = before + (uint64_t)chunk->count;
+  size_t head = before_wrap(shard, before, chunk->count);
+  memcpy(shard->done + (before & shard->ring_mask), chunk->ids, head * sizeof(int32_t));
+  memcpy(shard->done, chunk->ids + head, ((size_t)chunk->count - head) * sizeof(int32_t));
+  atomic_store(&shard->finished, after);
+  pthread_mutex_unlock(&shard->done_lock);
+  uint64_t awaited = atomic_load(&shard->awaited);
+  if (before < awaited && awaited <= after) es_announce_progress(chunk->thread->pool);
 }
 
-// Rows are claimed only after the step, so a slow env holds up no batch.
-static void deliver(es_thread *thread, const int32_t *ids, int32_t count) {
-  es_queue *queue = &thread->pool->queue;
-  uint64_t row = atomic_fetch_add(&queue->next_row, (uint64_t)count);
-  while (count > 0) {
-    uint64_t batch = row / (uint64_t)queue->batch_size % (uint64_t)queue->batch_count;
-    int32_t first_row = (int32_t)(row % (uint64_t)queue->batch_size);
-    int32_t rows = es_min(count, queue->batch_size - first_row);
-    write_rows(thread, ids, rows, &queue->batches[batch], first_row);
-    int32_t filled = atomic_fetch_add(&queue->fills[batch].rows, rows) + rows;
-    if (thread->index != 0 && filled == atomic_load(&queue->awaited_rows)) {
-      es_announce_progress(thread->pool);
-    }
-    ids += rows;
-    count -= rows;
-    row += (uint64_t)rows;
-  }
-}
-
-bool es_help_queue(es_thread *thread) {
+bool es_help_queue(es_thread *thread, es_shard *shard) {
   int32_t ids[ES_MAX_CHUNK];
-  int32_t count = take_ids(thread->pool, ids);
-  if (count == 0) return false;
-  es_advance(thread, ids, count, &thread->pool->queue.staging, false);
-  deliver(thread, ids, count);
+  es_chunk chunk = {thread, &shard->rows, ids, take_ids(shard, ids), false};
+  if (chunk.count == 0) return false;
+  int64_t start_ns = es_now_ns();
+  if (es_advance(&chunk, false) == chunk.count) {
+    uint64_t spent = (uint64_t)chunk.count << SPENT_NS_BITS | (uint64_t)(es_now_ns() - start_ns);
+    atomic_fetch_add_explicit(&shard->spent, spent, memory_order_relaxed);
+  }
+  finish(&chunk, shard);
   return true;
 }
 
-static int32_t take_batch(es_queue *queue, int32_t count) {
-  int32_t batch = queue->next_batch;
-  atomic_store(&queue->fills[batch].rows, 0);
-  // A short batch means that nothing is in flight, so its empty rows can be skipped.
-  if (count < queue->batch_size) {
-    atomic_fetch_add(&queue->next_row, (uint64_t)(queue->batch_size - count));
+static int32_t count_ready(es_pool *pool) {
+  int32_t total = 0;
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    total += shard->ready = (int32_t)(atomic_load(&shard->finished) - shard->received);
   }
-  queue->next_batch = (batch + 1) % queue->batch_count;
-  queue->pending -= count;
-  return batch;
+  return total;
 }
 
-int32_t es_pool_recv(es_pool *pool, int32_t count, int64_t timeout_ns) {
-  es_queue *queue = &pool->queue;
-  int64_t deadline = es_now_ns() + timeout_ns;
-  atomic_store(&queue->awaited_rows, count);
-  for (;;) {
+static int64_t unfinished(const es_shard *shard) {
+  return (int64_t)(shard->queued - shard->received) - shard->ready;
+}
+
+// If `missing` more envs finish, some shard finishes its even part of them. So each speaks up only
+// then. Returns false if one has got there already.
+static bool ask_for_notice(es_pool *pool, int32_t missing) {
+  int32_t busy = 0;
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) busy += unfinished(&pool->shards[i]) > 0;
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    int64_t part = es_min((missing + busy - 1) / busy, unfinished(shard));
+    if (part == 0) continue;
+    uint64_t awaited = shard->received + (uint64_t)(shard->ready + part);
+    atomic_store(&shard->awaited, awaited);
+    if (atomic_load(&shard->finished) >= awaited) return false;
+  }
+  return true;
+}
+
+bool es_await(es_pool *pool, int32_t count, int64_t timeout_ns) {
+  int64_t start_ns = 0, idle_since = 0;
+  for (bool is_idle = false;;) {
     uint32_t seen = es_event_read(&pool->progress);
-    if (atomic_load(&queue->fills[queue->next_batch].rows) == count) {
-      return take_batch(queue, count);
-    }
-    int64_t left_ns = deadline - es_now_ns();
-    if (left_ns <= 0) return -1;
-    if (!es_help_queue(&pool->threads[0])) {
-      es_event_wait(&pool->progress, seen, pool->spin_ns, left_ns);
+    int32_t missing = count - count_ready(pool);
+    if (missing <= 0) return true;
+    int64_t now = es_now_ns();
+    if (start_ns == 0) start_ns = now;
+    int64_t limit_ns = timeout_ns < 0 ? 0 : timeout_ns - (now - start_ns);
+    if (timeout_ns >= 0 && limit_ns <= 0) return false;
+    if (es_help_queue(pool->threads, pool->shards)) continue;
+    if (!is_idle) idle_since = now;
+    is_idle = true;
+    int64_t patience_ns = pool->costs.patience - (now - idle_since);
+    if (patience_ns <= 0 && es_help_others(pool->threads, es_help_queue)) continue;
+    if (patience_ns > 0) limit_ns = limit_ns ? es_min(limit_ns, patience_ns) : patience_ns;
+    if (ask_for_notice(pool, missing)) {
+      es_event_wait(&pool->progress, seen, es_caller_spin_ns(pool, chunk_ns(pool)), limit_ns);
     }
   }
+}
+
+static void learn_step_cost(es_pool *pool) {
+  int64_t envs = 0, spent_ns = 0;
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    if (pool->shards[i].ready == 0) continue;
+    uint64_t spent = atomic_exchange(&pool->shards[i].spent, 0);
+    envs += (int64_t)(spent >> SPENT_NS_BITS);
+    spent_ns += (int64_t)(spent & (((uint64_t)1 << SPENT_NS_BITS) - 1));
+  }
+  if (envs > 0) es_learn(&pool->costs.step, spent_ns, envs);
+}
+
+// From each shard in proportion to what it has ready, so that none falls behind.
+static void pick(es_pool *pool, int32_t count) {
+  int32_t shards = pool->layout.shard_count;
+  int64_t ready = 0, left = count;
+  for (int32_t i = 0; i < shards; i++) ready += pool->shards[i].ready;
+  pool->next_shard = (pool->next_shard + 1) % shards;
+  for (int32_t i = 0; i < shards; i++) {
+    es_shard *shard = &pool->shards[(pool->next_shard + i) % shards];
+    shard->peeked = ready ? (int32_t)((left * shard->ready + ready - 1) / ready) : 0;
+    left -= shard->peeked;
+    ready -= shard->ready;
+  }
+  pool->peeked = count;
+}
+
+static int by_value(const void *a, const void *b) {
+  return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+uint32_t es_peek(es_pool *pool, int32_t count, const es_batch *batch) {
+  learn_step_cost(pool);
+  pick(pool, count);
+  double guess_ns =
+      PUBLISH_GUESS_NS + (double)pool->family.observation_size / PUBLISHED_BYTES_PER_NS;
+  es_delivery delivery = {{es_deliver, es_deliver_edges, &pool->costs.publish, guess_ns, 1, 1},
+                          .batch = batch};
+  if (count == pool->layout.num_envs) return es_run_on_envs(pool, &delivery.job);
+
+  delivery.ids = pool->chosen_ids;
+  for (int32_t i = 0, row = 0; i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    int32_t *ids = pool->chosen_ids + row;
+    size_t taken = (size_t)shard->peeked, head = before_wrap(shard, shard->received, shard->peeked);
+    memcpy(ids, shard->done + (shard->received & shard->ring_mask), head * sizeof *ids);
+    memcpy(ids + head, shard->done, (taken - head) * sizeof *ids);
+    if (pool->layout.batch_size == pool->layout.num_envs) qsort(ids, taken, sizeof *ids, by_value);
+    shard->first_item = row;
+    row += shard->item_count = shard->peeked;
+  }
+  return es_run_as_divided(pool, &delivery.job);
+}
+
+void es_accept(es_pool *pool) {
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    int32_t head = (int32_t)before_wrap(shard, shard->received, shard->peeked);
+    es_mark(pool, shard->done + (shard->received & shard->ring_mask), head, ES_READY);
+    es_mark(pool, shard->done, shard->peeked - head, ES_READY);
+    shard->received += (uint64_t)shard->peeked;
+  }
+  pool->peeked = 0;
+}
+
+void es_drop_pending(es_pool *pool) {
+  es_await(pool, pool->pending, -1);
+  pick(pool, pool->pending);
+  es_accept(pool);
 }

@@ -10,115 +10,236 @@
 
 // A wake-up costs its sender microseconds, so each woken thread wakes the next few.
 enum { WAKES_PER_THREAD = 2 };
-enum { MAX_CPUS = 1 << 16 };
+enum { MAX_CPUS = 1 << 16, MASK_SIZE = MAX_CPUS / 8 };
 
-static void pass_wakes_on(es_pool *pool) {
-  int32_t owed = atomic_load_explicit(&pool->wakes_owed, memory_order_relaxed);
-  int32_t mine;
+// Takes up to `most` from a counter.
+static int32_t take(_Atomic int32_t *counter, int32_t most, int32_t *before) {
+  int32_t taken;
+  *before = atomic_load(counter);
   do {
-    mine = es_min(owed, WAKES_PER_THREAD);
-    if (mine <= 0) return;
-  } while (!atomic_compare_exchange_weak(&pool->wakes_owed, &owed, owed - mine));
-  es_event_wake(&pool->work, mine);
+    taken = (int32_t)es_min(*before, most);
+  } while (taken > 0 && !atomic_compare_exchange_weak(counter, before, *before - taken));
+  return taken;
 }
 
-void es_announce_work(es_pool *pool, int32_t helpers_wanted) {
-  int32_t workers = pool->num_threads - 1;
-  if (workers == 0) return;
-  int32_t awake = workers - es_event_post(&pool->work);
-  int32_t owed = es_min(helpers_wanted, workers) - awake;
-  if (owed <= 0) return;
-  atomic_store(&pool->wakes_owed, owed);
-  pass_wakes_on(pool);
+static int32_t wake_in(es_shard *shard, int32_t most) {
+  int32_t owed, count = take(&shard->wakes_owed, most, &owed);
+  return count > 0 ? es_event_wake(&shard->work, count) : 0;
+}
+
+// Other shards come first, one thread each, which then wakes the rest of its own.
+static void pass_wakes_on(es_pool *pool, es_shard *own) {
+  int32_t woken = 0, left;
+  while (woken < WAKES_PER_THREAD && take(&pool->shards_to_wake, 1, &left) > 0) {
+    woken += wake_in(&pool->shards[left], 1);
+  }
+  wake_in(own, WAKES_PER_THREAD);
+}
+
+bool es_announce_work(es_pool *pool, es_shard *shard, int32_t helpers) {
+  if (shard->worker_count == 0) return false;
+  atomic_store_explicit(&shard->spin_ns, pool->costs.spin, memory_order_relaxed);
+  atomic_store_explicit(&shard->patience_ns, pool->costs.patience, memory_order_relaxed);
+  int32_t awake = shard->worker_count - es_event_post(&shard->work);
+  int32_t owed = (int32_t)es_min(helpers, shard->worker_count) - awake;
+  if (owed > 0) atomic_store(&shard->wakes_owed, owed);
+  return owed > 0;
+}
+
+void es_wake_workers(es_pool *pool) {
+  atomic_store(&pool->woken_at, es_now_ns());
+  atomic_store(&pool->shards_to_wake, pool->layout.shard_count - 1);
+  pass_wakes_on(pool, pool->shards);
 }
 
 void es_announce_progress(es_pool *pool) {
   if (es_event_post(&pool->progress) > 0) es_event_wake(&pool->progress, 1);
 }
 
-// The first write decides a page's NUMA node.
-static void touch_share(const es_thread *thread) {
-  es_thread_report share = es_pool_thread(thread->pool, thread->index);
-  memset((void *)share.memory, 0, share.memory_size);
+// Returns whether there is new work at home.
+static bool wait_for_work(es_thread *thread, uint32_t seen, int64_t limit_ns) {
+  es_pool *pool = thread->pool;
+  es_shard *shard = thread->shard;
+  int64_t spin_ns = atomic_load_explicit(&shard->spin_ns, memory_order_relaxed);
+  if (es_event_wait(&shard->work, seen, spin_ns, limit_ns)) {
+    int64_t since = atomic_load(&pool->woken_at) ? atomic_exchange(&pool->woken_at, 0) : 0;
+    if (since) atomic_store(&pool->wake_ns, es_now_ns() - since);
+    pass_wakes_on(pool, shard);
+  }
+  return es_event_read(&shard->work) != seen;
 }
 
 static bool is_stopping(es_pool *pool) { return atomic_load(&pool->stopping); }
 
-static void *run_worker(void *argument) {
-  es_thread *thread = argument;
-  es_pool *pool = thread->pool;
-  thread->task_id = (int32_t)syscall(SYS_gettid);
-  pthread_setname_np(pthread_self(), "envscale");
-  touch_share(thread);
-  atomic_fetch_add(&pool->workers_ready, 1);
-  es_announce_progress(pool);
+// A round comes first, since the caller waits for it.
+static bool help(es_thread *thread, es_shard *shard) {
+  return !is_stopping(thread->pool) &&
+         (es_help_round(thread, shard) || es_help_queue(thread, shard));
+}
 
+static void serve(es_thread *thread) {
+  es_shard *shard = thread->shard;
   for (;;) {
-    uint32_t seen = es_event_read(&pool->work);
-    es_help_round(thread);
-    while (!is_stopping(pool) && es_help_queue(thread)) continue;
-    if (is_stopping(pool)) return NULL;
-    if (es_event_wait(&pool->work, seen, pool->spin_ns, 0)) pass_wakes_on(pool);
+    uint32_t seen = es_event_read(&shard->work);
+    while (help(thread, shard)) continue;
+    if (is_stopping(thread->pool)) return;
+    int64_t patience_ns = atomic_load_explicit(&shard->patience_ns, memory_order_relaxed);
+    if (patience_ns && wait_for_work(thread, seen, patience_ns)) continue;
+    while (es_event_read(&shard->work) == seen && es_help_others(thread, help)) continue;
+    wait_for_work(thread, seen, 0);
   }
 }
 
+static void *open_thread(void *argument) {
+  es_thread *thread = argument;
+  const es_family *family = &thread->pool->family;
+  es_touch_share(thread);
+  thread->is_open = !family->open_thread ||
+                    family->open_thread(thread->shard->constants, thread->scratch, thread->index);
+  return NULL;
+}
+
+static void *copy_constants(void *argument) {
+  es_thread *thread = argument;
+  const es_family *family = &thread->pool->family;
+  thread->shard->copied_constants = family->copy_constants(family->constants);
+  thread->shard->constants = thread->shard->copied_constants;
+  return NULL;
+}
+
+static void *run_worker(void *argument) {
+  es_thread *thread = argument;
+  thread->task_id = (int32_t)syscall(SYS_gettid);
+  pthread_setname_np(pthread_self(), "envscale");
+  open_thread(thread);
+  atomic_fetch_add(&thread->pool->workers_ready, 1);
+  es_announce_progress(thread->pool);
+  serve(thread);
+  return NULL;
+}
+
+typedef struct cpu_masks {
+  cpu_set_t *allowed, *single;
+  bool is_inherited;
+} cpu_masks;
+
 // The thread is born on its CPU, so nothing that it touches lands elsewhere.
-static int start_worker(es_thread *thread, const int32_t *cpus, cpu_set_t *mask) {
+static int start(es_thread *thread, const cpu_masks *masks, void *(*run)(void *)) {
   pthread_attr_t attributes;
   int error = pthread_attr_init(&attributes);
   if (error) return error;
-  if (cpus) {
-    size_t size = CPU_ALLOC_SIZE(MAX_CPUS);
-    CPU_ZERO_S(size, mask);
-    CPU_SET_S((size_t)cpus[thread->index], size, mask);
-    error = pthread_attr_setaffinity_np(&attributes, size, mask);
+  if (thread->place.cpu >= 0) {
+    CPU_ZERO_S(MASK_SIZE, masks->single);
+    CPU_SET_S((size_t)thread->place.cpu, MASK_SIZE, masks->single);
+    error = pthread_attr_setaffinity_np(&attributes, MASK_SIZE, masks->single);
+  } else if (!masks->is_inherited) {
+    error = pthread_attr_setaffinity_np(&attributes, MASK_SIZE, masks->allowed);
   }
-  if (!error) error = pthread_create(&thread->handle, &attributes, run_worker, thread);
+  if (!error) error = pthread_create(&thread->handle, &attributes, run, thread);
   pthread_attr_destroy(&attributes);
   return error;
 }
 
-static int start_all(es_pool *pool, const int32_t *cpus, cpu_set_t *mask) {
-  size_t size = CPU_ALLOC_SIZE(MAX_CPUS);
-  if (sched_getaffinity(0, size, mask)) return errno;
+static int run_at_home(es_thread *thread, const cpu_masks *masks, void *(*run)(void *)) {
+  if (thread->place.cpu < 0) {
+    run(thread);
+    return 0;
+  }
+  int error = start(thread, masks, run);
+  return error ? error : pthread_join(thread->handle, NULL);
+}
+
+static es_status read_allowed(es_pool *pool, const es_pool_config *config, cpu_set_t *allowed) {
+  if (!config->allowed_cpus && sched_getaffinity(0, MASK_SIZE, allowed)) {
+    return es_refuse(ES_NO_THREADS, "cannot read this thread's CPUs");
+  }
+  if (config->allowed_cpus) CPU_ZERO_S(MASK_SIZE, allowed);
+  for (int32_t i = 0; config->allowed_cpus && i < config->allowed_cpu_count; i++) {
+    CPU_SET_S((size_t)config->allowed_cpus[i], MASK_SIZE, allowed);
+  }
   // The kernel would let a thread leave the inherited mask.
-  for (int32_t i = 0; cpus && i < pool->num_threads; i++) {
-    if (cpus[i] < 0 || !CPU_ISSET_S((size_t)cpus[i], size, mask)) return EINVAL;
+  for (int32_t i = 0; i < pool->layout.num_threads; i++) {
+    int32_t cpu = pool->threads[i].place.cpu;
+    if (cpu != -1 && !CPU_ISSET_S((size_t)cpu, MASK_SIZE, allowed)) {
+      return es_refuse(ES_BAD_ARGUMENT, "CPU %d is outside this process's CPUs", cpu);
+    }
   }
   // With more threads than CPUs, spinning only keeps the awaited thread from running.
-  pool->spin_ns = pool->num_threads <= CPU_COUNT_S(size, mask) ? ES_SPIN_NS : 0;
-  for (int32_t i = 1; i < pool->num_threads; i++) {
-    int error = start_worker(&pool->threads[i], cpus, mask);
-    if (error) return error;
-    pool->workers_started++;
+  pool->may_spin = pool->layout.num_threads <= CPU_COUNT_S(MASK_SIZE, allowed);
+  return ES_OK;
+}
+
+// Returns 0, or an errno value.
+static int start_all(es_pool *pool, const cpu_masks *masks) {
+  int error = 0;
+  bool copies = pool->family.copy_constants && pool->layout.shard_count > 1;
+  for (int32_t i = 0; copies && i < pool->layout.shard_count; i++) {
+    es_shard *shard = &pool->shards[i];
+    if ((error = run_at_home(shard->threads, masks, copy_constants))) return error;
+    if (!shard->copied_constants) return ENOMEM;
+  }
+  for (int32_t i = 1; i < pool->layout.num_threads; i++) {
+    if ((error = start(&pool->threads[i], masks, run_worker))) return error;
+    pool->threads[i].is_started = true;
+  }
+  if ((error = run_at_home(pool->threads, masks, open_thread))) return error;
+  for (;;) {
+    uint32_t seen = es_event_read(&pool->progress);
+    if (atomic_load(&pool->workers_ready) == pool->layout.num_threads - 1) break;
+    es_event_wait(&pool->progress, seen, 0, 0);
+  }
+  for (int32_t i = 0; i < pool->layout.num_threads; i++) {
+    if (!pool->threads[i].is_open) return ENOMEM;
   }
   return 0;
 }
 
-int es_start_workers(es_pool *pool, const int32_t *cpus) {
-  cpu_set_t *mask = CPU_ALLOC(MAX_CPUS);
-  if (!mask) return ENOMEM;
-  // Workers inherit blocked signals, so that Ctrl-C reaches the user's thread.
+// Workers inherit blocked signals, so that Ctrl-C reaches the user's thread.
+static es_status start_without_signals(es_pool *pool, const cpu_masks *masks) {
   sigset_t blocked, users;
   sigfillset(&blocked);
   const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF};
   for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
   pthread_sigmask(SIG_BLOCK, &blocked, &users);
-  int error = start_all(pool, cpus, mask);
+  int error = start_all(pool, masks);
   pthread_sigmask(SIG_SETMASK, &users, NULL);
-  CPU_FREE(mask);
-  if (error) return error;
-
-  for (;;) {
-    uint32_t seen = es_event_read(&pool->progress);
-    if (atomic_load(&pool->workers_ready) == pool->workers_started) return 0;
-    es_event_wait(&pool->progress, seen, 0, 0);
+  if (error == 0) return ES_OK;
+  int32_t threads = pool->layout.num_threads;
+  if (error == ENOMEM) {
+    return es_refuse(ES_NO_MEMORY, "%d threads do not fit in memory: lower num_threads", threads);
   }
+  es_refuse(ES_NO_THREADS,
+            "cannot start %d threads (%s): lower num_threads, or check cpus and `ulimit -u`",
+            threads, strerror(error));
+  errno = error;
+  return ES_NO_THREADS;
+}
+
+es_status es_start_workers(es_pool *pool, const es_pool_config *config) {
+  cpu_masks masks = {CPU_ALLOC(MAX_CPUS), CPU_ALLOC(MAX_CPUS), !config->allowed_cpus};
+  es_status status = masks.allowed && masks.single ? read_allowed(pool, config, masks.allowed)
+                                                   : es_refuse(ES_NO_MEMORY, "out of memory");
+  if (!status) status = start_without_signals(pool, &masks);
+  CPU_FREE(masks.allowed);
+  CPU_FREE(masks.single);
+  return status;
 }
 
 void es_stop_workers(es_pool *pool) {
+  const es_family *family = &pool->family;
   atomic_store(&pool->stopping, true);
-  es_event_post(&pool->work);
-  es_event_wake(&pool->work, pool->num_threads);
-  for (int32_t i = 1; i <= pool->workers_started; i++) pthread_join(pool->threads[i].handle, NULL);
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    es_event_post(&pool->shards[i].work);
+    es_event_wake(&pool->shards[i].work, ES_MAX_SHARD_THREADS);
+  }
+  for (int32_t i = 0; pool->threads && i < pool->layout.num_threads; i++) {
+    es_thread *thread = &pool->threads[i];
+    if (thread->is_started) pthread_join(thread->handle, NULL);
+    if (thread->is_open && family->close_thread) {
+      family->close_thread(thread->shard->constants, thread->scratch, thread->index);
+    }
+  }
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    if (pool->shards[i].copied_constants) family->free_constants(pool->shards[i].copied_constants);
+  }
 }

@@ -68,7 +68,7 @@ def test_the_c_example_equals_the_same_env_in_python(tmp_path, mode):
         ({"symbol": "future_family"}, ValueError, "ES_FAMILY_ABI"),
         ({"observation_space": spaces.Box(0, 1, (3,))}, ValueError, "observation_size"),
         ({"action_space": spaces.Discrete(9)}, ValueError, "choice_count"),
-        ({"action_space": spaces.MultiBinary(2)}, TypeError, "Box or Discrete"),
+        ({"action_space": spaces.Text(2)}, TypeError, "must be of arrays"),
         ({"info_keys": ["extra"]}, ValueError, "info_count"),
     ],
 )

@@ -13,9 +13,9 @@ ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiB
 Seeds = int | Sequence[int | None] | NDArray[np.integer[Any]] | None
 
 
-def action_array(space: ArraySpace, actions: Any, rows: int) -> NDArray[Any]:
+def action_array(space: ArraySpace, actions: Any, rows: int | tuple[int, int]) -> NDArray[Any]:
     """`actions` as an array with a row per env, of a fitting kind. The dtype stays the user's."""
-    shape = (rows, *(space.shape or ()))
+    shape = (*(rows if isinstance(rows, tuple) else (rows,)), *(space.shape or ()))
     try:
         array = np.asarray(actions)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -74,13 +74,22 @@ def env_id_array(env_ids: Any, num_envs: int) -> NDArray[np.int32]:
     return ids
 
 
+def name_envs(ids: list[int]) -> str:
+    shown = ", ".join(map(str, ids[:8])) + (f" and {len(ids) - 8} more" if len(ids) > 8 else "")
+    return f"env {shown}" if len(ids) == 1 else f"envs {shown}"
+
+
+def first_seed(seed: Any, num_envs: int, limit: int | None) -> int:
+    return whole_number("seed", seed, 0, None if limit is None else limit - num_envs)
+
+
 def seed_list(seed: Seeds, num_envs: int, limit: int | None) -> list[int | None]:
     """A seed or None per env: an int seeds env i with seed + i, as in Gymnasium."""
     highest = None if limit is None else limit - 1
     if seed is None:
         return [None] * num_envs
     if isinstance(seed, str) or np.ndim(seed) == 0:  # type: ignore[arg-type]
-        first = whole_number("seed", seed, 0, None if limit is None else limit - num_envs)
+        first = first_seed(seed, num_envs, limit)
         return list(range(first, first + num_envs))
     seeds = list(seed)  # type: ignore[arg-type]
     if len(seeds) != num_envs:

@@ -20,6 +20,7 @@ from envscale.pool import states
 from envscale.pool.arguments import Seeds
 from envscale.pool.guard import Guarded
 from envscale.pool.guard import guarded as guarded
+from envscale.pool.places import note_pinned
 from envscale.pool.settings import Settings
 
 EnvIds = NDArray[np.int32]
@@ -55,6 +56,9 @@ class Pool(Guarded, VectorEnv[Any, Any, NDArray[Any]], ABC):
         self.num_envs = settings.num_envs
         self.batch_size = settings.batch_size
         self.num_threads = settings.num_threads
+        self.cpus = settings.cpus
+        if settings.cpus is not None:
+            note_pinned(self, settings.cpus)
         self.autoreset_mode = settings.autoreset_mode
         self.single_observation_space = observation_space
         self.single_action_space = action_space
@@ -79,6 +83,10 @@ class Pool(Guarded, VectorEnv[Any, Any, NDArray[Any]], ABC):
     @abstractmethod
     def step(self, actions: Any) -> Step:
         """Step every env and wait for all, whatever `batch_size` is."""
+
+    @abstractmethod
+    def rollout(self, actions: Any) -> Step:
+        """A `step` for each of `actions`, with the results stacked: [steps, num_envs, ...]."""
 
     @abstractmethod
     def async_reset(self, seed: Seeds = None, options: dict[str, Any] | None = None) -> None:

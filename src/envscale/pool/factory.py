@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode
 from envscale.errors import unknown_name
 from envscale.pool import hints
 from envscale.pool.base import Pool
-from envscale.pool.native import NativePool
+from envscale.pool.native import open_pool
 from envscale.pool.registry import Entry
 from envscale.pool.resolving import Builder, Choice, choose, entry_for, resolve
 from envscale.pool.settings import Settings, check_settings
@@ -27,7 +27,7 @@ def make(
     *,
     batch_size: int | None = None,
     num_threads: int | None = None,
-    cpus: Iterable[int] | None = None,
+    cpus: Iterable[int] | str | None = None,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     engine: str = "auto",
     copy: bool = True,
@@ -42,7 +42,8 @@ def make(
         batch_size: How many results `recv` returns; all by default.
         num_threads: How many threads or processes step envs; by default as many as the CPU mask
             and the cgroup quota allow.
-        cpus: One CPU per thread, to pin workers to. The calling thread is never pinned.
+        cpus: One CPU per thread, to pin workers to, or "auto" to spread them over the allowed
+            machine. The calling thread is never pinned.
         autoreset_mode: One of Gymnasium's three.
         engine: "native" (C, equal to the reference), "process" (Python envs in workers), "auto"
             (the first of these two that can), or "lanes" (SIMD physics, within a tolerance).
@@ -59,7 +60,7 @@ def make(
     if isinstance(named, CEnv):
         if engine not in ("auto", "native"):
             raise ValueError(f"a CEnv runs on engine='native', not {engine!r}")
-        return NativePool(SharedLibraryTask(named, **kwargs), settings, "native")
+        return open_pool(SharedLibraryTask(named, **kwargs), settings, "native")
     if not isinstance(named, Entry | EnvSpec) and not callable(named):
         raise TypeError(f"env must be an id, or a callable that builds an env, not {env!r}")
 
@@ -74,7 +75,7 @@ def make(
                     )
             elif engine != "auto" or _auto_takes(env, named, choice):
                 with hints.advice_on_foreign_arguments(kwargs):
-                    return NativePool(choice.create(c_engine), settings, c_engine)
+                    return open_pool(choice.create(c_engine), settings, c_engine)
             else:
                 hints.warn_of_slow_path(choice.entry.id, "pass engine='native'")
         except UnsupportedError as error:

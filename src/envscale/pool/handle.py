@@ -1,84 +1,101 @@
-"""The life of a C pool: its making, and its end with everything that its threads may touch."""
+"""The life of a C pool, and its statuses as exceptions."""
 
-import errno
-import math
-import os
-from typing import Any
+import time
+from collections.abc import Callable
 
-import numpy as np
-from gymnasium import spaces
+from gymnasium.error import (
+    AlreadyPendingCallError,
+    ClosedEnvironmentError,
+    NoAsyncCallError,
+    ResetNeeded,
+)
 from gymnasium.vector import AutoresetMode
 
 from envscale._native import ffi, lib
+from envscale.pool.fields import FieldTable, c_type
+from envscale.pool.places import places_of
 from envscale.pool.settings import Settings
 from envscale.pool.task import Task
+from envscale.system.memory import available_bytes
 
 _AUTORESET = {
     AutoresetMode.NEXT_STEP: lib.ES_AUTORESET_NEXT_STEP,
     AutoresetMode.SAME_STEP: lib.ES_AUTORESET_SAME_STEP,
     AutoresetMode.DISABLED: lib.ES_AUTORESET_DISABLED,
 }
+_EXCEPTIONS: dict[int, Callable[[str], Exception]] = {
+    lib.ES_BAD_ARGUMENT: ValueError,
+    lib.ES_BAD_ACTION: ValueError,
+    lib.ES_NEEDS_RESET: ResetNeeded,
+    lib.ES_STILL_PENDING: lambda message: AlreadyPendingCallError(message, "recv"),
+    lib.ES_TOO_FEW_PENDING: lambda message: NoAsyncCallError(message, "send"),
+    lib.ES_CLOSED: ClosedEnvironmentError,
+    lib.ES_NO_MEMORY: MemoryError,
+    lib.ES_NO_THREADS: lambda message: OSError(ffi.errno, message),
+}
+# Dropped while another thread was inside them, so what they point to must stay.
+_still_in_use: list["Handle"] = []
+
+
+def last_error() -> str:
+    message: bytes = ffi.string(lib.es_pool_error())
+    return message.decode(errors="replace")
+
+
+def check(status: int) -> None:
+    """Raise unless the call happened."""
+    if status > lib.ES_ENV_FAILED:
+        raise _EXCEPTIONS.get(status, RuntimeError)(last_error())
 
 
 class Handle:
-    """Owns an `es_pool`. Whatever is put in `in_use` lives until the pool's threads have ended."""
+    """Owns a C pool and its task. `close` undoes whatever part of `open` happened."""
 
-    def __init__(self, task: Task, settings: Settings, info_count: int) -> None:
+    check = staticmethod(check)
+
+    def __init__(self, task: Task) -> None:
         self._task = task
-        self._owner_pid = os.getpid()
-        family = task.family(settings.num_threads)
-        _check_family(task, family, info_count)
-        cpus = ffi.NULL if settings.cpus is None else ffi.new("int32_t[]", settings.cpus)
-        config = {
-            "family": family,
-            "num_envs": settings.num_envs,
-            "num_threads": settings.num_threads,
-            "cpus": cpus,
-            "max_episode_steps": min(task.max_episode_steps or 0, 1 << 62),
-            "autoreset": _AUTORESET[settings.autoreset_mode],
-        }
-        created = ffi.new("es_pool **")
-        check_status(lib.es_pool_create(ffi.new("es_pool_config *", config), created), settings)
-        self._pool = created[0]
-        self.in_use: list[object] = [family]
+        self._task_is_open = True
+        self._id = ffi.new("es_handle *")
 
     @property
-    def pool(self) -> Any:
-        # A signal handler can close the pool in the middle of a call.
-        if self._pool is None:
-            raise RuntimeError("the pool was closed during this call")
-        return self._pool
+    def id(self) -> int:
+        """The `es_handle`, which stays safe to pass after `close`."""
+        return int(self._id[0])
 
-    def destroy(self) -> None:
-        # A forked child has no workers to join.
-        if self._pool is not None and os.getpid() == self._owner_pid:
-            pool, self._pool = self._pool, None
-            lib.es_pool_destroy(pool)
-            self.in_use.clear()
+    def open(self, settings: Settings) -> FieldTable:
+        task = self._task
+        self._family = task.family(settings.num_threads)
+        try:
+            self._table = FieldTable(task, self._family)
+            config = {
+                "family": self._table.family,
+                "num_envs": settings.num_envs,
+                "batch_size": settings.batch_size,
+                "num_threads": settings.num_threads,
+                "autoreset": _AUTORESET[settings.autoreset_mode],
+                "max_episode_steps": min(task.max_episode_steps or 0, 1 << 62),
+                "reward_type": c_type(task.reward_dtype),
+                "seed_limit": task.seed_limit or 0,
+                "memory_limit": int(min(available_bytes() + 1, 1 << 62)),
+            }
+            if settings.cpus is not None:
+                config["places"] = ffi.new("es_place[]", places_of(settings.cpus))
+            if settings.allowed_cpus is not None:
+                config["allowed_cpus"] = ffi.new("int32_t[]", settings.allowed_cpus)
+                config["allowed_cpu_count"] = len(settings.allowed_cpus)
+            check(lib.es_pool_open(ffi.new("es_pool_config *", config), self._id))
+        except ValueError as error:
+            raise ValueError(f"cannot step {task.identity}: {error}") from None
+        return self._table
+
+    def close(self, *, waits: bool = True) -> None:
+        # XLA's thread, or a daemon thread at exit, may be inside the C pool.
+        while (status := lib.es_pool_close(self._id[0])) == lib.ES_BUSY:
+            if not waits:
+                _still_in_use.append(self)
+                return
+            time.sleep(0.001)
+        if status != lib.ES_FORKED and self._task_is_open:
+            self._task_is_open = False
             self._task.close()
-
-
-def check_status(status: int, settings: Settings) -> None:
-    if status == errno.ENOMEM:
-        raise MemoryError(f"{settings.num_envs:,} envs do not fit in memory: lower num_envs")
-    if status:
-        raise OSError(
-            status,
-            f"cannot start {settings.num_threads} threads ({os.strerror(status)}): "
-            "lower num_threads, or check cpus and `ulimit -u`",
-        )
-
-
-def _check_family(task: Task, family: Any, info_count: int) -> None:
-    observations, actions = task.observation_space, task.action_space
-    is_discrete = isinstance(actions, spaces.Discrete)
-    problem = lib.es_family_problem(
-        family,
-        math.prod(observations.shape or ()) * np.dtype(observations.dtype).itemsize,
-        int(actions.n) if isinstance(actions, spaces.Discrete) else 0,
-        0 if is_discrete else math.prod(actions.shape or ()),
-        len(task.reset_options({})),
-        info_count,
-    )
-    if problem:
-        raise ValueError(f"cannot step {task.identity}: {ffi.string(problem).decode()}")

@@ -1,89 +1,59 @@
-"""The C pool's info rows as `SyncVectorEnv`'s info dict: each key with a `_key` mask beside it."""
+"""The C pool's info arrays as `SyncVectorEnv`'s info dict: each key with its `_key` mask."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from envscale._native import lib
-from envscale.pool.buffers import Array, Details
-from envscale.pool.task import InfoKey
+from envscale.pool.fields import Field
+from envscale.pool.outputs import Array
 
-# Tables from an env's event bits to a mask's value.
-_KINDS = np.arange(256) & (lib.ES_STEPPED | lib.ES_RESET)
-_ONLY_STEPPED = np.equal(_KINDS, lib.ES_STEPPED)
-_WAS_RESET = _KINDS & lib.ES_RESET != 0
-_RESTARTED = np.equal(_KINDS, lib.ES_STEPPED | lib.ES_RESET)
+
+@dataclass(frozen=True)
+class _Plan:
+    """The keys of a dict, each with the places of its arrays."""
+
+    plain: list[tuple[str, int]]
+    special: list[tuple[Field, int, int]]  # nested or flagged: the values, then the mask
 
 
 class InfoLayout:
-    def __init__(self, keys: Sequence[InfoKey], masked: bool) -> None:
-        self._masked = masked
-        self._columns: list[tuple[InfoKey, str, int | slice, np.dtype[Any] | None]] = []
-        self.width = 0
-        for key in keys:
-            size = math.prod(key.shape)
-            columns = slice(self.width, self.width + size) if key.shape else self.width
-            cast = None if np.dtype(key.dtype) == np.float64 else np.dtype(key.dtype)
-            self._columns.append((key, f"_{key.name}", columns, cast))
-            self.width += size
+    def __init__(self, fields: Sequence[Field], masked: bool) -> None:
+        self._fields, self._masked = fields, masked
+        self._plans: dict[tuple[int, bool], _Plan] = {}
 
-    def build(self, details: Details, happened: Any) -> dict[str, Any]:
-        """`happened` is the `es_event_summary` of the batch."""
-        info = self._current(details, happened) if self._columns else {}
-        if happened.restarted:
-            info |= self._final(details, happened)
-        return info
-
-    def _current(self, details: Details, happened: Any) -> dict[str, Any]:
-        """The info of each env's reset where it had one, and else of its step."""
-        stepped = reset = None
-        if self._masked and happened.only_stepped:
-            stepped = _ONLY_STEPPED.take(details.events)
-        if self._masked and happened.reset:
-            reset = _WAS_RESET.take(details.events)
-        return self._by_key(details.infos, happened, stepped, reset)
-
-    def _final(self, details: Details, happened: Any) -> dict[str, Any]:
-        """`final_obs` and `final_info` of the envs that restarted in the same step."""
-        restarted = _RESTARTED.take(details.events)
-        final_obs = np.full(len(restarted), None, dtype=object)
-        for row, observation in zip(
-            np.flatnonzero(restarted).tolist(), details.final_observations[restarted], strict=True
-        ):
-            final_obs[row] = observation
-        rows = np.where(restarted[:, None], details.final_infos, 0.0)
-        return {
-            "final_obs": final_obs,
-            "_final_obs": restarted.copy(),
-            "final_info": self._by_key(rows, happened, restarted, None),
-            "_final_info": restarted,
-        }
-
-    def _by_key(
-        self,
-        rows: Array,
-        happened: Any,
-        stepped: NDArray[np.bool_] | None,
-        reset: NDArray[np.bool_] | None,
+    def build(
+        self, arrays: list[Array], rows: Any, summary: int, final: bool = False
     ) -> dict[str, Any]:
-        either = reset if stepped is None else stepped if reset is None else stepped | reset
-        by_column = rows.T.copy()
-        info = {}
-        for key, mask_name, columns, cast in self._columns:
-            mask = (either if key.on_reset else stepped) if key.on_step else reset
-            if self._masked:
-                if mask is None:
-                    continue
-                info[mask_name] = mask.copy()
-            values = by_column[columns]
-            if key.shape:
-                values = values.T.reshape(len(rows), *key.shape).copy()
-            if key.follows_action_dtype and not happened.stepped_in_float64:
-                values = values.astype(np.float32)
-            elif cast is not None:
-                values = values.astype(cast)
-            info[key.name] = values
+        """`summary` is the batch's. A key is there if some env of `rows` reports it."""
+        plan = self._plans.get((summary, final))
+        if plan is None:
+            plan = self._plans[summary, final] = self._plan(summary, final)
+        info: dict[str, Any] = {name: arrays[place][rows] for name, place in plan.plain}
+        for field, values, masks in plan.special:
+            mask, level = arrays[masks][rows], info
+            if not mask.any():
+                continue
+            *groups, name = field.path
+            for group in groups:
+                level[f"_{group}"] = mask | level.get(f"_{group}", False)
+                level = level.setdefault(group, {})
+            level[name], level[f"_{name}"] = arrays[values][rows], mask
         return info
+
+    def _plan(self, summary: int, final: bool) -> _Plan:
+        happened = lib.ES_ON_STEP if final or summary & lib.ES_SOME_ONLY_STEPPED else 0
+        happened |= lib.ES_ON_RESET if not final and summary & lib.ES_SOME_RESET else 0
+        count, plan = len(self._fields), _Plan([], [])
+        for place, field in enumerate(self._fields, 2 * count * final):
+            if field.in_float64 not in (None, bool(summary & lib.ES_SOME_IN_FLOAT64)):
+                continue
+            is_flagged, name = field.when & lib.ES_IF_FLAGGED, field.path[0]
+            if is_flagged or len(field.path) > 1:
+                if not is_flagged or summary & lib.ES_SOME_FLAGGED:
+                    plan.special.append((field, place, place + count))
+            elif not self._masked:
+                plan.plain.append((name, place))
+            elif field.when & happened:
+                plan.plain.extend([(name, place), (f"_{name}", place + count)])
+        return plan

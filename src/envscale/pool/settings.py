@@ -1,7 +1,6 @@
 """The arguments of `make` that every engine shares, checked."""
 
 import operator
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +8,11 @@ from typing import Any
 from gymnasium.vector import AutoresetMode
 
 from envscale.errors import unknown_name
-from envscale.system.cpus import usable_cpu_count
+from envscale.pool.places import mask_before_pinning, spread
+from envscale.system.cpus import allowed_cpus, cpu_quota, cpus_within_quota
 
 MAX_ENVS = 1 << 24
 MAX_THREADS = 4096
-MAX_BATCHES = 1 << 14  # num_envs / batch_size: each batch in flight has buffers of its own
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,8 @@ class Settings:
     cpus: tuple[int, ...] | None  # one per thread, all inside the inherited mask
     autoreset_mode: AutoresetMode
     copy: bool  # False allows a later call to overwrite returned arrays
+    # For unpinned workers, where the calling thread's own mask is only its place in another pool.
+    allowed_cpus: tuple[int, ...] | None = None
 
 
 def whole_number(name: str, value: Any, low: int, high: int | None = None) -> int:
@@ -44,35 +45,36 @@ def check_settings(
     num_envs: int,
     batch_size: int | None,
     num_threads: int | None,
-    cpus: Iterable[int] | None,
+    cpus: Iterable[int] | str | None,
     autoreset_mode: AutoresetMode | str,
     copy: bool,
 ) -> Settings:
     num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
     if batch_size is None:
         batch_size = num_envs
-    smallest_batch = -(-num_envs // MAX_BATCHES)
-    batch_size = whole_number(
-        f"batch_size (with num_envs={num_envs})", batch_size, smallest_batch, num_envs
-    )
-    pinned = None if cpus is None else _allowed_cpus(cpus)
+    batch_size = whole_number(f"batch_size (with num_envs={num_envs})", batch_size, 1, num_envs)
+    earlier_mask = mask_before_pinning()
+    allowed = earlier_mask or allowed_cpus()
+    is_auto = isinstance(cpus, str) and cpus == "auto"
+    pinned = None if cpus is None or is_auto else _named_cpus(cpus, allowed)
     if num_threads is None:
-        num_threads = usable_cpu_count() if pinned is None else len(pinned)
+        num_threads = len(pinned) if pinned else cpus_within_quota(len(allowed), cpu_quota())
     num_threads = min(whole_number("num_threads", num_threads, 1, MAX_THREADS), num_envs)
-    if pinned is not None:
+    if is_auto:
+        pinned = spread(allowed, num_threads)
+    elif pinned is not None:
         if len(pinned) < num_threads:
             raise ValueError(
                 f"cpus names {len(pinned)} CPUs for {num_threads} threads: give one per thread"
             )
         pinned = pinned[:num_threads]
     mode = _autoreset_mode(autoreset_mode)
-    return Settings(num_envs, batch_size, num_threads, pinned, mode, bool(copy))
+    return Settings(num_envs, batch_size, num_threads, pinned, mode, bool(copy), earlier_mask)
 
 
-def _allowed_cpus(cpus: Iterable[int]) -> tuple[int, ...]:
+def _named_cpus(cpus: Iterable[int] | str, allowed: tuple[int, ...]) -> tuple[int, ...]:
     if isinstance(cpus, str) or not isinstance(cpus, Iterable):
-        raise TypeError(f"cpus must be a list of CPU numbers, such as [0, 1], not {cpus!r}")
-    allowed = os.sched_getaffinity(0)
+        raise TypeError(f"cpus must be 'auto' or a list of CPU numbers, not {cpus!r}")
     chosen = []
     for cpu in cpus:
         chosen.append(whole_number("each of cpus", cpu, 0))

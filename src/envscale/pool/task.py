@@ -31,12 +31,15 @@ class InfoKey:
     on_reset: bool = False
     on_step: bool = True
     follows_action_dtype: bool = False  # float32 where the action was
+    group: str | None = None  # it stands in info[group], and has a mask even without `masks_info`
+    only_where: str | None = None  # reported only where this key of its group is not 0; likewise
 
 
 class Task(ABC):
     """A task with its keyword arguments applied. The pool keeps it alive."""
 
-    observation_space: Space[Any]  # a Box or a Discrete, of one env
+    # Of one env. A Dict's leaves lie in the family's row in order, as a C struct's members would.
+    observation_space: Space[Any]
     action_space: Space[Any]
     info_keys: Sequence[InfoKey] = ()
     masks_info: bool = True  # False: every key is there for every env, with no `_key` beside it
@@ -50,8 +53,10 @@ class Task(ABC):
     # A saved state loads only into a task with the same identity: the task's name, and whatever
     # else (a model's checksum, an option) decides what the env's bytes mean.
     identity: str
+    older_identities: Sequence[str] = ()  # which earlier releases wrote for this task
     # Of the env's bytes. Raise it when they change, and teach `upgrade_state` the older one.
     state_version: int = 1
+    pool_type: type[Any] | None = None  # a subclass of NativePool, for a task with calls of its own
 
     @abstractmethod
     def family(self, num_threads: int) -> Any:
@@ -80,11 +85,25 @@ class Task(ABC):
         observations: NDArray[Any],
         finished: NDArray[np.bool_] | None,
     ) -> dict[str, Any]:
-        """Rework the info where the reference lays it out otherwise. Copy `env_ids` to keep it.
+        """Rework the info where the reference lays it out otherwise.
 
         `finished` is terminated or truncated, in same-step mode only.
         """
         return info
+
+    def save_extras(self, ids: NDArray[np.int32]) -> list[bytes] | None:
+        """What these envs keep outside their bytes, to stand behind those in a saved state."""
+        return None
+
+    def load_extras(self, extras: list[bytes]) -> Sequence[tuple[NDArray[Any], NDArray[Any]]]:
+        """Check saved extras, and change no value.
+
+        Returns pairs of contiguous arrays: one with a row per env of the pool, and one with a row
+        per saved env. The pool copies the rows as it restores the envs.
+        """
+        if any(extras):
+            raise ValueError("the state is damaged: its envs are not of this task's size")
+        return ()
 
     def upgrade_state(self, env: bytes, version: int) -> bytes:
         """An env's bytes, saved at an older `state_version`, in today's layout."""

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import EnvError
+from envscale.pool.arguments import name_envs
 from envscale.pool.process.atomic import Change, at_once
 from envscale.pool.process.children import Children, cause_of_death
-from envscale.pool.process.ledger import name_envs
 from envscale.pool.process.mail import NO_ROOM, RAISED, REQUEST, body_of, open_mail
 from envscale.pool.process.results import Results
 

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.error import AlreadyPendingCallError, ResetNeeded
 from numpy.typing import NDArray
 
+from envscale.pool.arguments import name_envs
 from envscale.pool.process.atomic import Change
 
 EVERY_ENV = slice(None)
@@ -45,11 +46,6 @@ class Ledger:
         for stage in stages:
             if ids := np.arange(len(self._stages))[envs][current == stage.value].tolist():
                 raise _out_of_order(call, name_envs(sorted(ids)), stage)
-
-
-def name_envs(ids: list[int]) -> str:
-    shown = ", ".join(map(str, ids[:8])) + (f" and {len(ids) - 8} more" if len(ids) > 8 else "")
-    return f"env {shown}" if len(ids) == 1 else f"envs {shown}"
 
 
 def _out_of_order(call: str, envs: str, stage: Stage) -> Exception:

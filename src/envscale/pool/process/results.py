@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from envscale.errors import EnvError
+from envscale.pool.arguments import name_envs
 from envscale.pool.process.infos import Column
-from envscale.pool.process.ledger import name_envs
 
 
 class Results(NamedTuple):

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gymnasium import spaces
+from gymnasium import Space, spaces
 
 from envscale._native import ffi
+from envscale.pool.arguments import ArraySpace
 from envscale.pool.settings import whole_number
 from envscale.pool.task import InfoKey, Task
 
@@ -27,10 +28,11 @@ class CEnv:
 
     library: str | os.PathLike[str]
     symbol: str  # of a `const es_family` in the library
-    observation_space: spaces.Box | spaces.Discrete
-    action_space: spaces.Box | spaces.Discrete
+    observation_space: Space[Any]  # of arrays, or a Dict of them
+    action_space: Space[Any]
     max_episode_steps: int | None = None
-    info_keys: Sequence[str] = ()  # one per info column that `step` writes
+    info_keys: Sequence[str] = ()  # one per info column, unless the family has info fields
+    name: str | None = None  # which its saved states carry; by default the library's file name
 
 
 class SharedLibraryTask(Task):
@@ -38,18 +40,17 @@ class SharedLibraryTask(Task):
         limit = kwargs.pop("max_episode_steps", env.max_episode_steps)
         if kwargs:
             raise TypeError(f"a CEnv takes no keyword argument {next(iter(kwargs))!r}")
-        for space in (env.observation_space, env.action_space):
-            if not isinstance(space, spaces.Box | spaces.Discrete):
-                raise TypeError(f"a CEnv's spaces must be Box or Discrete, not {space!r}")
-        if isinstance(env.action_space, spaces.Discrete) and env.action_space.start != 0:
-            raise ValueError("a CEnv's Discrete actions must start at 0")
         if limit is not None:
             self.max_episode_steps = whole_number("max_episode_steps", limit, 1)
         self.observation_space = env.observation_space
         self.action_space = env.action_space
         self.info_keys = [InfoKey(name) for name in env.info_keys]
-        self.identity = f"C env {env.symbol}"
         path = Path(env.library).absolute()
+        self.older_identities = (f"C env {env.symbol}",)
+        self.identity = (
+            f"C env {env.symbol} of {env.name or path.name.partition('.')[0]}, "
+            f"from {_outline(env.action_space)} to {_outline(env.observation_space)}"
+        )
         self._library = ctypes.CDLL(str(path))
         try:
             self._address = ctypes.addressof(ctypes.c_char.in_dll(self._library, env.symbol))
@@ -60,3 +61,14 @@ class SharedLibraryTask(Task):
 
     def family(self, num_threads: int) -> Any:
         return ffi.cast("es_family *", self._address)
+
+
+def _outline(space: Space[Any]) -> str:
+    """Unlike a space's repr, this is the same in every release of Gymnasium."""
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {_outline(part)}" for key, part in space.items()) + "}"
+    if isinstance(space, spaces.Discrete):
+        return f"{space.n} choices"
+    if not isinstance(space, ArraySpace):
+        raise TypeError(f"a CEnv's spaces must be of arrays, or a Dict of them, not {space!r}")
+    return f"{space.dtype}{list(space.shape or ())}"

@@ -1,0 +1,157 @@
+"""The arrays that the C pool writes its results to.
+
+New memory would cost a page fault per 4 KB on every step. So memory is used again, but only once
+the user has let go of it: every view, slice, tensor or memoryview of it holds a reference.
+"""
+
+import math
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from envscale._native import ffi
+from envscale.pool.fields import Field, FieldTable, nest
+
+Array = NDArray[Any]
+_LINE = 64
+_FLAGS = Field((), np.dtype(np.bool_))
+_IDS = Field((), np.dtype(np.int32))
+_EVENTS = Field((), np.dtype(np.uint8))
+_FEW_ROWS = 16
+
+
+class Block:
+    """An array per field, in one piece of memory and each on cache lines of its own."""
+
+    def __init__(self, rows: int, fields: Sequence[Field]) -> None:
+        sizes = [rows * field.count * field.dtype.itemsize for field in fields]
+        self.memory = np.empty(sum(sizes) + _LINE * (len(sizes) + 1), np.uint8)
+        self._start = ffi.from_buffer("uint8_t[]", self.memory)
+        self.arrays: list[Array] = []
+        self.pointers = ffi.new("void *[]", len(fields))
+        offset = -int(ffi.cast("uintptr_t", self._start)) % _LINE
+        for place, (field, size) in enumerate(zip(fields, sizes, strict=True)):
+            self.arrays.append(np.ndarray((rows, *field.shape), field.dtype, self.memory, offset))
+            self.pointers[place] = self._start + offset
+            offset += size + -size % _LINE
+        self.references = getrefcount(self.memory)
+
+    def is_free(self) -> bool:
+        return getrefcount(self.memory) == self.references
+
+
+class Outputs:
+    """An `es_batch` and its arrays. In three blocks, so that a kept reward keeps no picture."""
+
+    def __init__(self, blocks: Sequence[Block], private: Block) -> None:
+        self.blocks = observations, outcomes, infos = blocks
+        self.observations = observations.arrays
+        self.rewards, self.terminated, self.truncated, self.env_ids = outcomes.arrays
+        # Values, masks and, in same-step mode, final values and final masks.
+        self.infos = infos.arrays
+        # The next call overwrites these, whoever holds them.
+        self.events, self.restarted, *self.final_observations = private.arrays
+
+        self.batch = batch = ffi.new("es_batch *")
+        batch.rows = len(self.rewards)
+        batch.observations = observations.pointers
+        batch.rewards, batch.terminated, batch.truncated, batch.env_ids = outcomes.pointers
+        batch.events, batch.restarted = private.pointers[0:2]
+        count = len(self.infos) // (4 if self.final_observations else 2)
+        batch.infos, batch.info_masks = infos.pointers, infos.pointers + count
+        if self.final_observations:
+            batch.final_observations = private.pointers + 2
+            batch.final_infos = infos.pointers + 2 * count
+            batch.final_info_masks = infos.pointers + 3 * count
+        self._first, self._second, self._third = blocks
+        self._references = sum(block.references for block in blocks)
+
+    def is_free(self) -> bool:
+        return self._references == (
+            getrefcount(self._first.memory)
+            + getrefcount(self._second.memory)
+            + getrefcount(self._third.memory)
+        )
+
+
+class Supply:
+    """Hands out `Outputs` of `rows` rows that nobody else holds."""
+
+    def __init__(self, rows: int, table: FieldTable, reward: DTypeLike, same_step: bool) -> None:
+        self.rows = rows
+        self._observed = table.observations
+        infos = [*table.infos, *[_FLAGS] * len(table.infos)] * (2 if same_step else 1)
+        outcomes = [Field((), np.dtype(reward)), _FLAGS, _FLAGS, _IDS]
+        self._fields = table.observations, outcomes, infos
+        self._private = Block(rows, [_EVENTS, _FLAGS, *(table.observations if same_step else ())])
+        # Two, since the user still holds the last results during the next call.
+        self._last = self._other = Outputs([Block(rows, f) for f in self._fields], self._private)
+        self._finals: list[_FinalRows] = []
+
+    def take(self) -> Outputs:
+        if self._last.is_free():
+            return self._last
+        outputs = self._other
+        if not outputs.is_free():
+            # While there is only one, its blocks must stay its own.
+            may_reuse = outputs is not self._last
+            blocks = [
+                block if may_reuse and block.is_free() else Block(self.rows, fields)
+                for block, fields in zip(outputs.blocks, self._fields, strict=True)
+            ]
+            outputs = Outputs(blocks, self._private)
+        self._last, self._other = outputs, self._last
+        return outputs
+
+    def final_objects(self, outputs: Outputs, restarted: NDArray[np.bool_]) -> Array:
+        """`final_obs` as Gymnasium has it: an observation or None per env."""
+        rows = restarted.nonzero()[0]
+        dense = outputs.final_observations
+        if len(rows) > _FEW_ROWS and not self._observed[0].path and dense[0].ndim > 1:
+            return self._recycled(dense[0], rows)[: len(restarted)]
+        objects = np.empty(len(restarted), object)
+        for row in rows.tolist():
+            objects[row] = nest(self._observed, [array[row].copy() for array in dense])
+        return objects
+
+    def _recycled(self, dense: Array, rows: NDArray[np.intp]) -> Array:
+        # Out of the list while it changes, so that an interrupt only loses it.
+        finals = self._finals.pop(0) if len(self._finals) > 1 else None
+        if finals is None or not finals.reclaim(len(rows)):
+            finals = _FinalRows(dense, len(rows))
+        finals.fill(dense, rows)
+        self._finals.append(finals)
+        return finals.objects
+
+
+class _FinalRows:
+    """An object array and the row views to put in it, which cost more to make than a cheap step."""
+
+    def __init__(self, dense: Array, count: int) -> None:
+        count = min(len(dense), count + 4 * math.isqrt(count))
+        self._store = np.empty((count, *dense.shape[1:]), dense.dtype)
+        self._view_list = list(self._store)
+        self._views = np.fromiter(self._view_list, object, count)
+        self.objects = np.empty(len(dense), object)
+        self._empty = self.objects.tobytes()
+        self._rows = np.empty(0, np.intp)
+        self._references = self._count_references(), getrefcount(self.objects)
+
+    def _count_references(self) -> int:
+        return getrefcount(self._store) + sum(map(getrefcount, self._view_list))
+
+    def reclaim(self, count: int) -> bool:
+        """Whether there is room for `count` rows, and the user has kept and left nothing here."""
+        if count > len(self._views) or getrefcount(self.objects) != self._references[1]:
+            return False
+        self.objects[self._rows] = None
+        is_empty = self.objects.tobytes() == self._empty
+        return is_empty and self._count_references() == self._references[0]
+
+    def fill(self, dense: Array, rows: NDArray[np.intp]) -> None:
+        dense.take(rows, axis=0, out=self._store[: len(rows)], mode="clip")
+        self.objects[rows] = self._views[: len(rows)]
+        self._rows = rows
