@@ -66,6 +66,8 @@ typedef struct es_pool_config {
 // `*pool` is 0 unless this succeeds.
 es_status es_pool_open(const es_pool_config *config, es_handle *pool);
 es_status es_pool_close(es_handle pool);
+// The same, in the form of a destructor.
+void es_pool_close_at(const es_handle *pool);
 
 // A family of any known ABI in today's layout. ES_BAD_ARGUMENT if the ABI is unknown.
 es_status es_family_upgrade(const es_family *family, es_family *upgraded);

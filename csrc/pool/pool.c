@@ -77,6 +77,8 @@ es_status es_pool_close(es_handle handle) {
   return ES_OK;
 }
 
+void es_pool_close_at(const es_handle *handle) { es_pool_close(handle ? *handle : 0); }
+
 es_status es_pool_layout(es_handle handle, es_layout *layout) {
   if (!layout) return es_refuse(ES_BAD_ARGUMENT, "the layout is NULL");
   es_pool *pool;

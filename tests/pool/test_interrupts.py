@@ -215,6 +215,7 @@ def wait_for_threads(count):
         time.sleep(0.001)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # in a finalizer
 def test_ctrl_c_in_make_or_close_leaves_no_thread():
     make("native", "SameStep").close()
     gc.collect()

@@ -1,7 +1,9 @@
 """The life of a C pool, and its statuses as exceptions."""
 
 import time
+import weakref
 from collections.abc import Callable
+from typing import Any
 
 from gymnasium.error import (
     AlreadyPendingCallError,
@@ -33,8 +35,8 @@ _EXCEPTIONS: dict[int, Callable[[str], Exception]] = {
     lib.ES_NO_MEMORY: MemoryError,
     lib.ES_NO_THREADS: lambda message: OSError(ffi.errno, message),
 }
-# Dropped while another thread was inside them, so what they point to must stay.
-_still_in_use: list["Handle"] = []
+# What a C pool points to must stay until it is closed, even if a finalizer is cut short.
+_not_closed: set["Handle"] = set()
 
 
 def last_error() -> str:
@@ -63,7 +65,13 @@ class Handle:
         """The `es_handle`, which stays safe to pass after `close`."""
         return int(self._id[0])
 
+    def close_with(self, owner: Any) -> None:
+        """Close when `owner` is dropped, or at exit."""
+        weakref.finalize(owner, self.close, waits=False)
+        owner._ends_threads = ffi.gc(self._id, lib.es_pool_close_at)  # which no Ctrl-C can stop
+
     def open(self, settings: Settings) -> FieldTable:
+        _not_closed.add(self)
         task = self._task
         self._family = task.family(settings.num_threads)
         try:
@@ -93,9 +101,9 @@ class Handle:
         # XLA's thread, or a daemon thread at exit, may be inside the C pool.
         while (status := lib.es_pool_close(self._id[0])) == lib.ES_BUSY:
             if not waits:
-                _still_in_use.append(self)
                 return
             time.sleep(0.001)
+        _not_closed.discard(self)
         if status != lib.ES_FORKED and self._task_is_open:
             self._task_is_open = False
             self._task.close()

@@ -7,7 +7,6 @@ change either made or not begun.
 import contextlib
 import os
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -64,7 +63,7 @@ class NativePool(Pool):
         # False keeps SyncVectorEnv's layout, whatever the task's reference has.
         self._adapts_info = type(task).adapt_info is not Task.adapt_info
         self._handle = Handle(task)
-        weakref.finalize(self, self._handle.close, waits=False)
+        self._handle.close_with(self)
         try:
             self._open(settings)
         except BaseException:
@@ -199,9 +198,7 @@ class NativePool(Pool):
     def render(self, env_ids: Any = None) -> tuple[Any, ...]:
         ids = env_id_array(env_ids, self.num_envs)
         envs, _, _ = self._copy_out("render", ids)
-        if env_ids is None:
-            return self._task.render_all(envs)
-        return tuple(map(self._task.render, envs))
+        return self._task.render_envs(ids, envs)
 
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]

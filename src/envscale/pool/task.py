@@ -74,8 +74,8 @@ class Task(ABC):
         """What the reference's `render()` returns for an env with these bytes."""
         raise UnsupportedError(f"{self.identity} cannot be rendered")
 
-    def render_all(self, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
-        """Of all the pool's envs, in order. Override it if a picture depends on earlier ones."""
+    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+        """Override this if a picture depends on more than the env's bytes."""
         return tuple(map(self.render, envs))
 
     def adapt_info(

@@ -64,7 +64,7 @@ class ControlTask(MujocoTask):
         twin.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # no task reads it
         return twin
 
-    def render_all(self, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
         return tuple(self._picture(EnvView(self.rules, env)) for env in envs)
 
     def _picture(self, env: EnvView) -> Any:

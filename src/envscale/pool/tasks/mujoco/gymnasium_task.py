@@ -65,11 +65,11 @@ class GymnasiumTask(MujocoTask):
         path = self.reference.fullpath
         return tuning.faster_twin(self.model, lambda: mujoco.MjSpec.from_file(path))
 
-    def render_all(self, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
         if self.render_mode is None:
             raise ValueError("render: give make() a render_mode, such as 'rgb_array'")
         with library.silenced_warnings():
-            return tuple(self._picture(env_id, env) for env_id, env in enumerate(envs))
+            return tuple(map(self._picture, ids.tolist(), envs))
 
     def _picture(self, env_id: int, env: NDArray[np.uint8]) -> Any:
         view, data = EnvView(self.rules, env), self.reference.data
