@@ -4,11 +4,11 @@ import contextlib
 import copy
 import gc
 import itertools
-import os
 import time
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 from gymnasium.error import ClosedEnvironmentError, NoAsyncCallError
 from interrupts import at_line
@@ -210,7 +210,7 @@ def test_a_nested_step_is_refused_and_a_nested_close_waits(engine):
 
 def wait_for_threads(count):
     deadline = time.monotonic() + 30  # the kernel lists a thread for a moment after its join
-    while len(os.listdir("/proc/self/task")) > count:
+    while psutil.Process().num_threads() > count:
         assert time.monotonic() < deadline, "a thread was left behind"
         time.sleep(0.001)
 
@@ -219,7 +219,7 @@ def wait_for_threads(count):
 def test_ctrl_c_in_make_or_close_leaves_no_thread():
     make("native", "SameStep").close()
     gc.collect()
-    threads, rng = len(os.listdir("/proc/self/task")), np.random.default_rng(0)
+    threads, rng = psutil.Process().num_threads(), np.random.default_rng(0)
     line = 0
     while at_line(line, lambda: make("native", "SameStep")):
         wait_for_threads(threads)

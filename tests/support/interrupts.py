@@ -1,4 +1,4 @@
-"""Something that happens just before a chosen line of envscale's Python, as a signal handler can."""
+"""Something that happens before a chosen line of envscale's Python, as a signal handler can."""
 
 import sys
 from pathlib import Path
