@@ -21,7 +21,7 @@ def split_override(override: str) -> tuple[str, str | None]:
             raise UsageError(f"{override[:80]}: Hydra checks the value first; here write {key}")
         return key[1:], None
     if not equals or not key.strip("+ "):
-        advice = "write KEY=VALUE, with no spaces"
+        advice = "write KEY=VALUE, with no spaces, and put `--` before a program"
         raise UsageError(f"{override[:80]!r} is not an override; {advice}")
     return key.strip("+ "), text
 

@@ -18,7 +18,7 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 MAX_DEPTH = 20
 
-_FREE_FORM = {"kwargs", "options"}
+_FREE_FORM = {"kwargs", "options", "params"}
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",

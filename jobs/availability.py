@@ -11,6 +11,7 @@ from envscale.errors import UsageError, unknown_name
 from envscale.jobs.checks import check_env, check_options
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.base import Method
+from envscale.jobs.methods.command import COMMAND_METHODS, check_command
 from envscale.jobs.users_envs import kind_of
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
@@ -19,16 +20,24 @@ _PROBE_SECONDS = 60
 
 
 def method_named(name: str) -> Method:
+    if name in COMMAND_METHODS:
+        return COMMAND_METHODS[name]
     if name not in METHODS:
         raise UsageError(unknown_name("method", name, METHODS))
     return METHODS[name]
 
 
-def check_cell(cell: CellSpec) -> None:
-    """Raise UsageError for a mistake in the cell's env, method options or shape."""
+def check_cell(cell: CellSpec, same_software: bool = True) -> None:
+    """Raise UsageError for a mistake in the cell's env, command, method options or shape.
+
+    Without `same_software`, the cell may run where there are other modules and programs.
+    """
     method = method_named(cell.method.name)
     check_options(method, cell.method.options)
-    check_env(cell.env, own_interpreter=not (cell.method.python or method.peer))
+    if cell.command:
+        check_command(cell, same_software)
+    else:
+        check_env(cell.env, same_software and not (cell.method.python or method.peer))
     if not 1 <= cell.batch_size <= cell.num_envs:
         raise UsageError(f"batch_size={cell.batch_size} must be from 1 to num_envs={cell.num_envs}")
 

@@ -15,10 +15,12 @@ _FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCONT
 
 def run_on_each(bindings: Sequence[Binding], command: Sequence[str]) -> int:
     """Wait for every rank. Returns the exit status of the first that failed, as a shell would."""
+    task, tasks = _position_under_srun()
     with ProcessSet() as processes:
         for rank, binding in enumerate(bindings):
             stdin = None if rank == 0 else subprocess.DEVNULL
-            processes.start(command, binding, _environment(rank, bindings), stdin)
+            numbers = rank, task * len(bindings) + rank, tasks * len(bindings)
+            processes.start(command, binding, rank_environment(binding, *numbers), stdin)
 
         def suspend(_: int) -> None:
             processes.send(signal.SIGSTOP)  # SIGTSTP does nothing in a session without a terminal
@@ -32,14 +34,21 @@ def run_on_each(bindings: Sequence[Binding], command: Sequence[str]) -> int:
     return 128 - exit_code if exit_code < 0 else exit_code
 
 
-def _environment(rank: int, bindings: Sequence[Binding]) -> dict[str, str]:
-    placement = bindings[rank].placement
+def rank_environment(binding: Binding, local_rank: int, rank: int, ranks: int) -> dict[str, str]:
+    placement = binding.placement
     return with_thread_counts(os.environ, len(placement.cpus)) | {
         "ENVSCALE_RANK": str(rank),
-        "ENVSCALE_NUM_RANKS": str(len(bindings)),
+        "ENVSCALE_NUM_RANKS": str(ranks),
+        "ENVSCALE_LOCAL_RANK": str(local_rank),
         "ENVSCALE_CPUS": ",".join(map(str, placement.cpus)),
         "ENVSCALE_NUMA_NODES": format_list(placement.nodes),
     }
+
+
+def _position_under_srun() -> tuple[int, int]:
+    """This task's number in its job step, and how many there are. Each runs an `exec` alike."""
+    task, tasks = (os.environ.get(f"SLURM_{name}", "") for name in ("PROCID", "STEP_NUM_TASKS"))
+    return (int(task), int(tasks)) if task.isdecimal() and tasks.isdecimal() else (0, 1)
 
 
 def _first_failure(processes: Sequence[Process]) -> int:

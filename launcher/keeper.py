@@ -18,6 +18,8 @@ import time
 STOP_REQUEST = signal.SIGRTMIN
 # Passed on to the command alone: its workers may have no handler for them.
 RELAYED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+# Names a file for the command's seconds, its CPU seconds and its largest process's peak in bytes.
+REPORT_VARIABLE = "ENVSCALE_KEEPER_REPORT"
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -30,12 +32,18 @@ def main(launcher: int, cpus: list[int], command: list[str]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     _prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)  # the one signal that wakes a suspended process
-    keeper = os.getpid()
+    keeper, report = os.getpid(), os.environ.pop(REPORT_VARIABLE, None)
+    began = time.monotonic()
     child = os.fork()
     if child == 0:
         _become(command, cpus, keeper, inherited_block)
     exit_code = _wait_for(child, launcher)
+    seconds = time.monotonic() - began
     _end_descendants()
+    if report:
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        with contextlib.suppress(OSError), open(report, "w") as file:  # noqa: PTH123
+            print(seconds, used.ru_utime + used.ru_stime, 1024 * used.ru_maxrss, file=file)
     _exit_with(exit_code)
 
 

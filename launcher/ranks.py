@@ -5,15 +5,17 @@ import os
 import selectors
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import IO, TypeVar
 
 from envscale.jobs import protocol
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, Process, describe_exit
+from envscale.study.folder import LOG_TAIL_BYTES
 
 _Expected = TypeVar("_Expected", bound=protocol.Message)
 
-_LOG_BYTES = 16 << 10
+_MAX_LOG_FILE_BYTES = 10 << 20  # an env may print at every step
 _MAX_MESSAGE_BYTES = 64 << 20
 _TICK_SECONDS = 1.0
 
@@ -29,11 +31,12 @@ class RankError(Exception):
 class Rank:
     """The launcher's end of one rank's pipes."""
 
-    def __init__(self, process: Process, name: str) -> None:
+    def __init__(self, process: Process, name: str, log_file: Path | None = None) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.process, self.name = process, name
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._unsent, self._received, self._log = b"", bytearray(), b""
+        self._log_file, self._logged = log_file, 0
         self._open = {self._stdout, self._stderr}
         for pipe in (self._stdin, *self._open):
             os.set_blocking(pipe.fileno(), False)
@@ -68,7 +71,7 @@ class Rank:
         except BrokenPipeError:
             self._unsent = b""
         self._received += self._read(self._stdout)
-        self._log = (self._log + self._read(self._stderr))[-_LOG_BYTES:]
+        self._keep(self._read(self._stderr))
 
     def take(self, kind: type[_Expected], stage: str) -> _Expected | None:
         """Its next message, or None if that may still come."""
@@ -96,8 +99,18 @@ class Rank:
             try:
                 return protocol.decode(bytes(line))
             except ValueError:  # a wrapper script or a site's start-up hook printed it
-                self._log = (self._log + line + b"\n")[-_LOG_BYTES:]
+                self._keep(bytes(line) + b"\n")
         return None
+
+    def _keep(self, output: bytes) -> None:
+        self._log = (self._log + output)[-LOG_TAIL_BYTES:]
+        if output and self._log_file and self._logged < _MAX_LOG_FILE_BYTES:
+            mode, self._logged = "ab" if self._logged else "wb", self._logged + len(output)
+            cut = b"\n[envscale keeps no more]\n" if self._logged >= _MAX_LOG_FILE_BYTES else b""
+            with contextlib.suppress(OSError):  # the measurement matters more
+                self._log_file.parent.mkdir(parents=True, exist_ok=True)
+                with self._log_file.open(mode) as file:
+                    file.write(output + cut)
 
     def _death(self, stage: str) -> BaseException:
         exit_code = self.process.returncode

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from envscale.jobs import protocol
@@ -22,6 +23,7 @@ from envscale.launcher.placement import (
 from envscale.launcher.processes import ProcessSet, describe_exit
 from envscale.launcher.ranks import Rank, RankError, gather, wait_until
 from envscale.launcher.topology import Topology
+from envscale.study.folder import log_path
 from envscale.study.result import Status
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec, PlannedPlacement, RankSpec, share_out
@@ -31,7 +33,7 @@ SETTING_UP = "while setting up"
 
 _EXIT_TIMEOUT_SECONDS = 30.0
 # Slurm signals a job's processes one by one, so a rank can lose a worker just before we hear.
-_SIGNAL_LAG_SECONDS = 0.25
+SIGNAL_LAG_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class RepeatOutcome:
     samples: tuple[RankSample, ...] = ()  # one for each rank
     log: str = ""  # a failure's traceback, or the end of what the rank printed
     notices: tuple[str, ...] = ()  # fallbacks and the like, for the user to see once
+    exit_status: int | None = None  # of a user's program that failed
 
 
 def plan_ranks(cell: CellSpec, topology: Topology) -> tuple[RankPlacement, ...]:
@@ -64,6 +67,7 @@ def run_repeat(
     node: int = 0,
     timeout: float | None = None,
     agree_start: Callable[[], float] | None = None,
+    folder: Path | None = None,
 ) -> RepeatOutcome:
     """Measure a cell alone, in one whole window.
 
@@ -71,7 +75,7 @@ def run_repeat(
     the ranks here are ready, and returns the Unix time at which every machine starts. Raises
     Interrupted if a rank is told to end. However this ends, no process is left.
     """
-    with Side(cell, repeat, topology, node, timeout) as side:
+    with Side(cell, repeat, topology, node, timeout, folder) as side:
         try:
             side.start()
             gather(side.ranks, protocol.Ready, SETTING_UP, side.timeout)
@@ -92,8 +96,16 @@ class Side:
     """
 
     def __init__(
-        self, cell: CellSpec, repeat: int, topology: Topology, node: int, timeout: float | None
+        self,
+        cell: CellSpec,
+        repeat: int,
+        topology: Topology,
+        node: int,
+        timeout: float | None,
+        folder: Path | None = None,
     ) -> None:
+        """What the ranks print is kept in `folder`."""
+        self._folder = folder
         self.cell = cell
         self.timeout = timeout or default_timeout(cell)
         self.ranks: list[Rank] = []
@@ -115,7 +127,7 @@ class Side:
             raise RankError(protocol.Failure("failed", str(error))) from None
         bindings = [bind(placement) for placement in placements]
         self._notices = tuple(dict.fromkeys(each.fallback for each in bindings if each.fallback))
-        planned = list(map(_planned, placements, bindings))
+        planned = list(map(planned_as, placements, bindings))
         self._specs = share_out(self.cell, planned, self._repeat, self._node)
         # Each CPU already has a worker, so a math library's own threads could only get in the way.
         environment = {**os.environ, **dict.fromkeys(MATH_THREAD_VARIABLES, "1")}
@@ -123,7 +135,8 @@ class Side:
         machine = f" of machine {self._node}" if self.cell.nodes > 1 else ""
         for spec, binding in zip(self._specs, bindings, strict=True):
             process = self._processes.start(command, binding, environment, pipe, pipe)
-            self.ranks.append(Rank(process, f"rank {spec.rank}{machine}"))
+            log = self._folder and log_path(self._folder, self._node * len(bindings) + spec.rank)
+            self.ranks.append(Rank(process, f"rank {spec.rank}{machine}", log))
             self.ranks[-1].send(spec)
 
     def take(self, turn: protocol.Turn) -> None:
@@ -155,7 +168,7 @@ class Side:
         return RepeatOutcome("ok", samples=samples, notices=(*self._notices, *unclean))
 
     def failed(self, failure: protocol.Failure) -> RepeatOutcome:
-        time.sleep(_SIGNAL_LAG_SECONDS)
+        time.sleep(SIGNAL_LAG_SECONDS)
         self.__exit__()
         return RepeatOutcome(failure.status, failure.reason, (), failure.traceback, self._notices)
 
@@ -167,7 +180,7 @@ class Side:
         self._processes.processes.clear()  # their ids may soon be another's
 
 
-def _planned(placement: RankPlacement, binding: Binding) -> PlannedPlacement:
+def planned_as(placement: RankPlacement, binding: Binding) -> PlannedPlacement:
     policy = binding.placement.memory
     return PlannedPlacement(
         workers=len(placement.cpus),

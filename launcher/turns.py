@@ -13,7 +13,8 @@ import resource
 import signal
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from envscale.jobs import protocol
 from envscale.launcher.ranks import Rank, RankError, wait_until
@@ -40,7 +41,11 @@ class CrowdedError(Exception):
 
 
 def run_set(
-    cells: Sequence[CellSpec], repeats: Mapping[str, int], topology: Topology, timeout: float | None
+    cells: Sequence[CellSpec],
+    repeats: Mapping[str, int],
+    topology: Topology,
+    timeout: float | None,
+    folder_of: Callable[[CellSpec, int], Path | None] = lambda *_: None,
 ) -> dict[str, RepeatOutcome]:
     """The outcomes by cell id; `repeats` numbers them. A cell that fails ends alone.
 
@@ -51,7 +56,8 @@ def run_set(
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # three pipes a rank
     with contextlib.ExitStack() as stack:
         sides = [
-            stack.enter_context(TurnTaker(c, repeats[c.id], topology, 0, timeout)) for c in cells
+            stack.enter_context(TurnTaker(cell, n, topology, 0, timeout, folder_of(cell, n)))
+            for cell, n in ((cell, repeats[cell.id]) for cell in cells)
         ]
         return _Set(sides, topology).run()
 

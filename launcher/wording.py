@@ -21,13 +21,16 @@ def rough_time(seconds: float) -> str:
 def describe(cell: CellSpec) -> str:
     """A cell in the words of its overrides."""
     settings = {"workers": cell.workers, "num_envs": cell.num_envs}
+    if cell.command:
+        del settings["num_envs"]
     if cell.batch_size != cell.num_envs:
         settings["batch_size"] = cell.batch_size
     named = ("env", "env.id", "method", "batch_size")
     settings |= {key: value for key, value in cell.axes.items() if key not in named}
     words = (f"{key}={_as_typed(value)}" for key, value in settings.items())
     later = [f"(after {cell.first_repeat} repeats)"] if cell.first_repeat else []
-    return " ".join([cell.env.label, cell.axes.get("method", cell.method.name), *words, *later])
+    method = cell.axes.get("method", "" if cell.method.name == "command" else cell.method.name)
+    return " ".join(filter(None, [cell.env.label, method, *words, *later]))
 
 
 def _as_typed(value: Any) -> str:

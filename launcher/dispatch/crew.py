@@ -4,8 +4,10 @@ They talk through the study's folder, which every node has anyway, so no port is
 """
 
 import contextlib
+import dataclasses
 import functools
 import itertools
+import math
 import shutil
 import time
 from collections.abc import Mapping
@@ -14,8 +16,10 @@ from pathlib import Path
 
 from envscale.errors import UsageError
 from envscale.jobs.protocol import agree_on_start
+from envscale.launcher.command_cell import Meeting, run_command
 from envscale.launcher.repeat import RepeatOutcome, default_timeout, run_repeat
 from envscale.launcher.topology import Topology
+from envscale.study.folder import Study
 from envscale.study.records import from_json, to_json
 from envscale.study.spec import CellSpec
 from envscale.system.files import write_whole
@@ -32,40 +36,44 @@ class _Order:
 
 class Crew:
     def __init__(
-        self, folder: Path, node: int, nodes: int, machine: Topology, timeout: float | None
+        self, study: Study, folder: Path, node: int, nodes: int, machine: Topology
     ) -> None:
         """`folder` is new for each attempt at the job."""
         self._folder = folder
         self._node = node
         self._nodes = nodes
         self._machine = machine
-        self._timeout = timeout
+        self._study = study
+        self._timeout: float | None = study.origin.config.get("timeout")
         self._turns = itertools.count()
 
     def lead(self, cell: CellSpec, repeat: int) -> RepeatOutcome:
         """One repeat on every node. It is ok only if it is ok on all of them."""
         if self._nodes == 1:
-            return run_repeat(cell, repeat, self._machine, timeout=self._timeout)
+            return self._run(cell, repeat, None)
         turn = self._next_turn()
         write_whole(turn / "order", to_json(_Order(cell.id, repeat)))
         outcomes = [self._take_part(turn, cell, repeat)]
         patience = 3 * self._patience(cell) + cell.warmup + cell.duration
+        patience = math.inf if cell.command else patience  # srun ends the job if a node dies
         for node in range(1, self._nodes):
             outcomes.append(from_json(RepeatOutcome, _await(turn / f"{node}.outcome", patience)))
         shutil.rmtree(turn, ignore_errors=True)
         samples = tuple(sample for outcome in outcomes for sample in outcome.samples)
         notices = tuple(notice for outcome in outcomes for notice in outcome.notices)
-        whole = RepeatOutcome("ok", samples=samples, notices=notices)
-        return next((outcome for outcome in outcomes if outcome.status != "ok"), whole)
+        if failures := [outcome for outcome in outcomes if outcome.status != "ok"]:
+            return max(failures, key=lambda outcome: bool(outcome.reason))  # not one that gave up
+        return dataclasses.replace(outcomes[0], samples=samples, notices=notices)
 
     def dismiss(self) -> None:
         if self._nodes > 1:
             write_whole(self._next_turn() / "order", to_json(_Order()))
 
     def follow(self, cells: Mapping[str, CellSpec]) -> None:
+        patience = math.inf if any(c.command for c in cells.values()) else _ORDER_PATIENCE_SECONDS
         while True:
             turn = self._next_turn()
-            order = from_json(_Order, _await(turn / "order", _ORDER_PATIENCE_SECONDS))
+            order = from_json(_Order, _await(turn / "order", patience))
             if not order.cell:
                 return
             outcome = self._take_part(turn, cells[order.cell], order.repeat)
@@ -81,18 +89,27 @@ class Crew:
 
     def _take_part(self, turn: Path, cell: CellSpec, repeat: int) -> RepeatOutcome:
         agree = functools.partial(agree_on_start, turn, self._node, self._nodes)
-        outcome = run_repeat(
+        patience = 2 * default_timeout(cell) if cell.command else 2 * self._patience(cell)
+        outcome = self._run(cell, repeat, Meeting(turn, self._node, lambda: agree(patience)))
+        if outcome.status != "ok":
+            (turn / "failed").touch()
+            with contextlib.suppress(TimeoutError):
+                agree(0)  # the others may be waiting for this node to be ready
+        return outcome
+
+    def _run(self, cell: CellSpec, repeat: int, meeting: Meeting | None) -> RepeatOutcome:
+        folder = self._study.repeat_folder(cell, repeat)
+        if cell.command:
+            return run_command(cell, repeat, self._machine, folder, self._timeout, meeting)
+        return run_repeat(
             cell,
             repeat,
             self._machine,
             node=self._node,
             timeout=self._timeout,
-            agree_start=lambda: agree(2 * self._patience(cell)),
+            agree_start=meeting.agree_start if meeting else None,
+            folder=folder,
         )
-        if outcome.status != "ok":
-            with contextlib.suppress(TimeoutError):
-                agree(0)  # the others may be waiting for this node to be ready
-        return outcome
 
 
 def _await(path: Path, patience: float) -> str:

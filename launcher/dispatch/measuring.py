@@ -48,7 +48,7 @@ class Worker:
         node, nodes, restarts = allocation.node, allocation.nodes, allocation.restarts
         meeting_place = run_folder.path / f"job-{job}-nodes" / str(restarts)
         self._timeout = study.origin.config.get("timeout")
-        self._crew = Crew(meeting_place, node, nodes, self._machine, self._timeout)
+        self._crew = Crew(study, meeting_place, node, nodes, self._machine)
 
     def work(self) -> None:
         planned = {cell.id: cell for cell in self._study.cells}
@@ -85,7 +85,7 @@ class Worker:
     def _repeat(self, comparison: Comparison, company: list[Entrant], due: list[Entrant]) -> None:
         """One repeat of each. Those that have had theirs leave `due`."""
         first, cells = company[0], [each.cell for each in company]
-        self._allocation.check_time_for(sum(map(repeat_seconds, cells)))
+        self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
         beside = tuple(cell.id for cell in cells[1:])
         self._note("repeat", first.cell.id, str(first.next_repeat), beside)
         self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
@@ -94,7 +94,9 @@ class Worker:
         else:
             numbers = {each.cell.id: each.next_repeat for each in company}
             try:
-                results = run_set(cells, numbers, self._machine, self._timeout)
+                results = run_set(
+                    cells, numbers, self._machine, self._timeout, self._study.repeat_folder
+                )
             except CrowdedError:
                 self._notice("the compared cells do not fit in memory together; fewer take turns")
                 comparison.part(first, "it does not fit in memory beside the others")
@@ -161,11 +163,15 @@ class Worker:
         result = CellResult(
             cell, last.status, last.reason, samples, config, topology, last.log, provenance
         )
+        if cell.command:
+            exit_status = 0 if last.status == "ok" else last.exit_status
+            result = dataclasses.replace(result, exit_status=exit_status)
         outcomes.commit(self._study, dataclasses.replace(result, whole_windows=entrant.alone))
         self._settled += max(0, cell.repeats - len(repeats))
         if last.status == "ok":
             rate = statistics.median(result.summary().frames_per_second)
-            self._note("cell", cell.id, f"{rate:,.0f} frames/s")
+            text = f"{1 / rate:,.2f} s" if cell.command else f"{rate:,.0f} frames/s"
+            self._note("cell", cell.id, text)
         else:
             self._note("cell", cell.id, f"{last.status}: {last.reason}")
 
@@ -177,4 +183,6 @@ class Worker:
     def _note(
         self, kind: Any, cell: str = "", text: str = "", beside: tuple[str, ...] = ()
     ) -> None:
-        self._run_folder.note(self._job, Event(kind, cell, text, self._settled, beside))
+        self._run_folder.note(
+            self._job, Event(kind, cell, text, self._settled, beside, time.time())
+        )

@@ -83,6 +83,7 @@ class Event:
     text: str = ""
     repeats: int = 0  # how many of the job's are settled
     beside: tuple[str, ...] = ()  # the cells that take turns with it in this repeat
+    at: float = 0.0  # Unix time
 
 
 class RunFolder:

@@ -1,6 +1,7 @@
 """How far a study is. Result files are the truth; the scheduler only explains their absence."""
 
 import collections
+import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -30,6 +31,7 @@ class CellStatus:
     state: State
     reason: str = ""
     job: str = ""  # the Slurm id of its latest job
+    repeats: int = 0  # that are done
 
 
 @dataclass(frozen=True)
@@ -89,18 +91,19 @@ def study_status(study: Study) -> StudyStatus:
     runs = tuple(folder.load() for folder in run_folders(study))
     settled = {each.cell.id: each for each in with_results(study, study.cells)}
     latest = {cell: job for job in jobs for cell in job.job.cells}
+    saved = collections.Counter(p.name.split(".")[0] for p in study.folder.glob("repeats/*.json"))
     journals: dict[tuple[int, int], _Journal] = {}
 
     def status_of(cell: CellSpec) -> CellStatus:
         job = latest.get(cell.id)
         slurm_id = job.job.slurm_id if job else ""
         if found := settled.get(cell.id):
-            return CellStatus(cell, found.state, found.reason, slurm_id)
+            return dataclasses.replace(found, job=slurm_id)
         if job is None:
             return CellStatus(cell, "missing", "it was never started, or its result was removed")
         if (key := (job.run.number, job.number)) not in journals:
             journals[key] = _Journal(study, job)
-        return CellStatus(cell, *journals[key].account_for(cell), slurm_id)
+        return CellStatus(cell, *journals[key].account_for(cell), slurm_id, saved[cell.id])
 
     return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs)
 
@@ -115,7 +118,7 @@ def with_results(study: Study, cells: Iterable[CellSpec]) -> Iterator[CellStatus
                 yield CellStatus(cell, "failed", str(error))
             else:
                 state: State = "done" if summary.status == "ok" else summary.status
-                yield CellStatus(cell, state, summary.reason)
+                yield CellStatus(cell, state, summary.reason, repeats=len(summary.steps_per_second))
 
 
 class _Journal:

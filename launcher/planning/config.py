@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import datetime
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,20 +24,23 @@ from envscale.conf.tree import (
     has_link,
     literal,
     merged,
+    value_at,
     varying,
     with_value,
     without,
 )
 from envscale.errors import UsageError, unknown_name
+from envscale.jobs.methods.command import COMMAND_METHODS, placeholders, program_name
 from envscale.launcher.hardware import HardwareProfile, profile_of_xml, self_contained
 from envscale.launcher.planning import keys
-from envscale.launcher.planning.keys import Layer, is_axis, layered
+from envscale.launcher.planning.keys import NODE_KEYS, Layer, is_axis, layered
 from envscale.pool.registry import Family
 from envscale.study.records import from_data
 
 Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes by
 _Record = TypeVar("_Record")
 
+MAX_NODE_TYPES = 100
 MACHINE_CONDITIONS = ("cpus", "cores", "numa_nodes")
 CONDITIONS = ("env", "family", "method", "runs", *MACHINE_CONDITIONS)
 
@@ -70,14 +74,15 @@ class Sweep:
     axes: Layer
     rules: tuple[Rule, ...]
     overrides: Layer  # from the command line; they beat both
+    defaults: Layer
     files: dict[str, dict[str, Tree]]  # of the groups env and method, by option
 
     def axes_for(self, facts: Facts, added: Layer | None = None) -> Layer:
         changes = (rule.axes for rule in self.rules if not rule.add and rule.applies_to(facts))
         axes = layered(self.axes, *changes, added or {}, self.overrides)
-        unset = {key: values for key, values in _DEFAULT_AXES.items() if not axes.get(key)}
-        if axes.get("env.id"):
-            unset.pop("env", None)
+        unset = {key: values for key, values in self.defaults.items() if not axes.get(key)}
+        if axes.get("env") or axes.get("env.id"):
+            unset = {key: values for key, values in unset.items() if key not in ("env", "env.id")}
         return axes | unset
 
     def additions_for(self, facts: Facts) -> list[Layer]:
@@ -117,61 +122,104 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class NodeType:
+    """One combination of the values of `site`, `slurm.partition` and `slurm.constraint`."""
+
+    axes: dict[str, str | None]  # those that are swept
+    settings: Tree  # the study's keys for its cells, resolved
+
+    @property
+    def keys(self) -> dict[str, str | None]:
+        """As a cell stores them."""
+        return {key.removeprefix("slurm."): value for key, value in self.axes.items()}
+
+    @property
+    def slurm(self) -> SlurmConfig:
+        return record(SlurmConfig, self.settings, "slurm")
+
+
+@dataclass(frozen=True)
 class Config:
     overrides: tuple[str, ...]
     config_dirs: tuple[str, ...]
     sweep: Sweep
-    settings: Tree  # the study's keys, resolved
+    node_types: tuple[NodeType, ...]
     hardware: HardwareProfile
-    slurm: SlurmConfig
     names_a_cluster: bool
     notices: tuple[str, ...]
-    _scope: Tree  # what a cell's links can name, beside the cell's own keys
+    _hydra: Tree
     _resolver: Resolver
+
+    @property
+    def settings(self) -> Tree:
+        return self.node_types[0].settings
+
+    @property
+    def slurm(self) -> SlurmConfig:
+        return self.node_types[0].slurm
 
     @property
     def out(self) -> Path:
         return Path(self.settings["out"]).expanduser()
 
-    def resolved(self, cell: Tree, which: Iterable[str]) -> Tree:
-        return keys.resolved(cell, which, self._scope, self._resolver)
+    def resolved(self, cell: Tree, which: Iterable[str], node_type: NodeType) -> Tree:
+        scope = literal(node_type.settings) | self._hydra
+        return keys.resolved(cell, which, scope, self._resolver)
 
     def shared(self, slurm: SlurmConfig | None) -> dict[str, Any]:
         """What a study stores beside its cells. `slurm` is None if it runs locally."""
         stored = {"timeout": None, "config_dirs": self.config_dirs} | without(self.settings, "out")
-        records = {"hardware": self.hardware, "slurm": slurm}
-        return stored | {key: each and dataclasses.asdict(each) for key, each in records.items()}
+        stored |= {"hardware": dataclasses.asdict(self.hardware)}
+        if slurm and "site" in self.node_types[0].axes:
+            stored["sites"] = {n.axes["site"]: dataclasses.asdict(n.slurm) for n in self.node_types}
+        return stored | {"slurm": slurm and dataclasses.asdict(slurm)}
 
 
-def load_config(overrides: Sequence[str], config_dirs: Sequence[Path] = ()) -> Config:
+def load_config(
+    overrides: Sequence[str], config_dirs: Sequence[Path] = (), command: Sequence[str] = ()
+) -> Config:
+    """`command` is the words after `--`, which are not searched for interpolations."""
     library, resolver = Library(config_dirs), Resolver()
     given = keys.layer_of_overrides(overrides, library)
-    sweep, in_files = _sweep(library, given)
+    sweep, in_files = _sweep(library, given, tuple(command))
     shared = {k: values for k, values in layered(in_files, given).items() if not is_axis(k)}
     chosen = {group: _first(shared, group) or name for group, name in _DEFAULT_CHOICES.items()}
-    tree = {"sweep": sweep.name, "site": chosen["site"]}
-    tree["slurm"] = _records(library, "site", [chosen["site"]])[chosen["site"]]
-    tree["hardware"] = _hardware(library, chosen["hardware"])
-    own = ({group: file} for group, files in sweep.files.items() for file in files.values())
-    _check_removals(given, in_files, sweep, [tree, *own])
-    tree = keys.with_first(tree, {k: values for k, values in shared.items() if k not in GROUPS})
-    if tree.get("out") is None:
-        tree["out"] = literal(str(_unused_folder(chosen["experiment"] or sweep.name)))
-    runtime = {"cwd": literal(str(Path.cwd())), "output_dir": "${out}", "choices": chosen}
+    swept = {k: list(dict.fromkeys(shared[k])) for k in NODE_KEYS if len(shared.get(k, ())) > 1}
+    if math.prod(map(len, swept.values())) > MAX_NODE_TYPES:
+        raise UsageError(f"the sweep has more than the limit of {MAX_NODE_TYPES} node types")
+    sites = _records(library, "site", [s or "default" for s in swept.get("site", [chosen["site"]])])
+    base = {"sweep": sweep.name, "hardware": _hardware(library, chosen["hardware"])}
+    own = [{group: file} for group, files in sweep.files.items() for file in files.values()]
+    _check_removals(given, in_files, sweep, [*own, *({"slurm": each} for each in sites.values())])
+    own_keys = {key: values for key, values in shared.items() if key not in GROUPS}
+    if command:
+        own_keys["command"] = ()
+    if _first(own_keys, "out") is None:
+        own_keys["out"] = [literal(str(_unused_folder(chosen["experiment"] or sweep.name)))]
+    choices = chosen | {"site": "${site}"}
+    runtime = {"cwd": literal(str(Path.cwd())), "output_dir": "${out}", "choices": choices}
     hydra = {"hydra": {"runtime": runtime, "job": {"name": "envscale"}}}
-    beside = merged(hydra, sweep.common()) if has_link(tree) else {}
-    settings = keys.resolved(tree, keys.STUDY_KEYS, beside, resolver)
-    _check_settings(settings)
+    node_types = []
+    for values in itertools.product(*swept.values()):
+        axes = dict(zip(swept, values, strict=True))
+        site = axes.get("site", chosen["site"]) or "default"
+        point = {key: [value] for key, value in axes.items() if key != "site"}
+        tree = keys.with_first(base | {"site": site, "slurm": sites[site]}, own_keys | point)
+        beside = merged(hydra, sweep.common()) if has_link(tree) else {}
+        settings = keys.resolved(tree, keys.STUDY_KEYS, beside, resolver)
+        settings |= {"command": tuple(command)} if command else {}
+        axes = {key: value_at(settings, key) for key in axes}
+        node_types.append(NodeType(axes, settings))
+    _check_settings(node_types)
     return Config(
         tuple(overrides),
         tuple(str(folder.absolute()) for folder in library.folders),
         sweep,
-        settings,
-        self_contained(record(HardwareProfile, settings, "hardware")),
-        record(SlurmConfig, settings, "slurm"),
+        tuple(node_types),
+        self_contained(record(HardwareProfile, node_types[0].settings, "hardware")),
         any(key == "site" or key.startswith("slurm.") for key in shared),
         tuple(library.notices),
-        literal(settings) | hydra,
+        hydra,
         resolver,
     )
 
@@ -182,6 +230,8 @@ def changed_slurm(slurm: SlurmConfig, overrides: Sequence[str]) -> SlurmConfig:
         if not key.startswith("slurm."):
             raise UsageError(f"resume takes only slurm. keys; {key}= would make another study")
     given = keys.layer_of_overrides(overrides, Library())
+    for key in (key for key, values in given.items() if len(values) > 1):
+        raise UsageError(f"resume cannot sweep {key}; quote the value for Slurm's own comma")
     tree = keys.with_first({"slurm": literal(dataclasses.asdict(slurm))}, given)
     return record(SlurmConfig, keys.resolved(tree, keys.STUDY_KEYS, {}, Resolver()), "slurm")
 
@@ -221,17 +271,48 @@ def _yielding(lower: Layer, upper: Layer) -> Layer:
     return {key: values for key, values in lower.items() if key not in displaced}
 
 
-def _sweep(library: Library, given: Layer) -> tuple[Sweep, Layer]:
+def _sweep(library: Library, given: Layer, command: tuple[str, ...]) -> tuple[Sweep, Layer]:
     """The sweep, and all that its file and the experiment's set."""
     experiment, own_rules = _top_level_file(library, "experiment", _first(given, "experiment"))
-    name = _first({"sweep": ["default"]} | layered(experiment, given), "sweep")
+    upper = layered(experiment, given)
+    usual: Layer = {} if command or _first(upper, "command") else {"sweep": ["default"]}
+    name = _first(usual | upper, "sweep")
     base, rules = _top_level_file(library, "sweep", name)
     in_files = layered(_yielding(base, experiment), experiment)
-    rules = rules if own_rules is None else own_rules
-    sweep = Sweep(name or "none", _axes(_yielding(in_files, given)), rules or (), _axes(given), {})
+    everything = layered(in_files, given)
+    command = command or _first(everything, "command") or ()
+    sweep = Sweep(
+        name or (program_name(command) if command else "none"),
+        _axes(_yielding(in_files, given)),
+        (rules if own_rules is None else own_rules) or (),
+        _axes(given),
+        _defaults_for(command, everything) if command else _DEFAULT_AXES,
+        {},
+    )
     for group in ("env", "method"):
         sweep.files[group] = _records(library, group, sweep.axes_for({}).get(group, ()))
+    for option, method in sweep.files["method"].items():
+        if command and method.get("name") not in COMMAND_METHODS:
+            origin = "" if "method" in upper else f" (of sweep={name})"
+            advice = "a program takes method=command or command_numa, and needs no sweep="
+            raise UsageError(f"method={option}{origin} steps envs; {advice}")
+        if not command and method.get("name") in COMMAND_METHODS:
+            raise UsageError(f"method={option} needs a program, as in `-- python train.py`")
+    if not command and any(key.partition(".")[0] == "params" for key in everything):
+        raise UsageError("params are for a program, as in `-- python train.py --lr {params.lr}`")
     return sweep, in_files
+
+
+def _defaults_for(command: tuple[str, ...], given: Layer) -> Layer:
+    """A program is run once, and on all CPUs unless it takes a worker count."""
+    return {
+        "env.id": [program_name(command)],
+        "method": ["command_numa" if given.get("placement.rank_per") else "command"],
+        "workers": ["doubling(cpus)" if "workers" in placeholders(tuple(command)) else "cpus"],
+        "duration": [_first(given, "timeout") or 0.0],  # 0: nobody has said how long it takes
+        "warmup": [0.0],
+        "repeats": [1],
+    }
 
 
 def _top_level_file(
@@ -305,11 +386,17 @@ def _check_removals(given: Layer, in_files: Layer, sweep: Sweep, trees: list[Tre
             raise UsageError(f"~{key}: no file sets that key")
 
 
-def _check_settings(settings: Tree) -> None:
+def _check_settings(node_types: Sequence[NodeType]) -> None:
+    settings = node_types[0].settings
     if (timeout := settings.get("timeout")) is not None and timeout <= 0:
         raise UsageError(f"timeout must be above 0, not {timeout:g}")
     if not settings["out"]:
         raise UsageError("out is empty; name a folder, or leave the key out")
+    of_site = {each.settings["site"]: each.settings for each in node_types}
+    for each, key in itertools.product(node_types, keys.STUDY_KEYS):
+        alike = of_site[each.settings["site"]] if key.startswith("slurm.") else settings
+        if key not in each.axes and value_at(each.settings, key) != value_at(alike, key):
+            raise UsageError(f"{key} follows the node type, but has one value for the whole study")
 
 
 def _unused_folder(name: str) -> Path:

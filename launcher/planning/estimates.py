@@ -7,14 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from envscale.jobs.availability import method_named
 from envscale.study.spec import CellSpec
 
+UNKNOWN_RUN_SECONDS = 3600.0  # for a program whose `duration` was not given
+
 _BARRIER_SECONDS = 2.0
 _WITH_LEAD_INS = 1.3  # each turn begins uncounted
-_NEVER_COMPARED = ("nodes", "pause", "env")
+_NEVER_COMPARED = ("node_type", "nodes", "pause", "env")
 
 
 def repeat_seconds(cell: CellSpec) -> float:
     """An estimate, on the safe side, of one repeat with its start-up."""
     start_up = method_named(cell.method.name).setup_seconds + _BARRIER_SECONDS * (cell.nodes > 1)
+    if cell.command:
+        return start_up + (cell.duration or UNKNOWN_RUN_SECONDS)
     return start_up + cell.warmup + cell.duration * _WITH_LEAD_INS
 
 

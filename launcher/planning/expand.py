@@ -1,6 +1,7 @@
 """The cells that a config's axes span on one machine."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import can_run, method_named
 from envscale.jobs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
-from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config, record
+from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config, NodeType, record
 from envscale.launcher.planning.counts import Counts, Names, doubling
 from envscale.launcher.planning.keys import CELL_KEYS, COUNTS, Layer, with_first
 from envscale.launcher.topology import Topology
@@ -47,8 +48,12 @@ class _Block:
 
 
 class Expansion:
-    def __init__(self, config: Config, machine: Topology, hardware: str) -> None:
+    def __init__(
+        self, config: Config, machine: Topology, hardware: str, node_type: NodeType | None = None
+    ) -> None:
         self._config = config
+        self._node_type = node_type or NodeType({}, config.settings)
+        self._resolved = functools.partial(config.resolved, node_type=self._node_type)
         self._machine = machine
         self._hardware = hardware
         self._names: dict[PlacementRequest, Names] = {}
@@ -59,7 +64,7 @@ class Expansion:
         blocks, size = [], 0
         for block in self._blocks():
             size += self._size(block)
-            _check_size(size)
+            _check_size(size * len(self._config.node_types))
             blocks.append(block)
         if not blocks:
             raise UsageError("the sweep's rules skip every cell; choose some with method=")
@@ -80,7 +85,7 @@ class Expansion:
             choices = dict(zip(_CHOOSING, chosen, strict=True))
             tree = sweep.tree_of(*chosen)
             if has_link(names := [value_at(tree, key) for key in _NAMING]):
-                named = self._config.resolved(merged(sweep.common(), tree), _NAMING)
+                named = self._resolved(merged(sweep.common(), tree), _NAMING)
                 names = [value_at(named, key) for key in _NAMING]
             env_id, label, method = names
             if env_id is None:
@@ -119,12 +124,12 @@ class Expansion:
 
         def parsed(key: str, text: str | None) -> Counts | None:
             if has_link(text):
-                text = self._config.resolved(tree | _OWN_NAMES | {key: text}, [key])[key]
+                text = self._resolved(tree | _OWN_NAMES | {key: text}, [key])[key]
             return None if text is None and key not in _NEEDED else Counts.parse(key, str(text))
 
         counts = {key: [parsed(key, each) for each in texts] for key, texts in block.counts.items()}
         if block.linked:
-            tree = self._config.resolved(tree | _OWN_NAMES, _PLACING)
+            tree = self._resolved(tree | _OWN_NAMES, _PLACING)
         return PlacementRequest(**tree.get("placement", {})), _in_dependency_order(counts)
 
     def _count_lengths(self, block: _Block) -> dict[str, int]:
@@ -165,9 +170,12 @@ class Expansion:
                 counts |= {"num_envs": num_envs, "batch_size": batch_size}
                 everything = block.choices | point | counts
                 axes = {key: value for key, value in everything.items() if key in swept}
+                axes |= self._node_type.axes
                 if block.linked:
-                    final = self._config.resolved(tree | dict(names) | counts, CELL_KEYS)
-                    axes |= {k: value_at(final, k) for k, value in axes.items() if has_link(value)}
+                    final = self._resolved(tree | dict(names) | counts, CELL_KEYS)
+                    axes |= {
+                        k: value_at(final, k) for k in point if k in axes and has_link(axes[k])
+                    }
                     settings = self._settings(final, request)
                 settings = settings or self._settings(tree, request)
                 cells.append(CellSpec(**counts, **settings, axes=axes))
@@ -185,6 +193,8 @@ class Expansion:
             "method": record(MethodSpec, tree, "method"),
             "placement": vars(request).copy(),
             "hardware": self._hardware,
+            "node_type": self._node_type.keys,
+            "command": self._config.settings.get("command", ()),
         }
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from envscale.conf.library import Library
 from envscale.conf.overrides import split_override
+from envscale.conf.tree import value_at
 from envscale.errors import UsageError
 from envscale.launcher.planning import keys
-from envscale.launcher.planning.config import Config, load_config
+from envscale.launcher.planning.config import Config, NodeType, load_config
 from envscale.launcher.planning.estimates import with_allowances
 from envscale.launcher.planning.expand import MAX_CELLS, MAX_TIME_FOR_A_PRECISION
-from envscale.launcher.planning.plan import check_amounts
+from envscale.launcher.planning.plan import Part, check_amounts
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
@@ -23,7 +24,7 @@ _Overrides = Mapping[str, str]  # each as it was typed, by its key
 _GOALS = ("repeats", "precision", "max_time")
 # Each value of these makes a row of its own. So does one of any key that the study sweeps.
 _ROWS = ("env", "env.id", "method", "method.python", "seed", "pause", *keys.COUNTS)
-_ROW_PREFIXES = ("method.options.", "placement.", "params.")
+_ROW_PREFIXES = ("method.options.", "placement.", "params.", "slurm.")
 # A packaged sweep may have changed since the study was made.
 _KEPT = ("duration", "warmup", "repeats")
 _MOST_PLANS = 64
@@ -52,8 +53,30 @@ def new_cells(
     return with_allowances(cells)
 
 
+def as_stored(study: Study, node_type: NodeType) -> NodeType:
+    """Told apart by the keys that the study swept at first, and by any changed since."""
+    config, site = study.origin.config, node_type.settings["site"]
+    first = config.get("sites", {}).get(site, config["slurm"])
+    axes = {}
+    for key in keys.NODE_KEYS:
+        name, value = key.removeprefix("slurm."), value_at(node_type.settings, key)
+        if name in study.cells[0].node_type or value not in (None, first.get(name, site)):
+            axes[key] = value
+    return NodeType(axes, node_type.settings)
+
+
+def with_stored_label(study: Study, part: Part) -> Part:
+    """Nodes that the study has keep their label, and the default partition is not new by name."""
+    for cell in study.cells:
+        if cell.node_type == part.node_type.keys:
+            return part._replace(label=cell.hardware)
+    if any(cell.hardware == part.label and not cell.node_type for cell in study.cells):
+        return part._replace(node_type=NodeType({}, part.node_type.settings))
+    return part
+
+
 def _check_keys(study: Study, given: _Overrides) -> None:
-    swept = {key for cell in study.cells for key in cell.axes}
+    swept = {key for cell in study.cells for key in cell.axes} - {"site"}
     for key, typed in given.items():
         keys.kind_of(key)
         adds = key in (*_GOALS, *_ROWS, *swept) or key.startswith(_ROW_PREFIXES)
@@ -137,7 +160,8 @@ def _config(study: Study, layer: _Overrides, folders: Sequence[Path]) -> Config:
     planned = [cell for cell in study.cells if not cell.first_repeat]
     values = {key: {getattr(cell, key) for cell in planned} for key in _KEPT}
     kept = [f"{key}={found.pop()}" for key, found in values.items() if len(found) == 1]
-    config = load_config([*study.origin.overrides, *kept, *layer.values()], folders)
+    command = study.origin.config.get("command", ())
+    config = load_config([*study.origin.overrides, *kept, *layer.values()], folders, command)
     if "workers" not in layer or "workers" in first or "method" in layer:
         return config
     # They join the sweep's own, so a rule that keeps the for-loop at one worker still does.
@@ -190,4 +214,5 @@ def _with_stored_shapes(
 def _swept(cell: CellSpec, added: set[str]) -> CellSpec:
     """So that its description tells it from the cells before it."""
     plain = {key: getattr(cell, key) for key in added & {"seed", "pause", "nodes"}}
+    plain |= {key: value_at(vars(cell), key) for key in added if key.startswith("params.")}
     return dataclasses.replace(cell, axes=cell.axes | plain)

@@ -5,6 +5,7 @@ A cell's key is an axis: it takes one value or several. A study's key takes one.
 
 import dataclasses
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from envscale.conf.tree import (
 from envscale.conf.units import Seconds, Share
 from envscale.conf.yamlfile import is_free_form
 from envscale.errors import UsageError, unknown_name
+from envscale.jobs.methods.command import COMMAND_METHODS
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import PlacementRequest
 from envscale.launcher.planning.counts import Counts
@@ -32,6 +34,7 @@ from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 Layer = dict[str, Sequence[Any]]  # each key's values; none, if `~key` removed it
 
 COUNTS = ("nodes", "workers", "num_envs", "batch_size")
+NODE_KEYS = ("site", "slurm.partition", "slurm.constraint")  # a study's keys that can be swept
 
 
 def _fields(prefix: str, record: type) -> dict[str, Any]:
@@ -44,11 +47,13 @@ CELL_KEYS: dict[str, Any] = {
     "precision": Share,
     "repeats": int,
     "seed": int,
+    "params": dict[str, Any],
     **_fields("env", EnvSpec),
     **_fields("method", MethodSpec),
     **_fields("placement", PlacementRequest),
 }
 STUDY_KEYS: dict[str, Any] = {
+    "command": tuple[str, ...],
     "out": str | None,
     "timeout": Seconds | None,
     **_fields("hardware", HardwareProfile),
@@ -57,7 +62,7 @@ STUDY_KEYS: dict[str, Any] = {
 KEYS = dict.fromkeys(GROUPS, str | None) | {"env": str, "method": str} | CELL_KEYS | STUDY_KEYS
 
 # The mappings that take any name, each with the type of its values.
-OPEN = {"env.kwargs": Any, "method.options": Any, "slurm.extra": str | None}
+OPEN = {"env.kwargs": Any, "method.options": Any, "params": Any, "slurm.extra": str | None}
 _DEFAULTS = {  # what a link to a key that nothing sets is worth
     **{f.name: f.default for f in dataclasses.fields(CellSpec) if type(f.default) in (int, float)},
     "env": vars(EnvSpec("???", "${.id}")),
@@ -161,7 +166,9 @@ def layer_of_file(content: Tree, library: Library, *also_known: str) -> Layer:
     for key, value in flattened(content).items():
         kind = kind_of(key, *also_known)
         values: Sequence[Any]
-        if not is_axis(key):
+        if key in NODE_KEYS:
+            values = value if isinstance(value, list) else [value]
+        elif not is_axis(key):
             values = [value]
         elif key in COUNTS and isinstance(value, list) and value and None not in value:
             values = _counts(key, ", ".join(map(str, value)))  # YAML cuts `[max(2, cpus)]` in two
@@ -186,15 +193,18 @@ def record_of_file(prefix: str, content: Tree) -> Tree:
 def _from_text(key: str, text: str, library: Library) -> Sequence[Any]:
     if key in COUNTS:
         return _counts(key, one_text(text.strip()))
-    if not is_axis(key):
-        is_list = key in ("slurm.setup", "hardware.workers") and text.startswith("[")
+    if key == "slurm.constraint" and text[:1] not in ("'", '"'):  # its brackets are Slurm's
+        return [one_text(part) for part in split_outside_brackets(text)]
+    if not is_axis(key) and (key not in NODE_KEYS or not text):
+        is_list = key in ("slurm.setup", "hardware.workers", "command") and text.startswith("[")
         return values_of(key, text)[:1] if is_list else [one_text(text)]
     if is_free_form(key) and (word := re.search(r"(?i)(?:^|,)(yes|no|on|off)(?:,|$)", text)):
         raise UsageError(
             f"{key}={word[1]} is text to Hydra and a truth value to YAML; write true or false, "
             f"""or "'{word[1]}'" for the text"""
         )
-    values = values_of(key, text, library.options(key))
+    options = [name for name in library.options(key) if name not in COMMAND_METHODS]
+    values = values_of(key, text, options)
     if len(values) == 1 and isinstance(values[0], list) and not is_free_form(key):
         return values[0]  # env=[ant,pong]
     return values
@@ -231,6 +241,8 @@ def _typed(key: str, value: Any) -> Any:
     if key == "slurm.setup":
         lines = (line for text in typed(kind, value, key) for line in text.splitlines())
         return tuple(shell_line(line, KEYS) for line in lines)
+    if key == "command" and isinstance(value, str):
+        return _words(value)
     if has_link(value):
         return value
     value = typed(kind, value, key)
@@ -239,6 +251,14 @@ def _typed(key: str, value: Any) -> Any:
     elif key in ("nodes", "workers"):  # None leaves a shape to the method
         raise UsageError(f"{key} must be a whole number, not empty")
     return value
+
+
+def _words(command: str) -> tuple[str, ...]:
+    """Cut before it is resolved, so that a value stays one argument."""
+    try:
+        return tuple(shlex.split(command))
+    except ValueError as error:
+        raise UsageError(f"command: {error}; a list of words needs no quotes") from None
 
 
 def _option(group: str, chosen: str | None, library: Library) -> str | None:

@@ -2,23 +2,25 @@
 
 import datetime
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from envscale.conf.schema import SlurmConfig
 from envscale.conf.yamlfile import typed_by_looks
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
-from envscale.launcher.planning.config import Config
-from envscale.launcher.planning.estimates import with_allowances
+from envscale.jobs.methods.command import placeholders
+from envscale.launcher.planning.config import Config, NodeType
+from envscale.launcher.planning.estimates import UNKNOWN_RUN_SECONDS, with_allowances
 from envscale.launcher.planning.expand import Expansion
 from envscale.launcher.planning.keys import CELL_KEYS
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import counted
+from envscale.launcher.wording import rough_time
 from envscale.study.folder import Origin, Study, check_vacant
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec
@@ -28,12 +30,33 @@ MAX_REPEATS = 1_000
 MAX_SECONDS = 86_400
 
 
+class Nodes(Protocol):
+    """What a request gets from a cluster."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def machine(self) -> Topology: ...
+
+
+class Part(NamedTuple):
+    """A node type, as it is planned for."""
+
+    node_type: NodeType
+    machine: Topology
+    label: str
+
+
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    machine: Topology
+    machines: dict[str, Topology]  # by the cells' `hardware`
     cells: tuple[CellSpec, ...]
     notices: tuple[str, ...]
+
+    def machine_of(self, cell: CellSpec) -> Topology:
+        return self.machines[cell.hardware]
 
     def as_study(self, slurm: SlurmConfig | None) -> Study:
         """The study that this would be. Nothing is written yet."""
@@ -44,31 +67,69 @@ class Plan:
 
     def configs(self) -> Iterator[dict[str, Any]]:
         """For each cell, every key with its final value."""
-        shared = self.config.shared(self.config.slurm)
+        shared = self.config.shared(None)
         del shared["config_dirs"]
         shared["out"] = str(self.config.out)
         if "<" in (self.config.hardware.topology or ""):
-            shared["hardware"]["topology"] = f"hwloc XML of {self.machine.shape}"
+            shared["hardware"]["topology"] = f"hwloc XML of {self.machine_of(self.cells[0]).shape}"
         own = dict.fromkeys(key.partition(".")[0] for key in CELL_KEYS)
         for cell in self.cells:
+            nodes = next(n for n in self.config.node_types if cell.node_type in ({}, n.keys))
+            shared |= {"site": nodes.settings["site"], "slurm": nodes.slurm}
             yield json.loads(to_json({key: getattr(cell, key) for key in own} | shared))
 
 
-def make_plan(config: Config, machine: Topology, place: str = "local") -> Plan:
-    """`place` labels the results if no hardware profile does. Raises UsageError for a bad cell."""
-    label = place if config.hardware.name == "detect" else config.hardware.name
-    expansion = Expansion(config, machine, label)
-    cells = with_allowances(expansion.cells())
+def make_plan(config: Config, machine: Topology) -> Plan:
+    """For one machine, whatever the `slurm.` keys say. Raises UsageError for a bad cell."""
+    label = "local" if config.hardware.name == "detect" else config.hardware.name
+    return plan_of(config, [Part(NodeType({}, config.settings), machine, label)], on_cluster=False)
+
+
+def make_cluster_plan(config: Config, find: Callable[[SlurmConfig], Nodes]) -> Plan:
+    """Each node type's cells, for the nodes that `find` gives for its request."""
+    parts = [part_for(config, each, find(each.slurm)) for each in config.node_types]
+    return plan_of(config, parts, on_cluster=True)
+
+
+def part_for(config: Config, node_type: NodeType, nodes: Nodes) -> Part:
+    """The label says where, then whatever else tells the node type from the others."""
+    where = nodes.name if config.hardware.name == "detect" else config.hardware.name
+    others = [value for value in node_type.keys.values() if value]
+    others = [value for value in others if value != where.rpartition(":")[2]]
+    return Part(node_type, nodes.machine, "/".join([where, *others]))
+
+
+def plan_of(config: Config, parts: Sequence[Part], on_cluster: bool) -> Plan:
+    cells, left_out, notices = [], 0, [*config.notices]
+    for node_type, machine, label in parts:
+        expansion = Expansion(config, machine, label, node_type)
+        same_software = not (on_cluster and node_type.slurm.changes_software)
+        for cell in expansion.cells():
+            check_amounts(cell)
+            check_cell(cell, same_software)
+            _check_shares(cell, len(plan_ranks(cell, machine)))
+            cells.append(cell)
+        left_out += expansion.left_out
+        notices += map(_ignored_batch, expansion.ignored_batches)
+    notices += [*_quoted_settings(cells), *_unused_axes(cells)]
+    if left_out:
+        some = counted(left_out, "cell")
+        notices.append(f"left out {some} whose batch_size is more than num_envs")
+    if on_cluster and any(cell.command and not cell.duration for cell in cells):
+        assumed = rough_time(UNKNOWN_RUN_SECONDS)
+        notices.append(f"a run is taken to need {assumed} at most; duration= gives your estimate")
+    machines = {label: machine for _, machine, label in parts}
+    return Plan(config, machines, tuple(with_allowances(cells)), tuple(dict.fromkeys(notices)))
+
+
+def _unused_axes(cells: Iterable[CellSpec]) -> Iterator[str]:
+    """A program knows of an axis only through its arguments."""
     for cell in cells:
-        check_amounts(cell)
-        check_cell(cell)
-        _check_shares(cell, len(plan_ranks(cell, machine)))
-    notices = [*config.notices, *dict.fromkeys(_quoted_settings(cells))]
-    notices += map(_ignored_batch, expansion.ignored_batches)
-    if expansion.left_out:
-        left_out = counted(expansion.left_out, "cell")
-        notices.append(f"left out {left_out} whose batch_size is more than num_envs")
-    return Plan(config, machine, tuple(cells), tuple(notices))
+        named = placeholders(cell.command)
+        for key in cell.axes if cell.command else ():
+            is_argument = key in ("seed", "num_envs", "batch_size") or key.startswith("params.")
+            if is_argument and not any(f"{key}.".startswith(f"{name}.") for name in named):
+                yield f"{key} is swept, but the command has no {{{key}}}"
 
 
 def _ignored_batch(method: str) -> str:
@@ -87,7 +148,7 @@ def _quoted_settings(cells: Iterable[CellSpec]) -> Iterator[str]:
 
 def check_amounts(cell: CellSpec) -> None:
     limits = {
-        "duration": (0.001, MAX_SECONDS),
+        "duration": (0, 365 * MAX_SECONDS) if cell.command else (0.001, MAX_SECONDS),
         "warmup": (0, MAX_SECONDS),
         "pause": (0, 60),
         "turn": (0.001 if cell.turn else 0, MAX_SECONDS),

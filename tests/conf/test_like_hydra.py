@@ -247,7 +247,7 @@ def test_setup_keeps_the_shells_variables_and_takes_plain_words(desk):
 def test_no_resolved_value_becomes_shell_code_or_an_sbatch_line(desk, monkeypatch, override, value):
     monkeypatch.setenv("VALUE", value)
     message = desk.refusal("plan", "sweep=base", override)
-    assert any(word in message for word in ("shell code", "the command", "character", "one line"))
+    assert any(word in message for word in ("shell code", "the command", "name of one", "one line"))
 
 
 @pytest.mark.parametrize(

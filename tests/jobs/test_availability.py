@@ -11,6 +11,7 @@ from envscale.cli import main
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell, method_named, why_unavailable
 from envscale.jobs.methods import METHODS
+from envscale.jobs.methods.command import COMMAND_METHODS
 from envscale.study.spec import EnvSpec, MethodSpec
 
 PEERS = ["rllib", "rllib_ppo", "sample_factory", "brax"]
@@ -28,7 +29,8 @@ def bare_python(tmp_path_factory):
 
 
 def test_each_method_has_a_config_file_and_a_row_in_the_manual():
-    assert {path.stem for path in (REPOSITORY / "conf/method").glob("*.yaml")} == set(METHODS)
+    files = {path.stem for path in (REPOSITORY / "conf/method").glob("*.yaml")}
+    assert files == {*METHODS, *COMMAND_METHODS}
     manual = (REPOSITORY / "docs/methods.md").read_text()
     for method in METHODS.values():
         assert all(f"`{name}`" in manual for name in (method.name, *method.options))

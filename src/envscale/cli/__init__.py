@@ -20,6 +20,7 @@ COMMANDS = {
     "submit": "send a study to Slurm and return",
     "plan": "show a study's cells, placement and job scripts without running it",
     "status": "show how far a study is, and why cells failed",
+    "logs": "show what cells printed, and their tracebacks",
     "resume": "run a study's missing cells",
     "extend": "add cells or repeats to a study, and measure only those",
     "cancel": "stop a study",
@@ -61,8 +62,17 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
         raise UsageError(unknown_name("command", name, COMMANDS))
     parser = parser_of(name)
     # Overrides may stand on both sides of a flag; what follows `--` belongs to another program.
-    parse = parser.parse_args if "--" in arguments else parser.parse_intermixed_args
-    status: int = importlib.import_module(f"{__name__}.{name}").execute(parse(arguments))
+    if "--" not in arguments:
+        args = parser.parse_intermixed_args(arguments)
+    elif parser.get_default("command") is None:
+        args = parser.parse_args(arguments)
+    else:
+        cut = arguments.index("--")
+        args = parser.parse_intermixed_args(arguments[:cut])
+        if not (words := arguments[cut + 1 :]):
+            raise UsageError("`--` needs a program after it, as in `-- python train.py`")
+        args.command = words
+    status: int = importlib.import_module(f"{__name__}.{name}").execute(args)
     sys.stdout.flush()
     return status
 

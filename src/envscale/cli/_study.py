@@ -29,6 +29,11 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
         help="KEY=VALUE, and a comma sweeps: env=ant,pong method=forloop,native_async workers=1,2 "
         "num_envs='3*workers' duration=2 repeats=3 sweep=NAME hardware=NAME site=NAME out=DIR",
     )
+    parser.set_defaults(command=())
+    parser.epilog = (
+        "To sweep your own program, end with `-- COMMAND`, as in: workers=1,2 params.lr=0.1,0.2 "
+        "-- python train.py --workers {workers} --lr {params.lr} --out {folder}"
+    )
     add_config_dir_argument(parser)
     parser.add_argument("-c", "--cfg", choices=["job"], help="print each cell's config, and stop")
     # Hydra's users type these by habit; here a comma always sweeps, and --cfg always resolves.
@@ -117,13 +122,17 @@ def status_lines(study: Study, status: "StudyStatus", detailed: Sequence[str]) -
     groups = collections.defaultdict(list)
     for each in status.cells:
         if each.state in detailed and (each.reason or each.state == "running"):
-            groups[each.state, each.reason].append(describe(each.cell))
+            progress = f" ({each.repeats} of {each.cell.repeats} repeats)"
+            is_begun = each.state == "running" or each.repeats
+            groups[each.state, each.reason].append(describe(each.cell) + progress * bool(is_begun))
     for (state, reason), names in sorted(groups.items(), key=lambda g: detailed.index(g[0][0])):
         lines.append(f"{state}: {reason}" if reason else f"{state}:")
         shown = names if state == "failed" else names[:_SHOWN_PER_REASON]
         lines += [f"  {name}" for name in shown]
         if len(names) > len(shown):
             lines.append(f"  and {len(names) - len(shown):,} more")
+    if status.counts["failed"]:
+        lines.append(f"{command_for('logs', study)} shows their output")
     if status.counts["failed"] or status.counts["missing"]:
         lines.append(f"{command_for('resume', study)} runs the failed and missing cells")
     return lines

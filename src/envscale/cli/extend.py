@@ -7,17 +7,17 @@ from pathlib import Path
 
 from envscale.cli import _study
 from envscale.launcher.dispatch import control
-from envscale.launcher.dispatch.runs import Run, stored_profile
+from envscale.launcher.dispatch.runs import stored_profile
 from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.dispatch.status import study_status
-from envscale.launcher.planning.config import Config
-from envscale.launcher.planning.extension import by_key, new_cells
-from envscale.launcher.planning.plan import make_plan
-from envscale.launcher.topology import Topology, detect
+from envscale.launcher.planning.config import Config, NodeType
+from envscale.launcher.planning.extension import as_stored, by_key, new_cells, with_stored_label
+from envscale.launcher.planning.plan import Part, make_plan, part_for, plan_of
+from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
 from envscale.slurm.request import request_for
-from envscale.slurm.site import target_for
+from envscale.slurm.site import Target, target_for
 from envscale.study.folder import Study, add_extension, read_study
 from envscale.study.spec import CellSpec
 
@@ -50,12 +50,23 @@ def execute(args: argparse.Namespace) -> int:
 def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: bool) -> int:
     status = study_status(study)
     given = by_key(overrides)
-    request = [given.pop(key) for key in list(given) if key.startswith("slurm.")]
-    machine = _machine(study, status.runs, request)
+    on_cluster = study.origin.config.get("slurm") is not None
+    adding = ("slurm.partition", "slurm.constraint") if on_cluster else ()
+    request = [given.pop(k) for k in list(given) if k.startswith("slurm.") and k not in adding]
+    targets: dict[str, Target] = {}
+
+    def part_of(config: Config, node_type: NodeType) -> Part:
+        node_type = as_stored(study, node_type)
+        if (key := repr(node_type.keys)) not in targets:
+            slurm = request_for(study, node_type.keys, status.runs, request)
+            targets[key] = target_for(slurm, config.hardware)
+        return with_stored_label(study, part_for(config, node_type, targets[key]))
 
     def plan(config: Config) -> Sequence[CellSpec]:
         config = dataclasses.replace(config, hardware=stored_profile(study))
-        return make_plan(config, machine, study.cells[0].hardware).cells
+        if not on_cluster:
+            return make_plan(config, detect()).cells
+        return plan_of(config, [part_of(config, n) for n in config.node_types], on_cluster).cells
 
     cells = new_cells(study, list(given.values()), config_dirs, plan)
     if not cells:
@@ -68,9 +79,3 @@ def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: b
     add_extension(study, list(given.values()), cells)
     say(f"adding {counted(len(cells), 'cell')} to {len(study.cells):,}")
     return _study.launch(grown, dispatch, wait)
-
-
-def _machine(study: Study, runs: Sequence[Run], request: Sequence[str]) -> Topology:
-    if study.origin.config.get("slurm") is None:
-        return detect()
-    return target_for(request_for(study, {}, runs, request), stored_profile(study)).machine

@@ -9,7 +9,7 @@ from envscale.cli._study import add_config_dir_argument
 from envscale.conf.library import GROUPS, PACKAGED, Library
 from envscale.conf.yamlfile import read_text
 from envscale.errors import UsageError, unknown_name
-from envscale.launcher.planning.keys import KEYS, OPEN, is_axis
+from envscale.launcher.planning.keys import KEYS, NODE_KEYS, OPEN, is_axis
 
 TOPICS = (*GROUPS, "keys")
 
@@ -38,7 +38,8 @@ def execute(args: argparse.Namespace) -> int:
 
 def _keys() -> Iterator[tuple[str, str]]:
     for key in sorted(KEYS):
-        yield f"{key}.NAME" if key in OPEN else key, "an axis" if is_axis(key) else "one value"
+        kind = "an axis" if is_axis(key) or key in NODE_KEYS else "one value"
+        yield f"{key}.NAME" if key in OPEN else key, kind
 
 
 def _about(path: Path) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 from envscale.cli._study import add_config_arguments, print_config
 from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
+from envscale.jobs.methods.command import words_for
 from envscale.launcher.binding import numactl_prefix
 from envscale.launcher.planning.config import Config, load_config
 from envscale.launcher.planning.estimates import estimated_seconds
-from envscale.launcher.planning.plan import Plan, make_plan
+from envscale.launcher.planning.plan import Plan, make_cluster_plan
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, identity, rough_time, say
@@ -20,7 +21,7 @@ from envscale.slurm.commands import SlurmError
 from envscale.slurm.request import checked
 from envscale.slurm.site import Target, target_for, unchecked_target
 from envscale.slurm.submission import Submission
-from envscale.study.spec import CellSpec
+from envscale.study.spec import CellSpec, PlannedPlacement, share_out
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,15 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    config = load_config(args.overrides, args.config_dir)
-    slurm = checked(config.slurm)
-    target = _target_if_known(slurm, config) if config.names_a_cluster else None
-    planned = target or unchecked_target(slurm, config.hardware)
-    plan = make_plan(config, planned.machine, planned.name)
+    config = load_config(args.overrides, args.config_dir, args.command)
+    nodes = _Nodes(config)
+    plan = make_cluster_plan(config, nodes.find)
     if args.cfg:
         return print_config(plan)
-    submission = Submission.of(plan.as_study(slurm), plan.cells, find=lambda *_: planned)
-    if target:
+    submission = Submission.of(plan.as_study(checked(config.slurm)), plan.cells, find=nodes.find)
+    if nodes.asks_slurm:
         submission = submission.rehearsed()
     for notice in plan.notices:
         say(notice)
@@ -48,17 +47,39 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _target_if_known(slurm: SlurmConfig, config: Config) -> Target | None:
-    """A plan for a cluster can be made away from it."""
-    try:
-        return target_for(slurm, config.hardware)
-    except SlurmError as error:
-        say(f"Slurm has not checked this plan: {str(error).partition(';')[0]}")
-        return None
+class _Nodes:
+    """What each request would get. A plan for a cluster can be made away from it."""
+
+    def __init__(self, config: Config) -> None:
+        self.asks_slurm = config.names_a_cluster
+        self._profile = config.hardware
+        self._found: dict[str, Target] = {}
+
+    def find(self, slurm: SlurmConfig, *_: object) -> Target:
+        slurm = checked(slurm)
+        if repr(slurm) not in self._found:
+            self._found[repr(slurm)] = self._ask(slurm) or unchecked_target(slurm, self._profile)
+        return self._found[repr(slurm)]
+
+    def _ask(self, slurm: SlurmConfig) -> Target | None:
+        try:
+            return target_for(slurm, self._profile) if self.asks_slurm else None
+        except SlurmError as error:
+            say(f"Slurm has not checked this plan: {str(error).partition(';')[0]}")
+            self.asks_slurm = False
+            return None
 
 
-def _numactl_lines(cell: CellSpec, plan: Plan) -> list[str]:
-    return [shlex.join(numactl_prefix(rank)) for rank in plan_ranks(cell, plan.machine)]
+def _rank_lines(cell: CellSpec, plan: Plan) -> list[str]:
+    """How each rank starts: its binding, and a program's words."""
+    ranks = plan_ranks(cell, plan.machine_of(cell))
+    if not cell.command:
+        return [shlex.join(numactl_prefix(rank)) for rank in ranks]
+    specs = share_out(cell, [PlannedPlacement(len(rank.cpus)) for rank in ranks])
+    return [
+        shlex.join([*numactl_prefix(rank), *words_for(spec, spec.rank, len(ranks) * cell.nodes)])
+        for rank, spec in zip(ranks, specs, strict=True)
+    ]
 
 
 def _node_hours(submission: Submission) -> float:
@@ -69,8 +90,8 @@ def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
     cells = [
         identity(cell)
         | {key: getattr(cell, key) for key in ("duration", "warmup", "repeats", "seed")}
-        | {"placement": cell.placement, "axes": cell.axes}
-        | {"numactl": _numactl_lines(cell, plan), "unavailable": why_unavailable(cell)}
+        | {"placement": cell.placement, "axes": cell.axes, "hardware": cell.hardware}
+        | {"numactl": _rank_lines(cell, plan), "unavailable": why_unavailable(cell)}
         for cell in plan.cells
     ]
     arrays = [
@@ -85,7 +106,8 @@ def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
     ]
     return {
         "hardware": plan.cells[0].hardware,
-        "machine": plan.machine.summary(),
+        "machine": plan.machine_of(plan.cells[0]).summary(),
+        "machines": {label: machine.summary() for label, machine in plan.machines.items()},
         "node_hours": _node_hours(submission),
         "cells": cells,
         "arrays": arrays,
@@ -93,12 +115,13 @@ def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
 
 
 def _as_lines(plan: Plan, submission: Submission) -> Iterator[str]:
-    yield f"{plan.cells[0].hardware}: {plan.machine.summary()}\n"
+    yield from (f"{label}: {machine.summary()}" for label, machine in plan.machines.items())
+    yield ""
     names = [describe(cell) for cell in plan.cells]
     width = max(map(len, names))
     reasons: dict[str, int] = {}
     for cell, name in zip(plan.cells, names, strict=True):
-        first, *others = _numactl_lines(cell, plan)
+        first, *others = _rank_lines(cell, plan)
         if reason := why_unavailable(cell):
             first += f"  [{reasons.setdefault(reason, len(reasons) + 1)}]"
         yield f"{name:<{width}}  {first}"

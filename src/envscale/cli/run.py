@@ -16,7 +16,7 @@ configure = add_config_arguments
 
 
 def execute(args: argparse.Namespace) -> int:
-    config = load_config(args.overrides, args.config_dir)
+    config = load_config(args.overrides, args.config_dir, args.command)
     machine = detect()
     check_fit(config.hardware, machine)
     plan = make_plan(config, machine)

@@ -2,14 +2,17 @@
 
 import argparse
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from envscale.cli._study import add_folder_argument, status_lines
-from envscale.launcher.dispatch.status import CellStatus, study_status
-from envscale.launcher.wording import identity
+from envscale.launcher.dispatch.outlook import Outlook, outlooks
+from envscale.launcher.dispatch.status import CellStatus, StudyStatus, study_status
+from envscale.launcher.wording import identity, rough_time
 from envscale.study.folder import read_study
 
 _DETAILED = ("running", "queued", "unavailable", "unknown", "missing", "failed")
+_JOBS_SHOWN = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,17 +23,52 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     study = read_study(args.folder)
     status = study_status(study)
+    jobs = sorted(outlooks(status), key=lambda each: each.job.state.phase != "running")
     if args.json:
         content = {"folder": str(study.folder), "active": status.is_active, "counts": status.counts}
-        print(json.dumps(content | {"cells": [_as_json(cell) for cell in status.cells]}, indent=1))
+        content |= {"jobs": [*map(_job_json, jobs)], "cells": [*map(_cell_json, status.cells)]}
+        print(json.dumps(content, indent=1))
     else:
-        print("\n".join(status_lines(study, status, _DETAILED)))
+        first, *rest = status_lines(study, status, _DETAILED)
+        print("\n".join([first, *_progress_lines(status, jobs), *rest]))
     return status.exit_status
 
 
-def _as_json(status: CellStatus) -> dict[str, Any]:
+def _progress_lines(status: StudyStatus, jobs: Sequence[Outlook]) -> Iterator[str]:
+    runnable = [each for each in status.cells if each.state != "unavailable"]
+    done = sum(each.repeats for each in runnable)
+    wanted = sum(
+        each.repeats if each.state == "done" else max(each.cell.repeats, each.repeats)
+        for each in runnable
+    )
+    yield f"repeats: {done:,} of {wanted:,} done"
+    for each in jobs[:_JOBS_SHOWN]:
+        job, launcher = each.job, each.job.run.launcher
+        name = f"job {job.job.slurm_id or '(no id yet)'}"
+        parts: list[str] = [job.state.phase]
+        if each.seconds is not None:
+            parts.append(f"about {rough_time(each.seconds)} of work left")
+        if job.state.phase == "running" and job.state.seconds_left is not None:
+            parts.append(f"{rough_time(job.state.seconds_left)} to its time limit")
+        name = name if job.run.slurm else f"process {launcher.pid} on {launcher.host}"
+        yield f"{name}: {', '.join(parts)}"
+    if len(jobs) > _JOBS_SHOWN:
+        yield f"and {len(jobs) - _JOBS_SHOWN:,} more jobs"
+
+
+def _job_json(outlook: Outlook) -> dict[str, Any]:
+    state = outlook.job.state
+    times = {"seconds_of_work": outlook.seconds, "seconds_to_limit": state.seconds_left}
+    return {"job": outlook.job.job.slurm_id, "state": state.phase, **times}
+
+
+def _cell_json(status: CellStatus) -> dict[str, Any]:
     return identity(status.cell) | {
+        "hardware": status.cell.hardware,
+        "axes": status.cell.axes,
         "state": status.state,
         "reason": status.reason,
         "job": status.job,
+        "repeats": status.cell.repeats,
+        "repeats_done": status.repeats,
     }

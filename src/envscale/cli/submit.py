@@ -5,7 +5,7 @@ import argparse
 from envscale.cli._study import add_config_arguments, add_wait_argument, launch, print_config
 from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.planning.config import load_config
-from envscale.launcher.planning.plan import make_plan
+from envscale.launcher.planning.plan import make_cluster_plan
 from envscale.launcher.wording import say
 from envscale.slurm.request import checked
 from envscale.slurm.site import target_for
@@ -18,13 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    config = load_config(args.overrides, args.config_dir)
-    slurm = checked(config.slurm)
-    target = target_for(slurm, config.hardware)
-    plan = make_plan(config, target.machine, target.name)
+    config = load_config(args.overrides, args.config_dir, args.command)
+    plan = make_cluster_plan(config, lambda slurm: target_for(checked(slurm), config.hardware))
     if args.cfg:
         return print_config(plan)
-    study = plan.as_study(slurm)
+    study = plan.as_study(checked(config.slurm))
     dispatch = scheduler_of(study).prepare(study, study.cells)
     create_study(study)
     for notice in plan.notices:

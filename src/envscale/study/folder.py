@@ -15,6 +15,7 @@ from envscale.system.files import why_unwritable, write_whole, writing
 FORMAT = "envscale-study"
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
+LOG_TAIL_BYTES = 16 << 10
 _EXTENSION_FORMAT = "envscale-extension"
 
 
@@ -41,6 +42,32 @@ class Study:
 
     def result_path(self, cell_id: str) -> Path:
         return self.results_folder / f"{cell_id}.h5"
+
+    def cell_folder(self, cell_id: str) -> Path:
+        return self.folder / "cells" / cell_id
+
+    def repeat_folder(self, cell: CellSpec, repeat: int) -> Path:
+        """For what its ranks print and write. It exists only if they did."""
+        return self.cell_folder(cell.id) / str(cell.first_repeat + repeat)
+
+    def logs_of(self, cell_id: str) -> list[Path]:
+        """By repeat, then by rank. Those of tries that were run again are left out."""
+        logs = self.cell_folder(cell_id).glob("*/rank-*.log")
+        latest = (log for log in logs if log.parent.name.isdigit())
+        return sorted(latest, key=lambda log: (int(log.parent.name), len(log.name), log.name))
+
+
+def log_path(repeat_folder: Path, rank: int) -> Path:
+    return repeat_folder / f"rank-{rank}.log"
+
+
+def log_tail(path: Path) -> str:
+    try:
+        with path.open("rb") as log:
+            log.seek(max(0, log.seek(0, 2) - LOG_TAIL_BYTES))
+            return log.read(LOG_TAIL_BYTES).decode(errors="replace")
+    except OSError:
+        return ""
 
 
 def is_study(path: Path) -> bool:

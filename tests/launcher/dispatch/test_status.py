@@ -28,7 +28,10 @@ def test_format_1_is_read(desk, folder):
     assert desk.reasons() == ["", "cancelled"]
     answer = desk.envscale("status", "study")
     assert answer.status == 1
-    assert "missing: cancelled\n  cartpole forloop workers=1 num_envs=1 seed=100\n" in answer.out
+    assert (
+        "missing: cancelled\n  cartpole forloop workers=1 num_envs=1 seed=100 (1 of 2 repeats)\n"
+        in answer.out
+    )
     study = read_study(folder)
     [(repeat, [sample])] = saved_repeats(study, study.cells[1]).items()
     assert (repeat, sample.steps) == (0, 8069)

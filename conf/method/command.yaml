@@ -1,0 +1,2 @@
+# The program after `--`, as one process.
+name: command
