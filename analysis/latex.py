@@ -8,7 +8,8 @@ from dataclasses import replace
 from envscale.analysis.layout import continued, fitted
 from envscale.analysis.table import Entry, Section, Table, printable
 
-_WIDTH = 68  # characters of small type across the article class's 345 pt
+_WIDTH = 70  # characters of small type across the article class's 345 pt
+_SMALL_PRINT = 0.75
 _PREAMBLE = "% Needs \\usepackage{booktabs}. With graphicx, a table shrinks to a narrow column.\n"
 _ROWS_PER_FLOAT = 32
 _FLOATS_PER_FLUSH = 16  # LaTeX holds only so many that wait for a page
@@ -42,7 +43,7 @@ _COMMANDS = {"best": r"\textbf", "problem": r"\textit", "code": r"\texttt"}
 def latex(tables: Sequence[Table]) -> str:
     """Floats that each stand alone, so every table keeps all its notes."""
     sections = (section for table in tables for section in table.sections)
-    parts = (part for section in sections for part in fitted(section, _WIDTH))
+    parts = (part for section in sections for part in fitted(section, _WIDTH, _SMALL_PRINT))
     floats = (_float(page) for part in parts for page in _pages(part))
     return _PREAMBLE + "\n".join(
         text + "\\clearpage\n" * (count % _FLOATS_PER_FLUSH == 0)

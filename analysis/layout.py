@@ -19,12 +19,15 @@ _BLANK = Entry("")
 Row = list[Entry]
 
 
-def fitted(section: Section, width: int) -> list[Section]:
-    """The first of ever more drastic layouts that fits. The last one splits the columns."""
+def fitted(section: Section, width: int, small_print: float = 1.0) -> list[Section]:
+    """The first of ever more drastic layouts that fits. The last one splits the columns.
+
+    `small_print` is the width of a character in an interval, where that is set in smaller type.
+    """
     columns = [column._replace(title=printable(column.title)) for column in section.columns]
     rows = [[_printable(entry) for entry in row] for row in section.rows]
     section = replace(section, columns=columns, rows=rows)
-    if _total_width(section) <= width:
+    if _total_width(section, small_print) <= width:
         return [section]
     labels = itertools.takewhile(lambda column: not column.numeric, columns[: section.keys - 1])
     folds = range(len(list(labels)) + 1)
@@ -34,7 +37,7 @@ def fitted(section: Section, width: int) -> list[Section]:
         for count in folds:
             layout = functools.reduce(lambda made, then: then(made), steps, _folded(section, count))
             layout = _titles_wrapped(layout)
-            if _total_width(layout) <= width:
+            if _total_width(layout, small_print) <= width:
                 return [layout]
     return _split(layout, width)
 
@@ -74,8 +77,8 @@ def _entry_widths(section: Section) -> list[tuple[int, int]]:
     ]
 
 
-def _total_width(section: Section) -> int:
-    return sum(sum(widths) + GAP for widths in column_widths(section)) - GAP
+def _total_width(section: Section, small_print: float) -> float:
+    return sum(text + small_print * rest + GAP for text, rest in column_widths(section)) - GAP
 
 
 def _rebuilt(

@@ -30,7 +30,7 @@ _LONGEST_WHISKER = 1.5  # times the longest bar; the axis ends there
 def bars(machines: list[Panel], alike: list[Panel]) -> Plot:
     """One panel for these machines, on the axis of all that are `alike`."""
     count = sum(len(panel.series) for panel in machines)
-    labels = [wrapped(each.label, 24).split("\n") for panel in machines for each in panel.series]
+    labels = [_name(each).split("\n") for panel in machines for each in panel.series]
     height = 0.8 + count * max(0.17 if machines[1:] else 0.24, 0.16 * max(map(len, labels)))
     longest = max(len(line) for lines in labels for line in lines)
     hardware = "" if machines[1:] else machines[0].hardware
@@ -53,10 +53,10 @@ def _draw(machines: list[Panel], alike: list[Panel], axes: Axes, palette: Palett
                 colour = palette(panel.hardware).color
                 legend[panel.hardware] = Patch(color=colour)
             else:
-                colour = palette(series.method, series.name).color
+                colour = palette(series.name, series.name).color
             if series.best.ok:
                 _bar(axes, series, y, thickness, colour)
-    axes.set_yticks(range(len(methods)), [wrapped(label, 24) for label in methods])
+    axes.set_yticks(range(len(methods)), [_name(across[0][0]) for across in methods.values()])
     label_rows(axes, len(methods), labels)
     figures = [figure_of(s.best) for panel in alike for s in panel.series if s.best.ok]
     longest = max(each.value for each in figures)
@@ -64,6 +64,10 @@ def _draw(machines: list[Panel], alike: list[Panel], axes: Axes, palette: Palett
     axes.set(xlim=(0, reach * 1.03), xlabel=f"best {printable(figure_title(machines[0].unit))}")
     axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=FuncFormatter(_tick))
     return legend
+
+
+def _name(series: Series) -> str:
+    return wrapped(series.method, 22) + series.marks
 
 
 def _tick(value: float, _: object) -> str:

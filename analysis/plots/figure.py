@@ -29,7 +29,7 @@ from envscale.analysis.plots.style import (
 from envscale.analysis.table import printable
 from envscale.errors import UsageError
 
-_PANEL_WIDTH, _NARROWEST_PANEL = 4.0, 3.0  # inches, at the usual font size
+_PANEL_WIDTH, _NARROWEST_PANEL, _CHARACTER = 4.0, 2.0, 0.08  # inches, at the usual font size
 _EDGE = 0.05  # inches
 _TOO_SMALL = "give a larger --size, a smaller --font-size, or fewer cells with --where"
 
@@ -67,9 +67,10 @@ def compose(
     if style.width:
         width, height = style.width, style.height
     columns = _columns_for(plots)
+    narrowest = _NARROWEST_PANEL + _CHARACTER * max(plot.longest_label for plot in plots)
     if width:
-        columns = min(columns, max(1, int(width / scale / _NARROWEST_PANEL)))
-    roomy = max(_PANEL_WIDTH, 2.8 + 0.08 * max(plot.longest_label for plot in plots))
+        columns = min(columns, max(1, int(width / scale / narrowest)))
+    roomy = max(_PANEL_WIDTH, narrowest + 0.8)
     width = width or max(columns * roomy, 5.0 * bool(caption)) * scale
     starts = range(0, len(plots), columns)
     heights = [scale * max(plot.height for plot in plots[at : at + columns]) for at in starts]

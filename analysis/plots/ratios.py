@@ -19,9 +19,9 @@ from envscale.analysis.plots.style import (
     log_ticks,
     wrapped,
 )
-from envscale.analysis.series import family, leader, qualified
+from envscale.analysis.series import family, leader
 from envscale.study.estimates import Estimate
-from envscale.study.notation import tick, times
+from envscale.study.notation import times
 
 _MOST_MARKS = 400
 _LABEL = 40  # characters
@@ -48,11 +48,11 @@ def _draw(machines: list[Field], alike: list[Field], axes: Axes, palette: Palett
     legend: Legend = {}
     labels: list[Label] = []
     for index, (field, engine, contests) in enumerate(entrants):
-        where = field.series[0].hardware if machines[1:] else ""
+        where = f" on {field.series[0].hardware}" if machines[1:] else ""
         method = family(next(iter(contests.values())).entrant.name)
-        look = palette(qualified(engine, where), method)._asdict()
+        look = palette(engine + where, method)._asdict()
         look["ls"] = ""
-        legend[qualified(engine_label(engine, contests), where)] = Line2D([], [], **look)
+        legend[engine_label(engine, contests) + where] = Line2D([], [], **look)
         shift = 0.9 * ((index + 0.5) / len(entrants) - 0.5)
         labels += _draw_engine(axes, contests, envs, shift, look)
     titles = [wrapped(env + _baseline_marks(machines, env), _LABEL, lines=1) for env in envs]
@@ -62,7 +62,7 @@ def _draw(machines: list[Field], alike: list[Field], axes: Axes, palette: Palett
     axes.axvline(1, color=ink(), lw=0.9)
     limits = log_limits([1.0, *(end for ratio in _ratios(alike) for end in ratio if end)])
     axes.set(xscale="log", xlim=limits, xlabel=wrapped(f"speed over {machines[0].rival}", 60, 1))
-    log_ticks(axes.xaxis, limits, lambda value: f"{tick(value)}x")
+    log_ticks(axes.xaxis, limits, lambda value: f"{value:,g}x")
     axes.set_yticks(range(len(titles)), titles)
     label_rows(axes, len(titles), labels)
     axes.grid(True, axis="x")
