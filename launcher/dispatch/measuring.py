@@ -43,8 +43,11 @@ class Worker:
         self._settled = 0
         self._stamps: dict[str, Stamp] = {}  # of each cell's latest repeat
         self._notices: set[str] = set()
-        earlier = (each.load() for each in run_folders(study) if each.number < self._run.number)
-        self._tries = collections.Counter(c for run in earlier for j in run.jobs for c in j.cells)
+        runs = [each.load() for each in run_folders(study)]
+        sent = [(run.number, cell) for run in runs for each in run.jobs for cell in each.cells]
+        self._tries = collections.Counter(c for number, c in sent if number < self._run.number)
+        # A job that is requeued must leave alone what `resume` has since sent in another.
+        self._taken = {cell for number, cell in sent if number > self._run.number}
         node, nodes, restarts = allocation.node, allocation.nodes, allocation.restarts
         meeting_place = run_folder.path / f"job-{job}-nodes" / str(restarts)
         self._timeout = study.origin.config.get("timeout")
@@ -60,7 +63,7 @@ class Worker:
             return
         self._note("begin")
         self._notice(f"{self._machine.summary()} (read from {self._machine.source})")
-        ids = self._run.jobs[self._job].cells
+        ids = [each for each in self._run.jobs[self._job].cells if each not in self._taken]
         done = set(self._study.results_folder.iterdir())  # a listing refreshes NFS's cache
         cells = [planned[each] for each in ids if self._study.result_path(each) not in done]
         cells = outcomes.settle_unavailable(self._study, cells)

@@ -31,7 +31,8 @@ class Answer(NamedTuple):
 
 def trapped(*tags):
     """Overrides for one brief cell of trap_env per tag, in this order."""
-    return ("env.id=trap_env:make", f"env.kwargs.tag={','.join(tags)}", "method=forloop", *BRIEF)
+    env = ("env.id=trap_env:make", f"env.kwargs.tag={','.join(tags)}")
+    return (*env, "method=forloop", "num_envs=workers", *BRIEF)
 
 
 class Desk:

@@ -128,11 +128,14 @@ def test_the_log_explains_a_job_that_slurm_has_forgotten(desk, folder, ending, r
 
 
 @pytest.mark.slow
-def test_a_job_that_the_first_release_queued_still_runs(desk, folder):
+@pytest.mark.parametrize("sent_again", [False, True])
+def test_a_job_of_the_first_release_runs_what_is_still_its_own(desk, folder, sent_again):
     """Its pickle names the function, and its script knows nothing of later variables."""
+    if sent_again:
+        test_format_1_is_resumed_with_its_own_request(desk, folder)
     call = "from envscale.launcher.dispatch.worker import work; work('study', 1, 0)"
     subprocess.run([sys.executable, "-c", call], env=os.environ | {"SLURM_JOB_ID": "2"}, check=True)
-    assert desk.states() == ["done", "done"]
+    assert desk.states() == ["done", "missing" if sent_again else "done"]
 
 
 def test_a_damaged_or_removed_result_is_named(desk, folder):
