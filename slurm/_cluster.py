@@ -81,6 +81,7 @@ class Cluster:
             name=name,
             home=self.folder / cluster,
             node=" ".join([self._node_shape(), *(site.node for site in sites)]),
+            consumable="CR_Core_Memory" if "memory-limits" in self._sites else "CR_Core",
             partition=" ".join(site.partition for site in sites),
             settings="\n".join(line for site in sites for line in site.settings),
             **ports,

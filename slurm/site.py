@@ -46,7 +46,6 @@ class Target:
     limits: Limits = Limits()
     cluster: str = ""
     nodes: tuple[Node, ...] = ()  # empty where the site hides them
-    is_down: bool = False  # its partition takes jobs and starts none
     notices: tuple[str, ...] = ()
 
     def awaits_repair(self, nodes: int, cpus: int, megabytes: float) -> bool:
@@ -56,8 +55,7 @@ class Target:
             for node in self.nodes
             if node.threads >= cpus * node.threads_per_cpu and node.megabytes >= megabytes
         ]
-        in_service = 0 if self.is_down else sum(node.in_service for node in able)
-        return in_service < nodes <= len(able)
+        return sum(node.in_service for node in able) < nodes <= len(able)
 
 
 def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
@@ -83,10 +81,12 @@ def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     time_limits += _accounting_limits(slurm, settings, names)
     limits = Limits(array_size, *_tightest(time_limits), node.threads_per_cpu)
     machine = _share_of(machine, slurm.cpus and slurm.cpus * node.threads_per_cpu)
-    is_shared = slurm.whole_nodes and any(row[6].startswith("FORCE") for row in rows)
-    warning = f"{name} lets other jobs share even an exclusive node, which can disturb the figures"
-    is_down = any(row[7] == "down" for row in rows)
-    return Target(name, machine, limits, cluster, tuple(nodes), is_down, (warning,) * is_shared)
+    notices = []
+    if slurm.whole_nodes and any(row[6].startswith("FORCE") for row in rows):
+        notices.append(f"{name} lets other jobs share even an exclusive node, and disturb it")
+    if all(row[7] == "down" for row in rows):
+        notices.append(f"the partition {name} is down; jobs will wait")
+    return Target(name, machine, limits, cluster, tuple(nodes), tuple(notices))
 
 
 def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:

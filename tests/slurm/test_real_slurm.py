@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from descendants import assert_all_end, eventually
 from sandboxes import ask, assert_resume_runs_only, connect, hanging_job, running
-from studies import trapped
+from studies import BRIEF, trapped
 
 from envscale.launcher.topology import detect
 
@@ -181,6 +181,16 @@ def test_a_cell_that_moves_is_labelled_by_where_it_ran_and_leaves_its_repeats(de
         ("sandbox", "ok"),
         ("urgent", "ok"),
     ]
+
+
+def test_compared_cells_take_turns_in_a_job_and_extend_adds_only_what_is_new(desk, slurm):
+    pair = ("env=cartpole", "method=forloop,native_sync", *BRIEF, "out=study")
+    assert desk.envscale("submit", "--wait", *pair).status == 0
+    first, second = (result.summary().sets for result in desk.results())
+    assert first == second and all(first)
+    kept = desk.files()
+    assert desk.envscale("extend", "--wait", "study", "env=cartpole,ant").status == 0
+    assert desk.states() == ["done"] * 4 and kept.items() < desk.files().items()
 
 
 def test_submitting_from_inside_an_array_job(desk, slurm):

@@ -198,8 +198,7 @@ def test_a_killed_node(desk, site):
 
 def test_kills_for_memory_and_at_the_time_limit_are_named_even_from_the_log_alone(desk, site):
     site("memory-limits")
-    job, _ = hanging_job(desk, "slurm.time=5")
-    ask("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+    hanging_job(desk, "slurm.time=1")
     desk.write("hang-c")
     assert desk.envscale("submit", *trapped("c"), "slurm.mem=30M", "out=other").status == 0
     once(lambda: not ask("squeue", "--noheader"))
