@@ -91,9 +91,21 @@ bool es_mail_post(es_mail *mail, int32_t kind, const char *bodies, const int64_t
   return true;
 }
 
+// Where workers share a CPU, the caller leaves its own idle, so that the kernel moves one there.
+static int64_t callers_spin(const es_mail *mail) {
+  cpu_set_t taken;
+  CPU_ZERO(&taken);
+  for (int32_t i = 0; i < mail->workers; i++) {
+    int cpu = mail->board->desks[i].cpu;
+    if (CPU_ISSET(cpu, &taken)) return 0;
+    CPU_SET(cpu, &taken);
+  }
+  return CALLER_SPIN_NS;
+}
+
 int32_t es_mail_await_answers(es_mail *mail) {
   es_bell *bell = &mail->board->replies[ES_ANSWERS];
-  if (!es_bell_wait(bell, mail->answers_due, CALLER_SPIN_NS, &mail->sleeps_due)) {
+  if (!es_bell_wait(bell, mail->answers_due, callers_spin(mail), &mail->patience)) {
     return ES_NO_LETTER;
   }
   int32_t with_body = 0;
@@ -118,7 +130,7 @@ int32_t es_mail_await_results(es_mail *mail) {
   uint32_t seen = bell->rings;
   int32_t worker = next_reporter(mail);
   if (worker != ES_NO_LETTER) return worker;
-  es_bell_wait(bell, seen + 1, CALLER_SPIN_NS, &mail->sleeps_due);
+  es_bell_wait(bell, seen + 1, callers_spin(mail), &mail->patience);
   return next_reporter(mail);
 }
 
@@ -137,7 +149,7 @@ es_letter es_mail_await_request(es_mail *mail, int32_t worker) {
   desk *own = &mail->board->desks[worker];
   int cpu = sched_getcpu();
   if (own->cpu != cpu) own->cpu = cpu;
-  es_bell_wait(&end->shared->written, end->shared->taken + 1, WORKER_SPIN_NS, &mail->sleeps_due);
+  es_bell_wait(&end->shared->written, end->shared->taken + 1, WORKER_SPIN_NS, &mail->patience);
   return es_queue_peek(end);
 }
 

@@ -1,7 +1,6 @@
 """Every mistake, on every engine, ends in a clear exception, and the pool stays usable."""
 
 import os
-import pickle
 import signal
 import subprocess
 import sys
@@ -115,7 +114,6 @@ def test_bad_env_ids_seeds_and_masks(case):
             (lambda: envs.reset(options={"reset_mask": [0, 1, 0, 1]}), TypeError, "bools"),
             (lambda: envs.reset(options={"reset_mask": [True]}), ValueError, "shape"),
             (lambda: envs.reset(options={"reset_mask": [False] * 4}), ValueError, "no env"),
-            (lambda: pickle.dumps(envs), TypeError, "get_state"),
         ]
         assert_refused_without_harm(envs, mistakes)
 

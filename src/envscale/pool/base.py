@@ -8,7 +8,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from envscale.pool import states
 from envscale.pool.arguments import Seeds
+from envscale.pool.copying import Copyable
 from envscale.pool.guard import Guarded
 from envscale.pool.guard import guarded as guarded
 from envscale.pool.places import note_pinned
@@ -37,7 +38,7 @@ class WorkerPlacement:
     memory: tuple[int, int] | None  # address and size of the envs that it owns in this process
 
 
-class Pool(Guarded, VectorEnv[Any, Any, NDArray[Any]], ABC):
+class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     """A Gymnasium vector env that also has `send`, `recv`, `get_state` and `set_state`."""
 
     engine: str
@@ -121,9 +122,6 @@ class Pool(Guarded, VectorEnv[Any, Any, NDArray[Any]], ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a pool cannot be pickled or copied: use get_state() and set_state()")
 
     def __repr__(self) -> str:
         name = f"{self.spec.id}, " if self.spec is not None else ""

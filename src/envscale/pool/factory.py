@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from envscale.errors import unknown_name
 from envscale.pool import hints
 from envscale.pool.base import Pool
+from envscale.pool.copying import remembering_arguments
 from envscale.pool.native import open_pool
 from envscale.pool.registry import Entry
 from envscale.pool.resolving import Builder, Choice, choose, entry_for, resolve
@@ -21,6 +22,7 @@ from envscale.pool.tasks.shared_library import CEnv, SharedLibraryTask
 _ENGINES = ("auto", "native", "process", "lanes")
 
 
+@remembering_arguments
 def make(
     env: str | EnvSpec | Builder | CEnv,
     num_envs: int = 1,

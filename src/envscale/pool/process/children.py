@@ -25,6 +25,8 @@ main(*map(int, numbers.split()))"""
 _MAIL_FILE_SIZE = 1 << 50  # only the pages that are written take memory
 _SECONDS_TO_DIE = 5.0
 
+Masks = Sequence[Sequence[int]] | None  # each worker's CPUs
+
 
 class Children:
     """Everything is held from the moment it exists, so `end` finds it whenever it is called."""
@@ -44,9 +46,7 @@ class Children:
         os.ftruncate(self._files[0], limit if 0 <= limit < _MAIL_FILE_SIZE else _MAIL_FILE_SIZE)
         return self._files[0], self._files[1]
 
-    def start(
-        self, count: int, cpus: Sequence[int] | None, inherited: Sequence[int], cap_threads: bool
-    ) -> None:
+    def start(self, count: int, masks: Masks, inherited: Sequence[int], cap_threads: bool) -> None:
         # As in `keep`, the pipe is made inside the call that stores its ends.
         self._lifeline.extend(itertools.chain.from_iterable(itertools.starmap(os.pipe, [()])))
         listening, spare = self._lifeline
@@ -66,8 +66,8 @@ class Children:
             numbers = " ".join(map(str, [place, count, *fds]))
             command = [python, *flags, "-u", "-c", _BOOT, numbers, *map(str, sys.path)]
             keep(self.pids, start, python, command, environment)
-            if cpus is not None:
-                os.sched_setaffinity(self.pids[place], [cpus[place]])
+            if masks is not None:
+                os.sched_setaffinity(self.pids[place], masks[place])
 
     def end(self) -> None:
         self.drop_lifeline()  # this kills each worker's process group

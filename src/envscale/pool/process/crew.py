@@ -18,7 +18,7 @@ from envscale._native import ffi, lib
 from envscale.errors import EnvError
 from envscale.pool.arguments import name_envs
 from envscale.pool.process.atomic import Change, at_once
-from envscale.pool.process.children import Children, cause_of_death
+from envscale.pool.process.children import Children, Masks, cause_of_death
 from envscale.pool.process.mail import NO_ROOM, RAISED, REQUEST, body_of, open_mail
 from envscale.pool.process.results import Results
 
@@ -40,11 +40,11 @@ class Crew:
         self._next_roll_call = 0.0
         self._plain_steps: dict[np.dtype[Any], tuple[int, Any]] = {}
 
-    def start(self, cpus: Sequence[int] | None, inherited: Sequence[int], cap_threads: bool) -> int:
+    def start(self, masks: Masks, inherited: Sequence[int], cap_threads: bool) -> int:
         """Returns the file in which the workers will put their results."""
         mail_fd, results_fd = self.children.open_files()
         self._mail = open_mail(mail_fd, len(self.shares))
-        self.children.start(len(self.shares), cpus, inherited, cap_threads)
+        self.children.start(len(self.shares), masks, inherited, cap_threads)
         return results_fd
 
     def settle(self) -> None:

@@ -24,6 +24,7 @@ from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
 from envscale.pool.process.atomic import Change, at_once
 from envscale.pool.process.building import Report
+from envscale.pool.process.children import Masks
 from envscale.pool.process.crew import Crew, Requests
 from envscale.pool.process.layout import Buffers
 from envscale.pool.process.ledger import EVERY_ENV, Ledger, Stage
@@ -45,7 +46,7 @@ class ProcessPool(Pool):
         self._crew = crew = Crew([range(*pair) for pair in pairwise(edges)])
         self._finalizer = weakref.finalize(self, crew.stop)
         try:
-            memory_fd = crew.start(settings.cpus, recipe.context.inherited_fds, cap_threads)
+            memory_fd = crew.start(_masks(settings), recipe.context.inherited_fds, cap_threads)
             env = self._build_envs(recipe, settings).description
             self._buffers = Buffers(memory_fd, env.observation_space, num_envs, env.num_agents)
             self._ledger = Ledger(self._buffers.stages)
@@ -187,6 +188,7 @@ class ProcessPool(Pool):
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each env's attribute `name`, called with the arguments if it is callable."""
+        self._was_changed_by_hand |= bool(args or kwargs)
         return self._call(name, args, kwargs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
@@ -217,6 +219,7 @@ class ProcessPool(Pool):
 
     @guarded
     def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds | None = None) -> None:
+        self._was_changed_by_hand = True
         pickled = [dump_for_worker(value) for value in values]
         self._crew.ask("set_attr", self._requests(ids, [pickled], [name]))
 
@@ -338,6 +341,13 @@ class ProcessPool(Pool):
         self._finalizer.detach()
         for name in ("_buffers", "_ledger"):  # this unmaps them, unless the user holds a view
             vars(self).pop(name, None)
+
+
+def _masks(settings: Settings) -> Masks:
+    """Each worker's CPUs. None leaves them the caller's."""
+    if settings.cpus is not None:
+        return [[cpu] for cpu in settings.cpus]
+    return [settings.allowed_cpus] * settings.num_threads if settings.allowed_cpus else None
 
 
 def _as_results(answers: list[Any]) -> list[Results]:
