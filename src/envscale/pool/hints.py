@@ -1,11 +1,20 @@
 """What `make` says of a call that is slow, would be wrong, or is meant for another library."""
 
+import functools
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from envscale.pool import stock
+from envscale.pool.registry import Entry
+from envscale.pool.resolving import entry_for, entry_of_env
 from envscale.pool.task import UnsupportedError
 
 _PACKAGE = str(Path(__file__).parent.parent)
@@ -21,6 +30,7 @@ _INSTEAD_OF = {
     "num_workers": "pass num_threads=",
     "workers": "pass num_threads=",
 }
+_CHECKED_BY_GYMNASIUM = ("max_episode_steps", "render_mode", "disable_env_checker")
 _said: set[str] = set()
 
 
@@ -41,26 +51,117 @@ def advice_on_foreign_arguments(names: Iterable[str]) -> Iterator[None]:
         raise
 
 
-def warn_of_slow_path(task: str, change: str) -> None:
-    """Once in a process, for each thing that there is to say."""
-    message = (
-        f"{task} is stepped in Python worker processes. To step it several times faster in C, "
-        f"{change}. To keep it as it is, pass engine='process'."
-    )
+def refuse_arguments_that_fail_a_step(spec: EnvSpec, kwargs: Mapping[str, Any]) -> None:
+    """Gymnasium's tasks store most arguments unseen. A stock task is safe to try here."""
+    entry = entry_for(spec.entry_point, spec.id)
+    own = {name: value for name, value in kwargs.items() if name not in _CHECKED_BY_GYMNASIUM}
+    if entry is None or entry.family == "atari" or not own or spec.additional_wrappers:
+        return
+    with warnings.catch_warnings(action="ignore"), _silenced(entry):
+        try:
+            env = gymnasium.make(spec, **own, render_mode=None, disable_env_checker=True)
+        except Exception:
+            return  # a worker will say why
+        with env:
+            try:
+                env.reset(seed=0)
+                env.step(env.action_space.sample())
+            except (TypeError, ValueError, AttributeError, IndexError, KeyError) as error:
+                raise ValueError(f"{spec.id} cannot step with {own!r:.300}: {error}") from error
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """Of a worker's env."""
+
+    task: str | None  # its id, if it is a stock task
+    entry_point: str | None
+    obstacle: str | None  # why C cannot run it
+    patch: str | None  # of its class, in that process
+    lacks_callbacks: bool  # it uses MuJoCo, and that process has none
+
+
+def review(ask_worker: Callable[[Any], _Findings], is_auto: bool, refusal: str | None) -> None:
+    """Warn where the process engine is needlessly slow, or lacks what this process has."""
+    found = ask_worker(functools.partial(_examine, seeks_obstacle=is_auto and refusal is None))
+    missing = _callback() if found.lacks_callbacks else None
+    if found.entry_point and not found.patch:
+        module, _, name = found.entry_point.partition(":")
+        if module in sys.modules:
+            missing = missing or _patch_of(getattr(sys.modules[module], name))
+    if missing:
+        _warn(
+            f"{missing} in this process, but not in the workers that step the envs: do it inside "
+            "a function that builds the env, and pass that",
+            UserWarning,
+        )
+    elif is_auto and found.task is not None:
+        obstacle = refusal or found.obstacle
+        _warn_once(
+            f"{found.task} is stepped in Python worker processes. engine='native' "
+            + (
+                f"would step it several times faster, but {obstacle}. "
+                if obstacle
+                else "gives the same results several times faster, in C. "
+            )
+            + "engine='process' keeps it as it is, without this warning."
+        )
+
+
+def _examine(env: Any, seeks_obstacle: bool) -> _Findings:
+    """Runs in the worker, so that no builder is called an extra time or in another process."""
+    entry = entry_of_env(env)
+    lacks_callbacks = "mujoco" in sys.modules and _callback() is None
+    if entry is None:
+        return _Findings(None, None, None, None, lacks_callbacks)
+    obstacle = _obstacle(env) if seeks_obstacle else None
+    task = getattr(env.unwrapped.spec, "id", entry.id)
+    patch = _patch_of(type(env.unwrapped))
+    return _Findings(task, entry.entry_point, obstacle, patch, lacks_callbacks)
+
+
+def _obstacle(env: Any) -> str | None:
+    from envscale.pool.builders.reading import Reader
+
+    try:
+        with closing(Reader()) as reader:
+            reader.read(env, is_first=False)[0].choice.create("native").close()
+    except Exception as error:  # a hint must not stop an env that works
+        return str(error)
+    return None
+
+
+def _patch_of(cls: type) -> str | None:
+    try:
+        stock.require_stock_class(cls)
+    except UnsupportedError as error:
+        return str(error)
+    return None
+
+
+def _callback() -> str | None:
+    if "mujoco" in sys.modules:
+        from envscale.pool.tasks.mujoco import library
+
+        try:
+            library.refuse_callbacks()
+        except UnsupportedError as error:
+            return str(error)
+    return None
+
+
+def _silenced(entry: Entry) -> AbstractContextManager[None]:
+    if entry.family != "mujoco":
+        return nullcontext()
+    from envscale.pool.tasks.mujoco import library
+
+    return library.silenced_warnings()
+
+
+def _warn_once(message: str) -> None:
     if message not in _said:
         _said.add(message)
         _warn(message, SlowPathWarning)
-
-
-def warn_of_mujoco_callbacks() -> None:
-    if "mujoco" not in sys.modules:
-        return
-    from envscale.pool.tasks.mujoco import library
-
-    try:
-        library.refuse_callbacks()
-    except UnsupportedError as error:
-        _warn(f"{error} in this process only: set it where each worker builds its env", UserWarning)
 
 
 def _warn(message: str, category: type[Warning]) -> None:

@@ -161,8 +161,7 @@ class NativePool(Pool):
         result = self._finish(outputs, self._batch_supply, rows)
         result[4]["env_id"] = outputs.env_ids[rows]
         # Last, so that an interrupt until here leaves the results for the next recv.
-        if refusal := lib.es_pool_accept(self._id):
-            check(refusal)
+        self._accept()
         if status:
             self._raise_failures(outputs, result)
         return result
@@ -259,6 +258,10 @@ class NativePool(Pool):
             while lib.es_pool_wait(self._id, _SIGNAL_CHECK_NS) == lib.ES_TIMED_OUT:
                 pass
         check(function(self._id, ffi.new("es_reset *", fields), *batch))
+
+    def _accept(self) -> None:
+        if refusal := lib.es_pool_accept(self._id):
+            check(refusal)
 
     def _new_supply(self, rows: int) -> Supply:
         return Supply(rows, self._table, self._task.reward_dtype, self._same_step)

@@ -7,13 +7,13 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from envscale.errors import unknown_name
-from envscale.pool import registry
+from envscale.pool import registry, stock
 from envscale.pool.registry import Entry
 from envscale.pool.task import Task, UnsupportedError
 
@@ -33,6 +33,8 @@ class Choice:
             raise UnsupportedError(
                 f"the {engine} engine does not have {self.entry.id!r}: use engine='native'"
             )
+        if self.entry.entry_point is not None and self.entry.family != "atari":
+            stock.require_stock_class(cast(type, load_env_creator(self.entry.entry_point)))
         task: Task = family_module(self.entry, engine).create(self.entry.id, **self.kwargs)
         if self.alias is not None and task.spec is not None:
             task.spec = dataclasses.replace(
@@ -106,6 +108,14 @@ def entry_for(entry_point: Any, env_id: str | None) -> Entry | None:
     if same_id is not None and same_id.entry_point == entry_point:
         return same_id
     return _by_entry_point().get(entry_point)
+
+
+def entry_of_env(env: object) -> Entry | None:
+    """By the unwrapped env's class. A subclass has none."""
+    if not isinstance(env, gymnasium.Env):
+        return None
+    core = env.unwrapped
+    return entry_for(type(core), getattr(core.spec, "id", None))
 
 
 @functools.cache

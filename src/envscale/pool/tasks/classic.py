@@ -31,6 +31,17 @@ _KINDS = {
     "MountainCarContinuous-v0": _Kind(lib.ES_MOUNTAIN_CAR_CONTINUOUS, 2, _VALLEY),
     "Pendulum-v1": _Kind(lib.ES_PENDULUM, 2, {"x_init": math.pi, "y_init": 1.0}),
 }
+# Acrobot keeps its constants on its class, where a user may change them for all envs.
+_ACROBOT_IN_C: Mapping[str, Any] = {
+    **dict.fromkeys(("LINK_LENGTH_1", "LINK_MASS_1", "LINK_MASS_2", "LINK_MOI"), 1.0),
+    **dict.fromkeys(("LINK_COM_POS_1", "LINK_COM_POS_2"), 0.5),
+    "MAX_VEL_1": 4 * math.pi,
+    "MAX_VEL_2": 9 * math.pi,
+    "AVAIL_TORQUE": [-1, 0, 1],
+    "dt": 0.2,
+    "torque_noise_max": 0,
+    "book_or_nips": "book",
+}
 
 
 def create(env_id: str, **kwargs: Any) -> Task:
@@ -62,6 +73,9 @@ class _ClassicTask(Task):
         self._constants.goal_velocity = self._number("goal_velocity")
         self._constants.gravity = self._number("g")
         if kind.code == lib.ES_ACROBOT:
+            for name, value in _ACROBOT_IN_C.items():
+                if not np.array_equal(getattr(self._reference, name), value):
+                    raise UnsupportedError(f"AcrobotEnv.{name} has been changed from {value}")
             self._constants.float32_sin = _float32_loop(np.sin)
             self._constants.float32_cos = _float32_loop(np.cos)
 

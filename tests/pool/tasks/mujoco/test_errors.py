@@ -115,6 +115,7 @@ def test_a_callback_is_unsupported():
 
 def test_a_gymnasium_with_other_rules_is_noticed(monkeypatch):
     monkeypatch.setattr(HopperEnv, "control_cost", lambda self, action: np.abs(action).sum())
+    monkeypatch.setattr("envscale.pool.stock.require_stock_class", bool)  # as if it were released
     with pytest.raises(UnsupportedError, match="differs in the reward from Gymnasium"):
         native("Hopper-v5")
 
