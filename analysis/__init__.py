@@ -35,8 +35,9 @@ def load(*paths: str | os.PathLike[str]) -> "pd.DataFrame":
     for line in results.problems + results.notices:
         warnings.warn(line, stacklevel=2)
     frame = pd.DataFrame.from_records([cell_record(cell) for cell in results.cells])
-    figures = ["fps", "fps_low", "fps_high", "steps_per_second", "spread"]
-    figures += ["seconds", "busy_cpus", "peak_memory_bytes", "watts"]
+    figures = ["fps", "fps_low", "fps_high", "steps_per_second", "spread", "seconds"]
+    types = dict.fromkeys([*figures, "busy_cpus", "peak_memory_bytes", "watts"], "float64")
+    types |= dict.fromkeys(("frame_skip", "node_cores"), "Int64")
+    settings = {key for cell in results.cells for key in cell.settings}
     frame["date"] = pd.to_datetime(frame["date"], utc=True, errors="coerce", format="ISO8601")
-    counts = dict.fromkeys(("frame_skip", "node_cores"), "Int64")
-    return frame.astype(dict.fromkeys(figures, "float64") | counts)
+    return frame.astype({name: kind for name, kind in types.items() if name not in settings})

@@ -101,7 +101,7 @@ def _pooled(cells: Sequence[Cell]) -> list[Cell]:
 def _facts(cell: Cell) -> Record:
     versions = {f"version.{package}": version for package, version in cell.versions.items()}
     machine = {"hardware": cell.hardware, "cpu": cell.cpu_model, "machine": cell.machine}
-    return machine | cell.settings | versions | {"code": cell.code}
+    return machine | {"code": cell.code} | cell.settings | versions
 
 
 def _point(cell: Cell) -> Hashable:

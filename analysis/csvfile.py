@@ -36,9 +36,9 @@ _NOT_SETTINGS = _READ | {
     *("approximate", "fps_low", "fps_high", "steps_per_second", "spread", "repeats", "source"),
     *("", "repeat", "run", "trial", "date", "note", "notes", "comment", "comments"),
 }
-# Beside `samples` and `sets` these are what `--table cells` wrote; elsewhere, a user's settings.
-_OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores"}
-_OWN_COLUMNS |= {"busy_cpus", "peak_memory_bytes", "watts", "code", *SOFTWARE}
+# In a row of ours that `--table cells` wrote, these are facts; in any other, a user's settings.
+OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores"}
+OWN_COLUMNS |= {"busy_cpus", "peak_memory_bytes", "watts", "code", *SOFTWARE}
 _NO_FIGURE = ("", "/", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # Not a spreadsheet's error, such as #DIV/0!
 _TOTALS = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.IGNORECASE)
@@ -162,7 +162,7 @@ def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: 
         facts.setdefault("reason", f"{path.name} has no figure for it")
     facts.setdefault("unit", FRAMES if figure == "fps" else RUNS)
     others = {name: text for name, text in row.items() if text and name not in _NOT_SETTINGS}
-    own = _own_facts(others, len(samples)) if "samples" in row and "sets" in row else {}
+    own = _own_facts(others, len(samples)) if "sets" in row and row.get("env.id") else {}
     versions, measures = _take(others, "version."), _take(others, "measure.")
     hardware, env, method = labels
     return Cell(
@@ -184,7 +184,7 @@ def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: 
 
 def _own_facts(others: Row, repeats: int) -> dict[str, Any]:
     """Takes them out of `others`."""
-    own = {name: others.pop(name, "") for name in _OWN_COLUMNS}
+    own = {name: others.pop(name, "") for name in OWN_COLUMNS}
     if _typed(own["pause"] or "0"):
         others["pause"] = own["pause"]
     sets = tuple("" if name == NO_SET else name for name in own["sets"].split())

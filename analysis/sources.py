@@ -106,7 +106,8 @@ class _Reader:
                 cells.append(from_spec(spec, status="unreadable", reason=self.results.problems[-1]))
         for path in unplanned:
             self.read(path)
-        words = shlex.join(study.origin.overrides)
+        command = study.cells[0].command if study.cells else ()
+        words = shlex.join([*study.origin.overrides, *["--"] * bool(command), *command])
         for cell in cells[first:]:
             cell.study = str(folder)
             cell.invocation = f"envscale {'submit' if cell.job else 'run'} {words}".rstrip()

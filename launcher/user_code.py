@@ -39,7 +39,7 @@ def user_code(cell: CellSpec) -> UserCode:
     modules = [words[at + 1] for at in range(len(words) - 1) if words[at] == "-m"]
     if not cell.command and ":" in cell.env.id:
         modules.append(cell.env.id.rpartition(":")[0])
-    search = _Search([path.parent for path in files if path.suffix == ".py"], modules)
+    search = _Search([path.parent for path in files if path.suffix in (".py", "")], modules)
     for module in modules:
         files += [*search.files_of(module), *search.files_of(f"{module}.__main__")]
 

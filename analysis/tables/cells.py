@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import Cell, value_text
-from envscale.analysis.csvfile import NO_SET
+from envscale.analysis.csvfile import NO_SET, OWN_COLUMNS
 from envscale.analysis.notes import all_gap_notes, figure_title, mark_notes, rate_entry
 from envscale.analysis.series import describer, varying
 from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table
@@ -19,7 +19,7 @@ def cell_record(cell: Cell) -> Record:
         "samples": cell.samples,
         "sets": tuple(name or NO_SET for name in cell.sets),
         "whole_windows": cell.whole_windows,
-        "precision": cell.precision,
+        "precision": cell.precision or None,
         "busy_cpus": cell.busy_cpus,
         "peak_memory_bytes": cell.peak_memory_bytes,
         "watts": cell.watts,
@@ -31,7 +31,8 @@ def cell_record(cell: Cell) -> Record:
         "source": cell.source,
     }
     for key, value in cell.axes().items():
-        record.setdefault(key, value_text(value) if isinstance(value, list | dict) else value)
+        if key not in record or (key in OWN_COLUMNS and not cell.is_ours):
+            record[key] = value_text(value) if isinstance(value, list | dict) else value
     return record | {f"measure.{name}": value for name, value in cell.measure_medians().items()}
 
 

@@ -21,6 +21,7 @@ from envscale.launcher.repeat import RepeatOutcome
 from envscale.launcher.software import Stamp
 from envscale.launcher.topology import detect, to_xml
 from envscale.launcher.turns import CrowdedError, run_set
+from envscale.study import notation
 from envscale.study.folder import Study
 from envscale.study.result import CellResult, Provenance
 from envscale.study.sample import RankSample
@@ -173,7 +174,11 @@ class Worker:
         self._settled += max(0, cell.repeats - len(repeats))
         if last.status == "ok":
             rate = statistics.median(result.summary().frames_per_second)
-            text = f"{1 / rate:,.2f} s" if cell.command else f"{rate:,.0f} frames/s"
+            text = (
+                f"{notation.plain(1 / rate)} s"
+                if cell.command
+                else f"{notation.number(rate)} frames/s"
+            )
             self._note("cell", cell.id, text)
         else:
             self._note("cell", cell.id, f"{last.status}: {last.reason}")

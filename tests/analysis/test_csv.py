@@ -133,3 +133,12 @@ def test_the_cells_table_reads_back_as_the_same_report(tmp_path, envscale):
     folder, table = study(tmp_path / "s", cells), tmp_path / "cells.csv"
     envscale("report", folder, "-o", table, status=1)
     assert envscale("report", table, status=1) == envscale("report", folder, status=1)
+
+
+@pytest.mark.parametrize("name", ["precision", "code", "job", "watts", "sets"])
+def test_a_users_column_with_a_name_of_ours_stays_a_setting(tmp_path, envscale, name):
+    path, again = saved(tmp_path, f"workers,fps,{name}\n1,5,fp16\n1,9,fp32\n"), tmp_path / "b.csv"
+    envscale("report", path, "-o", again)
+    for table in (path, again):
+        assert [row["fps"] for row in envscale.records("overview", table)] == [5, 9]
+    assert list(load(path)[name]) == ["fp16", "fp32"]

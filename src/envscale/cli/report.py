@@ -124,5 +124,5 @@ def _command_line(args: argparse.Namespace) -> str:
     for option in ("table", "where", "by", "pool", "baseline", "steps", "format", "output"):
         given = getattr(args, option)
         for value in given if isinstance(given, list) else filter(None, [given]):
-            words += [f"--{option}", str(value)]
+            words += [f"--{option}", f"{value:g}" if option == "steps" else str(value)]
     return shlex.join(words)
