@@ -1,12 +1,15 @@
 """Turn a rank's placement into a numactl line, and find out how much of it this machine allows."""
 
 import dataclasses
+import shlex
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from envscale.launcher.placement import RankPlacement
+from envscale.launcher.topology.gpus import with_only
 from envscale.system.cpu_list import format_list
 
 _PROBE_TIMEOUT_SECONDS = 60
@@ -39,6 +42,12 @@ def _flags(rank: RankPlacement) -> tuple[str, ...]:
 def numactl_prefix(rank: RankPlacement) -> list[str]:
     """What goes before a rank's command where nothing is denied."""
     return ["numactl", *_flags(rank)]
+
+
+def start_line(rank: RankPlacement, command: Sequence[str] = ()) -> str:
+    """For a shell, and for a person to read."""
+    gpu = [f"{name}={value}" for name, value in with_only(rank.gpu, {}).items()]
+    return shlex.join([*gpu[-1:], *numactl_prefix(rank), *command])
 
 
 def bind(rank: RankPlacement) -> Binding:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from envscale.launcher import keeper
 from envscale.launcher.binding import Binding
 from envscale.launcher.processes import Process, ProcessSet, handling, with_thread_counts
+from envscale.launcher.topology.gpus import with_only
 from envscale.system.cpu_list import format_list
 
 _FROM_A_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGCONT, signal.SIGWINCH)
@@ -36,7 +37,7 @@ def run_on_each(bindings: Sequence[Binding], command: Sequence[str]) -> int:
 
 def rank_environment(binding: Binding, local_rank: int, rank: int, ranks: int) -> dict[str, str]:
     placement = binding.placement
-    return with_thread_counts(os.environ, len(placement.cpus)) | {
+    return with_thread_counts(with_only(placement.gpu, os.environ), len(placement.cpus)) | {
         "ENVSCALE_RANK": str(rank),
         "ENVSCALE_NUM_RANKS": str(ranks),
         "ENVSCALE_LOCAL_RANK": str(local_rank),

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from envscale.errors import UsageError, unknown_name
-from envscale.launcher.topology import Core, Topology
+from envscale.launcher.topology import Core, Gpu, Topology
 from envscale.launcher.topology.model import counted
 from envscale.system.cpus import cpus_within_quota
 
@@ -17,7 +17,7 @@ _Item = TypeVar("_Item")
 CHOICES = {
     "order": ("compact", "scatter"),
     "smt": ("last", "off", "together"),
-    "rank_per": ("node", "l3", "package"),
+    "rank_per": ("node", "l3", "package", "gpu"),
     "cores": ("all", "performance", "efficiency"),
     "memory": ("preferred", "bind", "interleave", "none"),
 }
@@ -67,11 +67,13 @@ class RankPlacement:
     nodes: tuple[int, ...]  # the memory local to those CPUs; empty if some have none
     memory: str  # preferred, bind, interleave, local (the toucher's node) or none
     pin: bool  # false: the workers move freely among `cpus`
+    gpu: Gpu | None = None
 
 
 class _Slot(NamedTuple):
     cpu: int
     core: Core
+    gpu: Gpu | None = None  # whose core it is, where each has a rank
 
 
 def capacity(topology: Topology, request: PlacementRequest) -> int:
@@ -89,6 +91,9 @@ def place(
     chosen = _slots(topology, request, split)[:workers]
     if not split:
         return (_rank(chosen, request),)
+    if request.rank_per == "gpu":
+        shares = ([slot for slot in chosen if slot.gpu == gpu] for gpu in topology.gpus)
+        return tuple(_rank(slots, request, slots[0].gpu) for slots in shares if slots)
     rank_key = _RANK_KEYS[request.rank_per]
     groups = _grouped(chosen, lambda slot: rank_key(slot.core))
     groups.sort(key=lambda slots: _position(slots[0].core))
@@ -104,7 +109,9 @@ def place_apart(
     return tuple(_rank([slot], request) for slot in _slots(topology, request, False)[:workers])
 
 
-def _rank(slots: Sequence[_Slot], request: PlacementRequest) -> RankPlacement:
+def _rank(
+    slots: Sequence[_Slot], request: PlacementRequest, gpu: Gpu | None = None
+) -> RankPlacement:
     homes = {slot.core.node for slot in slots}
     nodes = () if None in homes else tuple(sorted(home for home in homes if home is not None))
     memory = request.memory
@@ -112,19 +119,39 @@ def _rank(slots: Sequence[_Slot], request: PlacementRequest) -> RankPlacement:
     # would beat first touch.
     if memory != "none" and (not nodes or (memory == "preferred" and len(nodes) > 1)):
         memory = "local"
-    return RankPlacement(tuple(slot.cpu for slot in slots), nodes, memory, request.pin)
+    return RankPlacement(tuple(slot.cpu for slot in slots), nodes, memory, request.pin, gpu)
 
 
 @lru_cache(maxsize=256)
 def _slots(topology: Topology, request: PlacementRequest, split: bool) -> tuple[_Slot, ...]:
     """Every CPU that the request may use, best first. A cell takes a prefix."""
     cores = _eligible_cores(topology, request)
-    domains = _grouped(cores, _RANK_KEYS[request.rank_per]) if split else [cores]
+    gpu_of: dict[Core, Gpu] = {}
+    if request.rank_per == "gpu":
+        gpu_of = _shared_among(topology.gpus, cores)
+        cores = [core for core in cores if core in gpu_of]
+    domains = _grouped(cores, _RANK_KEYS.get(request.rank_per, gpu_of.get)) if split else [cores]
     slots: list[_Slot] = []
     for tier in _tiers(request.smt, max((len(core.cpus) for core in cores), default=0)):
         turns = [_in_order(_tier_slots(domain, tier), request.order) for domain in domains]
         slots.extend(slot for turn in _round_robin(turns) for slot in turn)
-    return tuple(slots)
+    return tuple(slot._replace(gpu=gpu_of.get(slot.core)) for slot in slots)
+
+
+def _shared_among(gpus: Sequence[Gpu], cores: Sequence[Core]) -> dict[Core, Gpu]:
+    """Each GPU gets an even run of the cores near it, or of other cores if none near is allowed."""
+    owners: dict[Core, Gpu] = {}
+
+    def share(takers: Sequence[Gpu], free: Sequence[Core]) -> None:
+        owners.update({core: takers[n * len(takers) // len(free)] for n, core in enumerate(free)})
+
+    for alike in sorted(_grouped(gpus, lambda gpu: gpu.cpus), key=lambda each: len(each[0].cpus)):
+        share(alike, [c for c in cores if c.cpus[0] in alike[0].cpus and c not in owners])
+    if wanting := [gpu for gpu in gpus if gpu not in owners.values()]:
+        share(wanting, [core for core in cores if core not in owners])
+    if set(gpus) - set(owners.values()):
+        share(gpus, cores)
+    return owners
 
 
 def _eligible_cores(topology: Topology, request: PlacementRequest) -> list[Core]:
@@ -191,12 +218,17 @@ def _round_robin(groups: Iterable[Sequence[_Item]]) -> list[_Item]:
 def _refusal(topology: Topology, request: PlacementRequest, workers: int) -> str:
     if workers < 1:
         return f"workers must be at least 1, not {workers}"
+    if request.rank_per == "gpu" and not topology.gpus:
+        return (
+            "placement.rank_per=gpu needs a GPU, and none is here or granted; on a cluster, ask "
+            "for some with slurm.gpus="
+        )
     most = capacity(topology, request)
     limits = [f"{counted(len(topology.cpus), 'CPU')} allowed"]
     if topology.usable_cpu_count < len(topology.cpus):
         limits.append(f"a cgroup quota of {topology.quota:g} CPUs")
     narrowing = {"smt": request.smt == "off", "cores": request.cores != "all"}
-    narrowing["reserve"] = request.reserve > 0
+    narrowing |= {"reserve": request.reserve > 0, "rank_per": request.rank_per == "gpu"}
     limits += [f"placement.{key}={getattr(request, key)}" for key, on in narrowing.items() if on]
     advice = f"use at most {most}" if most else "ask for cores that it has"
     return (

@@ -23,6 +23,7 @@ from envscale.launcher.placement import (
 from envscale.launcher.processes import ProcessSet, describe_exit
 from envscale.launcher.ranks import Rank, RankError, gather, wait_until
 from envscale.launcher.topology import Topology
+from envscale.launcher.topology.gpus import with_only
 from envscale.study.folder import log_path
 from envscale.study.result import Status
 from envscale.study.sample import RankSample
@@ -134,7 +135,8 @@ class Side:
         command, pipe = protocol.rank_command(self.cell.method), subprocess.PIPE
         machine = f" of machine {self._node}" if self.cell.nodes > 1 else ""
         for spec, binding in zip(self._specs, bindings, strict=True):
-            process = self._processes.start(command, binding, environment, pipe, pipe)
+            own = with_only(binding.placement.gpu, environment)
+            process = self._processes.start(command, binding, own, pipe, pipe)
             log = self._folder and log_path(self._folder, self._node * len(bindings) + spec.rank)
             self.ranks.append(Rank(process, f"rank {spec.rank}{machine}", log))
             self.ranks[-1].send(spec)
@@ -191,6 +193,7 @@ def planned_as(placement: RankPlacement, binding: Binding) -> PlannedPlacement:
         memory_policy="default" if policy == "none" else policy,
         prefix=binding.prefix,
         notes=(binding.fallback,) if binding.fallback else (),
+        gpu=(placement.gpu.bus_id or placement.gpu.name) if placement.gpu else "",
     )
 
 

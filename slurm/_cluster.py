@@ -125,6 +125,9 @@ class Cluster:
     def _node_shape(self) -> str:
         pattern = r"\b(CPUs|Boards|SocketsPerBoard|CoresPerSocket|ThreadsPerCore|RealMemory)=(\d+)"
         shape = {key: int(count) for key, count in re.findall(pattern, self._ask("slurmd", "-C"))}
+        if "four-cores" in self._sites and shape["CPUs"] < 4:
+            shape |= {"Boards": 1, "SocketsPerBoard": 1, "ThreadsPerCore": 1}
+            shape |= {"CPUs": 4, "CoresPerSocket": 4}
         if "cpus-are-cores" in self._sites:
             # The real CPUs are paired up as cores. A reserved core is one more, that is not there.
             cores = max(1, shape["CPUs"] // 2) + ("reserved-cores" in self._sites)

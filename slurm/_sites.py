@@ -29,6 +29,7 @@ SITES = {
     "impatient": Site(("SlurmdTimeout=12",)),
     "qos-limits": Site(("AccountingStorageEnforce=limits,qos",), accounting=True),
     "two-clusters": Site(accounting=True),  # see Cluster.start
+    "four-cores": Site(("SlurmdParameters=config_overrides",)),  # see Cluster._node_shape
     "node-types": Site(("PartitionName=rome Nodes=node1", "PartitionName=genoa Nodes=node2")),
     "gpus": Site(("GresTypes=gpu",), node="Gres=gpu:2", files=("gres.conf",)),
 }

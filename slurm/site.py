@@ -69,7 +69,7 @@ def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     if not listing:
         name = place_name(slurm.cluster, slurm.partition or "default")
         limits = Limits(array_size, *_tightest(_accounting_limits(slurm, settings, [])))
-        return Target(name, _share_of(topology_of(profile), slurm.cpus), limits, cluster)
+        return Target(name, _share_of(topology_of(profile), slurm), limits, cluster)
     names = _partition_names(slurm, [row[0] for row in listing])
     rows = [row for row in listing if row[0].rstrip("*") in names]
     nodes = _nodes(slurm, names)
@@ -80,7 +80,7 @@ def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     time_limits = [(row[1], Limits.set_by) for row in rows]
     time_limits += _accounting_limits(slurm, settings, names)
     limits = Limits(array_size, *_tightest(time_limits), node.threads_per_cpu)
-    machine = _share_of(machine, slurm.cpus and slurm.cpus * node.threads_per_cpu)
+    machine = _share_of(machine, slurm, node.threads_per_cpu)
     notices = []
     if slurm.whole_nodes and any(row[6].startswith("FORCE") for row in rows):
         notices.append(f"{name} lets other jobs share even an exclusive node, and disturb it")
@@ -91,7 +91,7 @@ def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
 
 def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     """For a plan made away from the cluster: the profile, or else this machine."""
-    return Target("local", _share_of(topology_of(profile), slurm.cpus))
+    return Target("local", _share_of(topology_of(profile), slurm))
 
 
 def _sinfo(slurm: SlurmConfig, profile: HardwareProfile) -> list[list[str]]:
@@ -181,7 +181,10 @@ def _planning_machine(
     return machine.restricted([cpu for _, cpus in order for cpu in cpus][: node.threads]), node
 
 
-def _share_of(machine: Topology, threads: int | None) -> Topology:
+def _share_of(machine: Topology, slurm: SlurmConfig, threads_per_cpu: int = 1) -> Topology:
+    if slurm.gpus is not None:
+        machine = machine.with_gpus(int(slurm.gpus.rpartition(":")[2]))
+    threads = slurm.cpus and slurm.cpus * threads_per_cpu
     return machine.restricted([cpu for core in machine.cores for cpu in core.cpus][:threads])
 
 

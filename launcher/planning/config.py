@@ -41,7 +41,7 @@ Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes
 _Record = TypeVar("_Record")
 
 MAX_NODE_TYPES = 100
-MACHINE_CONDITIONS = ("cpus", "cores", "numa_nodes")
+MACHINE_CONDITIONS = ("cpus", "cores", "numa_nodes", "gpus")
 CONDITIONS = ("env", "family", "method", "runs", *MACHINE_CONDITIONS)
 
 _FAMILIES = (*get_args(Family), "python")

@@ -114,6 +114,7 @@ class Expansion:
                 "cpus": cpus,
                 "cores": capacity(self._machine, dataclasses.replace(request, smt="off")),
                 "numa_nodes": len({core.domain for core in self._machine.cores}),
+                "gpus": len(self._machine.gpus),
                 "profile_workers": list(self._config.hardware.workers or doubling(cpus)),
                 "nodes": 1,
             }

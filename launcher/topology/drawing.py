@@ -17,6 +17,9 @@ def draw(topology: Topology) -> Tree:
     _add_levels(tree, topology.cores, _levels(topology))
     for node in topology.cpuless_nodes:
         tree.add(Text(f"{_node_label(topology, node)}: memory only"))
+    for gpu in topology.gpus:
+        near = f"near CPUs {format_list(gpu.cpus)}" if gpu.cpus else "its place is not known"
+        tree.add(Text(f"GPU {gpu.name}{f' ({gpu.bus_id})' * bool(gpu.bus_id)}: {near}"))
     every_cpu = {cpu for core in topology.all_cores for cpu in core.cpus}
     if barred := every_cpu.difference(topology.cpus):
         tree.add(Text(f"Not allowed: CPUs {format_list(barred)}", style="dim"))

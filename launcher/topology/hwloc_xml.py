@@ -1,16 +1,18 @@
 """Read hwloc's XML, versions 1 to 3.
 
-The versions nest objects differently, but each object names its CPUs, so nesting is ignored.
+The versions nest objects differently, but each object names its CPUs, so nesting matters only
+for devices.
 """
 
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from envscale.launcher.topology.gpus import PCI_CLASSES, gpus_among
 from envscale.launcher.topology.model import (
     MAX_CPUS,
     MAX_NODES,
@@ -24,6 +26,7 @@ MAX_XML_BYTES = 16 << 20
 _MAX_ELEMENTS = 200_000
 _ADVICE = "write one with `lstopo --disallowed FILE.xml` or `envscale topo --save FILE.xml`"
 _MASK_WORD = re.compile(r"(0x)?[0-9a-f]{1,8}|", re.IGNORECASE)
+_PCI_TYPE = re.compile(r"([0-9a-f]{4}) \[([0-9a-f]{4}):")  # its class and its vendor
 _FAST_CORE_TYPES = ("IntelCore", "AMDPerformance")
 _SLOW_CORE_TYPES = ("IntelAtom", "IntelLowPower", "AMDEfficiency")
 _SPEED_MEASURES = ("LinuxCapacity", "FrequencyBaseMHz", "FrequencyMaxMHz")
@@ -92,6 +95,7 @@ def _topology(root: Element, source: str) -> Topology:
         efficient_cpus=_efficient_cpus(root.findall("cpukind"), cpus),
         cpu_model=" ".join(_infos(root).get("CPUModel", "").split()),
         source=source,
+        gpus=gpus_among(_pci_devices(machine, cpus)),
     )
 
 
@@ -141,6 +145,20 @@ def _disjoint_parts(elements: list[Element], cpus: frozenset[int]) -> tuple[Part
             taken |= members
             parts.append(Part(members, _number(element, "cache_size")))
     return tuple(parts)
+
+
+def _pci_devices(
+    machine: Element, cpus: frozenset[int]
+) -> Iterator[tuple[str, str, str, frozenset[int]]]:
+    """An I/O object names no CPUs: it is near those of the first object above it that does."""
+    pending = [(machine, machine)]
+    while pending:
+        element, holder = pending.pop()
+        holder = element if "cpuset" in element.attrib else holder
+        pending += ((child, holder) for child in element.findall("object"))
+        if kind := _PCI_TYPE.match(element.get("pci_type", "")):
+            near = _members(holder.get("cpuset"), cpus) if kind[2] in PCI_CLASSES else frozenset()
+            yield element.get("pci_busid", ""), kind[1], kind[2], near
 
 
 def _efficient_cpus(kinds: list[Element], cpus: frozenset[int]) -> frozenset[int]:

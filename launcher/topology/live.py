@@ -11,6 +11,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from envscale.launcher.topology.gpus import granted
 from envscale.launcher.topology.hwloc_xml import parse_xml
 from envscale.launcher.topology.model import Topology, TopologyError
 from envscale.launcher.topology.sysfs import read_sysfs
@@ -24,8 +25,9 @@ _TIMEOUT_SECONDS = 60
 # In a child, because importing pyhwloc changes the environment and loads its library globally.
 _PYHWLOC_EXPORT = """
 import sys
-from pyhwloc.topology import ExportXmlFlags, Topology, TopologyFlags
-with Topology.from_this_system().set_flags(TopologyFlags.INCLUDE_DISALLOWED) as machine:
+from pyhwloc.topology import ExportXmlFlags, Topology, TopologyFlags, TypeFilter
+whole = Topology.from_this_system().set_flags(TopologyFlags.INCLUDE_DISALLOWED)
+with whole.set_io_types_filter(TypeFilter.KEEP_IMPORTANT) as machine:
     sys.stdout.buffer.write(machine.export_xml_buffer(ExportXmlFlags.V2).encode())
 """
 
@@ -41,6 +43,7 @@ def detect(source: str | None = None) -> Topology:
         allowed_cpus=mask,
         allowed_nodes=parse_list(mems[1]) if mems else machine.allowed_nodes,
         quota=cpu_quota(),
+        gpus=granted(machine.gpus, os.environ),
     )
 
 
@@ -64,6 +67,8 @@ def _read(source: str, mask: frozenset[int]) -> Topology:
 def _export(source: str) -> bytes:
     # HWLOC_XMLFILE, HWLOC_SYNTHETIC and others would put another machine in this one's place.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HWLOC_")}
+    # The PCI bus tells enough. These would start the GPUs' runtimes, or connect to X displays.
+    environment["HWLOC_COMPONENTS"] = "-cuda,-nvml,-rsmi,-levelzero,-opencl,-gl"
     try:
         done = subprocess.run(
             _export_command(source),
@@ -91,4 +96,4 @@ def _export_command(source: str) -> list[str]:
     if program is None:
         raise TopologyError("lstopo is not on the PATH; it comes with the system's hwloc package")
     # Later releases call it --disallowed; every release knows the old name.
-    return [program, "--whole-system", "--no-io", "--of", "xml", "-"]
+    return [program, "--whole-system", "--of", "xml", "-"]

@@ -47,6 +47,14 @@ class Core:
         return ("package", self.package) if self.kernel_node is None else ("node", self.kernel_node)
 
 
+@dataclass(frozen=True)
+class Gpu:
+    name: str  # what selects it in CUDA_VISIBLE_DEVICES or its like
+    cpus: frozenset[int]  # those near it; empty if that is not known
+    vendor: str = ""  # its PCI id
+    bus_id: str = ""
+
+
 class Shape(NamedTuple):
     """The size of a whole machine, whatever part of it is allowed."""
 
@@ -75,6 +83,7 @@ class Topology:
     cpu_model: str = ""
     source: str = ""
     quota: float | None = None
+    gpus: tuple[Gpu, ...] = ()  # those that may be used
 
     @cached_property
     def cores(self) -> tuple[Core, ...]:
@@ -130,8 +139,14 @@ class Topology:
         """The same machine under a narrower mask."""
         return dataclasses.replace(self, allowed_cpus=self.allowed_cpus & frozenset(cpus))
 
+    def with_gpus(self, count: int) -> "Topology":
+        """As a job that asks for so many may find it. Stand-ins serve where it shows too few."""
+        stand_ins = tuple(Gpu(str(n), frozenset()) for n in range(count))
+        known = len(self.gpus) >= count
+        return dataclasses.replace(self, gpus=self.gpus[:count] if known else stand_ins)
+
     def summary(self) -> str:
-        limits = []
+        limits = [counted(len(self.gpus), "GPU")] if self.gpus else []
         if len(self.cpus) < self.shape.cpus:
             limits.append(f"{counted(len(self.cpus), 'CPU')} allowed")
         if self.quota is not None:
@@ -142,12 +157,13 @@ class Topology:
         def cores_of(node: int | None) -> list[list[int]]:
             return [list(core.cpus) for core in self.cores if core.node == node]
 
+        gpus = [{"name": g.name, "bus_id": g.bus_id, "near_pus": sorted(g.cpus)} for g in self.gpus]
         return {
             "nodes": [{"os_index": node, "cores": cores_of(node)} for node in self.nodes],
             "allowed_pus": list(self.cpus),
             "cpuless_nodes": list(self.cpuless_nodes),
             "nodeless_cores": cores_of(None),
-        }
+        } | ({"gpus": gpus} if gpus else {})
 
 
 def slow_cpus(speed_of: Mapping[int, float]) -> frozenset[int]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
+from envscale.launcher.topology.gpus import gpus_among
 from envscale.launcher.topology.model import Part, Topology, slow_cpus
 from envscale.system.cpu_list import parse_list
 from envscale.system.proc import read_kernel_file
@@ -41,7 +42,13 @@ def read_sysfs(known_cpus: Iterable[int] = (), root: Path = Path("/")) -> Topolo
         efficient_cpus=_efficient_cpus(root, folders),
         cpu_model=" ".join(model[1].split()) if model else "",
         source="sysfs",
+        gpus=gpus_among(_pci_device(folder, cpus) for folder in root.glob("sys/bus/pci/devices/*")),
     )
+
+
+def _pci_device(folder: Path, cpus: frozenset[int]) -> tuple[str, str, str, frozenset[int]]:
+    kind, vendor = (read_kernel_file(folder / name)[2:6] for name in ("class", "vendor"))
+    return folder.name, kind, vendor, parse_list(read_kernel_file(folder / "local_cpulist")) & cpus
 
 
 def _memory(folder: Path, cpus: frozenset[int]) -> tuple[Part, ...]:

@@ -1,6 +1,6 @@
 """Write a topology as hwloc XML of version 2, which hwloc 2 and 3 both read.
 
-Only what placement uses is written: no host name, serial number or device.
+Only what placement uses is written: no host name, serial number or device but the GPUs.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,8 @@ from functools import lru_cache
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from envscale.launcher.topology.model import Part, Topology
+from envscale.launcher.topology.gpus import PCI_CLASSES
+from envscale.launcher.topology.model import Gpu, Part, Topology
 
 _HEADER = '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE topology SYSTEM "hwloc2.dtd">\n'
 
@@ -20,6 +21,7 @@ class _Branch:
     attributes: dict[str, str]
     children: list["_Branch"] = field(default_factory=list)
     memory: list[Part] = field(default_factory=list)
+    gpus: list[Gpu] = field(default_factory=list)
 
     def narrowest_holding(self, cpus: frozenset[int]) -> "_Branch":
         holders = (child for child in self.children if cpus and cpus <= child.cpus)
@@ -51,6 +53,8 @@ def _tree(topology: Topology) -> _Branch:
     # The sort is stable, so of two equal sets the outer kind stays outside.
     for branch in sorted(_branches(topology, cpus), key=lambda branch: -len(branch.cpus)):
         machine.narrowest_holding(branch.cpus).children.append(branch)
+    for gpu in (gpu for gpu in topology.gpus if gpu.bus_id):
+        machine.narrowest_holding(gpu.cpus).gpus.append(gpu)
     return machine
 
 
@@ -80,6 +84,9 @@ def _write(parent: Element, branch: _Branch, topology: Topology) -> Element:
         SubElement(element, "object", names | _sets(node.cpus, [node]))
     for child in sorted(branch.children, key=lambda child: min(child.cpus, default=1 << 30)):
         _write(element, child, topology)
+    for gpu in branch.gpus:
+        kind = f"{PCI_CLASSES[gpu.vendor][0]} [{gpu.vendor}:0000] [0000:0000] 00"
+        SubElement(element, "object", type="PCIDev", pci_busid=gpu.bus_id, pci_type=kind)
     return element
 
 

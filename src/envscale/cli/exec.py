@@ -1,12 +1,11 @@
 """`envscale exec`"""
 
 import argparse
-import shlex
 import shutil
 import sys
 
 from envscale.errors import UsageError
-from envscale.launcher.binding import bind, numactl_prefix
+from envscale.launcher.binding import bind, start_line
 from envscale.launcher.commands import run_on_each
 from envscale.launcher.placement import CHOICES, PlacementRequest, capacity, place
 from envscale.launcher.topology import detect
@@ -23,8 +22,8 @@ _HELP = {
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "envscale exec [OPTIONS] -- COMMAND [ARGUMENT...]"
     parser.epilog = (
-        "Each process finds ENVSCALE_RANK, ENVSCALE_NUM_RANKS, ENVSCALE_CPUS and "
-        "ENVSCALE_NUMA_NODES in its environment."
+        "Each process finds ENVSCALE_RANK, ENVSCALE_NUM_RANKS, ENVSCALE_LOCAL_RANK, "
+        "ENVSCALE_CPUS and ENVSCALE_NUMA_NODES in its environment."
     )
     for name, text in _HELP.items():
         parser.add_argument(
@@ -53,7 +52,7 @@ def execute(args: argparse.Namespace) -> int:
     ranks = place(topology, request, workers, split=True)
     if args.dry_run:
         for rank in ranks:
-            print(shlex.join([*numactl_prefix(rank), *command]))
+            print(start_line(rank, command))
         return 0
     if shutil.which(command[0]) is None:
         raise UsageError(f"cannot run {command[0]!r}: it is not on the PATH, or not executable")

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ from envscale.cli._study import add_config_arguments, print_config
 from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods.command import words_for
-from envscale.launcher.binding import numactl_prefix
+from envscale.launcher.binding import start_line
 from envscale.launcher.planning.config import Config, load_config
 from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.planning.plan import Plan, make_cluster_plan
@@ -74,10 +73,10 @@ def _rank_lines(cell: CellSpec, plan: Plan) -> list[str]:
     """How each rank starts: its binding, and a program's words."""
     ranks = plan_ranks(cell, plan.machine_of(cell))
     if not cell.command:
-        return [shlex.join(numactl_prefix(rank)) for rank in ranks]
+        return list(map(start_line, ranks))
     specs = share_out(cell, [PlannedPlacement(len(rank.cpus)) for rank in ranks])
     return [
-        shlex.join([*numactl_prefix(rank), *words_for(spec, spec.rank, len(ranks) * cell.nodes)])
+        start_line(rank, words_for(spec, spec.rank, len(ranks) * cell.nodes))
         for rank, spec in zip(ranks, specs, strict=True)
     ]
 

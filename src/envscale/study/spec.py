@@ -106,6 +106,7 @@ class PlannedPlacement:
     memory_policy: str = "default"  # the policy in force, after any fallback
     prefix: tuple[str, ...] = ()  # the numactl words before its command; empty if it binds itself
     notes: tuple[str, ...] = ()  # fallbacks taken
+    gpu: str = ""  # the bus id, or else the number, of the one that it alone sees
 
 
 @dataclass(frozen=True)
