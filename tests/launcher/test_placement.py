@@ -21,7 +21,10 @@ HYBRID = dataclasses.replace(
 requests = st.builds(
     PlacementRequest,
     reserve=st.integers(0, 2),
-    **{name: st.sampled_from(choices) for name, choices in CHOICES.items()},
+    **{  # test_gpus.py has the machines with GPUs
+        name: st.sampled_from([choice for choice in choices if choice != "gpu"])
+        for name, choices in CHOICES.items()
+    },
 )
 
 

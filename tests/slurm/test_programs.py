@@ -40,8 +40,7 @@ def site(desk, monkeypatch):
 
 def table(desk, name, *options):
     answer = desk.envscale("report", "study", "--table", name, "--format", "json", *options)
-    content = json.loads(answer.out)
-    return content[name] if isinstance(content, dict) else content
+    return json.loads(answer.out)["tables"][name]
 
 
 def test_a_script_is_swept_on_two_partitions_preempted_and_extended(desk, site):
@@ -73,12 +72,10 @@ def test_a_script_is_swept_on_two_partitions_preempted_and_extended(desk, site):
 
     chosen = ("--pool", "seed")
     fits = table(desk, "fit", *chosen)
-    print(json.dumps(fits))
     assert {fit["hardware"] for fit in fits} == {"rome", "genoa"}
     assert all(fit["serial_share_low"] < 0.4 < fit["serial_share_high"] for fit in fits)
     assert all(abs(fit["serial_share"] - 0.4) < 0.15 for fit in fits)
     costs = table(desk, "cost", "--steps", "1e9", *chosen)
-    print(json.dumps(costs))
     assert len(costs) == 8
     for cost in costs:
         seconds = statistics.median(
