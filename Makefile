@@ -10,7 +10,7 @@ NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
 .PHONY: run bench docs peers bench-peers more-workers setup setup-all
-.PHONY: test test-slow test-atari test-c test-c-thread test-c-address lint format clean
+.PHONY: test test-slow test-atari test-dm-control test-c test-c-thread test-c-address lint format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -52,6 +52,9 @@ test-slow: setup-all
 test-atari: setup $(call extras,test sb3)
 	ENVSCALE_ATARI_FRAMES=30000 ENVSCALE_ATARI_VARIANTS=all \
 	  $(PYTEST) -m slow --timeout 0 tests/pool/tasks/atari
+
+test-dm-control: setup $(call extras,test)
+	ENVSCALE_DM_CONTROL=all $(PYTEST) -m '' -k 'dm_control or pictures' --timeout 0 tests/pool
 
 test-c: test-c-thread test-c-address
 test-c-thread: SANITIZE = thread

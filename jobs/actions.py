@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 CYCLE = 4099  # batches before the sequence repeats; a prime, so that no episode length divides it
+_OPEN = 1e10  # and beyond; dm_control gives this for a control with no limit
 
 
 def action_batches(space: Any, batch_size: int, scale: float, seed: int) -> list[Any]:
@@ -45,8 +46,9 @@ def _box_table(
         return np.asarray(random.integers(space.low, space.high, shape, space.dtype, endpoint=True))
     # Where a side is open, the range is 2 wide: -1 to 1, or from the other bound.
     low, high = (np.asarray(bound, np.float64) for bound in (space.low, space.high))
-    low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
-    high = np.where(np.isfinite(high), high, low + 2)
+    has_low, has_high = abs(low) < _OPEN, abs(high) < _OPEN
+    low = np.where(has_low, low, np.where(has_high, high - 2, -1))
+    high = np.where(has_high, high, low + 2)
     middle, reach = low / 2 + high / 2, (high / 2 - low / 2) * scale
     return np.asarray(middle + reach * random.uniform(-1, 1, shape), space.dtype)
 

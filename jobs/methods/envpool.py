@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from envscale.jobs.families import Family, atari_settings, family_of, task_name
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+from envscale.pool.registry import envpool_dm_control_id
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
 _RENAMED = {
@@ -102,7 +103,7 @@ def envpool_id(env_id: str) -> str:
     if family == "atari":
         return f"{task_name(env_id)}-v5"
     if family == "dm_control":
-        return task_name(env_id).title().replace("_", "").replace("-", "") + "-v1"
+        return envpool_dm_control_id(*task_name(env_id).split("-"))
     return env_id
 
 

@@ -86,7 +86,13 @@ def row_of(result, row):
     info = info_row(info)
     if not (arrays[2][row] or arrays[3][row]):
         info.pop("final_obs", None)  # Atari's has no mask
-    return [array[row] for array in arrays], info
+    return [part_of(array, row) for array in arrays], info
+
+
+def part_of(batch, row):
+    return (
+        {key: part[row] for key, part in batch.items()} if isinstance(batch, dict) else batch[row]
+    )
 
 
 @pytest.mark.parametrize("mode", [NEXT_STEP, SAME_STEP], ids=lambda mode: mode.value)
@@ -107,7 +113,7 @@ def test_each_env_has_the_same_trajectory_in_async_mode(case, mode):
             assert len(ids) == min(2, pending)
             for row, env_id in enumerate(ids):
                 if taken[env_id] == 0:
-                    assert_same(result[0][row], first[env_id])
+                    assert_same(part_of(result[0], row), part_of(first, env_id))
                 else:
                     assert_same(row_of(result, row), row_of(expected[taken[env_id] - 1], env_id))
             going_on = ids[taken[ids] < steps]

@@ -23,6 +23,7 @@ import envscale
 
 DISCRETE = [Case("CartPole-v1", "native"), ATARI[0], PROCESS[0]]
 CONTINUOUS = [Case("Ant-v5", "native"), LANES[0], PROCESS[1]]
+CONTINUOUS += [Case("dm_control/finger-turn_easy-v0", "native")]
 every_engine = pytest.mark.parametrize("case", DISCRETE + CONTINUOUS, ids=str)
 
 
@@ -90,7 +91,7 @@ def test_actions_in_any_layout_and_sampled_ones_work(case):
             envs.reset(seed=0)
             results.append(envs.step(actions))
             assert_same(results[-1], results[0])
-        assert envs.step(envs.action_space.sample())[0].shape == envs.observation_space.shape
+        assert envs.step(envs.action_space.sample())[0] in envs.observation_space
 
 
 @every_engine

@@ -26,6 +26,8 @@ def play(envs, steps, seed):
     rows = []
     for actions in random_actions(envs.single_action_space, steps, 1, seed):
         observation, *rest, _ = envs.step(actions)
+        if isinstance(observation, dict):
+            observation = np.concatenate([part.ravel() for part in observation.values()])
         sums = [part.sum(dtype=np.float64) for part in np.array_split(observation.ravel(), 16)]
         rows.append(np.concatenate([*rest, sums]))
     return np.array(rows)

@@ -1,5 +1,6 @@
 """Every task and engine, each with its reference, for the suites that run over all of them."""
 
+import os
 from dataclasses import dataclass
 
 import gymnasium
@@ -56,8 +57,24 @@ class Case:
         return gymnasium.vector.SyncVectorEnv(builders, autoreset_mode=mode)
 
 
+DM_CONTROL_IDS = [
+    env_id
+    for env_id in registry.ids("native", "dm_control")
+    if env_id.startswith("dm_control/") and "quadruped-escape" not in env_id
+]
+WHOLE_SUITE = os.environ.get("ENVSCALE_DM_CONTROL") == "all"
+# Each keeps something else in its envs: nothing, a target, a drawn model, activations.
+SOME_OF_DM_CONTROL = [
+    f"dm_control/{name}-v0"
+    for name in ("cheetah-run", "finger-turn_easy", "lqr-lqr_2_1", "quadruped-walk")
+]
 NATIVE = [
-    Case(env_id, "native") for env_id in registry.ids("native", "classic", "mujoco", "dm_control")
+    Case(env_id, "native")
+    for env_id in (
+        *registry.ids("native", "classic", "mujoco"),
+        *(DM_CONTROL_IDS if WHOLE_SUITE else SOME_OF_DM_CONTROL),
+        "CheetahRun-v1",
+    )
 ]
 ATARI = [Case("ALE/Pong-v5", "native"), Case("ALE/Seaquest-v5", "native")]
 PROCESS = [Case(env_id, "process") for env_id in ("CartPole-v1", "Pendulum-v1", "Hopper-v5")]
@@ -72,7 +89,8 @@ def random_actions(space, steps, num_envs, seed=0):
         return rng.integers(space.n, size=(steps, num_envs))
     # A little past the bounds, as a Gaussian policy's are.
     shape = (steps, num_envs, *space.shape)
-    return rng.uniform(1.2 * space.low, 1.2 * space.high, shape).astype(space.dtype)
+    low, high = np.clip([space.low, space.high], -10, 10)  # LQR's are MuJoCo's largest numbers
+    return rng.uniform(1.2 * low, 1.2 * high, shape).astype(space.dtype)
 
 
 def play(envs, actions):

@@ -168,7 +168,8 @@ typedef struct es_mujoco_engine {
 
 // Returns the size of an env.
 size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
-void es_mujoco_free_workspaces(const es_mujoco_engine *engine);
+// The pool frees those of its threads. The spare one is number `thread_count`.
+void es_mujoco_free_workspace(const es_mujoco_engine *engine, int32_t thread);
 
 // One env outside any pool, on the spare workspace. `id` chooses its expanded values.
 typedef enum es_mujoco_errand {

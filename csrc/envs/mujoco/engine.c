@@ -218,11 +218,31 @@ static void step(const es_call *call) {
   }
 }
 
+static void make_workspace(void *context) {
+  const env_job *job = context;
+  es_mujoco_workspace_of(job->engine, job->thread);
+}
+
+static void close_thread(const void *engine, void *scratch, int32_t thread) {
+  (void)scratch;
+  es_mujoco_free_workspace(engine, thread);
+}
+
+static bool open_thread(const void *engine, void *scratch, int32_t thread) {
+  char message[ES_MUJOCO_MESSAGE_SIZE];
+  if (succeeds(&(env_job){.engine = engine, .thread = thread}, make_workspace, message))
+    return true;
+  close_thread(engine, scratch, thread);
+  return false;
+}
+
 size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns) {
   *family = es_mujoco_family(&engine->rules);
   family->step_ns = step_ns;
   family->reset = reset;
   family->step = step;
+  family->open_thread = open_thread;
+  family->close_thread = close_thread;
   return family->env_size;
 }
 

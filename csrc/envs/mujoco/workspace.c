@@ -34,13 +34,11 @@ es_mujoco_workspace *es_mujoco_workspace_of(const es_mujoco_engine *engine, int3
   return workspace;
 }
 
-void es_mujoco_free_workspaces(const es_mujoco_engine *engine) {
-  for (int32_t thread = 0; thread <= engine->thread_count; thread++) {
-    es_mujoco_workspace *workspace = engine->workspaces[thread];
-    if (!workspace) continue;
-    if (workspace->data) engine->library->mj_deleteData(workspace->data);
-    if (workspace->model) engine->library->mj_deleteModel(workspace->model);
-    free(workspace);
-    engine->workspaces[thread] = NULL;
-  }
+void es_mujoco_free_workspace(const es_mujoco_engine *engine, int32_t thread) {
+  es_mujoco_workspace *workspace = engine->workspaces[thread];
+  if (!workspace) return;
+  if (workspace->data) engine->library->mj_deleteData(workspace->data);
+  if (workspace->model) engine->library->mj_deleteModel(workspace->model);
+  free(workspace);
+  engine->workspaces[thread] = NULL;
 }

@@ -10,7 +10,7 @@ typedef struct es_mujoco_workspace {
   double scratch[];
 } es_mujoco_workspace;
 
-// Makes it on first use, so that its memory is near its thread. Call this under es_mujoco_guard.
+// Makes it on first use, so its memory is near the caller. Call this under es_mujoco_guard.
 es_mujoco_workspace *es_mujoco_workspace_of(const es_mujoco_engine *engine, int32_t thread);
 
 static inline void *es_mujoco_field(const es_mujoco_workspace *workspace, es_mujoco_place place) {

@@ -114,7 +114,9 @@ class Supply:
             return self._recycled(dense[0], rows)[: len(restarted)]
         objects = np.empty(len(restarted), object)
         for row in rows.tolist():
-            objects[row] = nest(self._observed, [array[row].copy() for array in dense])
+            # A Box of shape () gives an array, and a Discrete a number.
+            leaves = [array[row, ...] if array.dtype.kind == "f" else array[row] for array in dense]
+            objects[row] = nest(self._observed, [leaf.copy() for leaf in leaves])
         return objects
 
     def _recycled(self, dense: Array, rows: NDArray[np.intp]) -> Array:

@@ -117,7 +117,7 @@ def _mujoco() -> Iterator[Entry]:
 
 
 def _dm_control() -> Iterator[Entry]:
-    for env_id in ("dm_control/cheetah-run-v0", "CheetahRun-v1"):
+    for env_id in dm_control_tasks():
         yield Entry(env_id, "dm_control", None, {"native": "mujoco"}, auto=True)
 
 

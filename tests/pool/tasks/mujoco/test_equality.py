@@ -13,7 +13,6 @@ from requirements import need_module
 
 import envscale
 from envscale.pool import registry
-from envscale.pool.tasks.mujoco import library
 
 GYMNASIUM_TASKS = registry.ids("native", "mujoco")
 CHEETAH_RUN_IDS = ("dm_control/cheetah-run-v0", "CheetahRun-v1")
@@ -158,24 +157,6 @@ def test_the_process_engine_knows_cheetah_run_too():
         assert_same(ours.reset(seed=0), theirs.reset(seed=0))
         for actions in random_actions(ours, 5):
             assert_same(ours.step(actions), theirs.step(actions))
-
-
-def test_cheetah_run_is_dm_controls_whole_episode():
-    """With no adapter of ours in between."""
-    need_module("dm_control")
-    from dm_control import suite
-
-    with native("CheetahRun-v1", 1) as ours:
-        with library.silenced_warnings():
-            theirs = suite.load("cheetah", "run", task_kwargs={"random": 3})
-        ours.reset(seed=3)
-        theirs.reset()
-        for actions in random_actions(ours, 1003, np.float64):
-            observations, rewards, terminated, truncated, _ = ours.step(actions)
-            expected = theirs.step(actions[0])
-            assert_same(observations[0], np.concatenate(list(expected.observation.values())))
-            assert rewards[0] == (expected.reward or 0)
-            assert (terminated[0], truncated[0]) == (False, expected.last())
 
 
 def test_an_env_does_not_depend_on_its_thread_or_its_batch():

@@ -25,6 +25,17 @@ def cost_of_more_envs(env_id):
     return sizes[1] - sizes[0]
 
 
+def cost_of_own_models(env_id):
+    """What 4,096 envs take for their own masses and friction."""
+    with envscale.make(env_id, 4096, num_threads=2) as envs:
+        envs.reset(seed=0)
+        before = resident()
+        for name in ("body_mass", "geom_friction"):
+            envs.expand(name).T[:] *= np.linspace(1, 2, 4096)
+        envs.reset(seed=0)
+        return resident() - before
+
+
 def growth(env_id, batch_size):
     """Over a million env steps with resets, after a warm-up."""
     batch_size = int(batch_size)
@@ -49,6 +60,11 @@ def measured(*arguments):
 
 def test_4096_ants_take_under_200_megabytes_more_than_64():
     assert 4032 * 105 * 8 < measured("cost_of_more_envs", "Ant-v5") < 200e6
+
+
+@pytest.mark.slow
+def test_4096_ants_with_their_own_models_take_under_50_megabytes_more():
+    assert 4096 * 14 * 4 * 8 < measured("cost_of_own_models", "Ant-v5") < 50e6
 
 
 @pytest.mark.slow

@@ -10,16 +10,22 @@ import pytest
 from equality import assert_same
 from mujoco_tasks import native, random_actions, reference
 from requirements import REPOSITORY, missing, need_module
+from tasks import WHOLE_SUITE
 
 CASES = {
     "Ant-v5": {"render_mode": "rgb_array", "width": 96, "height": 64},
     "Hopper-v5": {"render_mode": "depth_array", "width": 64, "height": 64, "camera_id": 0},
     "Humanoid-v5": {"render_mode": "rgb_array", "width": 64, "height": 64, "camera_id": -1},
     "Reacher-v5": {"render_mode": "rgbd_tuple", "width": 64, "height": 64},
-    "CheetahRun-v1": {
+}
+# But for the cheetah, a reset changes what these show: a colour, a target, a light or a holder.
+CASES |= {
+    f"{name}-v1": {
         "render_mode": "rgb_array",
         "render_kwargs": {"width": 64, "height": 48, "camera_id": 0},
-    },
+    }
+    for name in ("CheetahRun", "SwimmerSwimmer6")
+    + (("FingerSpin", "ReacherEasy", "ManipulatorInsertPeg") if WHOLE_SUITE else ())
 }
 
 
@@ -54,7 +60,20 @@ def two_pools_draw_in_turn():
         assert_same((ant.render(), hopper.render()), first)
 
 
+def each_env_is_drawn_with_its_own_sizes():
+    with (
+        native("Ant-v5", **CASES["Ant-v5"]) as ours,
+        reference("Ant-v5", **CASES["Ant-v5"]) as theirs,
+    ):
+        ours.expand("geom_size")[1, 1, 0] = theirs.envs[1].unwrapped.model.geom_size[1, 0] = 0.45
+        ours.reset(seed=0)
+        theirs.reset(seed=0)
+        assert_same(ours.render(), expected := theirs.render())
+        assert_same(ours.render([1]), expected[1:])
+
+
 if __name__ == "__main__":
+    each_env_is_drawn_with_its_own_sizes()
     two_pools_draw_in_turn()
     for env_id, arguments in CASES.items():
         ours = pictures(native(env_id, max_episode_steps=2, **arguments))

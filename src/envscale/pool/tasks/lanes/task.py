@@ -1,6 +1,6 @@
 """A task's description, over the lanes engine's physics."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from envscale._native import ffi, lib
 from envscale.pool.task import UnsupportedError, simd_path
@@ -31,6 +31,9 @@ class LanesTask(GymnasiumTask):
             raise MemoryError
         self._family = ffi.gc(family, lib.es_lanes_free_family)
         return self._family
+
+    def open_expansions(self) -> NoReturn:
+        raise UnsupportedError("on lanes all envs have one model: use engine='native'")
 
     def _tracked_body(self) -> int | None:
         """The one body whose position the task reads. None if it reads only the state."""

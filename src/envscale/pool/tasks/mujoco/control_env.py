@@ -100,6 +100,11 @@ class ControlEnv(gymnasium.Env[Any, NDArray[np.float64]]):
         frame_rate = round(1 / (self._env.control_timestep() * action_repeat))
         self.metadata = {**self.metadata, "render_fps": max(1, frame_rate)}
 
+    @property
+    def model(self) -> Any:
+        """The mjModel, under the name that Gymnasium's MuJoCo envs give it."""
+        return self.physics.model.ptr
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:

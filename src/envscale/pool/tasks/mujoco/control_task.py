@@ -10,7 +10,6 @@ from typing import Any
 import mujoco
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
-from numpy.typing import NDArray
 
 from envscale.pool import registry
 from envscale.pool.task import UnsupportedError
@@ -44,7 +43,7 @@ class ControlTask(MujocoTask):
         self.observation_space = self.reference.observation_space
         self.action_space = self.reference.action_space
         self.metadata = self.reference.metadata
-        self.model = copy.copy(self.reference.physics.model.ptr)
+        self.model = copy.copy(self.reference.model)
         self._description.edit(self.model)
         try:
             self.rules = Rules(self._description, self.model, self.reference.frame_skip)
@@ -64,10 +63,7 @@ class ControlTask(MujocoTask):
         twin.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # no task reads it
         return twin
 
-    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
-        return tuple(self._picture(EnvView(self.rules, env)) for env in envs)
-
-    def _picture(self, env: EnvView) -> Any:
+    def picture(self, env: EnvView, env_id: int) -> Any:
         physics = self.reference.physics
         env.write_varied_values(physics.model.ptr)
         with physics.reset_context():

@@ -75,8 +75,7 @@ class Engine:
         }
         located = {member: self.locate(name) for member, name in _PLACES.items()}
         self.pointer = ffi.new("es_mujoco_engine *", fields | located | self._arrays)
-        finalizer = weakref.finalize(self, _free_workspaces, self.pointer, self._arrays)
-        finalizer.atexit = False  # a daemon thread may still be stepping
+        weakref.finalize(self, _free_spare_workspace, self.pointer, self._arrays)
         self.family = ffi.new("es_family *")
         step_ns = min(_rough_step_ns(model) * rules.pointer.frame_skip * action_repeat, 10**9)
         self.env_size: int = lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
@@ -118,8 +117,8 @@ class LoneEnv:
         return str(ffi.string(self.results.failure).decode(errors="replace"))
 
 
-def _free_workspaces(engine: Any, _kept_alive: object) -> None:
-    lib.es_mujoco_free_workspaces(engine)
+def _free_spare_workspace(engine: Any, _kept_alive: object) -> None:
+    lib.es_mujoco_free_workspace(engine, engine.thread_count)
 
 
 def _output_stages(rules: Rules) -> list[str]:

@@ -1,5 +1,6 @@
 """One of Gymnasium's MuJoCo tasks."""
 
+import copy
 import importlib
 import os
 from typing import Any
@@ -8,7 +9,6 @@ import gymnasium
 import mujoco
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
-from numpy.typing import NDArray
 
 from envscale.pool import registry
 from envscale.pool.task import InfoKey, UnsupportedError
@@ -44,7 +44,7 @@ class GymnasiumTask(MujocoTask):
 
         with library.silenced_warnings():
             self.reference = env_class(**kwargs)
-            self.model = self.reference.model
+            self.model = copy.copy(self.reference.model)
             self.observation_space = self.reference.observation_space
             self.action_space = self.reference.action_space
             keys = self._probe_info_keys(description)
@@ -65,21 +65,15 @@ class GymnasiumTask(MujocoTask):
         path = self.reference.fullpath
         return tuning.faster_twin(self.model, lambda: mujoco.MjSpec.from_file(path))
 
-    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
-        if self.render_mode is None:
-            raise ValueError("render: give make() a render_mode, such as 'rgb_array'")
-        with library.silenced_warnings():
-            return tuple(map(self._picture, ids.tolist(), envs))
-
-    def _picture(self, env_id: int, env: NDArray[np.uint8]) -> Any:
-        view, data = EnvView(self.rules, env), self.reference.data
-        mujoco.mj_resetData(self.model, data)
-        if view.has_replay:
-            mujoco.mj_setState(self.model, data, view.replay_state, STATE_PARTS)
-            self.reference.do_simulation(view.replay_controls, self.reference.frame_skip)
+    def picture(self, env: EnvView, env_id: int) -> Any:
+        model, data = self.reference.model, self.reference.data
+        mujoco.mj_resetData(model, data)
+        if env.has_replay:
+            mujoco.mj_setState(model, data, env.replay_state, STATE_PARTS)
+            self.reference.do_simulation(env.replay_controls, self.reference.frame_skip)
         else:
-            mujoco.mj_setState(self.model, data, view.state, STATE_PARTS)
-            mujoco.mj_forward(self.model, data)
+            mujoco.mj_setState(model, data, env.state, STATE_PARTS)
+            mujoco.mj_forward(model, data)
         # Gymnasium aims each env's free camera once, at where the env is in its first picture.
         renderer = self.reference.mujoco_renderer
         aim = (renderer.default_cam_config or {}).get("lookat", np.median(data.geom_xpos, axis=0))

@@ -34,6 +34,15 @@ def array(model: mujoco.MjModel, data: mujoco.MjData, name: str) -> NDArray[Any]
     return np.asarray(operator.attrgetter(name)(model if _is_in_model(name) else data))
 
 
+def model_field(model: mujoco.MjModel, name: str) -> NDArray[Any]:
+    return np.asarray(operator.attrgetter(name)(model))
+
+
+def set_model_field(model: mujoco.MjModel, name: str, values: Any) -> None:
+    struct, _, member = name.rpartition(".")
+    setattr(getattr(model, struct) if struct else model, member, values)
+
+
 def locate(model: mujoco.MjModel, data: mujoco.MjData, name: str) -> Place:
     """The place holds for every copy of this model, and for its data."""
     in_model = _is_in_model(name)
@@ -55,8 +64,7 @@ def _offset_of_scalar(name: str) -> int:
     """Python gives a scalar's value but not its address, so write a mark and look for it."""
     model, data = tiny_model()
     struct = model if _is_in_model(name) else data
-    *path, last = name.split(".")
-    setattr(functools.reduce(getattr, path, struct), last, _MARKS[name].item())
+    set_model_field(struct, name, _MARKS[name].item())
     return _find(struct._address, _MARKS[name], name)
 
 

@@ -3,20 +3,23 @@
 import dataclasses
 import functools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
 
 from envscale.errors import unknown_name
 from envscale.pool.settings import whole_number
 from envscale.pool.task import Task, UnsupportedError
 from envscale.pool.tasks.mujoco import library
 from envscale.pool.tasks.mujoco.engine import Engine, LoneEnv
-from envscale.pool.tasks.mujoco.rules import Rules
+from envscale.pool.tasks.mujoco.expansion import Expansions, has_model_values
+from envscale.pool.tasks.mujoco.pool import MujocoPool
+from envscale.pool.tasks.mujoco.rules import EnvView, Rules
 
 _TRIAL_STEPS = 8
 
@@ -26,10 +29,13 @@ class MujocoTask(Task):
 
     reference: Any  # a Gymnasium env that the task must equal; it also draws the pictures
     reference_name: str
-    model: mujoco.MjModel
+    model: mujoco.MjModel  # a copy of the reference's, which pictures change
     rules: Rules
     action_repeat = 1
     keeps_replay = False
+    pool_type = MujocoPool
+    expansions: Expansions | None = None
+    _pool: tuple[int, Callable[[], None]] | None = None
 
     @abstractmethod
     def faster_twin(self) -> mujoco.MjModel:
@@ -40,9 +46,48 @@ class MujocoTask(Task):
         with library.silenced_warnings():
             return self.faster_twin()
 
+    @abstractmethod
+    def picture(self, env: EnvView, env_id: int) -> Any:
+        """What the reference draws. Its model has the env's expanded values."""
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        """The pool's, or else one for single envs."""
+        return self.new_engine(0)
+
     def family(self, num_threads: int) -> Any:
         self.engine = self.new_engine(num_threads)
         return self.engine.family
+
+    def attach(self, num_envs: int, wait_for_steps: Callable[[], None]) -> None:
+        """Learn of the pool, which envs with their own model values need."""
+        self._pool = num_envs, wait_for_steps
+
+    def open_expansions(self) -> Expansions:
+        if self.expansions is None:
+            if self._pool is None:
+                raise UnsupportedError("per-env model values need a pool made from the task's id")
+            self.expansions = Expansions(self.engine, *self._pool)
+        return self.expansions
+
+    def save_extras(self, ids: NDArray[np.int32]) -> list[bytes] | None:
+        return None if self.expansions is None else self.expansions.save(ids)
+
+    def load_extras(self, extras: list[bytes]) -> Sequence[tuple[NDArray[Any], NDArray[Any]]]:
+        if self.expansions is None and not any(map(has_model_values, extras)):
+            return super().load_extras(extras)
+        return self.open_expansions().load(extras)
+
+    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+        if self.render_mode is None:
+            raise ValueError("render: give make() a render_mode, such as 'rgb_array'")
+        drawn = []
+        with library.silenced_warnings():
+            for env, env_id in zip(envs, ids.tolist(), strict=True):
+                if self.expansions is not None:
+                    self.expansions.write(self.reference.model, env_id)
+                drawn.append(self.picture(EnvView(self.rules, env), env_id))
+        return tuple(drawn)
 
     def new_engine(self, num_threads: int) -> Engine:
         return Engine(

@@ -23,6 +23,10 @@ _NEUTRAL_PARAMETERS = {  # no release has them all
     "geom_adhesion": 0,
     "geom_surfacevel": 0,
 }
+_INERTIAL_ARRAYS = (
+    *("body_iquat", "body_invweight0", "dof_invweight0", "dof_M0"),
+    *("tendon_invweight0", "actuator_acc0"),
+)
 _MOST_PAIRS = 40  # with more, the broad phase pays for itself
 _MOST_GEOMS = 64
 _TRIAL_POSES = 100
@@ -111,9 +115,12 @@ def _recompiled(
     try:
         spec = load_spec()
         _remove_looks(spec)
+        has_lost_meshes = _remove_visual_meshes(spec, stock)
         if pairs:
             _list_pairs(spec, stock, pairs, margin_rule)
         model = spec.compile()
+        for name in _INERTIAL_ARRAYS if has_lost_meshes else ():
+            getattr(model, name)[:] = getattr(stock, name)  # to the last bit
     except (AttributeError, KeyError, TypeError, ValueError):  # older releases lack this MjSpec
         return None
     model.opt.disableflags = stock.opt.disableflags
@@ -128,6 +135,29 @@ def _remove_looks(spec: Any) -> None:
         sees = any(sensor.type == mujoco.mjtSensor.mjSENS_CAMPROJECTION for sensor in spec.sensors)
         for prop in (*([] if sees else spec.cameras), *spec.lights, *spec.skins, *spec.textures):
             spec.delete(prop)
+
+
+def _remove_visual_meshes(spec: Any, stock: mujoco.MjModel) -> bool:
+    """If no mesh can touch, put points in their place and give the bodies their inertia outright.
+
+    Each thread would otherwise hold 55 MB of the dog's bones.
+    """
+    is_mesh = stock.geom_dataid >= 0
+    can_touch = stock.npair or (stock.geom_contype | stock.geom_conaffinity)[is_mesh].any()
+    if not stock.nmesh or can_touch or not hasattr(spec, "delete"):
+        return False
+    for geom in spec.geoms:
+        if geom.meshname:
+            geom.meshname, geom.type, geom.size = "", _Geom.mjGEOM_SPHERE, [1e-3, 0, 0]
+            geom.pos, geom.quat = [0, 0, 0], [1, 0, 0, 0]
+    for mesh in list(spec.meshes):
+        spec.delete(mesh)
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+    for number, body in enumerate(spec.bodies[1:], 1):
+        body.explicitinertial, body.mass = True, stock.body_mass[number]
+        body.ipos, body.iquat = stock.body_ipos[number], stock.body_iquat[number]
+        body.inertia = stock.body_inertia[number]
+    return True
 
 
 def _list_pairs(

@@ -1,0 +1,96 @@
+"""The engine on the real MuJoCo, under the sanitizers: steps, failures and saved states.
+
+The C tests cannot do this, since Python compiles a task. So the extension is built again here, with
+only the pool and this engine, and a child process runs `exercise` on it.
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from requirements import REPOSITORY, need_module
+
+SOURCES = REPOSITORY / "csrc"
+FOLDERS = ("common", "pool", "envs/mujoco")
+
+
+def build(folder, sanitizers):
+    headers = [SOURCES / name / "api.h" for name in FOLDERS]
+    binding, extension = folder / "native.c", folder / "_native.so"
+    subprocess.run([sys.executable, SOURCES / "binding.py", binding, *headers], check=True)
+    includes = (SOURCES, SOURCES / "include", sysconfig.get_path("include"))
+    cc = ["cc", "-std=c11", "-D_GNU_SOURCE", "-fPIC", *(f"-I{path}" for path in includes)]
+    subprocess.run([*cc, "-w", "-c", binding, "-o", folder / "native.o"], check=True)
+    flags = ["-O1", "-g", "-ffp-contract=off", f"-fsanitize={sanitizers}", "-fno-sanitize-recover"]
+    sources = [source for name in FOLDERS for source in (SOURCES / name).glob("*.c")]
+    subprocess.run(
+        [*cc, *flags, "-shared", *sources, folder / "native.o", "-lm", "-o", extension], check=True
+    )
+    return extension
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("sanitizers", "runtime"), [("address,undefined", "libasan.so"), ("thread", "libtsan.so")]
+)
+def test_the_engine_is_clean(sanitizers, runtime, tmp_path):
+    need_module("dm_control")
+    libraries = [
+        subprocess.check_output(["cc", f"-print-file-name={name}"], text=True).strip()
+        for name in (runtime, "libstdc++.so")
+    ]
+    variables = {
+        "LD_PRELOAD": " ".join(libraries),
+        "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit
+        "TSAN_OPTIONS": "halt_on_error=1 ignore_noninstrumented_modules=0",
+        "OPENBLAS_NUM_THREADS": "1",
+        "MUJOCO_GL": "disable",
+        "PYTHONPATH": str(REPOSITORY / "tests" / "support"),
+    }
+    command = [sys.executable, __file__, build(tmp_path, sanitizers)]
+    done = subprocess.run(command, env=os.environ | variables, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"clean\n"), done.stderr.decode()[-6000:]
+
+
+def exercise(folder):
+    import numpy as np
+    from equality import assert_same
+    from mujoco_tasks import edited_model, native, random_actions
+
+    import envscale
+
+    for env_id in ("Ant-v5", "Reacher-v4", "ManipulatorInsertPeg-v1", "QuadrupedFetch-v1"):
+        with native(env_id, 8, 3, batch_size=3, max_episode_steps=4) as envs:
+            actions = random_actions(envs, 6)
+            envs.reset(seed=0)
+            envs.send(actions[0])
+            envs.expand("body_mass")[1::2] *= 1.5  # while workers step
+            envs.set_const()
+            envs.reset(seed=0)
+            envs.qvel = envs.qvel + 0.1
+            state = envs.get_state()
+            expected = envs.rollout(actions)
+            envs.set_state(envs.get_state([1]))
+            envs.step(actions[0])
+            envs.set_state(state)
+            assert_same(envs.rollout(actions), expected)
+
+    path = edited_model(folder, "ant.xml", ('ctrllimited="true"', 'ctrllimited="false"'))
+    with native("Ant-v5", 8, 3, xml_file=path) as envs:
+        envs.reset(seed=0)
+        for _ in range(3):
+            with pytest.raises(envscale.EnvError, match="MuJoCo"):
+                envs.step(np.full((8, 8), 1e30) * (np.arange(8) % 2)[:, None])
+            envs.step(np.zeros((8, 8)))
+
+
+if __name__ == "__main__":
+    spec = importlib.util.spec_from_file_location("envscale._native", sys.argv[1])
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    exercise(Path.cwd())
+    assert sys.argv[1] in Path("/proc/self/maps").read_text()
+    print("clean")
