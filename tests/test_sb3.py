@@ -1,6 +1,7 @@
 """The Stable-Baselines3 adapter, against Stable-Baselines3's own `DummyVecEnv`."""
 
 import contextlib
+import copy
 import functools
 import subprocess
 import sys
@@ -266,3 +267,25 @@ def test_ppo_solves_cartpole(sb3, pool_vec_env):
         if evaluate_policy(model, plain, 20)[0] >= gymnasium.spec("CartPole-v1").reward_threshold:
             return
     pytest.fail("not solved in 150,000 steps")
+
+
+@pytest.mark.parametrize(
+    ("env_id", "engine"),
+    [("CartPole-v1", "native"), pytest.param("FrozenLake-v1", "process", marks=pytest.mark.slow)],
+)
+def test_it_is_a_vec_env_cls_for_make_vec_env(env_id, engine, sb3):
+    make_vec_env = functools.partial(sb3.common.env_util.make_vec_env, env_id, 3, seed=1)
+    ours = make_vec_env(vec_env_cls=envscale.sb3.PoolVecEnv, vec_env_kwargs={"num_threads": 1})
+    with contextlib.closing(ours):
+        assert (ours.pool.engine, ours.num_envs) == (engine, 3)
+        assert ours.env_is_wrapped(sb3.common.monitor.Monitor) == [True] * 3
+        assert ours.env_is_wrapped(TimeLimit) == [True] * 3
+        endings = assert_runs_alike(ours, make_vec_env())
+        assert endings and all("episode" in info for info in endings)
+
+
+def test_a_deep_copy_goes_on_alike(pool_vec_env):
+    envs = pool_vec_env("ALE/Pong-v5", 2, max_num_frames_per_episode=60, noop_max=0)
+    envs.reset()
+    with contextlib.closing(copy.deepcopy(envs)) as twin:
+        assert assert_runs_alike(twin, envs)

@@ -35,26 +35,23 @@ static void normalize(const es_wrapper_kernels *kernels, bool doubles, int rows,
 static void step(const es_wrapper_kernels *kernels, bool same_step, int count) {
   uint8_t *flags = malloc(count), *ended = calloc(count, 1);
   for (int i = 0; i < count; i++) flags[i] = i % 3 == 0;
-  double *rewards = numbers(true, count), *returns = numbers(true, count);
-  double *seconds = numbers(true, count);
-  int64_t *lengths = calloc(count, 8), *ids = calloc((count + 2) / 3, 8);
+  int endings = (count + 2) / 3;
+  double *rewards = numbers(true, count), *report = numbers(true, 3 * (count + endings));
+  double *normalized = numbers(true, count), *clipped = numbers(true, count);
   es_episodes episodes = {
       count, same_step, numbers(true, count), numbers(true, count), calloc(count, 8), ended};
-  float *discounted = numbers(false, count), *was_over = calloc(count, 4);
-  float *scratch = numbers(false, count);
+  es_returns returns = {count, same_step, numbers(false, count), calloc(count, 4), 0, 1, 1};
   for (int repeat = 0; repeat < 2; repeat++) {
-    CHECK(kernels->add_step(&episodes, rewards, flags, flags, 20) == (count + 2) / 3);
-    kernels->report_episodes(&episodes, 30, returns, lengths, seconds, ids);
-    CHECK(ids[(count - 1) / 3] == (count - 1) / 3 * 3);
-    es_return_moments moments = kernels->discount(count, same_step, 0.9, true, discounted, was_over,
-                                                  rewards, flags, flags, scratch);
-    CHECK(moments.count == (repeat && !same_step ? count - (count + 2) / 3 : count));
-    digest += (uint64_t)(moments.variance * 0x1p30);
+    CHECK(kernels->add_step(&episodes, rewards, flags, flags, 20) == endings);
+    kernels->report_episodes(&episodes, 30, endings, report);
+    CHECK(report[count + endings - 1] == report[(count - 1) / 3 * 3]);
+    kernels->normalize_rewards(&returns, 0.9, true, true, 1e-8, rewards, flags, flags, normalized);
   }
+  CHECK(returns.count == 1 + 2 * count - (same_step ? 0 : endings));
+  kernels->clip(normalized, count, 0.5, 1, clipped);
   kernels->to_gray((uint8_t *)rewards, count, flags);
-  finish(flags, count), finish(returns, count * 8), finish(seconds, count * 8);
-  finish(lengths, count * 8), finish(discounted, count * 4);
-  free(ended), free(rewards), free(ids), free(was_over), free(scratch);
+  finish(flags, count), finish(report, 3 * (count + endings) * 8), finish(clipped, count * 8);
+  free(ended), free(rewards), free(normalized), free(returns.discounted), free(returns.ended);
   free(episodes.returns), free(episodes.start_times), free(episodes.lengths);
 }
 

@@ -10,25 +10,28 @@ typedef struct es_episodes {
   uint8_t *ended;  // in the latest step
 } es_episodes;
 
-typedef struct es_return_moments {
-  int32_t count;
-  float mean, variance;
-} es_return_moments;
+// NormalizeReward's arrays, with an entry per env, and its running moments.
+typedef struct es_returns {
+  int32_t num_envs;
+  bool same_step;
+  float *discounted;
+  float *ended;  // 1 or 0
+  double mean, variance, count;
+} es_returns;
 
 typedef struct es_wrapper_kernels {
   // Adds a step, and returns how many episodes it ended.
   int32_t (*add_step)(const es_episodes *episodes, const double *rewards, const uint8_t *terminated,
                       const uint8_t *truncated, double now);
-  // Fills three arrays, with zeros for the envs that go on, and lists the others' ids.
-  void (*report_episodes)(const es_episodes *episodes, double now, double *returns,
-                          int64_t *lengths, double *seconds, int64_t *ids);
+  // `report` gets three rows, of returns, lengths (int64) and seconds. Each has an entry per env,
+  // zero where it goes on, and then one for each of the `endings` alone.
+  void (*report_episodes)(const es_episodes *episodes, double now, int32_t endings, void *report);
 
-  // Adds a step to the discounted `returns`, and gives the moments of those that it changed.
-  // `ended` is 1 or 0 per env. `scratch` has room for a float per env.
-  es_return_moments (*discount)(int32_t num_envs, bool same_step, double gamma, bool rounds_product,
-                                float *returns, float *ended, const double *rewards,
-                                const uint8_t *terminated, const uint8_t *truncated,
-                                float *scratch);
+  // `rounds_product` says that `gamma` does not widen a float.
+  void (*normalize_rewards)(es_returns *returns, double gamma, bool rounds_product, bool updates,
+                            double epsilon, const double *rewards, const uint8_t *terminated,
+                            const uint8_t *truncated, double *normalized);
+  void (*clip)(const double *values, int64_t count, double low, double high, double *clipped);
 
   // For a batch of `rows` by `width`, at least 2 wide, of floats or else doubles like its
   // statistics. `moments` holds the means, then the variances, of `count` earlier rows, and is

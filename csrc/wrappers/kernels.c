@@ -69,17 +69,18 @@ static int32_t add_step(const es_episodes *episodes, const double *restrict rewa
   return endings;
 }
 
-static void report_episodes(const es_episodes *episodes, double now, double *returns,
-                            int64_t *lengths, double *seconds, int64_t *ids) {
+static void report_episodes(const es_episodes *episodes, double now, int32_t endings,
+                            void *report) {
   int32_t count = episodes->num_envs;
-  memset(returns, 0, count * sizeof *returns);
-  memset(lengths, 0, count * sizeof *lengths);
-  memset(seconds, 0, count * sizeof *seconds);
+  int64_t width = (int64_t)count + endings, next = count;
+  memset(report, 0, 3 * width * sizeof(double));
+  double *returns = report, *seconds = returns + 2 * width;
+  int64_t *lengths = (int64_t *)report + width;
   FOR_EACH_SET(id, episodes->ended, count) {
-    *ids++ = id;
-    returns[id] = episodes->returns[id];
-    lengths[id] = episodes->lengths[id];
-    seconds[id] = rint((now - episodes->start_times[id]) * 1e6) / 1e6;
+    returns[id] = returns[next] = episodes->returns[id];
+    lengths[id] = lengths[next] = episodes->lengths[id];
+    seconds[id] = seconds[next] = rint((now - episodes->start_times[id]) * 1e6) / 1e6;
+    next++;
     if (episodes->same_step) begin_episode(episodes, id, now);
   }
 }
@@ -106,18 +107,22 @@ static float sum_of(const float *values, int32_t count) {
   return sum;
 }
 
-static es_return_moments moments_of(float *values, int32_t count) {
-  if (!count) return (es_return_moments){0};
+static void add_moments(es_returns *running, float *values, int32_t count) {
   float mean = sum_of(values, count) / (float)count;
   for (int32_t i = 0; i < count; i++) values[i] = (values[i] - mean) * (values[i] - mean);
-  return (es_return_moments){count, mean, sum_of(values, count) / (float)count};
+  float variance = sum_of(values, count) / (float)count;
+  double shift = mean - running->mean, total = running->count + count;
+  double spread = running->variance * running->count + variance * (float)count;
+  running->mean += shift * count / total;
+  running->variance = (spread + shift * shift * running->count * count / total) / total;
+  running->count = total;
 }
 
-static es_return_moments discount(int32_t num_envs, bool same_step, double gamma,
-                                  bool rounds_product, float *restrict returns,
-                                  float *restrict ended, const double *restrict rewards,
-                                  const uint8_t *restrict terminated,
-                                  const uint8_t *restrict truncated, float *restrict scratch) {
+// Adds a step to the returns, and lists those that it changed. Returns their number.
+static int32_t discount(int32_t num_envs, bool same_step, double gamma, bool rounds_product,
+                        float *restrict returns, float *restrict ended,
+                        const double *restrict rewards, const uint8_t *restrict terminated,
+                        const uint8_t *restrict truncated, float *restrict changed) {
   if (same_step) memset(ended, 0, num_envs * sizeof *ended);
   for (int32_t id = 0; id < num_envs; id++) {
     double kept = rounds_product ? returns[id] * (float)gamma : returns[id] * gamma;
@@ -128,7 +133,7 @@ static es_return_moments discount(int32_t num_envs, bool same_step, double gamma
   for (int32_t id = 0; id < num_envs; id++) {
     uint32_t flag;
     memcpy(&flag, &ended[id], sizeof flag);
-    scratch[count] = returns[id];
+    changed[count] = returns[id];
     count += !flag;
   }
   for (int32_t id = 0; id < num_envs; id++) {
@@ -136,7 +141,27 @@ static es_return_moments discount(int32_t num_envs, bool same_step, double gamma
     ended[id] = (float)has_ended;
     returns[id] = same_step & has_ended ? 0 : returns[id];
   }
-  return moments_of(scratch, count);
+  return count;
+}
+
+static void normalize_rewards(es_returns *returns, double gamma, bool rounds_product, bool updates,
+                              double epsilon, const double *rewards, const uint8_t *terminated,
+                              const uint8_t *truncated, double *normalized) {
+  int32_t num_envs = returns->num_envs;
+  float *changed = (float *)normalized;  // room that is free until the last loop
+  int32_t count = discount(num_envs, returns->same_step, gamma, rounds_product, returns->discounted,
+                           returns->ended, rewards, terminated, truncated, changed);
+  if (updates && count) add_moments(returns, changed, count);
+  double scale = sqrt(returns->variance + epsilon);
+  for (int32_t id = 0; id < num_envs; id++) normalized[id] = rewards[id] / scale;
+}
+
+static void clip(const double *restrict values, int64_t count, double low, double high,
+                 double *restrict clipped) {
+  for (int64_t i = 0; i < count; i++) {
+    double raised = values[i] < low ? low : values[i];
+    clipped[i] = raised > high ? high : raised;
+  }
 }
 
 static void to_gray(const uint8_t *restrict rgb, int64_t pixels, uint8_t *restrict gray) {
@@ -148,7 +173,8 @@ static void to_gray(const uint8_t *restrict rgb, int64_t pixels, uint8_t *restri
 const es_wrapper_kernels ES_SIMD_NAME(es_wrapper_kernels) = {
     .add_step = add_step,
     .report_episodes = report_episodes,
-    .discount = discount,
+    .normalize_rewards = normalize_rewards,
+    .clip = clip,
     .normalize = normalize,
     .to_gray = to_gray,
 };

@@ -2,6 +2,8 @@
 
 import difflib
 import re
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,6 +30,14 @@ def _is_near(name: str, choice: str) -> bool:
     if not all(rest) or all(re.fullmatch("v[0-9]+", text) for text in rest):
         return True
     return difflib.SequenceMatcher(None, rest[0], rest[1]).ratio() >= 0.7
+
+
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Blame the user's line, however deep in envscale this is."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("envscale."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 class EnvError(RuntimeError):

@@ -1,7 +1,8 @@
 """A pool as a Stable-Baselines3 `VecEnv`, which returns what `DummyVecEnv` returns."""
 
+import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -13,11 +14,12 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
 from envscale.pool.arguments import env_id_array
-from envscale.pool.base import EnvIds, Info
+from envscale.pool.base import EnvIds, Info, Pool
+from envscale.pool.builders.pools import WrappedPool
 from envscale.pool.factory import make
 from envscale.pool.native import NativePool
 from envscale.pool.process.engine import ProcessPool
-from envscale.pool.tasks.shared_library import CEnv
+from envscale.pool.task import UnsupportedError
 from envscale.wrappers._info import info_per_env, set_in_each
 
 try:
@@ -41,15 +43,18 @@ _SEED_LIMIT = 2**31  # the lowest of any task
 
 
 class PoolVecEnv(VecEnv):
-    """`envscale.make(env, num_envs, **kwargs)` for Stable-Baselines3. `pool` is that pool."""
+    """`envscale.make(env, num_envs, **kwargs)` for Stable-Baselines3. `pool` is that pool.
 
-    def __init__(self, env: str | Callable[..., Any] | CEnv, num_envs: int = 1, **kwargs: Any):
+    It takes a list of builders as `DummyVecEnv` does, so it serves as a `vec_env_cls`.
+    """
+
+    def __init__(self, env: Any, num_envs: int | None = None, **kwargs: Any):
         if isinstance(env, VectorEnv):
             raise TypeError("PoolVecEnv makes its own pool: give it the arguments of envscale.make")
         for name, habit in _FIXED_ARGUMENTS.items():
             if name in kwargs:
                 raise TypeError(f"Stable-Baselines3 {habit}: leave out {name}")
-        self.pool = pool = make(env, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
+        self.pool = pool = _make_pool(env, num_envs, kwargs)
         if getattr(pool, "possible_agents", None) is not None:
             pool.close()
             raise TypeError("Stable-Baselines3 has no agent axis: use envscale.make for PettingZoo")
@@ -134,15 +139,18 @@ class PoolVecEnv(VecEnv):
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         ids, pool = self._env_ids(indices), self.pool
-        if isinstance(pool, NativePool):
-            pool.set_attr(attr_name, value)  # which refuses
-        elif isinstance(pool, ProcessPool):
+        if isinstance(pool, ProcessPool):
             pool._set_attr(attr_name, [value] * len(ids), ids)
+        elif isinstance(pool, NativePool):
+            values = self.get_attr(attr_name)
+            for env_id in ids:
+                values[env_id] = value
+            pool.set_attr(attr_name, values)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         ids, pool = self._env_ids(indices), self.pool
-        if isinstance(pool, ProcessPool):
-            wrappers = [types[:-1] for types in pool._wrapper_types(ids)]
+        if isinstance(pool, ProcessPool | WrappedPool):
+            wrappers = list(pool._wrapper_types(ids))
         else:
             has_limit = pool.spec is not None and pool.spec.max_episode_steps is not None
             wrappers = [[gymnasium.wrappers.TimeLimit] * has_limit] * len(ids)
@@ -174,6 +182,14 @@ class PoolVecEnv(VecEnv):
         if isinstance(space, spaces.MultiBinary) and np.isin(actions, (0, 1)).all():
             return np.asarray(actions, space.dtype)
         return actions
+
+
+def _make_pool(env: Any, num_envs: int | None, kwargs: dict[str, Any]) -> Pool:
+    kwargs = {"autoreset_mode": AutoresetMode.SAME_STEP, **kwargs}
+    if isinstance(env, list | tuple) and "engine" not in kwargs:
+        with contextlib.suppress(UnsupportedError):  # `make` then says what keeps them out of C
+            return make(env, num_envs, engine="native", **kwargs)
+    return make(env, num_envs, **kwargs)
 
 
 def _per_env(info: Info, rows: NDArray[np.intp], shared: Mapping[str, Any] = {}) -> list[Info]:

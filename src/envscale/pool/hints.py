@@ -6,18 +6,17 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from envscale.errors import warn_user
 from envscale.pool import stock
 from envscale.pool.registry import Entry
 from envscale.pool.resolving import entry_for, entry_of_env
 from envscale.pool.task import UnsupportedError
 
-_PACKAGE = str(Path(__file__).parent.parent)
 _INSTEAD_OF = {
     "env_type": "leave it out, as every pool is a Gymnasium vector env",
     "seed": "call reset(seed=...)",
@@ -90,7 +89,7 @@ def review(ask_worker: Callable[[Any], _Findings], is_auto: bool, refusal: str |
         if module in sys.modules:
             missing = missing or _patch_of(getattr(sys.modules[module], name))
     if missing:
-        _warn(
+        warn_user(
             f"{missing} in this process, but not in the workers that step the envs: do it inside "
             "a function that builds the env, and pass that",
             UserWarning,
@@ -161,12 +160,4 @@ def _silenced(entry: Entry) -> AbstractContextManager[None]:
 def _warn_once(message: str) -> None:
     if message not in _said:
         _said.add(message)
-        _warn(message, SlowPathWarning)
-
-
-def _warn(message: str, category: type[Warning]) -> None:
-    """Blame the user's line, however deep in envscale this is."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+        warn_user(message, SlowPathWarning)

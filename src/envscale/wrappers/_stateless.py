@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 from gymnasium.wrappers import vector
 from numpy.typing import NDArray
 
-from envscale.wrappers._kernels import buffer, kernels
+from envscale.wrappers._kernels import BYTES, DOUBLES, FLOAT64, from_buffer, kernels
 
 
 class ClipAction(vector.ClipAction):
@@ -34,7 +34,17 @@ class RescaleAction(vector.RescaleAction):
 
 class ClipReward(vector.ClipReward):
     def rewards(self, rewards: Any) -> Any:
-        return np.asarray(self.wrapper.func(rewards), rewards.dtype)
+        if rewards.dtype != FLOAT64 or not rewards.flags.c_contiguous or self._bounds is None:
+            return np.asarray(self.wrapper.func(rewards), rewards.dtype)
+        given, clipped = from_buffer(DOUBLES, rewards), np.empty(rewards.shape)
+        kernels.clip(given, rewards.size, *self._bounds, from_buffer(DOUBLES, clipped))
+        return clipped
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[float, float] | None:
+        """None where one is zero: the sign of a clipped zero is NumPy's to choose."""
+        low, high = (float(self.wrapper.func(extreme)) for extreme in (-np.inf, np.inf))
+        return (low, high) if low and high else None
 
 
 class DtypeObservation(vector.DtypeObservation):
@@ -62,7 +72,7 @@ class GrayscaleObservation(vector.GrayscaleObservation):
     def observations(self, observations: Any) -> Any:
         rgb = np.ascontiguousarray(observations, np.uint8).reshape(-1, 3)
         gray = np.empty(len(rgb), np.uint8)
-        kernels.to_gray(buffer(rgb), len(gray), buffer(gray))
+        kernels.to_gray(from_buffer(BYTES, rgb), len(gray), from_buffer(BYTES, gray))
         return gray.reshape(self.observation_space.shape)
 
 

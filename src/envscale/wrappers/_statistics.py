@@ -1,24 +1,25 @@
 """The wrappers that keep running statistics, in the same attributes as Gymnasium's."""
 
+import functools
 import time
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from envscale._native import ffi
 from envscale.pool.base import Step
 from envscale.wrappers._kernels import (
     BOOL,
+    DOUBLES,
     FLOAT32,
     FLOAT64,
+    FLOATS,
     INT64,
-    buffer,
-    column,
+    Binding,
+    from_buffer,
     kernels,
-    own_column,
+    outcomes,
 )
 
 
@@ -28,34 +29,36 @@ class RecordEpisodeStatistics(vector.RecordEpisodeStatistics):
         return super().reset(seed=seed, options=options and dict(options))
 
     def step(self, actions: Any) -> Step:
-        _, rewards, terminated, truncated, info = result = self.env.step(actions)
-        if not isinstance(info, dict):
+        result: Step = self.env.step(actions)
+        if not isinstance(result[4], dict):
             raise TypeError("RecordEpisodeStatistics needs a dict: put DictInfoToList outside it")
-        count, now = self.env.num_envs, time.perf_counter()
-        arrays = (
-            own_column(self.episode_returns, FLOAT64, count),
-            own_column(self.episode_start_times, FLOAT64, count),
-            own_column(self.episode_lengths, INT64, count),
-            own_column(self.prev_dones, BOOL, count),
+        episodes = self._binding.to(
+            self,
+            self.episode_returns,
+            self.episode_start_times,
+            self.episode_lengths,
+            self.prev_dones,
         )
-        same_step = self._autoreset_mode is AutoresetMode.SAME_STEP
-        episodes = ffi.new("es_episodes *", (count, same_step, *arrays))
-        flags = column(terminated, BOOL, count), column(truncated, BOOL, count)
-        if endings := kernels.add_step(episodes, column(rewards, FLOAT64, count), *flags, now):
-            key = self._stats_key
+        count, now = episodes.num_envs, time.perf_counter()
+        if endings := kernels.add_step(episodes, *outcomes(result, count), now):
+            key, info = self._stats_key, result[4]
             if key in info or f"_{key}" in info:
                 raise ValueError(f"the info already has {key!r}: give this wrapper a stats_key")
-            returns, lengths, seconds = [np.empty(count, t) for t in (FLOAT64, INT64, FLOAT64)]
-            ids: Any = np.empty(endings, INT64)
-            kernels.report_episodes(episodes, now, *map(buffer, (returns, lengths, seconds, ids)))
-            info[key] = {"r": returns, "l": lengths, "t": seconds}
+            report: Any = np.empty((3, count + endings))
+            kernels.report_episodes(episodes, now, endings, from_buffer(report))
+            returns, lengths, seconds = report[0], report[1].view(INT64), report[2]
+            info[key] = {"r": returns[:count], "l": lengths[:count], "t": seconds[:count]}
             info[f"_{key}"] = self.prev_dones.copy()
             self.episode_count += endings
-            kept = ids[-(self.return_queue.maxlen or endings) :]
-            self.return_queue.extend(returns[kept].flat)
-            self.length_queue.extend(lengths[kept].flat)
-            self.time_queue.extend(seconds[kept].flat)
+            kept = min(endings, self.return_queue.maxlen or endings)
+            self.return_queue.extend(returns[-kept:].flat)
+            self.length_queue.extend(lengths[-kept:].flat)
+            self.time_queue.extend(seconds[-kept:].flat)
         return result
+
+    @functools.cached_property
+    def _binding(self) -> Binding:
+        return Binding("es_episodes", (FLOAT64, FLOAT64, INT64, BOOL))
 
 
 class NormalizeObservation(vector.NormalizeObservation):
@@ -66,15 +69,15 @@ class NormalizeObservation(vector.NormalizeObservation):
         moments, normalized = np.array((rms.mean, rms.var)), np.empty(observations.shape, FLOAT32)
         kernels.normalize(
             observations.dtype == FLOAT64,
-            buffer(observations),
+            from_buffer(observations),
             len(observations),
             rms.mean.size,
-            buffer(moments),
+            from_buffer(moments),
             rms.count,
             bool(self._update_running_mean),
             self.epsilon,
-            buffer(np.empty_like(moments)),
-            buffer(normalized),
+            from_buffer(bytearray(moments.nbytes)),
+            from_buffer(FLOATS, normalized),
         )
         if self._update_running_mean:
             rms.mean, rms.var, rms.count = moments[0], moments[1], rms.count + len(observations)
@@ -83,24 +86,28 @@ class NormalizeObservation(vector.NormalizeObservation):
 
 class NormalizeReward(vector.NormalizeReward):
     def step(self, actions: Any) -> Step:
-        observations, rewards, terminated, truncated, info = self.env.step(actions)
-        count, rms = self.env.num_envs, self.return_rms
-        moments = kernels.discount(
-            count,
-            self._autoreset_mode is AutoresetMode.SAME_STEP,
+        result = self.env.step(actions)
+        returns = self._binding.to(self, self.accumulated_reward, self._prev_dones)
+        rms: Any = self.return_rms
+        returns.mean, returns.variance, returns.count = rms.mean, rms.var, rms.count
+        normalized = np.empty(returns.num_envs)
+        kernels.normalize_rewards(
+            returns,
             self.gamma,
             type(self.gamma) is not np.float64,  # any other number leaves a float32 as it is
-            own_column(self.accumulated_reward, FLOAT32, count),
-            own_column(self._prev_dones, FLOAT32, count),
-            column(rewards, FLOAT64, count),
-            column(terminated, BOOL, count),
-            column(truncated, BOOL, count),
-            buffer(np.empty(count, FLOAT32)),
+            bool(self._update_running_mean),
+            self.epsilon,
+            *outcomes(result, len(normalized)),
+            from_buffer(DOUBLES, normalized),
         )
-        if self._update_running_mean and moments.count:
-            mean, variance = np.float32(moments.mean), np.float32(moments.variance)
-            rms.update_from_moments(mean, variance, moments.count)  # type: ignore[no-untyped-call]
-        return observations, rewards / np.sqrt(rms.var + self.epsilon), terminated, truncated, info
+        if returns.count != rms.count:
+            rms.mean, rms.var = np.float64(returns.mean), np.float64(returns.variance)
+            rms.count = returns.count
+        return result[0], normalized, result[2], result[3], result[4]
+
+    @functools.cached_property
+    def _binding(self) -> Binding:
+        return Binding("es_returns", (FLOAT32, FLOAT32))
 
 
 def _suits_kernel(batch: Any, rms: Any) -> bool:

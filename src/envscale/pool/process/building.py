@@ -11,7 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from envscale.pool.process import module_state
 from envscale.pool.process.description import Description, describe, innermost, layers, steppable
-from envscale.pool.process.generators import GlobalGenerators
+from envscale.pool.process.generators import GlobalGenerators, changed_by_imports
 from envscale.pool.process.pickling import load_in_worker
 from envscale.pool.process.recipe import Recipe
 
@@ -47,7 +47,7 @@ def build_envs(
     _take_over_registry(recipe.registry)
     if recipe.entry_point is not None:
         load_env_creator(recipe.entry_point)
-    drawn_on_import = generators.used_since(untouched)
+    drawn_on_import = changed_by_imports(untouched)
     imported = module_state.variables(module_state.modules_that_matter([]))
     built_by: dict[int, int] = {}
     for env_id, pickled in zip(ids, recipe.builders, strict=True):

@@ -4,8 +4,6 @@ Each call checks its arguments, then takes effect in one indivisible change (see
 """
 
 import os
-import sys
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -17,6 +15,7 @@ from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from envscale.errors import warn_user
 from envscale.pool import states
 from envscale.pool.arguments import ArraySpace, Seeds, env_id_array, seed_list, split_reset_options
 from envscale.pool.base import EnvIds, Info, Pool, Step, WorkerPlacement, guarded
@@ -242,7 +241,7 @@ class ProcessPool(Pool):
         for ids, report in zip(shares, reports, strict=True):
             reports[0].description.check_same(report.description, ids[0], 0)
         for warning in reports[-1].warnings():  # no worker has more envs than the last
-            _warn(warning)
+            warn_user(warning)
         return reports[0]
 
     def _refuse(self, call: str, envs: Any, *stages: Stage) -> None:
@@ -297,7 +296,7 @@ class ProcessPool(Pool):
         buffers = self._buffers
         for results in batch:
             if results.warning:
-                _warn(results.warning)
+                warn_user(results.warning)
             for rows, values in zip(buffers.private, results.private, strict=False):
                 for env_id, value in zip(results.ids, values, strict=True):
                     rows[env_id] = value
@@ -356,11 +355,3 @@ def _as_results(answers: list[Any]) -> list[Results]:
 
 def _as_tuples(rows: NDArray[Any]) -> tuple[Any, ...]:
     return tuple(rows if rows.ndim == 1 else map(tuple, rows))
-
-
-def _warn(message: str) -> None:
-    """At the user's own line."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("envscale."):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)

@@ -71,6 +71,16 @@ class GlobalGenerators:
         return [name for name, now in self.all_states().items() if earlier.get(name, now) != now]
 
 
+def changed_by_imports(earlier: dict[str, Any]) -> list[str]:
+    """Leaves out mere draws from `random`, which libraries make for names and ids."""
+    return [
+        source.name
+        for source in _sources()
+        if (now := source.get()) != (before := earlier.get(source.name, now))
+        and (source is not _RANDOM or source.was_seeded(before, now))
+    ]
+
+
 def _sources() -> list[_Source]:
     return [_RANDOM, _NUMPY, _TORCH] if "torch.random" in sys.modules else [_RANDOM, _NUMPY]
 

@@ -122,7 +122,7 @@ class Shard:
         return self._for_each(ids, lambda env_id: look(self._envs[env_id]))
 
     def wrapper_types(self, ids: Sequence[int]) -> list[list[type]]:
-        return [[type(layer) for layer in layers(self._envs[i])] for i in ids]
+        return [[type(layer) for layer in layers(self._envs[i])[:-1]] for i in ids]
 
     def render(self, ids: Sequence[int]) -> list[Any]:
         return self._for_each(ids, lambda env_id: self._envs[env_id].render())
