@@ -76,6 +76,7 @@ class WrappedPool(NativePool):
                 states.append(pack_moments(value, updates, total))
             else:
                 raise TypeError(f"{name} must be a RunningMeanStd of shape {old.mean.shape}")
+        self._was_changed_by_hand = True
         self._write_moments(index, states)
 
     def _wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
