@@ -48,6 +48,16 @@ class Heavy(PendulumEnv):
     pass
 
 
+def reading_through_a_method():
+    env = swing()
+
+    class Shaper:
+        def __call__(self, reward):
+            return reward + env.unwrapped.state[0]
+
+    return w.TransformReward(env, Shaper())
+
+
 def reading(part):
     def builder():
         env = hop()
@@ -73,6 +83,7 @@ def reading(part):
         (changed(hop, lambda e: e.unwrapped.init_qpos.fill(1)), "init_qpos was changed"),
         (changed(AcrobotEnv, lambda e: setattr(e, "dt", 0.1)), "dt was changed"),
         (changed(lambda: w.ClipAction(swing()), lambda e: setattr(e, "func", abs)), "func has"),
+        (reading_through_a_method, "can read a Python env"),
         (reading(lambda env: env), "can read a Python env"),
         (reading(lambda env: {"data": env.unwrapped.data}), "can read a Python env"),
         (reading(lambda env: env.unwrapped.data.qpos[:2]), "can read a Python env"),
@@ -202,5 +213,5 @@ def test_a_callback_or_a_patch_that_the_workers_lack_is_told(monkeypatch):
     finally:
         mujoco.set_mjcb_passive(None)
     monkeypatch.setattr(PendulumEnv, "_get_obs", lambda self: np.zeros(3))
-    with pytest.warns(UserWarning, match="_get_obs has been replaced in this process, but not"):
-        envscale.make("Pendulum-v1").close()
+    with pytest.warns(UserWarning, match="_get_obs is the function .* here"):
+        envscale.make("Pendulum-v1", engine="process").close()

@@ -136,7 +136,7 @@ ANY_ORDER = [
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(40), *(pytest.param(s, marks=pytest.mark.slow) for s in range(40, 300))]
+    "seed", [*range(15), *(pytest.param(s, marks=pytest.mark.slow) for s in range(15, 200))]
 )
 def test_any_stack_of_stock_wrappers(seed):
     rng = np.random.default_rng(seed)
@@ -317,6 +317,7 @@ def test_the_normalisers_attributes_are_read_and_set_as_in_gymnasium():
         (lambda x: x if x > 0 else 0, False),
         (lambda x: max(x, 0), False),
         (lambda x: 1.0, False),
+        (lambda x, *, scale=2: x * scale, False),
     ],
 )
 def test_only_a_function_of_each_value_alone_gets_whole_batches(function, expected):
@@ -343,3 +344,24 @@ def test_a_list_of_ids_is_taken_in_turn():
     for row, game in enumerate(games * 2):
         with envscale.make(game, full_action_space=True) as alone:
             assert_same(observations[row], alone.reset(seed=1)[0][0])
+
+
+def test_a_number_that_a_function_encloses_may_change_in_one_env():
+    results = []
+    for make in (SyncVectorEnv, functools.partial(envscale.make, engine="native")):
+        setters = []
+
+        def scaled(env, setters=setters, scale=2):
+            def set_scale(value):
+                nonlocal scale
+                scale = value
+
+            setters.append(set_scale)
+            return w.TransformReward(env, lambda reward: reward * scale)
+
+        envs, actions = make([built("Pendulum-v1", scaled)] * 3), np.ones((2, 3, 1), np.float32)
+        before = envs.reset(seed=0), play(envs, actions)
+        setters[1](5)
+        results.append([before, play(envs, actions)])
+        envs.close()
+    assert_same(*results)

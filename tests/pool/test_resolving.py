@@ -87,6 +87,19 @@ def test_a_stock_id_that_was_registered_again_is_what_it_now_names(register):
     assert_equals_make_vec("CartPole-v1", "sync")
 
 
+@pytest.mark.parametrize(("env_id", "name"), [("Pendulum-v1", "g"), ("Hopper-v5", "frame_skip")])
+def test_an_alias_never_inherits_what_the_stock_id_was_given(register, env_id, name):
+    stock = gymnasium.spec(env_id)
+    alias = register(dataclasses.replace(stock, id="Alias-v0"))
+    register(dataclasses.replace(stock, kwargs={name: 2}))
+    assert_equals_make_vec(env_id, "sync")
+    if env_id == "Pendulum-v1":
+        assert_equals_make_vec(alias, "sync")
+    else:
+        with pytest.raises(ValueError, match="registered again, with frame_skip"):
+            envscale.make(alias, engine="native")
+
+
 @pytest.mark.parametrize("env", ["CartPole-v1", "Ant-v5", "Pong-v5"])
 @pytest.mark.parametrize(
     ("name", "advice"), [("dtype", "DtypeObservation"), ("env_type", "leave it out")]

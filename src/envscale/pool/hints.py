@@ -12,7 +12,6 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envscale.errors import warn_user
-from envscale.pool import stock
 from envscale.pool.registry import Entry
 from envscale.pool.resolving import entry_for, entry_of_env
 from envscale.pool.task import UnsupportedError
@@ -74,24 +73,17 @@ class _Findings:
     """Of a worker's env."""
 
     task: str | None  # its id, if it is a stock task
-    entry_point: str | None
     obstacle: str | None  # why C cannot run it
-    patch: str | None  # of its class, in that process
     lacks_callbacks: bool  # it uses MuJoCo, and that process has none
 
 
 def review(ask_worker: Callable[[Any], _Findings], is_auto: bool, refusal: str | None) -> None:
     """Warn where the process engine is needlessly slow, or lacks what this process has."""
     found = ask_worker(functools.partial(_examine, seeks_obstacle=is_auto and refusal is None))
-    missing = _callback() if found.lacks_callbacks else None
-    if found.entry_point and not found.patch:
-        module, _, name = found.entry_point.partition(":")
-        if module in sys.modules:
-            missing = missing or _patch_of(getattr(sys.modules[module], name))
-    if missing:
+    if found.lacks_callbacks and (callback := _callback()):
         warn_user(
-            f"{missing} in this process, but not in the workers that step the envs: do it inside "
-            "a function that builds the env, and pass that",
+            f"{callback} in this process, but not in the workers that step the envs: set it in a "
+            "function that builds the env, and pass that",
             UserWarning,
         )
     elif is_auto and found.task is not None:
@@ -112,11 +104,10 @@ def _examine(env: Any, seeks_obstacle: bool) -> _Findings:
     entry = entry_of_env(env)
     lacks_callbacks = "mujoco" in sys.modules and _callback() is None
     if entry is None:
-        return _Findings(None, None, None, None, lacks_callbacks)
+        return _Findings(None, None, lacks_callbacks)
     obstacle = _obstacle(env) if seeks_obstacle else None
     task = getattr(env.unwrapped.spec, "id", entry.id)
-    patch = _patch_of(type(env.unwrapped))
-    return _Findings(task, entry.entry_point, obstacle, patch, lacks_callbacks)
+    return _Findings(task, obstacle, lacks_callbacks)
 
 
 def _obstacle(env: Any) -> str | None:
@@ -126,14 +117,6 @@ def _obstacle(env: Any) -> str | None:
         with closing(Reader()) as reader:
             reader.read(env, is_first=False)[0].choice.create("native").close()
     except Exception as error:  # a hint must not stop an env that works
-        return str(error)
-    return None
-
-
-def _patch_of(cls: type) -> str | None:
-    try:
-        stock.require_stock_class(cls)
-    except UnsupportedError as error:
         return str(error)
     return None
 

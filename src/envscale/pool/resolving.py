@@ -26,7 +26,7 @@ class Choice:
 
     entry: Entry
     kwargs: Mapping[str, Any]
-    alias: EnvSpec | None = None  # the spec that it was asked for by, if that has another id
+    alias: EnvSpec | None = None  # the spec that it was asked for by, unless the entry's own
 
     def create(self, engine: str) -> Task:
         if engine not in self.entry.engines:
@@ -35,12 +35,20 @@ class Choice:
             )
         if self.entry.entry_point is not None and self.entry.family != "atari":
             stock.require_stock_class(cast(type, load_env_creator(self.entry.entry_point)))
+            if self.entry.family == "mujoco":
+                self._refuse_other_defaults()
         task: Task = family_module(self.entry, engine).create(self.entry.id, **self.kwargs)
         if self.alias is not None and task.spec is not None:
             task.spec = dataclasses.replace(
                 self.alias, kwargs=task.spec.kwargs, max_episode_steps=task.spec.max_episode_steps
             )
         return task
+
+    def _refuse_other_defaults(self) -> None:
+        """These tasks start from the spec that is registered under the entry's id."""
+        registered = getattr(gymnasium.registry.get(self.entry.id), "kwargs", {})
+        if extra := registered.keys() - self.kwargs.keys():
+            raise UnsupportedError(f"{self.entry.id} has been registered again, with {min(extra)}")
 
 
 def family_module(entry: Entry, engine: str = "native") -> ModuleType:
@@ -88,7 +96,8 @@ def choose(named: Entry | EnvSpec, kwargs: Mapping[str, Any]) -> Choice | None:
         registered = {**named.kwargs, "max_episode_steps": named.max_episode_steps or -1}
     if kwargs.get("max_episode_steps", 0) is None:  # which means the registered one
         kwargs = {name: value for name, value in kwargs.items() if name != "max_episode_steps"}
-    return Choice(entry, {**registered, **kwargs}, None if named.id == entry.id else named)
+    is_own = named is gymnasium.registry.get(entry.id)
+    return Choice(entry, {**registered, **kwargs}, None if is_own else named)
 
 
 def entry_for(entry_point: Any, env_id: str | None) -> Entry | None:

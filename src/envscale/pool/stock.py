@@ -68,6 +68,13 @@ def is_stock_function(function: Any, *owners: str) -> bool:
     return is_gymnasiums and code.co_qualname.partition(".")[0] in owners
 
 
+def is_installed(cls: type) -> bool:
+    """Whether it is Python's own or a package's, and not of the user's program."""
+    if cls.__module__ in sys.builtin_module_names:
+        return True
+    return str(getattr(sys.modules.get(cls.__module__), "__file__", "")).startswith(_INSTALLED)
+
+
 def require_unchanged(env: gymnasium.Env[Any, Any], twin: gymnasium.Env[Any, Any]) -> None:
     """Refuse an env that differs from one made afresh with its arguments."""
     ours, theirs = vars(env), vars(twin)

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.pool.builders.functions import Function, is_elementwise
+from envscale.pool.builders.functions import Function, enclose_the_same, is_elementwise
 from envscale.pool.builders.layers import Layer
 from envscale.pool.task import UnsupportedError
 
@@ -100,8 +100,11 @@ class Call:
     form: Form | None = None  # of its result, in a chain of observations
     takes_numpy: bool = True  # or else a Python float, in a chain of outcomes
 
+    def __post_init__(self) -> None:
+        self._closures = [getattr(function, "__closure__", None) for function in self.functions]
+
     def __call__(self, ids: Array, values: Array) -> Array:
-        if self.takes_batches:
+        if self.takes_batches and enclose_the_same(self._closures):
             return np.asarray(self.functions[0](values))
         arguments = values if self.takes_numpy else values.tolist()
         functions = self.functions

@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from envscale.pool.stock import is_installed
 from envscale.pool.task import UnsupportedError
 
 Function = Callable[[Any], Any]
@@ -37,7 +38,7 @@ class EnvFinder:
         waiting: list[object] = [function]
         while waiting:
             value = waiting.pop()
-            if id(value) in self._seen or isinstance(value, type | ModuleType | str | float | int):
+            if id(value) in self._seen or isinstance(value, ModuleType | str | float | int):
                 continue
             if _is_part_of_an_env(value):
                 raise UnsupportedError(
@@ -52,27 +53,42 @@ class EnvFinder:
                 )
             if isinstance(value, FunctionType):
                 waiting += (value.__defaults__, value.__kwdefaults__, *_variables_read(value))
+            elif isinstance(value, type):
+                waiting += () if is_installed(value) else (*vars(value).values(), *value.__bases__)
             else:
                 waiting += gc.get_referents(value)
 
 
 def is_elementwise(functions: Sequence[Function]) -> bool:
-    """Whether they are all one pure function of each value alone, so that one call does a batch."""
+    """Whether they are all one pure function of each value alone, so that one call does a batch.
+
+    Each may enclose numbers of its own, which must then agree: see `enclose_the_same`.
+    """
     first: Any = functions[0]
     if not isinstance(first, FunctionType):
         is_numpys = any(first is getattr(np, name) for name in _ELEMENTWISE)
         return is_numpys and all(function is first for function in functions)
-    if not all(_identity(function) == _identity(first) for function in functions):
+    code, instructions = first.__code__, list(dis.get_instructions(first))
+    if (code.co_argcount, code.co_kwonlyargcount) != (1, 0):
         return False
-    variables, instructions = _variables(first), list(dis.get_instructions(first))
-    return (
-        first.__code__.co_argcount == 1
-        and any(each.opname.startswith("LOAD_FAST") for each in instructions)
-        and all(_is_elementwise_instruction(each, variables) for each in instructions)
+    return any(each.opname.startswith("LOAD_FAST") for each in instructions) and all(
+        isinstance(function, FunctionType)
+        and function.__code__ is code
+        and function.__globals__ is first.__globals__
+        and all(map(functools.partial(_is_elementwise_step, _variables(function)), instructions))
+        for function in functions
     )
 
 
-def _is_elementwise_instruction(instruction: dis.Instruction, variables: dict[str, Any]) -> bool:
+def enclose_the_same(closures: list[Any]) -> bool:
+    """Asked at every step, since a program may assign to an enclosed variable."""
+    try:
+        return closures.count(closures[0]) == len(closures)  # cells compare by their contents
+    except ValueError:  # an array has no one truth
+        return False
+
+
+def _is_elementwise_step(variables: dict[str, Any], instruction: dis.Instruction) -> bool:
     name, value = instruction.opname, instruction.argval
     if name in ("LOAD_GLOBAL", "LOAD_DEREF"):
         return variables.get(value) is np or type(variables.get(value)) in (int, float)
@@ -84,13 +100,6 @@ def _is_elementwise_instruction(instruction: dis.Instruction, variables: dict[st
     if name == "BINARY_OP":
         return instruction.argrepr in _ARITHMETIC
     return name in _PLAIN_INSTRUCTIONS
-
-
-def _identity(function: Any) -> object:
-    """Equal for the functions that one `lambda` makes each time, unless they have own variables."""
-    if not isinstance(function, FunctionType):
-        return None
-    return id(function.__code__), id(function.__globals__), [*map(id, function.__closure__ or ())]
 
 
 def _variables(function: FunctionType) -> dict[str, Any]:
@@ -109,7 +118,7 @@ def _variables_read(function: FunctionType) -> Iterator[object]:
     attributes = _names_read(function.__code__)
     for name, value in _variables(function).items():
         read = attributes.get(name, {None})
-        if isinstance(value, ModuleType | type):
+        if isinstance(value, ModuleType):
             yield from (inspect.getattr_static(value, each, None) for each in read if each)
         elif not (isinstance(value, gymnasium.Env) and read.issubset(_NEVER_CHANGE)):
             yield value

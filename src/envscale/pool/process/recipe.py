@@ -10,9 +10,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envscale.errors import unknown_name
+from envscale.pool import resolving
 from envscale.pool.process.context import Context
 from envscale.pool.process.pickling import dump_for_worker, is_worker_importing
+from envscale.pool.registry import Entry
 
 Builder = Callable[..., Any]
 
@@ -59,46 +60,16 @@ def recipe_for(env: str | Builder | Sequence[Builder], kwargs: Mapping[str, Any]
 
 def resolve(env: str | Callable[..., Any]) -> str | Callable[..., Any]:
     """The registered id or the callable that `env` names."""
-    if not isinstance(env, str):
-        if not callable(env):
-            raise TypeError(
-                "env must be an id, or a callable that builds an env such as `lambda: MyEnv()`, "
-                f"not a {type(env).__name__}"
-            )
-        return env
-    module_name, colon, name = env.rpartition(":")
-    if not colon:
-        return _registered_id(name, [])
-    if not all(part.isidentifier() for part in module_name.split(".")):
-        raise ValueError(
-            f"{module_name[:200]!r} is not a module's name: for my_envs/maze.py, write "
-            f"my_envs.maze:{name[:200]}"
-        )
-    module = importlib.import_module(module_name)
-    try:
-        found: Callable[..., Any] = functools.reduce(getattr, name.split("."), module)  # type: ignore[assignment]
-    except AttributeError:
-        return _registered_id(name, [key for key, value in vars(module).items() if callable(value)])
-    if not callable(found):
-        raise TypeError(f"{env} must be a class or function, not a {type(found).__name__}")
-    return found
+    named = resolving.resolve(env) if isinstance(env, str) else env
+    if isinstance(named, Entry):
+        importlib.import_module("ale_py")  # registers the Atari ids
+        if named.id not in gymnasium.registry:
+            raise ValueError(f"Gymnasium has no {named.id!r}, which runs with engine='native'")
+    return named if callable(named) else named.id
 
 
 def builder_of(target: str | Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(gymnasium.make, target) if isinstance(target, str) else target
-
-
-def _registered_id(name: str, other_names: list[str]) -> str:
-    if not _is_registered(name):
-        importlib.import_module("ale_py")  # registers the Atari ids
-    if not _is_registered(name):
-        raise ValueError(unknown_name("env", name, [*other_names, *gymnasium.registry]))
-    return name
-
-
-def _is_registered(name: str) -> bool:
-    registry = gymnasium.registry
-    return name in registry or any(key.rpartition("-v")[0] == name != "" for key in registry)
 
 
 def _dump_registry(needed: str | None) -> list[bytes]:

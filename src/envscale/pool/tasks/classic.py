@@ -1,6 +1,7 @@
 """Gymnasium's classic-control tasks."""
 
 import ctypes
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
+from envscale.pool import registry
 from envscale.pool.task import Task, UnsupportedError
 
 
@@ -47,10 +50,13 @@ _ACROBOT_IN_C: Mapping[str, Any] = {
 def create(env_id: str, **kwargs: Any) -> Task:
     if kwargs.get("render_mode") not in (None, "rgb_array"):
         raise UnsupportedError("the native engine renders only with render_mode='rgb_array'")
-    spec = gymnasium.spec(env_id)
-    if not str(spec.entry_point).startswith("gymnasium.envs.classic_control."):
-        raise UnsupportedError(f"{env_id} is registered as {spec.entry_point}, not as Gymnasium's")
-    return _ClassicTask(_KINDS[env_id], gymnasium.make(env_id, **kwargs))
+    spec = dataclasses.replace(  # whatever a user has registered under this id
+        gymnasium.registry.get(env_id) or EnvSpec(env_id),
+        entry_point=registry.entries()[env_id].entry_point,
+        kwargs={},
+        additional_wrappers=(),
+    )
+    return _ClassicTask(_KINDS[env_id], gymnasium.make(spec, **kwargs))
 
 
 class _ClassicTask(Task):
