@@ -1,6 +1,7 @@
 """The worker processes of one pool, and the files that they share with it."""
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import os
@@ -24,6 +25,8 @@ from envscale.pool.process.worker import main
 main(*map(int, numbers.split()))"""
 _MAIL_FILE_SIZE = 1 << 50  # only the pages that are written take memory
 _SECONDS_TO_DIE = 5.0
+_LIBC = ctypes.CDLL(None, use_errno=True)  # conda's Pythons are built without os.memfd_create
+_MFD_CLOEXEC = 1
 
 Masks = Sequence[Sequence[int]] | None  # each worker's CPUs
 
@@ -41,7 +44,10 @@ class Children:
     def open_files(self) -> tuple[int, int]:
         """One for the letters and one for the results. Nameless: they go with their last user."""
         for _ in range(2):
-            keep(self._files, os.memfd_create, "envscale")
+            keep(self._files, _LIBC.memfd_create, b"envscale", _MFD_CLOEXEC)
+            if self._files[-1] < 0:
+                self._files.pop()
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
         os.ftruncate(self._files[0], limit if 0 <= limit < _MAIL_FILE_SIZE else _MAIL_FILE_SIZE)
         return self._files[0], self._files[1]
