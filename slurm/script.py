@@ -13,21 +13,21 @@ from envscale.slurm.allocation import GRANT_FORMAT, GRANT_VARIABLE, REQUEUE_SUFF
 from envscale.slurm.packing import Array
 
 _CHECK = """\
-check() { [ "$1" = 0 ] || { echo "slurm.setup failed with status $1: $2" >&2; exit "$1"; }; }"""
+_check() { [ "$1" = 0 ] || { echo "slurm.setup failed with status $1: $2" >&2; exit "$1"; }; }"""
 # Since Slurm 24.11 a site may have one process that runs out of memory end the whole step.
 _BEFORE = f"""\
 set +eu
 export SLURM_OOM_KILL_STEP=0
-job=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
-export {GRANT_VARIABLE}="$(date +%s) $(squeue --noheader --jobs="$job" --format='{GRANT_FORMAT}')"\
+_job=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
+export {GRANT_VARIABLE}="$(date +%s) $(squeue --noheader --jobs="$_job" --format='{GRANT_FORMAT}')"\
 """
 # Before Slurm 24.05, a job that ends within its grace time has failed, and is not requeued.
 _AFTER = """\
 status=$?
 [ "$status" = 0 ] && exit
-read -r state preempted < <(squeue --noheader --jobs="$job" --Format=State,PreemptTime)
+read -r state preempted < <(squeue --noheader --jobs="$_job" --Format=State,PreemptTime)
 if rm {request} 2>/dev/null || [[ $preempted = *[0-9]* ]]; then
-  [ "$state" = RUNNING ] && scontrol requeue "$job"
+  [ "$state" = RUNNING ] && scontrol requeue "$_job"
 fi
 exit "$status"
 """
@@ -75,7 +75,7 @@ def _checked_setup(slurm: SlurmConfig) -> Iterator[str]:
         yield _CHECK
     for command in slurm.setup:
         yield command
-        yield f"check $? {shlex.quote(command.splitlines()[0][:80])}"
+        yield f"_check $? {shlex.quote(command.splitlines()[0][:80])}"
 
 
 def _resources(array: Array, slurm: SlurmConfig) -> dict[str, Any]:

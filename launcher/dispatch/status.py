@@ -157,5 +157,6 @@ class _Journal:
         if (log := folder.log_of(job)) is None:
             hint = "; can the nodes see the study's folder?" if state.listed else ""
             return f"the job ended before it started{hint}"
-        last_line = folder.log_tail(job).strip().rpartition("\n")[2]
+        lines = reversed(folder.log_tail(job).splitlines())  # srun only adds that the task ended
+        last_line = next((line for line in lines if line and not line.startswith("srun: ")), "")
         return f"the job ended early ({last_line[:200]}); see {log}"

@@ -165,7 +165,9 @@ def test_a_failing_setup_line_fails_the_job_and_setup_may_bring_the_env(desk, sl
     assert "slurm.setup failed with status 1: test -e licence && true" in answer.err
 
     desk.write("licence")
-    assert desk.envscale("resume", "--wait", "study").status == 0
+    assert desk.envscale("resume", "--wait", "study", "slurm.python=/no/python").status == 1
+    assert "/no/python: No such file" in desk.reasons()[0]
+    assert desk.envscale("resume", "--wait", "study", "slurm.python=null").status == 0
 
 
 def test_a_cell_that_moves_is_labelled_by_where_it_ran_and_leaves_its_repeats(desk, slurm):
