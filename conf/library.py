@@ -28,9 +28,9 @@ class Library:
         listed = filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
         folders = [("--config-dir", folder) for folder in user_folders]
         folders += [(FOLDERS_VARIABLE, Path(folder)) for folder in listed]
-        self.folders = [folder.expanduser() for _, folder in folders]
+        self.folders = [user_path(folder) for _, folder in folders]
         for origin, folder in reversed(folders):
-            own = _files_in(folder := folder.expanduser())
+            own = _files_in(folder := user_path(folder))
             if not own:
                 groups = ", ".join(f"{group}/" for group in GROUPS)
                 problem = f"has no YAML file in {groups}" if folder.is_dir() else "is not a folder"
@@ -44,7 +44,7 @@ class Library:
 
     def option_for(self, group: str, chosen: str) -> str:
         """A file's path may stand for its name. Its `defaults` may name the files beside it."""
-        path = Path(chosen).expanduser().absolute()
+        path = user_path(chosen).absolute()
         if path.suffix.lower() not in SUFFIXES:
             self.path(group, chosen)
             return chosen
@@ -91,6 +91,13 @@ class Library:
         if isinstance(topology, str) and re.fullmatch(r"(?i)[^$~/].*\.xml", topology):
             content["topology"] = f"{literal(str(path.parent))}/{topology}"
         return content
+
+
+def user_path(text: str | Path) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise UsageError(f"{str(text)[:200]}: there is no such user's home folder") from None
 
 
 def flattened(content: Tree, prefix: str = "") -> Tree:

@@ -1,5 +1,6 @@
 """The figures that a user's program appends to $ENVSCALE_METRICS, a JSON object on each line."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -44,3 +45,6 @@ def _numbers(record: Any, prefix: str) -> Iterator[tuple[str, float]]:
             yield from _numbers(value, f"{name}.")
         elif isinstance(value, int | float):
             yield name, math.inf if abs(value) > 1e308 else float(value)
+        elif isinstance(value, str):  # as `default=str` writes a float32
+            with contextlib.suppress(ValueError):
+                yield name, float(value)

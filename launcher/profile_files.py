@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from envscale.conf.library import SUFFIXES
+from envscale.conf.library import SUFFIXES, user_path
 from envscale.errors import UsageError
 from envscale.launcher.hardware import PROFILE_VERSION, read_topology, topology_of
 from envscale.launcher.topology import Topology, to_xml
@@ -11,7 +11,7 @@ from envscale.launcher.topology import Topology, to_xml
 
 def find_topology(description: str) -> Topology:
     """The machine of an XML file, a synthetic line, or a profile's name or file."""
-    path = Path(description).expanduser()
+    path = user_path(description)
     if path.suffix.lower() in SUFFIXES or (description.isidentifier() and not path.is_file()):
         from envscale.launcher.planning.config import load_profile
 

@@ -52,7 +52,7 @@ def program_name(command: Sequence[str]) -> str:
     for before, word in zip(["", *command], command, strict=False):
         if word.endswith((".py", ".sh")) or (before == "-m" and word[:1].isalpha()):
             return Path(word).name[-60:]
-    return Path(command[0]).name[-60:]
+    return Path(command[0]).name[-60:] or "program"
 
 
 @functools.lru_cache(maxsize=8)

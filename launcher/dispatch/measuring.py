@@ -69,7 +69,7 @@ class Worker:
         cells = [planned[each] for each in ids if self._study.result_path(each) not in done]
         cells = outcomes.settle_unavailable(self._study, cells)
         spare = 0.0  # of max_time: what a comparison leaves goes to the next
-        for group in comparisons(cells, _LONGEST_COMPARISON_SECONDS):
+        for group in comparisons(cells, _LONGEST_COMPARISON_SECONDS, whole_curves=True):
             comparison = Comparison(self._study, group, spare + sum(c.allowance for c in group))
             self._measure(comparison)
             spare = comparison.seconds_left() if any(c.max_time for c in group) else spare

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from envscale.conf.library import GROUPS, Library
+from envscale.conf.library import GROUPS, Library, user_path
 from envscale.conf.overrides import split_override
 from envscale.conf.schema import SlurmConfig, typed
 from envscale.conf.tree import (
@@ -160,7 +160,7 @@ class Config:
 
     @property
     def out(self) -> Path:
-        return Path(self.settings["out"]).expanduser()
+        return user_path(self.settings["out"])
 
     def resolved(self, cell: Tree, which: Iterable[str], node_type: NodeType) -> Tree:
         scope = literal(node_type.settings) | self._hydra
@@ -184,7 +184,8 @@ def load_config(
     sweep, in_files = _sweep(library, given, tuple(command))
     shared = {k: values for k, values in layered(in_files, given).items() if not is_axis(k)}
     chosen = {group: _first(shared, group) or name for group, name in _DEFAULT_CHOICES.items()}
-    swept = {k: list(dict.fromkeys(shared[k])) for k in NODE_KEYS if len(shared.get(k, ())) > 1}
+    distinct = {key: list(dict.fromkeys(shared.get(key, ()))) for key in NODE_KEYS}
+    swept = {key: values for key, values in distinct.items() if len(values) > 1}
     if math.prod(map(len, swept.values())) > MAX_NODE_TYPES:
         raise UsageError(f"the sweep has more than the limit of {MAX_NODE_TYPES} node types")
     sites = _records(library, "site", [s or "default" for s in swept.get("site", [chosen["site"]])])
@@ -275,8 +276,8 @@ def _sweep(library: Library, given: Layer, command: tuple[str, ...]) -> tuple[Sw
     """The sweep, and all that its file and the experiment's set."""
     experiment, own_rules = _top_level_file(library, "experiment", _first(given, "experiment"))
     upper = layered(experiment, given)
-    usual: Layer = {} if command or _first(upper, "command") else {"sweep": ["default"]}
-    name = _first(usual | upper, "sweep")
+    needs_none = command or _first(upper, "command") or upper.get("sweep") == ()
+    name = _first(upper, "sweep") or (None if needs_none else "default")
     base, rules = _top_level_file(library, "sweep", name)
     in_files = layered(_yielding(base, experiment), experiment)
     everything = layered(in_files, given)
@@ -305,11 +306,12 @@ def _sweep(library: Library, given: Layer, command: tuple[str, ...]) -> tuple[Sw
 
 def _defaults_for(command: tuple[str, ...], given: Layer) -> Layer:
     """A program is run once, and on all CPUs unless it takes a worker count."""
+    timeout = _first(given, "timeout")
     return {
         "env.id": [program_name(command)],
         "method": ["command_numa" if given.get("placement.rank_per") else "command"],
         "workers": ["doubling(cpus)" if "workers" in placeholders(tuple(command)) else "cpus"],
-        "duration": [_first(given, "timeout") or 0.0],  # 0: nobody has said how long it takes
+        "duration": [timeout if isinstance(timeout, float) else 0.0],  # 0: it is not known
         "warmup": [0.0],
         "repeats": [1],
     }
@@ -372,7 +374,7 @@ def _records(library: Library, group: str, options: Sequence[str]) -> dict[str, 
 
 def _hardware(library: Library, chosen: str) -> Tree:
     if chosen.lower().endswith(".xml"):
-        described: Tree = literal(vars(profile_of_xml(Path(chosen).expanduser())))
+        described: Tree = literal(vars(profile_of_xml(user_path(chosen))))
         return described
     return _records(library, "hardware", [chosen])[chosen]
 

@@ -47,11 +47,14 @@ def _planned_seconds(cell: CellSpec) -> float:
     return cell.repeats * repeat_seconds(cell)
 
 
-def comparisons(cells: Sequence[CellSpec], most_seconds: float) -> Iterator[list[CellSpec]]:
+def comparisons(
+    cells: Sequence[CellSpec], most_seconds: float, whole_curves: bool = False
+) -> Iterator[list[CellSpec]]:
     """Groups whose repeats are interleaved on one machine.
 
     A group is all the cells of an env. If that is too long, it is those of one worker count, and
-    so on, so that the methods at one point are parted last.
+    so on, so that the methods at one point are parted last. Of a program it is the worker counts
+    that are compared, so they are parted last, and with `whole_curves` never.
     """
 
     def split(group: Sequence[CellSpec], keys: list[str]) -> Iterator[list[CellSpec]]:
@@ -65,4 +68,7 @@ def comparisons(cells: Sequence[CellSpec], most_seconds: float) -> Iterator[list
             else:
                 yield part
 
-    return split(cells, [*_NEVER_COMPARED, "workers", "seed", "placement", "id"])
+    order = ["workers", "seed", "placement", "id"]
+    if any(cell.command for cell in cells):
+        order = ["params", "seed", "placement", *([] if whole_curves else ["id"])]
+    return split(cells, [*_NEVER_COMPARED, *order])

@@ -164,6 +164,8 @@ def layer_of_overrides(overrides: Sequence[str], library: Library) -> Layer:
 def layer_of_file(content: Tree, library: Library, *also_known: str) -> Layer:
     layer: Layer = {}
     for key, value in flattened(content).items():
+        if key in ("placement", "slurm") and not value:  # all its lines are commented out
+            continue
         kind = kind_of(key, *also_known)
         values: Sequence[Any]
         if key in NODE_KEYS:

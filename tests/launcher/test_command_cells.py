@@ -79,6 +79,13 @@ def test_each_numa_node_gets_its_share(desk):
     ]
 
 
+def test_a_programs_worker_counts_share_a_job(desk):
+    axes = ("workers=1,2", "seed=0,1", "duration=8m")
+    plan = desk.plan(LAPTOP, *axes, "--", "echo", "{workers}", "{seed}")
+    seeds = {cell["id"]: cell["seed"] for cell in plan["cells"]}
+    assert [[seeds[each] for each in job] for job in plan["arrays"][0]["jobs"]] == [[0, 0], [1, 1]]
+
+
 def test_an_axis_that_the_program_cannot_see_is_pointed_out(desk):
     err = desk.envscale("plan", "seed=0,1", "params.a=1,2", "--", "echo", "{params.a}").err
     assert "the command has no {seed}" in err and "params.a" not in err
@@ -99,6 +106,7 @@ def test_an_axis_that_the_program_cannot_see_is_pointed_out(desk):
         ("method=command", "needs a program"),
         ("sweep=scaling -- true", "method=forloop (of sweep=scaling) steps envs"),
         ("pause=1ms -- true", "pause is for envs"),
+        ("out=~nobody-at-all/a -- true", "no such user's home"),
         ("workers=100000 -- true", "no room"),
     ],
 )
@@ -114,7 +122,7 @@ memory = b"x" * 50_000_000
 while time.process_time() < 0.3: pass
 with open(os.environ["ENVSCALE_METRICS"], "a") as metrics:
     print(json.dumps(dict(loss=9, cpus=len(os.sched_getaffinity(0)), name="text")), file=metrics)
-    print(json.dumps(dict(loss=2, eval=dict(mean=1.5), bad=float("nan"))), file=metrics)
+    print(json.dumps(dict(loss=2, eval=dict(mean="1.5"), bad=float("nan"))), file=metrics)
 time.sleep(0.3)
 """
     outcome = run(tmp_path, sys.executable, "-S", "-c", script)
