@@ -79,6 +79,10 @@ def every_path(request, monkeypatch):
         monkeypatch.setattr(module, "kernels", lib.es_wrapper_kernels_for(request.param))
 
 
+def arguments_of(kind):
+    return [(p.name, p.default) for p in inspect.signature(kind).parameters.values()]
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_every_name_is_gymnasiums_class_or_a_subclass_with_its_arguments():
     for name in set(vector.__all__) - {
@@ -88,7 +92,7 @@ def test_every_name_is_gymnasiums_class_or_a_subclass_with_its_arguments():
         "ArrayConversion",
     }:
         ours, theirs = getattr(wrappers, name), getattr(vector, name)
-        assert issubclass(ours, theirs) and inspect.signature(ours) == inspect.signature(theirs)
+        assert issubclass(ours, theirs) and arguments_of(ours) == arguments_of(theirs)
     assert dir(envscale.wrappers) == sorted(vector.__all__)
     assert not hasattr(wrappers, "NormaliseReward")
 
@@ -119,6 +123,8 @@ def test_episode_statistics_and_normalized_rewards(num_envs, mode, every_path):
 
     def meddle(envs, step):
         envs.update_running_mean = step != 3
+        if step == 8 and num_envs < 100:
+            envs.kept = envs.env.length_queue
         if step == 6:
             envs.reset(options={"reset_mask": np.arange(num_envs) % 3 == 0})
 
@@ -126,6 +132,7 @@ def test_episode_statistics_and_normalized_rewards(num_envs, mode, every_path):
     pair = assert_alike(
         wrap, lambda: Noise(num_envs, mode=mode, reward_dtype=dtype), between=meddle
     )
+    assert_same(*(list(getattr(envs, "kept", ())) for envs in pair))
     assert_same(*(vars(envs.return_rms) for envs in pair))
     assert_same(*(envs.accumulated_reward for envs in pair))
     for name in ("return_queue", "length_queue", "episode_returns", "episode_lengths"):
@@ -166,6 +173,7 @@ def test_wrappers_of_observations_rewards_and_infos(name, arguments, space):
     ("name", "arguments", "space"),
     [
         ("ClipAction", (), spaces.Box(np.float32([-1, 0]), np.float32([0.3, 2]))),
+        ("ClipAction", (), BOX),
         ("ClipAction", (), spaces.Box(-np.inf, np.inf, (2,))),
         ("RescaleAction", (0.1, 0.7), BOX),
         ("RescaleAction", (-1, 1), BOX),

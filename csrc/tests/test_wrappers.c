@@ -24,12 +24,16 @@ static void *numbers(bool doubles, int count) {
 
 static void normalize(const es_wrapper_kernels *kernels, bool doubles, int rows, int width) {
   size_t real = doubles ? sizeof(double) : sizeof(float);
-  void *batch = numbers(doubles, rows * width), *moments = numbers(doubles, 2 * width);
-  void *scratch = numbers(doubles, 2 * width), *normalized = numbers(false, rows * width);
-  kernels->normalize(doubles, batch, rows, width, moments, 3, true, 1e-8, scratch, normalized);
-  finish(moments, 2 * width * real);
+  void *batch = numbers(doubles, rows * width), *moments = numbers(doubles, width);
+  void *work = numbers(doubles, 4 * width), *normalized = numbers(false, rows * width);
+  void *bounds = numbers(false, 2 * rows * width), *clipped = numbers(false, rows * width);
+  kernels->normalize(doubles, batch, rows, width, moments, moments, 3, true, 1e-8, work,
+                     normalized);
+  kernels->clip_each(normalized, rows * width, bounds, clipped);
+  finish(work, 2 * width * real);
   finish(normalized, rows * width * sizeof(float));
-  free(batch), free(scratch);
+  finish(clipped, rows * width * sizeof(float));
+  free(batch), free(moments), free(bounds);
 }
 
 static void step(const es_wrapper_kernels *kernels, bool same_step, int count) {

@@ -32,12 +32,15 @@ typedef struct es_wrapper_kernels {
                             double epsilon, const double *rewards, const uint8_t *terminated,
                             const uint8_t *truncated, double *normalized);
   void (*clip)(const double *values, int64_t count, double low, double high, double *clipped);
+  // `bounds` holds a low for each value, then a high for each. None is zero.
+  void (*clip_each)(const float *values, int64_t count, const float *bounds, float *clipped);
 
-  // For a batch of `rows` by `width`, at least 2 wide, of floats or else doubles like its
-  // statistics. `moments` holds the means, then the variances, of `count` earlier rows, and is
-  // brought up to date if `updates`. `scratch` has room for two rows.
-  void (*normalize)(bool doubles, const void *batch, int64_t rows, int64_t width, void *moments,
-                    double count, bool updates, double epsilon, void *scratch, float *normalized);
+  // For a batch of `rows` by `width`, at least 2 wide, of floats or else doubles like the moments
+  // of its `count` earlier rows. `work` has room for four rows. The first two get the means and
+  // variances, with the batch's added if `updates`.
+  void (*normalize)(bool doubles, const void *batch, int64_t rows, int64_t width, const void *means,
+                    const void *variances, double count, bool updates, double epsilon, void *work,
+                    float *normalized);
 
   void (*to_gray)(const uint8_t *rgb, int64_t pixels, uint8_t *gray);
 } es_wrapper_kernels;

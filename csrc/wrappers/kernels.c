@@ -14,13 +14,17 @@ enum { ROWS_AT_ONCE = 4, NARROW = 32, ROWS_AS_ONE = 16, FLAGS_AT_ONCE = 64 };
 #include "wrappers/normalize.h"
 #undef REAL
 
-static void normalize(bool doubles, const void *batch, int64_t rows, int64_t width, void *moments,
-                      double count, bool updates, double epsilon, void *scratch,
-                      float *normalized) {
+static void normalize(bool doubles, const void *batch, int64_t rows, int64_t width,
+                      const void *means, const void *variances, double count, bool updates,
+                      double epsilon, void *work, float *normalized) {
+  size_t row_size = width * (doubles ? sizeof(double) : sizeof(float));
+  memcpy(work, means, row_size);
+  memcpy((char *)work + row_size, variances, row_size);
+  void *scratch = (char *)work + 2 * row_size;
   if (doubles) {
-    normalize_double(batch, rows, width, moments, count, updates, epsilon, scratch, normalized);
+    normalize_double(batch, rows, width, work, count, updates, epsilon, scratch, normalized);
   } else {
-    normalize_float(batch, rows, width, moments, count, updates, epsilon, scratch, normalized);
+    normalize_float(batch, rows, width, work, count, updates, epsilon, scratch, normalized);
   }
 }
 
@@ -164,6 +168,14 @@ static void clip(const double *restrict values, int64_t count, double low, doubl
   }
 }
 
+static void clip_each(const float *restrict values, int64_t count, const float *restrict bounds,
+                      float *restrict clipped) {
+  for (int64_t i = 0; i < count; i++) {
+    float low = bounds[i], high = bounds[count + i], raised = values[i] < low ? low : values[i];
+    clipped[i] = raised > high ? high : raised;
+  }
+}
+
 static void to_gray(const uint8_t *restrict rgb, int64_t pixels, uint8_t *restrict gray) {
   for (int64_t i = 0; i < pixels; i++, rgb += 3) {
     gray[i] = (uint8_t)(int32_t)(rgb[0] * 0.2125 + rgb[1] * 0.7154 + rgb[2] * 0.0721);
@@ -175,6 +187,7 @@ const es_wrapper_kernels ES_SIMD_NAME(es_wrapper_kernels) = {
     .report_episodes = report_episodes,
     .normalize_rewards = normalize_rewards,
     .clip = clip,
+    .clip_each = clip_each,
     .normalize = normalize,
     .to_gray = to_gray,
 };

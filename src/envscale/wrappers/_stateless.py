@@ -11,19 +11,36 @@ from gymnasium import Space, spaces
 from gymnasium.wrappers import vector
 from numpy.typing import NDArray
 
-from envscale.wrappers._kernels import BYTES, DOUBLES, FLOAT64, from_buffer, kernels
+from envscale.wrappers._kernels import (
+    BYTES,
+    DOUBLES,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    from_buffer,
+    kernels,
+)
 
 
 class ClipAction(vector.ClipAction):
     def actions(self, actions: Any) -> Any:
-        actions = _batch_for(self, actions)
-        return _for_env(self, actions.clip(*self._bounds), actions)
+        bounds, shape, suits_kernel = self._bounds
+        is_plain = type(actions) is np.ndarray and actions.shape == shape and actions.flags.carray
+        if not (suits_kernel and is_plain and actions.dtype == FLOAT32):
+            actions = _batch_for(self, actions)
+            return _for_env(self, actions.clip(*bounds), actions)
+        given, clipped = from_buffer(FLOATS, actions), np.empty(shape, FLOAT32)
+        kernels.clip_each(
+            given, actions.size, from_buffer(FLOATS, bounds), from_buffer(FLOATS, clipped)
+        )
+        return clipped
 
     @functools.cached_property
-    def _bounds(self) -> tuple[Any, Any]:
+    def _bounds(self) -> tuple[NDArray[Any], tuple[int, ...], bool]:
         """With a row per env: broadcasting a short row would take several times as long."""
         space: Any = self.env.single_action_space
-        return np.stack([space.low] * self.num_envs), np.stack([space.high] * self.num_envs)
+        bounds = np.array([[space.low] * self.num_envs, [space.high] * self.num_envs])
+        return bounds, bounds.shape[1:], bounds.dtype == FLOAT32 and bounds.all()
 
 
 class RescaleAction(vector.RescaleAction):

@@ -2,11 +2,14 @@
 
 import functools
 import time
+from collections import deque
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import vector
 from gymnasium.wrappers.utils import RunningMeanStd
+from numpy.typing import NDArray
 
 from envscale.pool.base import Step
 from envscale.wrappers._kernels import (
@@ -23,7 +26,50 @@ from envscale.wrappers._kernels import (
 )
 
 
+class _Backlog:
+    """Fills the queues of past episodes, but not before somebody has asked for one of them.
+
+    Making three NumPy scalars per episode would cost more than all the counting.
+    """
+
+    def __init__(self, queues: list[deque[Any]]) -> None:
+        self._queues = queues  # of returns, lengths and seconds
+        self._reports: deque[NDArray[Any]] = deque(maxlen=queues[0].maxlen)
+        self._is_watched = False
+
+    def add(self, report: NDArray[Any]) -> None:
+        self._reports.append(report)
+        if self._is_watched:
+            self.queues()
+
+    def queues(self) -> list[deque[Any]]:
+        self._is_watched = True  # a queue may be kept, and must then stay current
+        while self._reports:
+            returns, lengths, seconds = self._reports.popleft()
+            for queue, values in zip(
+                self._queues, (returns, lengths.view(INT64), seconds), strict=True
+            ):
+                queue.extend(values[-(queue.maxlen or len(values)) :].flat)
+        return self._queues
+
+
+def _queue(place: int) -> Any:
+    def replace(wrapper: Any, queue: deque[Any]) -> None:
+        wrapper._backlog.queues()[place] = queue
+
+    return property(lambda wrapper: wrapper._backlog.queues()[place], replace)
+
+
 class RecordEpisodeStatistics(vector.RecordEpisodeStatistics):
+    return_queue, length_queue, time_queue = map(_queue, range(3))
+
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], buffer_length: int = 100, stats_key: str = "episode"
+    ) -> None:
+        self._backlog = _Backlog([deque()] * 3)
+        super().__init__(env, buffer_length, stats_key)
+        self._backlog = _Backlog(self._backlog.queues())
+
     def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         # Gymnasium's takes the mask out of the dict that it is given.
         return super().reset(seed=seed, options=options and dict(options))
@@ -46,14 +92,11 @@ class RecordEpisodeStatistics(vector.RecordEpisodeStatistics):
                 raise ValueError(f"the info already has {key!r}: give this wrapper a stats_key")
             report: Any = np.empty((3, count + endings))
             kernels.report_episodes(episodes, now, endings, from_buffer(report))
-            returns, lengths, seconds = report[0], report[1].view(INT64), report[2]
-            info[key] = {"r": returns[:count], "l": lengths[:count], "t": seconds[:count]}
+            lengths = report[1, :count].view(INT64)
+            info[key] = {"r": report[0, :count], "l": lengths, "t": report[2, :count]}
             info[f"_{key}"] = self.prev_dones.copy()
             self.episode_count += endings
-            kept = min(endings, self.return_queue.maxlen or endings)
-            self.return_queue.extend(returns[-kept:].flat)
-            self.length_queue.extend(lengths[-kept:].flat)
-            self.time_queue.extend(seconds[-kept:].flat)
+            self._backlog.add(report[:, count:].copy())
         return result
 
     @functools.cached_property
@@ -66,21 +109,26 @@ class NormalizeObservation(vector.NormalizeObservation):
         rms = self.obs_rms
         if not _suits_kernel(observations, rms) or type(self.epsilon) is not float:
             return super().observations(observations)
-        moments, normalized = np.array((rms.mean, rms.var)), np.empty(observations.shape, FLOAT32)
+        mean, rows, updates = rms.mean, len(observations), bool(self._update_running_mean)
+        work, normalized = (
+            np.empty((4, *mean.shape), mean.dtype),
+            np.empty(observations.shape, FLOAT32),
+        )
         kernels.normalize(
-            observations.dtype == FLOAT64,
+            mean.itemsize == 8,
             from_buffer(observations),
-            len(observations),
-            rms.mean.size,
-            from_buffer(moments),
+            rows,
+            mean.size,
+            from_buffer(mean),
+            from_buffer(rms.var),
             rms.count,
-            bool(self._update_running_mean),
+            updates,
             self.epsilon,
-            from_buffer(bytearray(moments.nbytes)),
+            from_buffer(work),
             from_buffer(FLOATS, normalized),
         )
-        if self._update_running_mean:
-            rms.mean, rms.var, rms.count = moments[0], moments[1], rms.count + len(observations)
+        if updates:
+            rms.mean, rms.var, rms.count = work[0], work[1], rms.count + rows
         return normalized
 
 
@@ -119,5 +167,7 @@ def _suits_kernel(batch: Any, rms: Any) -> bool:
         and batch.dtype == rms.mean.dtype == rms.var.dtype in (FLOAT32, FLOAT64)
         and batch.shape[1:] == rms.mean.shape == rms.var.shape
         and rms.mean.size > 1  # NumPy sums a single column in another order
-        and batch.flags.c_contiguous
+        and batch.flags.carray
+        and rms.mean.flags.carray
+        and rms.var.flags.carray
     )
