@@ -40,7 +40,7 @@ class ClipAction(vector.ClipAction):
         """With a row per env: broadcasting a short row would take several times as long."""
         space: Any = self.env.single_action_space
         bounds = np.array([[space.low] * self.num_envs, [space.high] * self.num_envs])
-        return bounds, bounds.shape[1:], bounds.dtype == FLOAT32 and bounds.all()
+        return bounds, bounds.shape[1:], bounds.dtype == FLOAT32 and bool(bounds.all())
 
 
 class RescaleAction(vector.RescaleAction):
