@@ -15,16 +15,11 @@ typedef struct es_letter {
 
 enum { ES_NO_LETTER = -1, ES_NO_ROOM = -2 };
 
-// A waiter's memory of how staying awake has paid.
-typedef struct es_patience {
-  int32_t sleeps_due, sleeps_per_loss;
-} es_patience;
-
 // One process's view. Start with all zeros.
 typedef struct es_mail {
   int32_t workers;
   uint32_t answers_due;  // counted from the start, like the answers themselves
-  es_patience patience;
+  int32_t sleeps_due;
   int32_t next_reporter;
   struct es_mail_board *board;
   struct es_queue_end *ends;

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SLEEP_NS = 50000000, FEWEST_SLEEPS = 8, MOST_SLEEPS = 2048 };
+enum { SLEEP_NS = 50000000, SLEEPS_AFTER_LOST_SPIN = 16 };
 
 static int64_t now_ns(void) {
   struct timespec now;
@@ -34,18 +34,13 @@ static bool spin(es_bell *bell, uint32_t target, int64_t spin_ns) {
   return true;
 }
 
-bool es_bell_wait(es_bell *bell, uint32_t target, int64_t spin_ns, es_patience *patience) {
+bool es_bell_wait(es_bell *bell, uint32_t target, int64_t spin_ns, int32_t *sleeps_due) {
   if (reaches(bell->rings, target)) return true;
-  if (patience->sleeps_due) {
-    patience->sleeps_due--;
+  if (*sleeps_due) {
+    --*sleeps_due;
   } else if (spin_ns) {
-    if (spin(bell, target, spin_ns)) {
-      patience->sleeps_per_loss -= patience->sleeps_per_loss > 0;
-      return true;
-    }
-    // On a busy machine each loss costs a time slice, so the tries must become rare.
-    int32_t sleeps = 2 * patience->sleeps_per_loss + FEWEST_SLEEPS;
-    patience->sleeps_due = patience->sleeps_per_loss = sleeps < MOST_SLEEPS ? sleeps : MOST_SLEEPS;
+    if (spin(bell, target, spin_ns)) return true;
+    *sleeps_due = SLEEPS_AFTER_LOST_SPIN;
   }
   // Either the ringer sees this sleeper, or the kernel sees the ring and does not sleep.
   bell->target = target;

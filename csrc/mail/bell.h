@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "mail/api.h"
-
 typedef struct es_bell {
   _Alignas(128) _Atomic uint32_t rings;
   _Atomic uint32_t target;
@@ -20,6 +18,7 @@ static inline void es_bell_ring(es_bell *bell) { atomic_fetch_add(&bell->rings, 
 void es_bell_wake(es_bell *bell);
 
 // Stays awake for up to `spin_ns`, then sleeps for a while. Returns whether the target is reached.
-bool es_bell_wait(es_bell *bell, uint32_t target, int64_t spin_ns, es_patience *patience);
+// `sleeps_due` is the waiter's own, and remembers that staying awake has not paid.
+bool es_bell_wait(es_bell *bell, uint32_t target, int64_t spin_ns, int32_t *sleeps_due);
 
 #endif

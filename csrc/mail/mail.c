@@ -105,7 +105,7 @@ static int64_t callers_spin(const es_mail *mail) {
 
 int32_t es_mail_await_answers(es_mail *mail) {
   es_bell *bell = &mail->board->replies[ES_ANSWERS];
-  if (!es_bell_wait(bell, mail->answers_due, callers_spin(mail), &mail->patience)) {
+  if (!es_bell_wait(bell, mail->answers_due, callers_spin(mail), &mail->sleeps_due)) {
     return ES_NO_LETTER;
   }
   int32_t with_body = 0;
@@ -130,7 +130,7 @@ int32_t es_mail_await_results(es_mail *mail) {
   uint32_t seen = bell->rings;
   int32_t worker = next_reporter(mail);
   if (worker != ES_NO_LETTER) return worker;
-  es_bell_wait(bell, seen + 1, callers_spin(mail), &mail->patience);
+  es_bell_wait(bell, seen + 1, callers_spin(mail), &mail->sleeps_due);
   return next_reporter(mail);
 }
 
@@ -149,7 +149,7 @@ es_letter es_mail_await_request(es_mail *mail, int32_t worker) {
   desk *own = &mail->board->desks[worker];
   int cpu = sched_getcpu();
   if (own->cpu != cpu) own->cpu = cpu;
-  es_bell_wait(&end->shared->written, end->shared->taken + 1, WORKER_SPIN_NS, &mail->patience);
+  es_bell_wait(&end->shared->written, end->shared->taken + 1, WORKER_SPIN_NS, &mail->sleeps_due);
   return es_queue_peek(end);
 }
 

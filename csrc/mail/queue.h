@@ -6,6 +6,8 @@
 #define ENVSCALE_MAIL_QUEUE_H
 
 #include "mail/bell.h"
+// Like every api.h, this one includes nothing itself.
+#include "mail/api.h"
 
 typedef struct es_shared_queue {
   es_bell written;
