@@ -166,14 +166,18 @@ def test_a_dm_control_with_another_task_is_noticed(env_id, constant, value, mess
 
 
 @pytest.mark.slow
-def test_quadruped_escape_runs_on_the_process_engine(suite):
+def test_quadruped_escape_runs_on_the_process_engine(suite, monkeypatch):
     with pytest.raises(UnsupportedError, match="terrain"):
         native("QuadrupedEscape-v1")
     theirs = load(suite, "QuadrupedEscape-v1", 3)
+    monkeypatch.setattr(type(theirs.physics), "contexts", None)  # it would ask for a display
     with envscale.make("QuadrupedEscape-v1", num_threads=1) as ours:
         assert ours.engine == "process"
         assert_env_is(ours.reset(seed=3)[0], 0, theirs.reset(), "reset")
         step_both(ours, theirs, np.full(ours.action_space.shape, 0.1), 0, "step")
+        state, expected = ours.get_state(), ours.reset()
+        ours.set_state(state)
+        assert_same(ours.reset(), expected)
 
 
 def test_the_process_engines_first_cheetah_states_still_load():

@@ -19,12 +19,14 @@ FOLDERS = ("common", "pool", "envs/mujoco")
 
 
 def build(folder, sanitizers):
-    headers = [SOURCES / name / "api.h" for name in FOLDERS]
+    first = [SOURCES / name / "api.h" for name in ("common", "pool")]
+    headers = dict.fromkeys([*first, *sorted(SOURCES.glob("**/api.h"))])
     binding, extension = folder / "native.c", folder / "_native.so"
     subprocess.run([sys.executable, SOURCES / "binding.py", binding, *headers], check=True)
     includes = (SOURCES, SOURCES / "include", sysconfig.get_path("include"))
     cc = ["cc", "-std=c11", "-D_GNU_SOURCE", "-fPIC", *(f"-I{path}" for path in includes)]
     subprocess.run([*cc, "-w", "-c", binding, "-o", folder / "native.o"], check=True)
+    subprocess.run(["objcopy", "--weaken", folder / "native.o"], check=True)  # for the other parts
     flags = ["-O1", "-g", "-ffp-contract=off", f"-fsanitize={sanitizers}", "-fno-sanitize-recover"]
     sources = [source for name in FOLDERS for source in (SOURCES / name).glob("*.c")]
     subprocess.run(
@@ -46,7 +48,7 @@ def test_the_engine_is_clean(sanitizers, runtime, tmp_path):
     variables = {
         "LD_PRELOAD": " ".join(libraries),
         "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit
-        "TSAN_OPTIONS": "halt_on_error=1 ignore_noninstrumented_modules=0",
+        "TSAN_OPTIONS": "halt_on_error=1",
         "OPENBLAS_NUM_THREADS": "1",
         "MUJOCO_GL": "disable",
         "PYTHONPATH": str(REPOSITORY / "tests" / "support"),

@@ -113,6 +113,8 @@ class ControlEnv(gymnasium.Env[Any, NDArray[np.float64]]):
             self._load(seed)
         elif seed is not None:
             self._env.task.random.seed(seed)
+        if self.render_mode is None:  # else quadruped escape needs OpenGL, to upload its terrain
+            self.physics._make_rendering_contexts = lambda: None
         return self._observation(self._env.reset()), {}
 
     def step(self, action: NDArray[np.float64]) -> tuple[Any, float, bool, bool, dict[str, Any]]:
