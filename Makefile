@@ -40,7 +40,7 @@ more-workers: peers
 
 setup: $(VENV)/.installed
 
-setup-all: setup $(call extras,test lint envpool sb3)
+setup-all: setup $(call extras,test lint envpool jax sb3 torchrl)
 
 test: setup $(call extras,test)
 	$(PYTEST) $(ARGS)

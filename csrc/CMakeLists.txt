@@ -44,7 +44,7 @@ endfunction()
 
 # Each family's folder adds its sources to es_core, and declares for Python in its api.h.
 file(GLOB part_lists CONFIGURE_DEPENDS mail/CMakeLists.txt pool/CMakeLists.txt wrappers/CMakeLists.txt
-     envs/*/CMakeLists.txt)
+     xla/CMakeLists.txt envs/*/CMakeLists.txt)
 foreach(part_list ${part_lists})
   get_filename_component(folder ${part_list} DIRECTORY)
   add_subdirectory(${folder})
@@ -56,7 +56,8 @@ if(SKBUILD)
   endif()
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   file(GLOB family_headers CONFIGURE_DEPENDS envs/*/api.h)
-  file(GLOB core_headers CONFIGURE_DEPENDS common/api.h mail/api.h pool/api.h wrappers/api.h)
+  file(GLOB core_headers CONFIGURE_DEPENDS common/api.h mail/api.h pool/api.h wrappers/api.h
+       xla/api.h)
   add_custom_command(
     OUTPUT native.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/binding.py native.c

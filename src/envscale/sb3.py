@@ -54,6 +54,8 @@ class PoolVecEnv(VecEnv):
         for name, habit in _FIXED_ARGUMENTS.items():
             if name in kwargs:
                 raise TypeError(f"Stable-Baselines3 {habit}: leave out {name}")
+        if kwargs.get("preset"):
+            kwargs.setdefault("episode_info", "monitor")  # as make_atari_env has a Monitor
         self.pool = pool = _make_pool(env, num_envs, kwargs)
         if getattr(pool, "possible_agents", None) is not None:
             pool.close()

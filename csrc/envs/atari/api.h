@@ -61,7 +61,11 @@ typedef enum es_atari_info {
   ES_ATARI_INFO_RAW_REWARD,
   ES_ATARI_INFO_GAME_RETURN,
   ES_ATARI_INFO_ENDS_GAME,
-  ES_ATARI_INFO_RAM
+  ES_ATARI_INFO_RAM,
+  // For a preset. These are 0 but in the step in which the single env's episode ends.
+  ES_ATARI_INFO_EPISODE_RETURN,
+  ES_ATARI_INFO_EPISODE_LENGTH,
+  ES_ATARI_INFO_EPISODE_SECONDS
 } es_atari_info;
 
 typedef struct es_atari_options {
@@ -81,8 +85,9 @@ typedef struct es_atari_options {
   int32_t stack_size, image_height, image_width;
   bool interpolates;  // bilinear resizing, in place of the area filter
   bool pads_with_zeros, stacks_last;
-  bool scales;               // to floats from 0 to 1
-  uint8_t palettes[4][256];  // grey, red, green and blue
+  bool scales;                            // to floats from 0 to 1
+  uint8_t palettes[4][256];               // grey, red, green and blue
+  bool times_episodes, times_from_start;  // the second as Stable-Baselines3's Monitor does
   es_atari_info infos[12];
   int32_t info_count;
   int32_t step_only_infos;  // so many of the first, which are numbers, stay 0 at a reset

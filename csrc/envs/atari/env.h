@@ -14,6 +14,7 @@ struct es_atari {
   bool has_fire;                 // among the agent's actions
   const es_atari *const *games;  // of a pool with several, or NULL
   uint32_t game_count;
+  double creation_time;
   es_family family;
   uint8_t pooled_greys[256][256];  // by two colour numbers, for Stable-Baselines3
 };
@@ -37,7 +38,9 @@ typedef struct wrapper_state {
   es_rng rng;
   uint32_t spare_half, has_spare_half;
   uint32_t held_action, is_mid_game;
-  picture later;  // what `earlier` is pooled with
+  uint64_t first_frame;  // the episode frame at which the agent took over
+  double start_time;     // 0 unless episodes are timed
+  picture later;         // what `earlier` is pooled with
 } wrapper_state;
 
 static inline bool has_wrappers(const es_atari *atari) {
@@ -127,6 +130,9 @@ outcome atari_play_frames(const env_session *s, action a, float strength,
 
 // wrappers.c
 
+double atari_clock(void);
+// One of the last three kinds of info.
+double atari_episode_statistic(const es_atari *atari, const atari_env *env, es_atari_info info);
 void atari_begin_as_gymnasium(const env_session *s);
 void atari_begin_as_sb3(const env_session *s);
 outcome atari_step_as_gymnasium(const env_session *s, action a);

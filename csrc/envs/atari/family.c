@@ -58,6 +58,8 @@ static void write_info(const es_call *call, int32_t id, outcome step) {
   for (int32_t i = 0; i < atari->options.info_count; i++) {
     if (atari->options.infos[i] == ES_ATARI_INFO_RAM) {
       for (int k = 0; k < RAM_SIZE; k++) *column++ = env->game.console.m.ram[k];
+    } else if (atari->options.infos[i] > ES_ATARI_INFO_RAM) {
+      *column++ = atari_episode_statistic(atari, env, atari->options.infos[i]);
     } else {
       *column++ = number_of(atari->options.infos[i], atari, env, step);
     }
@@ -140,6 +142,12 @@ static bool is_valid(const void *constants, const void *bytes) {
          atari_picture_is_valid(&atari->model.console, &env->earlier);
 }
 
+// The copy's tables are its own. It shares the translated code, and the games of a mix.
+static void *copy_constants(const void *constants) {
+  es_atari *copy = aligned_alloc(alignof(es_atari), sizeof *copy);
+  return copy ? memcpy(copy, constants, sizeof *copy) : NULL;
+}
+
 static bool is_between(int32_t value, int32_t lowest, int32_t highest) {
   return value >= lowest && value <= highest;
 }
@@ -195,6 +203,8 @@ static void init_family(es_atari *atari) {
       .observe = observe,
       .describe = has_wrappers(atari) ? NULL : describe,
       .is_valid = is_valid,
+      .copy_constants = copy_constants,
+      .free_constants = free,
   };
 }
 
@@ -214,6 +224,7 @@ es_atari *es_atari_create(const es_atari_cartridge *description, const es_atari_
       channels[options->observation] * (size_t)(options->image_height * options->image_width);
   atari->stack_bytes = atari->image_size * (size_t)options->stack_size;
   atari->game_count = 1;
+  atari->creation_time = atari_clock();
   atari_plan_greys(atari);
   bool crops = options->protocol == ES_ATARI_ENVPOOL && description->height > ENVPOOL_HEIGHT;
   atari_plan_resize(&atari->plan, crops ? ENVPOOL_HEIGHT : description->height,

@@ -63,19 +63,40 @@ void atari_plan_greys(es_atari *atari) {
   }
 }
 
+static uint64_t word_at(const uint8_t *pixels) {
+  uint64_t word;
+  memcpy(&word, pixels, sizeof word);
+  return word;
+}
+
+// A bit for each 8 pixels of a row that differ from those above, in either screen.
+static uint32_t changes_in_row(const uint8_t *one, const uint8_t *other) {
+  if (!memcmp(one, one - WIDTH, WIDTH) && !memcmp(other, other - WIDTH, WIDTH)) return 0;
+  uint32_t changes = 0;
+  for (int x = WIDTH - 8; x >= 0; x -= 8) {
+    uint64_t difference = (word_at(one + x) ^ word_at(one + x - WIDTH)) |
+                          (word_at(other + x) ^ word_at(other + x - WIDTH));
+    changes = 2 * changes + (difference != 0);
+  }
+  return changes;
+}
+
 static void pool_into_greys(const env_session *s, int screens) {
+  const uint64_t each_byte = 0x0101010101010101u;
   const uint8_t *one = s->scratch->screens[0], *other = s->scratch->screens[screens - 1];
   const uint8_t (*greys)[256] = s->atari->pooled_greys;
-  uint8_t *plane = s->scratch->plane;
+  uint8_t *restrict plane = s->scratch->plane;
   for (size_t row = 0, size = screen_size(&s->atari->model.console); row < size; row += WIDTH) {
     if (row) memcpy(plane + row, plane + row - WIDTH, WIDTH);
-    if (row && !memcmp(one + row, one + row - WIDTH, WIDTH) &&
-        !memcmp(other + row, other + row - WIDTH, WIDTH)) {
-      continue;
-    }
-    for (size_t at = row; at < row + WIDTH; at += 8) {
-      if (row && equals_row_above(s->scratch, screens, at)) continue;
-      for (size_t x = at; x < at + 8; x++) plane[x] = greys[one[x]][other[x]];
+    uint32_t changes = row ? changes_in_row(one + row, other + row) : (1u << WIDTH / 8) - 1;
+    for (; changes; changes &= changes - 1) {
+      size_t at = row + 8 * (size_t)__builtin_ctz(changes);
+      if (word_at(one + at) == one[at] * each_byte &&
+          word_at(other + at) == other[at] * each_byte) {
+        memset(plane + at, greys[one[at]][other[at]], 8);
+      } else {
+        for (size_t x = at; x < at + 8; x++) plane[x] = greys[one[x]][other[x]];
+      }
     }
   }
 }

@@ -1,5 +1,8 @@
 // The presets: resets and steps as ale-py's single env makes them under Gymnasium's
 // AtariPreprocessing, and under Stable-Baselines3's AtariWrapper.
+#include <math.h>
+#include <time.h>
+
 #include "common/seed_sequence.h"
 #include "envs/atari/env.h"
 
@@ -23,14 +26,30 @@ static uint32_t draw_noops(const env_session *s) {
   return noop_max < 2 ? noop_max : 1 + draw_below(next_half, wrappers_of(s), noop_max);
 }
 
-static outcome ending_of(const env_session *s) {
-  const game *g = &s->env->game;
+static outcome ending_of(const es_atari *atari, const atari_env *env) {
+  const game *g = &env->game;
   return (outcome){.is_terminated = g->standing.is_over,
-                   .is_truncated = g->episode_frame >= (uint32_t)s->atari->options.episode_limit};
+                   .is_truncated = g->episode_frame >= (uint32_t)atari->options.episode_limit};
 }
 
 static bool is_done(const env_session *s) {
-  return ends(ending_of(s)) || has_failed(&s->env->game);
+  return ends(ending_of(s->atari, s->env)) || has_failed(&s->env->game);
+}
+
+double atari_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+double atari_episode_statistic(const es_atari *atari, const atari_env *env, es_atari_info info) {
+  if (!has_wrappers(atari) || !ends(ending_of(atari, env))) return 0;
+  const wrapper_state *w = atari_wrapper_state(atari, env);
+  if (info == ES_ATARI_INFO_EPISODE_RETURN) return env->game.total_reward;
+  if (info == ES_ATARI_INFO_EPISODE_LENGTH)
+    return env->game.episode_frame - (uint32_t)w->first_frame;
+  double start = atari->options.times_from_start ? atari->creation_time : w->start_time;
+  return round((atari_clock() - start) * 1e6) / 1e6;
 }
 
 // The wrappers pass a reset's seed on to every further reset that it leads to.
@@ -45,6 +64,8 @@ static void restart(const env_session *s) {
   }
   atari_reset(&s->game);
   w->held_action = NOOP;
+  w->first_frame = s->env->game.episode_frame;
+  w->start_time = s->atari->options.times_episodes ? atari_clock() : 0;
 }
 
 // Stable-Baselines3 has sticky actions of its own, beside the console's.
@@ -59,7 +80,7 @@ static void restart_and_idle(const env_session *s) {
   restart(s);
   for (uint32_t left = draw_noops(s); left > 0 && !has_failed(&s->env->game); left--) {
     act(s, NOOP, unseen);
-    if (ends(ending_of(s))) restart(s);
+    if (ends(ending_of(s->atari, s->env))) restart(s);
   }
 }
 
@@ -70,7 +91,7 @@ void atari_begin_as_gymnasium(const env_session *s) {
 }
 
 static outcome judge_as_gymnasium(const env_session *s) {
-  outcome result = ending_of(s);
+  outcome result = ending_of(s->atari, s->env);
   int32_t lives = lives_of(&s->atari->model, &s->env->game);
   result.is_terminated |= s->atari->options.ends_on_life_loss && lives < s->env->lives;
   s->env->lives = lives;
@@ -105,7 +126,7 @@ static void skip_frames(const env_session *s, action a, bool is_seen) {
 
 static outcome play_life(const env_session *s, action a, bool is_seen) {
   skip_frames(s, a, is_seen);
-  outcome result = ending_of(s);
+  outcome result = ending_of(s->atari, s->env);
   result.ends_game = ends(result);
   if (s->atari->options.ends_on_life_loss) {
     wrappers_of(s)->is_mid_game = !result.ends_game;

@@ -6,7 +6,7 @@ result is lost.
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -116,6 +116,10 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     def placement(self) -> list[WorkerPlacement]:
         """Each stepping thread or process. On the C engines, the first is the calling thread."""
         return self._placement()
+
+    def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
+        """`handle, recv, send, step` for use under `jax.jit`. Reset the envs beforehand."""
+        raise TypeError(f"xla() needs a pool that is stepped in C, not on the {self.engine} engine")
 
     def __enter__(self) -> Self:
         return self

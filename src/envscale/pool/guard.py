@@ -27,6 +27,8 @@ class Guarded:
     closed: bool
     # The methods that a signal handler may call while the pool's own thread is in another.
     _safe_when_nested: tuple[str, ...] = ()
+    # Waits for the calls that XLA has been given and has not yet made.
+    _catch_up: Callable[[], None] | None = None
 
     def _start_guard(self) -> None:
         self._owner_pid = os.getpid()
@@ -42,6 +44,8 @@ class Guarded:
         if _is_nested(self._claims.get(None)):
             self._closes_after_call = True
             return
+        if self._catch_up is not None:
+            self._catch_up()
         self.closed = True
         self._shut_down()
         self._is_shut_down = True
@@ -76,6 +80,8 @@ def guarded(
         try:
             if pool.closed:
                 raise ClosedEnvironmentError(f"{method.__name__}: the pool is closed")
+            if pool._catch_up is not None:
+                pool._catch_up()
             return method(pool, *args, **kwargs)
         finally:
             pool._claims.clear()

@@ -199,6 +199,12 @@ class NativePool(Pool):
         envs, _, _ = self._copy_out("render", ids)
         return self._task.render_envs(ids, envs)
 
+    def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
+        from envscale.pool.xla import Calls
+
+        calls = Calls(self)
+        return calls.handle, calls.recv, calls.send, calls.step
+
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
         words = ffi.new("uint64_t[]", 2 * self.num_envs)

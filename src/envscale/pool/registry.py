@@ -127,4 +127,6 @@ def _atari() -> Iterator[Entry]:
     for row in csv.DictReader(table.read_text(encoding="ascii").splitlines()):
         title = row["name"].title().replace("_", "")
         yield Entry(f"{title}-v5", "atari", None, engines, 4)  # EnvPool's id
+        if "3D" in title:  # as EnvPool spells it
+            yield Entry(f"{title.replace('3D', '3d')}-v5", "atari", None, engines, 4)
         yield Entry(f"ALE/{title}-v5", "atari", "ale_py.env:AtariEnv", engines, 4, auto=True)

@@ -125,7 +125,10 @@ def _installation_of(module: str) -> str:
 
 def _is_written_in(method: Any, cls: type) -> bool:
     """The code says where it is from, even if `functools.wraps` has renamed the function."""
-    code = getattr(getattr(method, "__func__", method), "__code__", None)
+    method = getattr(method, "__func__", method)
+    if hasattr(method, "cache_info"):  # functools.cache has no code of its own
+        method = method.__wrapped__
+    code = getattr(method, "__code__", None)
     return (
         code is not None
         and code.co_filename == getattr(sys.modules.get(cls.__module__), "__file__", None)

@@ -144,7 +144,8 @@ def test_sb3s_preset_is_make_atari_env_in_a_vec_frame_stack(n_stack):
             assert_same(info.get("terminal_observation"), theirs_.get("terminal_observation"))
             assert info["game_over"] == ("episode" in theirs_)
             if info["game_over"]:
-                assert info["game_return"] == theirs_["episode"]["r"]
+                assert info["game_return"] == info["episode"]["r"] == theirs_["episode"]["r"]
+                assert info["episode"]["l"] == theirs_["episode"]["l"]
                 games += 1
     assert games
 
@@ -201,7 +202,7 @@ def test_a_seed_starts_a_new_game_in_sb3s_preset():
         ("Pong-v5", {"preset": "sb3"}, "give a preset PongNoFrameskip-v4"),
         ("Pong-v4", {"preset": "sb3"}, "use a NoFrameskip id"),
         ("ALE/Pong-v5", {"preset": "sb3", "n_stack": 2, "stack_size": 2}, "beside stack_size"),
-        ("ALE/Pong-v5", {"preset": "gymnasium", "stack_num": 2}, "did you mean 'stack_size'"),
+        ("ALE/Pong-v5", {"preset": "gymnasium", "stack_num": 2}, "takes AtariPreprocessing's"),
         ("ALE/Pong-v5", {"preset": "gymnasium", "screen_size": (84, 0)}, "screen_size must be"),
         ("ALE/Backgammon-v5", {"preset": "gymnasium"}, "full_action_space=True"),
     ],

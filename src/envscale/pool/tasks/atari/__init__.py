@@ -7,6 +7,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from envscale.pool.task import Task, UnsupportedError
 from envscale.pool.tasks.atari import games
+from envscale.pool.tasks.atari.claiming import claim as claim
 from envscale.pool.tasks.atari.options import read_options
 from envscale.pool.tasks.atari.task import AtariTask
 
@@ -19,7 +20,7 @@ def mix(choices: Sequence[tuple[str, Mapping[str, Any]]]) -> Task:
     """One task in which env i plays choice i, counting round."""
     lineup = []
     for env_id, kwargs in choices:
-        game = games.by_title()[env_id.removeprefix("ALE/").removesuffix("-v5")]
+        game = games.game_of(env_id)
         lineup.append((game, read_options(env_id, game, kwargs)))
     name = "+".join(dict.fromkeys(env_id for env_id, _ in choices))
     return AtariTask(name, EnvSpec(choices[0][0], kwargs=dict(choices[0][1])), lineup)

@@ -53,7 +53,7 @@ class Core:
             protocol=getattr(lib, f"ES_ATARI_{options.protocol}"),
             infos=[getattr(lib, f"ES_ATARI_INFO_{name}") for name, _ in infos],
             info_count=len(infos),
-            step_only_infos=sum(not key.on_reset for _, key in infos),
+            step_only_infos=sum(not key.on_reset and not key.group for _, key in infos),
             actions=self.actions,
             action_count=len(self.actions),
             observation=getattr(lib, f"ES_ATARI_{options.observation}"),

@@ -95,8 +95,10 @@ def games() -> Mapping[str, Game]:
 
 
 @functools.cache
-def by_title() -> Mapping[str, Game]:
-    return {game.title: game for game in games().values()}
+def game_of(env_id: str) -> Game:
+    """Of an id in the registry."""
+    title = env_id.removeprefix("ALE/").removesuffix("-v5").lower()
+    return next(game for game in games().values() if game.title.lower() == title)
 
 
 def _numbers(text: str) -> tuple[int, ...]:

@@ -49,6 +49,8 @@ class Options:
     discounts_life_loss: bool = False
     reports_score: bool = False
     reports_ram: bool = False
+    times_episodes: bool = False
+    times_from_start: bool = False
     render_mode: str | None = None
 
     def actions_of(self, game: Game) -> tuple[int, ...]:
@@ -245,7 +247,10 @@ def _preset_options(given: _Arguments, size: tuple[int, int], *channels: int) ->
     """The single env beneath a preset's wrappers, and the FrameStackObservation above them."""
     given.choice("frameskip", 1, advice="a preset skips frames itself; use a NoFrameskip id")
     stack = () if given.is_none("stack_size") else (given.integer("stack_size", 4, 1, _MAX_STACK),)
+    statistics = given.choice("episode_info", False, True, "monitor")
     return {
+        "times_episodes": bool(statistics),
+        "times_from_start": statistics == "monitor",
         "frame_skip": given.integer("frame_skip", 4, 1, _MAX_FRAMES),
         "stack_size": stack[0] if stack else 1,
         "pads_with_zeros": given.choice("padding_type", "reset", "zero") == "zero",

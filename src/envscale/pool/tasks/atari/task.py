@@ -58,18 +58,19 @@ class AtariTask(Task):
 
     def adapt_controls(self, actions: NDArray[Any]) -> NDArray[Any]:
         """From radius, angle and fire to the console's action and the paddle's strength."""
-        if not np.isfinite(actions).all():
-            return actions  # for the pool to refuse
-        radius, angle, fire = actions.clip(-_FARTHEST, _FARTHEST).astype(np.float32).T
+        xp = actions.__array_namespace__()  # JAX's, inside xla()
+        is_finite = xp.isfinite(actions).all(axis=1, keepdims=True)
+        usable = xp.where(is_finite, actions, 0).astype(float).clip(-_FARTHEST, _FARTHEST)
+        radius, angle, fire = usable.astype(np.float32).T
         threshold = self._options.threshold
         across, up = (
             1 + (reach > threshold).astype(int) - (reach < -threshold)
-            for reach in (radius * np.cos(angle), radius * np.sin(angle))
+            for reach in (radius * xp.cos(angle), radius * xp.sin(angle))
         )
-        controls = np.zeros(actions.shape, np.float32)
-        controls[:, 0] = _ACTIONS_BY_STICK[(fire > threshold).astype(int), across, up]
-        controls[:, 1] = radius
-        return controls
+        numbers = xp.asarray(_ACTIONS_BY_STICK)[(fire > threshold).astype(int), across, up]
+        controls = xp.stack([numbers.astype(np.float32), radius, xp.zeros_like(radius)], axis=1)
+        checked: NDArray[Any] = xp.where(is_finite, controls, np.nan)  # for the pool to refuse
+        return checked
 
     def adapt_info(
         self,
@@ -155,6 +156,12 @@ def _infos(lineup: Lineup) -> list[tuple[str, InfoKey]]:
             ("RAW_REWARD", InfoKey("raw_reward", on_reset=True)),
             ("GAME_RETURN", InfoKey("game_return", on_reset=True)),
             ("ENDS_GAME", InfoKey("game_over", np.bool_, on_reset=True)),
+        ]
+    if options.times_episodes:
+        statistics = ("RETURN", "r", float), ("LENGTH", "l", np.int64), ("SECONDS", "t", float)
+        infos += [
+            (f"EPISODE_{kind}", InfoKey(name, dtype, group="episode", only_where="l"))
+            for kind, name, dtype in statistics
         ]
     return infos
 

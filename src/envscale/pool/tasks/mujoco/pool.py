@@ -39,6 +39,10 @@ class MujocoPool(NativePool):
         """
         self._commit()
 
+    def xla(self) -> Any:
+        self.set_const()
+        return super().xla()
+
     @property
     def qpos(self) -> NDArray[np.float64]:
         """A read-only copy, with a row per env. Assign a whole array to move the envs."""

@@ -1,0 +1,231 @@
+"""EnvPool's calls, as calls of the C pool."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import NDArray
+
+from envscale._native import ffi
+from envscale.envpool.spec import EnvSpec
+from envscale.pool.arguments import env_id_array, split_reset_options
+from envscale.pool.base import EnvIds, Step
+from envscale.pool.fields import FieldTable
+from envscale.pool.native import NativePool
+from envscale.pool.outputs import Outputs, Supply
+from envscale.pool.settings import Settings
+from envscale.pool.task import Task
+
+
+class _CountingSupply(Supply):
+    def __init__(self, rows: int, table: FieldTable) -> None:
+        super().__init__(rows, table, np.float32, same_step=False)
+        self.episode_steps = np.zeros(rows, np.int32)
+        self._pointer = ffi.from_buffer("uint32_t[]", self.episode_steps)
+
+    def take(self) -> Outputs:
+        outputs = super().take()
+        outputs.batch.elapsed_steps = self._pointer
+        return outputs
+
+
+class _CountingPool(NativePool):
+    """Its infos are the task's own, `env_id` and `episode_step`."""
+
+    def __init__(self, task: Task, settings: Settings, engine: str) -> None:
+        super().__init__(task, settings, engine)
+        self._adapts_info = False
+
+    def _new_supply(self, rows: int) -> Supply:
+        return _CountingSupply(rows, self._table)
+
+    def _finish(self, outputs: Outputs, supply: Any, rows: Any = ...) -> Step:
+        result = super()._finish(outputs, supply, rows)
+        result[4]["env_id"] = outputs.env_ids[rows]
+        result[4]["episode_step"] = supply.episode_steps[rows].copy()
+        return result
+
+
+class EnvPool(ABC):
+    """With `batch_size` equal to `num_envs`, `recv` returns what was sent, in that order."""
+
+    def __init__(self, task_id: str, kwargs: Mapping[str, Any]) -> None:
+        self._spec, task = EnvSpec.with_task(task_id, kwargs)
+        settings = self._spec._settings
+        self._pool = _CountingPool(task, settings, self._spec._shared["engine"])
+        self._is_whole = settings.batch_size == settings.num_envs
+        self._unseeded: NDArray[np.bool_] | None = np.ones(settings.num_envs, np.bool_)
+        self._sent: list[EnvIds] = []
+        self.all_env_ids = np.arange(settings.num_envs, dtype=np.int32)
+        self.is_async = not self._is_whole
+        self.spec: Any = self._spec
+        self.config = self._spec.config._asdict()
+
+    def async_reset(self) -> None:
+        """Start a reset of every env. The results come from `recv`."""
+        self._send_reset(self.all_env_ids)
+
+    def send(self, action: Any, env_id: Any = None) -> None:
+        """Start a step of these envs (default: all). An env's first step is a reset."""
+        action, env_id = _unpacked(action, env_id)
+        if self._unseeded is None and not self._is_whole:
+            self._pool.send(action, env_id)
+            return
+        ids = env_id_array(env_id, len(self))
+        if self._unseeded is None or not (is_new := self._unseeded[ids]).any():
+            self._pool.send(action, ids)
+            self._sent.append(ids)
+            return
+        if np.shape(action)[:1] != ids.shape:
+            raise ValueError(f"actions must have {len(ids)} rows, not the shape {np.shape(action)}")
+        if not is_new.all():
+            self._pool.send(np.asarray(action)[~is_new], ids[~is_new])
+        self._send_reset(ids[is_new])
+        self._sent[-1:] = [ids]
+
+    def recv(self, reset: bool = False, return_info: bool = True) -> Any:
+        """The next batch. `reset` gives it in the form that `reset()` does."""
+        result = self._pool.recv(partial=self._is_whole)
+        sent, self._sent = self._sent, []
+        if self._is_whole and sent:
+            order, ids = np.concatenate(sent), result[4]["env_id"]
+            if not np.array_equal(order, ids) and np.array_equal(np.sort(order), ids):
+                result = _take_rows(result, np.searchsorted(ids, order))
+        return self._present(result, np, reset)
+
+    def step(self, action: Any, env_id: Any = None) -> Any:
+        """`send`, then `recv`."""
+        if (
+            env_id is None
+            and self._is_whole
+            and self._unseeded is None
+            and type(action) is not dict
+        ):
+            return self._present(self._pool.step(action), np, False)
+        self.send(action, env_id)
+        return self.recv()
+
+    def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
+        """`handle, recv, send, step` for use under `jax.jit`. Reset the envs beforehand."""
+        from envscale.pool.xla import Calls, jnp
+
+        calls = Calls(self._pool, counts_steps=True)
+
+        def recv(handle: Any) -> tuple[Any, Any]:
+            handle, result = calls.recv(handle)
+            return handle, self._present(result, jnp, False)
+
+        def send(handle: Any, action: Any, env_id: Any = None) -> Any:
+            return calls.send(handle, *_unpacked(action, env_id))
+
+        def step(handle: Any, action: Any, env_id: Any = None) -> tuple[Any, Any]:
+            handle, result = calls.step(handle, *_unpacked(action, env_id))
+            return handle, self._present(result, jnp, False)
+
+        return calls.handle, recv, send, step
+
+    def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
+        """The pictures of these envs (default: `render_env_id`), in one array."""
+        if self._pool.render_mode != "rgb_array":
+            raise RuntimeError("render needs a pool made with render_mode='rgb_array'")
+        if camera_id is not None:
+            raise ValueError("camera_id is not supported: leave it out")
+        chosen = self._spec._shared["render_env_id"] if env_ids is None else env_ids
+        return np.stack(self._pool.render(np.atleast_1d(chosen)))
+
+    def seed(self, seed: Any = None) -> None:
+        warnings.warn("seed() does nothing, as in EnvPool: pass seed= to make", stacklevel=2)
+
+    def close(self, **kwargs: Any) -> None:
+        self._pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> Any:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._pool.num_envs
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{repr(self._spec).removeprefix('EnvSpec')}"
+
+    __str__ = __repr__
+
+    def _reset(self, env_id: Any) -> Any:
+        self._send_reset(env_id_array(env_id, len(self)))
+        return self.recv(reset=True)
+
+    def _send_reset(self, ids: EnvIds) -> None:
+        """Each env gets its seed at its first reset."""
+        mask = np.zeros(len(self), np.bool_)
+        mask[ids] = True
+        seeds = None
+        if self._unseeded is not None:
+            pairs = zip(self._spec._seeds, self._unseeded.tolist(), strict=True)
+            seeds = [seed if is_due else None for seed, is_due in pairs]
+        self._pool.async_reset(seeds, {"reset_mask": mask})
+        self._sent = [ids] if mask.all() else [*self._sent, ids]
+        if self._unseeded is not None:
+            left = self._unseeded & ~mask
+            self._unseeded = left if left.any() else None
+
+    @abstractmethod
+    def _present(self, result: Step, xp: ModuleType, is_reset: bool) -> Any: ...
+
+
+class GymnasiumEnvPool(EnvPool, VectorEnv[Any, Any, Any], gymnasium.Env[Any, Any]):  # type: ignore[misc]
+    """As in EnvPool, `observation_space` and `action_space` are those of one env."""
+
+    is_vector_env = True
+
+    def __init__(self, task_id: str, kwargs: Mapping[str, Any]) -> None:
+        super().__init__(task_id, kwargs)
+        self.num_envs = len(self)
+        self.observation_space = self.single_observation_space = self._spec.observation_space
+        self.action_space = self.single_action_space = self._spec.action_space
+        self.metadata = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.render_mode = self._pool.render_mode
+
+    def reset(
+        self, env_id: Any = None, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> Any:
+        """Reset these envs (default: all), or those in `options["reset_mask"]`."""
+        if seed is not None:
+            warnings.warn("reset ignores its seed, as in EnvPool: pass seed= to make", stacklevel=2)
+        mask, others = split_reset_options(options, len(self))
+        if others:
+            raise ValueError(f"the only reset option is 'reset_mask', not {list(others)}")
+        if options and env_id is not None:
+            raise ValueError("pass env_id or a reset_mask, not both")
+        return self._reset(np.flatnonzero(mask) if options else env_id)
+
+    def close(self, **kwargs: Any) -> None:
+        super().close()
+        self.closed = True
+
+    def _present(self, result: Step, xp: ModuleType, is_reset: bool) -> Any:
+        result = self._spec._as_envpool(result, xp)
+        return (result[0], result[4]) if is_reset else result
+
+
+def _unpacked(action: Any, env_id: Any) -> tuple[Any, Any]:
+    if not isinstance(action, dict):
+        return action, env_id
+    if "action" not in action or action.keys() - {"action", "env_id", "players"}:
+        raise ValueError(f"a dict of actions has 'action' and maybe 'env_id', not {list(action)}")
+    return action["action"], action.get("env_id", env_id)
+
+
+def _take_rows(value: Any, rows: NDArray[np.intp]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_take_rows(part, rows) for part in value)
+    if isinstance(value, dict):
+        return {key: _take_rows(part, rows) for key, part in value.items()}
+    return value[rows]
