@@ -4,6 +4,7 @@ import copy
 import pickle
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from equality import assert_same
@@ -48,6 +49,29 @@ def test_python_envs_keep_their_attributes_and_wrappers_their_statistics():
         twin = through_pickle(envs)
         assert_same(play(twin, actions), play(envs, actions))
         twin.close()
+
+
+def test_per_env_models_are_copied_too():
+    actions = np.ones((3, 2, 3), np.float32)
+    with envscale.make("Hopper-v5", 2) as envs:
+        envs.expand("body_mass")[1] *= 2
+        with pytest.raises(ResetNeeded, match="would lose"):
+            copy.deepcopy(envs)
+        envs.reset(seed=0)
+        with through_pickle(envs) as twin:
+            assert_same(play(twin, actions), play(envs, actions))
+
+
+def test_wrappers_in_c_are_copied_with_their_statistics():
+    def build():
+        return gymnasium.wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
+
+    actions = np.ones((3, 2, 1), np.float32)
+    with envscale.make(build, 2, engine="native") as envs:
+        envs.reset(seed=0)
+        play(envs, actions)
+        with through_pickle(envs) as twin:
+            assert_same(play(twin, actions), play(envs, actions))
 
 
 def test_envs_that_had_no_reset_stay_so_and_pending_ones_are_refused():

@@ -29,6 +29,7 @@ class MujocoPool(NativePool):
     def expand(self, name: str) -> NDArray[np.float64]:
         """A field of the model, such as "body_mass", as a live array with a row per env."""
         values: NDArray[np.float64] = self._task.open_expansions().expand(name)
+        self._was_changed_by_hand = True
         return values
 
     @guarded
