@@ -82,7 +82,9 @@ def _filled(cell: CellSpec, **of_the_run: Any) -> list[str]:
         if format_spec:
             raise UsageError(f"{found[0][:80]}: a placeholder takes no format; write {{{name}}}")
         if name not in values:
-            problem = unknown_name("placeholder", name, values)
+            problem = unknown_name(
+                "placeholder", name, sorted(values.keys() - {"params", "env.kwargs"})
+            )
             raise UsageError(f"{problem} ({{{found[0][:80]}}} gives the braces themselves)")
         value = values[name]
         return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

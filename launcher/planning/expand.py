@@ -14,9 +14,10 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import can_run, method_named
 from envscale.jobs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
-from envscale.launcher.planning.config import MACHINE_CONDITIONS, Config, NodeType, record
+from envscale.launcher.planning.config import Config, NodeType, record
 from envscale.launcher.planning.counts import Counts, Names, doubling
 from envscale.launcher.planning.keys import CELL_KEYS, COUNTS, Layer, with_first
+from envscale.launcher.planning.sweep import MACHINE_CONDITIONS
 from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 

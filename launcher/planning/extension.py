@@ -179,13 +179,14 @@ def _check_same_files(study: Study, planned_now: Sequence[CellSpec]) -> None:
         if repr(now := _settings(cell)) not in envs.get(cell.env.label, {repr(now)}):
             raise UsageError(
                 f"env={cell.env.label} has changed since the study was made, to {now}, so new "
-                "cells would not be like the old; restore its file, or run a new study"
+                "cells would not be like the old; restore what set it, or run a new study"
             )
 
 
 def _settings(cell: CellSpec) -> dict[str, object]:
     kwargs = dict(sorted(cell.env.kwargs.items()))
-    return {"id": cell.env.id, "kwargs": kwargs, "action_scale": float(cell.env.action_scale)}
+    env = {"id": cell.env.id, "kwargs": kwargs, "action_scale": float(cell.env.action_scale)}
+    return {"params": dict(sorted(cell.params.items()))} | env if cell.command else env
 
 
 def _with_stored_shapes(

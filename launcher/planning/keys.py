@@ -3,6 +3,7 @@
 A cell's key is an axis: it takes one value or several. A study's key takes one.
 """
 
+import contextlib
 import dataclasses
 import re
 import shlex
@@ -16,6 +17,8 @@ from envscale.conf.tree import (
     Resolver,
     Tree,
     has_link,
+    literal,
+    map_text,
     merged,
     shell_line,
     value_at,
@@ -176,12 +179,25 @@ def layer_of_file(content: Tree, library: Library, *also_known: str) -> Layer:
             values = _counts(key, ", ".join(map(str, value)))  # YAML cuts `[max(2, cpus)]` in two
         elif isinstance(value, str) and kind is not Any:
             _refuse_ambiguous_comma(key, value)
+            value = with_variables(value)  # which may hold a list, such as SEEDS=1,2,3
             is_whole = has_link(value) and key not in COUNTS
             values = [value] if is_whole else _from_text(key, value, library)
         else:
             values = value if isinstance(value, list) else [value]
         layer |= _checked(key, values, library)
     return layer
+
+
+def with_variables(value: Any) -> Any:
+    """Resolve the text that names environment variables alone, as no override can change it."""
+
+    def early(text: str) -> str:
+        if 0 < text.count("${") == text.count("${oc.env:"):
+            with contextlib.suppress(UsageError):  # it may yet be overridden
+                return str(literal(Resolver().resolve({"text": text}, ["text"])[0]))
+        return text
+
+    return map_text(early, value)
 
 
 def record_of_file(prefix: str, content: Tree) -> Tree:

@@ -66,6 +66,13 @@ def test_a_site_can_read_the_environment(load, monkeypatch):
     assert load({"site/a.yaml": "account: ${oc.env:PROJECT}"}, "site=a").slurm.account == "p42"
 
 
+def test_a_variable_can_hold_a_sweeps_values_or_steer_a_rule(load, monkeypatch):
+    monkeypatch.setenv("SEEDS", "1,2")
+    sweep = "seed: ${oc.env:SEEDS}\nrules:\n  - skip: ${oc.env:SKIP,true}"
+    loaded = load({"sweep/a.yaml": sweep}, "sweep=a").sweep
+    assert loaded.axes["seed"] == [1, 2] and loaded.rules[0].skip is True
+
+
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 

@@ -216,6 +216,15 @@ def test_a_study_goes_on_past_a_failure_and_resumes_and_extends(desk):
 
 
 @pytest.mark.slow
+def test_extend_refuses_params_that_now_resolve_otherwise(desk, monkeypatch):
+    monkeypatch.setenv("DATA", "old")
+    request = ("params.data=${oc.env:DATA}", "out=study", "--", "echo", "{params.data}{seed}")
+    assert desk.envscale("run", *request).status == 0
+    monkeypatch.setenv("DATA", "new")
+    assert "has changed since the study was made" in desk.refusal("extend", "study", "seed=1")
+
+
+@pytest.mark.slow
 def test_logs_and_status_follow_a_running_study(desk):
     trap = desk.write("hang-2")
     axes = ("workers=1", "seed=1,2", "repeats=2", "out=study")
