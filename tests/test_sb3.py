@@ -289,3 +289,15 @@ def test_a_deep_copy_goes_on_alike(pool_vec_env):
     envs.reset()
     with contextlib.closing(copy.deepcopy(envs)) as twin:
         assert assert_runs_alike(twin, envs)
+
+
+@pytest.mark.slow
+def test_make_atari_env_runs_in_c(sb3):
+    import ale_py
+
+    gymnasium.register_envs(ale_py)
+    make = functools.partial(sb3.common.env_util.make_atari_env, "BreakoutNoFrameskip-v4", 2)
+    with contextlib.closing(make(vec_env_cls=envscale.sb3.PoolVecEnv)) as ours:
+        assert ours.pool.engine == "native"
+        endings = assert_runs_alike(ours, make(), steps=400)
+    assert {"episode" in info for info in endings} == {False, True}  # lives, and whole games
