@@ -20,7 +20,7 @@ _INSTEAD_OF = {
     "env_type": "leave it out, as every pool is a Gymnasium vector env",
     "seed": "call reset(seed=...)",
     "thread_affinity_offset": "pass cpus=[...]",
-    "dtype": "wrap the pool in gymnasium.wrappers.vector.DtypeObservation(envs, dtype)",
+    "dtype": "wrap the pool in envscale.wrappers.DtypeObservation(envs, dtype)",
     "wrappers": "pass a function that builds one env and wraps it, with engine='native'",
     "vectorization_mode": "leave it out, or choose with engine=",
     "vector_kwargs": "pass autoreset_mode= and copy= themselves",
