@@ -85,6 +85,11 @@ def test_the_usual_make_env(env_id, mode):
     assert_equals_sync([built(env_id, usual_wrappers, max_episode_steps=12)] * 3, mode)
 
 
+@pytest.mark.slow
+def test_the_usual_make_env_with_256_envs():
+    assert_equals_sync([built("HalfCheetah-v4", usual_wrappers, max_episode_steps=12)] * 256)
+
+
 def counting(wrapper, *arguments):
     """Its function has a memory, so each env's own must be called, and as often as in Gymnasium."""
 

@@ -77,7 +77,6 @@ class WrappedPool(NativePool):
             else:
                 raise TypeError(f"{name} must be a RunningMeanStd of shape {old.mean.shape}")
         self._was_changed_by_hand = True
-        self._was_changed_by_hand = True
         self._write_moments(index, states)
 
     def _wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
