@@ -22,16 +22,12 @@ def info_per_env(
     values_of: Callable[[NDArray[Any]], Iterable[Any]],
     shared: Mapping[str, Any] = {},
 ) -> list[dict[str, Any]]:
-    """A dict for each of `rows`, with `shared` and with each key whose mask `_key` has the row.
+    """A dict for each of the rising `rows`: `shared`, and each key whose mask `_key` has it.
 
     The loops over envs are those of `map`, which runs in C.
     """
     masks = {f"_{key}" for key in info}
-    chosen = {
-        key: None if f"_{key}" not in info or (own := info[f"_{key}"][rows]).all() else own
-        for key in info
-        if key not in masks
-    }
+    chosen = {key: _unless_full(info.get(f"_{key}"), rows) for key in info if key not in masks}
     blank = dict.fromkeys(key for key, mask in chosen.items() if mask is None) | dict(shared)
     dicts = list(map(dict.copy, repeat(blank, len(rows))))
     for key, mask in chosen.items():
@@ -43,13 +39,21 @@ def info_per_env(
         if isinstance(column := info[key], dict):
             values: Iterable[Any] = info_per_env(column, own_rows, values_of)
         else:
-            values = values_of(column[own_rows])
+            values = values_of(_at(column, own_rows))
         set_in_each(holders, key, values)
     return dicts
 
 
 def set_in_each(dicts: Iterable[dict[str, Any]], key: str, values: Iterable[Any]) -> None:
     deque(map(setitem, dicts, repeat(key), values), maxlen=0)
+
+
+def _at(column: Any, rows: NDArray[np.intp]) -> Any:
+    return column if len(column) == len(rows) else column[rows]
+
+
+def _unless_full(mask: Any, rows: NDArray[np.intp]) -> Any:
+    return None if mask is None or 0 not in (own := _at(mask, rows)).tobytes() else own
 
 
 def _without_private_keys(info: dict[str, Any]) -> dict[str, Any]:
