@@ -86,6 +86,7 @@ static es_status send_reset(es_pool *pool, const es_reset *reset) {
   }
   int32_t count = es_choose_masked(pool, reset->mask, true);
   es_prepare_resets(pool, reset);
+  es_mark(pool, pool->chosen_ids, count, ES_PENDING);
   es_enqueue(pool, pool->chosen_ids, count, NULL, ES_FLOAT64);
   return ES_OK;
 }
@@ -93,9 +94,15 @@ static es_status send_reset(es_pool *pool, const es_reset *reset) {
 static es_status send(es_pool *pool, const void *actions, es_type type, const int32_t *ids,
                       int32_t count) {
   es_status status;
-  if ((status = es_choose_ids(pool, ids, count)) ||
-      (status = es_require_none(pool, "send", count, NOT_READY)) ||
-      (status = es_check_actions(pool, actions, type, count, pool->chosen_ids))) {
+  if (!es_claim_ready(pool, ids, count)) {
+    if ((status = es_choose_ids(pool, ids, count)) ||
+        (status = es_require_none(pool, "send", count, NOT_READY))) {
+      return status;
+    }
+    es_mark(pool, pool->chosen_ids, count, ES_PENDING);
+  }
+  if ((status = es_check_actions(pool, actions, type, count, pool->chosen_ids))) {
+    es_mark(pool, pool->chosen_ids, count, ES_READY);
     return status;
   }
   es_note_return(pool, count);

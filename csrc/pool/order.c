@@ -23,6 +23,20 @@ es_status es_choose_ids(es_pool *pool, const int32_t *ids, int32_t count) {
   return es_refuse(ES_BAD_ARGUMENT, "there is no env %d: ids run from 0 to %d", id, envs - 1);
 }
 
+bool es_claim_ready(es_pool *pool, const int32_t *ids, int32_t count) {
+  int32_t envs = pool->layout.num_envs, *chosen = pool->chosen_ids, claimed = 0;
+  if (!ids || count < 1 || count > envs || es_may_be_at(pool, ES_ENDED_BIT)) return false;
+  uint8_t *stages = pool->stages;
+  for (; claimed < count; claimed++) {
+    int32_t id = chosen[claimed] = ids[claimed];
+    if ((uint32_t)id >= (uint32_t)envs || stages[id] != ES_READY) break;
+    stages[id] = ES_PENDING;
+  }
+  pool->pending += claimed;
+  if (claimed < count) es_mark(pool, chosen, claimed, ES_READY);
+  return claimed == count;
+}
+
 int32_t es_choose_masked(es_pool *pool, const uint8_t *mask, bool wanted) {
   int32_t count = 0;
   for (int32_t id = 0; id < pool->layout.num_envs; id++) {

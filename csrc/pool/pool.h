@@ -169,6 +169,14 @@ static inline size_t es_round_up(size_t size, size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
+// Ids that come back from recv are mostly in runs, whose rows can be copied in one go.
+static inline es_chunk es_listed_chunk(es_thread *thread, const es_shard *home, const int32_t *ids,
+                                       int32_t count) {
+  int32_t gaps = 0;
+  for (int32_t i = 1; i < count; i++) gaps |= ids[i] - ids[0] - i;
+  return (es_chunk){thread, &home->rows, ids, count, gaps == 0};
+}
+
 static inline char *es_env_bytes(const es_pool *pool, const es_rows *rows, int32_t id) {
   return rows->envs + (size_t)id * pool->layout.env_stride;
 }
@@ -267,7 +275,7 @@ void es_prepare_resets(es_pool *pool, const es_reset *reset);
 uint32_t es_step_all(es_pool *pool, const void *actions, es_type type, int32_t steps,
                      const es_batch *batch);
 
-// queue.c. Without actions, the envs are sent to be reset.
+// queue.c. The envs are marked as pending. Without actions, they are sent to be reset.
 void es_enqueue(es_pool *pool, const int32_t *ids, int32_t count, const void *actions,
                 es_type type);
 bool es_help_queue(es_thread *thread, es_shard *shard);
@@ -280,6 +288,8 @@ void es_drop_pending(es_pool *pool);
 enum { ES_NEW_BIT = 1 << ES_NEW, ES_PENDING_BIT = 1 << ES_PENDING, ES_ENDED_BIT = 1 << 7 };
 // Copies distinct ids of this pool to pool->chosen_ids. NULL means all.
 es_status es_choose_ids(es_pool *pool, const int32_t *ids, int32_t count);
+// For the usual send, in one pass: chooses the envs and marks them pending, if all are ready.
+bool es_claim_ready(es_pool *pool, const int32_t *ids, int32_t count);
 int32_t es_choose_masked(es_pool *pool, const uint8_t *mask, bool wanted);
 // Refuses if one of the first `count` chosen envs is at one of `stages`.
 es_status es_require_none(es_pool *pool, const char *call, int32_t count, unsigned stages);

@@ -212,8 +212,8 @@ uint32_t es_publish(const es_chunk *chunk, const es_batch *batch, int64_t first_
 
 es_chunk es_chunk_of(const es_delivery *delivery, es_thread *thread, es_shard *home, int32_t first,
                      int32_t end) {
-  const int32_t *ids = delivery->ids ? delivery->ids : home->rows.ids;
-  return (es_chunk){thread, &home->rows, ids + first, end - first, !delivery->ids};
+  if (delivery->ids) return es_listed_chunk(thread, home, delivery->ids + first, end - first);
+  return (es_chunk){thread, &home->rows, home->rows.ids + first, end - first, true};
 }
 
 // A shard's first and last rows share cache lines with its neighbours'. One thread writes them all

@@ -65,14 +65,14 @@ void es_enqueue(es_pool *pool, const int32_t *ids, int32_t count, const void *ac
     es_shard *shard = es_shard_of(pool, ids[first]);
     _Atomic int32_t *ring = shard->todo;
     uint64_t place = shard->queued, mask = shard->ring_mask;
-    for (end = first; end < count && is_at_home(shard, ids[end]); end++) {
+    int32_t last = (int32_t)es_min(first + ES_MAX_CHUNK, count);
+    for (end = first; end < last && is_at_home(shard, ids[end]); end++) {
       atomic_store_explicit(&ring[place++ & mask], ids[end], memory_order_relaxed);
     }
     shard->queued = place;
-    es_chunk run = {pool->threads, &shard->rows, ids + first, end - first, false};
+    es_chunk run = es_listed_chunk(pool->threads, shard, ids + first, end - first);
     if (actions) es_load_actions(&run, actions, type, first);
   }
-  es_mark(pool, ids, count, ES_PENDING);
   announce(pool);
 }
 
@@ -111,7 +111,7 @@ static void finish(const es_chunk *chunk, es_shard *shard) {
 
 bool es_help_queue(es_thread *thread, es_shard *shard) {
   int32_t ids[ES_MAX_CHUNK];
-  es_chunk chunk = {thread, &shard->rows, ids, take_ids(shard, ids), false};
+  es_chunk chunk = es_listed_chunk(thread, shard, ids, take_ids(shard, ids));
   if (chunk.count == 0) return false;
   int64_t start_ns = es_now_ns();
   if (es_advance(&chunk, false) == chunk.count) {
@@ -227,13 +227,16 @@ uint32_t es_peek(es_pool *pool, int32_t count, const es_batch *batch) {
 }
 
 void es_accept(es_pool *pool) {
+  uint8_t *stages = pool->stages;
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
     es_shard *shard = &pool->shards[i];
-    int32_t head = (int32_t)before_wrap(shard, shard->received, shard->peeked);
-    es_mark(pool, shard->done + (shard->received & shard->ring_mask), head, ES_READY);
-    es_mark(pool, shard->done, shard->peeked - head, ES_READY);
-    shard->received += (uint64_t)shard->peeked;
+    const int32_t *ring = shard->done;
+    uint64_t place = shard->received, end = place + (uint64_t)shard->peeked;
+    for (uint64_t mask = shard->ring_mask; place < end; place++)
+      stages[ring[place & mask]] = ES_READY;
+    shard->received = end;
   }
+  pool->pending -= pool->peeked;
   pool->peeked = 0;
 }
 

@@ -70,8 +70,7 @@ bool es_help_round(es_thread *thread, es_shard *shard) {
   return helped;
 }
 
-static uint32_t run_alone(es_pool *pool, const es_job *job, int32_t chunk_size, int64_t *spent_ns) {
-  int64_t start_ns = es_now_ns();
+static uint32_t run_alone(es_pool *pool, const es_job *job, int32_t chunk_size) {
   uint32_t summary = 0;
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
     es_shard *shard = &pool->shards[i];
@@ -82,7 +81,6 @@ static uint32_t run_alone(es_pool *pool, const es_job *job, int32_t chunk_size, 
     }
     if (job->finish && shard->item_count > 0) summary |= job->finish(job, pool->threads, shard);
   }
-  *spent_ns = es_now_ns() - start_ns;
   return summary;
 }
 
@@ -124,6 +122,7 @@ uint32_t es_run_as_divided(es_pool *pool, const es_job *job) {
   int64_t items = 0, spent_ns = 0;
   for (int32_t i = 0; i < pool->layout.shard_count; i++) items += pool->shards[i].item_count;
   if (items == 0) return 0;
+  if (items == 1) return run_alone(pool, job, 1);  // nothing to decide, so nothing to measure
   double item_ns = *job->item_ns > 0 ? *job->item_ns : job->guess_ns;
   int32_t chunk_size = es_chunk_size(item_ns, job->multiple);
   int64_t threads = es_threads_worth_using(pool, item_ns * job->repeats * (double)items);
@@ -131,7 +130,9 @@ uint32_t es_run_as_divided(es_pool *pool, const es_job *job) {
 
   uint32_t summary = 0;
   if (threads <= 1) {
-    summary = run_alone(pool, job, chunk_size, &spent_ns);
+    int64_t start_ns = es_now_ns();
+    summary = run_alone(pool, job, chunk_size);
+    spent_ns = es_now_ns() - start_ns;
   } else {
     double chunk_ns = item_ns * job->repeats * chunk_size;
     es_set_patience(pool, threads >= pool->layout.shard_count, chunk_ns);

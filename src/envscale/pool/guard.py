@@ -17,6 +17,7 @@ _Guarded = TypeVar("_Guarded", bound="Guarded")
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+_CLAIMING = ("guarded_call", "step")  # NativePool.step makes its claim itself
 _process = [os.getpid()]  # cheaper to read than the system call
 os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 
@@ -60,6 +61,8 @@ def guarded(
 ) -> Callable[Concatenate[_Guarded, _Arguments], _Result]:
     """Refuse the call after `close`, in a forked child, and beside another call."""
 
+    name = method.__name__.lstrip("_")
+
     @functools.wraps(method)
     def guarded_call(
         pool: _Guarded, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
@@ -69,17 +72,17 @@ def guarded(
         claim = kwargs  # a new object in every call
         while (earlier := pool._claims.setdefault(None, claim)) is not claim:
             if _is_nested(earlier):
-                if method.__name__ in pool._safe_when_nested:
+                if name in pool._safe_when_nested:
                     return method(pool, *args, **kwargs)
                 raise RuntimeError(
-                    f"{method.__name__}: the pool is in the middle of another call; in a signal "
+                    f"{name}: the pool is in the middle of another call; in a signal "
                     "handler, set a flag and act on it between calls"
                 )
             if pool._claims.get(None) is earlier:
                 pool._claims.clear()
         try:
             if pool.closed:
-                raise ClosedEnvironmentError(f"{method.__name__}: the pool is closed")
+                raise ClosedEnvironmentError(f"{name}: the pool is closed")
             if pool._catch_up is not None:
                 pool._catch_up()
             return method(pool, *args, **kwargs)
@@ -104,7 +107,7 @@ def _is_nested(claim: object) -> bool:
 
 def _holds(frame: FrameType | None, claim: object) -> bool:
     while frame is not None:
-        if frame.f_code.co_name == "guarded_call" and frame.f_locals.get("claim") is claim:
+        if frame.f_code.co_name in _CLAIMING and frame.f_locals.get("claim") is claim:
             return True
         frame = frame.f_back
     return False

@@ -39,7 +39,8 @@ _SIGNAL_CHECK_NS = 50_000_000  # a wait comes back to Python this often, so that
 _ELAPSED_SIZE = 4  # an env's elapsed steps stand before its bytes in a saved state
 _KEPT_ROLLOUT_BYTES = 1 << 27
 _INT32 = np.dtype(np.int32)
-_from_buffer, _step = ffi.from_buffer, lib.es_pool_step
+_ndarray, _from_buffer, _step = np.ndarray, ffi.from_buffer, lib.es_pool_step
+_ENV_FAILED = lib.ES_ENV_FAILED
 _SOME_RESTARTED, _SOME_FAILED = lib.ES_SOME_RESTARTED, lib.ES_SOME_FAILED
 
 
@@ -85,6 +86,13 @@ class NativePool(Pool):
         adapts = self._has_controls and type(task).adapt_controls is not Task.adapt_controls
         self._action_types = {} if adapts else {dtype: C_TYPES[dtype] for dtype in dtypes}
         self._step_shape = (self.num_envs, *self._action_shape)
+        own_class = type(self)
+        self._plain_actions = (
+            self._action_types if own_class._actions is NativePool._actions else {}
+        )
+        self._has_plain_results = own_class._finish is NativePool._finish and not (
+            table.infos or self._observes_dict or self._same_step or self._adapts_info
+        )
         self._supply = self._rollout_supply = self._new_supply(self.num_envs)
         is_whole = self.batch_size == self.num_envs
         self._batch_supply = self._supply if is_whole else self._new_supply(self.batch_size)
@@ -100,14 +108,46 @@ class NativePool(Pool):
             self._raise_failures(outputs, None)  # the envs are not fit to step
         return observations, info
 
-    @guarded
     def step(self, actions: Any) -> Step:
+        # `_step` for the usual case, in one frame: each further call would cost a cheap env a
+        # tenth of its speed. C refuses a closed or forked pool, and `_step` then says so.
+        claims, claim = self._claims, [actions]
+        if (
+            type(actions) is not _ndarray
+            or actions.shape != self._step_shape
+            or (c_type := self._plain_actions.get(actions.dtype)) is None
+            or not actions.flags.carray
+            or self._catch_up is not None
+            or claims.setdefault(None, claim) is not claim
+        ):
+            return self._step(actions)
+        try:
+            outputs = self._supply.take()
+            status = _step(self._id, _from_buffer(actions), c_type, outputs.batch)
+            if not status and self._has_plain_results:
+                observations, terminated = outputs.observations[0][...], outputs.terminated[...]
+                return observations, outputs.rewards[...], terminated, outputs.truncated[...], {}
+            if status <= _ENV_FAILED:
+                return self._stepped(outputs, status)
+        finally:
+            claims.clear()
+            if self._closes_after_call:
+                self.close()
+        return self._step(actions)
+
+    @guarded
+    def _step(self, actions: Any) -> Step:
         values, c_type = self._actions(actions, self._step_shape, None)
         outputs = self._supply.take()
-        if status := _step(self._id, _from_buffer(values), c_type, outputs.batch):
-            self._check_actions(status, actions, None)
-            self._raise_failures(outputs, self._finish(outputs, self._supply))
-        return self._finish(outputs, self._supply)
+        status = _step(self._id, _from_buffer(values), c_type, outputs.batch)
+        self._check_actions(status, actions, None)
+        return self._stepped(outputs, status)
+
+    def _stepped(self, outputs: Outputs, status: int) -> Step:
+        result = self._finish(outputs, self._supply)
+        if status:
+            self._raise_failures(outputs, result)
+        return result
 
     @guarded
     def rollout(self, actions: Any) -> Step:

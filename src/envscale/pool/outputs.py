@@ -66,15 +66,7 @@ class Outputs:
             batch.final_observations = private.pointers + 2
             batch.final_infos = infos.pointers + 2 * count
             batch.final_info_masks = infos.pointers + 3 * count
-        self._first, self._second, self._third = blocks
-        self._references = sum(block.references for block in blocks)
-
-    def is_free(self) -> bool:
-        return self._references == (
-            getrefcount(self._first.memory)
-            + getrefcount(self._second.memory)
-            + getrefcount(self._third.memory)
-        )
+        self.references = sum(block.references for block in blocks)
 
 
 class Supply:
@@ -88,14 +80,14 @@ class Supply:
         self._fields = table.observations, outcomes, infos
         self._private = Block(rows, [_EVENTS, _FLAGS, *(table.observations if same_step else ())])
         # Two, since the user still holds the last results during the next call.
-        self._last = self._other = Outputs([Block(rows, f) for f in self._fields], self._private)
+        self._last = self._next = Outputs([Block(rows, f) for f in self._fields], self._private)
         self._finals: list[_FinalRows] = []
 
     def take(self) -> Outputs:
-        if self._last.is_free():
-            return self._last
-        outputs = self._other
-        if not outputs.is_free():
+        outputs = self._next
+        first, second, third = outputs.blocks
+        held = getrefcount(first.memory) + getrefcount(second.memory) + getrefcount(third.memory)
+        if held != outputs.references:
             # While there is only one, its blocks must stay its own.
             may_reuse = outputs is not self._last
             blocks = [
@@ -103,7 +95,7 @@ class Supply:
                 for block, fields in zip(outputs.blocks, self._fields, strict=True)
             ]
             outputs = Outputs(blocks, self._private)
-        self._last, self._other = outputs, self._last
+        self._last, self._next = outputs, self._last
         return outputs
 
     def final_objects(self, outputs: Outputs, restarted: NDArray[np.bool_]) -> Array:
