@@ -146,6 +146,8 @@ es_status es_adopt_family(es_pool *pool, const es_family *given) {
                                    family->env_size >= LARGE_ENV ? ES_CACHE_LINE : sizeof(double));
   const es_field *only = layout->observation_count == 1 ? layout->observations : NULL;
   size_t size = family->observation_size;
+  // A small observation moves between caches more cheaply than the env that it is made from.
+  pool->keeps_observations = layout->num_threads > 1 && size > 0 && size <= ES_CACHE_LINE;
   if (size > 0 && !(only && (size_t)only->count * es_type_size(only->type) == size)) {
     pool->buffered_rows = (int32_t)es_min(BUFFER_BYTES / size + 1, ES_MAX_CHUNK);
   }

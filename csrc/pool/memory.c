@@ -24,7 +24,8 @@ static row_sizes sizes_of(const es_pool *pool) {
                       action->choice_counts ? values * sizeof(int32_t) : 0,
                       action->choice_counts ? 0 : values * sizeof(double), 1, sizeof(double), 1, 1,
                       1, infos, keeps_finals ? infos : 0,
-                      keeps_finals ? family->observation_size : 0}};
+                      keeps_finals ? family->observation_size : 0,
+                      pool->keeps_observations ? family->observation_size : 0}};
 }
 
 static size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }

@@ -47,6 +47,7 @@ typedef struct es_rows {
   uint8_t *terminated, *truncated, *events;
   double *infos, *final_infos;
   char *final_observations;
+  char *observations;  // of pending results, if pool->keeps_observations
 } es_rows;
 
 typedef struct es_thread {
@@ -129,6 +130,7 @@ struct es_pool {
   bool may_spin;
   int64_t forced_spin_ns;
   size_t episode_offset;
+  bool keeps_observations;
   int32_t buffered_rows;  // 0 if observe writes straight to the caller's array
 
   char *memory;  // all the rows
@@ -259,11 +261,13 @@ typedef struct es_delivery {
   es_job job;
   const es_batch *batch;
   const int32_t *ids;  // NULL: row and id are the same
+  bool observations_are_kept;
 } es_delivery;
 
 es_chunk es_chunk_of(const es_delivery *delivery, es_thread *thread, es_shard *home, int32_t first,
                      int32_t end);
 uint32_t es_publish(const es_chunk *chunk, const es_batch *batch, int64_t first_row);
+void es_keep_observations(const es_chunk *chunk);
 // An es_job's `run` and `finish`.
 uint32_t es_deliver(const es_job *job, es_thread *thread, es_shard *home, int32_t first,
                     int32_t end);

@@ -92,6 +92,35 @@ static void publish_observations(const es_chunk *chunk, const es_batch *batch, i
   }
 }
 
+void es_keep_observations(const es_chunk *chunk) {
+  size_t size = chunk->thread->pool->family.observation_size;
+  char *kept = chunk->rows->observations;
+  if (chunk->is_contiguous) {
+    es_observe(chunk, row_of(kept, chunk->ids[0], size));
+    return;
+  }
+  _Alignas(ES_CACHE_LINE) char buffer[ES_MAX_CHUNK * ES_CACHE_LINE];
+  es_observe(chunk, buffer);
+  for (int32_t i = 0; i < chunk->count; i++) {
+    memcpy(row_of(kept, chunk->ids[i], size), row_of(buffer, i, size), size);
+  }
+}
+
+static void publish_kept_observations(const es_chunk *chunk, const es_batch *batch, int64_t row) {
+  const es_pool *pool = chunk->thread->pool;
+  size_t size = pool->family.observation_size;
+  char *kept = chunk->rows->observations;
+  if (chunk->is_contiguous && pool->buffered_rows == 0 && array_of(batch->observations, 0)) {
+    memcpy(row_of(batch->observations[0], row, size), row_of(kept, chunk->ids[0], size),
+           (size_t)chunk->count * size);
+    return;
+  }
+  for (int32_t i = 0; batch->observations && i < chunk->count; i++) {
+    split_observation(&pool->layout, row_of(kept, chunk->ids[i], size), batch->observations,
+                      row + i);
+  }
+}
+
 // Clears the mask where the field's flag is not set. Returns ES_SOME_FLAGGED if any is left.
 static uint32_t apply_flag(const es_chunk *chunk, const es_field *field, const double *infos,
                            uint8_t *mask) {
@@ -236,7 +265,8 @@ uint32_t es_deliver(const es_job *job, es_thread *thread, es_shard *home, int32_
                     int32_t end) {
   const es_delivery *delivery = (const es_delivery *)job;
   es_chunk chunk = es_chunk_of(delivery, thread, home, first, end);
-  publish_observations(&chunk, delivery->batch, first);
+  (delivery->observations_are_kept ? publish_kept_observations : publish_observations)(
+      &chunk, delivery->batch, first);
   int32_t inner_first, inner_end;
   inner_rows(thread->pool, home, &inner_first, &inner_end);
   return deliver_outcomes(delivery, thread, home, (int32_t)es_max(first, inner_first),

@@ -114,7 +114,9 @@ bool es_help_queue(es_thread *thread, es_shard *shard) {
   es_chunk chunk = es_listed_chunk(thread, shard, ids, take_ids(shard, ids));
   if (chunk.count == 0) return false;
   int64_t start_ns = es_now_ns();
-  if (es_advance(&chunk, false) == chunk.count) {
+  bool only_stepped = es_advance(&chunk, false) == chunk.count;
+  if (thread->pool->keeps_observations) es_keep_observations(&chunk);
+  if (only_stepped) {
     uint64_t spent = (uint64_t)chunk.count << SPENT_NS_BITS | (uint64_t)(es_now_ns() - start_ns);
     atomic_fetch_add_explicit(&shard->spent, spent, memory_order_relaxed);
   }
@@ -209,7 +211,8 @@ uint32_t es_peek(es_pool *pool, int32_t count, const es_batch *batch) {
   double guess_ns =
       PUBLISH_GUESS_NS + (double)pool->family.observation_size / PUBLISHED_BYTES_PER_NS;
   es_delivery delivery = {{es_deliver, es_deliver_edges, &pool->costs.publish, guess_ns, 1, 1},
-                          .batch = batch};
+                          .batch = batch,
+                          .observations_are_kept = pool->keeps_observations};
   if (count == pool->layout.num_envs) return es_run_on_envs(pool, &delivery.job);
 
   delivery.ids = pool->chosen_ids;
