@@ -1,14 +1,18 @@
 """The pool's own costs, and how well two threads use two CPUs: python benchmarks/pool.py
 
 Prints the Markdown tables of docs/benchmarks.md, "The pool's own cost". Needs an idle machine.
+With the argument `quick`, it leaves out the last table, which takes minutes.
 """
 
+import itertools
 import multiprocessing
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +25,7 @@ import envscale
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 MANY = 16384
 REPEATS = 7
+TURNS = 25
 SCALING_CASES = [
     ("CartPole-v1", "native", 16384),
     ("Ant-v5", "native", 64),
@@ -37,32 +42,54 @@ def seconds_per_call(call: Callable[[], object], duration: float = 0.1) -> float
     return elapsed / calls
 
 
-def median_ns(call: Callable[[], object]) -> float:
-    return 1e9 * statistics.median(seconds_per_call(call) for _ in range(REPEATS))
+def median_ns(statement: str, names: dict[str, Any]) -> float:
+    timer = timeit.Timer(statement, globals=names)
+    calls = 1 + int(0.05 / (timer.timeit(20) / 20))
+    return 1e9 * statistics.median(timer.repeat(REPEATS, calls)) / calls
 
 
-def empty_env(library: Path, symbol: str) -> envscale.CEnv:
-    return envscale.CEnv(library, symbol, spaces.Box(0, 1, (1,)), spaces.Discrete(2))
+def stepping(envs: Any, pause: float = 0) -> Callable[[], None]:
+    """One step with varied actions, after a busy pause. Its result lives on, as a user's would."""
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    batches, latest = itertools.cycle([envs.action_space.sample() for _ in range(31)]), [None]
+
+    def step() -> None:
+        until = time.perf_counter() + pause
+        while time.perf_counter() < until:
+            pass
+        latest[0] = envs.step(next(batches))
+
+    return step
 
 
-def empty_env_costs(library: Path, symbol: str, num_envs: int, threads: int) -> dict[str, float]:
-    env = empty_env(library, symbol)
-    actions = np.zeros(num_envs, np.int64)
+def ratio(top: Callable[[], object], bottom: Callable[[], object], duration: float) -> str:
+    """Of their times, taken in short turns."""
+    turns = [
+        seconds_per_call(top, duration) / seconds_per_call(bottom, duration) for _ in range(TURNS)
+    ]
+    low, middle, high = statistics.quantiles(turns)
+    return f"{middle:.2f} | {low:.2f} to {high:.2f}"
+
+
+def empty_step_ns(env: envscale.CEnv, num_envs: int, threads: int) -> float:
     with envscale.make(env, num_envs, cpus=CPUS[:threads]) as envs:
         envs.reset(seed=0)
-        return {
-            "step": median_ns(lambda: envs.step(actions)),
-            # The one part of a step that only the calling thread can do.
-            "check": median_ns(lambda: envs._stage_actions(actions, None)),
-        }
+        names = {"envs": envs, "actions": np.zeros(num_envs, np.int64)}
+        return median_ns("result = envs.step(actions)", names)
 
 
-def async_cost(library: Path, batch_size: int) -> float:
-    env = empty_env(library, "in_chunks")
-    actions = np.zeros(batch_size, np.int64)
+def empty_async_ns(env: envscale.CEnv, batch_size: int) -> float:
     with envscale.make(env, 2 * batch_size, batch_size=batch_size, cpus=CPUS[:1]) as envs:
         envs.async_reset(seed=0)
-        return median_ns(lambda: envs.send(actions, envs.recv()[4]["env_id"]))
+        names = {"envs": envs, "actions": np.zeros(batch_size, np.int64)}
+        return median_ns("envs.send(actions, envs.recv()[4]['env_id'])", names)
+
+
+def ants_ns(statement: str) -> float:
+    with envscale.make("Ant-v5", 1024, engine="lanes", cpus=CPUS) as envs:
+        envs.reset(seed=0)
+        return median_ns(statement, {"envs": envs, "state": envs.get_state([0])})
 
 
 def print_costs() -> None:
@@ -70,64 +97,40 @@ def print_costs() -> None:
         library, source = Path(folder) / "empty.so", Path(__file__).with_name("empty_env.c")
         flags = ["-O2", "-shared", "-fPIC", f"-I{envscale.get_include()}"]
         subprocess.run(["cc", *flags, source, "-o", library], check=True)
-        one = empty_env_costs(library, "in_chunks", 1, 1)
-        many = empty_env_costs(library, "in_chunks", MANY, 1)
-        singly = empty_env_costs(library, "one_by_one", MANY, 2)
-        pair = empty_env_costs(library, "one_by_one", 2, 2)
-        async_one, async_many = async_cost(library, 1), async_cost(library, MANY)
-    print("| Cost with an empty env | ns |\n|---|--:|")
-    for name, cost in {
-        "Per `step`, one thread": one["step"],
-        "Per `step`, two threads": pair["step"],
-        "Per `send` and `recv`": async_one,
-        "Per env, on the calling thread alone": (many["check"] - one["check"]) / MANY,
-        "Per env in all, in chunks": (many["step"] - one["step"]) / MANY,
-        "Per env in all, one by one on two threads": 2 * (singly["step"] - pair["step"]) / MANY,
-        "Per env in all, with `send` and `recv`": (async_many - async_one) / MANY,
-    }.items():
-        print(f"| {name} | {cost:,.1f} |")
+        env = envscale.CEnv(library, "empty", spaces.Box(0, 1, (1,)), spaces.Discrete(2))
+        one, overlapped = empty_step_ns(env, 1, 1), empty_async_ns(env, 1)
+        costs = {
+            "Per empty `step`, one thread": one,
+            "Per empty `step`, two threads": empty_step_ns(env, 2, 2),
+            "Per empty `send` and `recv`": overlapped,
+            "Per empty env in a `step`": (empty_step_ns(env, MANY, 1) - one) / MANY,
+            "Per empty env in `send` and `recv`": (empty_async_ns(env, MANY) - overlapped) / MANY,
+            "One state copied into 1,024 Ants on lanes": ants_ns("envs.set_state(state)"),
+            "Those Ants seeded and reset": ants_ns("envs.reset(seed=0)"),
+        }
+    print("| Cost | ns |\n|---|--:|")
+    for name, cost in costs.items():
+        print(f"| {name} | {float(f'{cost:.2g}'):,.{int(cost < 10)}f} |")
 
 
-def task_costs(env_id: str, engine: str, num_envs: int) -> tuple[float, float]:
-    """The ns of a step on one thread, and of the part of it that no other thread can take."""
-    envs: Any = envscale.make(env_id, num_envs, engine=engine, num_threads=1)
-    with envs:
-        envs.reset(seed=0)
-        actions = envs.action_space.sample()
-
-        def serial_part() -> None:
-            envs._stage_actions(actions, None)
-            envs._finish(envs._supply.attach(envs._batch), envs._details)
-
-        return median_ns(lambda: envs.step(actions)), median_ns(serial_part)
-
-
-def print_projection() -> None:
-    """Cores are fed to 90% while the serial time is at most a ninth of each core's work."""
-    print("\n| Env | Engine | Envs per core | Work per env, ns | Serial per step, ns", end=" ")
-    print("| Serial per env, ns | Cores fed |\n|---|---|--:|--:|--:|--:|--:|")
-    for env_id, engine, count in SCALING_CASES:
-        whole, serial = task_costs(env_id, engine, count)
-        more = max(2 * count, 2048)
-        per_env = (task_costs(env_id, engine, more)[1] - serial) / (more - count)
-        per_step, work = serial - count * per_env, whole - serial
-        cores = (work / 9 - per_step) / (count * per_env)
-        figures = f"{work / count:,.0f} | {per_step:,.0f} | {per_env:.1f} | {cores:,.0f}"
-        print(f"| {env_id} | {engine} | {count:,} | {figures} |")
+def print_ratios() -> None:
+    print("\n| Ratio of times | Median | Middle half |\n|---|--:|--:|")
+    for threads in (1, 2):
+        same, later = (
+            stepping(envscale.make("CartPole-v1", 4096, cpus=CPUS[:threads], autoreset_mode=mode))
+            for mode in ("same_step", "next_step")
+        )
+        name = f"4,096 CartPoles, same-step over next-step, {('one thread', 'two')[threads - 1]}"
+        print(f"| {name} | {ratio(same, later, 0.02)} |")
+    one, two = (stepping(envscale.make("Ant-v5", 64, cpus=CPUS[:n]), 500e-6) for n in (1, 2))
+    print(f"| 64 Ants with a 500 µs pause, one thread over two | {ratio(one, two, 0.06)} |")
 
 
 def measure(case: tuple[str, str, int], cpus: list[int], barrier: Any, rates: Any) -> None:
     env_id, engine, envs_per_thread = case
     envs = envscale.make(env_id, envs_per_thread * len(cpus), engine=engine, cpus=cpus)
     os.sched_setaffinity(0, cpus[:1])
-    envs.reset(seed=0)
-    envs.action_space.seed(0)
-    batches = [envs.action_space.sample() for _ in range(31)]
-
-    def step() -> None:
-        batches.append(batches.pop(0))
-        envs.step(batches[0])
-
+    step = stepping(envs)
     for duration in (0.4, 1.0):  # the first is the warm-up
         barrier.wait()
         rate = envs.num_envs / seconds_per_call(step, duration)
@@ -164,6 +167,11 @@ def print_scaling() -> None:
 if __name__ == "__main__":
     if len(CPUS) < 2:
         raise SystemExit("this needs two CPUs")
-    print_costs()
-    print_projection()
-    print_scaling()
+    # Keeps a pool open on both CPUs, so that later ones get them though this thread is pinned.
+    with envscale.make("CartPole-v1", 2, cpus=CPUS):
+        os.sched_setaffinity(0, CPUS[:1])
+        print_costs()
+        print_ratios()
+    os.sched_setaffinity(0, CPUS)
+    if sys.argv[1:] != ["quick"]:
+        print_scaling()

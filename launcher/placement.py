@@ -100,6 +100,15 @@ def place(
     return tuple(_rank(slots, request) for slots in groups)
 
 
+def place_across(
+    topology: Topology, request: PlacementRequest, workers: int
+) -> tuple[RankPlacement, ...]:
+    """The CPUs that split ranks of `workers` would get, in one rank."""
+    if not 1 <= workers <= capacity(topology, request):
+        raise PlacementError(_refusal(topology, request, workers))
+    return (_rank(_slots(topology, request, True)[:workers], request),)
+
+
 def place_apart(
     topology: Topology, request: PlacementRequest, workers: int
 ) -> tuple[RankPlacement, ...]:

@@ -18,6 +18,7 @@ from envscale.launcher.placement import (
     PlacementRequest,
     RankPlacement,
     place,
+    place_across,
     place_apart,
 )
 from envscale.launcher.processes import ProcessSet, describe_exit
@@ -52,6 +53,8 @@ def plan_ranks(cell: CellSpec, topology: Topology) -> tuple[RankPlacement, ...]:
     method, request = method_named(cell.method.name), PlacementRequest(**cell.placement)
     if method.rank_per_worker:
         return place_apart(topology, request, cell.workers)
+    if method.spans_numa_nodes:
+        return place_across(topology, request, cell.workers)
     return place(topology, request, cell.workers, method.rank_per_numa_node)
 
 

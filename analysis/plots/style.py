@@ -55,6 +55,7 @@ _LOOKS = {
     "native_sync": ("#74b4e0", "o"),
     "native_async": ("#1f78b4", "s"),
     "native_numa": ("#0b3c6d", "D"),
+    "native_auto": ("#5e3c99", "P"),
     "native": ("#1f78b4", "s"),
     "envpool": ("#e08214", "s"),
     "lanes": ("#009e73", "^"),

@@ -11,6 +11,7 @@ method:
   - native_sync
   - native_async
   - native_numa
+  - native_auto
   - separate
   - lanes
 workers: cpus
@@ -20,7 +21,7 @@ repeats: 10
 rules:
   - when: {method: forloop}
     workers: 1
-  - when: {method: [envpool_numa, native_numa], numa_nodes: 1}
+  - when: {method: [envpool_numa, native_numa, native_auto], numa_nodes: 1}
     skip: true
   - when: {method: [lanes, mujoco_batch], family: [classic, atari, dm_control, python]}
     skip: true
@@ -29,7 +30,7 @@ rules:
 
   - when: {method: [envpool_sync, native_sync, separate]}
     num_envs: 64 * workers
-  - when: {method: [envpool_async, envpool_numa, native_async, native_numa]}
+  - when: {method: [envpool_async, envpool_numa, native_async, native_numa, native_auto]}
     num_envs: 96 * workers
     batch_size: max(1, num_envs // 3)
   - when: {method: [envpool_async, envpool_numa]}
@@ -41,7 +42,7 @@ rules:
     num_envs: 16 * workers
   - when: {family: atari, method: [envpool_async, envpool_numa]}
     num_envs: 3 * workers, 12 * workers
-  - when: {family: atari, method: [native_async, native_numa]}
+  - when: {family: atari, method: [native_async, native_numa, native_auto]}
     num_envs: 12 * workers
 
   - when: {family: classic, method: envpool_sync}
@@ -50,7 +51,7 @@ rules:
     num_envs: 384 * workers, 3072 * workers
   - when: {family: classic, method: [native_sync, separate]}
     num_envs: 8192 * workers
-  - when: {family: classic, method: [native_async, native_numa]}
+  - when: {family: classic, method: [native_async, native_numa, native_auto]}
     num_envs: 12288 * workers
 
   # On so cheap an env EnvPool's threads contend, and one of them beats several.

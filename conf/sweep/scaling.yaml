@@ -9,6 +9,7 @@ method:
   - native_sync
   - native_async
   - native_numa
+  - native_auto
 workers: doubling(cpus)
 duration: 2
 warmup: 0.5
@@ -16,7 +17,8 @@ repeats: 5
 rules:
   - when: {method: forloop}
     workers: 1
-  - when: {method: [native_numa, process_numa], numa_nodes: 1}  # there they are the async ones
+  # On one node these are the async ones.
+  - when: {method: [native_numa, native_auto, process_numa], numa_nodes: 1}
     skip: true
   # Those envs are in C.
   - when: {method: [process, process_async, process_numa], family: [classic, mujoco, atari, dm_control]}

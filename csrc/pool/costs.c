@@ -24,9 +24,9 @@ double es_step_ns(const es_pool *pool) {
 }
 
 int32_t es_chunk_size(double item_ns, int32_t multiple) {
-  int32_t size = item_ns * ES_MAX_CHUNK > CHUNK_NS ? (int32_t)(CHUNK_NS / item_ns) : ES_MAX_CHUNK;
-  // Then even the one-byte flags of two chunks do not share a cache line.
-  if (size >= ES_CACHE_LINE) size -= size % ES_CACHE_LINE;
+  // A power of two, so that the ids of send and recv stay in runs when the cost drifts.
+  int32_t size = ES_MAX_CHUNK;
+  while (size > 1 && size * item_ns > 2 * CHUNK_NS) size /= 2;
   return size < multiple ? multiple : size - size % multiple;
 }
 

@@ -13,8 +13,8 @@
 #define ES_OWN_LINE _Alignas(128)
 
 typedef struct es_event {
-  _Atomic uint32_t posts;
-  _Atomic int32_t sleepers;
+  ES_OWN_LINE _Atomic int32_t sleepers;
+  ES_OWN_LINE _Atomic uint32_t posts;
 } es_event;
 
 int64_t es_now_ns(void);

@@ -76,28 +76,30 @@ struct es_shard {
   int32_t *done;
   uint64_t ring_mask;
 
+  es_event work;
+
   // Written by the caller.
-  ES_OWN_LINE es_event work;
-  _Atomic uint64_t ticket;  // the round: its number, item count and chunk size
-  const es_job *job;        // these are read only while holding a chunk of the round
+  ES_OWN_LINE _Atomic uint64_t ticket;  // the round: its number, item count and chunk size
+  const es_job *job;                    // these are read only while holding a chunk of the round
   int32_t first_item, item_count;
+  _Atomic uint32_t items_due, wakes_due;
   _Atomic uint64_t sent;
-  _Atomic int32_t queue_chunk, wakes_owed;
+  _Atomic int32_t queue_chunk;
+  _Atomic bool awaits_first_wake;
   _Atomic int64_t spin_ns, patience_ns;
+  _Atomic uint64_t awaited;  // the value of `finished` at which the caller wants to know
 
-  // Written by the shard's threads.
-  ES_OWN_LINE _Atomic int32_t items_left;
-  _Atomic uint32_t summary;
+  // Written by the shard's threads. Counters run on for ever, so the caller only reads them.
+  ES_OWN_LINE _Atomic uint32_t items_done, wakes_done, open_summary, summary;
   _Atomic int64_t round_ns;
-
   ES_OWN_LINE _Atomic uint64_t taken;
   ES_OWN_LINE pthread_mutex_t done_lock;
   _Atomic uint64_t finished;
-  _Atomic uint64_t awaited;  // the value of `finished` at which the caller wants to know
-  _Atomic uint64_t spent;    // envs stepped and nanoseconds, since the caller last looked
+  _Atomic uint64_t spent;  // in the queue: envs stepped, and below them the nanoseconds
 
   // The caller's alone.
-  ES_OWN_LINE uint64_t queued, received;
+  ES_OWN_LINE uint64_t queued, received, spent_before;
+  int64_t round_ns_before;
   int32_t ready, peeked, helpers;
 };
 
@@ -150,8 +152,8 @@ struct es_pool {
   void *candidate;  // an aligned env, for checking a saved state
 
   // The only lines that several shards write.
-  ES_OWN_LINE es_event progress;
-  _Atomic int32_t shards_left, workers_ready, failed_env;
+  es_event progress;
+  ES_OWN_LINE _Atomic int32_t shards_left, workers_ready, failed_env;
   ES_OWN_LINE _Atomic int32_t shards_to_wake;
   _Atomic int64_t woken_at, wake_ns;
 };

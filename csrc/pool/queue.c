@@ -178,8 +178,9 @@ bool es_await(es_pool *pool, int32_t count, int64_t timeout_ns) {
 static void learn_step_cost(es_pool *pool) {
   int64_t envs = 0, spent_ns = 0;
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
-    if (pool->shards[i].ready == 0) continue;
-    uint64_t spent = atomic_exchange(&pool->shards[i].spent, 0);
+    es_shard *shard = &pool->shards[i];
+    uint64_t spent = atomic_load(&shard->spent) - shard->spent_before;
+    shard->spent_before += spent;
     envs += (int64_t)(spent >> SPENT_NS_BITS);
     spent_ns += (int64_t)(spent & (((uint64_t)1 << SPENT_NS_BITS) - 1));
   }

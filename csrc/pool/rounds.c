@@ -32,9 +32,12 @@ static bool claim(es_shard *shard, es_thread *owner, ticket_word round, int32_t 
 // Whoever does a shard's last item speaks for the shard.
 static void report(es_thread *thread, es_shard *shard, int32_t items) {
   es_pool *pool = thread->pool;
-  if (atomic_fetch_sub(&shard->items_left, items) != items) return;
+  uint32_t due = atomic_load(&shard->items_due);
+  if (atomic_fetch_add(&shard->items_done, (uint32_t)items) + (uint32_t)items != due) return;
   const es_job *job = shard->job;
-  if (job->finish) atomic_fetch_or(&shard->summary, job->finish(job, thread, shard));
+  uint32_t summary = job->finish ? job->finish(job, thread, shard) : 0;
+  summary |= atomic_exchange(&shard->open_summary, 0);
+  atomic_store_explicit(&shard->summary, summary, memory_order_relaxed);
   if (atomic_fetch_sub(&pool->shards_left, 1) == 1 && thread != pool->threads) {
     es_announce_progress(pool);
   }
@@ -55,7 +58,7 @@ static bool drain_share(es_thread *thread, es_shard *shard, int32_t share, ticke
   }
   if (items == 0) return false;
   atomic_fetch_add_explicit(&shard->round_ns, es_now_ns() - start_ns, memory_order_relaxed);
-  atomic_fetch_or_explicit(&shard->summary, summary, memory_order_relaxed);
+  atomic_fetch_or_explicit(&shard->open_summary, summary, memory_order_relaxed);
   report(thread, shard, items);
   return true;
 }
@@ -64,7 +67,8 @@ bool es_help_round(es_thread *thread, es_shard *shard) {
   ticket_word round = {.word = atomic_load(&shard->ticket)};
   int32_t own = (int32_t)(thread - thread->shard->threads);
   bool helped = false;
-  for (int32_t i = 0; i < shard->thread_count && atomic_load(&shard->items_left) > 0; i++) {
+  for (int32_t i = 0; i < shard->thread_count; i++) {
+    if (atomic_load(&shard->items_done) == atomic_load(&shard->items_due)) break;
     helped |= drain_share(thread, shard, (own + i) % shard->thread_count, round);
   }
   return helped;
@@ -96,9 +100,8 @@ static void announce(es_pool *pool, const es_job *job, int32_t chunk_size, int32
     es_shard *shard = &pool->shards[i];
     if (shard->item_count == 0) continue;
     shard->job = job;
-    atomic_store_explicit(&shard->summary, 0, memory_order_relaxed);
-    atomic_store_explicit(&shard->round_ns, 0, memory_order_relaxed);
-    atomic_store_explicit(&shard->items_left, shard->item_count, memory_order_relaxed);
+    uint32_t due = atomic_load(&shard->items_due) + (uint32_t)shard->item_count;
+    atomic_store_explicit(&shard->items_due, due, memory_order_relaxed);
     round.fields.count = (uint32_t)shard->item_count;
     atomic_store_explicit(&shard->ticket, round.word, memory_order_release);
     int32_t in_proportion = (helpers * shard->worker_count + workers - 1) / workers;
@@ -144,9 +147,11 @@ uint32_t es_run_as_divided(es_pool *pool, const es_job *job) {
       wait_for_shards(pool, spin_ns, 0);
     }
     for (int32_t i = 0; i < pool->layout.shard_count; i++) {
-      if (pool->shards[i].item_count == 0) continue;
-      summary |= atomic_load(&pool->shards[i].summary);
-      spent_ns += atomic_load(&pool->shards[i].round_ns);
+      es_shard *shard = &pool->shards[i];
+      if (shard->item_count == 0) continue;
+      summary |= atomic_load(&shard->summary);
+      spent_ns -= shard->round_ns_before;
+      spent_ns += shard->round_ns_before = atomic_load(&shard->round_ns);
     }
   }
   es_learn(job->item_ns, spent_ns, items * job->repeats);

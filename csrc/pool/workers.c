@@ -12,28 +12,27 @@
 enum { WAKES_PER_THREAD = 2 };
 enum { MAX_CPUS = 1 << 16, MASK_SIZE = MAX_CPUS / 8 };
 
-// Takes up to `most` from a counter.
-static int32_t take(_Atomic int32_t *counter, int32_t most, int32_t *before) {
-  int32_t taken;
-  *before = atomic_load(counter);
-  do {
-    taken = (int32_t)es_min(*before, most);
-  } while (taken > 0 && !atomic_compare_exchange_weak(counter, before, *before - taken));
-  return taken;
-}
-
-static int32_t wake_in(es_shard *shard, int32_t most) {
-  int32_t owed, count = take(&shard->wakes_owed, most, &owed);
-  return count > 0 ? es_event_wake(&shard->work, count) : 0;
+// The next shard that another must start, or NULL.
+static es_shard *next_to_wake(es_pool *pool) {
+  int32_t left = atomic_load(&pool->shards_to_wake);
+  while (left > 0 && !atomic_compare_exchange_weak(&pool->shards_to_wake, &left, left - 1))
+    continue;
+  return left > 0 ? &pool->shards[left] : NULL;
 }
 
 // Other shards come first, one thread each, which then wakes the rest of its own.
 static void pass_wakes_on(es_pool *pool, es_shard *own) {
-  int32_t woken = 0, left;
-  while (woken < WAKES_PER_THREAD && take(&pool->shards_to_wake, 1, &left) > 0) {
-    woken += wake_in(&pool->shards[left], 1);
+  es_shard *other;
+  for (int32_t woken = 0; woken < WAKES_PER_THREAD && (other = next_to_wake(pool));) {
+    if (atomic_exchange(&other->awaits_first_wake, false)) woken += es_event_wake(&other->work, 1);
   }
-  wake_in(own, WAKES_PER_THREAD);
+  uint32_t done = atomic_load(&own->wakes_done);
+  int32_t count;
+  do {
+    count = (int32_t)es_min((int32_t)(atomic_load(&own->wakes_due) - done), WAKES_PER_THREAD);
+    if (count <= 0) return;
+  } while (!atomic_compare_exchange_weak(&own->wakes_done, &done, done + (uint32_t)count));
+  es_event_wake(&own->work, count);
 }
 
 bool es_announce_work(es_pool *pool, es_shard *shard, int32_t helpers) {
@@ -42,8 +41,11 @@ bool es_announce_work(es_pool *pool, es_shard *shard, int32_t helpers) {
   atomic_store_explicit(&shard->patience_ns, pool->costs.patience, memory_order_relaxed);
   int32_t awake = shard->worker_count - es_event_post(&shard->work);
   int32_t owed = (int32_t)es_min(helpers, shard->worker_count) - awake;
-  if (owed > 0) atomic_store(&shard->wakes_owed, owed);
-  return owed > 0;
+  if (owed <= 0) return false;
+  bool is_far = shard != pool->shards;
+  atomic_store(&shard->wakes_due, atomic_load(&shard->wakes_done) + (uint32_t)(owed - is_far));
+  atomic_store(&shard->awaits_first_wake, is_far);
+  return true;
 }
 
 void es_wake_workers(es_pool *pool) {

@@ -9,7 +9,7 @@ from envscale.jobs.methods.envpool import EnvPoolAsync, EnvPoolNuma, EnvPoolSync
 from envscale.jobs.methods.forloop import ForLoop
 from envscale.jobs.methods.lanes import Lanes
 from envscale.jobs.methods.mujoco_batch import MujocoBatch
-from envscale.jobs.methods.native import NativeAsync, NativeNuma, NativeSync
+from envscale.jobs.methods.native import NativeAsync, NativeAuto, NativeNuma, NativeSync
 from envscale.jobs.methods.process import Process, ProcessAsync, ProcessNuma
 from envscale.jobs.methods.rllib import RLlib, RLlibPpo
 from envscale.jobs.methods.sample_factory import SampleFactory
@@ -37,6 +37,7 @@ METHODS: dict[str, Method] = {
         NativeSync(),
         NativeAsync(),
         NativeNuma(),
+        NativeAuto(),
         Separate(),
         Lanes(),
     )

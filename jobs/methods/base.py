@@ -19,6 +19,7 @@ class Method(ABC):
     name: str
     peer: str | None = None  # its key in peers.REQUIREMENTS, if it has an interpreter of its own
     rank_per_numa_node = False
+    spans_numa_nodes = False  # one rank, on the CPUs that a rank per node would get
     rank_per_worker = False
     asynchronous = False  # whether batch_size may be less than num_envs
     approximate = False  # whether it matches the reference only within a tolerance

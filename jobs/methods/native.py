@@ -42,13 +42,14 @@ class OwnPool(Method):
         from envscale.pool.task import UnsupportedError
 
         placement = rank.placement
+        is_pinned = placement.cpus and placement.pin_threads
         try:
             return envscale.make(
                 self.env_argument(rank.cell.env),
                 rank.num_envs,
                 batch_size=rank.batch_size,
                 num_threads=placement.workers,
-                cpus=placement.cpus if placement.cpus and placement.pin_threads else None,
+                cpus=self._cpus(placement.cpus) if is_pinned else None,
                 engine=self.engine,
                 **self.kwargs(rank.cell.env),
             )
@@ -67,6 +68,9 @@ class OwnPool(Method):
         stepper.pin_main_thread()
         (pool.async_reset if overlapped else pool.reset)(seed=rank.seed)
         return stepper
+
+    def _cpus(self, planned: Sequence[int]) -> Sequence[int] | str:
+        return planned
 
     def _shape(self, cell: CellSpec) -> dict[str, Any]:
         batch = {"batch_size": cell.batch_size} if cell.batch_size < cell.num_envs else {}
@@ -88,7 +92,17 @@ class _OwnStepper(PoolStepper):
         return {"simd": _SIMD_PATHS[simd_path()]} | ({"atari": back_end} if back_end else {})
 
     def pinned_tasks(self) -> Sequence[int]:
-        return [worker.task_id for worker in self.pool.placement()] if self.pinned else ()
+        if not self.pinned:
+            return ()
+        # With cpus="auto", the pool has its own order of the planned CPUs.
+        order = {cpu: place for place, cpu in enumerate(self._placement.cpus)}
+        workers = zip(self.pool.cpus, self.pool.placement(), strict=True)
+        return [worker.task_id for _, worker in sorted(workers, key=lambda pair: order[pair[0]])]
+
+    def pin_main_thread(self) -> None:
+        if self.pool.cpus:
+            os.sched_setaffinity(0, self.pool.cpus[:1])
+            self.pinned = True
 
     def buffer_addresses(self) -> Sequence[int]:
         owned = [worker.memory for worker in self.pool.placement() if worker.memory]
@@ -151,3 +165,17 @@ class NativeAsync(NativeSync):
 class NativeNuma(NativeAsync):
     name = "native_numa"
     rank_per_numa_node = True
+
+
+class NativeAuto(NativeAsync):
+    """One pool that places itself over the CPUs of `native_numa`'s several."""
+
+    name = "native_auto"
+    spans_numa_nodes = True
+
+    def _cpus(self, planned: Sequence[int]) -> str:
+        os.sched_setaffinity(0, planned)
+        return "auto"
+
+    def _shape(self, cell: CellSpec) -> dict[str, Any]:
+        return super()._shape(cell) | {"cpus": "auto"}

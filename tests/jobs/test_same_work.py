@@ -100,7 +100,9 @@ def test_the_steps_reported_are_the_steps_made_with_resets(method, tmp_path, mon
     assert set(made) == set("012r")
 
 
-@pytest.mark.parametrize("method", ["native_async", "native_numa", "envpool_async", "ale_vector"])
+@pytest.mark.parametrize(
+    "method", ["native_async", "native_numa", "native_auto", "envpool_async", "ale_vector"]
+)
 def test_an_asynchronous_method_counts_only_the_batches_received(method):
     if method == "envpool_async":
         need_module("envpool")

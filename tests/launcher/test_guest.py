@@ -72,6 +72,26 @@ def test_a_rank_per_node_with_each_thread_on_its_cpu_and_its_pages_on_its_node(s
     assert_placed(second, [4, 5], "--preferred=1", "prefer:1", node=1)
 
 
+@pytest.mark.parametrize("pool", ["sync_pool", "async_pool"])
+def test_one_pool_has_each_thread_on_its_cpu_and_its_envs_on_its_node(seen, pool):
+    threads = seen[pool]
+    assert [thread["cpus"] for thread in threads] == [[cpu] for cpu in range(8)]
+    assert [thread["shard"] for thread in threads] == [0, 0, 0, 0, 1, 1, 2, 2]
+    for thread, node in zip(threads, [0, 0, 0, 0, 1, 1], strict=False):  # node 2 has no memory
+        assert len(thread["pages"]) > 40 and set(thread["pages"]) == {node}
+
+
+def test_the_suite_runs_that_pool_in_one_rank_over_all_nodes(seen):
+    [sample] = samples_of(seen["auto_cell"])
+    assert sorted(sample.planned.cpus) == [0, 2, 4, 5, 6, 7]
+    assert_placed(sample, sample.planned.cpus, "--localalloc", "local", node=None)
+    assert {"0", "1"} <= set(sample.observed.buffer_pages)
+
+
+def test_a_pool_over_the_cgroups_memory_limit_is_refused(seen):
+    assert "lower num_envs" in seen["over_the_limit"]
+
+
 def test_a_node_without_memory_has_its_rank_too(seen):
     assert_placed(samples_of(seen["whole_cell"])[2], [6, 7], "--localalloc", "local", node=None)
 

@@ -14,9 +14,11 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
+from c_envs import compile_env
 from equality import assert_same
 from gymnasium import spaces
 from requirements import REPOSITORY
+from tasks import working_threads
 
 import envscale
 
@@ -25,10 +27,8 @@ WORK, FAIL, SLEEP_50_MS, SLEEP_3_S_IN_A_WORKER = range(4)
 
 @pytest.fixture(scope="module")
 def probe(tmp_path_factory):
-    library = tmp_path_factory.mktemp("probe") / "libprobe.so"
     source = REPOSITORY / "tests/support/probe_env.c"
-    include = f"-I{envscale.get_include()}"
-    subprocess.run(["cc", "-shared", "-fPIC", include, source, "-o", library], check=True)
+    library = compile_env(source, tmp_path_factory.mktemp("probe") / "libprobe.so")
     observations = spaces.Box(0, 1 << 62, (2,), np.int64)
     return envscale.CEnv(library, "probe_family", observations, spaces.Discrete(4))
 
@@ -98,6 +98,70 @@ def test_every_thread_steps_envs(probe):
         assert set(envs.step([SLEEP_50_MS] * 16)[0][:, 1]) == {0, 1, 2, 3}
 
 
+def test_threads_follow_the_measured_cost_and_not_the_familys_guess(probe):
+    with envscale.make(
+        dataclasses.replace(probe, symbol="modest_family"), 4, num_threads=2
+    ) as envs:
+        envs.reset()
+        assert not envs.step([SLEEP_50_MS] * 4)[0][:, 1].any()
+        assert envs.step([SLEEP_50_MS] * 4)[0][:, 1].any()
+    with envscale.make(probe, 4, num_threads=2) as envs:  # which guesses a millisecond
+        envs.reset()
+        threads = [envs.step([WORK] * 4)[0][:, 1] for _ in range(2000)]
+        assert np.any(threads[1000:], axis=1).mean() < 0.02
+
+
+def test_a_rollout_names_the_envs_that_failed_in_any_step(probe):
+    with envscale.make(probe, 3) as envs:
+        envs.reset()
+        with pytest.raises(envscale.EnvError, match="envs 2, 0 failed; env 2: asked") as caught:
+            envs.rollout([[WORK, WORK, FAIL], [WORK, WORK, WORK], [FAIL, WORK, FAIL]])
+        assert caught.value.result[3].tolist() == [[0, 0, 1], [0, 0, 0], [1, 0, 1]]
+
+
+def test_seeds_of_any_size_give_gymnasiums_envs():
+    rng = np.random.default_rng(0)
+    seeds = [int.from_bytes(rng.bytes(size)) for size in range(1, 41)]
+    seeds += [2**bits - 2 for bits in (32, 64, 128, 160)]  # which carry when the id is added
+    reference = gymnasium.make_vec("CartPole-v1", 3, vectorization_mode="sync")
+    with envscale.make("CartPole-v1", 3) as envs:
+        envs.reset()
+        drawn = envs.np_random_seed
+        assert len({*drawn, *envscale.make("CartPole-v1", 3).np_random_seed}) == 6
+        reference.reset(seed=list(drawn))
+        assert_same(envs.reset(), reference.reset())
+        for seed in [*seeds, [seeds[20], None, 1]]:
+            assert_same(envs.reset(seed=seed), reference.reset(seed=seed))
+            known = [each if each < 2**128 - 1 else -1 for each in reference.np_random_seed]
+            assert envs.np_random_seed == tuple(known)
+        assert_same(envs.reset(seed=np.uint64([7, 2**63, 0])), reference.reset(seed=[7, 2**63, 0]))
+        with pytest.raises(ValueError, match="32,768 bits"):
+            envs.reset(seed=1 << 40000)
+
+
+def test_final_observations_stay_the_users_however_they_are_kept():
+    build = [lambda: gymnasium.make("CartPole-v1", max_episode_steps=11)] * 120
+    reference = gymnasium.vector.SyncVectorEnv(build, autoreset_mode="SameStep")
+    envs = envscale.make("CartPole-v1", 120, max_episode_steps=11, autoreset_mode="SameStep")
+    assert_same(envs.reset(seed=0), reference.reset(seed=0))
+    rng, kept = np.random.default_rng(0), []
+    for step in range(100):
+        actions = np.arange(120) % 2 if step % 50 < 40 else rng.integers(2, size=120)
+        info, expected = envs.step(actions)[4], reference.step(actions)[4]
+        assert_same(info, expected)
+        if "final_obs" in info:
+            row = info["_final_obs"].argmax()
+            way = rng.integers(8)
+            part = [lambda f: f, lambda f: f[1:], lambda f, r=row: f[r], lambda f, r=row: f[r][1:]]
+            if way < len(part):
+                kept.append((part[way](info["final_obs"]), part[way](expected["final_obs"])))
+            elif way == 4:
+                info["final_obs"][:] = "the user's own"
+    assert len(kept) > 8
+    for ours, theirs in kept:
+        assert_same(ours, theirs)
+
+
 def start_slow_env(envs, env_id):
     envs.send([SLEEP_3_S_IN_A_WORKER], [env_id])
     time.sleep(0.5)  # until a worker has taken it, since the caller would not sleep
@@ -142,12 +206,25 @@ def test_a_forgotten_pool_ends_its_threads():
     assert not workers & {thread.id for thread in psutil.Process().threads()}
 
 
-@pytest.mark.parametrize(("env_id", "num_envs"), [("CartPole-v1", 5000), ("Acrobot-v1", 300)])
-def test_64_threads_give_what_one_gives(env_id, num_envs):
-    one, many = (envscale.make(env_id, num_envs, num_threads=count) for count in (1, 64))
+@pytest.mark.parametrize(
+    ("env_id", "engine", "num_envs"),
+    [
+        ("CartPole-v1", "native", 20000),
+        ("Acrobot-v1", "native", 1500),
+        ("Ant-v5", "native", 64),
+        ("Ant-v5", "lanes", 200),
+        ("ALE/Pong-v5", "native", 64),
+    ],
+)
+def test_64_threads_give_what_one_gives(env_id, engine, num_envs):
+    one, many = (envscale.make(env_id, num_envs, engine=engine, num_threads=n) for n in (1, 64))
     assert_same(many.reset(seed=0), one.reset(seed=0))
-    for actions in np.random.default_rng(0).integers(2, size=(200, num_envs)):
+    for step in range(1000):
+        actions = one.action_space.sample()
         assert_same(many.step(actions), one.step(actions))
+        if step > 15 and working_threads(many) >= 8:
+            break
+    assert working_threads(many) >= 8
 
 
 def run_python(program):

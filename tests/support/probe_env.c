@@ -32,14 +32,17 @@ static void observe(const es_call *call, void *rows) {
     ((probe *)rows)[i] = *(probe *)es_env(call, call->ids[i]);
 }
 
-const es_family probe_family = {.abi = ES_FAMILY_ABI,
-                                .env_size = sizeof(probe),
-                                .observation_size = sizeof(probe),
-                                .choice_count = CHOICES,
-                                .step_ns = 1000000,
-                                .seed = seed,
-                                .reset = reset,
-                                .step = step,
-                                .observe = observe};
+#define PROBE(guess_ns)               \
+  {.abi = ES_FAMILY_ABI,              \
+   .env_size = sizeof(probe),         \
+   .observation_size = sizeof(probe), \
+   .choice_count = CHOICES,           \
+   .step_ns = guess_ns,               \
+   .seed = seed,                      \
+   .reset = reset,                    \
+   .step = step,                      \
+   .observe = observe}
 
+const es_family probe_family = PROBE(1000000);
+const es_family modest_family = PROBE(5);
 const es_family future_family = {.abi = ES_FAMILY_ABI + 1};

@@ -102,3 +102,8 @@ def play(envs, actions):
         if envs.metadata["autoreset_mode"].value == "Disabled" and ended.any():
             results.append(envs.reset(options={"reset_mask": ended}))
     return results
+
+
+def working_threads(envs):
+    """How many threads of a C pool have stepped an env."""
+    return sum(thread.envs_stepped > 0 for thread in envs._threads())

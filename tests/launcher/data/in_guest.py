@@ -1,6 +1,7 @@
 """What test_guest.py runs inside the guest. It only observes; the assertions are in the test."""
 
 import contextlib
+import ctypes
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import envscale
 from envscale.launcher.repeat import run_repeat
 from envscale.launcher.topology import detect
 from envscale.study.records import to_json
@@ -15,6 +17,7 @@ from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 from envscale.system.cpus import throttling
 
 SHARE = Path(sys.argv[1])
+MOVE_PAGES = 279  # its number on x86-64
 CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -23,8 +26,8 @@ def record(name, text):
     print(f"{name} done at {time.monotonic():.0f} s", flush=True)
 
 
-def cell(name, workers, python=None, **placement):
-    env, method = EnvSpec("CartPole-v1"), MethodSpec("native_numa", python)
+def cell(name, workers, python=None, method="native_numa", **placement):
+    env, method = EnvSpec("CartPole-v1"), MethodSpec(method, python)
     spec = CellSpec(env, method, workers, 512 * workers, 256 * workers, 0.2, 0, placement=placement)
     record(name, to_json(run_repeat(spec, 0, detect(), timeout=600)))
 
@@ -47,7 +50,7 @@ def under_mask(cpus):
 
 def enter_cgroup(limits):
     """The limits are set on the parent of the cgroup that is entered, as Slurm sets them."""
-    (CGROUPS / "cgroup.subtree_control").write_text("+cpu +cpuset")
+    (CGROUPS / "cgroup.subtree_control").write_text("+cpu +cpuset +memory")
     (CGROUPS / "job/step").mkdir(parents=True)
     for name, value in limits.items():
         (CGROUPS / "job" / name).write_text(value)
@@ -60,7 +63,35 @@ def topologies(name):
     record(name, json.dumps(facts))
 
 
+def nodes_of_pages(address, size):
+    """The node of each page in this range, from move_pages(2), which here moves nothing."""
+    pages = range(address & ~4095, address + size, 4096)
+    nodes = (ctypes.c_int * len(pages))()
+    arguments = ctypes.c_long(len(pages)), (ctypes.c_void_p * len(pages))(*pages), None, nodes, 0
+    assert ctypes.CDLL(None).syscall(MOVE_PAGES, 0, *arguments) == 0
+    return list(nodes)
+
+
+def one_pool(name, env, num_envs, batch_size=None):
+    """The caller is not pinned while the pool is made, as a user's is not."""
+    with envscale.make(env, num_envs, batch_size=batch_size, cpus="auto") as envs:
+        actions = envs.action_space.sample()
+        with under_mask(envs.cpus[:1]):
+            envs.async_reset(seed=0) if batch_size else envs.reset(seed=0)
+            for _ in range(12):
+                if batch_size:
+                    envs.send(actions[:batch_size], envs.recv()[4]["env_id"])
+                else:
+                    envs.step(actions)
+            threads = [
+                {"cpus": each.cpus, "shard": report.shard, "pages": nodes_of_pages(*each.memory)}
+                for each, report in zip(envs.placement(), envs._threads(), strict=True)
+            ]
+    record(name, json.dumps(threads))
+
+
 def rehearse():
+    one_pool("pool", "CartPole-v1", 8)
     cell("cell", 1)
     execute("exec")
 
@@ -68,6 +99,9 @@ def rehearse():
 def observe():
     topologies("whole_topology")
     cell("whole_cell", 8)
+    cell("auto_cell", 6, method="native_auto")
+    one_pool("sync_pool", "CartPole-v1", 20000)
+    one_pool("async_pool", "CartPole-v1", 20000, 5000)
     execute("whole_exec")
     with under_mask({1, 2, 3, 5}):
         cell("masked_cell", 4, memory="bind")
@@ -86,6 +120,11 @@ def observe():
         pass
     record("throttling", to_json(throttling() - before))
     (CGROUPS / "job/cpu.max").write_text("max")
+    (CGROUPS / "job/memory.max").write_text("200M")
+    try:
+        envscale.make("CartPole-v1", 4_000_000)
+    except MemoryError as error:
+        record("over_the_limit", json.dumps(str(error)))
 
 
 {"rehearse": rehearse, "observe": observe}[sys.argv[2]]()

@@ -1,0 +1,46 @@
+"""Writes to cache lines that several shards share, per step: python benchmarks/shared_lines.py
+
+The envs sleep, so any machine can play hundreds of CPUs. A thread that the host delays loses work
+to other shards, which is right but is not the case counted here; so a row is its quietest step.
+"""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CSRC = HERE.parent / "csrc"
+STEP_MS = 40
+# Threads, shards and envs.
+SHAPES = [(64, 4, 256), (64, 16, 256), (64, 16, 1024), (256, 16, 1024), (256, 32, 1024)]
+
+
+def build(folder: Path) -> Path:
+    flags = ["-std=c11", "-O1", "-D_GNU_SOURCE", f"-I{CSRC}", f"-I{CSRC / 'include'}"]
+    counted = [f"-D{name}=counted_{name}" for name in ("memcpy", "memset", "pthread_mutex_lock")]
+    watched = ["-fsanitize=thread", "-U_FORTIFY_SOURCE", *counted]
+    subprocess.run(["cc", *flags, *watched, "-c", *CSRC.glob("pool/*.c")], cwd=folder, check=True)
+    program = folder / "shared_lines"
+    sources = [HERE / "shared_lines.c", *folder.glob("*.o")]
+    subprocess.run(["cc", *flags, *sources, "-o", program, "-pthread", "-lm"], check=True)
+    return program
+
+
+def count(program: Path, threads: int, shards: int, envs: int, overlapped: bool) -> tuple[int, int]:
+    """All writes of a step, or of four batches of a quarter of the envs, and the shared ones."""
+    shape = threads, shards, envs, envs // 4 * overlapped, STEP_MS
+    output = subprocess.check_output([program, *map(str, shape)], text=True)
+    steps = [tuple(map(int, row.split())) for row in output.splitlines()]
+    writes, shared = min(steps, key=lambda step: step[1])
+    return writes, shared
+
+
+if __name__ == "__main__":
+    print("| Threads | Shards | Envs | Writes in a step | Shared | Per shard ", end="")
+    print("| Shared, async | Per shard |\n|--:|--:|--:|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        built = build(Path(scratch))
+        for shape in SHAPES:
+            (writes, shared), (_, queued) = (count(built, *shape, mode) for mode in (False, True))
+            row = *shape, writes, shared, shared // shape[1], queued, queued // shape[1]
+            print("| " + " | ".join(f"{value:,}" for value in row) + " |", flush=True)
