@@ -57,14 +57,14 @@ if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   file(GLOB family_headers CONFIGURE_DEPENDS envs/*/api.h)
   file(GLOB core_headers CONFIGURE_DEPENDS common/api.h mail/api.h pool/api.h wrappers/api.h
-       xla/api.h)
+       python/api.h xla/api.h)
   add_custom_command(
     OUTPUT native.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/binding.py native.c
             ${core_headers} ${family_headers}
     DEPENDS binding.py include/envscale/family.h ${core_headers} ${family_headers})
-  python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI native.c)
-  target_compile_options(_native PRIVATE -w)  # cffi's code, not ours
+  python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI native.c python/final_rows.c)
+  set_source_files_properties(native.c PROPERTIES COMPILE_OPTIONS -w)  # cffi's code, not ours
   target_link_libraries(_native PRIVATE es_core)
   install(TARGETS _native DESTINATION envscale)
   install(DIRECTORY include DESTINATION envscale)

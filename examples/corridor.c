@@ -51,7 +51,6 @@ const es_family corridor_family = {
     .observation_size = sizeof(float),
     .choice_count = 2,
     .info_count = 1,
-    .step_ns = 5,
     .seed = seed,
     .reset = reset,
     .step = step,

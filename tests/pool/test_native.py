@@ -211,9 +211,9 @@ def test_a_forgotten_pool_ends_its_threads():
     [
         ("CartPole-v1", "native", 20000),
         ("Acrobot-v1", "native", 1500),
-        ("Ant-v5", "native", 64),
+        pytest.param("Ant-v5", "native", 64, marks=pytest.mark.slow),
         ("Ant-v5", "lanes", 200),
-        ("ALE/Pong-v5", "native", 64),
+        pytest.param("ALE/Pong-v5", "native", 64, marks=pytest.mark.slow),
     ],
 )
 def test_64_threads_give_what_one_gives(env_id, engine, num_envs):

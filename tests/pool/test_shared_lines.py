@@ -15,4 +15,4 @@ def test_shared_writes_are_few_per_shard(tmp_path, overlapped):
     for threads, shards, envs in (64, 4, 256), (64, 16, 1024), (256, 16, 1024):
         writes, shared = benchmark["count"](program, threads, shards, envs, overlapped)
         assert writes > 5 * envs
-        assert 0 < shared < 40 * shards
+        assert shared < 40 * shards and (overlapped or shared >= shards)

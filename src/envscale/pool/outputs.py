@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from envscale._native import ffi
+from envscale._native import ffi, lib
 from envscale.pool.fields import Field, FieldTable, nest
 
 Array = NDArray[Any]
@@ -20,7 +20,12 @@ _LINE = 64
 _FLAGS = Field((), np.dtype(np.bool_))
 _IDS = Field((), np.dtype(np.int32))
 _EVENTS = Field((), np.dtype(np.uint8))
-_FEW_ROWS = 16
+_MANY_ROWS = 64
+
+
+def _pointer_to(array: Array) -> Any:
+    """A C pointer that holds no reference to `array`."""
+    return ffi.cast("void *", array.ctypes.data)
 
 
 class Block:
@@ -82,6 +87,8 @@ class Supply:
         # Two, since the user still holds the last results during the next call.
         self._last = self._next = Outputs([Block(rows, f) for f in self._fields], self._private)
         self._finals: list[_FinalRows] = []
+        forms = [(field.path, bool(field.shape)) for field in table.observations]
+        self._recycles_finals = rows >= _MANY_ROWS and forms == [((), True)]  # one array per env
 
     def take(self) -> Outputs:
         outputs = self._next
@@ -100,23 +107,22 @@ class Supply:
 
     def final_objects(self, outputs: Outputs, restarted: NDArray[np.bool_]) -> Array:
         """`final_obs` as Gymnasium has it: an observation or None per env."""
-        rows = restarted.nonzero()[0]
         dense = outputs.final_observations
-        if len(rows) > _FEW_ROWS and not self._observed[0].path and dense[0].ndim > 1:
-            return self._recycled(dense[0], rows)[: len(restarted)]
+        if self._recycles_finals:
+            return self._recycled(dense[0], restarted)[: len(restarted)]
         objects = np.empty(len(restarted), object)
-        for row in rows.tolist():
+        for row in restarted.nonzero()[0].tolist():
             # A Box of shape () gives an array, and a Discrete a number.
             leaves = [array[row, ...] if array.dtype.kind == "f" else array[row] for array in dense]
             objects[row] = nest(self._observed, [leaf.copy() for leaf in leaves])
         return objects
 
-    def _recycled(self, dense: Array, rows: NDArray[np.intp]) -> Array:
-        # Out of the list while it changes, so that an interrupt only loses it.
+    def _recycled(self, dense: Array, restarted: NDArray[np.bool_]) -> Array:
         finals = self._finals.pop(0) if len(self._finals) > 1 else None
-        if finals is None or not finals.reclaim(len(rows)):
-            finals = _FinalRows(dense, len(rows))
-        finals.fill(dense, rows)
+        if finals is None or not finals.fill(restarted):
+            finals = _FinalRows(dense, int(np.count_nonzero(restarted)))
+            is_filled = finals.fill(restarted)
+            assert is_filled
         self._finals.append(finals)
         return finals.objects
 
@@ -127,25 +133,17 @@ class _FinalRows:
     def __init__(self, dense: Array, count: int) -> None:
         count = min(len(dense), count + 4 * math.isqrt(count))
         self._store = np.empty((count, *dense.shape[1:]), dense.dtype)
-        self._view_list = list(self._store)
-        self._views = np.fromiter(self._view_list, object, count)
+        self._views = np.fromiter(self._store, object, count)
         self.objects = np.empty(len(dense), object)
-        self._empty = self.objects.tobytes()
-        self._rows = np.empty(0, np.intp)
-        self._references = self._count_references(), getrefcount(self.objects)
+        self._dense = ffi.from_buffer(dense)
+        objects, views, store = map(_pointer_to, (self.objects, self._views, self._store))
+        fields = objects, views, len(dense), count, store, dense[0].nbytes
+        self._in_c = ffi.new("es_final_rows *", fields)
+        self._references = getrefcount(self._store) + getrefcount(self.objects)
 
-    def _count_references(self) -> int:
-        return getrefcount(self._store) + sum(map(getrefcount, self._view_list))
-
-    def reclaim(self, count: int) -> bool:
-        """Whether there is room for `count` rows, and the user has kept and left nothing here."""
-        if count > len(self._views) or getrefcount(self.objects) != self._references[1]:
+    def fill(self, restarted: NDArray[np.bool_]) -> bool:
+        """False if there is no room, or the user has kept some of the last rows."""
+        if getrefcount(self._store) + getrefcount(self.objects) != self._references:
             return False
-        self.objects[self._rows] = None
-        is_empty = self.objects.tobytes() == self._empty
-        return is_empty and self._count_references() == self._references[0]
-
-    def fill(self, dense: Array, rows: NDArray[np.intp]) -> None:
-        dense.take(rows, axis=0, out=self._store[: len(rows)], mode="clip")
-        self.objects[rows] = self._views[: len(rows)]
-        self._rows = rows
+        flags = ffi.from_buffer("uint8_t[]", restarted)
+        return bool(lib.es_fill_final_rows(self._in_c, self._dense, flags, len(restarted)))
