@@ -61,7 +61,7 @@ static double wake_ns(es_pool *pool) {
 int32_t es_threads_worth_using(es_pool *pool, double work_ns) {
   if (work_ns < CHUNK_NS) return 0;
   double least_share_ns = pool->costs.workers_stay_awake ? CHUNK_NS : wake_ns(pool);
-  return (int32_t)fmin(work_ns / least_share_ns, ES_MAX_THREADS);
+  return (int32_t)fmin(work_ns / least_share_ns + 0.5, ES_MAX_THREADS);
 }
 
 // How long a shard has for its own work before others take it. With even envs, they never do.

@@ -147,7 +147,7 @@ struct es_pool {
   uint32_t round_number;
   uint8_t *stages;
   int32_t *chosen_ids;
-  int32_t new_count, pending, peeked, next_shard;
+  int32_t new_count, pending, peeked, next_shard, last_helped;
   bool may_have_ended;
   void *candidate;  // an aligned env, for checking a saved state
 

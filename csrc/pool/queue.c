@@ -153,6 +153,15 @@ static bool ask_for_notice(es_pool *pool, int32_t missing) {
   return true;
 }
 
+// Where some shard has no helper, the caller must not keep to its own, or that one's envs starve.
+static bool help_in_turn(es_pool *pool) {
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    pool->last_helped = (pool->last_helped + 1) % pool->layout.shard_count;
+    if (es_help_queue(pool->threads, &pool->shards[pool->last_helped])) return true;
+  }
+  return false;
+}
+
 bool es_await(es_pool *pool, int32_t count, int64_t timeout_ns) {
   int64_t start_ns = 0, idle_since = 0;
   for (bool is_idle = false;;) {
@@ -163,7 +172,8 @@ bool es_await(es_pool *pool, int32_t count, int64_t timeout_ns) {
     if (start_ns == 0) start_ns = now;
     int64_t limit_ns = timeout_ns < 0 ? 0 : timeout_ns - (now - start_ns);
     if (timeout_ns >= 0 && limit_ns <= 0) return false;
-    if (es_help_queue(pool->threads, pool->shards)) continue;
+    if (pool->costs.patience ? es_help_queue(pool->threads, pool->shards) : help_in_turn(pool))
+      continue;
     if (!is_idle) idle_since = now;
     is_idle = true;
     int64_t patience_ns = pool->costs.patience - (now - idle_since);

@@ -233,6 +233,20 @@ static void test_sent_work_is_done_without_the_caller(fixture *f, int32_t thread
   close_pool(f);
 }
 
+// These envs are too cheap to wake a worker for, so the caller must serve every shard.
+static void test_no_env_starves(fixture *f) {
+  enum { ENVS = 24, BATCH = 2, ROUNDS = 2400 };
+  open_pool(f, (shape){ENVS, 6, 3, .batch_size = BATCH}, ES_AUTORESET_NEXT_STEP);
+  reset_all(f, true);
+  int32_t turns[ENVS] = {0};
+  for (int round = 0; round < ROUNDS; round++) {
+    send_again(f, receive(f));
+    for (int i = 0; round > ROUNDS / 2 && i < BATCH; i++) turns[f->results.env_ids[i]]++;
+  }
+  for (int id = 0; id < ENVS; id++) CHECK(turns[id] > 0);
+  close_pool(f);
+}
+
 int main(void) {
   static fixture f;
   enum { SLEEP = 1000, SPIN = 20000 };
@@ -254,6 +268,7 @@ int main(void) {
       exercise(&f);
     }
   }
+  test_no_env_starves(&f);
   test_sent_work_is_done_without_the_caller(&f, 2, 1);
   test_sent_work_is_done_without_the_caller(&f, 2, 2);
   test_sent_work_is_done_without_the_caller(&f, 5, 5);

@@ -74,3 +74,8 @@ def test_one_state_goes_into_many_envs(case):
         envs.set_state(everyone)
         envs.set_state(envs.get_state([1]), env_ids=[5, 0, 3])
         assert_same(envs.rollout(actions)[0], expected[:, [1, 1, 2, 1, 4, 1]])
+
+
+def test_a_rollout_too_large_for_memory_is_refused():
+    with ATARI[0].make(2) as envs, pytest.raises(MemoryError, match="take fewer"):
+        envs.rollout(np.zeros((1 << 25, 2), np.int32))

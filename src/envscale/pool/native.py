@@ -34,6 +34,7 @@ from envscale.pool.outputs import Outputs, Supply
 from envscale.pool.seeding import last_seeds, seed_fields
 from envscale.pool.settings import Settings
 from envscale.pool.task import Task
+from envscale.system.memory import available_bytes
 
 _SIGNAL_CHECK_NS = 50_000_000  # a wait comes back to Python this often, so that Ctrl-C ends it
 _ELAPSED_SIZE = 4  # an env's elapsed steps stand before its bytes in a saved state
@@ -160,8 +161,11 @@ class NativePool(Pool):
         values, c_type = self._actions(given, given.shape, None)
         supply = self._rollout_supply
         if supply.rows != rows:
+            size = rows * self._table.family.observation_size
+            if size > _KEPT_ROLLOUT_BYTES and size > available_bytes():
+                raise MemoryError(f"{steps:,} steps' results do not fit in memory: take fewer")
             supply = self._new_supply(rows)
-            if rows * self._table.family.observation_size <= _KEPT_ROLLOUT_BYTES:
+            if size <= _KEPT_ROLLOUT_BYTES:
                 self._rollout_supply = supply
         outputs = supply.take()
         status = lib.es_pool_rollout(self._id, _from_buffer(values), c_type, steps, outputs.batch)
