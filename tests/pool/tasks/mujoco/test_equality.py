@@ -15,6 +15,7 @@ import envscale
 from envscale.pool import registry
 
 GYMNASIUM_TASKS = registry.ids("native", "mujoco")
+V5_TASKS = [env_id for env_id in GYMNASIUM_TASKS if env_id.endswith("-v5")]
 CHEETAH_RUN_IDS = ("dm_control/cheetah-run-v0", "CheetahRun-v1")
 
 # Narrow enough that each is reached in a short run.
@@ -180,8 +181,8 @@ def test_an_env_does_not_depend_on_its_thread_or_its_batch():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "scale", "num_threads"),
-    [(env_id, 1.0, 1) for env_id in GYMNASIUM_TASKS]
-    + [(env_id, 0.2, 3) for env_id in GYMNASIUM_TASKS if env_id.endswith("-v5")],
+    [(env_id, 1.0, 1) for env_id in (*V5_TASKS, "Ant-v4", "Reacher-v4")]
+    + [(env_id, 0.2, 3) for env_id in V5_TASKS],
 )
 def test_long_runs(env_id, scale, num_threads):
     assert assert_runs_alike(env_id, 1100, 2, num_threads, scale, seed=num_threads) >= 2

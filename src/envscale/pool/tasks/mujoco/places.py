@@ -51,7 +51,9 @@ def locate(model: mujoco.MjModel, data: mujoco.MjData, name: str) -> Place:
     values, struct = array(model, data, name), (model if in_model else data)._address
     if "." in name:
         return {"offset": values.ctypes.data - struct, "in_model": in_model, "is_pointer": False}
-    offset = _find(struct, np.uint64(values.ctypes.data), name) if values.size else 0
+    if not values.size:  # any address will do
+        return {"offset": 0, "in_model": in_model, "is_pointer": False}
+    offset = _find(struct, np.uint64(values.ctypes.data), name)
     return {"offset": offset, "in_model": in_model, "is_pointer": True}
 
 
