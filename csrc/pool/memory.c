@@ -1,7 +1,9 @@
 // A pool's memory, and which thread touches it first: that decides a page's NUMA node.
+#include <linux/mempolicy.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "pool/pool.h"
@@ -70,6 +72,20 @@ static bool fits(const es_pool *pool, size_t limit) {
   return per_env <= (limit && limit < machine ? limit : machine) / (size_t)pool->layout.num_envs;
 }
 
+// The kernel's automatic balancing would move an env's pages to whoever last stole it. It leaves
+// alone a mapping that has a policy. One that the user has set stands, and a refusal does no harm.
+static void keep_pages_at_home(const es_pool *pool) {
+  bool spans_nodes = false;
+  for (int32_t i = 0; i < pool->layout.shard_count; i++) {
+    spans_nodes |= pool->shards[i].node != pool->shards->node;
+  }
+  int policy = -1;
+  if (spans_nodes && syscall(SYS_get_mempolicy, &policy, NULL, 0L, NULL, 0L) == 0 &&
+      policy == MPOL_DEFAULT) {
+    syscall(SYS_mbind, pool->memory, pool->memory_size + 1, (long)MPOL_LOCAL, NULL, 0L, 0L);
+  }
+}
+
 static bool allocate_rows(es_pool *pool) {
   size_t page = page_size(), shards = (size_t)pool->layout.shard_count, starts[ARRAYS];
   row_sizes sizes = sizes_of(pool);
@@ -79,6 +95,7 @@ static bool allocate_rows(es_pool *pool) {
     pool->memory_size = es_round_up(end, page);
   }
   if (!(pool->memory = map_pages(pool->memory_size))) return false;
+  keep_pages_at_home(pool);
   for (size_t shard = 0; shard < shards; shard++) {
     char *arrays[ARRAYS];
     for (int i = 0; i < ARRAYS; i++) arrays[i] = pool->memory + starts[i] + shard * page;

@@ -83,7 +83,7 @@ def test_one_pool_has_each_thread_on_its_cpu_and_its_envs_on_its_node(seen, pool
 
 def test_the_suite_runs_that_pool_in_one_rank_over_all_nodes(seen):
     [sample] = samples_of(seen["auto_cell"])
-    assert sorted(sample.planned.cpus) == [0, 2, 4, 5, 6, 7]
+    assert sorted(sample.planned.cpus) == [0, 1, 2, 4, 5, 6]
     assert_placed(sample, sample.planned.cpus, "--localalloc", "local", node=None)
     assert {"0", "1"} <= set(sample.observed.buffer_pages)
 
