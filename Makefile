@@ -10,7 +10,8 @@ NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
 .PHONY: run bench docs peers bench-peers more-workers setup setup-all
-.PHONY: test test-slow test-atari test-dm-control test-c test-c-thread test-c-address lint format clean
+.PHONY: test test-slow test-atari test-c test-c-thread test-c-address test-c-aarch64
+.PHONY: test-dm-control lint format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -57,10 +58,13 @@ test-dm-control: setup $(call extras,test)
 	ENVSCALE_DM_CONTROL=all $(PYTEST) -m '' -k 'dm_control or pictures' --timeout 0 tests/pool
 
 test-c: test-c-thread test-c-address
-test-c-thread: SANITIZE = thread
-test-c-address: SANITIZE = address,undefined
-test-c-thread test-c-address: $(BIN)/cmake
-	$(BIN)/cmake -S csrc -B build/$@ -DES_SANITIZE=$(SANITIZE) -DES_WERROR=ON
+test-c-thread: C_OPTIONS = -DES_SANITIZE=thread
+test-c-address: C_OPTIONS = -DES_SANITIZE=address,undefined
+test-c-aarch64: C_OPTIONS = -DCMAKE_BUILD_TYPE=Release -DCMAKE_SYSTEM_NAME=Linux \
+  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
+  '-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64;-L;/usr/aarch64-linux-gnu'
+test-c-thread test-c-address test-c-aarch64: $(BIN)/cmake
+	$(BIN)/cmake -S csrc -B build/$@ -DES_WERROR=ON $(C_OPTIONS)
 	$(BIN)/cmake --build build/$@ --parallel 2
 	$(BIN)/ctest --test-dir build/$@ --parallel 2 --output-on-failure --no-tests=error
 
@@ -103,4 +107,6 @@ $(VENV)/.extra-%: pyproject.toml | $(BIN)/pip
 	@$(BIN)/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
 	  print(*project["dependencies"], *project["optional-dependencies"]["$*"], sep="\n")' > $@.txt
 	$(INSTALL) --requirement $@.txt
+	@# From Python 3.13 on, dm_control requires a package that has no wheel and that we never load.
+	@! grep -q '^dm_control' $@.txt || $(INSTALL) --no-deps 'dm_control>=1.0.20'
 	@mv $@.txt $@

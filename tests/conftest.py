@@ -1,7 +1,20 @@
 import contextlib
+import re
 import signal
+from pathlib import Path
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--list-skipped", metavar="FILE", help="write the skipped tests, for @FILE")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--list-skipped"):
+        skipped = terminalreporter.stats.get("skipped", [])
+        ids = (re.sub(r"@[\w-]+$", "", report.nodeid) for report in skipped)  # less xdist's group
+        Path(path).write_text("".join(f"{each}\n" for each in ids))
 
 
 def pytest_configure():
