@@ -4,10 +4,11 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "envs/lanes/stepper.h"
+#include "envs/lanes/numbers.h"
 #include "tests/check.h"
 
-enum { ENVS = 11, BROKEN_ENV = 3, STEPS = 6, MOST_BALLS_PER_LINK = 4 };
+enum { ENVS = 11, BROKEN_ENV = 3, STEPS = 6, BALLS_PER_LINK = 4, MOST_ARRAYS = 128 };
+enum { READINGS = ES_LANES_CFRC_EXT + 1 };
 
 // Builds that use the line search from the second Newton step on, and AVX-512's logic in plain C.
 extern const es_lanes_stepper es_lanes_planar_searching, es_lanes_spatial_searching;
@@ -20,75 +21,61 @@ static double draw(uint64_t *random, double low, double high) {
   return low + (high - low) * (double)(*random >> 11) * 0x1p-53;
 }
 
-static void *allocate(int count, size_t size) {
+typedef struct arrays {
+  int count;
+  void *all[MOST_ARRAYS];
+} arrays;
+
+static void *allocate(arrays *owner, int count, size_t size) {
   void *memory = calloc((size_t)count, size);
-  CHECK(memory);
-  return memory;
+  CHECK(memory && owner->count < MOST_ARRAYS);
+  return owner->all[owner->count++] = memory;
 }
 
-static const es_lanes_softness SOFTNESS = {.margin = 0.01,
-                                           .stiffness = 2500,
-                                           .damping = 100,
-                                           .least_impedance = 0.9,
-                                           .impedance_span = 0.05,
-                                           .inverse_width = 20,
-                                           .midpoint = 0.5,
-                                           .power = 2,
-                                           .lower_scale = 2,
-                                           .upper_scale = 2,
-                                           .mass = 1};
-
-static es_lanes_link random_link(uint64_t *random) {
-  double tilt = draw(random, -3, 3), c = cos(tilt), s = sin(tilt);
-  return (es_lanes_link){
-      .base = 1,
-      .reach = 0.5,
-      .offset = {draw(random, -0.2, 0.2), draw(random, -0.2, 0.2), draw(random, -0.1, 0.1)},
-      .axes = {{1, 0, 0}, {0, c, s}, {0, -s, c}},
-      .turn = tilt < 0 ? -1 : 1,
-      .mass = draw(random, 0.5, 2),
-      .center = {0.1, 0, 0.05},
-      .moment = 0.02,
-      .excess = {-0.01, 0.005},
-      .excess_axes = {{1, 0, 0}, {0, c, s}},
-      .excess_count = 2,
-      .range = {-0.3, 0.3},
-      .limit = SOFTNESS};
+static void free_all(arrays *owner) {
+  while (owner->count) free(owner->all[--owner->count]);
 }
 
-// A free link, from which `legs` chains of `length` links hang.
-static es_lanes_model new_robot(bool is_planar, bool uses_rk4, int legs, int length) {
-  uint64_t random = (uint64_t)legs;
+#define NEW(owner, pointer, count) allocate(owner, count, sizeof *(pointer))
+
+// A free link, from which `legs` chains of `length` links hang. Each link is a body with a mark and
+// a shape, which can touch that of the same link in the next leg.
+static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int length) {
   int joints = legs * length, root_dofs = is_planar ? 3 : 6, root_qpos = is_planar ? 3 : 7;
-  es_lanes_link *links = allocate(joints + 2, sizeof *links);
-  es_lanes_ball *balls = allocate(MOST_BALLS_PER_LINK * (joints + 1), sizeof *balls);
-  es_lanes_limb *limbs = allocate(legs + 1, sizeof *limbs);
-  es_lanes_dof *dofs = allocate(root_dofs + joints, sizeof *dofs);
-  es_lanes_motor *motors = allocate(joints, sizeof *motors);
-  static const es_lanes_tree tree = {.mass = 10};
+  int pair_count = (legs < 5 ? legs - 1 : 4) * (length < 3 ? length : 3), count = joints + 2;
+  es_lanes_link *links = NEW(owner, links, count);
+  es_lanes_body *bodies = NEW(owner, bodies, count);
+  int32_t *marks = NEW(owner, marks, count);
+  es_lanes_ball *balls = NEW(owner, balls, BALLS_PER_LINK * (joints + 1));
+  es_lanes_limb *limbs = NEW(owner, limbs, legs + 1);
+  es_lanes_term *terms = NEW(owner, terms, joints);
+  es_lanes_motor *motors = NEW(owner, motors, joints);
+  es_lanes_shape *shapes = NEW(owner, shapes, joints);
+  es_lanes_pair *pairs = NEW(owner, pairs, pair_count);
+  es_lanes_probe *probes = NEW(owner, probes, READINGS);
 
-  for (int index = 1, ball = 0; index < joints + 2; index++) {
+  for (int index = 1; index < count; index++) {
+    int joint = index - 2, first_ball = BALLS_PER_LINK * (index - 1);
+    int end = joint < 0 ? count : 2 + (joint / length + 1) * length;
+    links[index] =
+        (es_lanes_link){ES_LANES_FREE, 0, 1, 0, 0, first_ball, BALLS_PER_LINK, 2, .sense = 1};
+    bodies[index] = (es_lanes_body){marks[index] = index, 1, end};
+    for (int i = 0; i < BALLS_PER_LINK; i++) {
+      balls[first_ball + i] =
+          (es_lanes_ball){i == 2 ? ES_LANES_CORNER : ES_LANES_ROUND, index, 0, index};
+    }
+    if (joint < 0) continue;
     es_lanes_link *link = &links[index];
-    *link = random_link(&random);
-    link->first_ball = ball;
-    link->ball_count = MOST_BALLS_PER_LINK;
-    for (int i = 0; i < MOST_BALLS_PER_LINK; i++) {
-      balls[ball++] = (es_lanes_ball){{0.1 * i, 0, 0},     0.05,     {i % 2, 0, 0},
-                                      draw(&random, 0, 2), SOFTNESS, index};
-    }
-    int joint = index - 2;
-    if (joint < 0) {
-      link->joint = ES_LANES_FREE;
-      continue;
-    }
     link->joint = !is_planar && joint % 5 == 4 ? ES_LANES_SLIDE : ES_LANES_HINGE;
     link->parent = joint % length ? index - 1 : 1;
-    link->qpos = root_qpos + joint;
-    link->dof = root_dofs + joint;
-    link->is_limited = true;
-    link->spring_stiffness = 3;
-    dofs[link->dof] = (es_lanes_dof){.armature = 0.1, .damping = 0.5};
-    motors[joint] = (es_lanes_motor){link->dof, {-1, 1}, 1, {-0.9, 0.9}, 20};
+    link->qpos = root_qpos + joint, link->dof = root_dofs + joint;
+    link->is_limited = true, link->has_friction = joint % 2;
+    terms[joint] = (es_lanes_term){link->qpos, link->dof};
+    motors[joint] = (es_lanes_motor){joint, joint + 1};
+    shapes[joint] = (es_lanes_shape){index, index, index};
+  }
+  for (int i = 0; i < pair_count; i++) {
+    pairs[i] = (es_lanes_pair){i % 2 ? ES_LANES_SLIPPERY : ES_LANES_ROUND, {i, i + length}};
   }
   limbs[0] = (es_lanes_limb){1, 1, 1, -1, UINT64_MAX};
   for (int leg = 1; leg <= legs; leg++) {
@@ -96,34 +83,131 @@ static es_lanes_model new_robot(bool is_planar, bool uses_rk4, int legs, int len
     limbs[leg] = (es_lanes_limb){first, first + length - 1, -1, leg < legs ? leg + 1 : -1,
                                  ((UINT64_C(1) << length) - 1) << (first - 1)};
   }
+  for (int i = 0; i < READINGS; i++) {
+    probes[i] = (es_lanes_probe){(es_lanes_reading)i, ES_LANES_FORCES, i % 2, 2, 3, 1, 0, 0};
+    probes[i].offset = i * (root_dofs + joints + 10);
+  }
   return (es_lanes_model){.is_planar = is_planar,
                           .qpos_count = root_qpos + joints,
                           .dof_count = root_dofs + joints,
-                          .link_count = joints + 2,
+                          .control_count = joints - 1,
+                          .link_count = count,
                           .limb_count = legs + 1,
+                          .ball_count = BALLS_PER_LINK * (joints + 1),
+                          .shape_count = joints,
+                          .pair_count = pair_count,
+                          .term_count = joints,
                           .motor_count = joints,
-                          .body_count = joints + 2,
-                          .links = links,
-                          .limbs = limbs,
-                          .balls = balls,
-                          .dofs = dofs,
-                          .motors = motors,
-                          .trees = &tree,
-                          .gravity = {0, 0, -9.81},
+                          .body_count = count,
+                          .mark_count = count,
+                          .probe_count = READINGS,
+                          links,
+                          limbs,
+                          balls,
+                          shapes,
+                          pairs,
+                          terms,
+                          motors,
+                          bodies,
+                          marks,
+                          probes,
                           .timestep = 0.004,
-                          .uses_rk4 = uses_rk4,
                           .corrects_rotation = true,
                           .has_implicit_damping = true,
-                          .tracked_link = joints + 1};
+                          .has_implicit_servos = true,
+                          .has_feedback = true,
+                          .has_friction = true,
+                          .has_fluid = true,
+                          .version = 1};
 }
 
-static void free_robot(const es_lanes_model *model) {
-  const void *arrays[] = {model->links, model->limbs, model->balls, model->dofs, model->motors};
-  for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free((void *)arrays[i]);
+static vec3 point(double x, double y, double z) { return (vec3){splat(x), splat(y), splat(z)}; }
+static vec3 near_zero(uint64_t *random, double size) {
+  double x = draw(random, -size, size), y = draw(random, -size, size);
+  return point(x, y, draw(random, -size, size));
 }
 
-static double *random_array(uint64_t *random, int count, double scale) {
-  double *values = allocate(count, sizeof *values);
+static void fill_numbers(const es_lanes_model *model, numbers *to) {
+  uint64_t random = (uint64_t)model->link_count;
+  const softness soft = {splat(0.01), splat(2500), splat(100), splat(0.9), splat(0.05), splat(20),
+                         splat(0.5),  splat(2),    splat(2),   splat(2),   splat(1)};
+  const basis upright = {point(1, 0, 0), point(0, 1, 0), point(0, 0, 1)};
+  const quaternion unturned = {splat(1), ZERO3};
+  const vec one = splat(1);
+  *(world_numbers *)to->world = (world_numbers){point(0, 0, -9.81), point(1, 0, 0)};
+  for (int i = 0; i < model->link_count; i++) {
+    double tilt = draw(&random, -3, 3);
+    vec3 offset = near_zero(&random, 0.2), axis = point(0, -sin(tilt), cos(tilt));
+    vec mass = splat(draw(&random, 0.5, 2));
+    vec3 center = point(0.1, 0, 0.05);
+    ((link_numbers *)to->links)[i] = (link_numbers){ZERO,
+                                                    offset,
+                                                    upright.x,
+                                                    axis,
+                                                    mass,
+                                                    center,
+                                                    0.02 * one,
+                                                    {-0.01 * one, 0.005 * one},
+                                                    {upright.x, axis},
+                                                    3 * one,
+                                                    ZERO,
+                                                    0.5 * one,
+                                                    {-0.3 * one, 0.3 * one},
+                                                    soft,
+                                                    unturned};
+    ((body_numbers *)to->bodies)[i] =
+        (body_numbers){mass,      center,     upright,        point(0.01, 0.02, 0.02),
+                       0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3};
+    ((mark_numbers *)to->marks)[i] = (mark_numbers){center, upright, unturned, point(1, 1, 1)};
+  }
+  for (int i = 0; i < model->dof_count; i++) {
+    ((dof_numbers *)to->dofs)[i] =
+        (dof_numbers){0.1 * one, 0.5 * one, {-15 * one, 15 * one}, one, one, 100 * one};
+  }
+  for (int i = 0; i < model->ball_count; i++) {
+    vec friction = splat(draw(&random, 0, 2));
+    ((ball_numbers *)to->balls)[i] = (ball_numbers){point(0.1 * (i % BALLS_PER_LINK), 0, 0),
+                                                    0.05 * one,
+                                                    soft,
+                                                    friction,
+                                                    point(i % 2, 0, 0),
+                                                    ZERO3};
+  }
+  for (int i = 0; i < model->motor_count; i++) {
+    vec3 half = near_zero(&random, 0.1);
+    ((shape_numbers *)to->shapes)[i] =
+        (shape_numbers){ZERO3, half, 0.12 * one, 1 / dot(half, half)};
+    ((vec *)to->coefficients)[i] = one;
+    ((motor_numbers *)to->motors)[i] = (motor_numbers){
+        {-one, one}, one, {ZERO, -0.1 * one, -0.001 * one}, {-0.9 * one, 0.9 * one}, 20 * one};
+  }
+  for (int i = 0; i < model->pair_count; i++) {
+    ((pair_numbers *)to->pairs)[i] = (pair_numbers){0.251 * one, one, soft};
+  }
+}
+
+// Each env has its own gravity, and its own wind among its bytes.
+static es_lanes_model new_robot(arrays *owner, bool is_planar, int legs, int length) {
+  static const int32_t gravity_z = 2;
+  static const es_lanes_tap wind_x = {3, 0};
+  es_lanes_model model = new_structure(owner, is_planar, legs, length);
+  numbers laid_out;
+  model.number_count = (int32_t)lay_out(&model, NULL, &laid_out);
+  vec *values = aligned_alloc(sizeof(vec), sizeof(vec) * (size_t)model.number_count);
+  double *shared = NEW(owner, shared, model.number_count), *own = NEW(owner, own, ENVS);
+  CHECK(values);
+  lay_out(&model, values, &laid_out);
+  fill_numbers(&model, &laid_out);
+  for (int i = 0; i < model.number_count; i++) shared[i] = values[i][0];
+  for (int i = 0; i < ENVS; i++) own[i] = -5 - i;
+  free(values);
+  model.numbers = shared, model.own_numbers = own, model.varied = &gravity_z, model.taps = &wind_x;
+  model.varied_count = model.tap_count = 1;
+  return model;
+}
+
+static double *random_array(arrays *owner, uint64_t *random, int count, double scale) {
+  double *values = NEW(owner, values, count);
   for (int i = 0; i < count; i++) values[i] = draw(random, -scale, scale);
   return values;
 }
@@ -133,46 +217,45 @@ typedef struct run {
   const es_lanes_stepper *stepper;
   int group_size;
   es_lanes_env envs[ENVS];
+  es_lanes_output output;
+  arrays owned;
 } run;
 
 static void *play(void *argument) {
   run *self = argument;
   const es_lanes_model *model = self->model;
   uint64_t random = 1;
-  for (es_lanes_env *env = self->envs; env < self->envs + ENVS; env++) {
-    env->qpos = random_array(&random, model->qpos_count, 0.4);
-    env->qvel = random_array(&random, model->dof_count, 3);
-    env->controls = random_array(&random, model->motor_count, 1.2);
-    env->qacc = allocate(model->dof_count, sizeof(double));
-    env->tracked_position = allocate(3, sizeof(double));
-    env->contact_forces = allocate(6 * model->body_count, sizeof(double));
+  for (int i = 0; i < ENVS; i++) {
+    es_lanes_env *env = &self->envs[i];
+    env->qpos = random_array(&self->owned, &random, model->qpos_count, 0.4);
+    env->qvel = random_array(&self->owned, &random, model->dof_count, 3);
+    env->qacc_warmstart = random_array(&self->owned, &random, model->dof_count, 3);
+    env->controls = random_array(&self->owned, &random, model->control_count, 1.2);
+    env->memory = random_array(&self->owned, &random, 1, 1);
+    env->id = env->output_row = i;
   }
   self->envs[BROKEN_ENV].qvel[1] = NAN;
+  int row_size = model->probes[ES_LANES_CFRC_EXT].offset + 6 * model->body_count;
+  self->output =
+      (es_lanes_output){allocate(&self->owned, ENVS * row_size, sizeof(double)), (size_t)row_size};
 
-  size_t size = (self->stepper->scratch_size + 63) / 64 * 64;
+  size_t size = (self->stepper->scratch_size(model) + 63) / 64 * 64;
   void *scratch = aligned_alloc(64, size);
-  CHECK(scratch);
+  CHECK(size && scratch);
   memset(scratch, 0, size);
   for (int first = 0; first < ENVS; first += self->group_size) {
     int count = ENVS - first < self->group_size ? ENVS - first : self->group_size;
-    if (self->stepper->locate) self->stepper->locate(model, scratch, self->envs + first, count);
-    self->stepper->advance(model, scratch, self->envs + first, count, STEPS);
+    const es_lanes_job jobs[] = {{0, ES_LANES_FORCES, &self->output}, {STEPS, 0, &self->output}};
+    for (int i = 0; i < 2; i++)
+      self->stepper->run(model, scratch, &jobs[i], self->envs + first, count);
   }
   free(scratch);
   return NULL;
 }
 
-static void free_envs(run *self) {
-  for (es_lanes_env *env = self->envs; env < self->envs + ENVS; env++) {
-    const void *arrays[] = {
-        env->qpos, env->qvel, env->controls, env->qacc, env->tracked_position, env->contact_forces};
-    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free((void *)arrays[i]);
-  }
-}
-
-static void check_close(const double *a, const double *b, int count, double tolerance) {
-  if (tolerance == 0) CHECK(memcmp(a, b, sizeof *a * (size_t)count) == 0);
-  for (int i = 0; i < count; i++) CHECK(fabs(a[i] - b[i]) <= tolerance * (1 + fabs(a[i])));
+static void check_close(const double *a, const double *b, size_t count, double tolerance) {
+  if (tolerance == 0) CHECK(memcmp(a, b, sizeof *a * count) == 0);
+  for (size_t i = 0; i < count; i++) CHECK(fabs(a[i] - b[i]) <= tolerance * (1 + fabs(a[i])));
 }
 
 // Plays both at once, on threads that share the model. A tolerance of 0 asks for equal bits.
@@ -182,17 +265,18 @@ static void compare(run first, run second, double tolerance) {
   CHECK(pthread_create(&thread, NULL, play, &first) == 0);
   play(&second);
   CHECK(pthread_join(thread, NULL) == 0);
-  for (int i = 0; i < ENVS; i++) {
+  for (size_t i = 0, size = first.output.row_size; i < ENVS; i++) {
     const es_lanes_env *a = &first.envs[i], *b = &second.envs[i];
-    CHECK((a->failure != NULL) == (i == BROKEN_ENV) && (b->failure != NULL) == (i == BROKEN_ENV));
+    CHECK(a->outcome == b->outcome &&
+          a->outcome == (i == BROKEN_ENV ? ES_LANES_DIVERGED : ES_LANES_DONE));
     if (i == BROKEN_ENV) continue;
-    check_close(a->qpos, b->qpos, model->qpos_count, tolerance);
-    check_close(a->qvel, b->qvel, model->dof_count, tolerance);
-    check_close(a->tracked_position, b->tracked_position, 3, tolerance);
-    check_close(a->contact_forces, b->contact_forces, 6 * model->body_count, 100 * tolerance);
+    check_close(a->qpos, b->qpos, (size_t)model->qpos_count, tolerance);
+    check_close(a->qvel, b->qvel, (size_t)model->dof_count, tolerance);
+    check_close(first.output.values + i * size, second.output.values + i * size, size,
+                100 * tolerance);
   }
-  free_envs(&first);
-  free_envs(&second);
+  free_all(&first.owned);
+  free_all(&second.owned);
 }
 
 static run in_full_groups(const es_lanes_model *model, const es_lanes_stepper *stepper) {
@@ -206,7 +290,10 @@ static void check_stepper(const es_lanes_model *model, const es_lanes_stepper *s
   compare(grouped, in_full_groups(model, STEPPER(model, portable)), 1e-8);
 }
 
-static void check_robot(es_lanes_model model) {
+static void check_robot(bool is_planar, bool uses_rk4, int legs, int length) {
+  arrays owned = {0};
+  es_lanes_model model = new_robot(&owned, is_planar, legs, length);
+  model.uses_rk4 = uses_rk4;
   check_stepper(&model, STEPPER(&model, portable));
   check_stepper(&model, STEPPER(&model, searching));
 #ifdef __x86_64__
@@ -219,15 +306,15 @@ static void check_robot(es_lanes_model model) {
     compare(in_full_groups(&model, fused[i]), in_full_groups(&model, emulated), 0);
   }
 #endif
-  free_robot(&model);
+  free_all(&owned);
 }
 
 int main(void) {
   for (int uses_rk4 = 0; uses_rk4 < 2; uses_rk4++) {
-    check_robot(new_robot(true, uses_rk4, 2, 3));
-    check_robot(new_robot(false, uses_rk4, 4, 2));
+    check_robot(true, uses_rk4, 2, 3);
+    check_robot(false, uses_rk4, 4, 2);
   }
-  check_robot(new_robot(true, false, ES_LANES_MAX_DOFS - 3, 1));
-  check_robot(new_robot(false, false, 2, (ES_LANES_MAX_DOFS - 6) / 2));
+  check_robot(true, false, ES_LANES_MAX_DOFS - 3, 1);
+  check_robot(false, false, 2, (ES_LANES_MAX_DOFS - 6) / 2);
   return 0;
 }

@@ -12,7 +12,7 @@ class Lanes(NativeSync):
     name = "lanes"
     engine = "lanes"
     approximate = True
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {"mujoco": 128}
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {"mujoco": 128, "dm_control": 256}
 
     def refusal(self, cell: CellSpec) -> str | None:
         if not has_engine(cell.env.id, "lanes"):

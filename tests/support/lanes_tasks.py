@@ -7,7 +7,7 @@ from mujoco_tasks import native, random_actions
 import envscale
 from envscale._native import lib
 
-TASKS = ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5")
+TASKS = ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "Hopper-v5")
 VECTOR_PATHS = [
     pytest.param(
         name,
@@ -24,8 +24,9 @@ def lanes(env_id, num_envs=2, num_threads=1, **kwargs):
 def largest_difference(ours, theirs):
     """Between two results of a step or reset, which must have the same keys, types and shapes."""
     assert ours[-1].keys() == theirs[-1].keys()
-    pairs = list(zip(ours[:-1], theirs[:-1], strict=True))
-    pairs += [(ours[-1][key], value) for key, value in theirs[-1].items()]
+    pairs = []
+    for a, b in zip(ours, theirs, strict=True):
+        pairs += [(a[key], b[key]) for key in b] if isinstance(b, dict) else [(a, b)]
     assert [(a.dtype, a.shape) for a, _ in pairs] == [(b.dtype, b.shape) for _, b in pairs]
     return np.max([np.abs(a.astype(float) - b).max() for a, b in pairs])
 

@@ -12,28 +12,38 @@ def element(tag, *children, **attributes):
 class RandomRobot:
     def __init__(self, seed, *, is_planar):
         self.rng, self.is_planar, self.joints = np.random.default_rng(seed), is_planar, []
+        self.sites, self.geoms, self.bodies = [], [], []
+        self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
+        self.is_explicit = self.integrator != "implicitfast"
 
     def compile(self):
         rng = self.rng
         floor = element(
-            "geom", type="plane", size=[9, 9, 1], pos=[0, 0, rng.uniform(-0.2, 0.2)], conaffinity=1,
-            **self.surface(),
+            "geom", name="floor", type="plane", size=[9, 9, 1], conaffinity=1,
+            pos=[0, 0, rng.uniform(-0.2, 0.2)], **self.surface(),
         )  # fmt: skip
         trees = [self.tree() for _ in range(1 if self.is_planar else rng.integers(1, 3))]
-        flags = ("eulerdamp", "refsafe", "gravity", "limit", "clampctrl")
+        flags = ("eulerdamp", "refsafe", "gravity", "limit", "clampctrl", "frictionloss")
+        fluid = self.some(0.3 * self.is_explicit, density=300, viscosity=0.3, wind=self.point())
         option = element(
             "option",
             element("flag", **self.some(0.15, **dict.fromkeys(flags, "disable"))),
-            integrator=rng.choice(["Euler", "RK4"]),
+            integrator=self.integrator,
             timestep=rng.uniform(0.001, 0.01),
             gravity=rng.normal([0, 0, -9]),
             impratio=rng.choice([1, 3]),
             tolerance=0,
+            **fluid,
         )
         world = element("worldbody", floor, *trees)
-        motors = element("actuator", *(self.motor(joint) for joint in 2 * self.joints))
-        compiler = element("compiler", angle="radian")
-        return mujoco.MjModel.from_xml_string(element("mujoco", compiler, option, world, motors))
+        tendons = [self.tendon(f"tendon{i}") for i in range(2 if self.joints else 0)]
+        motors = [self.motor(joint=joint) for joint in 2 * self.joints]
+        motors += [self.motor(tendon="tendon0")] if tendons else []
+        sections = (
+            *(element("compiler", angle="radian"), option, world, element("tendon", *tendons)),
+            *(element("actuator", *motors), element("sensor", *self.sensors())),
+        )
+        return mujoco.MjModel.from_xml_string(element("mujoco", *sections))
 
     def some(self, share, **attributes):
         return {key: value for key, value in attributes.items() if self.rng.random() < share}
@@ -67,11 +77,46 @@ class RandomRobot:
         )
 
     def geom(self):
+        """A third also touch each other. Any of those pairs with a box is only watched."""
         shape = self.rng.choice(["sphere", "capsule", "capsule", "box"])
+        meets_others = self.rng.random() < (0.1 if shape == "box" else 0.35)
+        self.geoms.append(f"geom{len(self.geoms)}")
         return element(
-            "geom", type=shape, size=self.rng.uniform(0.03, 0.15, 3), pos=self.point(),
-            euler=self.turn(), contype=int(shape != "box"), conaffinity=0, **self.surface(),
+            "geom", name=self.geoms[-1], type=shape, size=self.rng.uniform(0.03, 0.15, 3),
+            pos=self.point(), euler=self.turn(), contype=1 + 2 * meets_others,
+            conaffinity=2 * meets_others, **self.surface(),
         )  # fmt: skip
+
+    def site(self):
+        self.sites.append(f"site{len(self.sites)}")
+        return element(
+            "site", name=self.sites[-1], type=self.rng.choice(["sphere", "box"]), pos=self.point(),
+            size=self.rng.uniform(0.1, 0.4, 3), euler=self.rng.uniform(-3, 3, 3),
+        )  # fmt: skip
+
+    def tendon(self, name):
+        joints = self.rng.permutation(self.joints)[:3]
+        terms = (element("joint", joint=joint, coef=self.rng.normal()) for joint in joints)
+        extras = self.some(0.5, stiffness=9, springlength=0.1)
+        return element(
+            "fixed", *terms, name=name, **extras, **self.some(0.5 * self.is_explicit, damping=0.5)
+        )
+
+    def sensors(self):
+        pick = self.rng.choice
+        for kind in ("gyro", "velocimeter", "accelerometer", "force", "torque"):
+            yield element(kind, site=pick(self.sites))
+        yield from (element("touch", site=site) for site in self.sites)
+        things = {"site": self.sites, "geom": self.geoms, "body": self.bodies, "xbody": self.bodies}
+        for kind in ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel"):
+            own, other = pick(list(things), 2)
+            relative = {"reftype": other, "refname": pick(things[other])}
+            relative = relative if "vel" not in kind and self.rng.random() < 0.5 else {}
+            yield element(f"frame{kind}", objtype=own, objname=pick(things[own]), **relative)
+        yield from (element(f"subtree{kind}", body=pick(self.bodies)) for kind in ("com", "linvel"))
+        for kind in ("pos", "vel") if self.joints else ():
+            yield element(f"joint{kind}", joint=pick(self.joints))
+            yield element(f"tendon{kind}", tendon="tendon1")
 
     def joint(self):
         rng = self.rng
@@ -84,6 +129,10 @@ class RandomRobot:
             ref=rng.normal(0, 0.3),
             range=rng.uniform([-0.5, 0.1], [-0.1, 0.5]),
             margin=0.05,
+            frictionloss=rng.uniform(0, 3),
+            solreffriction=self.solref(),
+            solimpfriction=self.solimp(),
+            actuatorfrcrange=[-9, 7],
             solreflimit=self.solref(),
             solimplimit=self.solimp(),
         )
@@ -94,17 +143,30 @@ class RandomRobot:
             armature=rng.uniform(0.01, 0.3), **extras,
         )  # fmt: skip
 
-    def motor(self, joint):
+    def motor(self, **target):
         extras = self.some(0.5, ctrlrange=[-0.7, 0.9], forcerange=[-0.4, 0.6], gainprm=1.7)
-        return element("general", joint=joint, gear=self.rng.uniform(-20, 20), **extras)
+        if self.rng.random() < 0.4 and (self.is_explicit or "joint" in target):
+            extras |= {"biastype": "affine", "biasprm": self.rng.uniform(-1, 0, 3) * [1, 0.3, 0.01]}
+        return element("general", **target, gear=self.rng.uniform(-20, 20), **extras)
 
     def contents(self, depth):
         children = [self.body(depth - 1) for _ in range(self.rng.integers(1, 3) if depth else 0)]
-        return [self.geom() for _ in range(self.rng.integers(1, 3))] + children
+        return [self.site(), *(self.geom() for _ in range(self.rng.integers(1, 3))), *children]
+
+    def name(self):
+        self.bodies.append(f"body{len(self.bodies)}")
+        return self.bodies[-1]
 
     def body(self, depth):
         joints = [self.joint() for _ in range(self.rng.choice([0, 1, 1, 2]))]
-        return element("body", *joints, *self.contents(depth), pos=self.point(), euler=self.turn())
+        return element(
+            "body",
+            *joints,
+            *self.contents(depth),
+            name=self.name(),
+            pos=self.point(),
+            euler=self.turn(),
+        )
 
     def tree(self):
         rng = self.rng
@@ -113,12 +175,15 @@ class RandomRobot:
                 element("joint", type=kind, axis=axis, pos=self.point(), **self.drag(), ref=0.1)
                 for kind, axis in (("slide", "1 0 0"), ("slide", "0 0 1"), ("hinge", "0 1 0"))
             ]
+            root[:2] = root[:2][:: rng.choice([1, -1])]
         elif rng.random() < 0.6:
             root = [element("joint", type="free", **self.drag())]
         else:
             root = [self.joint() for _ in range(rng.integers(0, 4))]
         turn = [0, 0, 0] if self.is_planar else self.turn()
-        return element("body", *root, *self.contents(2), pos=self.point() + 0.3, euler=turn)
+        return element(
+            "body", *root, *self.contents(2), name=self.name(), pos=self.point() + 0.3, euler=turn
+        )
 
     def drag(self):
         return self.some(0.5, armature=self.rng.uniform(0, 1), damping=self.rng.uniform(0, 1))

@@ -78,7 +78,10 @@ NATIVE = [
 ]
 ATARI = [Case("ALE/Pong-v5", "native"), Case("ALE/Seaquest-v5", "native")]
 PROCESS = [Case(env_id, "process") for env_id in ("CartPole-v1", "Pendulum-v1", "Hopper-v5")]
-LANES = [Case(env_id, "lanes") for env_id in registry.ids("lanes")]
+# They share their pool code, so those that differ in their state or their reset stand for the rest.
+ON_LANES = ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "HalfCheetah-v4", "Humanoid-v5", "Pusher-v5")
+ON_LANES += ("dm_control/cheetah-run-v0", "dm_control/point_mass-hard-v0")
+LANES = [Case(env_id, "lanes") for env_id in ON_LANES]
 EXACT = NATIVE + ATARI + PROCESS
 ALL = EXACT + LANES
 

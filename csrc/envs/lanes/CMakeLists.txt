@@ -1,4 +1,4 @@
-target_sources(es_core PRIVATE lanes.c)
+target_sources(es_core PRIVATE lanes.c rows.c)
 es_add_simd_sources(lanes SOURCES planar.c spatial.c OPTIONS -fno-math-errno)
 
 # Steppers that only tests/test_lanes.c uses.

@@ -4,7 +4,7 @@
 #ifndef ENVSCALE_LANES_ALGEBRA_H
 #define ENVSCALE_LANES_ALGEBRA_H
 
-#include "envs/lanes/vector.h"
+#include "envs/lanes/numbers.h"
 
 // A motion or a force: the angular part, then the linear. Its axes are the world's, and its origin
 // is that of the link's base, so no precision is lost however far the robot has walked.
@@ -19,6 +19,15 @@ typedef struct articulated {
 } articulated;
 
 INLINE int entry(int i, int j) { return i < j ? j * (j + 1) / 2 + i : i * (i + 1) / 2 + j; }
+
+INLINE void add_outer(vec moments[6], vec3 a, vec3 b) {
+  moments[entry(0, 0)] = mul_add(a.x, b.x, moments[entry(0, 0)]);
+  moments[entry(0, 1)] = mul_add(a.x, b.y, moments[entry(0, 1)]);
+  moments[entry(0, 2)] = mul_add(a.x, b.z, moments[entry(0, 2)]);
+  moments[entry(1, 1)] = mul_add(a.y, b.y, moments[entry(1, 1)]);
+  moments[entry(1, 2)] = mul_add(a.y, b.z, moments[entry(1, 2)]);
+  moments[entry(2, 2)] = mul_add(a.z, b.z, moments[entry(2, 2)]);
+}
 
 // Which of a free joint's degrees of freedom goes with a screw's component.
 INLINE int free_dof(int component) { return (component + SPACE) % DIM; }
@@ -57,12 +66,11 @@ INLINE screw inertia_times(const articulated *body, const screw *motion) {
   return product;
 }
 
-// The acceleration of a body that no joint holds, by Gaussian elimination. Overwrites the body.
-INLINE screw accelerate_freely(articulated *body) {
-  screw result;
+// Gaussian elimination of a body that no joint holds. It leaves the factors in the body's inertia.
+INLINE void eliminate(articulated *body, vec unheld[DIM], vec ease[DIM]) {
   UNROLLED for (int k = DIM - 1; k >= 0; k--) {
-    vec inverse = 1 / body->inertia[entry(k, k)];
-    result.at[k] = body->force.at[k] * inverse;
+    vec inverse = ease[k] = 1 / body->inertia[entry(k, k)];
+    unheld[k] = body->force.at[k] * inverse;
     UNROLLED for (int i = k - 1; i >= 0; i--) {
       vec coupling = body->inertia[entry(i, k)], ratio = coupling * inverse;
       // The next pivot waits for this, so it takes the shortest way from `inverse`.
@@ -76,7 +84,22 @@ INLINE screw accelerate_freely(articulated *body) {
       body->inertia[entry(i, k)] = ratio;
     }
   }
-  UNROLLED for (int k = 1; k < DIM; k++) {
+}
+
+// What that does to another force.
+INLINE void eliminate_again(const articulated *body, screw *force) {
+  UNROLLED for (int k = DIM - 1; k > 0; k--) {
+    UNROLLED for (int i = 0; i < k; i++) {
+      force->at[i] = mul_add(-body->inertia[entry(i, k)], force->at[k], force->at[i]);
+    }
+  }
+}
+
+// The eliminated body's acceleration.
+INLINE screw substitute(const articulated *body, const vec unheld[DIM]) {
+  screw result;
+  UNROLLED for (int k = 0; k < DIM; k++) {
+    result.at[k] = unheld[k];
     UNROLLED for (int i = 0; i < k; i++) {
       result.at[k] = mul_add(-body->inertia[entry(i, k)], result.at[i], result.at[k]);
     }

@@ -1,57 +1,32 @@
-// The lanes engine's model, which Python derives from a compiled mjModel.
+// The lanes engine's model, which Python derives from a compiled mjModel. This is its structure,
+// which all envs share. Its numbers, which they need not, are laid out in numbers.h.
 //
 // A link is one joint and all that is rigidly attached to it. Its frame has its origin at the
 // joint. Link 0 is the world, and the order is depth first. In a spatial model a link's
 // z axis is its joint's axis. In a planar model every frame starts out parallel to the world's,
-// hinges turn about y, and y components are ignored.
+// with its origin at y = 0, and hinges turn about y.
 
-enum { ES_LANES_MAX_LINKS = 65, ES_LANES_MAX_DOFS = 64, ES_LANES_MAX_BALLS = 256 };
+enum {
+  ES_LANES_MAX_LINKS = 65,
+  ES_LANES_MAX_DOFS = 64,
+  ES_LANES_MAX_MOTORS = 128,
+  ES_LANES_MAX_BALLS = 256,
+  ES_LANES_MAX_SHAPES = 128,
+  ES_LANES_MAX_OUTPUTS = 48
+};
 
 // A planar model's free joint is three of MuJoCo's: a slide along x, one along z, a hinge about y.
 typedef enum es_lanes_joint { ES_LANES_HINGE, ES_LANES_SLIDE, ES_LANES_FREE } es_lanes_joint;
 
-// How a constraint yields: MuJoCo's margin, solref and solimp.
-typedef struct es_lanes_softness {
-  double margin;
-  double stiffness, damping;  // of the reference acceleration
-  double least_impedance, impedance_span;
-  double inverse_width, midpoint, power;
-  double lower_scale, upper_scale;  // of the curve's two halves
-  double mass;                      // what the constraint is reckoned to move
-} es_lanes_softness;
-
-// A sphere, or one end of a capsule, that can touch the floor.
-typedef struct es_lanes_ball {
-  double center[3], radius;
-  double axis[3];  // the capsule's, which turns the friction pyramid; zero for a sphere
-  double friction;
-  es_lanes_softness softness;
-  int32_t body;  // in the mjModel
-} es_lanes_ball;
-
 typedef struct es_lanes_link {
   es_lanes_joint joint;
   int32_t parent;
-  int32_t base;  // itself if only slides lie above it, else its parent's base
-  int32_t tree;
+  int32_t base;       // itself if only slides lie above it, else its parent's base
   int32_t qpos, dof;  // where its joint starts in qpos and qvel
   int32_t first_ball, ball_count;
-  double reach;  // no ball touches the floor while the joint is higher than this
-
-  double offset[3];   // in the parent's frame
-  double axes[3][3];  // spatial: this frame's axes in the parent's, with the joint at `reference`
-  double turn;        // planar: 1 or -1, the hinge axis's y
-  double reference;
-
-  double mass, center[3];
-  // About the center: moment * identity + the sum of excess[i] * outer(excess_axes[i]).
-  double moment, excess[2], excess_axes[2][3];
   int32_t excess_count;
-
-  double spring_stiffness, spring_rest;
-  bool is_limited;
-  double range[2];
-  es_lanes_softness limit;
+  bool is_limited, has_friction;
+  double sense;  // planar: 1 or -1, the hinge axis's y
 } es_lanes_link;
 
 // A run of consecutive links, each the only child of the one before.
@@ -61,65 +36,206 @@ typedef struct es_lanes_limb {
   uint64_t subtree;                   // bit i - 1 is set if link i is in it or below it
 } es_lanes_limb;
 
-typedef struct es_lanes_dof {
-  double armature, damping;
-} es_lanes_dof;
+// What is watched only bounds a shape. When it touches, MuJoCo must take the env's step.
+typedef enum es_lanes_contact_kind {
+  ES_LANES_ROUND,
+  ES_LANES_CORNER,
+  ES_LANES_SLIPPERY,
+  ES_LANES_WATCHED
+} es_lanes_contact_kind;
 
+// What can touch the floor: a sphere, one end of a capsule, or a corner of a box.
+typedef struct es_lanes_ball {
+  es_lanes_contact_kind kind;
+  int32_t geom, floor, body;  // in the mjModel
+} es_lanes_ball;
+
+// A capsule or a sphere that can touch another.
+typedef struct es_lanes_shape {
+  int32_t link, geom, body;
+} es_lanes_shape;
+
+typedef struct es_lanes_pair {
+  es_lanes_contact_kind kind;
+  int32_t shapes[2];
+} es_lanes_pair;
+
+// One joint's part in the length of a fixed tendon, or of an actuator.
+typedef struct es_lanes_term {
+  int32_t qpos, dof;
+} es_lanes_term;
+
+// The first control_count are the actuators. The others are the tendons' springs and dampers.
 typedef struct es_lanes_motor {
-  int32_t dof;
-  double control_range[2], gain, force_range[2], gear;
+  int32_t first_term, term_end;
 } es_lanes_motor;
 
-// All that hangs from one child of MuJoCo's world body.
-typedef struct es_lanes_tree {
-  double mass;
-  double fixed_mass, fixed_moment[3];  // mass, and mass times position, of what cannot move
-} es_lanes_tree;
+typedef struct es_lanes_body {
+  int32_t link;
+  int32_t root, subtree_end;  // bodies
+} es_lanes_body;
+
+// Named after the sensor, or the field of mjData, that it gives.
+typedef enum es_lanes_reading {
+  // Of mark `subject`: a frame fixed to a link. The first three may be relative to mark `other`.
+  ES_LANES_FRAMEPOS,
+  ES_LANES_FRAMEQUAT,
+  ES_LANES_FRAMEAXIS,  // number `detail`
+  ES_LANES_XMAT,
+  ES_LANES_FRAMELINVEL,
+  ES_LANES_FRAMEANGVEL,
+  ES_LANES_VELOCIMETER,
+  ES_LANES_GYRO,
+  ES_LANES_ACCELEROMETER,
+  // Of that mark on body `other`
+  ES_LANES_FORCE,
+  ES_LANES_TORQUE,
+  ES_LANES_TOUCH,  // in a sphere, or in a box if `detail`
+  // Of body `subject`
+  ES_LANES_SUBTREECOM,
+  ES_LANES_SUBTREELINVEL,
+  ES_LANES_CINERT,
+  ES_LANES_CVEL,
+  // Of the terms from `subject` up to `other`
+  ES_LANES_TENDONPOS,
+  ES_LANES_TENDONVEL,
+  ES_LANES_CONTACT,  // how many there are between geoms `subject` and `other`
+  // Element `subject`
+  ES_LANES_JOINTPOS,
+  ES_LANES_JOINTVEL,
+  ES_LANES_ACTUATORFRC,
+  // Whole arrays
+  ES_LANES_QACC,
+  ES_LANES_QFRC_ACTUATOR,
+  ES_LANES_QFRC_CONSTRAINT,
+  ES_LANES_CFRC_EXT
+} es_lanes_reading;
+
+// As mjtStage.
+typedef enum es_lanes_stage {
+  ES_LANES_NO_STAGE,
+  ES_LANES_POSITIONS,
+  ES_LANES_VELOCITIES,
+  ES_LANES_FORCES
+} es_lanes_stage;
+
+typedef struct es_lanes_probe {
+  es_lanes_reading reading;
+  es_lanes_stage stage;
+  bool is_sensor;  // RK4 reads those at its first evaluation, and the rest at its last
+  int32_t subject, other, detail;
+  int32_t output, offset;  // where its values go
+} es_lanes_probe;
+
+// A number that an env keeps among its own bytes.
+typedef struct es_lanes_tap {
+  int32_t number, offset;
+} es_lanes_tap;
 
 typedef struct es_lanes_model {
   bool is_planar;
-  int32_t qpos_count, dof_count, link_count, limb_count, motor_count, body_count;
+  bool swaps_slides;  // MuJoCo's first slide is along z. Indices here have x first regardless
+  int32_t qpos_count, dof_count, control_count;
+  int32_t link_count, limb_count, ball_count, shape_count, pair_count;
+  int32_t term_count, motor_count, body_count, mark_count, probe_count;
   const es_lanes_link *links;
   const es_lanes_limb *limbs;
   const es_lanes_ball *balls;
-  const es_lanes_dof *dofs;
+  const es_lanes_shape *shapes;
+  const es_lanes_pair *pairs;
+  const es_lanes_term *terms;
   const es_lanes_motor *motors;
-  const es_lanes_tree *trees;
+  const es_lanes_body *bodies;
+  const int32_t *mark_links;
+  const es_lanes_probe *probes;
 
-  double gravity[3], floor_height;
-  double timestep;
+  double floor_height, timestep;
   bool uses_rk4;
   bool corrects_rotation;     // RK4: with the Munthe-Kaas correction
-  bool has_implicit_damping;  // Euler
-  bool normalizes_at_reset;   // the quaternions in qpos
+  bool has_implicit_damping;  // of the joints' dampers
+  bool has_implicit_servos;   // implicitfast: of the actuators' too
+  bool has_feedback;          // some motor's force depends on the state
+  bool has_friction, has_fluid;
+  bool normalizes_at_reset;  // the quaternions in qpos
 
-  // The point whose position is reported, in a spatial model.
-  int32_t tracked_link;
-  double tracked_point[3];
+  uint64_t version;  // from 1; raise it with every change to `numbers` or `varied`
+  int32_t number_count, varied_count, tap_count;
+  const double *numbers;
+  const int32_t *varied;  // which numbers each env has for itself, in its row of `own_numbers`
+  const double *own_numbers;
+  const es_lanes_tap *taps;
 } es_lanes_model;
+
+typedef enum es_lanes_outcome {
+  ES_LANES_DONE,
+  // For these, the env is left as it was and its outputs are void.
+  ES_LANES_DEFERRED,  // it met something that only MuJoCo can do
+  ES_LANES_DIVERGED
+} es_lanes_outcome;
 
 // One env's arrays, laid out as mjData's.
 typedef struct es_lanes_env {
-  double *qpos, *qvel;
-  const double *controls;
-  // Results. Like MuJoCo's, they are of the last evaluation of the
-  // dynamics, which comes before the last update of qpos. Planar models give only the first.
-  double *qacc, *tracked_position, *contact_forces;
-  const char *failure;  // NULL, or why qpos and qvel were left alone and the results are void
+  double *qpos, *qvel, *qacc_warmstart;
+  const double *controls, *qfrc_applied;  // each may be NULL in all envs, for zeros
+  const double *memory;                   // for the taps
+  int32_t id, output_row;
+  es_lanes_outcome outcome;
 } es_lanes_env;
 
-// MuJoCo's mj_step, `steps` times, for any number of envs. False if memory ran out.
-bool es_lanes_simulate(const es_lanes_model *model, es_simd simd, es_lanes_env *envs, int32_t count,
-                       int32_t steps);
+typedef struct es_lanes_output {
+  double *values;
+  size_t row_size;
+} es_lanes_output;
 
-// What a task may ask of this engine: one body's row of xpos, and cfrc_ext.
-typedef struct es_lanes_request {
-  int32_t xpos, cfrc_ext;  // their numbers among the programs' arrays
-  int32_t tracked_body;
-} es_lanes_request;
+// `steps` of mj_step. The probes up to `fresh_stage` are then read at the new state; the others are
+// as mj_step leaves them, and with no steps are not written. Without outputs, none is read.
+typedef struct es_lanes_job {
+  int32_t steps;
+  es_lanes_stage fresh_stage;
+  const es_lanes_output *outputs;
+} es_lanes_job;
 
-// A task on this engine. `rules` is an es_mujoco_rules, and is copied; `model` must outlive the
-// family. NULL if memory ran out.
-es_family *es_lanes_new_family(const void *rules, es_lanes_request request,
-                               const es_lanes_model *model, es_simd simd);
+// A thread's scratch is 64-byte aligned and zero at first. 0 if number_count does not fit
+// numbers.h.
+size_t es_lanes_scratch_size(const es_lanes_model *model, es_simd simd);
+
+// Simulations in the rows of one array, each in the order of mjSTATE_INTEGRATION.
+typedef struct es_lanes_rows {
+  const es_lanes_model *model;
+  es_simd simd;
+  es_lanes_job job;
+  double *states;
+  size_t state_size;
+  int32_t qpos, qvel, qacc_warmstart, ctrl, qfrc_applied, xfrc_applied;  // where a row has them
+  const int32_t *ids;
+  uint8_t *outcomes;  // one for each id
+  int32_t count;
+  int64_t taken;  // 0 at first
+} es_lanes_rows;
+
+// Takes simulations until none is left. Several threads may call it at once.
+void es_lanes_run_rows(es_lanes_rows *rows, void *scratch);
+
+// Where a task's programs find one of the arrays that they request.
+typedef struct es_lanes_source {
+  size_t output_size;  // for a field of mjData, which is the output of the same number; else 0
+  bool is_zero_at_reset;
+  const double *values;  // for a field of the model
+  size_t row_size;       // 0 if all envs share it
+} es_lanes_source;
+
+// A task on this engine. It must outlive its family.
+typedef struct es_lanes_task {
+  const void *exact;  // an es_mujoco_engine with the task's rules, for what lanes defers
+  const es_lanes_model *model;
+  es_simd simd;
+  es_lanes_source sources[ES_LANES_MAX_OUTPUTS];
+  int32_t action_repeat;
+  es_lanes_stage step_stage, reset_stage;
+  bool starts_in_mujoco;   // the start program asks for physics
+  int32_t settling_steps;  // of those, how many are left for lanes to take afterwards
+} es_lanes_task;
+
+// NULL if memory ran out.
+es_family *es_lanes_new_family(const es_lanes_task *task);
 void es_lanes_free_family(es_family *family);

@@ -1,4 +1,4 @@
-// Finds the joint limits and floor contacts in force, and their weights and targets
+// Finds the joint limits, friction and floor contacts in force, and their weights and targets
 // (the "Computation" chapter of MuJoCo's manual, and "Solver parameters" under "Modeling").
 #ifndef ENVSCALE_LANES_CONSTRAINTS_H
 #define ENVSCALE_LANES_CONSTRAINTS_H
@@ -17,15 +17,14 @@ typedef struct yielding {
 } yielding;
 
 // `overlap` is how far inside its margin the constraint is: positive in the lanes that have it.
-INLINE yielding soften(const es_lanes_softness *softness, vec overlap) {
-  vec x = lesser(magnitude(overlap) * softness->inverse_width, splat(1));
-  mask is_upper = below(splat(softness->midpoint), x);
-  vec curve = raise_to(choose(is_upper, 1 - x, x), softness->power);
-  curve = choose(is_upper, mul_add(curve, splat(-softness->upper_scale), splat(1)),
-                 curve * softness->lower_scale);
-  vec impedance = mul_add(curve, splat(softness->impedance_span), splat(softness->least_impedance));
-  return (yielding){only(is_positive(overlap), softness->mass * impedance / (1 - impedance)),
-                    softness->stiffness * impedance * overlap};
+INLINE yielding soften(const softness *self, vec overlap) {
+  vec x = lesser(magnitude(overlap) * self->inverse_width, splat(1));
+  mask is_upper = below(self->midpoint, x);
+  vec curve = raise_to(choose(is_upper, 1 - x, x), self->power[0]);
+  curve = choose(is_upper, mul_add(curve, -self->upper_scale, splat(1)), curve * self->lower_scale);
+  vec impedance = mul_add(curve, self->impedance_span, self->least_impedance);
+  return (yielding){only(is_positive(overlap), self->mass * impedance / (1 - impedance)),
+                    self->stiffness * impedance * overlap};
 }
 
 // The solver's first guess is that a row does what it last did, and that a new row meets no
@@ -38,31 +37,38 @@ INLINE void set_row(row *self, bool was_seen, vec weight, vec target) {
 }
 
 INLINE void find_limit(const es_lanes_link *link, int index, workspace *work) {
+  const link_numbers *own = &work->numbers.links[index];
   link_constraints *found = &work->constraints[index];
-  vec above = work->qpos[link->qpos] - link->range[0];
-  vec under = link->range[1] - work->qpos[link->qpos];
-  vec overlap = link->limit.margin - lesser(above, under);
+  vec above = work->qpos[link->qpos] - own->range[0];
+  vec under = own->range[1] - work->qpos[link->qpos];
+  vec overlap = own->limit.margin - lesser(above, under);
   found->has_limit = link->is_limited && any(is_positive(overlap));
   if (!found->has_limit) return;
 
   link_state *state = &work->links[index];
   vec side = choose(below(above, under), splat(1), splat(-1));
-  yielding soft = soften(&link->limit, overlap);
-  vec target =
-      mul_add(side * work->qvel[link->dof], splat(-link->limit.damping), soft.target_at_rest);
+  yielding soft = soften(&own->limit, overlap);
+  vec target = mul_add(side * work->qvel[link->dof], -own->limit.damping, soft.target_at_rest);
   set_row(&state->limit, found->limit_seen + 1 == work->evaluation, soft.weight, target);
   state->limit_side = side;
   found->limit_seen = work->evaluation;
 }
 
-INLINE void set_contact(const es_lanes_ball *ball, const frame *self, vec gap, bool was_seen,
-                        contact *result) {
-  result->touch = touch_floor(ball, self, mul_add(gap, splat(0.5), splat(ball->radius)));
-  yielding soft = soften(&ball->softness, ball->softness.margin - gap);
+// The first guess is that the joint accelerates as it last did.
+INLINE void set_friction(int dof, const workspace *work, friction *self) {
+  const dof_numbers *own = &work->numbers.dofs[dof];
+  vec target = -own->friction_damping * work->qvel[dof];
+  *self = (friction){{own->friction_weight, target, work->qacc[dof] - target, ZERO}, ZERO};
+}
+
+INLINE void set_contact(const ball_numbers *ball, const frame *self, vec gap, mask touches,
+                        bool was_seen, contact *result) {
+  result->touch = touch_floor(ball, self, mul_add(gap, splat(0.5), ball->radius));
+  yielding soft = soften(&ball->softness, only(touches, ball->softness.margin - gap));
   vec speeds[EDGES];
   along_edges(&result->touch, &self->velocity, speeds);
   UNROLLED for (int e = 0; e < EDGES; e++) {
-    vec target = mul_add(speeds[e], splat(-ball->softness.damping), soft.target_at_rest);
+    vec target = mul_add(speeds[e], -ball->softness.damping, soft.target_at_rest);
     set_row(&result->edges[e], was_seen, soft.weight * edge_multiplicity(e), target);
   }
 }
@@ -73,12 +79,19 @@ INLINE int find_contacts(const es_lanes_model *model, int index, int count, work
   const frame *self = &work->links[index].frame;
   vec height = (work->links[link->base].frame.origin.z - model->floor_height) + self->position.z;
   work->constraints[index].first_contact = count;
-  if (any(below(height, splat(link->reach)))) {
+  if (any(below(height, work->numbers.links[index].reach))) {
     for (int b = link->first_ball; b < link->first_ball + link->ball_count; b++) {
-      const es_lanes_ball *ball = &model->balls[b];
-      vec gap = height + rise(self, ball->center) - ball->radius;
-      if (!any(below(gap, splat(ball->softness.margin)))) continue;
-      set_contact(ball, self, gap, work->contact_seen[b] + 1 == work->evaluation,
+      const ball_numbers *ball = &work->numbers.balls[b];
+      vec lift = rise(self, ball->center), gap = height + lift - ball->radius;
+      mask touches = below(gap, ball->softness.margin);
+      if (!any(touches)) continue;
+      if (model->balls[b].kind == ES_LANES_WATCHED) {
+        work->deferred |= touches;
+        continue;
+      }
+      // However deep a box lies, only the corners below its middle touch.
+      if (model->balls[b].kind == ES_LANES_CORNER) touches &= below(lift, rise(self, ball->middle));
+      set_contact(ball, self, gap, touches, work->contact_seen[b] + 1 == work->evaluation,
                   &work->contacts[b]);
       work->contact_seen[b] = work->evaluation;
       work->touching[count++] = b;

@@ -2,47 +2,58 @@
 #ifndef ENVSCALE_LANES_DYNAMICS_H
 #define ENVSCALE_LANES_DYNAMICS_H
 
-#include "envs/lanes/constraints.h"
-#include "envs/lanes/solver.h"
+#include "envs/lanes/collisions.h"
+#include "envs/lanes/probes.h"
 
 INLINE void turn_link(const es_lanes_model *model, int index, workspace *work) {
   const es_lanes_link *link = &model->links[index];
-  turn_joint(link, &work->links[link->parent].frame, &work->qpos[link->qpos],
-             &work->links[index].frame);
+  turn_joint(link, &work->numbers.links[index], &work->links[link->parent].frame,
+             &work->qpos[link->qpos], &work->links[index].frame);
 }
 
 INLINE void place_link(const es_lanes_model *model, int index, workspace *work) {
   const es_lanes_link *link = &model->links[index];
+  const link_numbers *own = &work->numbers.links[index];
   link_state *state = &work->links[index];
   const frame *parent = &work->links[link->parent].frame;
   const vec *qpos = &work->qpos[link->qpos], *qvel = &work->qvel[link->dof];
   if (link->joint == ES_LANES_FREE) {
-    place_free(link, parent, qpos, qvel, &state->frame);
+    place_free(own, parent, qpos, qvel, &state->frame);
   } else {
-    state->axis = place_joint(link, link->base == index, parent, *qpos - link->reference, *qvel,
+    state->axis = place_joint(link, own, link->base == index, parent, *qpos - own->reference, *qvel,
                               &state->frame);
   }
 }
 
-// From qpos, qvel and motor_force to qacc.
-static void evaluate(const es_lanes_model *model, workspace *work) {
-  work->evaluation++;
-  for (int i = 0; i < model->dof_count; i++) {
-    work->joint_force[i] =
-        mul_add(work->qvel[i], splat(-model->dofs[i].damping), work->motor_force[i]);
-  }
+static void place_links(const es_lanes_model *model, workspace *work) {
   for (int index = 1; index < model->link_count; index++) turn_link(model, index, work);
   for (int index = 1; index < model->link_count; index++) place_link(model, index, work);
+}
+
+// From qpos, qvel and the controls to qacc.
+static void evaluate(const es_lanes_model *model, workspace *work) {
+  work->evaluation++;
+  if (model->has_feedback) actuate(model, work);
+  for (int i = 0; i < model->dof_count; i++) {
+    work->joint_force[i] =
+        mul_add(work->qvel[i], -work->numbers.dofs[i].damping, work->motor_force[i]);
+  }
+  place_links(model, work);
   int contact_count = 0;
   for (int index = 1; index < model->link_count; index++) {
     const es_lanes_link *link = &model->links[index];
-    weigh(link, &work->links[index].frame, &work->links[index].body);
+    const link_numbers *own = &work->numbers.links[index];
+    weigh(own, link->excess_count, &work->links[index].frame, &work->links[index].body);
     vec *force = &work->joint_force[link->dof];
-    *force =
-        mul_add(link->spring_rest - work->qpos[link->qpos], splat(link->spring_stiffness), *force);
+    *force = mul_add(own->spring_rest - work->qpos[link->qpos], own->spring_stiffness, *force);
     find_limit(link, index, work);
+    if (link->has_friction) set_friction(link->dof, work, &work->frictions[index]);
     contact_count = find_contacts(model, index, contact_count, work);
   }
+  work->touching_count = contact_count;
+  work->collision_count = work->coupled_count = 0;
+  if (model->pair_count) find_collisions(model, work);
+  if (model->has_fluid) add_fluid_forces(model, work);
   solve(model, work);
 }
 
@@ -59,27 +70,33 @@ static void move(const es_lanes_model *model, const vec *from, const vec *veloci
   }
 }
 
-static void step_euler(const es_lanes_model *model, workspace *work) {
-  vec time = splat(model->timestep);
-  evaluate(model, work);
+// The dampers also resist this step's change of speed. implicitfast differs only in which do.
+static void damp_implicitly(const es_lanes_model *model, workspace *work) {
   for (int i = 0; i < model->dof_count; i++) {
-    work->qvel[i] = mul_add(work->qacc[i], time, work->qvel[i]);
+    work->resistance[i] = model->timestep * work->numbers.dofs[i].damping;
   }
-  if (model->has_implicit_damping) {  // the dampers also resist this step's change of speed
-    vec *resistance = work->joint_force;
-    for (int i = 0; i < model->dof_count; i++) {
-      resistance[i] = work->qacc[i] * (model->timestep * model->dofs[i].damping);
-    }
-    sweep_up(model, DAMPED, ALL_LINKS, work);
-    sweep_down(model, DAMPED, work, resistance);
-    for (int i = 0; i < model->dof_count; i++) {
-      work->qvel[i] = mul_add(-resistance[i], time, work->qvel[i]);
-    }
+  if (model->has_implicit_servos) add_servo_resistance(model, work);
+  vec *braking = work->joint_force;
+  for (int i = 0; i < model->dof_count; i++) braking[i] = work->qacc[i] * work->resistance[i];
+  sweep_up(model, DAMPED, ALL_LINKS, work);
+  sweep_down(model, DAMPED, work, work->unheld, braking);
+  for (int i = 0; i < model->dof_count; i++) {
+    work->qvel[i] = mul_add(braking[i], splat(-model->timestep), work->qvel[i]);
   }
+}
+
+// `probes` is NULL unless they are to be read in this step.
+static void step_euler(const es_lanes_model *model, workspace *work, reader *probes) {
+  evaluate(model, work);
+  if (probes) read_probes(probes, AT_FIRST | AT_LAST);
+  for (int i = 0; i < model->dof_count; i++) {
+    work->qvel[i] = mul_add(work->qacc[i], splat(model->timestep), work->qvel[i]);
+  }
+  if (model->has_implicit_damping) damp_implicitly(model, work);
   move(model, work->qpos, work->qvel, model->timestep, work->qpos, NULL);
 }
 
-static void step_rk4(const es_lanes_model *model, workspace *work) {
+static void step_rk4(const es_lanes_model *model, workspace *work, reader *probes) {
   static const double shares[] = {1. / 6, 1. / 3, 1. / 3, 1. / 6}, advances[] = {0.5, 0.5, 1};
   vec *rate = work->rk4.rates[0], *next_rate = work->rk4.rates[1];
   vec *mean_rate = work->rk4.mean_rate, *mean_qacc = work->rk4.mean_qacc;
@@ -94,6 +111,7 @@ static void step_rk4(const es_lanes_model *model, workspace *work) {
       mean_rate[i] = mul_add(rate[i], splat(shares[stage]), mean_rate[i]);
       mean_qacc[i] = mul_add(work->qacc[i], splat(shares[stage]), mean_qacc[i]);
     }
+    if (probes && stage % 3 == 0) read_probes(probes, stage ? AT_LAST : AT_FIRST);
     if (stage == 3) break;
     double time = advances[stage] * model->timestep;
     for (int i = 0; i < model->dof_count; i++) {

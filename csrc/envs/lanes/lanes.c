@@ -1,4 +1,5 @@
-// Joins the steppers to the MuJoCo tasks' rules, and so to the pool.
+// Joins the steppers to the MuJoCo tasks' rules, and so to the pool. An env's step that the lanes
+// defer is taken by MuJoCo itself, from the same bytes.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,74 +8,93 @@
 
 #include "envs/lanes/stepper.h"
 
-enum { CACHE_LINE = 64, XPOS_SIZE = 3, CFRC_SIZE = 6 };
+static const char DIVERGED[] =
+    "the simulation diverged: a position, velocity or acceleration is NaN or huge";
 
 typedef struct engine {
   es_mujoco_rules rules;  // first, as the rules' own functions expect
-  es_lanes_request request;
-  const es_lanes_model *model;
+  const es_lanes_task *task;
   const es_lanes_stepper *stepper;
+  size_t stepper_size;
   es_family family;
 } engine;
 
-static const es_lanes_stepper *stepper_for(const es_lanes_model *model, es_simd simd) {
-  return model->is_planar ? ES_SIMD_PICK(simd, es_lanes_planar)
-                          : ES_SIMD_PICK(simd, es_lanes_spatial);
-}
+// Up to one env for each lane. A thread's scratch holds the stepper's workspace, each output with a
+// row for each lane, and the programs' scratch.
+typedef struct group {
+  const es_call *call;
+  const engine *engine;
+  int32_t count;
+  es_lanes_env envs[ES_LANES_MAX_WIDTH];
+  es_lanes_output outputs[ES_LANES_MAX_OUTPUTS];
+  es_mujoco_machine machine;
+} group;
 
-static int32_t group_size(const es_lanes_stepper *stepper, int32_t remaining) {
-  return remaining < stepper->width ? remaining : stepper->width;
-}
-
-bool es_lanes_simulate(const es_lanes_model *model, es_simd simd, es_lanes_env *envs, int32_t count,
-                       int32_t steps) {
-  const es_lanes_stepper *stepper = stepper_for(model, simd);
-  size_t size = (stepper->scratch_size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-  void *scratch = aligned_alloc(CACHE_LINE, size);
-  if (!scratch) return false;
-  memset(scratch, 0, size);
-  for (int32_t first = 0; first < count; first += stepper->width) {
-    stepper->advance(model, scratch, envs + first, group_size(stepper, count - first), steps);
+static void open_group(const es_call *call, group *self) {
+  const engine *own = self->engine = call->constants;
+  double *next = (double *)((char *)call->scratch + own->stepper_size);
+  for (int32_t i = 0; i < own->rules.request_count; i++) {
+    const es_lanes_source *source = &own->task->sources[i];
+    self->outputs[i] = (es_lanes_output){next, source->output_size};
+    next += source->output_size * (size_t)own->stepper->width;
   }
-  free(scratch);
+  self->call = call;
+  self->machine.rules = &own->rules;
+  self->machine.arrays[ES_MUJOCO_SCRATCH] = next;
+}
+
+static void join(group *self, int32_t id, const double *controls) {
+  const es_mujoco_rules *rules = &self->engine->rules;
+  es_mujoco_env *env = es_env(self->call, id);
+  self->envs[self->count] = (es_lanes_env){.qpos = es_mujoco_qpos(env),
+                                           .qvel = es_mujoco_qvel(rules, env),
+                                           .qacc_warmstart = es_mujoco_warmstart(rules, env),
+                                           .controls = controls,
+                                           .memory = es_mujoco_memory(rules, env),
+                                           .id = id,
+                                           .output_row = self->count};
+  self->count++;
+}
+
+static void simulate(group *self, int32_t steps, es_lanes_stage stage, bool reads) {
+  es_lanes_job job = {steps, stage, reads ? self->outputs : NULL};
+  const engine *own = self->engine;
+  if (self->count)
+    own->stepper->run(own->task->model, self->call->scratch, &job, self->envs, self->count);
+}
+
+static double *output_of(const group *self, int32_t number, const es_lanes_env *env) {
+  return self->outputs[number].values + self->outputs[number].row_size * (size_t)env->output_row;
+}
+
+static bool run_program(group *self, const es_mujoco_program *program, const es_lanes_env *env) {
+  const es_call *call = self->call;
+  for (int32_t i = 0; i < self->engine->rules.request_count; i++) {
+    const es_lanes_source *source = &self->engine->task->sources[i];
+    self->machine.arrays[ES_MUJOCO_REQUESTED + i] =
+        source->output_size ? output_of(self, i, env)
+                            : (double *)source->values + source->row_size * (size_t)env->id;
+  }
+  es_mujoco_attach(&self->machine, es_env(call, env->id), env->controls,
+                   env->controls && call->was_float32[env->id], es_mujoco_info_of(call, env->id));
+  return es_mujoco_run(program, &self->machine);
+}
+
+// False if the env failed.
+static bool defer(const group *self, es_mujoco_errand errand, int32_t id, const double *controls,
+                  double *reward) {
+  const es_call *call = self->call;
+  es_mujoco_lone_env env = {.bytes = es_env(call, id),
+                            .id = id,
+                            .controls = controls,
+                            .was_float32 = reward && call->was_float32[id],
+                            .info = es_mujoco_info_of(call, id)};
+  if (!es_mujoco_run_on(self->engine->task->exact, call->thread, errand, &env)) {
+    es_fail(call, id, env.failure);
+    return false;
+  }
+  if (reward) *reward = env.reward, call->terminated[id] = env.terminated;
   return true;
-}
-
-// A thread's scratch holds the stepper's workspace, an xpos and a cfrc_ext for each lane, and the
-// programs' scratch.
-static size_t outputs_count(const engine *self) {
-  return (size_t)((XPOS_SIZE + CFRC_SIZE) * self->model->body_count);
-}
-
-static double *outputs_of(const es_call *call, int32_t lane) {
-  const engine *self = call->constants;
-  double *first = (double *)((char *)call->scratch + self->stepper->scratch_size);
-  return first + (size_t)lane * outputs_count(self);
-}
-
-static es_lanes_env lane_for(const es_call *call, int32_t id, int32_t lane) {
-  const engine *self = call->constants;
-  es_mujoco_env *env = es_env(call, id);
-  double *xpos = outputs_of(call, lane);
-  return (es_lanes_env){.qpos = es_mujoco_qpos(env),
-                        .qvel = es_mujoco_qvel(&self->rules, env),
-                        .qacc = es_mujoco_warmstart(&self->rules, env),
-                        .tracked_position = xpos + XPOS_SIZE * self->request.tracked_body,
-                        .contact_forces = xpos + XPOS_SIZE * self->model->body_count};
-}
-
-// Runs one of the task's programs for the env in a lane.
-static void run(const es_call *call, const es_mujoco_program *program, int32_t id, int32_t lane,
-                const double *controls, es_mujoco_machine *machine) {
-  const engine *self = call->constants;
-  double *xpos = outputs_of(call, lane);
-  machine->rules = &self->rules;
-  machine->arrays[ES_MUJOCO_SCRATCH] = outputs_of(call, self->stepper->width);
-  machine->arrays[self->request.xpos] = xpos;
-  machine->arrays[self->request.cfrc_ext] = xpos + XPOS_SIZE * self->model->body_count;
-  es_mujoco_attach(machine, es_env(call, id), controls, controls && call->was_float32[id],
-                   es_mujoco_info_of(call, id));
-  es_mujoco_run(program, machine);
 }
 
 static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
@@ -86,79 +106,138 @@ static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
   }
 }
 
-static void reset_group(const es_call *call, const int32_t *ids, int32_t count) {
-  const engine *self = call->constants;
-  es_lanes_env envs[ES_LANES_MAX_WIDTH];
-  es_mujoco_machine machine;
-  for (int32_t lane = 0; lane < count; lane++) {
-    run(call, &self->rules.start, ids[lane], lane, NULL, &machine);
-    envs[lane] = lane_for(call, ids[lane], lane);
-    if (self->model->normalizes_at_reset) normalize_quaternions(self->model, envs[lane].qpos);
-  }
-  if (self->stepper->locate) self->stepper->locate(self->model, call->scratch, envs, count);
-  for (int32_t lane = 0; lane < count; lane++) {
-    run(call, &self->rules.observe, ids[lane], lane, NULL, &machine);
+static void start(group *self, int32_t id) {
+  const es_lanes_task *task = self->engine->task;
+  if (task->starts_in_mujoco && !defer(self, ES_MUJOCO_START_ENV, id, NULL, NULL)) return;
+  join(self, id, NULL);
+  const es_lanes_env *env = &self->envs[self->count - 1];
+  if (!task->starts_in_mujoco && !run_program(self, &self->engine->rules.start, env)) {
+    es_fail(self->call, id, "the task found no starting state");
+    self->count--;
+  } else if (task->model->normalizes_at_reset) {
+    normalize_quaternions(task->model, env->qpos);
   }
 }
 
-static void step_group(const es_call *call, const int32_t *ids, int32_t count) {
-  const engine *self = call->constants;
-  const es_mujoco_rules *rules = &self->rules;
-  es_lanes_env envs[ES_LANES_MAX_WIDTH];
-  es_mujoco_machine machine;
-  for (int32_t lane = 0; lane < count; lane++) {
-    envs[lane] = lane_for(call, ids[lane], lane);
-    envs[lane].controls = es_mujoco_controls_of(call, ids[lane]);
+// The env's clock stands still meanwhile.
+static void settle(group *self) {
+  static const double no_action[ES_LANES_MAX_MOTORS];
+  int32_t steps = self->engine->task->settling_steps;
+  simulate(self, steps, ES_LANES_NO_STAGE, false);
+  for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
+    if (env->outcome == ES_LANES_DONE) continue;
+    double *clock = ((es_mujoco_env *)es_env(self->call, env->id))->state, time = *clock;
+    for (int32_t done = 0; done < steps; done += self->engine->rules.frame_skip) {
+      if (!defer(self, ES_MUJOCO_STEP_ENV, env->id, no_action, NULL)) break;
+    }
+    *clock = time;
   }
-  self->stepper->advance(self->model, call->scratch, envs, count, rules->frame_skip);
-  for (int32_t lane = 0; lane < count; lane++) {
-    if (envs[lane].failure) {
-      es_fail(call, ids[lane], envs[lane].failure);
+}
+
+static void reset_group(group *self, const int32_t *ids, int32_t count) {
+  const es_lanes_task *task = self->engine->task;
+  for (int32_t i = 0; i < count; i++) start(self, ids[i]);
+  if (task->settling_steps) settle(self);
+  if (task->model->probe_count) simulate(self, 0, task->reset_stage, true);
+  for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
+    if (task->reset_stage == ES_LANES_FORCES && env->outcome == ES_LANES_DEFERRED) {
+      defer(self, ES_MUJOCO_OBSERVE_ENV, env->id, NULL, NULL);
       continue;
     }
-    double *time = ((es_mujoco_env *)es_env(call, ids[lane]))->state;
-    for (int32_t i = 0; i < rules->frame_skip; i++) *time += rules->timestep;
-    run(call, &rules->step, ids[lane], lane, envs[lane].controls, &machine);
-    call->rewards[ids[lane]] = es_mujoco_reward(&machine);
-    call->terminated[ids[lane]] = es_mujoco_terminated(&machine);
+    for (int32_t i = 0; i < self->engine->rules.request_count; i++) {
+      size_t size = self->outputs[i].row_size * sizeof(double);
+      if (task->sources[i].is_zero_at_reset) memset(output_of(self, i, env), 0, size);
+    }
+    run_program(self, &self->engine->rules.observe, env);
   }
 }
 
-static void in_groups(const es_call *call,
-                      void (*work)(const es_call *, const int32_t *, int32_t)) {
-  const es_lanes_stepper *stepper = ((const engine *)call->constants)->stepper;
-  for (int32_t first = 0; first < call->count; first += stepper->width) {
-    work(call, call->ids + first, group_size(stepper, call->count - first));
+// False if the env failed.
+static bool finish_step(group *self, const es_lanes_env *env, double *reward) {
+  const es_mujoco_rules *rules = &self->engine->rules;
+  if (env->outcome == ES_LANES_DEFERRED) {
+    return defer(self, ES_MUJOCO_STEP_ENV, env->id, env->controls, reward);
+  }
+  if (env->outcome == ES_LANES_DIVERGED) {
+    es_fail(self->call, env->id, DIVERGED);
+    return false;
+  }
+  double *time = ((es_mujoco_env *)es_env(self->call, env->id))->state;
+  for (int32_t i = 0; i < rules->frame_skip; i++) *time += rules->timestep;
+  run_program(self, &rules->step, env);
+  *reward = es_mujoco_reward(&self->machine);
+  self->call->terminated[env->id] = es_mujoco_terminated(&self->machine);
+  return true;
+}
+
+static void step_group(group *self, const int32_t *ids, int32_t count) {
+  const es_call *call = self->call;
+  const es_lanes_task *task = self->engine->task;
+  for (int32_t i = 0; i < count; i++) join(self, ids[i], es_mujoco_controls_of(call, ids[i]));
+  for (int32_t repeat = 0; repeat < task->action_repeat; repeat++) {
+    simulate(self, self->engine->rules.frame_skip, task->step_stage, true);
+    int32_t stepped = self->count;
+    self->count = 0;
+    for (int32_t lane = 0; lane < stepped; lane++) {
+      const es_lanes_env *env = &self->envs[lane];
+      double reward;
+      if (!finish_step(self, env, &reward)) continue;
+      call->rewards[env->id] = repeat ? call->rewards[env->id] + reward : reward;
+      if (!call->terminated[env->id]) self->envs[self->count++] = *env;
+    }
+  }
+}
+
+static void in_groups(const es_call *call, void (*work)(group *, const int32_t *, int32_t)) {
+  group self;
+  open_group(call, &self);
+  int32_t width = self.engine->stepper->width;
+  for (int32_t first = 0; first < call->count; first += width) {
+    self.count = 0;
+    work(&self, call->ids + first, call->count - first < width ? call->count - first : width);
   }
 }
 
 static void reset(const es_call *call) { in_groups(call, reset_group); }
 static void step(const es_call *call) { in_groups(call, step_group); }
 
+// A thread makes its mjData only once it has to defer a step.
+static bool open_thread(const void *constants, void *scratch, int32_t thread) {
+  return (void)constants, (void)scratch, (void)thread, true;
+}
+
+static void close_thread(const void *constants, void *scratch, int32_t thread) {
+  (void)scratch;
+  es_mujoco_free_workspace(((const engine *)constants)->task->exact, thread);
+}
+
 static int32_t estimate_step_ns(const engine *self) {
-  const es_lanes_model *model = self->model;
+  const es_lanes_model *model = self->task->model;
   double evaluations = (model->uses_rk4 ? 4.0 : 1.3) * self->rules.frame_skip;
   double link_ns = (model->is_planar ? 100.0 : 250.0) / self->stepper->width;
-  double total = evaluations * model->link_count * link_ns;
+  double total = evaluations * model->link_count * link_ns * self->task->action_repeat;
   return total < 1e9 ? (int32_t)total : 1000000000;
 }
 
-es_family *es_lanes_new_family(const void *rules, es_lanes_request request,
-                               const es_lanes_model *model, es_simd simd) {
+es_family *es_lanes_new_family(const es_lanes_task *task) {
   engine *self = malloc(sizeof *self);
   if (!self) return NULL;
-  self->rules = *(const es_mujoco_rules *)rules;
-  self->request = request;
-  self->model = model;
-  self->stepper = stepper_for(model, simd);
+  self->rules = ((const es_mujoco_engine *)task->exact)->rules;
+  self->task = task;
+  self->stepper = es_lanes_stepper_for(task->model, task->simd);
+  self->stepper_size = self->stepper->scratch_size(task->model);
+  size_t doubles = (size_t)self->rules.scratch_count;
+  for (int32_t i = 0; i < self->rules.request_count; i++) {
+    doubles += task->sources[i].output_size * (size_t)self->stepper->width;
+  }
   self->family = es_mujoco_family(&self->rules);
-  size_t doubles =
-      (size_t)self->stepper->width * outputs_count(self) + (size_t)self->rules.scratch_count;
-  self->family.scratch_size = self->stepper->scratch_size + doubles * sizeof(double);
+  self->family.scratch_size = self->stepper_size + doubles * sizeof(double);
   self->family.step_ns = estimate_step_ns(self);
   self->family.lanes = self->stepper->width;
   self->family.reset = reset;
   self->family.step = step;
+  self->family.open_thread = open_thread;
+  self->family.close_thread = close_thread;
   return &self->family;
 }
 

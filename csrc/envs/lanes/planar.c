@@ -3,8 +3,4 @@
 
 #include "envs/lanes/group.h"
 
-const es_lanes_stepper ES_SIMD_NAME(es_lanes_planar) = {
-    .width = WIDTH,
-    .scratch_size = sizeof(workspace),
-    .advance = advance_group,
-};
+const es_lanes_stepper ES_SIMD_NAME(es_lanes_planar) = {WIDTH, scratch_size, run_group};

@@ -8,7 +8,6 @@
 #define EDGES 3  // the two edges that lean out of the plane act as one upright edge
 
 #include "envs/lanes/algebra.h"
-#include "envs/lanes/stepper.h"
 
 enum { ABOUT_Y, ALONG_X, ALONG_Z };  // a screw's components
 
@@ -22,9 +21,7 @@ typedef struct frame {
   vec2 position;
   screw velocity;
   vec2 drift;  // of the joint itself, not of the point at the origin
-  struct {
-    vec z;
-  } origin;
+  vec2 origin;
 } frame;
 
 typedef struct rigid {
@@ -34,24 +31,56 @@ typedef struct rigid {
 } rigid;
 
 typedef struct touch {
-  vec2 point;
+  vec3 point;
   vec friction;
 } touch;
 
-INLINE vec2 rotate(const frame *self, const double point[3]) {
-  return (vec2){mul_add(self->turn.cos, splat(point[0]), self->turn.sin * point[2]),
-                mul_add(self->turn.cos, splat(point[2]), -(self->turn.sin * point[0]))};
+INLINE vec2 turned(const frame *self, vec3 own) {
+  return (vec2){mul_add(self->turn.cos, own.x, self->turn.sin * own.z),
+                mul_add(self->turn.cos, own.z, -(self->turn.sin * own.x))};
 }
 
+INLINE vec2 flat(vec3 a) { return (vec2){a.x, a.z}; }
 INLINE vec2 add2(vec2 a, vec2 b) { return (vec2){a.x + b.x, a.z + b.z}; }
 INLINE vec torque_of(vec2 point, vec2 force, vec sum) {
   return mul_add(point.z, force.x, mul_add(-point.x, force.z, sum));
 }
 
 // The drift of the point at `arm` from the link's joint.
-INLINE vec2 drift_at(const frame *self, vec2 arm) {
+INLINE vec2 drift_beside(const frame *self, vec2 arm) {
   vec square = self->velocity.at[ABOUT_Y] * self->velocity.at[ABOUT_Y];
   return (vec2){mul_add(-square, arm.x, self->drift.x), mul_add(-square, arm.z, self->drift.z)};
+}
+
+INLINE vec3 angular(const screw *s) { return (vec3){ZERO, s->at[ABOUT_Y], ZERO}; }
+INLINE screw screw_of(vec3 a, vec3 l) { return (screw){{a.y, l.x, l.z}}; }
+INLINE vec3 motion_at(const screw *s, vec3 point) {
+  return (vec3){mul_add(s->at[ABOUT_Y], point.z, s->at[ALONG_X]), ZERO,
+                mul_add(-s->at[ABOUT_Y], point.x, s->at[ALONG_Z])};
+}
+
+INLINE vec3 origin_of(const frame *base) { return (vec3){base->origin.x, ZERO, base->origin.z}; }
+INLINE vec3 angular_drift(const frame *self) { return (void)self, ZERO3; }
+
+INLINE vec3 direction_of(const frame *self, vec3 own) {
+  vec2 seen = turned(self, own);
+  return (vec3){seen.x, own.y, seen.z};
+}
+
+INLINE vec3 point_of(const frame *self, vec3 own) {
+  vec2 seen = add2(self->position, turned(self, own));
+  return (vec3){seen.x, own.y, seen.z};
+}
+
+INLINE vec3 drift_at(const frame *self, vec3 point) {
+  vec2 seen = drift_beside(self, (vec2){point.x - self->position.x, point.z - self->position.z});
+  return (vec3){seen.x, ZERO, seen.z};
+}
+
+INLINE quaternion turn_of(const es_lanes_link *link, const link_numbers *own, const vec *qpos) {
+  phase half =
+      phase_of(0.5 * link->sense * (qpos[link->joint == ES_LANES_FREE ? 2 : 0] - own->reference));
+  return (quaternion){half.cos, {ZERO, half.sin, ZERO}};
 }
 
 INLINE screw from_free_dofs(const frame *self, const vec *dofs) {
@@ -64,49 +93,55 @@ INLINE void to_free_dofs(const frame *self, const screw *s, vec *dofs) {
   UNROLLED for (int i = 0; i < DIM; i++) dofs[free_dof(i)] = s->at[i];
 }
 
-INLINE void place_world(const es_lanes_model *model, frame *world) {
-  *world = (frame){.drift = {splat(-model->gravity[0]), splat(-model->gravity[2])}};
+INLINE void add_free_inertias(const frame *self, const vec inertias[DIM], articulated *body) {
+  (void)self;
+  UNROLLED for (int i = 0; i < DIM; i++) body->inertia[entry(i, i)] += inertias[i];
 }
 
-INLINE void place_free(const es_lanes_link *link, const frame *world, const vec *qpos,
+INLINE void place_world(vec3 gravity, frame *world) {
+  *world = (frame){.turn = {splat(1), ZERO}, .drift = {-gravity.x, -gravity.z}};
+}
+
+INLINE void place_free(const link_numbers *link, const frame *world, const vec *qpos,
                        const vec *qvel, frame *self) {
-  self->origin.z = qpos[1] + link->offset[2];
+  self->origin = (vec2){qpos[0] + link->offset.x, qpos[1] + link->offset.z};
   self->position = (vec2){ZERO, ZERO};
   self->velocity = from_free_dofs(self, qvel);
   self->drift = world->drift;
 }
 
-INLINE void turn_joint(const es_lanes_link *link, const frame *parent, const vec *qpos,
-                       frame *self) {
+INLINE void turn_joint(const es_lanes_link *link, const link_numbers *own, const frame *parent,
+                       const vec *qpos, frame *self) {
   self->angle = link->joint == ES_LANES_FREE
-                    ? qpos[2] - link->reference
-                    : mul_add(splat(link->turn), *qpos - link->reference, parent->angle);
+                    ? qpos[2] - own->reference
+                    : mul_add(splat(link->sense), *qpos - own->reference, parent->angle);
   self->turn = phase_of(self->angle);
 }
 
-INLINE screw place_joint(const es_lanes_link *link, bool is_base, const frame *parent, vec travel,
-                         vec speed, frame *self) {
+INLINE screw place_joint(const es_lanes_link *link, const link_numbers *own, bool is_base,
+                         const frame *parent, vec travel, vec speed, frame *self) {
   (void)is_base, (void)travel;
-  vec sense = splat(link->turn);
-  vec2 arm = rotate(parent, link->offset), position = add2(parent->position, arm);
+  vec sense = splat(link->sense);
+  vec2 arm = turned(parent, own->offset), position = add2(parent->position, arm);
   screw axis = {{sense, -(sense * position.z), sense * position.x}};
   self->position = position;
-  self->drift = drift_at(parent, arm);
+  self->drift = drift_beside(parent, arm);
   self->velocity = screw_mul_add(&axis, speed, &parent->velocity);
   return axis;
 }
 
-INLINE void weigh(const es_lanes_link *link, const frame *self, rigid *body) {
-  vec2 arm = rotate(self, link->center), center = add2(self->position, arm);
-  vec2 drift = drift_at(self, arm);
+INLINE void weigh(const link_numbers *link, int excess_count, const frame *self, rigid *body) {
+  (void)excess_count;
+  vec2 arm = turned(self, link->center), center = add2(self->position, arm);
+  vec2 drift = drift_beside(self, arm);
   vec2 force = {drift.x * -link->mass, drift.z * -link->mass};
   vec2 h = {center.x * link->mass, center.z * link->mass};
-  body->moment = mul_add(h.x, center.x, mul_add(h.z, center.z, splat(link->moment)));
+  body->moment = mul_add(h.x, center.x, mul_add(h.z, center.z, link->moment));
   body->first_moment = h;
   body->force = (screw){{torque_of(center, force, ZERO), force.x, force.z}};
 }
 
-INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulated *sum) {
+INLINE void add_inertia(const link_numbers *link, const rigid *body, articulated *sum) {
   sum->inertia[entry(ABOUT_Y, ABOUT_Y)] += body->moment;
   sum->inertia[entry(ABOUT_Y, ALONG_X)] += body->first_moment.z;
   sum->inertia[entry(ABOUT_Y, ALONG_Z)] -= body->first_moment.x;
@@ -114,36 +149,36 @@ INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulate
   sum->inertia[entry(ALONG_Z, ALONG_Z)] += link->mass;
 }
 
-INLINE vec rise(const frame *self, const double point[3]) { return rotate(self, point).z; }
+INLINE vec rise(const frame *self, vec3 point) { return turned(self, point).z; }
 
-INLINE touch touch_floor(const es_lanes_ball *ball, const frame *self, vec depth) {
-  vec2 center = add2(self->position, rotate(self, ball->center));
-  return (touch){{center.x, center.z - depth}, splat(ball->friction)};
+INLINE touch touch_floor(const ball_numbers *ball, const frame *self, vec depth) {
+  vec3 point = point_of(self, ball->center);
+  point.z -= depth;
+  return (touch){point, ball->friction};
 }
 
 INLINE void along_edges(const touch *contact, const screw *motion, vec edges[EDGES]) {
-  vec x = mul_add(motion->at[ABOUT_Y], contact->point.z, motion->at[ALONG_X]);
-  vec z = mul_add(-motion->at[ABOUT_Y], contact->point.x, motion->at[ALONG_Z]);
-  edges[0] = mul_add(contact->friction, x, z);
-  edges[1] = mul_add(-contact->friction, x, z);
-  edges[2] = z;
+  vec3 a = motion_at(motion, contact->point);
+  edges[0] = mul_add(contact->friction, a.x, a.z);
+  edges[1] = mul_add(-contact->friction, a.x, a.z);
+  edges[2] = a.z;
 }
 
 INLINE double edge_multiplicity(int edge) { return edge == 2 ? 2 : 1; }
 
-INLINE vec2 sum_of_edges(const touch *contact, const vec amounts[EDGES]) {
-  return (vec2){contact->friction * (amounts[0] - amounts[1]),
+INLINE vec3 sum_of_edges(const touch *contact, const vec amounts[EDGES]) {
+  return (vec3){contact->friction * (amounts[0] - amounts[1]), ZERO,
                 amounts[0] + amounts[1] + amounts[2]};
 }
 
 INLINE void load_edges(const touch *contact, const vec masses[EDGES], const vec forces[EDGES],
                        articulated *body) {
-  vec2 p = contact->point, force = sum_of_edges(contact, forces);
+  vec2 p = flat(contact->point), force = flat(sum_of_edges(contact, forces));
   body->force.at[ABOUT_Y] = torque_of(p, force, body->force.at[ABOUT_Y]);
   body->force.at[ALONG_X] += force.x;
   body->force.at[ALONG_Z] += force.z;
 
-  vec2 z = sum_of_edges(contact, masses);
+  vec2 z = flat(sum_of_edges(contact, masses));
   vec2 x = {contact->friction * contact->friction * (masses[0] + masses[1]), z.x};
   vec2 coupling = {mul_add(p.z, x.x, -(p.x * x.z)), mul_add(p.z, z.x, -(p.x * z.z))};
   vec *inertia = body->inertia;

@@ -5,12 +5,12 @@
 #ifndef ENVSCALE_LANES_SOLVER_H
 #define ENVSCALE_LANES_SOLVER_H
 
-#include "envs/lanes/tree.h"
+#include "envs/lanes/coupling.h"
 
 // Full Newton steps are nearly always quickest, but they can cycle. After these a line search makes
 // every step lower the cost.
 #ifndef FULL_STEPS  // a test lowers it
-#define FULL_STEPS 6
+#define FULL_STEPS 10
 #endif
 #define MAX_STEPS 100
 #define BISECTIONS 40
@@ -19,27 +19,44 @@ typedef struct search_row search_row;
 
 static mistakes newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
   sweep_up(model, CONSTRAINED, changed, work);
-  return sweep_down(model, CONSTRAINED, work, work->qacc);
+  mask wrong = work->coupled_count ? couple(model, work) : NO_LANES;
+  const vec *unheld = work->coupled_count ? work->coupled_unheld : work->unheld;
+  mistakes found = sweep_down(model, CONSTRAINED, work, unheld, work->qacc);
+  found.lanes |= wrong;
+  return found;
 }
 
 INLINE vec force_of(const row *self) { return -(self->pushing * self->surplus); }
 
+INLINE vec friction_force(const friction *self) { return force_of(&self->row) + self->sliding; }
+
+INLINE vec last_force(const search_row *self) {
+  return self->friction ? friction_force(self->friction) : force_of(self->row);
+}
+
+INLINE search_row one_sided(row *self) {
+  return (search_row){self, NULL, ZERO, splat(INFINITY), self->surplus, force_of(self)};
+}
+
 // Takes the last solve as the best point so far. Returns the number of rows.
 static int start_search(const es_lanes_model *model, workspace *work) {
-  int count = 0;
+  search_row *next = work->search;
   for (int index = 1; index < model->link_count; index++) {
     const link_constraints *found = &work->constraints[index];
-    if (found->has_limit) work->search[count++].row = &work->links[index].limit;
+    if (found->has_limit) *next++ = one_sided(&work->links[index].limit);
     for (int c = found->first_contact; c < found->contact_end; c++) {
-      row *edges = work->contacts[work->touching[c]].edges;
-      for (int e = 0; e < EDGES; e++) work->search[count++].row = &edges[e];
+      for (int e = 0; e < EDGES; e++)
+        *next++ = one_sided(&work->contacts[work->touching[c]].edges[e]);
+    }
+    if (model->links[index].has_friction) {
+      friction *self = &work->frictions[index];
+      vec loss = work->numbers.dofs[model->links[index].dof].friction_loss;
+      *next++ =
+          (search_row){&self->row, self, -loss, loss, self->row.surplus, friction_force(self)};
     }
   }
-  for (search_row *best = work->search; best < work->search + count; best++) {
-    best->surplus = best->row->surplus;
-    best->force = force_of(best->row);
-  }
-  return count;
+  for (int i = 0; i < work->coupled_count; i++) *next++ = one_sided(&work->coupled[i].row);
+  return (int)(next - work->search);
 }
 
 INLINE vec between(vec from, vec to, vec fraction) { return mul_add(to - from, fraction, from); }
@@ -50,9 +67,9 @@ static vec slope_at(const search_row *rows, int count, vec fraction) {
   vec slope = ZERO;
   for (const search_row *best = rows; best < rows + count; best++) {
     const row *last = best->row;
-    vec shortfall = lesser(between(best->surplus, last->surplus, fraction), ZERO);
-    vec imbalance =
-        mul_add(last->weight, shortfall, between(best->force, force_of(last), fraction));
+    vec due = -last->weight * between(best->surplus, last->surplus, fraction);
+    due = lesser(greater(due, best->least), best->most);
+    vec imbalance = between(best->force, last_force(best), fraction) - due;
     slope = mul_add(last->surplus - best->surplus, imbalance, slope);
   }
   return slope;
@@ -82,30 +99,35 @@ static void search_line(search_row *rows, int count, mask searching) {
   }
   for (search_row *best = rows; best < rows + count; best++) {
     row *last = best->row;
-    best->force = between(best->force, force_of(last), high);
+    best->force = between(best->force, last_force(best), high);
     best->surplus = between(best->surplus, last->surplus, high);
-    last->surplus = choose(searching, best->surplus, -last->pushing);
+    // A lane that is done gets a surplus from which the same assumption follows again.
+    vec as_before = best->friction ? -1e100 * best->friction->sliding : -last->pushing;
+    last->surplus = choose(searching, best->surplus, as_before);
   }
 }
 
 static __attribute__((cold)) void solve_with_care(const es_lanes_model *model, workspace *work,
                                                   mask searching) {
   int count = start_search(model, work);
-  for (int step = FULL_STEPS; step < MAX_STEPS; step++) {
+  work->searches = true;
+  for (int step = FULL_STEPS; step < MAX_STEPS && any(searching); step++) {
     searching &= newton_step(model, ALL_LINKS, work).lanes;
     searching &= ~has_stalled(work->search, count);
-    if (!any(searching)) return;
-    search_line(work->search, count, searching);
+    if (any(searching)) search_line(work->search, count, searching);
   }
-  newton_step(model, ALL_LINKS, work);  // brings back the surpluses of the lanes that are done
-  work->unsolved |= searching;
+  // That brings back the surpluses of the lanes that are done.
+  if (any(searching)) newton_step(model, ALL_LINKS, work);
+  work->searches = false;
+  work->deferred |= searching;
 }
 
 INLINE void solve(const es_lanes_model *model, workspace *work) {
   mistakes wrong = {.links = ALL_LINKS};
   for (int step = 0; step < FULL_STEPS; step++) {
     wrong = newton_step(model, wrong.links, work);
-    if (!wrong.links) return;
+    wrong.lanes &= ~work->deferred;
+    if (!any(wrong.lanes)) return;
   }
   solve_with_care(model, work, wrong.lanes);
 }

@@ -7,8 +7,6 @@
 #define EDGES 4  // of a friction pyramid
 
 #include "envs/lanes/algebra.h"
-#include "envs/lanes/stepper.h"
-#include "envs/lanes/vec3.h"
 
 typedef struct frame {
   phase turn;  // of its own hinge
@@ -39,6 +37,33 @@ INLINE vec3 motion_at(const screw *s, vec3 point) {
   return cross_add(angular(s), point, linear(s));
 }
 
+INLINE vec3 origin_of(const frame *base) { return base->origin; }
+INLINE vec3 angular_drift(const frame *self) { return angular(&self->drift); }
+INLINE vec3 direction_of(const frame *self, vec3 own) { return rotate(&self->axes, own); }
+
+// From its base's origin, as are the points that the other functions take.
+INLINE vec3 point_of(const frame *self, vec3 own) {
+  return rotate_add(&self->axes, own, self->position);
+}
+
+INLINE vec3 drift_at(const frame *self, vec3 point) {
+  return cross_add(angular(&self->velocity), motion_at(&self->velocity, point),
+                   motion_at(&self->drift, point));
+}
+
+// A link's orientation in its parent's frame.
+INLINE quaternion turn_of(const es_lanes_link *link, const link_numbers *own, const vec *qpos) {
+  if (link->joint == ES_LANES_SLIDE) return own->orientation;
+  if (link->joint == ES_LANES_HINGE) {
+    phase half = phase_of(0.5 * (*qpos - own->reference));
+    return compose(own->orientation, (quaternion){half.cos, {ZERO, ZERO, half.sin}});
+  }
+  vec squared_length;
+  quaternion q = load_quaternion(qpos + 3, &squared_length);
+  vec scale = 1 / square_root(squared_length);
+  return (quaternion){q.w * scale, mul3(q.v, scale)};
+}
+
 // A free joint's velocity or force has its linear part in the world's axes, the rest in its own.
 INLINE screw from_free_dofs(const frame *self, const vec *dofs) {
   return screw_of(rotate(&self->axes, load3(dofs + 3)), load3(dofs));
@@ -49,15 +74,24 @@ INLINE void to_free_dofs(const frame *self, const screw *s, vec *dofs) {
   store3(dofs + 3, rotate_back(&self->axes, angular(s)));
 }
 
-INLINE void place_world(const es_lanes_model *model, frame *world) {
+// One for each component. The first three are about the link's own axes, and nearly always equal.
+INLINE void add_free_inertias(const frame *self, const vec inertias[DIM], articulated *body) {
+  UNROLLED for (int i = 0; i < DIM; i++) body->inertia[entry(i, i)] += inertias[i < 3 ? 0 : i];
+  vec about_y = inertias[1] - inertias[0], about_z = inertias[2] - inertias[0];
+  if (!any(is_positive(magnitude(about_y) + magnitude(about_z)))) return;
+  add_outer(body->inertia, mul3(self->axes.y, about_y), self->axes.y);
+  add_outer(body->inertia, mul3(self->axes.z, about_z), self->axes.z);
+}
+
+INLINE void place_world(vec3 gravity, frame *world) {
   vec one = splat(1);
   *world = (frame){
       .axes = {{one, ZERO, ZERO}, {ZERO, one, ZERO}, {ZERO, ZERO, one}},
-      .drift = screw_of(ZERO3, sub3(ZERO3, splat3(model->gravity))),
+      .drift = screw_of(ZERO3, sub3(ZERO3, gravity)),
   };
 }
 
-INLINE void place_free(const es_lanes_link *link, const frame *world, const vec *qpos,
+INLINE void place_free(const link_numbers *link, const frame *world, const vec *qpos,
                        const vec *qvel, frame *self) {
   (void)link;
   self->axes = basis_of(qpos + 3);
@@ -69,22 +103,22 @@ INLINE void place_free(const es_lanes_link *link, const frame *world, const vec 
 }
 
 // The first part of placing a link, on its own so that the CPU can overlap the links' sines.
-INLINE void turn_joint(const es_lanes_link *link, const frame *parent, const vec *qpos,
-                       frame *self) {
+INLINE void turn_joint(const es_lanes_link *link, const link_numbers *own, const frame *parent,
+                       const vec *qpos, frame *self) {
   (void)parent;
   self->turn =
-      link->joint == ES_LANES_HINGE ? phase_of(*qpos - link->reference) : (phase){splat(1), ZERO};
+      link->joint == ES_LANES_HINGE ? phase_of(*qpos - own->reference) : (phase){splat(1), ZERO};
 }
 
 // Places a link below its parent. Returns its motion per unit of the joint's.
-INLINE screw place_joint(const es_lanes_link *link, bool is_base, const frame *parent, vec travel,
-                         vec speed, frame *self) {
+INLINE screw place_joint(const es_lanes_link *link, const link_numbers *own, bool is_base,
+                         const frame *parent, vec travel, vec speed, frame *self) {
   bool is_hinge = link->joint == ES_LANES_HINGE;
   phase turn = self->turn;
-  vec3 x = rotate(&parent->axes, splat3(link->axes[0]));
-  vec3 z = rotate(&parent->axes, splat3(link->axes[2]));
+  vec3 x = rotate(&parent->axes, own->x_axis);
+  vec3 z = rotate(&parent->axes, own->z_axis);
   vec3 y = cross(z, x);
-  vec3 position = rotate_add(&parent->axes, splat3(link->offset), parent->position);
+  vec3 position = rotate_add(&parent->axes, own->offset, parent->position);
   if (!is_hinge) position = mul_add3(z, travel, position);
   if (is_base) {  // what lies above it does not turn, so the change of origin alters no motion
     self->origin = add3(parent->origin, position);
@@ -103,15 +137,6 @@ INLINE screw place_joint(const es_lanes_link *link, bool is_base, const frame *p
   return axis;
 }
 
-INLINE void add_outer(vec moments[6], vec3 a, vec3 b) {
-  moments[entry(0, 0)] = mul_add(a.x, b.x, moments[entry(0, 0)]);
-  moments[entry(0, 1)] = mul_add(a.x, b.y, moments[entry(0, 1)]);
-  moments[entry(0, 2)] = mul_add(a.x, b.z, moments[entry(0, 2)]);
-  moments[entry(1, 1)] = mul_add(a.y, b.y, moments[entry(1, 1)]);
-  moments[entry(1, 2)] = mul_add(a.y, b.z, moments[entry(1, 2)]);
-  moments[entry(2, 2)] = mul_add(a.z, b.z, moments[entry(2, 2)]);
-}
-
 // Adds the inertial torque of one excess moment. `weighted` is its axis times its size.
 INLINE vec3 turn_excess(const frame *self, vec3 axis, vec3 weighted, vec3 torque) {
   vec3 spin = angular(&self->velocity);
@@ -119,30 +144,27 @@ INLINE vec3 turn_excess(const frame *self, vec3 axis, vec3 weighted, vec3 torque
   return mul_add3(cross(weighted, spin), dot(axis, spin), torque);
 }
 
-INLINE void weigh(const es_lanes_link *link, const frame *self, rigid *body) {
-  vec3 center = rotate_add(&self->axes, splat3(link->center), self->position);
-  vec3 acceleration = cross_add(angular(&self->velocity), motion_at(&self->velocity, center),
-                                motion_at(&self->drift, center));
-  vec3 force = mul3(acceleration, splat(-link->mass));
+INLINE void weigh(const link_numbers *link, int excess_count, const frame *self, rigid *body) {
+  vec3 center = point_of(self, link->center);
+  vec3 force = mul3(drift_at(self, center), -link->mass);
   store3(body->force.at + 3, force);
-  store3(body->force.at,
-         cross_add(center, force, mul3(angular(&self->drift), splat(-link->moment))));
+  store3(body->force.at, cross_add(center, force, mul3(angular(&self->drift), -link->moment)));
 
-  vec3 h = body->first_moment = mul3(center, splat(link->mass));
+  vec3 h = body->first_moment = mul3(center, link->mass);
   vec diagonal =
-      mul_add(h.x, center.x, mul_add(h.y, center.y, mul_add(h.z, center.z, splat(link->moment))));
+      mul_add(h.x, center.x, mul_add(h.y, center.y, mul_add(h.z, center.z, link->moment)));
   vec moments[6] = {diagonal, ZERO, diagonal, ZERO, ZERO, diagonal};
   add_outer(moments, (vec3){-h.x, -h.y, -h.z}, center);
   UNROLLED for (int i = 0; i < 6; i++) body->moments[i] = moments[i];
-  for (int i = 0; i < link->excess_count; i++) {
-    vec3 axis = rotate(&self->axes, splat3(link->excess_axes[i]));
-    vec3 weighted = mul3(axis, splat(link->excess[i]));
+  for (int i = 0; i < excess_count; i++) {
+    vec3 axis = rotate(&self->axes, link->excess_axes[i]);
+    vec3 weighted = mul3(axis, link->excess[i]);
     add_outer(body->moments, weighted, axis);
     store3(body->force.at, turn_excess(self, axis, weighted, angular(&body->force)));
   }
 }
 
-INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulated *sum) {
+INLINE void add_inertia(const link_numbers *link, const rigid *body, articulated *sum) {
   vec *inertia = sum->inertia;
   vec3 h = body->first_moment;
   UNROLLED for (int i = 0; i < 6; i++) inertia[i] += body->moments[i];
@@ -153,15 +175,15 @@ INLINE void add_inertia(const es_lanes_link *link, const rigid *body, articulate
 }
 
 // How far a point of the link is above the link's joint.
-INLINE vec rise(const frame *self, const double point[3]) {
-  return dot((vec3){self->axes.x.z, self->axes.y.z, self->axes.z.z}, splat3(point));
+INLINE vec rise(const frame *self, vec3 point) {
+  return dot((vec3){self->axes.x.z, self->axes.y.z, self->axes.z.z}, point);
 }
 
 // The contact lies `depth` below the ball's center.
-INLINE touch touch_floor(const es_lanes_ball *ball, const frame *self, vec depth) {
-  vec3 point = rotate_add(&self->axes, splat3(ball->center), self->position);
+INLINE touch touch_floor(const ball_numbers *ball, const frame *self, vec depth) {
+  vec3 point = point_of(self, ball->center);
   point.z -= depth;
-  vec3 axis = rotate(&self->axes, splat3(ball->axis));
+  vec3 axis = rotate(&self->axes, ball->axis);
   vec square = mul_add(axis.x, axis.x, axis.y * axis.y);
   mask is_upright = below(square, splat(1e-30));
   vec scale = ball->friction / square_root(choose(is_upright, splat(1), square));
@@ -232,8 +254,9 @@ INLINE void move_free(const vec *from, const vec *velocity, vec time, vec *to, v
   quaternion step = {half.cos * scale, mul3(turn, half.sin / angle * scale)};
 
   store3(to, mul_add3(load3(velocity), time, load3(from)));
-  to[3] = mul_add(q.w, step.w, -dot(q.v, step.v));
-  store3(to + 4, cross_add(q.v, step.v, mul_add3(q.v, step.w, mul3(step.v, q.w))));
+  q = compose(q, step);
+  to[3] = q.w;
+  store3(to + 4, q.v);
   if (rate) {
     vec3 spin = load3(rate + 3), once = cross(turn, spin);
     vec bend = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);

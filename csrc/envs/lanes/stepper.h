@@ -9,17 +9,21 @@
 
 #define ES_LANES_MAX_WIDTH 8
 
-// `count` is from 1 to `width`. `scratch` is 64-byte aligned, and zero at first.
 typedef struct es_lanes_stepper {
   int32_t width;
-  size_t scratch_size;
-  void (*advance)(const es_lanes_model *model, void *scratch, es_lanes_env *envs, int32_t count,
-                  int32_t steps);
-  // Writes tracked_position from qpos, and zero contact forces. Planar steppers have none.
-  void (*locate)(const es_lanes_model *model, void *scratch, es_lanes_env *envs, int32_t count);
+  size_t (*scratch_size)(const es_lanes_model *model);
+  // `count` is from 1 to `width`.
+  void (*run)(const es_lanes_model *model, void *scratch, const es_lanes_job *job,
+              es_lanes_env *envs, int32_t count);
 } es_lanes_stepper;
 
 ES_SIMD_DECLARE(const es_lanes_stepper, es_lanes_planar);
 ES_SIMD_DECLARE(const es_lanes_stepper, es_lanes_spatial);
+
+static inline const es_lanes_stepper *es_lanes_stepper_for(const es_lanes_model *model,
+                                                           es_simd simd) {
+  return model->is_planar ? ES_SIMD_PICK(simd, es_lanes_planar)
+                          : ES_SIMD_PICK(simd, es_lanes_spatial);
+}
 
 #endif

@@ -1,8 +1,8 @@
 // Accelerations in time linear in the number of links, by the articulated-body algorithm.
 //
 // Once it is known which rows push, a floor contact is only more inertia and force on its link, and
-// a limit is more of both on its joint. So one sweep up the tree and one down make a whole Newton
-// step of MuJoCo's constraint problem, with no mass matrix, Jacobian or Hessian.
+// a limit or friction is more of both on its joint. So one sweep up the tree and one down make a
+// whole Newton step of MuJoCo's constraint problem, with no mass matrix, Jacobian or Hessian.
 #ifndef ENVSCALE_LANES_TREE_H
 #define ENVSCALE_LANES_TREE_H
 
@@ -32,9 +32,28 @@ INLINE mask review(row *self, vec acceleration) {
   return (is_negative(self->surplus) & is_positive(self->weight)) ^ is_positive(self->pushing);
 }
 
-INLINE double joint_inertia(const es_lanes_model *model, int dof, problem kind) {
-  const es_lanes_dof *self = &model->dofs[dof];
-  return kind == DAMPED ? self->armature + model->timestep * self->damping : self->armature;
+// A joint that is told to slide the other way is assumed to stick first, or Newton's steps would
+// often swing between the two. That is spared where the turned force could not stop it: at MuJoCo's
+// usual impedance, turning it takes back 18 times the loss from what is wanted.
+INLINE void assume_friction(friction *self, vec loss, bool searches) {
+  vec wanted = -self->row.weight * self->row.surplus;
+  mask sticks = below(magnitude(wanted), loss);
+  if (!searches)
+    sticks |= is_negative(wanted * self->sliding) & below(magnitude(wanted), 20 * loss);
+  self->row.pushing = only(sticks, self->row.weight);
+  self->sliding = only(~sticks, choose(is_negative(wanted), -loss, loss));
+}
+
+INLINE mask review_friction(friction *self, vec loss, vec acceleration) {
+  self->row.surplus = acceleration - self->row.target;
+  vec wanted = -self->row.weight * self->row.surplus;
+  mask sticks = below(magnitude(wanted), loss);
+  return (sticks ^ is_positive(self->row.pushing)) | is_negative(wanted * self->sliding);
+}
+
+INLINE vec joint_inertia(const workspace *work, int dof, problem kind) {
+  vec armature = work->numbers.dofs[dof].armature;
+  return kind == DAMPED ? armature + work->resistance[dof] : armature;
 }
 
 INLINE void load_contacts(int index, workspace *work, articulated *body) {
@@ -67,11 +86,12 @@ INLINE void solve_free_joint(const es_lanes_model *model, int index, problem kin
   int dof = model->links[index].dof;
   link_state *state = &work->links[index];
   screw force = from_free_dofs(&state->frame, &work->joint_force[dof]);
-  UNROLLED for (int i = 0; i < DIM; i++) {
-    body->inertia[entry(i, i)] += joint_inertia(model, dof + free_dof(i), kind);
-    body->force.at[i] += force.at[i];
-  }
-  state->acceleration = accelerate_freely(body);
+  vec inertias[DIM];
+  UNROLLED for (int i = 0; i < DIM; i++) inertias[i] = joint_inertia(work, dof + free_dof(i), kind);
+  add_free_inertias(&state->frame, inertias, body);
+  add_screw(&body->force, &force);
+  eliminate(body, &work->unheld[dof], &work->ease[dof]);
+  work->roots[dof / DIM] = *body;
 }
 
 // Leaves in `body` what the parent feels through the joint.
@@ -79,16 +99,22 @@ INLINE void release_joint(const es_lanes_model *model, int index, problem kind, 
                           articulated *body) {
   int dof = model->links[index].dof;
   link_state *state = &work->links[index];
-  vec inertia = splat(joint_inertia(model, dof, kind)), force = work->joint_force[dof];
+  vec inertia = joint_inertia(work, dof, kind), force = work->joint_force[dof];
   if (kind == CONSTRAINED && work->constraints[index].has_limit) {
     vec mass = assume(&state->limit);
     inertia += mass;
     force = mul_add(mass * state->limit_side, state->limit.target, force);
   }
+  if (kind == CONSTRAINED && model->links[index].has_friction) {
+    friction *self = &work->frictions[index];
+    assume_friction(self, work->numbers.dofs[dof].friction_loss, work->searches);
+    inertia += self->row.pushing;
+    force += mul_add(self->row.pushing, self->row.target, self->sliding);
+  }
   screw momentum = inertia_times(body, &state->axis);
   vec inverse = 1 / screw_dot_add(&state->axis, &momentum, inertia);
   vec unheld = screw_dot_add(&state->axis, &body->force, force) * inverse;
-  state->unheld = unheld;
+  work->unheld[dof] = unheld, work->ease[dof] = inverse;
   body->force = screw_mul_add(&momentum, -unheld, &body->force);
   UNROLLED for (int i = 0; i < DIM; i++) {
     vec response = state->response.at[i] = momentum.at[i] * inverse;
@@ -105,7 +131,7 @@ INLINE void sweep_limb(const es_lanes_model *model, int limb, problem kind, work
     add_articulated(&body, &work->limbs[child]);
   }
   for (int index = limbs[limb].last_link; index >= limbs[limb].first_link; index--) {
-    add_inertia(&model->links[index], &work->links[index].body, &body);
+    add_inertia(&work->numbers.links[index], &work->links[index].body, &body);
     if (kind == CONSTRAINED) {
       add_screw(&body.force, &work->links[index].body.force);
       load_contacts(index, work, &body);
@@ -127,20 +153,26 @@ INLINE void sweep_up(const es_lanes_model *model, problem kind, link_set changed
 }
 
 // Writes `qacc`.
-INLINE mistakes sweep_down(const es_lanes_model *model, problem kind, workspace *work, vec *qacc) {
+INLINE mistakes sweep_down(const es_lanes_model *model, problem kind, workspace *work,
+                           const vec *unheld, vec *qacc) {
   mistakes found = {NO_LANES, 0};
   for (int index = 1; index < model->link_count; index++) {
     const es_lanes_link *link = &model->links[index];
     link_state *state = &work->links[index];
     mask wrong = NO_LANES;
     if (link->joint == ES_LANES_FREE) {
+      state->acceleration = substitute(&work->roots[link->dof / DIM], &unheld[link->dof]);
       to_free_dofs(&state->frame, &state->acceleration, &qacc[link->dof]);
     } else {
       const screw *above = &work->links[link->parent].acceleration;
-      vec own = qacc[link->dof] = -screw_dot_add(&state->response, above, -state->unheld);
+      vec own = qacc[link->dof] = -screw_dot_add(&state->response, above, -unheld[link->dof]);
       state->acceleration = screw_mul_add(&state->axis, own, above);
       if (kind == CONSTRAINED && work->constraints[index].has_limit) {
         wrong = review(&state->limit, own * state->limit_side);
+      }
+      if (kind == CONSTRAINED && link->has_friction) {
+        vec loss = work->numbers.dofs[link->dof].friction_loss;
+        wrong |= review_friction(&work->frictions[index], loss, own);
       }
     }
     if (kind == CONSTRAINED) wrong |= review_contacts(index, work, &state->acceleration);

@@ -20,7 +20,6 @@ typedef struct quaternion {
 
 #define ZERO3 ((vec3){ZERO, ZERO, ZERO})
 
-INLINE vec3 splat3(const double a[3]) { return (vec3){splat(a[0]), splat(a[1]), splat(a[2])}; }
 INLINE vec3 load3(const vec *from) { return (vec3){from[0], from[1], from[2]}; }
 INLINE void store3(vec *to, vec3 a) { to[0] = a.x, to[1] = a.y, to[2] = a.z; }
 
@@ -28,6 +27,10 @@ INLINE vec3 add3(vec3 a, vec3 b) { return (vec3){a.x + b.x, a.y + b.y, a.z + b.z
 INLINE vec3 sub3(vec3 a, vec3 b) { return (vec3){a.x - b.x, a.y - b.y, a.z - b.z}; }
 INLINE vec3 mul3(vec3 a, vec factor) { return (vec3){a.x * factor, a.y * factor, a.z * factor}; }
 INLINE vec dot(vec3 a, vec3 b) { return mul_add(a.x, b.x, mul_add(a.y, b.y, a.z * b.z)); }
+
+INLINE vec3 choose3(mask which, vec3 yes, vec3 no) {
+  return (vec3){choose(which, yes.x, no.x), choose(which, yes.y, no.y), choose(which, yes.z, no.z)};
+}
 
 INLINE vec3 mul_add3(vec3 a, vec factor, vec3 b) {
   return (vec3){mul_add(a.x, factor, b.x), mul_add(a.y, factor, b.y), mul_add(a.z, factor, b.z)};
@@ -54,6 +57,13 @@ INLINE vec3 rotate_add(const basis *axes, vec3 a, vec3 b) {
 
 INLINE vec3 rotate_back(const basis *axes, vec3 a) {
   return (vec3){dot(axes->x, a), dot(axes->y, a), dot(axes->z, a)};
+}
+
+INLINE quaternion conjugate(quaternion q) { return (quaternion){q.w, {-q.v.x, -q.v.y, -q.v.z}}; }
+
+INLINE quaternion compose(quaternion a, quaternion b) {
+  return (quaternion){mul_add(a.w, b.w, -dot(a.v, b.v)),
+                      cross_add(a.v, b.v, mul_add3(a.v, b.w, mul3(b.v, a.w)))};
 }
 
 // As in MuJoCo, a quaternion need not have unit length, and one too short to tell is no rotation.

@@ -77,9 +77,7 @@ INLINE vec only(mask which, vec x) { return choose(which, x, ZERO); }
 INLINE bool has_lane(mask which, int lane) { return only(which, splat(1))[lane] != 0; }
 INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & ~SIGN_BIT); }
 
-INLINE vec clamp(vec x, const double range[2]) {
-  return lesser(greater(x, splat(range[0])), splat(range[1]));
-}
+INLINE vec clamp(vec x, const vec range[2]) { return lesser(greater(x, range[0]), range[1]); }
 
 INLINE vec polynomial(vec x, const double *highest_first, int count) {
   vec sum = splat(highest_first[0]);

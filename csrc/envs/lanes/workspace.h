@@ -3,7 +3,10 @@
 #define ENVSCALE_LANES_WORKSPACE_H
 
 #define MAX_QPOS (ES_LANES_MAX_DOFS + ES_LANES_MAX_DOFS / 6)
-#define MAX_ROWS (ES_LANES_MAX_LINKS + EDGES * ES_LANES_MAX_BALLS)
+// An env with more is deferred. The limit is each lane's, so that neighbours do not matter.
+#define MAX_COUPLED_IN_A_LANE 24
+#define MAX_COUPLED (WIDTH * MAX_COUPLED_IN_A_LANE)
+#define MAX_ROWS (2 * ES_LANES_MAX_LINKS + EDGES * ES_LANES_MAX_BALLS + MAX_COUPLED)
 
 // A one-sided soft constraint: a joint limit, or an edge of a friction pyramid. Where the
 // acceleration along it falls short of the target, it pushes with weight * shortfall.
@@ -14,17 +17,40 @@ typedef struct row {
   vec pushing;  // the weight where the last solve assumed a push, else zero
 } row;
 
+// A joint's friction loss. Its row pushes either way, but with no more than that loss.
+typedef struct friction {
+  row row;
+  vec sliding;  // the force, where the last solve assumed it to be at its bound
+} friction;
+
+// With the floor.
 typedef struct contact {
   touch touch;
   row edges[EDGES];
 } contact;
+
+// A row that acts on two links, and so fits in no sweep of the tree.
+typedef struct coupled_row {
+  row row;
+  vec3 direction;  // of its push on the second link
+  int32_t links[2];
+  screw wrenches[2];  // of a unit push
+  // What the sweep up the tree makes of that push at each degree of freedom in `path`.
+  uint64_t path;
+  vec reduced[ES_LANES_MAX_DOFS];
+} coupled_row;
+
+// A contact between two shapes.
+typedef struct collision {
+  int32_t pair, first_row, row_end;
+  vec3 point, normal;
+} collision;
 
 typedef struct link_state {
   rigid body;
   screw axis;  // its motion per unit of its joint's
   // The joint accelerates by `unheld - response . parent's acceleration`.
   screw response;
-  vec unheld;
   screw acceleration;  // beyond its frame's drift
 
   row limit;
@@ -40,18 +66,28 @@ typedef struct link_constraints {
 } link_constraints;
 
 typedef struct workspace {
+  numbers numbers;
+  uint64_t version;  // of the model whose numbers those are
+
   vec qpos[MAX_QPOS], qvel[ES_LANES_MAX_DOFS], qacc[ES_LANES_MAX_DOFS];
-  vec motor_force[ES_LANES_MAX_DOFS];
-  vec joint_force[ES_LANES_MAX_DOFS];  // of motors, springs and dampers
-  mask unsolved;                       // the lanes in which the solver gave up
+  vec motor_force[ES_LANES_MAX_DOFS];  // actuator_force, applied_force and the tendons' own
+  vec joint_force[ES_LANES_MAX_DOFS];  // that, and the joints' springs and dampers
+  vec unheld[ES_LANES_MAX_DOFS];
+  vec ease[ES_LANES_MAX_DOFS];        // how much `unheld` grows with a unit force
+  vec resistance[ES_LANES_MAX_DOFS];  // timestep * damping
+  vec last_qacc[ES_LANES_MAX_DOFS];   // of the last step, in MuJoCo's order
+  mask deferred;
 
   link_state links[ES_LANES_MAX_LINKS];
-  articulated limbs[ES_LANES_MAX_LINKS];  // as their parents feel them
-  contact contacts[ES_LANES_MAX_BALLS];   // one per ball
+  articulated limbs[ES_LANES_MAX_LINKS];       // as their parents feel them
+  articulated roots[ES_LANES_MAX_DOFS / DIM];  // each free joint's, eliminated
+  contact contacts[ES_LANES_MAX_BALLS];        // one per ball
+  friction frictions[ES_LANES_MAX_LINKS];
+  bool searches;  // the solver has turned to its line search
 
   uint64_t evaluation;  // counts evaluations of the dynamics
   link_constraints constraints[ES_LANES_MAX_LINKS];
-  int32_t touching[ES_LANES_MAX_BALLS];  // the balls that touch in some lane
+  int32_t touching_count, touching[ES_LANES_MAX_BALLS];  // the balls that touch in some lane
   uint64_t contact_seen[ES_LANES_MAX_BALLS];
 
   struct {
@@ -60,10 +96,43 @@ typedef struct workspace {
     vec mean_rate[ES_LANES_MAX_DOFS], mean_qacc[ES_LANES_MAX_DOFS];
   } rk4;
 
+  vec controls[ES_LANES_MAX_MOTORS], efforts[ES_LANES_MAX_MOTORS];  // mjData's actuator_force
+  vec actuator_force[ES_LANES_MAX_DOFS], applied_force[ES_LANES_MAX_DOFS];
+
+  struct placed_shape {
+    vec3 center, half;
+  } shapes[ES_LANES_MAX_SHAPES];
+  int32_t collision_count, coupled_count;
+  collision collisions[MAX_COUPLED];
+  vec coupled_unheld[ES_LANES_MAX_DOFS];
+  coupled_row coupled[MAX_COUPLED];
+  vec compliance[MAX_COUPLED * (MAX_COUPLED + 1) / 2];  // among those; index it with `entry`
+
   struct search_row {
     row *row;
+    friction *friction;  // if it is one's
+    vec least, most;     // of its force
     vec surplus, force;  // at the best point so far
   } search[MAX_ROWS];
+
+  vec values[];  // the numbers
 } workspace;
+
+INLINE basis axes_of(const frame *self, const basis *own) {
+  return (basis){direction_of(self, own->x), direction_of(self, own->y),
+                 direction_of(self, own->z)};
+}
+
+// Places that involve several links are taken from the first link's origin, which is never far off.
+INLINE vec3 base_origin(const es_lanes_model *model, const workspace *work, int link) {
+  int base = model->links[link].base;
+  if (base == 1) return ZERO3;
+  return sub3(origin_of(&work->links[base].frame), origin_of(&work->links[1].frame));
+}
+
+INLINE vec3 locate(const es_lanes_model *model, const workspace *work, int link, vec3 point) {
+  vec3 from_base = point_of(&work->links[link].frame, point);
+  return model->links[link].base == 1 ? from_base : add3(from_base, base_origin(model, work, link));
+}
 
 #endif

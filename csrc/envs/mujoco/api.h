@@ -174,6 +174,7 @@ void es_mujoco_free_workspace(const es_mujoco_engine *engine, int32_t thread);
 // One env outside any pool, on the spare workspace. `id` chooses its expanded values.
 typedef enum es_mujoco_errand {
   ES_MUJOCO_RESET_ENV,
+  ES_MUJOCO_START_ENV,  // a reset without its observation
   ES_MUJOCO_STEP_ENV,
   ES_MUJOCO_OBSERVE_ENV  // after a change to its state
 } es_mujoco_errand;
@@ -194,3 +195,6 @@ void es_mujoco_seed_alone(const es_mujoco_rules *rules, void *env, uint32_t seed
 // Returns false if the env failed.
 bool es_mujoco_run_alone(const es_mujoco_engine *engine, es_mujoco_errand errand,
                          es_mujoco_lone_env *env);
+// The same on a pool thread's workspace, for another engine.
+bool es_mujoco_run_on(const es_mujoco_engine *engine, int32_t thread, es_mujoco_errand errand,
+                      es_mujoco_lone_env *env);

@@ -143,10 +143,14 @@ static void observe_env(void *job) {
   observe_at_rest(job);
 }
 
-static void reset_env(void *context) {
+static void start_env(void *context) {
   env_job *job = context;
   begin(job);
   run_program(job, &job->engine->rules.start);
+}
+
+static void reset_env(void *job) {
+  start_env(job);
   observe_at_rest(job);
 }
 
@@ -248,11 +252,17 @@ size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, 
 
 bool es_mujoco_run_alone(const es_mujoco_engine *engine, es_mujoco_errand errand,
                          es_mujoco_lone_env *env) {
-  static void (*const works[])(void *job) = {[ES_MUJOCO_RESET_ENV] = reset_env,
+  return es_mujoco_run_on(engine, engine->thread_count, errand, env);
+}
+
+bool es_mujoco_run_on(const es_mujoco_engine *engine, int32_t thread, es_mujoco_errand errand,
+                      es_mujoco_lone_env *env) {
+  static void (*const works[])(void *job) = {[ES_MUJOCO_START_ENV] = start_env,
+                                             [ES_MUJOCO_RESET_ENV] = reset_env,
                                              [ES_MUJOCO_STEP_ENV] = step_env,
                                              [ES_MUJOCO_OBSERVE_ENV] = observe_env};
   env_job job = {.engine = engine,
-                 .thread = engine->thread_count,
+                 .thread = thread,
                  .id = env->id,
                  .env = env->bytes,
                  .controls = env->controls,

@@ -46,7 +46,11 @@ _MUJOCO = {  # the module's stem, and the frame skip
     "Swimmer": ("swimmer", 4),
     "Walker2d": ("walker2d", 4),
 }
-_ON_LANES = ("Ant", "HalfCheetah", "Walker2d")
+_EXACT, _BOTH = {"native": "mujoco"}, {"native": "mujoco", "lanes": "lanes"}
+_DOMAINS_ON_LANES = (
+    *("acrobot", "cartpole", "cheetah", "hopper", "humanoid"),
+    *("pendulum", "point_mass", "reacher", "swimmer", "walker"),
+)
 _DM_CONTROL = {
     "acrobot": "swingup swingup_sparse",
     "ball_in_cup": "catch",
@@ -108,17 +112,17 @@ def _classic() -> Iterator[Entry]:
 
 def _mujoco() -> Iterator[Entry]:
     for name, (stem, frame_skip) in _MUJOCO.items():
-        engines = {"native": "mujoco"} | ({"lanes": "lanes"} if name in _ON_LANES else {})
         for version in (5,) if name == "Pusher" else (5, 4):  # Pusher-v4 needs MuJoCo 2
             entry_point = f"gymnasium.envs.mujoco.{stem}_v{version}:{name}Env"
             yield Entry(
-                f"{name}-v{version}", "mujoco", entry_point, engines, frame_skip, auto=version == 5
+                f"{name}-v{version}", "mujoco", entry_point, _BOTH, frame_skip, auto=version == 5
             )
 
 
 def _dm_control() -> Iterator[Entry]:
-    for env_id in dm_control_tasks():
-        yield Entry(env_id, "dm_control", None, {"native": "mujoco"}, auto=True)
+    for env_id, (domain, _) in dm_control_tasks().items():
+        engines = _BOTH if domain in _DOMAINS_ON_LANES else _EXACT
+        yield Entry(env_id, "dm_control", None, engines, auto=True)
 
 
 def _atari() -> Iterator[Entry]:

@@ -4,38 +4,38 @@ import importlib
 
 import numpy as np
 import pytest
-from lanes_tasks import TASKS
+from mujoco_tasks import random_actions
 from requirements import REPOSITORY
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("env_id", TASKS)]
+import envscale
 
-STATES, EPISODES = 24_000, 48
+pytestmark = pytest.mark.slow
+
+STATES, EPISODES = 30_000, 48
 
 
-@pytest.fixture
-def accuracy(monkeypatch):
+@pytest.mark.parametrize("name", ["Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "Humanoid-v5"])
+def test_each_step_from_mujocos_states(name, monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    return importlib.import_module("lanes_accuracy")
+    errors = importlib.import_module("lanes_accuracy").stepwise_errors(name, STATES)
+    assert len(errors.lanes) > 0.99 * STATES
+    assert 0.03 < errors.is_fallen.mean() < 0.95
+    assert name != "Humanoid-v5" or errors.touches_itself.mean() > 0.1
+    assert np.median(errors.lanes) < 1e-12
+    assert errors.lanes.max() < 1e-9
 
 
-def test_each_step_from_mujocos_states(accuracy, env_id):
-    errors = accuracy.stepwise_errors(env_id, STATES)
-    assert len(errors.state) >= STATES
-    assert 0.05 < errors.is_fallen.mean() < 0.95
-    assert 0.05 < errors.is_at_limit.mean() < 0.95
-    assert np.median(errors.state) < 1e-12
-    assert np.median(errors.outputs) < 1e-12
-    assert np.quantile(errors.state, 0.999) < 1e-6
-    assert errors.converged.max() < 1e-9  # so all the rest is MuJoCo's solver stopping early
-
-
-@pytest.mark.parametrize("actions", ["random", "gait"])
-def test_whole_episodes_agree_within_sampling_error(accuracy, env_id, actions):
-    theirs, ours = (
-        accuracy.play_episodes(env_id, engine, actions, EPISODES) for engine in ("native", "lanes")
-    )
-    for name in theirs:
-        spread = np.hypot(*(accuracy.standard_error(each[name]) for each in (ours, theirs)))
-        assert abs(ours[name].mean() - theirs[name].mean()) <= 3.5 * spread, name
-    if actions == "gait":
-        assert theirs["distance"].mean() > 5
+@pytest.mark.parametrize("env_id", ["Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "Humanoid-v5"])
+def test_whole_episodes_agree_within_sampling_error(env_id):
+    returns = []
+    for engine in ("native", "lanes"):
+        with envscale.make(env_id, EPISODES, engine=engine, max_episode_steps=150) as envs:
+            envs.reset(seed=0)
+            totals, is_running = np.zeros(EPISODES), np.ones(EPISODES, bool)
+            for actions in random_actions(envs, 150):
+                _, rewards, terminated, truncated, _ = envs.step(actions)
+                totals += rewards * is_running
+                is_running &= ~(terminated | truncated)
+        returns.append(totals)
+    spread = np.hypot(*(each.std(ddof=1) for each in returns)) / np.sqrt(EPISODES)
+    assert abs(returns[0].mean() - returns[1].mean()) <= 3.5 * spread

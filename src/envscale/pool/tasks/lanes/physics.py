@@ -1,101 +1,136 @@
 """A compiled mjModel as an `es_lanes_model`."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Mapping
 from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
-from envscale._native import ffi, lib
-from envscale.pool.tasks.lanes.constraints import Fields, floor_contacts
-from envscale.pool.tasks.lanes.features import is_disabled, refusal, refuse_missing_features
-from envscale.pool.tasks.lanes.skeleton import Array, Skeleton
-from envscale.pool.tasks.mujoco.rules import pointer_to
+from envscale._native import ffi
+from envscale.pool.tasks.lanes import numbers
+from envscale.pool.tasks.lanes.features import is_disabled, refuse_missing_features, word
+from envscale.pool.tasks.lanes.parts import Parts
+from envscale.pool.tasks.lanes.probes import Wanted
+from envscale.pool.tasks.lanes.rotations import Array
+from envscale.pool.tasks.lanes.skeleton import Fields
 
-_UNLIMITED = [-np.inf, np.inf]
 _FIRST_TO_CORRECT_ROTATION = 4  # the release of MuJoCo whose RK4 took up the correction
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A row per env, named as in mjData. `xpos` is the tracked body's."""
-
-    qpos: Array
-    qvel: Array
-    qacc_warmstart: Array
-    xpos: Array
-    cfrc_ext: Array
-    failures: list[str | None]
+_ENVS_AT_ONCE = 256  # whose numbers are derived together
+_COUNTS = {"mark_links": "mark_count", "bodies": "body_count"}
 
 
 class Physics:
-    """Only with a `tracked_body` are its position and the contact forces computed."""
+    """Owns `pointer`. `outputs` names the fields of mjData to compute, numbered in that order."""
 
-    def __init__(self, model: mujoco.MjModel, tracked_body: int | None = None) -> None:
+    def __init__(self, model: mujoco.MjModel, outputs: Mapping[str, Wanted]) -> None:
         refuse_missing_features(model)
-        contacts = floor_contacts(model)
-        skeleton = Skeleton(model, contacts, may_be_planar=tracked_body is None)
-        if len(skeleton.balls) > lib.ES_LANES_MAX_BALLS:
-            raise refusal([f"more than {lib.ES_LANES_MAX_BALLS} spheres and capsule ends"])
-        self.tracked_body = tracked_body
-        floor_height = model.geom_pos[contacts[0].floor, 2] if contacts else 0.0
+        self.model, self.outputs = model, outputs
+        self.parts = parts = Parts(model, outputs)
         self._arrays = {
-            "links": ffi.new("es_lanes_link[]", skeleton.links),
-            "limbs": ffi.new("es_lanes_limb[]", skeleton.limbs()),
-            "balls": ffi.new("es_lanes_ball[]", skeleton.balls),
-            "trees": ffi.new("es_lanes_tree[]", skeleton.trees()),
-            "dofs": ffi.new("es_lanes_dof[]", _dofs(model)),
-            "motors": ffi.new("es_lanes_motor[]", _motors(model)),
+            name: ffi.new(f"{kind}[]", records) for name, (kind, records) in parts.records().items()
         }
-        tracked_link, tracked_point = skeleton.locate(tracked_body or 0)
+        counts = {_COUNTS.get(n, f"{n[:-1]}_count"): len(a) for n, a in self._arrays.items()}
+        shared = numbers.derive(parts, {})
+        self._shared = numbers.flat(shared)[0]
+        self._varied, self._own = np.zeros(0, np.int32), np.zeros((0, 0))
         fields = {
-            "is_planar": skeleton.is_planar,
+            "is_planar": parts.skeleton.is_planar,
+            "swaps_slides": parts.skeleton.swaps_slides,
             "qpos_count": model.nq,
             "dof_count": model.nv,
-            "link_count": len(skeleton.links),
-            "limb_count": len(self._arrays["limbs"]),
-            "motor_count": model.nu,
-            "body_count": model.nbody,
-            "floor_height": floor_height,
-            "tracked_link": tracked_link,
-            "tracked_point": tracked_point,
+            "control_count": model.nu,
+            "floor_height": parts.floor_height,
+            "version": 1,
+            "number_count": self._shared.size,
+            "numbers": ffi.cast("double *", self._shared.ctypes.data),
         }
-        self.pointer = ffi.new("es_lanes_model *", fields | self._arrays | _options(model))
+        self.pointer = ffi.new("es_lanes_model *", fields | counts | self._arrays | _options(model))
+        self._enable_what_acts_in(shared)
 
-    def simulate(self, qpos: Array, qvel: Array, controls: Array, steps: int, simd: int) -> Outcome:
-        """`mj_step` from a state per row, outside any pool."""
-        model, count = self.pointer, len(qpos)
-        arrays: dict[str, Any] = {
-            "qpos": np.array(qpos, np.float64, order="C").reshape(count, model.qpos_count),
-            "qvel": np.array(qvel, np.float64, order="C").reshape(count, model.dof_count),
-            "qacc": np.zeros((count, model.dof_count)),
-            "tracked_position": np.zeros((count, 3)),
-            "contact_forces": np.zeros((count, model.body_count, 6)),
-            "controls": np.array(controls, np.float64, order="C").reshape(count, model.motor_count),
-        }
-        rows = [{name: pointer_to(rows[i]) for name, rows in arrays.items()} for i in range(count)]
-        envs = ffi.new("es_lanes_env[]", rows)
-        if not lib.es_lanes_simulate(model, simd, envs, count, steps):
-            raise MemoryError
-        return Outcome(
-            arrays["qpos"],
-            arrays["qvel"],
-            arrays["qacc"],
-            xpos=arrays["tracked_position"],
-            cfrc_ext=arrays["contact_forces"],
-            failures=[ffi.string(env.failure).decode() if env.failure else None for env in envs],
+    def set_own_values(self, fields: Mapping[str, Array], ids: NDArray[Any]) -> None:
+        """Take up those envs' rows of the fields, which have a row for every env.
+
+        An env pays only for the numbers in which some env differs. No step may be under way.
+        """
+        num_envs = max(map(len, fields.values()))
+        for start in range(0, len(ids), _ENVS_AT_ONCE):
+            some = ids[start : start + _ENVS_AT_ONCE]
+            derived = numbers.derive(
+                self.parts, {name: rows[some] for name, rows in fields.items()}
+            )
+            self._enable_what_acts_in(derived)
+            rows = numbers.flat(derived)
+            differing = np.flatnonzero((rows != self._shared).any(0))
+            if (new := np.setdiff1d(differing, self._varied)).size:
+                self._widen(new, num_envs)
+            if self._varied.size:
+                self._own[some] = rows[:, self._varied]
+
+    def check(self, fields: Mapping[str, Array]) -> None:
+        """Raises UnsupportedError for values that `set_own_values` would refuse."""
+        largest = {name: np.abs(rows).max(0, keepdims=True) for name, rows in fields.items()}
+        numbers.derive(self.parts, largest)
+
+    def tap(self, name: str, row: int, offsets: NDArray[Any]) -> None:
+        """Take a row of a model's field from each env's memory, at these offsets."""
+        marked = np.array(getattr(self.model, name))[None]
+        marks = np.random.default_rng(0).uniform(1, 2, offsets.shape)
+        marked[0, row] = marks
+        found = numbers.flat(numbers.derive(self.parts, {name: marked}))[0]
+        taps = [(tap.number, tap.offset) for tap in self._arrays.get("taps", ())]
+        for number in np.flatnonzero(found != self._shared):
+            if found[number] not in marks:
+                raise ValueError(f"lanes has more than a copy of {name}")
+            taps.append((number, offsets[marks == found[number]].item()))
+        self.pointer.taps = self._arrays["taps"] = ffi.new("es_lanes_tap[]", taps)
+        self.pointer.tap_count = len(taps)
+
+    def _widen(self, new: NDArray[Any], num_envs: int) -> None:
+        varied = np.concatenate([self._varied, new], dtype=np.int32)
+        own = np.tile(self._shared[varied], (num_envs, 1))
+        own[: len(self._own), : self._varied.size] = self._own
+        model = self.pointer
+        model.varied_count, model.version = 0, model.version + 1  # safe wherever it is interrupted
+        self._varied, self._own = varied, own
+        model.varied = ffi.cast("int32_t *", varied.ctypes.data)
+        model.own_numbers = ffi.cast("double *", own.ctypes.data)
+        model.varied_count = varied.size
+
+    def _enable_what_acts_in(self, derived: numbers.Records) -> None:
+        """For the envs in which it does not, it adds exact zeros."""
+        model, dofs, bias = self.pointer, derived["dofs"], derived["motors"]["bias"]
+        excesses = (derived["links"]["excess"] != 0).sum(-1).max(0)
+        has_loss = dofs["loss"].max(0) > 0
+        for link, excess in list(zip(self._arrays["links"], excesses, strict=True))[1:]:
+            link.excess_count = max(link.excess_count, excess)
+            link.has_friction |= bool(has_loss[link.dof])
+        model.has_friction |= bool(has_loss.any())
+        model.has_feedback |= bool(bias.any())
+        is_implicit = word(mujoco.mjtIntegrator, self.model.opt.integrator) == "implicitfast"
+        model.has_implicit_servos |= is_implicit and bool(bias[..., 2].any())
+        damps = is_implicit or not is_disabled(self.model, "EULERDAMP")
+        model.has_implicit_damping |= model.has_implicit_servos or bool(
+            damps and dofs["damping"].any()
         )
+
+
+def converged(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy whose solver goes on to the minimum, as that of lanes does."""
+    thorough = copy.copy(model)
+    thorough.opt.solver = int(mujoco.mjtSolver.mjSOL_NEWTON)
+    thorough.opt.tolerance, thorough.opt.iterations, thorough.opt.ls_iterations = 1e-15, 100, 50
+    return thorough
 
 
 def _options(model: mujoco.MjModel) -> Fields:
     major_release = int(mujoco.mj_versionString().partition(".")[0])
-    is_damped = bool((model.dof_damping > 0).any())
     return {
-        "gravity": list(model.opt.gravity * (not is_disabled(model, "GRAVITY"))),
         "timestep": model.opt.timestep,
         "uses_rk4": model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4),
         "corrects_rotation": major_release >= _FIRST_TO_CORRECT_ROTATION,
-        "has_implicit_damping": is_damped and not is_disabled(model, "EULERDAMP"),
+        "has_fluid": model.opt.density > 0 or model.opt.viscosity > 0,
         "normalizes_at_reset": _kinematics_changes_qpos(model),
     }
 
@@ -106,26 +141,3 @@ def _kinematics_changes_qpos(model: mujoco.MjModel) -> bool:
     data.qpos = 2 * model.qpos0
     mujoco.mj_kinematics(model, data)
     return not np.array_equal(data.qpos, 2 * model.qpos0)
-
-
-def _dofs(model: mujoco.MjModel) -> list[Fields]:
-    return [
-        {"armature": armature, "damping": damping}
-        for armature, damping in zip(model.dof_armature, model.dof_damping, strict=True)
-    ]
-
-
-def _motors(model: mujoco.MjModel) -> list[Fields]:
-    clamps = model.actuator_ctrllimited & (not is_disabled(model, "CLAMPCTRL"))
-    return [
-        {
-            "dof": model.jnt_dofadr[model.actuator_trnid[i, 0]],
-            "control_range": list(model.actuator_ctrlrange[i]) if clamps[i] else _UNLIMITED,
-            "gain": model.actuator_gainprm[i, 0],
-            "force_range": (
-                list(model.actuator_forcerange[i]) if model.actuator_forcelimited[i] else _UNLIMITED
-            ),
-            "gear": model.actuator_gear[i, 0],
-        }
-        for i in range(model.nu)
-    ]

@@ -67,8 +67,11 @@ class MujocoTask(Task):
         if self.expansions is None:
             if self._pool is None:
                 raise UnsupportedError("per-env model values need a pool made from the task's id")
-            self.expansions = Expansions(self.engine, *self._pool)
+            self.expansions = self.new_expansions(*self._pool)
         return self.expansions
+
+    def new_expansions(self, num_envs: int, wait_for_steps: Callable[[], None]) -> Expansions:
+        return Expansions(self.engine, num_envs, wait_for_steps)
 
     def save_extras(self, ids: NDArray[np.int32]) -> list[bytes] | None:
         return None if self.expansions is None else self.expansions.save(ids)

@@ -1,0 +1,54 @@
+"""Train on lanes, then score the policy there and in Gymnasium.
+
+python benchmarks/lanes_transfer.py [EPISODES]
+
+The trainer is examples/ppo.py. Both sides play the same starts, without exploration.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import envscale
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+import ppo
+
+STEPS = {"Hopper-v5": 500_000, "Humanoid-v5": 1_000_000}
+NUM_ENVS = 64
+
+
+@torch.no_grad()
+def returns(envs: Any, agent: ppo.Agent) -> np.ndarray:
+    observations, _ = envs.reset(seed=NUM_ENVS)
+    totals, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
+    while running.any():
+        actions = agent.to_env(agent.act(agent.look(observations), explore=False))
+        observations, rewards, terminated, truncated, _ = envs.step(actions)
+        totals += rewards * running
+        running &= ~(terminated | truncated)
+    return totals
+
+
+def main(episodes: int) -> None:
+    torch.set_num_threads(1)
+    print("| Task | Steps trained | Return on lanes | Return in Gymnasium |\n|---|--:|--:|--:|")
+    for env_id, steps in STEPS.items():
+        torch.manual_seed(0)
+        with envscale.make(env_id, NUM_ENVS, engine="lanes", num_threads=1) as envs:
+            agent = ppo.Agent(env_id, envs.single_observation_space, envs.single_action_space)
+            next(done for done, _ in ppo.train(envs, agent, envs.reset(seed=0)[0]) if done >= steps)
+        sides = (
+            envscale.make(env_id, episodes, engine="lanes"),
+            ppo.gymnasium_envs(env_id, episodes),
+        )
+        scores = (returns(side, agent) for side in sides)
+        means = [f"{s.mean():,.0f} ± {s.std(ddof=1) / np.sqrt(episodes):,.0f}" for s in scores]
+        print(f"| {env_id} | {steps:,} | {' | '.join(means)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 32)

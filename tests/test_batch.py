@@ -1,0 +1,156 @@
+"""envscale.Batch against mujoco.batch.Batch: one program, with only that name changed."""
+
+import contextlib
+import copy
+import importlib
+import os
+import re
+import runpy
+
+import mujoco
+import numpy as np
+import pytest
+from requirements import REPOSITORY, need_module
+
+import envscale
+
+exact = pytest.importorskip("mujoco.batch")
+
+SIMS = 70
+WALKER = """<mujoco>
+<option integrator="implicitfast" timestep="0.004" tolerance="0"/>
+<default><joint damping=".2" armature=".02" frictionloss=".1" range="-70 70"/>
+<position kp="30" kv="1" forcerange="-9 9"/></default>
+<worldbody><geom name="floor" type="plane" size="9 9 1"/>
+<body name="trunk" pos="0 0 .33"><freejoint/><geom size=".1 .15" type="capsule"/><site name="imu"/>
+<body><joint name="left" axis="0 1 0"/>
+<geom name="foot" type="box" size=".06 .03 .02" pos="0 .12 -.3"/></body>
+<body><joint name="right" axis="1 0 0"/>
+<geom type="box" size=".06 .03 .02" pos="0 -.12 -.3"/></body>
+</body></worldbody>
+<actuator><position joint="left"/><position joint="right"/></actuator>
+<sensor><gyro name="gyro" site="imu"/><accelerometer site="imu"/>
+<contact geom1="foot" geom2="floor" data="found" reduce="mindist"/></sensor>
+<keyframe><key qpos="0 0 .32 1 0 0 0 .1 .9"/></keyframe>
+</mujoco>"""
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mujoco.MjModel.from_xml_string(WALKER)
+
+
+def program(make, model, threads=2):
+    batch, rng = make(model, SIMS, threads), np.random.default_rng(0)
+    qpos, xpos = batch.bind("qpos"), batch.bind("xpos")
+    batch.body("trunk").mass = rng.uniform(8, 14, (SIMS, 1))
+    batch.set_const()
+    batch.reset(keyframe=0)
+    for step in range(12):
+        batch.ctrl = rng.uniform([-1, 0], [1, 2], (SIMS, 2))  # the box feet meet in some
+        batch.expand("geom_friction")[step, :, 0] = rng.uniform(0.2, 1)
+        batch.xfrc_applied[3, 1, 0], batch.qfrc_applied[4, 6] = step, 0.5
+        ids = (None, np.arange(0, SIMS, 3), qpos[:, 2] > 0.3)[step % 3]
+        batch.step(ids, nstep=1 + step % 4, stage=step % 4)
+        yield from (batch.state, xpos, batch.sensor("gyro").data, batch.sensordata, batch.time)
+    batch.forward()
+    yield from (batch.sensordata, batch.joint("left").qvel, batch.get_data(5).qpos)
+    control = rng.uniform(-1, 1, (3, 6, 2))
+    record = ("qpos", "sensordata", mujoco.mjtState.mjSTATE_FULLPHYSICS)
+    yield from batch.rollout(6, control, record=record, ids=[1, 2, 9]).values()
+
+
+def test_a_program_gives_mujocos_results(model):
+    both = zip(program(envscale.Batch, model), program(exact.Batch, model), strict=True)
+    for ours, theirs in both:
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6)
+
+
+def test_threads_change_no_bit(model):
+    both = zip(program(envscale.Batch, model, 1), program(envscale.Batch, model, 3), strict=True)
+    assert all(one.tobytes() == three.tobytes() for one, three in both)
+
+
+def test_lanes_takes_all_steps_but_those_where_the_boxes_are_near(model, monkeypatch):
+    batch, left = envscale.Batch(model, 8), []
+    monkeypatch.setattr(exact.Batch, "step", lambda self, ids, *_: left.extend(ids))
+    batch.qpos[5, -1] = 0.76
+    batch.step()
+    assert left == [5] and np.flatnonzero(batch.time == 0).tolist() == [5]
+
+
+def test_a_diverging_simulation_is_reported_as_by_mujoco_and_spares_the_others(model, tmp_path):
+    ours, theirs = envscale.Batch(model, 6), exact.Batch(model, 6)
+    with contextlib.chdir(tmp_path):
+        for batch in (ours, theirs):
+            batch.qvel[2, 0], batch.ctrl[4, 0] = 1e200, np.nan
+            batch.step(nstep=3)
+    assert np.array_equal(ours.warning, theirs.warning) and ours.warning[2].any()
+    np.testing.assert_allclose(ours.state, theirs.state, atol=1e-8)
+
+
+def test_a_forked_child_steps_alone(model):
+    batch = envscale.Batch(model, 256, 2)
+    batch.step()
+    if (child := os.fork()) == 0:
+        batch.step()
+        os._exit(int(batch.time[-1] != 0.008))
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda b: b.bind("qfrc_bias"), "cannot bind qfrc_bias"),
+        (lambda b: b.cfrc_ext, "a touch or force sensor gives it"),
+        (lambda b: b.bind("qposs"), "qpos"),
+        (lambda b: b.expand("body_pos"), "cannot expand body_pos"),
+        (lambda b: b.set_models(b.model), "expand the fields that differ"),
+        (lambda b: b.step([2, 1]), "sorted and unique"),
+        (lambda b: b.step([99]), "must be in [0, 4)"),
+        (lambda b: b.step(nstep=-1), "nstep"),
+        (lambda b: (b.expand("body_mass").fill(np.nan), b.step()), "body_mass of simulation 0"),
+    ],
+)
+def test_a_mistake_is_named_and_steps_nothing(model, mistake, message):
+    batch = envscale.Batch(model, 4)
+    with pytest.raises((ValueError, mujoco.FatalError), match=re.escape(message)):
+        mistake(batch)
+    assert not batch.time.any()
+
+
+def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
+    hasty = copy.copy(model)
+    hasty.opt.iterations = 1
+    with pytest.raises(ValueError, match=r"envscale.Batch .*iterations=1.*converge=True"):
+        envscale.Batch(hasty, 4)
+    assert envscale.Batch(hasty, 4, converge=True).model is hasty
+    ranging = WALKER.replace("<sensor>", '<sensor><rangefinder name="eye" site="imu"/>')
+    batch = envscale.Batch(mujoco.MjModel.from_xml_string(ranging), 4)
+    with pytest.raises(ValueError, match=r"rangefinder.*'eye'.*mujoco.batch.Batch"):
+        batch.bind("sensordata")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scene", ["Go1", "Spot", "H1", "G1"])
+def test_playgrounds_robots_follow_a_converged_mujoco(scene, monkeypatch):
+    need_module("envpool")
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    benchmark = importlib.import_module("batch")
+    model = benchmark.load_scene(scene)
+    model.opt.iterations, model.opt.ls_iterations, model.opt.tolerance = 100, 50, 0
+    ours, theirs = (benchmark.Robots(make(model, 8, 1)) for make in (envscale.Batch, exact.Batch))
+    for _ in range(60):
+        theirs.aim()
+        ours.batch.state[:] = theirs.batch.state
+        ours.batch.step(nstep=5), theirs.batch.step(nstep=5)
+        np.testing.assert_allclose(ours.batch.qvel, theirs.batch.qvel, atol=1e-7)
+        np.testing.assert_allclose(ours.batch.sensordata, theirs.batch.sensordata, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_examples_quadruped_learns_to_walk_and_does_so_in_mujoco(capsys):
+    runpy.run_path(str(REPOSITORY / "examples/quadruped.py"), run_name="__main__")
+    ours, theirs = map(float, re.findall(r"(?:lanes|MuJoCo): (\S+) m/s", capsys.readouterr().out))
+    assert theirs > 0.5 and ours == pytest.approx(theirs, rel=0.1)
