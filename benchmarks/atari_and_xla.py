@@ -92,7 +92,7 @@ def presets() -> Iterator[str]:
 def xla() -> Iterator[str]:
     import envpool
 
-    for task_id, steps in ("Pong-v5", 32), ("CartPole-v1", 4096):
+    for task_id, steps in ("Pong-v5", 128), ("CartPole-v1", 4096):
         ours, again, theirs = (
             module.make_gymnasium(task_id, num_envs=NUM_ENVS, num_threads=1)
             for module in (envscale.envpool, envscale.envpool, envpool)

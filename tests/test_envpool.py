@@ -9,6 +9,7 @@ import pytest
 from equality import assert_same
 from requirements import need_module
 
+import envscale
 import envscale.envpool as ours
 from envscale.pool import registry
 
@@ -187,6 +188,12 @@ def test_a_missing_id_never_suggests_another_task(task_id, advice):
     with pytest.raises(ValueError, match=f"does not have '{task_id}'.*{advice}") as raised:
         ours.make_gymnasium(task_id)
     assert set(str(raised.value).split("'")[1::2]) <= {task_id, "process"}
+
+
+@pytest.mark.parametrize("task_id", ["Tetris-v0", "ChaserEasy-v0", "Mjlab-Cartpole-Balance-v0"])
+def test_nor_does_make(task_id):
+    with pytest.raises(ValueError, match=r"is a task of EnvPool that envscale and Gymnasium lack$"):
+        envscale.make(task_id)
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ void es_atari_reset(const es_atari *atari, void *env, void *scratch);
 int32_t es_atari_act(const es_atari *atari, void *env, void *scratch, int32_t action);
 es_atari_status es_atari_status_of(const es_atari *atari, const void *env);
 uint32_t es_atari_game_index(const void *env);  // in a mix
+int32_t es_atari_game_return(const void *env);  // `env` need not be aligned
 uint8_t *es_atari_ram(void *env);
 // Plays the start of a game, and returns a checksum of all that the vector code made of it.
 uint64_t es_atari_rehearse(const es_atari *atari, void *env, void *scratch);

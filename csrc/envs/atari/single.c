@@ -25,6 +25,12 @@ es_atari_status es_atari_status_of(const es_atari *atari, const void *env) {
                            g->standing.is_over, has_failed(g)};
 }
 
+int32_t es_atari_game_return(const void *env) {
+  int32_t total;
+  memcpy(&total, (const char *)env + offsetof(atari_env, game.total_reward), sizeof total);
+  return total;
+}
+
 uint32_t es_atari_game_index(const void *env) { return ((const atari_env *)env)->game_index; }
 uint8_t *es_atari_ram(void *env) { return ((atari_env *)env)->game.console.m.ram; }
 

@@ -8,6 +8,7 @@ from importlib import resources
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from envscale.errors import unknown_name
@@ -50,7 +51,10 @@ def entry_of(task_id: str) -> Entry:
         raise ValueError(
             f"{problem}, which is not an id of EnvPool: use envscale.make({task_id!r})"
         )
-    raise ValueError(f"{problem}: list_all_envs() gives the tasks that it has")
+    raise ValueError(
+        f"{problem}: list_all_envs() gives the tasks that it has. If another package has it as a "
+        "Gymnasium env, envscale.make runs that on the process engine"
+    )
 
 
 @functools.cache
@@ -95,7 +99,7 @@ def task_arguments(entry: Entry, given: Mapping[str, Any], known: list[str]) -> 
         arguments["flat_observation"] = False
     parameters = _gymnasiums_parameters(entry)
     for name, value in given.items():
-        if name in ("max_episode_steps", "reward_threshold") or value == own[name]:
+        if name in ("max_episode_steps", "reward_threshold") or np.array_equal(value, own[name]):
             continue
         stem, _, end = name.rpartition("_")
         theirs = f"{stem}_range" if end in ("min", "max") else name

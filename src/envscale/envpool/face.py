@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import gymnasium
 import numpy as np
@@ -149,6 +149,9 @@ class EnvPool(ABC):
 
     def __exit__(self, *exception: object) -> Any:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("this pool cannot be pickled or copied: call make in each process")
 
     def __len__(self) -> int:
         return self._pool.num_envs

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
@@ -18,6 +19,12 @@ from envscale.pool.registry import Entry
 from envscale.pool.task import Task, UnsupportedError
 
 Builder = Callable[..., Any]
+
+# Tasks of EnvPool whose names are near those of quite different tasks here.
+_ONLY_IN_ENVPOOL = re.compile(
+    r"(Chaser|Leaper)(Easy|Hard)-v0|Tetris-v0|Mjlab-.*"
+    r"|(Backgammon|Go1Handstand|Othello|PacMan|TicTacToe)-v1"
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,8 @@ def resolve(name: str) -> Entry | EnvSpec | Builder:
     importlib.import_module("ale_py")  # registers the Atari ids
     if spec := _registered(env_id):
         return spec
+    if _ONLY_IN_ENVPOOL.fullmatch(env_id):
+        raise ValueError(f"{env_id[:200]!r} is a task of EnvPool that envscale and Gymnasium lack")
     known = [*callables, *gymnasium.registry, *registry.entries()]
     raise ValueError(unknown_name("env", env_id, known))
 

@@ -173,6 +173,17 @@ def test_the_whole_games_return_outlasts_clipping_and_lost_lives(env_id, kwargs)
     assert info["game_return"][0] == on_screen >= raw > 4 * clipped > 0
 
 
+def test_the_score_is_at_hand_with_ale_pys_info_and_in_same_step_mode():
+    plain = envscale.make("ALE/SpaceInvaders-v5")
+    restarting = envscale.make("ALE/SpaceInvaders-v5", score_info=True, autoreset_mode="SameStep")
+    plain.reset(seed=0), restarting.reset(seed=0)
+    for actions in random_actions(plain.single_action_space, 3000, 1):
+        info = restarting.step(actions)[4]
+        if plain.step(actions)[2][0]:
+            break
+    assert plain.get_attr("game_return") == (info["final_info"]["game_return"][0],) != (0,)
+
+
 def test_a_state_carries_the_wrappers_memory():
     kwargs = {"preset": "sb3", "action_repeat_probability": 0.25}
     first, second = (envscale.make("BreakoutNoFrameskip-v4", **kwargs) for _ in range(2))

@@ -31,11 +31,11 @@ def translate(spec: EnvSpec, given: Mapping[str, Any]) -> tuple[str, dict[str, A
     kwargs = dict(spec.kwargs)
     game = games.games().get(kwargs.pop("game", None))
     is_preprocessed = spec.vector_entry_point == "ale_py.vector_env:AtariVectorEnv"
-    if game is None or not (is_preprocessed or "preset" in given):
+    if game is None or not (is_preprocessed or given.get("preset")):
         raise UnsupportedError(
             f"the native engine has {spec.id!r} only with preprocessing: "
             "pass preset='gymnasium' or preset='sb3', or use an ALE/ id"
         )
-    if is_preprocessed and "preset" in given:
+    if is_preprocessed and given.get("preset"):
         kwargs.pop("frameskip", None)  # the preset skips the frames
     return f"ALE/{game.title}-v5", kwargs

@@ -10,6 +10,9 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import DTypeLike, NDArray
 
 from envscale._native import ffi, lib
+from envscale.pool.arguments import env_id_array
+from envscale.pool.base import guarded
+from envscale.pool.native import NativePool
 from envscale.pool.task import InfoKey, Task
 from envscale.pool.tasks.atari.core import ENGINES, Core, trusted_path
 from envscale.pool.tasks.atari.games import Game, read_rom
@@ -24,7 +27,22 @@ _ACTIONS_BY_STICK = np.array(
 )
 
 
+class AtariPool(NativePool):
+    @guarded
+    def _game_returns(self) -> tuple[int, ...]:
+        envs, _, _ = self._copy_out("get_attr", env_id_array(None, self.num_envs))
+        return tuple(lib.es_atari_game_return(ffi.from_buffer(env)) for env in envs)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Also "game_return", whatever the info has."""
+        if name == "game_return":
+            return self._game_returns()
+        return super().call(name, *args, **kwargs)
+
+
 class AtariTask(Task):
+    pool_type = AtariPool
+
     def __init__(self, name: str, spec: EnvSpec, lineup: Lineup) -> None:
         game, options = lineup[0]
         _require_same_interface(lineup)
@@ -91,7 +109,8 @@ class AtariTask(Task):
             if "final_obs" in info:
                 was_reset = info.pop("_final_obs")
                 final[was_reset] = np.stack(info["final_obs"][was_reset])
-                del info["final_info"], info["_final_info"]
+                if not self._options.reports_score:
+                    del info["final_info"], info["_final_info"]
             info["final_obs"] = final
         return info
 
