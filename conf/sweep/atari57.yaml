@@ -16,6 +16,6 @@ env.id: [
 method: [envpool_sync, envpool_async, native_sync]
 workers: cpus
 num_envs: 8 * workers
-duration: 0.75
-warmup: 0.25
+duration: 0.4
+warmup: 0.15
 repeats: 1

@@ -68,8 +68,8 @@ env.id:
   - dm_control/walker-run-v0
 method: [envpool_sync, envpool_async, native_sync, native_async]
 workers: cpus
-duration: 1
-warmup: 0.25
+duration: 0.3
+warmup: 0.15
 repeats: 3
 rules:
   - when: {family: mujoco}

@@ -111,3 +111,15 @@ def test_of_two_extenders_one_is_refused_and_a_dead_ones_claim_is_passed_over(tm
     add_extension(read_study(folder), ["seed=2"], [])
     assert read_study(folder).extensions == (("seed=0",), (), ("seed=2",))
     assert read_study(folder).cells == study.cells
+
+
+def test_an_extension_of_format_1_is_read(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "study")
+    (folder / "extensions").mkdir()
+    shutil.copy(Path(__file__).parent / "data/extension-v1.json", folder / "extensions/1.json")
+    study = read_study(folder)
+    assert study.extensions == (("repeats=5",),)
+    assert [(c.seed, c.first_repeat, c.repeats) for c in study.cells[2:]] == [
+        (0, 2, 3),
+        (100, 2, 3),
+    ]
