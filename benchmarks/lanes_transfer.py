@@ -7,7 +7,6 @@ The trainer is examples/ppo.py. Both sides play the same starts, without explora
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,18 +18,6 @@ import ppo
 
 STEPS = {"Hopper-v5": 500_000, "Humanoid-v5": 1_000_000}
 NUM_ENVS = 64
-
-
-@torch.no_grad()
-def returns(envs: Any, agent: ppo.Agent) -> np.ndarray:
-    observations, _ = envs.reset(seed=NUM_ENVS)
-    totals, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
-    while running.any():
-        actions = agent.to_env(agent.act(agent.look(observations), explore=False))
-        observations, rewards, terminated, truncated, _ = envs.step(actions)
-        totals += rewards * running
-        running &= ~(terminated | truncated)
-    return totals
 
 
 def main(episodes: int) -> None:
@@ -45,7 +32,7 @@ def main(episodes: int) -> None:
             envscale.make(env_id, episodes, engine="lanes"),
             ppo.gymnasium_envs(env_id, episodes),
         )
-        scores = (returns(side, agent) for side in sides)
+        scores = (ppo.episode_returns(side, agent, NUM_ENVS) for side in sides)
         means = [f"{s.mean():,.0f} ± {s.std(ddof=1) / np.sqrt(episodes):,.0f}" for s in scores]
         print(f"| {env_id} | {steps:,} | {' | '.join(means)} |", flush=True)
 

@@ -167,8 +167,8 @@ def train(envs: VectorEnv, agent: Agent, observations: np.ndarray) -> Iterator[t
 
 
 @torch.no_grad()
-def evaluate(envs: VectorEnv, agent: Agent, seed: int) -> float:
-    """The mean return of one episode in each env, without exploration."""
+def episode_returns(envs: VectorEnv, agent: Agent, seed: int) -> np.ndarray:
+    """Of one episode in each env, without exploration."""
     observations, _ = envs.reset(seed=seed)
     totals, running = np.zeros(envs.num_envs), np.ones(envs.num_envs, bool)
     while running.any():
@@ -176,7 +176,11 @@ def evaluate(envs: VectorEnv, agent: Agent, seed: int) -> float:
         observations, rewards, terminated, truncated, _ = envs.step(actions)
         totals += rewards * running
         running &= ~(terminated | truncated)
-    return float(totals.mean())
+    return totals
+
+
+def evaluate(envs: VectorEnv, agent: Agent, seed: int) -> float:
+    return float(episode_returns(envs, agent, seed).mean())
 
 
 def gymnasium_envs(env_id: str, count: int) -> VectorEnv:
