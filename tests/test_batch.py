@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
@@ -88,6 +89,13 @@ def test_a_diverging_simulation_is_reported_as_by_mujoco_and_spares_the_others(m
             batch.step(nstep=3)
     assert np.array_equal(ours.warning, theirs.warning) and ours.warning[2].any()
     np.testing.assert_allclose(ours.state, theirs.state, atol=1e-8)
+
+
+def test_calls_from_several_threads_take_turns(model):
+    batch = envscale.Batch(model, 200, 2)
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(lambda part: batch.step(np.arange(part % 4, 200, 4)), range(40)))
+    assert batch.time == pytest.approx(10 * 0.004)
 
 
 def test_a_forked_child_steps_alone(model):

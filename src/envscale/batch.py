@@ -11,8 +11,9 @@ MuJoCo's own class keeps the states and the models, and takes the rare step that
 
 import copy
 import os
+import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import mujoco
@@ -68,6 +69,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
         self._outputs: dict[str, NDArray[np.float64]] = {}
         self._live: dict[str, NDArray[np.float64]] = {}  # the expanded fields
         self._helpers, self._helpers_pid = ThreadPoolExecutor(self.nthread, "envscale"), os.getpid()
+        self._helping: list[Future[None]] = []
+        self._lock = threading.Lock()  # the C code reads this object's arrays without the GIL
         self._prepare(self._physics_with(copy.copy(model), [], converge))
 
     @property
@@ -82,8 +85,9 @@ class Batch(exact.Batch):  # type: ignore[misc]
         if name not in _OUTPUTS:
             raise _refusal(f"bind {name}, only the state and {', '.join(_OUTPUTS)}")
         physics = self._physics_with(self._physics.model, [*self._outputs, name], converge=True)
-        self._outputs[name] = super().bind(name)
-        self._prepare(physics)
+        with self._lock:
+            self._outputs[name] = super().bind(name)
+            self._prepare(physics)
         return self._outputs[name]
 
     def expand(self, name: str) -> NDArray[Any]:
@@ -130,7 +134,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
         out: dict[Any, NDArray[Any]] | None = None,
     ) -> dict[Any, NDArray[Any]]:
         chosen = self._sorted_ids(ids)
-        if chosen is None or nstep < 1 or int(control_spec) & ~int(_STATE.mjSTATE_USER):
+        is_odd = nstep < 1 or int(control_spec) & ~int(_STATE.mjSTATE_USER)
+        if chosen is None or not chosen.size or is_odd:
             return super().rollout(nstep, control, control_spec, record, ids, out)  # type: ignore[no-any-return]
         columns = self._columns(control_spec)
         if control is not None:
@@ -221,21 +226,26 @@ class Batch(exact.Batch):  # type: ignore[misc]
         chosen = self._sorted_ids(ids)
         if chosen is None or not lib.ES_LANES_NO_STAGE <= stage <= lib.ES_LANES_FORCES:
             return ids
-        self._follow_expanded()
-        is_left = self.status[chosen] != 0  # only MuJoCo can clear its last error
-        outcomes = self._rows.aim(chosen[~is_left], steps, stage)
-        threads = min(self.nthread, 1 + len(outcomes) * max(steps, 1) // _SIMS_FOR_A_THREAD)
-        others = self._scratches[1:threads] if os.getpid() == self._helpers_pid else []
-        helping = []
-        try:
-            helping += [self._helpers.submit(self._rows.run, scratch) for scratch in others]
-            self._rows.run(self._scratches[0])
-        finally:
-            for future in helping:
-                if not future.cancel():
-                    future.result()
+        with self._lock:
+            self._wait_for_helpers()  # an interrupt may have cut the last wait short
+            self._follow_expanded()
+            is_left = self.status[chosen] != 0  # only MuJoCo can clear its last error
+            outcomes = self._rows.aim(chosen[~is_left], steps, stage)
+            threads = 1 + len(outcomes) * max(steps, 1) // _SIMS_FOR_A_THREAD
+            for scratch in self._scratches[1:threads] if os.getpid() == self._helpers_pid else ():
+                self._helping.append(self._helpers.submit(self._rows.run, scratch))
+            try:
+                self._rows.run(self._scratches[0])
+            finally:
+                self._wait_for_helpers()
         is_left[~is_left] = outcomes != lib.ES_LANES_DONE
         return chosen[is_left]
+
+    def _wait_for_helpers(self) -> None:
+        for future in self._helping:
+            if not future.cancel():
+                future.result()
+        self._helping.clear()
 
 
 def _refusal(what: str) -> UnsupportedError:
