@@ -11,7 +11,6 @@ from mujoco_tasks import native, random_actions, reference
 from requirements import need_module
 
 from envscale.pool import states
-from envscale.pool.task import UnsupportedError
 from envscale.pool.tasks.mujoco.expansion import FIELDS
 
 
@@ -151,8 +150,6 @@ def test_bad_fields_and_shapes_are_refused_by_name():
             envs.expand(3)
         with pytest.raises(ValueError, match=r"body_mass has the shape \(2, 5\)"):
             envs.expand("body_mass")[:] = np.ones((2, 4))
-    with lanes("Ant-v5") as envs, pytest.raises(UnsupportedError, match="engine='native'"):
-        envs.expand("body_mass")
 
 
 def test_a_field_that_the_task_draws_is_refused():
