@@ -46,8 +46,9 @@ def test_resets_by_hand_equal_same_step_autoresets(case):
         (stepped, *reset), expected = play(manual, [batch]), automatic.step(batch)
         assert_same(stepped[1:4], expected[1:4])
         assert_same((reset[0] if reset else stepped)[0], expected[0])
+        rows = list(gymnasium.vector.utils.iterate(manual.observation_space, stepped[0]))
         for env_id in np.flatnonzero(stepped[2] | stepped[3]):
-            assert_same(stepped[0][env_id], expected[4]["final_obs"][env_id])
+            assert_same(rows[env_id], expected[4]["final_obs"][env_id])
             restarts += 1
     assert restarts >= 3
 
