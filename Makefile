@@ -94,6 +94,7 @@ $(BIN)/cmake: | $(BIN)/pip
 $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
 	@echo "Installing envscale in $(VENV)" >&2
 	$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q analysis conf jobs launcher slurm src
 	@$(INSTALL) --only-binary :all: "pyhwloc>=3.0; python_version >= '3.12'" >/dev/null 2>&1 || true
 	@touch $@
 

@@ -1,5 +1,6 @@
 """One repeat in one rank: open the pool, time it in its turns, and collect the evidence."""
 
+import contextlib
 import dataclasses
 import gc
 import importlib.metadata
@@ -7,7 +8,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from envscale.jobs import conditions, observe
 from envscale.jobs.families import frame_skip
@@ -20,6 +21,7 @@ from envscale.system.math_threads import MATH_THREAD_VARIABLES
 from envscale.system.proc import process_tree
 
 _LEAST_LEAD_IN_SECONDS = 0.004
+_SET_UP_ALLOCATIONS = 200_003
 
 
 class Measurement:
@@ -29,10 +31,10 @@ class Measurement:
         self._load = os.getloadavg()[0]
         self._cpus = sorted(os.sched_getaffinity(0))  # before the main thread is pinned
         self._method = METHODS[rank.cell.method.name]
-        self.stepper = self._method.open(rank)
+        with _rare_collections():
+            self.stepper = self._method.open(rank)
+            gc.freeze()  # the collector stays on, but need not walk what the imports left
         self._pids = process_tree()
-        gc.collect()
-        gc.freeze()  # the collector stays on, but need not walk what the imports left
         self._setup_seconds = time.perf_counter() - began
         self._loop = TimingLoop(self.stepper)
         self._windows: list[Window] = []
@@ -120,6 +122,23 @@ class Measurement:
             observed=observed,
             math_threads={v: os.environ[v] for v in MATH_THREAD_VARIABLES if v in os.environ},
         )
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """They take a fifth of the time of the imports, and find next to nothing."""
+    usual = gc.get_threshold()
+
+    def restore() -> None:
+        if gc.get_threshold()[0] == _SET_UP_ALLOCATIONS:  # unless the env has set its own
+            gc.set_threshold(*usual)
+
+    os.register_at_fork(after_in_child=restore)  # a worker steps as it would for a user
+    gc.set_threshold(_SET_UP_ALLOCATIONS)
+    try:
+        yield
+    finally:
+        restore()
 
 
 def _versions(modules: Iterable[str]) -> dict[str, str]:

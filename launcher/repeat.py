@@ -86,6 +86,7 @@ def run_repeat(
             start = (agree_start or time.time)()
             side.take(protocol.Turn(start + cell.warmup, cell.duration, whole=True))
             side.finish()
+            side.collect()
         except RankError as error:
             return side.failed(error.failure)
         except TimeoutError as error:
@@ -156,6 +157,8 @@ class Side:
     def finish(self) -> None:
         for rank in self.ranks:
             rank.send(protocol.Finish())
+
+    def collect(self) -> None:
         self._samples = gather(self.ranks, RankSample, "while stepping", self.timeout)
 
     def outcome(self, **about: Any) -> RepeatOutcome:

@@ -32,7 +32,7 @@ _LEAD_IN_SECONDS_PER_PROCESS = 0.001
 _LONGEST_LEAD_IN_SECONDS = 0.05
 _LEAST_CALLS_IN_A_TURN = 3  # or the uncounted first one would take as long as the turn
 _MOST_ROUNDS = 1000
-_STARTING_AT_ONCE = 4
+_STARTING_AT_ONCE = 6
 _MEMORY_POLL_SECONDS = 0.05
 
 
@@ -60,6 +60,11 @@ def run_set(
             for cell, n in ((cell, repeats[cell.id]) for cell in cells)
         ]
         return _Set(sides, topology).run()
+
+
+def subject_of(cell: CellSpec) -> str:
+    """The same for cells that are compared."""
+    return repr((cell.env, cell.pause))
 
 
 class TurnTaker(Side):
@@ -133,9 +138,11 @@ class _Set:
                 if seconds := side.next_turn(done / rounds):
                     with self._failing_alone(side):
                         side.step(0.0, seconds)
+        for side in self._sides:
+            side.finish()
         for side in self._shuffled():
             with self._failing_alone(side):
-                side.finish()
+                side.collect()
         set_id = uuid.uuid4().hex[:12]
         for side in self._sides:
             toured = side.tour.cpus if side.tour and side.tour.cpus[1:] else ()
@@ -143,12 +150,15 @@ class _Set:
         return self._outcomes
 
     def _set_up(self) -> None:
-        waiting = collections.deque(self._shuffled())
+        waiting = self._shuffled()
         unready: dict[TurnTaker, list[Rank]] = {}
         patience = {side: side.timeout for side in waiting}
         while waiting or unready:
             if waiting and len(unready) < _STARTING_AT_ONCE:
-                side = waiting.popleft()
+                # Cells of one width start on the same CPUs, so a mix leaves fewer idle.
+                widths = collections.Counter(each.cell.workers for each in unready)
+                side = min(waiting, key=lambda each: widths[each.cell.workers])
+                waiting.remove(side)
                 with self._failing_alone(side, starting=True):
                     side.start()
                     unready[side] = side.ranks
@@ -170,7 +180,11 @@ class _Set:
                         raise late[0].error(f"hung {SETTING_UP}")
 
     def _shuffled(self) -> list[TurnTaker]:
-        return random.sample(self._sides, len(self._sides))
+        """Those that are compared stay next to each other."""
+        subjects = collections.defaultdict(list)
+        for side in random.sample(self._sides, len(self._sides)):
+            subjects[subject_of(side.cell)].append(side)
+        return [side for sides in subjects.values() for side in sides]
 
     def _check_memory(self) -> None:
         if available_bytes() < self._least_memory:

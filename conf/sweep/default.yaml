@@ -2,9 +2,10 @@
 env: [cartpole, ant, pong]
 method: [forloop, subprocess, process, native_sync, native_async]
 workers: 1, max(1, cpus // 2), cpus
-duration: 0.25
-warmup: 0.05
-repeats: 5
+duration: 0.2
+turn: 0.02
+warmup: 0.03
+repeats: 6
 rules:
   - when: {method: forloop}  # it uses one CPU, however many it is given
     workers: 1

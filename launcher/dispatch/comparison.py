@@ -1,12 +1,13 @@
 """Cells that are compared: which of them take turns together, and when they have run enough."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from envscale.jobs.availability import method_named
 from envscale.launcher.dispatch import outcomes
 from envscale.launcher.planning.plan import MAX_REPEATS
+from envscale.launcher.turns import subject_of
 from envscale.study import estimates
 from envscale.study.folder import Study
 from envscale.study.result import CellResult
@@ -15,6 +16,7 @@ from envscale.study.spec import CellSpec
 
 # With more, a cell's turns would be seconds apart.
 MOST_IN_A_SET = 48
+_LONGEST_SHARED_SET_SECONDS = 8.0  # counted
 
 
 @dataclass(eq=False)
@@ -63,10 +65,10 @@ class Comparison:
         yield from ([each] for each in due if each.alone)
 
     def part(self, member: Entrant, why: str = "") -> None:
-        """Halve its company, between two worker counts if it has several."""
+        """Halve its company: between two envs if it has several, or else two worker counts."""
         company = next(each for each in self._companies if member in each)
-        middle, points = len(company) // 2, list(map(_point_of, company))
-        changes = [at for at in range(1, len(company)) if points[at] != points[at - 1]]
+        middle = len(company) // 2
+        changes = _changes(company, lambda e: subject_of(e.cell)) or _changes(company, _point_of)
         cut = min(changes or [middle], key=lambda at: abs(at - middle))
         halves, at = [company[:cut], company[cut:]], self._companies.index(company)
         self._companies[at : at + 1] = halves
@@ -97,6 +99,37 @@ class Comparison:
         return bool(target) and enough and estimates.widest_margin(rates) <= target
 
 
+def joined_where_short(groups: Iterable[list[CellSpec]]) -> Iterator[list[CellSpec]]:
+    """Short comparisons of several worker counts share their sets, so that each lasts longer.
+
+    What a second CPU adds depends on what else its host runs, and that changes within seconds.
+    No pairing cancels it, but turns that are spread over more time average it.
+    """
+    shared: list[CellSpec] = []
+    for group in groups:
+        if not _gains_from_company(group):
+            yield group
+            continue
+        both = shared + group
+        seconds = sum(cell.duration for cell in both)
+        if shared and (len(both) > MOST_IN_A_SET or seconds > _LONGEST_SHARED_SET_SECONDS):
+            yield shared
+            both = group
+        shared = both
+    if shared:
+        yield shared
+
+
+def _gains_from_company(group: Sequence[CellSpec]) -> bool:
+    has_own_end = any(cell.max_time for cell in group)
+    return not has_own_end and len({cell.workers for cell in group if not _why_alone(cell)}) > 1
+
+
+def _changes(company: Sequence[Entrant], key: Callable[[Entrant], object]) -> list[int]:
+    keys = list(map(key, company))
+    return [at for at in range(1, len(keys)) if keys[at] != keys[at - 1]]
+
+
 def _entrant(study: Study, cell: CellSpec) -> Entrant:
     repeats = outcomes.saved_repeats(study, cell)
     entrant = Entrant(cell, repeats, inherited=bool(repeats), alone=_why_alone(cell))
@@ -116,5 +149,5 @@ def _why_alone(cell: CellSpec) -> str:
     return method_named(cell.method.name).whole_windows or ("" if cell.turn else "turn=0")
 
 
-def _point_of(entrant: Entrant) -> tuple[int, int]:
-    return entrant.cell.seed, entrant.cell.workers
+def _point_of(entrant: Entrant) -> tuple[str, int, int]:
+    return subject_of(entrant.cell), entrant.cell.seed, entrant.cell.workers

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from envscale.launcher.dispatch import outcomes
-from envscale.launcher.dispatch.comparison import Comparison, Entrant
+from envscale.launcher.dispatch.comparison import Comparison, Entrant, joined_where_short
 from envscale.launcher.dispatch.crew import Crew
 from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
 from envscale.launcher.dispatch.scheduler import Allocation
@@ -69,7 +69,8 @@ class Worker:
         cells = [planned[each] for each in ids if self._study.result_path(each) not in done]
         cells = outcomes.settle_unavailable(self._study, cells)
         spare = 0.0  # of max_time: what a comparison leaves goes to the next
-        for group in comparisons(cells, _LONGEST_COMPARISON_SECONDS, whole_curves=True):
+        groups = comparisons(cells, _LONGEST_COMPARISON_SECONDS, whole_curves=True)
+        for group in joined_where_short(groups):
             comparison = Comparison(self._study, group, spare + sum(c.allowance for c in group))
             self._measure(comparison)
             spare = comparison.seconds_left() if any(c.max_time for c in group) else spare

@@ -1,5 +1,6 @@
 """What the kernel says of processes and CPUs, in /proc and /sys."""
 
+import collections
 import os
 import pwd
 from collections.abc import Iterable
@@ -49,14 +50,34 @@ def read_task(folder: Path) -> Task | None:
 
 def process_tree(*roots: int) -> list[int]:
     """These processes, or else this one, then all their descendants."""
+    kernel_lists_them = (PROC / "thread-self/children").exists()
+    # A scan reads every process, and a large machine has thousands.
+    scanned = None if kernel_lists_them else _children_of_all()
+    tree = dict.fromkeys(roots or [os.getpid()])
+    unread = collections.deque(tree)
+    while unread:
+        pid = unread.popleft()
+        for child in _children_of(pid) if scanned is None else scanned.get(pid, ()):
+            if child not in tree:
+                tree[child] = None
+                unread.append(child)
+    return list(tree)
+
+
+def _children_of(pid: int) -> list[int]:
+    try:
+        tasks = list((PROC / f"{pid}/task").iterdir())
+    except OSError:  # it has ended
+        return []
+    return sorted(int(word) for t in tasks for word in read_kernel_file(t / "children").split())
+
+
+def _children_of_all() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
     for entry in PROC.iterdir():
         if entry.name.isdigit() and (task := read_task(entry)):
             children.setdefault(task.parent, []).append(int(entry.name))
-    tree = list(roots) or [os.getpid()]
-    for pid in tree:
-        tree.extend(children.pop(pid, ()))
-    return tree
+    return children
 
 
 class CpuSeconds(NamedTuple):
