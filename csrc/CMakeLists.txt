@@ -63,7 +63,8 @@ if(SKBUILD)
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/binding.py native.c
             ${core_headers} ${family_headers}
     DEPENDS binding.py include/envscale/family.h ${core_headers} ${family_headers})
-  python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI native.c python/final_rows.c)
+  python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI native.c python/final_rows.c
+                     python/step_array.c)
   set_source_files_properties(native.c PROPERTIES COMPILE_OPTIONS -w)  # cffi's code, not ours
   target_link_libraries(_native PRIVATE es_core)
   install(TARGETS _native DESTINATION envscale)

@@ -2,6 +2,7 @@
 //
 // Results wait in the envs' own rows. recv picks finished envs and has a round publish them, so
 // between calls no thread touches the caller's memory.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,9 +14,17 @@ static bool is_at_home(const es_shard *shard, int32_t id) {
   return (uint32_t)(id - shard->first_env) < (uint32_t)shard->env_count;
 }
 
-static double chunk_ns(const es_pool *pool) {
-  return es_step_ns(pool) * es_chunk_size(es_step_ns(pool), pool->family.lanes);
+// Ids come back in the runs in which they were taken, and short runs never join again. So only a
+// cost that lasts makes chunks smaller, and a stall of the process does not.
+static int32_t queue_chunk_size(const es_pool *pool) {
+  double least_ns = es_step_ns(pool);
+  for (size_t i = 0; i < ES_KEPT_SAMPLES && pool->costs.queued_steps[i] > 0; i++) {
+    least_ns = fmin(least_ns, pool->costs.queued_steps[i]);
+  }
+  return es_chunk_size(least_ns, pool->family.lanes);
 }
+
+static double chunk_ns(const es_pool *pool) { return es_step_ns(pool) * queue_chunk_size(pool); }
 
 // Gives each shard the helpers that its unfinished envs can keep busy. Those that it lacks, it
 // borrows from the next shards.
@@ -40,7 +49,7 @@ static void plan_helpers(es_pool *pool, int32_t chunk_size) {
 }
 
 static void announce(es_pool *pool) {
-  int32_t chunk_size = es_chunk_size(es_step_ns(pool), pool->family.lanes);
+  int32_t chunk_size = queue_chunk_size(pool);
   if (pool->layout.num_threads > 1) plan_helpers(pool, chunk_size);
   bool wakes = false;
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
@@ -194,7 +203,11 @@ static void learn_step_cost(es_pool *pool) {
     envs += (int64_t)(spent >> SPENT_NS_BITS);
     spent_ns += (int64_t)(spent & (((uint64_t)1 << SPENT_NS_BITS) - 1));
   }
-  if (envs > 0) es_learn(&pool->costs.step, spent_ns, envs);
+  if (envs == 0) return;
+  es_learn(&pool->costs.step, spent_ns, envs);
+  double *samples = pool->costs.queued_steps;
+  memmove(samples + 1, samples, (ES_KEPT_SAMPLES - 1) * sizeof *samples);
+  samples[0] = (double)spent_ns / (double)envs;
 }
 
 // From each shard in proportion to what it has ready, so that none falls behind.

@@ -4,6 +4,8 @@
 // caller waits for finished items, never for a worker to show up.
 #include "pool/pool.h"
 
+enum { LARGEST_PACKED_CHUNK = 64 };
+
 // A ticket holds all that a thread needs to claim a chunk, so one load gives a consistent view.
 typedef struct ticket {
   uint64_t number : 29, count : 25, chunk_size : 9, is_in_lanes : 1;
@@ -13,6 +15,13 @@ typedef union ticket_word {
   ticket fields;
   uint64_t word;
 } ticket_word;
+
+// Envs that reset leave gaps in their SIMD groups, which the others of a chunk close. So such
+// chunks are larger while much is left, and the last ones still let the threads end together.
+static int32_t next_chunk_size(int32_t usual, bool is_in_lanes, int32_t left) {
+  int32_t larger = (int32_t)es_min(left / 4, LARGEST_PACKED_CHUNK) / usual * usual;
+  return is_in_lanes && larger > usual ? larger : usual;
+}
 
 // A share's counter is never reset: a value from another round means that none is taken. So a
 // round starts at no cost per thread, and a thread that is a round late claims nothing.
@@ -24,7 +33,9 @@ static bool claim(es_shard *shard, es_thread *owner, ticket_word round, int32_t 
     *first = is_begun ? (int32_t)(claimed & UINT32_MAX) : share_first;
     if (*first >= share_end) return false;
     if (!is_begun && atomic_load(&shard->ticket) != round.word) return false;
-    *end = (int32_t)es_min(*first + (int32_t)round.fields.chunk_size, share_end);
+    int32_t size =
+        next_chunk_size(round.fields.chunk_size, round.fields.is_in_lanes, share_end - *first);
+    *end = (int32_t)es_min(*first + size, share_end);
   } while (!atomic_compare_exchange_weak(&owner->claimed, &claimed, number << 32 | (uint64_t)*end));
   return true;
 }
@@ -79,9 +90,9 @@ static uint32_t run_alone(es_pool *pool, const es_job *job, int32_t chunk_size) 
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
     es_shard *shard = &pool->shards[i];
     int32_t end = shard->first_item + shard->item_count;
-    for (int32_t first = shard->first_item; first < end; first += chunk_size) {
-      summary |=
-          job->run(job, pool->threads, shard, first, (int32_t)es_min(first + chunk_size, end));
+    int32_t size = next_chunk_size(chunk_size, job->multiple > 1, INT32_MAX);
+    for (int32_t first = shard->first_item; first < end; first += size) {
+      summary |= job->run(job, pool->threads, shard, first, (int32_t)es_min(first + size, end));
     }
     if (job->finish && shard->item_count > 0) summary |= job->finish(job, pool->threads, shard);
   }

@@ -1,5 +1,19 @@
-// The one job that needs Python's own C interface. cffi reads this, so it has no preprocessor
-// lines.
+// What needs Python's own C interface. cffi reads this, so it has no preprocessor lines.
+
+// A batch, which may be written again once the user has let go of its memory.
+typedef struct es_outputs {
+  struct es_batch *batch;
+  void *blocks[3];     // the arrays that own that memory
+  int64_t references;  // to them, while the user has none
+} es_outputs;
+
+// Appends the function `step_array(form, actions, turns)` to a Python list. It steps a pool into
+// the first of two turns, swaps them, and returns the es_status. That is ES_BAD_ARGUMENT if the
+// actions need converting, or the user still holds that turn's memory.
+// - form: the handle, ndarray, "dtype", the es_type by dtype, the shape's bytes, and whether a good
+//   step returns its results instead, with an empty info.
+// - A turn: observations, rewards, terminated, truncated, and the address of their es_outputs.
+void es_add_step_array(void *list);
 
 // Gymnasium's `final_obs`, an object array, and ready-made arrays to put in it.
 typedef struct es_final_rows {

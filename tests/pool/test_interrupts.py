@@ -99,6 +99,7 @@ def scenes(rng, mode):
     actions = rng.integers(2, size=(3, ENVS))
     seed, mask = int(rng.integers(1000)), {"reset_mask": np.array([True, False, True, False])}
     yield "step", False, lambda envs, _: envs.step(actions[0])
+    yield "step of a list", False, lambda envs, _: envs.step(actions[0].tolist())
     yield "send", False, lambda envs, _: envs.send(actions[0, :2], SENT)
     yield "recv", True, lambda envs, _: envs.recv()
     yield "reset", True, lambda envs, _: envs.reset(seed=seed)
@@ -158,7 +159,7 @@ def test_ctrl_c_at_any_line_leaves_a_call_whole_or_undone(engine, mode):
                 assert line > 0 or seen == without
                 if not reached:
                     break
-            assert seen == done and line > 10
+            assert seen == done and line > 5
             assert (without == done) == (name == "get_state")
 
 

@@ -1,5 +1,8 @@
 target_sources(es_core PRIVATE lanes.c rows.c)
-es_add_simd_sources(lanes SOURCES planar.c spatial.c OPTIONS -fno-math-errno)
+# GCC spills fewer vectors if it orders the instructions first, which on x86 it does only if asked.
+es_add_simd_sources(lanes SOURCES planar.c spatial.c OPTIONS -fno-math-errno
+                    $<$<C_COMPILER_ID:GNU>:-fschedule-insns>
+                    $<$<C_COMPILER_ID:GNU>:-fsched-pressure>)
 
 # Steppers that only tests/test_lanes.c uses.
 function(es_add_lanes_variant name)

@@ -14,6 +14,7 @@ INLINE vec raise_to(vec x, double power) {
 typedef struct yielding {
   vec weight;
   vec target_at_rest;
+  vec give;  // 1 - impedance
 } yielding;
 
 // `overlap` is how far inside its margin the constraint is: positive in the lanes that have it.
@@ -23,15 +24,21 @@ INLINE yielding soften(const softness *self, vec overlap) {
   vec curve = raise_to(choose(is_upper, 1 - x, x), self->power[0]);
   curve = choose(is_upper, mul_add(curve, -self->upper_scale, splat(1)), curve * self->lower_scale);
   vec impedance = mul_add(curve, self->impedance_span, self->least_impedance);
-  return (yielding){only(is_positive(overlap), self->mass * impedance / (1 - impedance)),
-                    self->stiffness * impedance * overlap};
+  vec give = 1 - impedance;
+  return (yielding){only(is_positive(overlap), self->mass * impedance / give),
+                    self->stiffness * impedance * overlap, give};
 }
 
-// The solver's first guess is that a row does what it last did, and that a new row meets no
-// acceleration.
-INLINE void set_row(row *self, bool was_seen, vec weight, vec target) {
+// What the solver first assumes. It decides how many steps that takes, and not their result.
+typedef struct guess {
+  vec share;         // of a change in an old row's target, that its acceleration does not follow
+  vec acceleration;  // along a new row
+} guess;
+
+INLINE void set_row(row *self, bool was_seen, vec weight, vec target, guess first) {
   mask is_old = was_seen ? is_positive(self->weight) : NO_LANES;
-  self->surplus = choose(is_old, self->surplus, -target);
+  self->surplus = choose(is_old, mul_add(first.share, self->target - target, self->surplus),
+                         first.acceleration - target);
   self->weight = weight;
   self->target = target;
 }
@@ -49,7 +56,11 @@ INLINE void find_limit(const es_lanes_link *link, int index, workspace *work) {
   vec side = choose(below(above, under), splat(1), splat(-1));
   yielding soft = soften(&own->limit, overlap);
   vec target = mul_add(side * work->qvel[link->dof], -own->limit.damping, soft.target_at_rest);
-  set_row(&state->limit, found->limit_seen + 1 == work->evaluation, soft.weight, target);
+  // The guess is that of the joint alone: a pushing limit follows all but `give` of its target.
+  vec share = choose(is_negative(state->limit.surplus), soft.give, splat(1));
+  vec acceleration = side * work->joint_force[link->dof] / own->limit.mass;
+  set_row(&state->limit, found->limit_seen + 1 == work->evaluation, soft.weight, target,
+          (guess){share, acceleration});
   state->limit_side = side;
   found->limit_seen = work->evaluation;
 }
@@ -65,11 +76,12 @@ INLINE void set_contact(const ball_numbers *ball, const frame *self, vec gap, ma
                         bool was_seen, contact *result) {
   result->touch = touch_floor(ball, self, mul_add(gap, splat(0.5), ball->radius));
   yielding soft = soften(&ball->softness, only(touches, ball->softness.margin - gap));
+  guess first = {soft.give / EDGES, ZERO};  // the edges share the load
   vec speeds[EDGES];
   along_edges(&result->touch, &self->velocity, speeds);
   UNROLLED for (int e = 0; e < EDGES; e++) {
     vec target = mul_add(speeds[e], -ball->softness.damping, soft.target_at_rest);
-    set_row(&result->edges[e], was_seen, soft.weight * edge_multiplicity(e), target);
+    set_row(&result->edges[e], was_seen, soft.weight * edge_multiplicity(e), target, first);
   }
 }
 

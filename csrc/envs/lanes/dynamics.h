@@ -38,16 +38,17 @@ static void evaluate(const es_lanes_model *model, workspace *work) {
     work->joint_force[i] =
         mul_add(work->qvel[i], -work->numbers.dofs[i].damping, work->motor_force[i]);
   }
-  place_links(model, work);
+  for (int index = 1; index < model->link_count; index++) turn_link(model, index, work);
   int contact_count = 0;
   for (int index = 1; index < model->link_count; index++) {
     const es_lanes_link *link = &model->links[index];
     const link_numbers *own = &work->numbers.links[index];
+    place_link(model, index, work);
     weigh(own, link->excess_count, &work->links[index].frame, &work->links[index].body);
     vec *force = &work->joint_force[link->dof];
     *force = mul_add(own->spring_rest - work->qpos[link->qpos], own->spring_stiffness, *force);
     find_limit(link, index, work);
-    if (link->has_friction) set_friction(link->dof, work, &work->frictions[index]);
+    if (RARELY(link->has_friction)) set_friction(link->dof, work, &work->frictions[index]);
     contact_count = find_contacts(model, index, contact_count, work);
   }
   work->touching_count = contact_count;

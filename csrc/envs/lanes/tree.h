@@ -105,7 +105,7 @@ INLINE void release_joint(const es_lanes_model *model, int index, problem kind, 
     inertia += mass;
     force = mul_add(mass * state->limit_side, state->limit.target, force);
   }
-  if (kind == CONSTRAINED && model->links[index].has_friction) {
+  if (kind == CONSTRAINED && RARELY(model->links[index].has_friction)) {
     friction *self = &work->frictions[index];
     assume_friction(self, work->numbers.dofs[dof].friction_loss, work->searches);
     inertia += self->row.pushing;
@@ -170,7 +170,7 @@ INLINE mistakes sweep_down(const es_lanes_model *model, problem kind, workspace 
       if (kind == CONSTRAINED && work->constraints[index].has_limit) {
         wrong = review(&state->limit, own * state->limit_side);
       }
-      if (kind == CONSTRAINED && link->has_friction) {
+      if (kind == CONSTRAINED && RARELY(link->has_friction)) {
         vec loss = work->numbers.dofs[link->dof].friction_loss;
         wrong |= review_friction(&work->frictions[index], loss, own);
       }

@@ -11,6 +11,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
+#define RARELY(condition) __builtin_expect(condition, 0)
 
 #if defined(__AVX512F__)
 #include <immintrin.h>
@@ -73,7 +74,11 @@ typedef uint64_t vec_bits __attribute__((vector_size(sizeof(vec))));
 
 INLINE mask is_negative(vec x) { return below(x, ZERO); }
 INLINE mask is_positive(vec x) { return below(ZERO, x); }
+#if WIDTH == 8
 INLINE vec only(mask which, vec x) { return choose(which, x, ZERO); }
+#else
+INLINE vec only(mask which, vec x) { return (vec)(which & (mask)x); }
+#endif
 INLINE bool has_lane(mask which, int lane) { return only(which, splat(1))[lane] != 0; }
 INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & ~SIGN_BIT); }
 

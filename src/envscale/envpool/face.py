@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, NoReturn, Self
 
@@ -17,19 +17,19 @@ from envscale.pool.arguments import env_id_array, split_reset_options
 from envscale.pool.base import EnvIds, Step
 from envscale.pool.fields import FieldTable
 from envscale.pool.native import NativePool
-from envscale.pool.outputs import Outputs, Supply
+from envscale.pool.outputs import Block, Outputs, Supply
 from envscale.pool.settings import Settings
 from envscale.pool.task import Task
 
 
 class _CountingSupply(Supply):
     def __init__(self, rows: int, table: FieldTable) -> None:
-        super().__init__(rows, table, np.float32, same_step=False)
         self.episode_steps = np.zeros(rows, np.int32)
         self._pointer = ffi.from_buffer("uint32_t[]", self.episode_steps)
+        super().__init__(rows, table, np.float32, same_step=False)
 
-    def take(self) -> Outputs:
-        outputs = super().take()
+    def _outputs_in(self, blocks: Sequence[Block]) -> Outputs:
+        outputs = super()._outputs_in(blocks)
         outputs.batch.elapsed_steps = self._pointer
         return outputs
 

@@ -29,11 +29,12 @@ class Guarded:
     # The methods that a signal handler may call while the pool's own thread is in another.
     _safe_when_nested: tuple[str, ...] = ()
     # Waits for the calls that XLA has been given and has not yet made.
-    _catch_up: Callable[[], None] | None = None
+    _catch_up: Callable[[], None] | None
 
     def _start_guard(self) -> None:
         self._owner_pid = os.getpid()
         self._claims: dict[None, object] = {}
+        self._catch_up = None
         self._closes_after_call = False
         self._is_shut_down = False
 

@@ -40,9 +40,12 @@ _SIGNAL_CHECK_NS = 50_000_000  # a wait comes back to Python this often, so that
 _ELAPSED_SIZE = 4  # an env's elapsed steps stand before its bytes in a saved state
 _KEPT_ROLLOUT_BYTES = 1 << 27
 _INT32 = np.dtype(np.int32)
-_ndarray, _from_buffer, _step = np.ndarray, ffi.from_buffer, lib.es_pool_step
+_from_buffer = ffi.from_buffer
 _ENV_FAILED = lib.ES_ENV_FAILED
 _SOME_RESTARTED, _SOME_FAILED = lib.ES_SOME_RESTARTED, lib.ES_SOME_FAILED
+_functions: list[Callable[..., Any]] = []
+lib.es_add_step_array(ffi.cast("void *", id(_functions)))
+[_step_array] = _functions
 
 
 def open_pool(task: Task, settings: Settings, engine: str) -> "NativePool":
@@ -87,16 +90,21 @@ class NativePool(Pool):
         adapts = self._has_controls and type(task).adapt_controls is not Task.adapt_controls
         self._action_types = {} if adapts else {dtype: C_TYPES[dtype] for dtype in dtypes}
         self._step_shape = (self.num_envs, *self._action_shape)
-        own_class = type(self)
-        self._plain_actions = (
-            self._action_types if own_class._actions is NativePool._actions else {}
-        )
-        self._has_plain_results = own_class._finish is NativePool._finish and not (
-            table.infos or self._observes_dict or self._same_step or self._adapts_info
-        )
+        self._form = self._step_form()
         self._supply = self._rollout_supply = self._new_supply(self.num_envs)
         is_whole = self.batch_size == self.num_envs
         self._batch_supply = self._supply if is_whole else self._new_supply(self.batch_size)
+
+    def _step_form(self) -> tuple[Any, ...] | None:
+        """For `_step_array`, unless all actions must pass through Python."""
+        own_class = type(self)
+        if not self._action_types or own_class._actions is not NativePool._actions:
+            return None
+        has_plain_results = own_class._finish is NativePool._finish and not (
+            self._table.infos or self._observes_dict or self._same_step or self._adapts_info
+        )
+        shape = np.array(self._step_shape, np.intp).tobytes()
+        return self._id, np.ndarray, "dtype", self._action_types, shape, has_plain_results
 
     @guarded
     def reset(
@@ -112,24 +120,15 @@ class NativePool(Pool):
     def step(self, actions: Any) -> Step:
         # `_step` for the usual case, in one frame: each further call would cost a cheap env a
         # tenth of its speed. C refuses a closed or forked pool, and `_step` then says so.
-        claims, claim = self._claims, [actions]
-        if (
-            type(actions) is not _ndarray
-            or actions.shape != self._step_shape
-            or (c_type := self._plain_actions.get(actions.dtype)) is None
-            or not actions.flags.carray
-            or self._catch_up is not None
-            or claims.setdefault(None, claim) is not claim
-        ):
+        claims, claim, form = self._claims, [actions], self._form
+        if not form or self._catch_up is not None or claims.setdefault(None, claim) is not claim:
             return self._step(actions)
         try:
-            outputs = self._supply.take()
-            status = _step(self._id, _from_buffer(actions), c_type, outputs.batch)
-            if not status and self._has_plain_results:
-                observations, terminated = outputs.observations[0][...], outputs.terminated[...]
-                return observations, outputs.rewards[...], terminated, outputs.truncated[...], {}
-            if status <= _ENV_FAILED:
-                return self._stepped(outputs, status)
+            answer = _step_array(form, actions, self._supply.turns)
+            if type(answer) is tuple:
+                return answer
+            if answer <= _ENV_FAILED:
+                return self._stepped(self._supply.turns[1][-1], answer)
         finally:
             claims.clear()
             if self._closes_after_call:
@@ -140,7 +139,7 @@ class NativePool(Pool):
     def _step(self, actions: Any) -> Step:
         values, c_type = self._actions(actions, self._step_shape, None)
         outputs = self._supply.take()
-        status = _step(self._id, _from_buffer(values), c_type, outputs.batch)
+        status = lib.es_pool_step(self._id, _from_buffer(values), c_type, outputs.batch)
         self._check_actions(status, actions, None)
         return self._stepped(outputs, status)
 

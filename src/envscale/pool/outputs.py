@@ -71,7 +71,21 @@ class Outputs:
             batch.final_observations = private.pointers + 2
             batch.final_infos = infos.pointers + 2 * count
             batch.final_info_masks = infos.pointers + 3 * count
-        self.references = sum(block.references for block in blocks)
+        self._references = sum(block.references for block in blocks)
+        owners = [ffi.cast("void *", id(block.memory)) for block in blocks]
+        # getrefcount counts its own argument too.
+        self._in_c = ffi.new("es_outputs *", (batch, owners, self._references - len(blocks)))
+
+    def is_free(self) -> bool:
+        first, second, third = self.blocks
+        held = getrefcount(first.memory) + getrefcount(second.memory) + getrefcount(third.memory)
+        return held == self._references
+
+    def as_turn(self) -> tuple[Any, ...]:
+        """For `step_array` of csrc/python/api.h, and then this object."""
+        observations = next(iter(self.observations), None)  # a Dict may be empty
+        address = int(ffi.cast("uintptr_t", self._in_c))
+        return observations, self.rewards, self.terminated, self.truncated, address, self
 
 
 class Supply:
@@ -85,25 +99,27 @@ class Supply:
         self._fields = table.observations, outcomes, infos
         self._private = Block(rows, [_EVENTS, _FLAGS, *(table.observations if same_step else ())])
         # Two, since the user still holds the last results during the next call.
-        self._last = self._next = Outputs([Block(rows, f) for f in self._fields], self._private)
+        self.turns = [self._outputs_in([Block(rows, f) for f in self._fields]).as_turn()] * 2
         self._finals: list[_FinalRows] = []
         forms = [(field.path, bool(field.shape)) for field in table.observations]
         self._recycles_finals = rows >= _MANY_ROWS and forms == [((), True)]  # one array per env
 
     def take(self) -> Outputs:
-        outputs = self._next
-        first, second, third = outputs.blocks
-        held = getrefcount(first.memory) + getrefcount(second.memory) + getrefcount(third.memory)
-        if held != outputs.references:
+        turn, last = self.turns
+        outputs: Outputs = turn[-1]
+        if not outputs.is_free():
             # While there is only one, its blocks must stay its own.
-            may_reuse = outputs is not self._last
             blocks = [
-                block if may_reuse and block.is_free() else Block(self.rows, fields)
+                block if turn is not last and block.is_free() else Block(self.rows, fields)
                 for block, fields in zip(outputs.blocks, self._fields, strict=True)
             ]
-            outputs = Outputs(blocks, self._private)
-        self._last, self._next = outputs, self._last
+            outputs = self._outputs_in(blocks)
+            turn = outputs.as_turn()
+        self.turns = [last, turn]
         return outputs
+
+    def _outputs_in(self, blocks: Sequence[Block]) -> Outputs:
+        return Outputs(blocks, self._private)
 
     def final_objects(self, outputs: Outputs, restarted: NDArray[np.bool_]) -> Array:
         """`final_obs` as Gymnasium has it: an observation or None per env."""
