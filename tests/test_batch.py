@@ -69,8 +69,18 @@ def test_a_program_gives_mujocos_results(model):
 
 
 def test_threads_change_no_bit(model):
-    both = zip(program(envscale.Batch, model, 1), program(envscale.Batch, model, 3), strict=True)
-    assert all(one.tobytes() == three.tobytes() for one, three in both)
+    batches = []
+
+    def make(model, sims, threads):
+        batches.append(envscale.Batch(model, sims, threads))
+        return batches[-1]
+
+    for _ in range(50):  # on a busy machine a helper may come too late
+        both = zip(program(make, model, 1), program(make, model, 3), strict=True)
+        assert all(one.tobytes() == three.tobytes() for one, three in both)
+        if any(scratch.any() for scratch in batches[-1]._scratches[1:]):
+            return
+    pytest.fail("one thread did all the work")
 
 
 def test_lanes_takes_all_steps_but_those_where_the_boxes_are_near(model, monkeypatch):

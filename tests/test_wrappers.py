@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import vector
 from python_envs import BOX
+from tasks import grow_until_threads_share, working_threads
 
 import envscale
 from envscale import wrappers
@@ -197,20 +198,21 @@ def test_every_colour_has_gymnasiums_gray(every_path):
         assert_same(*(envs.observations(picture.reshape(1, 256, 256, 3)) for envs in pair))
 
 
-@pytest.mark.parametrize("num_threads", [1, 2])
-def test_a_training_stack_on_a_pool(num_threads):
+def test_a_training_stack_on_a_pool():
     def wrap(w, envs):
         envs = w.ClipAction(w.RecordEpisodeStatistics(envs))
         envs = w.DtypeObservation(w.NormalizeObservation(envs), np.float32)
         return w.ClipReward(w.NormalizeReward(envs), -1, 1)
 
-    threads = iter([num_threads, 1])
+    def compare(copies):
+        pools = [
+            envscale.make("Pendulum-v1", 300 * copies, num_threads=threads, max_episode_steps=5)
+            for threads in (2, 1)
+        ]
+        assert_alike(wrap, iter(pools).__next__)
+        return working_threads(pools[0])
 
-    def build():
-        return envscale.make("Pendulum-v1", 300, num_threads=next(threads), max_episode_steps=5)
-
-    for envs in assert_alike(wrap, build):
-        envs.close()
+    grow_until_threads_share(compare)
 
 
 def test_a_copy_goes_its_own_way_and_misuse_is_refused():

@@ -1,4 +1,5 @@
-# The README's table, on all CPUs. Each side gets several settings, and the table takes its best.
+# The README's table, on all CPUs, in about 25 minutes. Each side gets several settings, and the
+# table takes its best.
 env: [cartpole, ant, pong]
 method:
   - forloop
@@ -17,7 +18,7 @@ method:
 workers: cpus
 duration: 0.5
 warmup: 0.15
-repeats: 10
+repeats: 12
 rules:
   - when: {method: forloop}
     workers: 1
@@ -78,10 +79,15 @@ rules:
   - when: {method: [envpool_sync, envpool_async, native_sync, native_async, lanes, mujoco_batch]}
     add: true
     pause: 500us
-    repeats: 5
   - when: {family: classic, method: envpool_async}
     add: true
     pause: 500us
-    repeats: 5
     method.options.threads: 1
     num_envs: 6144
+
+  # Enough to know each headline ratio to 5% on a shared host. On CartPole, EnvPool's rate follows
+  # how far apart the host has put the CPUs.
+  - when: {family: classic}
+    repeats: 24
+  - when: {method: [forloop, subprocess, ale_vector, separate]}
+    repeats: 6

@@ -2,9 +2,9 @@
 env: [cartpole, ant, pong]
 method: [forloop, subprocess, process, native_sync, native_async]
 workers: 1, max(1, cpus // 2), cpus
-duration: 0.2
+duration: 0.16
 turn: 0.02
-warmup: 0.03
+warmup: 0.02
 repeats: 6
 rules:
   - when: {method: forloop}  # it uses one CPU, however many it is given

@@ -21,7 +21,11 @@ static int32_t queue_chunk_size(const es_pool *pool) {
   for (size_t i = 0; i < ES_KEPT_SAMPLES && pool->costs.queued_steps[i] > 0; i++) {
     least_ns = fmin(least_ns, pool->costs.queued_steps[i]);
   }
-  return es_chunk_size(least_ns, pool->family.lanes);
+  int32_t size = es_chunk_size(least_ns, pool->family.lanes);
+  // Nor does a guess, as long as each thread gets a few chunks of a batch.
+  int64_t most = es_min(pool->layout.batch_size / (4 * pool->layout.num_threads), ES_MAX_CHUNK);
+  while (pool->costs.step == 0 && 2 * size <= most) size *= 2;
+  return size;
 }
 
 static double chunk_ns(const es_pool *pool) { return es_step_ns(pool) * queue_chunk_size(pool); }

@@ -41,8 +41,8 @@ static bool read_actions(PyObject *form, PyObject *actions, Py_buffer *view, es_
 static PyObject *results_of(PyObject *turn) {
   PyObject *results = PyTuple_New(RESULT_ARRAYS + 1);
   for (Py_ssize_t i = 0; results && i <= RESULT_ARRAYS; i++) {
-    PyObject *part = i < RESULT_ARRAYS ? PyObject_GetItem(PyTuple_GetItem(turn, i), Py_Ellipsis)
-                                       : PyDict_New();
+    PyObject *part =
+        i < RESULT_ARRAYS ? PyObject_GetItem(PyTuple_GetItem(turn, i), Py_Ellipsis) : PyDict_New();
     if (!part || PyTuple_SetItem(results, i, part) < 0) Py_CLEAR(results);
   }
   return results;

@@ -26,7 +26,7 @@ _GOALS = ("repeats", "precision", "max_time")
 _ROWS = ("env", "env.id", "method", "method.python", "seed", "pause", *keys.COUNTS)
 _ROW_PREFIXES = ("method.options.", "placement.", "params.", "slurm.")
 # A packaged sweep may have changed since the study was made.
-_KEPT = ("duration", "warmup", "repeats")
+_KEPT = ("duration", "warmup", "turn", "repeats")
 _MOST_PLANS = 64
 
 

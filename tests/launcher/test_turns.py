@@ -1,5 +1,7 @@
 """Cells that share the machine as one set, with real processes."""
 
+import dataclasses
+import gc
 import itertools
 import re
 import shutil
@@ -50,6 +52,21 @@ def test_sides_take_short_turns_in_changing_order_and_count_their_durations():
         assert sample.repeat == 2 and sample.seconds >= each.duration
         assert diary().count(each.env.kwargs["tag"]) == sample.steps + sample.warmup_steps
     assert samples[2].steps_per_second < 1 / 0.002
+
+
+def test_compared_sides_take_their_turns_next_to_each_other():
+    def pair(tag):
+        return [dataclasses.replace(cell(tag, duration=0.15), seed=seed) for seed in (0, 1)]
+
+    run(*pair("a"), *pair("b"))
+    turns_of_a_subject = len(list(itertools.groupby(diary())))
+    assert turns_of_a_subject <= 2 * (1 + 6)  # the warm-up, and 0.15 s in turns of 25 ms
+
+
+def test_envs_and_their_workers_step_with_the_usual_garbage_collector():
+    methods = map(MethodSpec, ("forloop", "subprocess"))
+    run(*(dataclasses.replace(cell("a", "Collector"), method=method) for method in methods))
+    assert set(diary().splitlines()) == {str(gc.get_threshold())}
 
 
 def test_a_side_that_spins_in_a_session_of_its_own_is_quiet_in_the_others_turns():

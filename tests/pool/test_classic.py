@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from equality import assert_same
 from requirements import need_module
-from tasks import random_actions
+from tasks import random_actions, working_threads
 
 import envscale
 from envscale.pool import registry
 
 
-def compare(env_id, steps, policy=None, options=None, threads=2, **kwargs):
+def compare(env_id, steps, policy=None, options=None, **kwargs):
     """Returns the number of terminations."""
     reference = gymnasium.make_vec(env_id, 4, "sync", **kwargs)
-    with envscale.make(env_id, 4, num_threads=threads, **kwargs) as envs:
+    with envscale.make(env_id, 4, **kwargs) as envs:
         assert envs.engine == "native"
         result = envs.reset(seed=11, options=options)
         assert_same(result, reference.reset(seed=11, options=options))
@@ -29,9 +29,21 @@ def compare(env_id, steps, policy=None, options=None, threads=2, **kwargs):
     return terminations
 
 
-@pytest.mark.parametrize("threads", [1, 4])
-def test_cartpole_over_thousands_of_steps(threads):
-    assert compare("CartPole-v1", 2500, threads=threads) > 300
+def test_cartpole_over_thousands_of_steps():
+    assert compare("CartPole-v1", 2500) > 300
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_cartpoles_that_several_threads_step(mode):
+    watched = np.linspace(0, 8190, 7, dtype=int)
+    reference = gymnasium.make_vec("CartPole-v1", 7, "sync", vector_kwargs={"autoreset_mode": mode})
+    reference.reset(seed=watched.tolist())
+    with envscale.make("CartPole-v1", 8191, num_threads=4, autoreset_mode=mode) as envs:
+        envs.reset(seed=0)
+        for actions in np.random.default_rng(0).integers(2, size=(600, 8191), dtype=np.int32):
+            ours = [array[watched] for array in envs.step(actions)[:4]]
+            assert_same(ours, list(reference.step(actions[watched])[:4]))
+        assert working_threads(envs) > 1
 
 
 def test_a_balanced_cartpole_runs_to_its_time_limit():

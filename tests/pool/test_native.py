@@ -111,6 +111,43 @@ def test_threads_follow_the_measured_cost_and_not_the_familys_guess(probe):
         assert np.any(threads[1000:], axis=1).mean() < 0.02
 
 
+def test_neither_a_guess_nor_a_stall_scatters_the_ids_of_a_cheap_async_pool(probe):
+    """Scattered ids never gather again, and cost such a pool up to half its rate."""
+    actions = np.full(4096, WORK)
+    with envscale.make(probe, 8192, batch_size=4096, num_threads=2) as envs:
+        envs.async_reset()
+        for step in range(600):
+            ids = envs.recv()[4]["env_id"]
+            actions[0] = SLEEP_50_MS if step % 100 == 50 else WORK
+            envs.send(actions, ids)
+        assert working_threads(envs) == 2
+    assert np.count_nonzero(np.diff(ids) != 1) <= 4096 / 64
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda a: np.repeat(a, 2)[::2],
+        lambda a: a.astype(">i8"),
+        lambda a: a.astype(np.int32),
+        lambda a: np.frombuffer(b"." + a.tobytes(), np.int64, offset=1),
+        lambda a: np.broadcast_to(a, a.shape),
+        np.ma.array,
+        np.ndarray.tolist,
+    ],
+    ids=["strided", "swapped", "int32", "unaligned", "read-only", "subclass", "list"],
+)
+def test_actions_of_any_layout_step_alike_and_reuse_the_results_memory(disguise):
+    plain, other = (envscale.make("CartPole-v1", 6) for _ in range(2))
+    assert_same(plain.reset(seed=0), other.reset(seed=0))
+    addresses = set()
+    for step, actions in enumerate(np.random.default_rng(0).integers(2, size=(40, 6))):
+        result = other.step(disguise(actions) if step % 3 else actions)
+        assert_same(result, plain.step(actions))
+        addresses.add(result[0].ctypes.data)
+    assert len(addresses) == 2
+
+
 def test_a_rollout_names_the_envs_that_failed_in_any_step(probe):
     with envscale.make(probe, 3) as envs:
         envs.reset()

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 from equality import assert_same
 from gymnasium.vector import SyncVectorEnv
+from tasks import working_threads
 
 import envscale
 from envscale.pool import registry
@@ -63,4 +64,5 @@ def assert_runs_alike(env_id, steps, num_envs=2, num_threads=1, scale=1.0, seed=
             result = ours.step(actions)
             assert_same(result, theirs.step(actions), f"step {step}")
             endings += np.count_nonzero(result[2] | result[3])
+        assert (working_threads(ours) > 1) == (num_threads > 1)
     return endings

@@ -110,3 +110,11 @@ def play(envs, actions):
 def working_threads(envs):
     """How many threads of a C pool have stepped an env."""
     return sum(thread.envs_stepped > 0 for thread in envs._threads())
+
+
+def grow_until_threads_share(run):
+    """Calls `run(copies)`, which returns its pool's `working_threads`, with ever more envs.
+
+    A pool keeps cheap work to one thread, and on a busy machine a worker may come too late.
+    """
+    assert any(run(copies) > 1 for copies in (1, 4, 16, 64, 256)), "one thread did all the work"

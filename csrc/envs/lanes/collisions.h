@@ -56,7 +56,8 @@ static void add_coupled_row(const es_lanes_model *model, const collision *found,
     speed = screw_dot_add(&self->wrenches[side], &work->links[link].frame.velocity, speed);
   }
   vec damping = work->numbers.pairs[found->pair].softness.damping;
-  set_row(&self->row, false, soft.weight, mul_add(speed, -damping, soft.target_at_rest), (guess){0});
+  set_row(&self->row, false, soft.weight, mul_add(speed, -damping, soft.target_at_rest),
+          (guess){0});
 }
 
 // `rows` counts each lane's.

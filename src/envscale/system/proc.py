@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PROC = Path("/proc")
+_KERNEL_LISTS_CHILDREN = (PROC / "thread-self/children").exists()
 
 
 def read_kernel_file(path: Path) -> str:
@@ -50,9 +51,8 @@ def read_task(folder: Path) -> Task | None:
 
 def process_tree(*roots: int) -> list[int]:
     """These processes, or else this one, then all their descendants."""
-    kernel_lists_them = (PROC / "thread-self/children").exists()
     # A scan reads every process, and a large machine has thousands.
-    scanned = None if kernel_lists_them else _children_of_all()
+    scanned = None if _KERNEL_LISTS_CHILDREN else _children_of_all()
     tree = dict.fromkeys(roots or [os.getpid()])
     unread = collections.deque(tree)
     while unread:

@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import gc
 import os
 import time
 
@@ -38,6 +39,12 @@ class Spinner(Diarist):
 class Tourist(Diarist):
     def step(self, action):
         self.tag = f"{os.sched_getaffinity(0)}\n".encode()
+        return super().step(action)
+
+
+class Collector(Diarist):
+    def step(self, action):
+        self.tag = f"{gc.get_threshold()}\n".encode()
         return super().step(action)
 
 

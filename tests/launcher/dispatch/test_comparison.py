@@ -142,3 +142,30 @@ def test_a_large_comparison_is_several_sets_and_turn_0_is_none(bench):
     *many, last = cells(MOST_IN_A_SET + 3, repeats=1)
     bench.run([*many, dataclasses.replace(last, turn=0)])
     assert list(map(len, bench.sets)) == [25, 25, 1]
+
+
+def curves(duration, **settings):
+    """Three envs, each at one and two workers. A cell's tens are its env, its ones its workers."""
+    envs = map(EnvSpec, ("Ant-v5", "CartPole-v1", "Hopper-v5"))
+    return [
+        CellSpec(env, MethodSpec("native_sync"), w, tens + w, tens + w, duration, **settings)
+        for tens, env in zip((10, 20, 30), envs, strict=True)
+        for w in (1, 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "room", "sets"),
+    [
+        (curves(0.2, repeats=1), 9, [[11, 12, 21, 22, 31, 32]]),
+        (curves(2, repeats=1), 9, [[11, 12, 21, 22], [31, 32]]),
+        (curves(0.2, repeats=1), 3, [[11, 12], [21, 22], [31, 32]]),
+        (curves(0.2, repeats=1, max_time=1), 9, [[11, 12], [21, 22], [31, 32]]),
+        ([*curves(0.2, repeats=1)[:3], *curves(0.2, repeats=1)[4:]], 9, [[11, 12, 31, 32], [21]]),
+    ],
+    ids=["short", "longer", "crowded", "timed", "one worker count"],
+)
+def test_short_curves_share_their_sets_and_are_parted_between_envs(bench, cells, room, sets):
+    bench.room = room
+    bench.run(cells)
+    assert sorted(bench.sets) == sets

@@ -5,6 +5,7 @@ import pytest
 from equality import assert_same
 from lanes_tasks import TASKS, VECTOR_PATHS, lanes
 from mujoco_tasks import edited_model, random_actions
+from tasks import grow_until_threads_share, working_threads
 
 import envscale
 
@@ -30,9 +31,15 @@ def test_lane_neighbours_and_threads_change_no_bit(env_id, path, monkeypatch):
         actions = mixed_actions(envs)
         expected = trajectories(envs, range(NUM_ENVS), actions)
     shuffled = np.random.default_rng(0).permutation(NUM_ENVS)
-    for chosen, num_threads in [(shuffled, 3), (shuffled[:5], 2), (shuffled[:1], 1)]:
+
+    def compare(chosen, num_threads):
         with lanes(env_id, len(chosen), num_threads, max_episode_steps=70) as envs:
             assert_same(trajectories(envs, chosen, actions[:, chosen]), expected[chosen])
+            return working_threads(envs)
+
+    compare(shuffled[:1], 1)
+    compare(shuffled[:5], 1)
+    grow_until_threads_share(lambda copies: compare(np.tile(shuffled, copies), 3))
 
 
 @pytest.mark.parametrize("path", VECTOR_PATHS[2:])

@@ -145,7 +145,7 @@ def test_xml_file_may_be_a_relative_path_object(tmp_path, monkeypatch):
 @pytest.mark.parametrize("env_id", CHEETAH_RUN_IDS)
 def test_cheetah_run(env_id):
     need_module("dm_control")
-    assert assert_runs_alike(env_id, 130, num_threads=2, max_episode_steps=60) == 4
+    assert assert_runs_alike(env_id, 130, max_episode_steps=60) == 4
 
 
 @pytest.mark.slow
@@ -185,7 +185,8 @@ def test_an_env_does_not_depend_on_its_thread_or_its_batch():
     + [(env_id, 0.2, 3) for env_id in V5_TASKS],
 )
 def test_long_runs(env_id, scale, num_threads):
-    assert assert_runs_alike(env_id, 1100, 2, num_threads, scale, seed=num_threads) >= 2
+    num_envs = 2 if num_threads == 1 else 16 if "Pendulum" in env_id else 4  # enough to share
+    assert assert_runs_alike(env_id, 1100, num_envs, num_threads, scale, seed=num_threads) >= 2
 
 
 @pytest.mark.slow

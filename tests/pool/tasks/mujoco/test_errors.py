@@ -11,6 +11,7 @@ import pytest
 from equality import assert_same
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from mujoco_tasks import ASSETS, edited_model, native, random_actions, reference
+from tasks import grow_until_threads_share, working_threads
 
 import envscale
 from envscale.pool.task import UnsupportedError
@@ -133,11 +134,10 @@ def test_cheetah_run_says_how_to_get_dm_control(monkeypatch):
 
 
 @pytest.mark.parametrize(("control", "cause"), [(1e9, "QACC|QVEL|QPOS"), (1e30, "CTRL")])
-@pytest.mark.parametrize("num_threads", [1, 3])
-def test_divergence_names_its_env_and_spares_the_others(control, cause, num_threads, tmp_path):
+def test_divergence_names_its_env_and_spares_the_others(control, cause, tmp_path):
     path = edited_model(tmp_path, "ant.xml", UNLIMITED_MOTORS)
     with (
-        native("Ant-v5", 3, num_threads, xml_file=path) as ours,
+        native("Ant-v5", 3, 3, xml_file=path) as ours,
         reference("Ant-v5", 3, xml_file=path) as theirs,
     ):
         before, _ = ours.reset(seed=0)
@@ -169,7 +169,7 @@ def failure_of_a_falling_humanoid(path, num_threads):
                 envs.step(actions)
         except envscale.EnvError as error:
             assert_same(envs.reset(seed=0), first)
-            return str(error)
+            return str(error) if (working_threads(envs) > 1) == (num_threads > 1) else ""
     return ""
 
 
@@ -184,6 +184,20 @@ def test_a_mujoco_error_does_not_end_the_process(num_threads, tmp_path):
             if re.search("MuJoCo: .*(stack overflow|mj_stackAlloc)", failure):
                 return
     pytest.fail("no model ran out of stack")
+
+
+def test_a_worker_reports_divergence_as_the_caller_does(tmp_path):
+    path = edited_model(tmp_path, "ant.xml", UNLIMITED_MOTORS)
+
+    def diverge(copies):
+        with native("Ant-v5", 16 * copies, 3, xml_file=path) as envs:
+            envs.reset(seed=0)
+            with pytest.raises(envscale.EnvError, match="MuJoCo.*Q(ACC|VEL|POS)") as raised:
+                envs.step(np.full(envs.action_space.shape, 1e9))
+            assert raised.value.env_ids == tuple(range(envs.num_envs))
+            return working_threads(envs)
+
+    grow_until_threads_share(diverge)
 
 
 def test_a_reset_that_diverges_is_reported():
