@@ -192,7 +192,7 @@ def test_a_worker_reports_divergence_as_the_caller_does(tmp_path):
     def diverge(copies):
         with native("Ant-v5", 16 * copies, 3, xml_file=path) as envs:
             envs.reset(seed=0)
-            with pytest.raises(envscale.EnvError, match="MuJoCo.*Q(ACC|VEL|POS)") as raised:
+            with pytest.raises(envscale.EnvError, match=r"MuJoCo.*Q(ACC|VEL|POS)") as raised:
                 envs.step(np.full(envs.action_space.shape, 1e9))
             assert raised.value.env_ids == tuple(range(envs.num_envs))
             return working_threads(envs)
