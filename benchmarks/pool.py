@@ -25,7 +25,7 @@ import envscale
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 MANY = 16384
 REPEATS = 7
-TURNS = 25
+TURNS = 100
 SCALING_CASES = [
     ("CartPole-v1", "native", 16384),
     ("Ant-v5", "native", 64),
@@ -34,7 +34,7 @@ SCALING_CASES = [
 ]
 
 
-def seconds_per_call(call: Callable[[], object], duration: float = 0.1) -> float:
+def seconds_per_call(call: Callable[[], object], duration: float) -> float:
     calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < duration:
         call()
@@ -61,15 +61,6 @@ def stepping(envs: Any, pause: float = 0) -> Callable[[], None]:
         latest[0] = envs.step(next(batches))
 
     return step
-
-
-def ratio(top: Callable[[], object], bottom: Callable[[], object], duration: float) -> str:
-    """Of their times, taken in short turns."""
-    turns = [
-        seconds_per_call(top, duration) / seconds_per_call(bottom, duration) for _ in range(TURNS)
-    ]
-    low, middle, high = statistics.quantiles(turns)
-    return f"{middle:.2f} | {low:.2f} to {high:.2f}"
 
 
 def empty_step_ns(env: envscale.CEnv, num_envs: int, threads: int) -> float:
@@ -114,16 +105,25 @@ def print_costs() -> None:
 
 
 def print_ratios() -> None:
-    print("\n| Ratio of times | Median | Middle half |\n|---|--:|--:|")
-    for threads in (1, 2):
-        same, later = (
+    """All rows take turns, so that each is spread over the host's changing load."""
+    pairs = {}
+    for threads, words in ((1, "one thread"), (2, "two")):
+        pairs[f"4,096 CartPoles, same-step over next-step, {words}"] = [
             stepping(envscale.make("CartPole-v1", 4096, cpus=CPUS[:threads], autoreset_mode=mode))
             for mode in ("same_step", "next_step")
-        )
-        name = f"4,096 CartPoles, same-step over next-step, {('one thread', 'two')[threads - 1]}"
-        print(f"| {name} | {ratio(same, later, 0.02)} |")
-    one, two = (stepping(envscale.make("Ant-v5", 64, cpus=CPUS[:n]), 500e-6) for n in (1, 2))
-    print(f"| 64 Ants with a 500 µs pause, one thread over two | {ratio(one, two, 0.06)} |")
+        ]
+    for pause, words in ((500e-6, "a 500 µs pause"), (0, "no pause")):
+        pairs[f"64 Ants with {words}, one thread over two"] = [
+            stepping(envscale.make("Ant-v5", 64, cpus=CPUS[:threads]), pause) for threads in (1, 2)
+        ]
+    ratios: dict[str, list[float]] = {name: [] for name in pairs}
+    for _ in range(TURNS):
+        for name, (top, bottom) in pairs.items():
+            ratios[name].append(seconds_per_call(top, 0.03) / seconds_per_call(bottom, 0.03))
+    print("\n| Ratio of times | Median | Middle half |\n|---|--:|--:|")
+    for name, turns in ratios.items():
+        low, middle, high = statistics.quantiles(turns)
+        print(f"| {name} | {middle:.2f} | {low:.2f} to {high:.2f} |")
 
 
 def measure(case: tuple[str, str, int], cpus: list[int], barrier: Any, rates: Any) -> None:
