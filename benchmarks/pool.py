@@ -83,25 +83,35 @@ def ants_ns(statement: str) -> float:
         return median_ns(statement, {"envs": envs, "state": envs.get_state([0])})
 
 
+def costs_of(env: envscale.CEnv) -> dict[str, float]:
+    one, overlapped = empty_step_ns(env, 1, 1), empty_async_ns(env, 1)
+    return {
+        "Per empty `step`, one thread": one,
+        "Per empty `step`, two threads": empty_step_ns(env, 2, 2),
+        "Per empty `send` and `recv`": overlapped,
+        "Per empty env in a `step`": (empty_step_ns(env, MANY, 1) - one) / MANY,
+        "Per empty env in `send` and `recv`": (empty_async_ns(env, MANY) - overlapped) / MANY,
+        "One state copied into 1,024 Ants on lanes": ants_ns("envs.set_state(state)"),
+        "Those Ants seeded and reset": ants_ns("envs.reset(seed=0)"),
+    }
+
+
 def print_costs() -> None:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder) / "empty.so", Path(__file__).with_name("empty_env.c")
         flags = ["-O2", "-shared", "-fPIC", f"-I{envscale.get_include()}"]
         subprocess.run(["cc", *flags, source, "-o", library], check=True)
         env = envscale.CEnv(library, "empty", spaces.Box(0, 1, (1,)), spaces.Discrete(2))
-        one, overlapped = empty_step_ns(env, 1, 1), empty_async_ns(env, 1)
-        costs = {
-            "Per empty `step`, one thread": one,
-            "Per empty `step`, two threads": empty_step_ns(env, 2, 2),
-            "Per empty `send` and `recv`": overlapped,
-            "Per empty env in a `step`": (empty_step_ns(env, MANY, 1) - one) / MANY,
-            "Per empty env in `send` and `recv`": (empty_async_ns(env, MANY) - overlapped) / MANY,
-            "One state copied into 1,024 Ants on lanes": ants_ns("envs.set_state(state)"),
-            "Those Ants seeded and reset": ants_ns("envs.reset(seed=0)"),
-        }
-    print("| Cost | ns |\n|---|--:|")
-    for name, cost in costs.items():
-        print(f"| {name} | {float(f'{cost:.2g}'):,.{int(cost < 10)}f} |")
+        rounds = [costs_of(env) for _ in range(REPEATS)]
+    print("| Cost, ns | Median | Range |\n|---|--:|--:|")
+    for name in rounds[0]:
+        costs = [each[name] for each in rounds]
+        middle, low, high = (rounded(of(costs)) for of in (statistics.median, min, max))
+        print(f"| {name} | {middle} | {low} to {high} |")
+
+
+def rounded(cost: float) -> str:
+    return f"{float(f'{cost:.2g}'):,.{int(cost < 10)}f}"
 
 
 def print_ratios() -> None:

@@ -22,9 +22,10 @@ typedef struct es_final_rows {
   int64_t rows, view_count;
   char *store;
   size_t row_size;
+  int64_t *filled, filled_count;  // the rows that last got a view; room for view_count
 } es_final_rows;
 
 // Gives each restarted env a view with its row of `dense`, and the others None. False if there are
 // too few views, or somebody still holds one.
-bool es_fill_final_rows(const es_final_rows *finals, const char *dense, const uint8_t *restarted,
+bool es_fill_final_rows(es_final_rows *finals, const char *dense, const uint8_t *restarted,
                         int64_t rows);

@@ -153,7 +153,8 @@ class _FinalRows:
         self.objects = np.empty(len(dense), object)
         self._dense = ffi.from_buffer(dense)
         objects, views, store = map(_pointer_to, (self.objects, self._views, self._store))
-        fields = objects, views, len(dense), count, store, dense[0].nbytes
+        self._filled = ffi.new("int64_t[]", count)
+        fields = objects, views, len(dense), count, store, dense[0].nbytes, self._filled
         self._in_c = ffi.new("es_final_rows *", fields)
         self._references = getrefcount(self._store) + getrefcount(self.objects)
 
