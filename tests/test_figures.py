@@ -22,12 +22,12 @@ def test_the_manual_is_current():
     assert [path.name for path, _ in docs.outdated(REPOSITORY)] == [], "run `make docs`"
 
 
-def test_each_kept_file_is_used_and_names_no_path_or_host():
+def test_each_figure_has_its_kept_file_which_names_no_path_or_host():
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
     used = {
         found[1].split()[0] for page in pages for found in docs.REGION.findall(page.read_text())
     }
-    assert {path.stem for path in RESULTS.iterdir()} <= used
+    assert {path.stem for path in RESULTS.iterdir()} == used
     for path in RESULTS.glob("*.h5"):
         assert not re.search(rb"/(home|tmp|root|usr|opt|work)/", path.read_bytes())
         assert not load(path).host.any()

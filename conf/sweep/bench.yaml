@@ -1,4 +1,4 @@
-# The README's table, on all CPUs, in about 25 minutes. Each side gets several settings, and the
+# The README's table, on all CPUs, in about 30 minutes. Each side gets several settings, and the
 # table takes its best.
 env: [cartpole, ant, pong]
 method:
@@ -88,6 +88,6 @@ rules:
   # Enough to know each headline ratio to 5% on a shared host. On CartPole, EnvPool's rate follows
   # how far apart the host has put the CPUs.
   - when: {family: classic}
-    repeats: 24
+    repeats: 40
   - when: {method: [forloop, subprocess, ale_vector, separate]}
     repeats: 6

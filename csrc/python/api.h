@@ -7,12 +7,12 @@ typedef struct es_outputs {
   int64_t references;  // to them, while the user has none
 } es_outputs;
 
-// Appends the function `step_array(form, actions, turns)` to a Python list. It steps a pool into
-// the first of two turns, swaps them, and returns the es_status. That is ES_BAD_ARGUMENT if the
-// actions need converting, or the user still holds that turn's memory.
+// Appends the function `step_array(form, actions, slots)` to a Python list. It steps a pool into
+// the first of two slots, swaps them, and returns the es_status. That is ES_BAD_ARGUMENT if the
+// actions need converting, or the user still holds that slot's memory.
 // - form: the handle, ndarray, "dtype", the es_type by dtype, the shape's bytes, and whether a good
 //   step returns its results instead, with an empty info.
-// - A turn: observations, rewards, terminated, truncated, and the address of their es_outputs.
+// - A slot: observations, rewards, terminated, truncated, and the address of their es_outputs.
 void es_add_step_array(void *list);
 
 // Gymnasium's `final_obs`, an object array, and ready-made arrays to put in it.

@@ -9,7 +9,7 @@
 #include "python/api.h"
 
 enum { HANDLE, ARRAY_TYPE, DTYPE_NAME, TYPES, SHAPE, GIVES_RESULTS };  // in a form
-enum { RESULT_ARRAYS = 4, OUTPUTS = RESULT_ARRAYS };                   // in a turn
+enum { RESULT_ARRAYS = 4, OUTPUTS = RESULT_ARRAYS };                   // in a slot
 
 static bool is_free(const es_outputs *outputs) {
   int64_t references = 0;
@@ -38,11 +38,11 @@ static bool read_actions(PyObject *form, PyObject *actions, Py_buffer *view, es_
 }
 
 // New views, since a user may change an array's shape or flags in place.
-static PyObject *results_of(PyObject *turn) {
+static PyObject *results_of(PyObject *slot) {
   PyObject *results = PyTuple_New(RESULT_ARRAYS + 1);
   for (Py_ssize_t i = 0; results && i <= RESULT_ARRAYS; i++) {
     PyObject *part =
-        i < RESULT_ARRAYS ? PyObject_GetItem(PyTuple_GetItem(turn, i), Py_Ellipsis) : PyDict_New();
+        i < RESULT_ARRAYS ? PyObject_GetItem(PyTuple_GetItem(slot, i), Py_Ellipsis) : PyDict_New();
     if (!part || PyTuple_SetItem(results, i, part) < 0) Py_CLEAR(results);
   }
   return results;
@@ -50,9 +50,9 @@ static PyObject *results_of(PyObject *turn) {
 
 static PyObject *step_array(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
   (void)module;
-  if (count != 3) return PyErr_Format(PyExc_TypeError, "step_array(form, actions, turns)");
-  PyObject *form = arguments[0], *turns = arguments[2], *turn = PyList_GetItem(turns, 0);
-  const es_outputs *outputs = PyLong_AsVoidPtr(PyTuple_GetItem(turn, OUTPUTS));
+  if (count != 3) return PyErr_Format(PyExc_TypeError, "step_array(form, actions, slots)");
+  PyObject *form = arguments[0], *slots = arguments[2], *slot = PyList_GetItem(slots, 0);
+  const es_outputs *outputs = PyLong_AsVoidPtr(PyTuple_GetItem(slot, OUTPUTS));
   Py_buffer view;
   es_type type;
   if (!is_free(outputs) || !read_actions(form, arguments[1], &view, &type)) {
@@ -63,9 +63,9 @@ static PyObject *step_array(PyObject *module, PyObject *const *arguments, Py_ssi
   es_status status = es_pool_step(handle, view.buf, type, outputs->batch);
   PyEval_RestoreThread(thread);
   PyBuffer_Release(&view);
-  if (status <= ES_ENV_FAILED) PyList_Reverse(turns);
+  if (status <= ES_ENV_FAILED) PyList_Reverse(slots);
   if (status || PyTuple_GetItem(form, GIVES_RESULTS) != Py_True) return PyLong_FromLong(status);
-  return results_of(turn);
+  return results_of(slot);
 }
 
 void es_add_step_array(void *list) {

@@ -124,11 +124,11 @@ class NativePool(Pool):
         if not form or self._catch_up is not None or claims.setdefault(None, claim) is not claim:
             return self._step(actions)
         try:
-            answer = _step_array(form, actions, self._supply.turns)
+            answer = _step_array(form, actions, self._supply.slots)
             if type(answer) is tuple:
                 return answer
             if answer <= _ENV_FAILED:
-                return self._stepped(self._supply.turns[1][-1], answer)
+                return self._stepped(self._supply.slots[1][-1], answer)
         finally:
             claims.clear()
             if self._closes_after_call:

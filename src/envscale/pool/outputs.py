@@ -81,8 +81,8 @@ class Outputs:
         held = getrefcount(first.memory) + getrefcount(second.memory) + getrefcount(third.memory)
         return held == self._references
 
-    def as_turn(self) -> tuple[Any, ...]:
-        """For `step_array` of csrc/python/api.h, and then this object."""
+    def as_slot(self) -> tuple[Any, ...]:
+        """What `step_array` of csrc/python/api.h takes, with this object at the end."""
         observations = next(iter(self.observations), None)  # a Dict may be empty
         address = int(ffi.cast("uintptr_t", self._in_c))
         return observations, self.rewards, self.terminated, self.truncated, address, self
@@ -99,23 +99,23 @@ class Supply:
         self._fields = table.observations, outcomes, infos
         self._private = Block(rows, [_EVENTS, _FLAGS, *(table.observations if same_step else ())])
         # Two, since the user still holds the last results during the next call.
-        self.turns = [self._outputs_in([Block(rows, f) for f in self._fields]).as_turn()] * 2
+        self.slots = [self._outputs_in([Block(rows, f) for f in self._fields]).as_slot()] * 2
         self._finals: list[_FinalRows] = []
         forms = [(field.path, bool(field.shape)) for field in table.observations]
         self._recycles_finals = rows >= _MANY_ROWS and forms == [((), True)]  # one array per env
 
     def take(self) -> Outputs:
-        turn, last = self.turns
-        outputs: Outputs = turn[-1]
+        slot, last = self.slots
+        outputs: Outputs = slot[-1]
         if not outputs.is_free():
             # While there is only one, its blocks must stay its own.
             blocks = [
-                block if turn is not last and block.is_free() else Block(self.rows, fields)
+                block if slot is not last and block.is_free() else Block(self.rows, fields)
                 for block, fields in zip(outputs.blocks, self._fields, strict=True)
             ]
             outputs = self._outputs_in(blocks)
-            turn = outputs.as_turn()
-        self.turns = [last, turn]
+            slot = outputs.as_slot()
+        self.slots = [last, slot]
         return outputs
 
     def _outputs_in(self, blocks: Sequence[Block]) -> Outputs:
