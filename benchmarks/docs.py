@@ -2,8 +2,9 @@
 
     python benchmarks/docs.py [--check] [[NAME=]STUDY | FILE.md ...]
 
-A study that is named is kept first, as NAME.h5; the name is that of its `sweep=` unless given. A
-Markdown file, which is what the other scripts here print, is kept under its own name.
+A study that is named is kept first, as NAME.h5; the name is that of its `sweep=` unless given.
+One that ran a sweep with `env=` or `env.id=` replaces only those envs. A Markdown file, which is
+what the other scripts here print, is kept under its own name.
 
 A page marks a region, whose text is replaced, as `<!-- figures: NAME ... -->TEXT<!-- end -->`:
 
@@ -61,9 +62,14 @@ def keep(source: str, results: Path) -> None:
     if broken := [cell for cell in found.cells if cell.status not in ("ok", "unavailable")]:
         raise UsageError(f"{path}: {broken[0].name} is {broken[0].status}; resume the study first")
     sweep = re.search(r"\bsweep=(\w+)", found.cells[0].invocation)
+    is_partial = not name and re.search(r" env(\.id)?=", found.cells[0].invocation)
     if not (name := name or (sweep[1] if sweep else "")):
         raise UsageError(f"{path} was run without sweep=; give it a name, as in tasks={path}")
-    write_merged(results / f"{name}.h5", [_public(cell, name) for cell in found.cells], [])
+    kept, cells = results / f"{name}.h5", [_public(cell, name) for cell in found.cells]
+    if is_partial and kept.exists():
+        envs = {cell.env for cell in cells}
+        cells += [_public(c, name) for c in read_results([kept]).cells if c.env not in envs]
+    write_merged(kept, cells, [])
 
 
 def _public(cell: Cell, name: str) -> Cell:
@@ -106,8 +112,9 @@ def setup(report: Report) -> str:
         for package, title in PACKAGES.items()
         if (found := sorted({c.versions[package] for c in cells if package in c.versions}))
     )
+    commands = " and ".join(f"`{each}`" for each in sorted({cell.invocation for cell in cells}))
     return (
-        f"`{cells[0].invocation}` on {max(cell.date for cell in cells)[:10]}: "
+        f"{commands} on {max(cell.date for cell in cells)[:10]}: "
         f"{repeats} repeat{'s' * (counts != [1])} of {seconds} s on {_machine(cells)}.\n"
         f"{', '.join(versions)}.\n"
     )

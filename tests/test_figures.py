@@ -61,3 +61,15 @@ def test_a_new_study_replaces_the_figures(tmp_path):
     unfinished = study(tmp_path / "u", [replace(cells[0], status="missing")], ["sweep=bench"])
     with pytest.raises(UsageError, match="resume the study"):
         docs.main([str(unfinished)], tmp_path)
+
+
+def test_a_study_of_one_env_replaces_only_that_env(tmp_path):
+    def keep(folder, rate, envs, *overrides):
+        cells = [result("native_sync", 2, around(rate), env=env) for env in envs]
+        docs.keep(str(study(tmp_path / folder, cells, ["sweep=bench", *overrides])), tmp_path)
+        table = load(tmp_path / "bench.h5")
+        return dict(zip(table.env, table.fps.round(-2), strict=True))
+
+    assert keep("all", 1e3, ["ant", "pong"]) == {"ant": 1e3, "pong": 1e3}
+    assert keep("one", 2e3, ["ant"], "env=ant") == {"ant": 2e3, "pong": 1e3}
+    assert keep("fewer", 3e3, ["ant"]) == {"ant": 3e3}
