@@ -1,7 +1,7 @@
 """The engine on the real MuJoCo, under the sanitizers: steps, failures and saved states.
 
 The C tests cannot do this, since Python compiles a task. So the extension is built again here, with
-only the pool and this engine, and a child process runs `exercise` on it.
+only the pool, its Python calls and two families, and a child process runs `exercise` on it.
 """
 
 import importlib.util
@@ -15,7 +15,7 @@ import pytest
 from requirements import REPOSITORY, need_module
 
 SOURCES = REPOSITORY / "csrc"
-FOLDERS = ("common", "pool", "envs/mujoco")
+FOLDERS = ("common", "pool", "python", "envs/classic", "envs/mujoco")
 
 
 def build(folder, sanitizers):
@@ -88,6 +88,14 @@ def exercise(folder):
             with pytest.raises(envscale.EnvError, match="MuJoCo"):
                 envs.step(np.full((8, 8), 1e30) * (np.arange(8) % 2)[:, None])
             envs.step(np.zeros((8, 8)))
+
+    for mode in ("NextStep", "SameStep"):  # MuJoCo's pools do not take csrc/python's short cuts
+        with native("CartPole-v1", 500, 3, autoreset_mode=mode) as envs:
+            envs.reset(seed=0)
+            results = [envs.step(np.ones(500, int))[step % 5] for step in range(20)]
+            for _ in range(40):
+                results[0] = envs.step(np.ones(1000, int)[::2])
+                results[1] = envs.step(np.ones(500, int))
 
 
 if __name__ == "__main__":
