@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 from equality import assert_same
@@ -116,6 +117,13 @@ ANT_EDITS = {
 def test_users_models(edit, tmp_path):
     path = edited_model(tmp_path, "ant.xml", *ANT_EDITS[edit])
     assert assert_runs_alike("Ant-v5", 40, scale=0.3, xml_file=path, max_episode_steps=25) >= 2
+
+
+def test_elliptic_cones_keep_the_search_for_islands(tmp_path):
+    path = edited_model(tmp_path, "ant.xml", *ANT_EDITS["implicit elliptic"])
+    with native("Ant-v5", xml_file=path) as envs:
+        skips = int(getattr(mujoco.mjtDisableBit, "mjDSBL_ISLAND", 0))
+        assert not envs._task.twin.opt.disableflags & skips
 
 
 def test_a_motors_force_is_never_minus_zero():

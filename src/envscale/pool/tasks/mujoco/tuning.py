@@ -66,8 +66,11 @@ def _candidates(stock: mujoco.MjModel, load_spec: Callable[[], Any]) -> Iterator
 
 
 def _without_islands(model: mujoco.MjModel) -> mujoco.MjModel:
-    """One kinematic tree is at most one island, so there is nothing to search for."""
-    if model.ntree == 1:
+    """One kinematic tree is at most one island, so there is nothing to search for.
+
+    With elliptic cones, MuJoCo 3.11 then differs from itself in some steps, too few for a trial.
+    """
+    if model.ntree == 1 and model.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL:
         model.opt.disableflags |= int(getattr(mujoco.mjtDisableBit, "mjDSBL_ISLAND", 0))
     return model
 
