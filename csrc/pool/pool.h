@@ -120,9 +120,8 @@ enum { ES_KEPT_SAMPLES = 4 };
 typedef struct es_costs {
   double step, reset, masked_reset, seed, check, publish, restore;  // per env
   double wake;
-  double
-      queued_steps[ES_KEPT_SAMPLES];  // the last samples of `step` in send and recv, newest first
-  int64_t gap, last_gap, left_at;     // the caller's time between calls
+  double queued_steps[ES_KEPT_SAMPLES];  // send and recv's last samples of `step`, newest first
+  int64_t gap, last_gap, left_at;        // the caller's time between calls
   int64_t spin, patience;
   bool workers_stay_awake;
 } es_costs;
