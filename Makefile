@@ -52,10 +52,10 @@ test-slow: setup-all
 
 test-atari: setup $(call extras,test sb3)
 	ENVSCALE_ATARI_FRAMES=30000 ENVSCALE_ATARI_VARIANTS=all \
-	  $(PYTEST) -m slow --timeout 0 tests/pool/tasks/atari
+	  $(PYTEST) -m slow --timeout 0 tests/tasks/atari
 
 test-dm-control: setup $(call extras,test)
-	ENVSCALE_DM_CONTROL=all $(PYTEST) -m '' -k 'dm_control or pictures' --timeout 0 tests/pool
+	ENVSCALE_DM_CONTROL=all $(PYTEST) -m '' -k 'dm_control or pictures' --timeout 0 tests/pool tests/mujoco
 
 test-c: test-c-thread test-c-address
 test-c-thread: C_OPTIONS = -DES_SANITIZE=thread

@@ -15,11 +15,11 @@ import numpy as np
 from batch import SCENES, load_scene
 
 import envscale
-from envscale.pool import registry
+from envscale.mujoco.lanes.physics import Physics, converged
+from envscale.mujoco.lanes.rotations import Array
+from envscale.mujoco.lanes.rows import simulate
 from envscale.pool.task import simd_path
-from envscale.pool.tasks.lanes.physics import Physics, converged
-from envscale.pool.tasks.lanes.rotations import Array
-from envscale.pool.tasks.lanes.rows import simulate
+from envscale.tasks import registry
 
 CONTROL = ("acrobot-swingup", "cartpole-swingup", "cheetah-run", "hopper-hop", "humanoid-walk")
 CONTROL += (

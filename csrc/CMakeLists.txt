@@ -43,8 +43,8 @@ function(es_add_simd_sources name)
 endfunction()
 
 # Each family's folder adds its sources to es_core, and declares for Python in its api.h.
-file(GLOB part_lists CONFIGURE_DEPENDS mail/CMakeLists.txt pool/CMakeLists.txt wrappers/CMakeLists.txt
-     xla/CMakeLists.txt envs/*/CMakeLists.txt)
+file(GLOB part_lists CONFIGURE_DEPENDS ipc/CMakeLists.txt pool/CMakeLists.txt wrappers/CMakeLists.txt
+     xla/CMakeLists.txt lanes/CMakeLists.txt envs/*/CMakeLists.txt)
 foreach(part_list ${part_lists})
   get_filename_component(folder ${part_list} DIRECTORY)
   add_subdirectory(${folder})
@@ -56,7 +56,8 @@ if(SKBUILD)
   endif()
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   file(GLOB family_headers CONFIGURE_DEPENDS envs/*/api.h)
-  file(GLOB core_headers CONFIGURE_DEPENDS common/api.h mail/api.h pool/api.h wrappers/api.h
+  list(APPEND family_headers ${CMAKE_CURRENT_SOURCE_DIR}/lanes/api.h)
+  file(GLOB core_headers CONFIGURE_DEPENDS common/api.h ipc/api.h pool/api.h wrappers/api.h
        python/api.h xla/api.h)
   add_custom_command(
     OUTPUT native.c

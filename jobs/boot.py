@@ -22,8 +22,8 @@ def mount_envscale() -> None:
         _mount("envscale", jobs.parent)
     for name in ("jobs", "study", "system"):
         _mount(f"envscale.{name}", jobs.parent / name)
-    if importlib.util.find_spec("envscale.pool.registry") is None:  # an older envscale
-        importlib.import_module("envscale.pool").__path__.append(str(jobs.parent / "pool"))
+    if importlib.util.find_spec("envscale.tasks") is None:  # an older envscale
+        _mount("envscale.tasks", jobs.parent / "tasks")
 
 
 if __name__ in ("__main__", "__mp_main__"):  # a spawned worker runs this file again

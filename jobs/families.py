@@ -3,8 +3,8 @@
 import re
 from typing import Any, Literal
 
-from envscale.pool import registry
 from envscale.study.spec import EnvSpec
+from envscale.tasks import registry
 
 Family = Literal[registry.Family, "python"]
 

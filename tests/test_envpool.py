@@ -11,7 +11,7 @@ from requirements import need_module
 
 import envscale
 import envscale.envpool as ours
-from envscale.pool import registry
+from envscale.tasks import registry
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(precision lowered|out of date)")
 NOT_ATARI = [name for name in ours.list_all_envs() if registry.entries()[name].family != "atari"]

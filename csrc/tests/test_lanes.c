@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "envs/lanes/numbers.h"
+#include "lanes/numbers.h"
 #include "tests/check.h"
 
 enum { ENVS = 11, BROKEN_ENV = 3, STEPS = 6, BALLS_PER_LINK = 4, MOST_ARRAYS = 128 };

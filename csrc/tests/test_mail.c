@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "mail/queue.h"
+#include "ipc/queue.h"
 #include "tests/check.h"
 
 enum { WORKERS = 3, ROUNDS = 400, LARGEST = 5 << 20 };

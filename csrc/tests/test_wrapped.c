@@ -1,5 +1,5 @@
 // Wrapped and mixed families give the same results on one thread and on many, under the sanitizers.
-// tests/pool/test_builders.py compares their values with Gymnasium's.
+// tests/tasks/test_builders.py compares their values with Gymnasium's.
 #include <string.h>
 
 #include "envs/wrapped/chains.h"

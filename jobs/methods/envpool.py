@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from envscale.jobs.families import Family, atari_settings, family_of, task_name
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
-from envscale.pool.registry import envpool_dm_control_id
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
+from envscale.tasks.registry import envpool_dm_control_id
 
 _RENAMED = {
     "frameskip": "frame_skip",

@@ -19,7 +19,7 @@ from envscale.errors import UsageError, unknown_name
 from envscale.jobs.methods.command import COMMAND_METHODS, placeholders, program_name
 from envscale.launcher.planning import keys
 from envscale.launcher.planning.keys import Layer, is_axis, layered
-from envscale.pool.registry import Family
+from envscale.tasks.registry import Family
 
 Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes by
 

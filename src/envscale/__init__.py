@@ -7,19 +7,19 @@ from envscale.errors import EnvError
 
 if TYPE_CHECKING:
     from envscale import analysis as analysis
-    from envscale.batch import Batch
-    from envscale.pool.factory import make
-    from envscale.pool.tasks.shared_library import CEnv, get_include
+    from envscale.factory import make
+    from envscale.mujoco.batch import Batch
+    from envscale.tasks.c_env import CEnv, get_include
 
 __all__ = ["Batch", "CEnv", "EnvError", "get_include", "make"]
 __version__ = "0.1.0"
 
 # Loaded on first use: the command line needs no Gymnasium, and the pool needs no pandas.
 _HOMES = {
-    "Batch": "envscale.batch",
-    "CEnv": "envscale.pool.tasks.shared_library",
-    "get_include": "envscale.pool.tasks.shared_library",
-    "make": "envscale.pool.factory",
+    "Batch": "envscale.mujoco.batch",
+    "CEnv": "envscale.tasks.c_env",
+    "get_include": "envscale.tasks.c_env",
+    "make": "envscale.factory",
 }
 _SUBMODULES = ("analysis", "diagnose", "sb3", "wrappers")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import gymnasium
 
-from envscale.pool import registry
+from envscale.factory import make
 from envscale.pool.base import Pool
-from envscale.pool.factory import make
+from envscale.tasks import registry
 
 __all__: list[str] = []
 

@@ -17,8 +17,8 @@ from envscale.jobs.families import ATARI_DEFAULTS, frame_skip
 from envscale.jobs.methods import METHODS
 from envscale.jobs.reference import make_env
 from envscale.jobs.stepper import UnavailableError
-from envscale.pool import registry
 from envscale.study.spec import EnvSpec, MethodSpec
+from envscale.tasks import registry
 
 DATA = Path(__file__).parent / "data"
 SHORT_ANT = EnvSpec("Ant-v5", kwargs={"frame_skip": 3, "max_episode_steps": 12})

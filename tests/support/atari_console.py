@@ -4,9 +4,9 @@ import numpy as np
 from ale_oracle import SEED, STICKY
 
 from envscale._native import ffi, lib
-from envscale.pool.tasks.atari.core import ENGINES, Core
-from envscale.pool.tasks.atari.games import games, read_rom
-from envscale.pool.tasks.atari.options import Options
+from envscale.tasks.atari.core import ENGINES, Core
+from envscale.tasks.atari.games import games, read_rom
+from envscale.tasks.atari.options import Options
 
 
 class Console:

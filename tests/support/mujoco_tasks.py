@@ -10,8 +10,8 @@ from gymnasium.vector import SyncVectorEnv
 from tasks import working_threads
 
 import envscale
-from envscale.pool import registry
-from envscale.pool.tasks.mujoco import control_env, library
+from envscale.mujoco import control_env, library
+from envscale.tasks import registry
 
 ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 

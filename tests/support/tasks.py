@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 import envscale
-from envscale.pool import registry
+from envscale.tasks import registry
 
 TIME_LIMIT = 23  # short, so that every task is truncated, and not only terminated
 QUICK_ONES = ("HalfCheetah-v4", "dm_control/cheetah-run-v0", "dm_control/finger-turn_easy-v0")
@@ -50,7 +50,7 @@ class Case:
             return gymnasium.make_vec(self.env_id, num_envs, autoreset_mode=mode, **kwargs)
         spec = self.env_id
         if spec not in gymnasium.registry:
-            from envscale.pool.tasks.mujoco import control_env
+            from envscale.mujoco import control_env
 
             spec = control_env.spec(self.env_id)
         builders = [lambda: gymnasium.make(spec, **kwargs)] * num_envs

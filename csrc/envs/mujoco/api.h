@@ -1,6 +1,6 @@
 // Like every api.h, this is also read by cffi, so it has no preprocessor lines.
 //
-// A task is described in Python (pool/tasks/mujoco), and arrives here as a few short programs over
+// A task is described in Python (mujoco), and arrives here as a few short programs over
 // arrays of doubles. Nothing in C knows one task from another.
 
 // The arrays that a program addresses. What it asks of the physics follows these.

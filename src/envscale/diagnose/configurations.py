@@ -13,8 +13,8 @@ from gymnasium.vector import SyncVectorEnv
 from envscale.diagnose.measurements import Configuration
 from envscale.diagnose.meter import Specimen, build_traceably
 from envscale.diagnose.pace import Pace, action_batches
+from envscale.factory import make
 from envscale.pool.base import Pool
-from envscale.pool.factory import make
 from envscale.pool.task import UnsupportedError
 
 _FOR_LOOP_ENVS = 8

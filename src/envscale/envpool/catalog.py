@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from envscale.errors import unknown_name
-from envscale.pool import registry
-from envscale.pool.registry import Entry
 from envscale.pool.task import UnsupportedError
+from envscale.tasks import registry
+from envscale.tasks.registry import Entry
 
 _NOT_IN_C = ("QuadrupedEscape-v1",)
 # Gymnasium's names for an argument, where it has none of EnvPool's.

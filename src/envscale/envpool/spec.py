@@ -15,11 +15,11 @@ from envscale.envpool import catalog
 from envscale.errors import unknown_name
 from envscale.pool.arguments import seed_list
 from envscale.pool.base import Step
-from envscale.pool.registry import Entry
-from envscale.pool.resolving import Choice
 from envscale.pool.settings import Settings, check_settings, whole_number
 from envscale.pool.task import Task, UnsupportedError
-from envscale.pool.tasks.atari import games
+from envscale.tasks.atari import games
+from envscale.tasks.registry import Entry
+from envscale.tasks.resolving import Choice
 
 _COMMON = {
     "num_envs": 1,

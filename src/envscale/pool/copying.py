@@ -7,12 +7,12 @@ import contextlib
 import copy
 import functools
 import itertools
-import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 from gymnasium.error import ResetNeeded
 
+from envscale.pool.moved_names import load_stored
 from envscale.pool.settings import MAX_THREADS
 
 VERSION = 1
@@ -95,4 +95,4 @@ def _assemble(made_by: _Call, saved: Any, attributes: dict[str, Any]) -> Any:
 def _unpickle(version: int, parts: bytes) -> Any:
     if version > VERSION:
         raise ValueError(f"the pickled pool has version {version}: upgrade envscale to load it")
-    return _assemble(*pickle.loads(parts))
+    return _assemble(*load_stored(parts))

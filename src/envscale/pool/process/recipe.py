@@ -10,10 +10,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envscale.pool import resolving
 from envscale.pool.process.context import Context
 from envscale.pool.process.pickling import dump_for_worker, is_worker_importing
-from envscale.pool.registry import Entry
+from envscale.tasks import resolving
+from envscale.tasks.registry import Entry
 
 Builder = Callable[..., Any]
 

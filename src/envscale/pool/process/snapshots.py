@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
+from envscale.pool.moved_names import load_stored
 from envscale.pool.process.agents import AgentAxis
 from envscale.pool.process.description import innermost, steppable
 from envscale.pool.process.pickling import InboundPickler
@@ -47,7 +48,7 @@ def save(env: Any, observation: list[NDArray[Any]]) -> bytes:
 
 def load(state: bytes, replaced: Any) -> Loaded:
     try:
-        inner, observation = pickle.loads(zlib.decompress(state))
+        inner, observation = load_stored(zlib.decompress(state))
     except Exception as error:
         raise ValueError(
             f"the state does not load ({error!r}): it is damaged, or the code of "

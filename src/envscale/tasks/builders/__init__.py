@@ -1,0 +1,109 @@
+"""Builders in C: a function that wraps a stock task in stock wrappers, stepped without Python."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from gymnasium import spaces
+
+from envscale._native import lib
+from envscale.pool.arguments import ArraySpace
+from envscale.pool.native import NativePool, open_pool
+from envscale.pool.settings import Settings
+from envscale.pool.task import Task, UnsupportedError
+from envscale.tasks import stock
+from envscale.tasks.builders import trial
+from envscale.tasks.builders.chains import Chains, Form
+from envscale.tasks.builders.pools import CallingPool, WrappedPool
+from envscale.tasks.builders.reading import Build, Reader, require_same_wrappers
+from envscale.tasks.builders.tasks import WrappedTask, task_for, with_time_limit
+from envscale.tasks.resolving import Builder
+
+
+def create(
+    builders: Sequence[Builder], kwargs: Mapping[str, Any], settings: Settings, engine: str
+) -> NativePool:
+    """The pool that equals `SyncVectorEnv(builders)`. Each is called once, and the first twice."""
+    with closing(Reader()) as reader:
+        builds = _read_builds(builders, kwargs, reader)
+        task = task_for([build.choice for build in builds], engine)
+        with_time_limit(task, first := builds[0])
+        if _is_bare(first, task):
+            pool = open_pool(task, settings, engine)
+        else:
+            _require_fitting_spaces(first, task)
+            with trial.global_generators_kept():
+                tried, recording = _record(builders[0], kwargs, reader)
+            require_same_wrappers(first, tried, len(builds))
+            pool = _wrapped_pool(task, builds, tried, recording, settings, engine)
+    seeds = [build.seed for build in builds]
+    if any(seed is not None for seed in seeds):  # the envs' generators go on from those resets
+        pool._request_reset(lib.es_pool_reset, seeds, None, pool._supply.take().batch)
+    if isinstance(pool, WrappedPool):
+        pool.start_as_built()
+    return pool
+
+
+def _read_builds(
+    builders: Sequence[Builder], kwargs: Mapping[str, Any], reader: Reader
+) -> list[Build]:
+    builds: list[Build] = []
+    for index, builder in enumerate(builders):
+        env = builder(**kwargs)
+        try:
+            if builds:
+                _require_same_spaces(builds[0], env, index)
+            builds.append(reader.read(env, is_first=not builds)[0])
+        except UnsupportedError as error:
+            raise UnsupportedError(f"env {index}: {error}" if index else str(error)) from error
+        finally:
+            getattr(env, "close", lambda: None)()
+        require_same_wrappers(builds[0], builds[-1], index)
+    return builds
+
+
+def _require_same_spaces(first: Build, env: Any, index: int) -> None:
+    for name in ("observation_space", "action_space"):
+        ours, theirs = getattr(env, name, None), getattr(first, name)
+        if not stock.same(ours, theirs) and ours != theirs:
+            raise ValueError(
+                f"all envs must have the same {name}: env {index} has {ours}, env 0 has {theirs}"
+            )
+
+
+def _is_bare(build: Build, task: Task) -> bool:
+    declared = build.observation_space, build.action_space
+    return not build.layers and stock.same(declared, (task.observation_space, task.action_space))
+
+
+def _require_fitting_spaces(build: Build, task: Task) -> None:
+    for space in (build.observation_space, build.action_space):
+        if not isinstance(space, ArraySpace):
+            raise UnsupportedError(f"a wrapped env in C has arrays in its spaces, not {space}")
+    adapts = type(task).adapt_controls is not Task.adapt_controls
+    if adapts and isinstance(task.action_space, spaces.Box):
+        raise UnsupportedError(f"{task.identity} runs in C with wrappers only if it is discrete")
+
+
+def _record(
+    builder: Builder, kwargs: Mapping[str, Any], reader: Reader
+) -> tuple[Build, trial.Recording]:
+    """On an env of its own, since a wrapper's function may have a memory."""
+    with closing(builder(**kwargs)) as env:
+        build, parts = reader.read(env, is_first=True)
+        return build, trial.record(env, parts)
+
+
+def _wrapped_pool(
+    task: Task,
+    builds: Sequence[Build],
+    tried: Build,
+    recording: trial.Recording,
+    settings: Settings,
+    engine: str,
+) -> WrappedPool:
+    form = Form.of(task.observation_space)
+    trial.require_agreement(recording, Chains([tried.layers], recording.samples, form, 0, 0))
+    wrapped = WrappedTask(task, builds, recording.samples, settings.num_threads)
+    calls_python = wrapped.chains.calls or wrapped.finishes_observations
+    return (CallingPool if calls_python else WrappedPool)(wrapped, builds[0], settings, engine)

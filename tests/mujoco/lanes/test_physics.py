@@ -1,0 +1,129 @@
+"""The physics alone, against MuJoCo's on random robots."""
+
+import collections
+import copy
+import functools
+import itertools
+from operator import attrgetter
+
+import mujoco
+import numpy as np
+import pytest
+from lanes_tasks import VECTOR_PATHS
+from random_robots import RandomRobot
+
+from envscale._native import lib
+from envscale.mujoco.lanes.numbers import VARIABLE
+from envscale.mujoco.lanes.physics import Physics
+from envscale.mujoco.lanes.probes import FIELDS
+from envscale.mujoco.lanes.rows import simulate
+from envscale.pool.task import simd_path
+
+STATES, STEPS = 11, 2
+OUTPUTS = dict.fromkeys([*FIELDS, "sensordata"])
+KINDS = pytest.mark.parametrize("is_planar", [False, True], ids=["spatial", "planar"])
+
+
+@functools.cache
+def robot(seed, is_planar):
+    model = RandomRobot(seed, is_planar=is_planar).compile()
+    physics = Physics(model, OUTPUTS)
+    assert physics.pointer.is_planar == is_planar
+    return model, physics
+
+
+def starts_of(model, seed):
+    rng = np.random.default_rng(seed)
+    qpos = np.tile(model.qpos0, (STATES, 1))
+    for pose in qpos:
+        mujoco.mj_integratePos(model, pose, rng.normal(size=model.nv), rng.uniform(0, 0.6))
+    sizes = {"qvel": model.nv, "ctrl": model.nu, "qfrc_applied": model.nv}
+    return {"qpos": qpos} | {name: rng.normal(0, 2, (STATES, n)) for name, n in sizes.items()}
+
+
+def assert_steps_as_mujoco(seed, is_planar, model_of=None, physics=None):
+    """Returns what MuJoCo met in the states that lanes stepped itself."""
+    stock, shared = robot(seed, is_planar)
+    starts, met = starts_of(stock, seed), collections.Counter()
+    ours = simulate(physics or shared, simd_path(), STEPS, **starts)
+    for i in np.flatnonzero(ours.is_done):
+        model = model_of(i) if model_of else stock
+        data = mujoco.MjData(model)
+        for name, rows in starts.items():
+            setattr(data, name, rows[i])
+        mujoco.mj_step(model, data, STEPS)
+        mujoco.mj_rnePostConstraint(model, data)
+        mujoco.mj_subtreeVel(model, data)
+        met.update(states=1, rows=data.nefc, frictions=data.nf, limits=data.nl)
+        met.update(between_links=np.count_nonzero(data.contact.geom[:, 0]))
+        for name, rows in ours.fields.items():
+            expected = np.ravel(getattr(data, name))
+            error = np.abs(rows[i].ravel() - expected).max(initial=0)
+            bound = 1e-8 * (1 + np.abs(expected).max(initial=0))
+            assert error < bound, f"{name}, robot {seed}, state {i}"
+    return met
+
+
+@KINDS
+@pytest.mark.parametrize("path", VECTOR_PATHS)
+def test_random_robots_step_as_in_mujoco(path, is_planar, monkeypatch):
+    monkeypatch.setenv("ENVSCALE_SIMD", path)
+    met = sum((assert_steps_as_mujoco(s, is_planar) for s in range(20)), collections.Counter())
+    assert met["states"] > 0.7 * 20 * STATES and met["rows"] > 1000
+    assert min(met["frictions"], met["limits"], met["between_links"]) > 10
+
+
+@pytest.mark.slow
+@KINDS
+def test_many_more_random_robots(is_planar):
+    for seed in range(20, 220):
+        assert_steps_as_mujoco(seed, is_planar)
+
+
+@KINDS
+def test_each_env_may_have_its_own_model(is_planar):
+    names = ["body_mass", "body_inertia", "geom_size", "geom_friction", "dof_damping"]
+    names += ["dof_armature", "dof_frictionloss", "jnt_stiffness", "actuator_gear"]
+    names += ["actuator_gainprm", "actuator_biasprm", "wrap_prm", "jnt_range", "opt.gravity"]
+    for seed in range(5):
+        stock, rng = robot(seed, is_planar)[0], np.random.default_rng(seed)
+        models = [copy.copy(stock) for _ in range(STATES)]
+        for model, name in itertools.product(models, names):
+            values = attrgetter(name)(model)
+            values *= rng.uniform(0.8, 1, values.shape if name != "body_inertia" else ())
+        for model in models:
+            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+            mujoco.mj_setConst(model, mujoco.MjData(model))
+        fields = {n: np.array([attrgetter(n)(m) for m in models]) for n in VARIABLE}
+        physics = Physics(stock, OUTPUTS)
+        for ids in np.array_split(np.arange(STATES), 2):
+            physics.set_own_values(fields, ids)
+        assert_steps_as_mujoco(seed, is_planar, models.__getitem__, physics)
+
+
+@KINDS
+@pytest.mark.parametrize("path", VECTOR_PATHS)
+def test_neighbours_leave_no_trace(path, is_planar, monkeypatch):
+    monkeypatch.setenv("ENVSCALE_SIMD", path)
+    for seed in range(10):
+        model, physics = robot(seed, is_planar)
+        starts = starts_of(model, seed)
+        starts["qvel"][5] = np.nan
+        starts["qpos"][2, -1] = 1e200
+        together = simulate(physics, simd_path(), 30, **starts)
+        assert (together.outcomes[[2, 5]] == lib.ES_LANES_DIVERGED).all()
+        for i in range(STATES):
+            alone = simulate(physics, simd_path(), 30, **{n: v[[i]] for n, v in starts.items()})
+            assert alone.outcomes[0] == together.outcomes[i]
+            for name, rows in together.fields.items() if alone.is_done[0] else ():
+                assert alone.fields[name].tobytes() == rows[i].tobytes(), (seed, i, name)
+
+
+def test_no_precision_is_lost_far_from_the_origin():
+    model, physics = robot(0, is_planar=True)
+    starts = starts_of(model, 0)
+    near = simulate(physics, simd_path(), 20, **starts)
+    starts["qpos"][:, physics.parts.skeleton.place(0)] += 1e6
+    assert np.array_equal(
+        simulate(physics, simd_path(), 20, **starts).fields["qvel"], near.fields["qvel"]
+    )

@@ -1,0 +1,228 @@
+"""A model that the engine cannot simulate is refused, by the name of the feature."""
+
+import re
+
+import mujoco
+import pytest
+from equality import assert_same
+from lanes_tasks import assert_follows_mujoco, lanes
+from mujoco_tasks import edited_model, random_actions
+
+from envscale.mujoco.lanes import features, numbers
+from envscale.mujoco.lanes.physics import Physics
+from envscale.pool.task import UnsupportedError
+
+TORSO = '<geom name="torso_geom" pos="0 0 0" size="0.25" type="sphere"/>'
+FLOOR_PAIR = '<contact><pair geom1="left_ankle_geom" geom2="floor" margin=".5"/></contact>'
+
+
+def section(text):
+    return "</mujoco>", f"{text}</mujoco>"
+
+
+def option(text):
+    return section(f"<option {text}/>")
+
+
+def flag(text):
+    return section(f"<option><flag {text}/></option>")
+
+
+def in_world(text):
+    return "</worldbody>", f"{text}</worldbody>"
+
+
+def on_torso(text):
+    return TORSO, TORSO + text
+
+
+def on(name, attributes):
+    return f'name="{name}"', f'name="{name}" {attributes}'
+
+
+def actuator(text):
+    return section(f"<actuator>{text}</actuator>")
+
+
+def pair(attributes):
+    return section(f'<contact><pair geom1="torso_geom" {attributes}/></contact>')
+
+
+def tendon(attributes):
+    return section(f'<tendon><fixed {attributes}><joint joint="hip_1" coef="1"/></fixed></tendon>')
+
+
+def chain(length):
+    link = '<body pos=".02 0 0"><joint axis="0 1 0" range="-9 9"/><geom size=".02"/>'
+    return on_torso(link * length + "</body>" * length)
+
+
+REFUSED = [
+    (
+        "a hfield geom that collides ('x')",
+        in_world(
+            '<geom name="x" type="hfield" hfield="h" conaffinity="1"/></worldbody>'
+            '<asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset><worldbody>'
+        ),
+    ),
+    ("more than one floor", in_world('<geom type="plane" size="1 1 1" conaffinity="1"/>')),
+    (
+        "a floor outside the world body",
+        in_world('<body><geom type="plane" size="1 1 1" conaffinity="1"/></body>'),
+    ),
+    ("a floor that is not level ('floor')", on("floor", 'euler="5 0 0"')),
+    ("torsional or rolling friction (geom 'torso_geom')", on("torso_geom", 'condim="4"')),
+    ("anisotropic friction", pair('geom2="floor" friction="1 .5 0 0 0"')),
+    ("solreffriction", pair('geom2="floor" solreffriction=".1 1"')),
+    ("a solref of mixed signs", on("hip_1", 'solreflimit="-100 1"')),
+    ("a tendon's limits", tendon('range="-1 1"')),
+    ("a tendon's friction loss", tendon('frictionloss="1"')),
+    ("a dead band", tendon('stiffness="1" springlength="0 1"')),
+    (
+        "equality constraints",
+        section('<equality><joint joint1="hip_1" joint2="hip_2"/></equality>'),
+    ),
+    ("mocap bodies", in_world('<body mocap="true"/>')),
+    ("gravity compensation", on("aux_1", 'gravcomp="1"')),
+    ("the elliptic friction cone", option('cone="elliptic"')),
+    ("the implicit integrator", ("RK4", "implicit")),
+    ("the noslip solver", option('noslip_iterations="3"')),
+    ("disabled actuator groups", option('actuatorgroupdisable="0"')),
+    ('the flag actuation="disable"', flag('actuation="disable"')),
+    ('the flag override="enable"', flag('override="enable"')),
+    (
+        "a ball joint ('x')",
+        on_torso('<body><joint name="x" type="ball" limited="false"/><geom size=".1"/></body>'),
+    ),
+    ("a spring on a free joint ('root')", on("root", 'stiffness="1"')),
+    ("friction loss on a free joint ('root')", on("root", 'frictionloss="1"')),
+    ("both its limits at once ('hip_1')", on("hip_1", 'margin="1"')),
+    ("not a motor or a servo ('x')", actuator('<damper name="x" joint="hip_1" ctrlrange="0 1"/>')),
+    ("activation dynamics", actuator('<general joint="hip_1" dyntype="filter"/>')),
+    ("not on a hinge, a slide or a fixed tendon (number 8)", actuator('<motor joint="root"/>')),
+    ("more than 64 degrees of freedom", chain(51)),
+    ("more than 256 spheres, capsule ends", on_torso('<geom size=".1"/>' * 232)),
+    ("more than 2048 geoms", on_torso('<geom size=".01" contype="0"/>' * 2035)),
+]
+# Later releases of MuJoCo added these, each with a field of mjModel.
+RECENT = [
+    ("dof_dampingpoly", "nonlinear damping", on("hip_1", 'damping="1 2 3"')),
+    ("jnt_stiffnesspoly", "nonlinear springs", on("hip_1", 'stiffness="1 2 3"')),
+    ("geom_adhesion", "adhesion", on("torso_geom", 'adhesion="1"')),
+    ("pair_adhesion", "adhesion", pair('geom2="floor" adhesion="1"')),
+    ("geom_surfacevel", "surface velocity", on("floor", 'surfacevel="1 0 0 0 0 0"')),
+    ("actuator_damping", "actuator damping", actuator('<motor joint="hip_1" damping="1"/>')),
+    ("actuator_armature", "actuator armature", actuator('<motor joint="hip_1" armature="1"/>')),
+]
+
+
+@pytest.fixture(autouse=True)
+def nothing_printed_or_logged(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    yield
+    assert not (tmp_path / "MUJOCO_LOG.TXT").exists()
+    assert capfd.readouterr() == ("", "")
+
+
+def assert_refused(feature, env_id="Ant-v5", **arguments):
+    with pytest.raises(UnsupportedError, match=re.escape(feature)) as raised:
+        lanes(env_id, **arguments)
+    assert re.search("Use engine=.native.", str(raised.value))
+
+
+@pytest.mark.parametrize(("feature", "edit"), REFUSED, ids=[case[0] for case in REFUSED])
+def test_a_missing_feature_is_named(feature, edit, tmp_path):
+    assert_refused(feature, xml_file=edited_model(tmp_path, "ant.xml", edit))
+
+
+@pytest.mark.parametrize(("field", "feature", "edit"), RECENT, ids=[case[0] for case in RECENT])
+def test_a_recent_feature_is_named(field, feature, edit, tmp_path):
+    if not hasattr(mujoco.MjModel, field):
+        pytest.skip(f"MuJoCo {mujoco.__version__} has no {field}")
+    assert_refused(feature, xml_file=edited_model(tmp_path, "ant.xml", edit))
+
+
+def test_what_the_native_engine_lacks_too_points_to_the_process_engine(tmp_path):
+    if not hasattr(mujoco.MjModel, "actuator_delay"):
+        pytest.skip(f"MuJoCo {mujoco.__version__} has no delays")
+    delayed = actuator('<motor joint="hip_1" delay=".02" nsample="4"/>')
+    with pytest.raises(UnsupportedError, match=r'delays.*engine="process"'):
+        lanes("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", delayed))
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ('solver="PGS"', "the PGS solver"),
+        ('solver="CG"', "the CG solver"),
+        ('iterations="1"', "iterations=1"),
+        ('ls_iterations="3"', "ls_iterations=3"),
+        ('tolerance="1e-3"', "tolerance=0.001"),
+    ],
+)
+def test_a_solver_that_stops_early_needs_converge(setting, reason, tmp_path):
+    path = edited_model(tmp_path, "ant.xml", option(setting))
+    with pytest.raises(UnsupportedError, match=rf"stops early \({reason}\).*converge=True"):
+        lanes("Ant-v5", xml_file=path)
+    with lanes("Ant-v5", xml_file=path, converge=True) as cut_short, lanes("Ant-v5") as stock:
+        for envs in (cut_short, stock):
+            envs.reset(seed=0)
+        for actions in random_actions(stock, 30):
+            assert_same(cut_short.step(actions), stock.step(actions))
+
+
+def test_only_the_stock_humanoid_is_accepted_without_converge(tmp_path):
+    with pytest.raises(UnsupportedError, match="PGS"):
+        lanes("Humanoid-v5", xml_file=edited_model(tmp_path, "humanoid.xml", ("0.003", "0.002")))
+
+
+def test_a_short_line_search_that_no_rule_foresees_is_caught_by_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr(features, "_LEAST_LINE_SEARCHES", 0)
+    with pytest.raises(UnsupportedError, match=r"stops early \(in a trial"):
+        lanes("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", option('ls_iterations="1"')))
+
+
+@pytest.mark.parametrize(
+    ("field", "edit"),
+    [
+        ("body_gravcomp", on("aux_1", 'gravcomp="0.01"')),
+        ("tendon_limited", tendon('range="-.5 .5"')),
+    ],
+)
+def test_a_feature_that_is_on_no_list_is_caught_by_trial(field, edit, tmp_path, monkeypatch):
+    monkeypatch.delitem(features._ABSENT, field)
+    assert_refused("it does not know", xml_file=edited_model(tmp_path, "ant.xml", edit))
+
+
+def test_the_trial_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(numbers, "_PYRAMID_EDGES", 3)  # a fault that only a contact shows
+    edits = ('pos="0 0 0.75"', 'pos="0 0 6"'), ('condim="3"', 'condim="1"')
+    assert_refused("it does not know", xml_file=edited_model(tmp_path, "ant.xml", *edits))
+
+
+def test_a_long_list_of_features_is_cut_short():
+    bodies = '<body><joint type="ball"/><geom size=".1" contype="0" conaffinity="0"/></body>' * 9
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    with pytest.raises(UnsupportedError, match=r"\(number 4\); and 4 more\."):
+        Physics(model, {})
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        pytest.param(chain(50), id="64 degrees of freedom"),
+        pytest.param(on_torso('<geom size=".1"/>' * 231), id="256 balls"),
+        pytest.param(on_torso('<geom type="box" size=".3 .1 .2" contype="0"/>'), id="ornament"),
+        pytest.param(pair('geom2="floor" friction=".3 .3 0 0 0" margin=".5"'), id="listed pair"),
+        pytest.param(section(2 * FLOOR_PAIR), id="a pair listed twice"),
+        pytest.param(('conaffinity="0"', 'conaffinity="1"'), id="self-collision"),
+        pytest.param(on_torso('<geom type="box" size=".3 .1 .7"/>'), id="box"),
+        pytest.param(on_torso('<geom type="cylinder" size=".3 .6"/>'), id="watched cylinder"),
+        pytest.param(in_world('<geom type="box" size="1 1 .3" conaffinity="1"/>'), id="obstacle"),
+        pytest.param(in_world('<geom size=".5" conaffinity="1"/>'), id="fixed sphere"),
+        pytest.param(('conaffinity="1"', 'conaffinity="0"'), id="no floor"),
+        pytest.param(flag('energy="enable" warmstart="disable"'), id="harmless flags"),
+    ],
+)
+def test_what_is_just_within_the_limits_is_simulated(edit, tmp_path):
+    assert_follows_mujoco("Ant-v5", 12, 1, xml_file=edited_model(tmp_path, "ant.xml", edit))

@@ -1,0 +1,76 @@
+"""What a description records, C computes to NumPy's last bit."""
+
+import mujoco
+import numpy as np
+import pytest
+from equality import assert_same
+
+from envscale.mujoco.description import Description, Outcome
+from envscale.mujoco.engine import Engine, LoneEnv
+from envscale.mujoco.rules import Rules
+from envscale.mujoco.values import join
+
+MODEL = """<mujoco><worldbody><body><joint name="a"/><geom size="1"/></body></worldbody>
+<actuator><motor joint="a"/></actuator></mujoco>"""
+COUNT = 300
+
+
+class Calculator(Description):
+    """Observes `formula` of random numbers."""
+
+    reads_new_state = draws_from_random_state = True
+
+    def __init__(self, formula):
+        self.formula = formula
+
+    def start(self, env):
+        env.memory("numbers", COUNT)[:] = env.normal(COUNT)
+
+    def observe(self, env):
+        return join(*self.formula(env.memory("numbers", COUNT)))
+
+    def score(self, env):
+        return Outcome(0)
+
+
+def lone_env(description):
+    model = mujoco.MjModel.from_xml_string(MODEL)
+    engine = Engine(Rules(description, model, 1), model, 0)
+    return LoneEnv(engine, np.zeros(engine.env_size, np.uint8))
+
+
+FORMULAS = {
+    "sums": lambda x: [x[:count].sum() for count in (1, 7, 8, 21, 128, 129, 300)] + [x[::3].mean()],
+    "functions": lambda x: [np.exp(x), np.tanh(x), np.log1p(abs(x)), np.arctan2(x, x[::-1])],
+    "squares": lambda x: [x**2, *(each**2 for each in x)],
+    "products": lambda x: [
+        x[:3].dot(x[3:12].reshape(3, 3)),
+        x[:9].reshape(3, 3).dot(x[9:18].reshape(3, 3)),
+        x[[5, 1, 9]].dot(x[[0, 7, 8]]),
+        x[:6].prod(),
+    ],
+    "a result used again": lambda x: [(y := x[:4] * 3)[2], y[[3, 0]], y[:3].dot(y[:3]), y, y.min()],
+    "comparisons": lambda x: [(x > 0) & ~(x >= 1), x[::2].clip(-0.5, 0.2)],
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_formulas(name):
+    env = lone_env(Calculator(FORMULAS[name]))
+    for seed in range(20):
+        assert env.reset(seed) is None
+        expected = FORMULAS[name](np.random.RandomState(seed).randn(COUNT))
+        assert_same(env.view.observation, np.hstack([np.ravel(part) for part in expected]))
+
+
+def test_a_search_that_cannot_succeed_fails_the_env():
+    class Hopeless(Calculator):
+        def start(self, env):
+            env.retry(lambda: env.random() < 2)
+
+    assert "no starting pose" in lone_env(Hopeless(lambda x: [x])).reset(0)
+
+
+def test_python_cannot_branch_on_a_value():
+    with pytest.raises(TypeError, match="where"):
+        lone_env(Calculator(lambda x: [x if x[0] > 0 else -x]))

@@ -1,0 +1,111 @@
+"""A task is chosen by what Gymnasium resolves, not by how its id is spelt."""
+
+import dataclasses
+import subprocess
+import sys
+
+import gymnasium
+import pytest
+from equality import assert_same
+from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.envs.registration import EnvSpec
+from tasks import random_actions
+
+import envscale
+from envscale.tasks import registry
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(latest versioned|out of date)")
+
+
+@pytest.fixture
+def register(monkeypatch):
+    def add(spec):
+        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+        return spec.id
+
+    return add
+
+
+def assert_equals_make_vec(env, *mode, engine="native", **kwargs):
+    reference = gymnasium.make_vec(env, 2, *mode, **kwargs)
+    with envscale.make(env, 2, engine=engine, **kwargs) as envs:
+        assert envs.engine == "native"
+        assert envs.spec.id == reference.spec.id
+        assert_same(envs.reset(seed=1), reference.reset(seed=1))
+        for actions in random_actions(envs.single_action_space, 12, 2):
+            assert_same(envs.step(actions), reference.step(actions))
+
+
+def test_the_registry_names_gymnasiums_entry_points():
+    import ale_py
+
+    gymnasium.register_envs(ale_py)
+    for entry in registry.entries().values():
+        if entry.entry_point is not None:
+            assert gymnasium.spec(entry.id).entry_point == entry.entry_point
+
+
+def test_the_registry_imports_no_simulator_and_no_numpy():
+    code = (
+        "import sys, envscale.tasks.registry as table; table.entries(); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "gymnasium", "envscale._native"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", ["CartPole", "gymnasium.envs:CartPole-v1", "Hopper"])
+def test_a_prefix_or_no_version_is_the_same_task(name):
+    assert_equals_make_vec(name, "sync")
+
+
+@pytest.mark.parametrize("name", ["ale_py:ALE/Pong-v5", "ALE/Pong"])
+def test_auto_gives_make_vecs_atari_under_any_spelling(name):
+    __import__("ale_py")
+    assert_equals_make_vec(name, engine="auto")
+
+
+@pytest.mark.parametrize(
+    "entry_point",
+    [PendulumEnv, "gymnasium.envs.classic_control:PendulumEnv"],
+    ids=["class", "re-export"],
+)
+@pytest.mark.parametrize("limit", [5, None])
+def test_an_alias_brings_its_arguments_and_time_limit(register, entry_point, limit):
+    spec = EnvSpec("Moon-v0", entry_point, max_episode_steps=limit, kwargs={"g": 1.6})
+    assert_equals_make_vec(spec, "sync", engine="auto")
+    assert_equals_make_vec(register(spec), "sync", max_episode_steps=None)
+    assert_equals_make_vec(spec.id, "sync", g=3.0, max_episode_steps=3)
+
+
+def test_an_alias_of_a_game_brings_its_arguments(register):
+    __import__("ale_py")
+    pong = gymnasium.spec("ALE/Pong-v5")
+    kwargs = pong.kwargs | {"game": "breakout", "frameskip": 2}
+    assert_equals_make_vec(register(dataclasses.replace(pong, kwargs=kwargs)), engine="auto")
+
+
+def test_a_stock_id_that_was_registered_again_is_what_it_now_names(register):
+    register(dataclasses.replace(gymnasium.spec("Pendulum-v1"), id="CartPole-v1"))
+    assert_equals_make_vec("CartPole-v1", "sync")
+
+
+@pytest.mark.parametrize(("env_id", "name"), [("Pendulum-v1", "g"), ("Hopper-v5", "frame_skip")])
+def test_an_alias_never_inherits_what_the_stock_id_was_given(register, env_id, name):
+    stock = gymnasium.spec(env_id)
+    alias = register(dataclasses.replace(stock, id="Alias-v0"))
+    register(dataclasses.replace(stock, kwargs={name: 2}))
+    assert_equals_make_vec(env_id, "sync")
+    if env_id == "Pendulum-v1":
+        assert_equals_make_vec(alias, "sync")
+    else:
+        with pytest.raises(ValueError, match="registered again, with frame_skip"):
+            envscale.make(alias, engine="native")
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Ant-v5", "Pong-v5"])
+@pytest.mark.parametrize(
+    ("name", "advice"), [("dtype", "DtypeObservation"), ("env_type", "leave it out")]
+)
+def test_another_librarys_argument_gets_what_does_its_job(env, name, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        envscale.make(env, **{name: "x"})
