@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import math
 import os
 import platform
@@ -65,8 +64,7 @@ def run_command(
     node = meeting.node if meeting else 0
     try:
         placements = plan_ranks(cell, topology)
-        if node == 0:
-            _make_room(folder)
+        earlier_attempts = _make_room(folder) if node == 0 else 0
         counts = _meet(meeting, len(placements), cell.nodes) if meeting else [len(placements)]
     except (PlacementError, TimeoutError) as error:
         return RepeatOutcome("failed", str(error))
@@ -82,7 +80,7 @@ def run_command(
                 ]
                 if not _wait_for(ranks, timeout or math.inf, meeting):
                     return RepeatOutcome("failed", "", notices=notices)  # the other machine tells
-            samples = tuple(rank.sample() for rank in ranks)
+            samples = tuple(rank.sample(earlier_attempts) for rank in ranks)
         except _Failure as failure:
             time.sleep(SIGNAL_LAG_SECONDS)
             return dataclasses.replace(_failed(failure, sum(counts)), notices=notices)
@@ -92,13 +90,20 @@ def run_command(
     return RepeatOutcome("ok", samples=samples, notices=notices)
 
 
-def _make_room(folder: Path) -> None:
-    """A program that found its earlier checkpoint would resume, and seem fast."""
+def _make_room(folder: Path) -> int:
+    """Set the last attempt's folder aside, and return how many attempts there have been.
+
+    A program that found its earlier checkpoint would resume, and seem fast.
+    """
+    attempts = 0
     with writing(folder):
+        while (aside := folder.with_name(f"{folder.name}.try{attempts + 1}")).exists():
+            attempts += 1
         if folder.exists():
-            names = (folder.with_name(f"{folder.name}.try{n}") for n in itertools.count(1))
-            folder.rename(next(name for name in names if not name.exists()))
+            folder.rename(aside)
+            attempts += 1
         folder.mkdir(parents=True)
+    return attempts
 
 
 def _meet(meeting: Meeting, ranks: int, nodes: int) -> list[int]:
@@ -218,7 +223,7 @@ class _Rank:
                 policy = mappings.readline().split()[1]
             self._observed = ObservedPlacement(tuple(threads), policy)
 
-    def sample(self) -> RankSample:
+    def sample(self, earlier_attempts: int) -> RankSample:
         spec = self.spec
         try:
             metrics = last_values(self._metrics)
@@ -253,4 +258,5 @@ class _Rank:
             math_threads={name: self._environment[name] for name in MATH_THREAD_VARIABLES},
             split=vars(split) if split else {},
             causes=self._watcher.finish(self._scratch),
+            earlier_attempts=earlier_attempts,
         )

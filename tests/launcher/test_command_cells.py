@@ -176,8 +176,9 @@ def test_one_rank_that_fails_ends_the_others(tmp_path):
 
 
 def test_another_try_starts_with_an_empty_folder(tmp_path):
-    for _ in range(2):
-        assert run(tmp_path, "mkdir", "{folder}/checkpoint").status == "ok"
+    for earlier in range(3):
+        [sample] = run(tmp_path, "mkdir", "{folder}/checkpoint").samples
+        assert sample.earlier_attempts == earlier
     assert (tmp_path / "0.try1/checkpoint").exists()
 
 
@@ -213,6 +214,7 @@ def test_a_study_goes_on_past_a_failure_and_resumes_and_extends(desk):
     assert desk.envscale("resume", "study").status == 0
     assert desk.envscale("extend", "study", "params.n=3").status == 0
     assert [result.spec.params["n"] for result in desk.results()] == [1, 2, 3]
+    assert [result.summary().earlier_attempts for result in desk.results()] == [(1,), (0,), (0,)]
 
 
 @pytest.mark.slow

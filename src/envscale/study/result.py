@@ -13,7 +13,7 @@ from envscale.study.spec import CellSpec
 Status = Literal["ok", "failed", "unavailable"]
 _PER_REPEAT = (
     *("steps_per_second", "frames_per_second", "busy_cpus", "extras", "conditions", "sets"),
-    *("code", "seconds", "cpu_seconds", "peak_memory_bytes", "split"),
+    *("code", "seconds", "cpu_seconds", "peak_memory_bytes", "split", "earlier_attempts"),
 )
 
 
@@ -78,6 +78,7 @@ class CellSummary:
     split: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the slowest rank's
     causes: tuple[Cause, ...] = ()  # of the slowest rank, in the repeat of median length
     exit_status: int | None = None  # of a command's last run; -N after signal N
+    earlier_attempts: tuple[int, ...] = ()  # at each run of a program; its figures omit them
 
     def of_repeats(self, indices: Sequence[int]) -> "CellSummary":
         def chosen(values: Any) -> Any:
@@ -150,6 +151,7 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         cpu_seconds=tuple(sum(s.cpu_seconds for s in ranks) for ranks in repeats),
         peak_memory_bytes=tuple(sum(s.peak_memory_bytes for s in ranks) for ranks in repeats),
         split=_common([sample.split for sample in slowest]),
+        earlier_attempts=tuple(max(s.earlier_attempts for s in ranks) for ranks in repeats),
         causes=sorted(slowest, key=lambda sample: sample.seconds)[len(slowest) // 2].causes,
     )
 

@@ -83,6 +83,7 @@ class RankSample:
     split: dict[str, float] = field(default_factory=dict)  # a command's seconds by `Timer` phase
     causes: tuple[Cause, ...] = ()  # what the watcher saw of a command
     code: str = ""  # a digest of the user's source files, as the repeat began
+    earlier_attempts: int = 0  # how often this run of a program had been started before
 
     @property
     def steps_per_second(self) -> float:
