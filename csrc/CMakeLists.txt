@@ -44,7 +44,7 @@ endfunction()
 
 # Each family's folder adds its sources to es_core, and declares for Python in its api.h.
 file(GLOB part_lists CONFIGURE_DEPENDS ipc/CMakeLists.txt pool/CMakeLists.txt wrappers/CMakeLists.txt
-     xla/CMakeLists.txt lanes/CMakeLists.txt envs/*/CMakeLists.txt)
+     xla/CMakeLists.txt lanes/CMakeLists.txt program/CMakeLists.txt envs/*/CMakeLists.txt)
 foreach(part_list ${part_lists})
   get_filename_component(folder ${part_list} DIRECTORY)
   add_subdirectory(${folder})
@@ -58,7 +58,7 @@ if(SKBUILD)
   file(GLOB family_headers CONFIGURE_DEPENDS envs/*/api.h)
   list(APPEND family_headers ${CMAKE_CURRENT_SOURCE_DIR}/lanes/api.h)
   file(GLOB core_headers CONFIGURE_DEPENDS common/api.h ipc/api.h pool/api.h wrappers/api.h
-       python/api.h xla/api.h)
+       program/api.h python/api.h xla/api.h)
   add_custom_command(
     OUTPUT native.c
     COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/binding.py native.c

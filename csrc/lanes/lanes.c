@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "envs/mujoco/rules.h"
+#include "envs/mujoco/engine.h"
 
 #include "lanes/stepper.h"
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from equality import assert_same
 
-from envscale.mujoco.description import Description, Outcome
-from envscale.mujoco.engine import Engine, LoneEnv
-from envscale.mujoco.rules import Rules
-from envscale.mujoco.values import join
+from envscale.mujoco.exact.engine import Engine, LoneEnv
+from envscale.mujoco.language.description import Description, Outcome
+from envscale.mujoco.language.rules import Rules
+from envscale.mujoco.language.values import join
 
 MODEL = """<mujoco><worldbody><body><joint name="a"/><geom size="1"/></body></worldbody>
 <actuator><motor joint="a"/></actuator></mujoco>"""

@@ -123,7 +123,7 @@ def test_elliptic_cones_keep_the_search_for_islands(tmp_path):
     path = edited_model(tmp_path, "ant.xml", *ANT_EDITS["implicit elliptic"])
     with native("Ant-v5", xml_file=path) as envs:
         skips = int(getattr(mujoco.mjtDisableBit, "mjDSBL_ISLAND", 0))
-        assert not envs._task.twin.opt.disableflags & skips
+        assert not envs._task.tuned_model.opt.disableflags & skips
 
 
 def test_a_motors_force_is_never_minus_zero():

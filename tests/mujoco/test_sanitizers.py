@@ -15,11 +15,11 @@ import pytest
 from requirements import REPOSITORY, need_module
 
 SOURCES = REPOSITORY / "csrc"
-FOLDERS = ("common", "pool", "python", "envs/classic", "envs/mujoco")
+FOLDERS = ("common", "pool", "python", "program", "envs/classic", "envs/mujoco")
 
 
 def build(folder, sanitizers):
-    first = [SOURCES / name / "api.h" for name in ("common", "pool")]
+    first = [SOURCES / name / "api.h" for name in ("common", "pool", "program")]
     headers = dict.fromkeys([*first, *sorted(SOURCES.glob("**/api.h"))])
     binding, extension = folder / "native.c", folder / "_native.so"
     subprocess.run([sys.executable, SOURCES / "binding.py", binding, *headers], check=True)

@@ -6,7 +6,8 @@ import mujoco
 import pytest
 from mujoco_tasks import ASSETS, edited_model
 
-from envscale.mujoco import library, motors, tuning
+from envscale.mujoco import library
+from envscale.mujoco.exact import motors, tuning
 
 
 @pytest.fixture(autouse=True)
@@ -15,9 +16,9 @@ def silence():
         yield
 
 
-def twin_of(path):
+def tuned_model_of(path):
     stock = mujoco.MjModel.from_xml_path(str(path))
-    return tuning.faster_twin(stock, lambda: mujoco.MjSpec.from_file(str(path)))
+    return tuning.tune_model(stock, lambda: mujoco.MjSpec.from_file(str(path)))
 
 
 @pytest.mark.skipif(mujoco.mj_version() < 330, reason="MjSpec came later")
@@ -25,20 +26,22 @@ def twin_of(path):
     ("name", "pairs"), [("ant.xml", 13), ("half_cheetah.xml", 8), ("hopper.xml", 7)]
 )
 def test_stock_models_skip_the_broad_phase(name, pairs):
-    twin = twin_of(ASSETS / name)
-    assert twin.npair == pairs
-    assert not twin.geom_contype.any()
+    tuned = tuned_model_of(ASSETS / name)
+    assert tuned.npair == pairs
+    assert not tuned.geom_contype.any()
 
 
 @pytest.mark.parametrize("name", ["ant.xml", "half_cheetah.xml", "humanoid.xml", "pusher_v5.xml"])
 def test_stock_motors_are_taken_over(name):
-    model = twin_of(ASSETS / name)
+    model = tuned_model_of(ASSETS / name)
     assert len(motors.take_over(model)[1]) == model.nu
 
 
 def test_a_motor_that_only_seems_plain_fails_the_comparison(monkeypatch, tmp_path):
     monkeypatch.delitem(motors._PLAIN_VALUES, "actuator_forcelimited")
-    model = twin_of(edited_model(tmp_path, "ant.xml", ("<motor ", '<motor forcerange="-.5 .5" ')))
+    model = tuned_model_of(
+        edited_model(tmp_path, "ant.xml", ("<motor ", '<motor forcerange="-.5 .5" '))
+    )
     assert motors._plain_motors(model)
     assert motors.take_over(model) == (model, [])
 
@@ -46,7 +49,7 @@ def test_a_motor_that_only_seems_plain_fails_the_comparison(monkeypatch, tmp_pat
 def test_a_wrong_pair_fails_the_comparison(monkeypatch):
     every_pair = tuning._possible_contacts
     monkeypatch.setattr(tuning, "_possible_contacts", lambda model: every_pair(model)[:-1])
-    assert twin_of(ASSETS / "ant.xml").npair == 0
+    assert tuned_model_of(ASSETS / "ant.xml").npair == 0
 
 
 def test_a_last_bit_fails_the_comparison():
@@ -59,4 +62,4 @@ def test_a_last_bit_fails_the_comparison():
 
 def test_a_geom_that_the_comparison_never_touches_keeps_the_broad_phase(tmp_path):
     far_away = '<geom pos="90 0 1" size="1" conaffinity="1"/></worldbody>'
-    assert twin_of(edited_model(tmp_path, "ant.xml", ("</worldbody>", far_away))).npair == 0
+    assert tuned_model_of(edited_model(tmp_path, "ant.xml", ("</worldbody>", far_away))).npair == 0

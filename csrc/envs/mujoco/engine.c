@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "envs/mujoco/guard.h"
-#include "envs/mujoco/numpy_math.h"
 #include "envs/mujoco/workspace.h"
+#include "program/numpy_math.h"
 
 static const double LARGEST_SANE_VALUE = 1e10;  // mjMAXVAL
 

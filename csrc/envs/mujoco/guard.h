@@ -2,7 +2,7 @@
 #ifndef ENVSCALE_MUJOCO_GUARD_H
 #define ENVSCALE_MUJOCO_GUARD_H
 
-#include "envs/mujoco/rules.h"
+#include "envs/mujoco/engine.h"
 
 enum { ES_MUJOCO_MESSAGE_SIZE = 512 };
 

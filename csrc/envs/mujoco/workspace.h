@@ -2,7 +2,7 @@
 #ifndef ENVSCALE_MUJOCO_WORKSPACE_H
 #define ENVSCALE_MUJOCO_WORKSPACE_H
 
-#include "envs/mujoco/rules.h"
+#include "envs/mujoco/engine.h"
 
 typedef struct es_mujoco_workspace {
   void *model, *data;

@@ -11,10 +11,11 @@ import mujoco
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from envscale.mujoco import control_env, library, tuning
-from envscale.mujoco.control_tasks.common import ControlDescription
-from envscale.mujoco.description import STATE_PARTS
-from envscale.mujoco.rules import EnvView, Rules
+from envscale.mujoco import control_env, library
+from envscale.mujoco.descriptions.control.common import ControlDescription
+from envscale.mujoco.exact import tuning
+from envscale.mujoco.language.description import STATE_PARTS
+from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
 from envscale.pool.task import UnsupportedError
 from envscale.tasks import registry
@@ -52,16 +53,16 @@ class ControlTask(MujocoTask):
         self._check_what_a_trial_may_miss(name)
         self.identity = f"dm_control/{domain}-{name}-v0 (model and layout {self.rules.checksum()})"
 
-    def faster_twin(self) -> mujoco.MjModel:
+    def tune_model(self) -> mujoco.MjModel:
         def load_spec() -> Any:
             xml, assets = self._description.source(self._domain)
             text = xml if isinstance(xml, str) else xml.decode()
             included = {name: assets[name] for name in assets if name.endswith(".xml")}
             return mujoco.MjSpec.from_string(text, include=included, assets=assets)
 
-        twin = tuning.faster_twin(self.model, load_spec, self._description.edit)
-        twin.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # no task reads it
-        return twin
+        tuned = tuning.tune_model(self.model, load_spec, self._description.edit)
+        tuned.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # no task reads it
+        return tuned
 
     def picture(self, env: EnvView, env_id: int) -> Any:
         physics = self.reference.physics
@@ -92,7 +93,7 @@ class ControlTask(MujocoTask):
 
 
 def _description(domain: str, name: str) -> ControlDescription:
-    tasks = importlib.import_module(f"{__package__}.control_tasks.{domain.lower()}").TASKS
+    tasks = importlib.import_module(f"{__package__}.descriptions.control.{domain.lower()}").TASKS
     if isinstance(found := tasks[name], str):
         raise UnsupportedError(f"{domain} {name} runs only with engine='process': {found}")
     description: ControlDescription = found

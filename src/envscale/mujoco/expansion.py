@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi
 from envscale.errors import unknown_name
-from envscale.mujoco import library, tuning
-from envscale.mujoco.engine import Engine
+from envscale.mujoco import library
+from envscale.mujoco.exact import tuning
+from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.places import model_field, set_model_field
 
 Rows = dict[str, NDArray[Any]]  # by field, with a row for each of some envs

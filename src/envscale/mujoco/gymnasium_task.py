@@ -10,11 +10,12 @@ import mujoco
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from envscale.mujoco import library, tuning
+from envscale.mujoco import library
 from envscale.mujoco.arguments import with_defaults
-from envscale.mujoco.description import STATE_PARTS
-from envscale.mujoco.gym_tasks.common import GymDescription
-from envscale.mujoco.rules import EnvView, Rules
+from envscale.mujoco.descriptions.gym.common import GymDescription
+from envscale.mujoco.exact import tuning
+from envscale.mujoco.language.description import STATE_PARTS
+from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
 from envscale.pool.task import InfoKey, UnsupportedError
 from envscale.tasks import registry
@@ -61,9 +62,9 @@ class GymnasiumTask(MujocoTask):
         self.metadata = {**self.reference.metadata, "render_modes": list(_RENDER_MODES)}
         self.identity = f"{env_id} (model and layout {self.rules.checksum()})"
 
-    def faster_twin(self) -> mujoco.MjModel:
+    def tune_model(self) -> mujoco.MjModel:
         path = self.reference.fullpath
-        return tuning.faster_twin(self.model, lambda: mujoco.MjSpec.from_file(path))
+        return tuning.tune_model(self.model, lambda: mujoco.MjSpec.from_file(path))
 
     def picture(self, env: EnvView, env_id: int) -> Any:
         model, data = self.reference.model, self.reference.data
@@ -114,8 +115,8 @@ class GymnasiumTask(MujocoTask):
 
 
 def _description_class(entry_point: str) -> type[GymDescription]:
-    """Gymnasium's module ant_v5 is described by class V5 in gym_tasks/ant.py."""
+    """Gymnasium's module ant_v5 is described by class V5 in descriptions/gym/ant.py."""
     stem, _, version = entry_point.partition(":")[0].rpartition(".")[2].rpartition("_")
-    module = importlib.import_module(f"{__package__}.gym_tasks.{stem}")
+    module = importlib.import_module(f"{__package__}.descriptions.gym.{stem}")
     found: type[GymDescription] = getattr(module, version.upper())
     return found

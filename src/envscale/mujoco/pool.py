@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import lib
-from envscale.mujoco.engine import LoneEnv
-from envscale.mujoco.rules import EnvView
+from envscale.mujoco.exact.engine import LoneEnv
+from envscale.mujoco.language.rules import EnvView
 from envscale.pool.arguments import Seeds, env_id_array
 from envscale.pool.base import EnvIds, guarded
 from envscale.pool.native import NativePool

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from envscale.errors import unknown_name
 from envscale.mujoco import library
-from envscale.mujoco.engine import Engine, LoneEnv
+from envscale.mujoco.exact.engine import Engine, LoneEnv
 from envscale.mujoco.expansion import Expansions, has_model_values
+from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.pool import MujocoPool
-from envscale.mujoco.rules import EnvView, Rules
 from envscale.pool.settings import whole_number
 from envscale.pool.task import Task, UnsupportedError
 
@@ -38,13 +38,13 @@ class MujocoTask(Task):
     _pool: tuple[int, Callable[[], None]] | None = None
 
     @abstractmethod
-    def faster_twin(self) -> mujoco.MjModel:
+    def tune_model(self) -> mujoco.MjModel:
         """A new model that steps as `model` does."""
 
     @functools.cached_property
-    def twin(self) -> mujoco.MjModel:
+    def tuned_model(self) -> mujoco.MjModel:
         with library.silenced_warnings():
-            return self.faster_twin()
+            return self.tune_model()
 
     @abstractmethod
     def picture(self, env: EnvView, env_id: int) -> Any:
@@ -95,7 +95,7 @@ class MujocoTask(Task):
     def new_engine(self, num_threads: int) -> Engine:
         return Engine(
             self.rules,
-            self.twin,
+            self.tuned_model,
             num_threads,
             action_repeat=self.action_repeat,
             keeps_replay=self.keeps_replay,

@@ -10,7 +10,7 @@ import numpy as np
 from envscale._native import ffi, lib
 from envscale.mujoco import library, places
 from envscale.mujoco.control_task import ControlTask
-from envscale.mujoco.engine import Engine
+from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.expansion import Expansions, Rows
 from envscale.mujoco.gymnasium_task import GymnasiumTask
 from envscale.mujoco.lanes.features import refusal
@@ -18,7 +18,7 @@ from envscale.mujoco.lanes.numbers import VARIABLE
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.probes import FIELDS, Wanted
 from envscale.mujoco.lanes.trial import require_agreement
-from envscale.mujoco.program import addresses
+from envscale.mujoco.language.program import addresses
 from envscale.mujoco.task import MujocoTask
 from envscale.pool.task import UnsupportedError, simd_path
 
@@ -29,7 +29,7 @@ _DERIVED = ("body_invweight0", "dof_invweight0")
 class _OnLanes(MujocoTask):
     """Its native engine, with a solver that converges, takes the steps that lanes defers."""
 
-    def faster_twin(self) -> mujoco.MjModel:
+    def tune_model(self) -> mujoco.MjModel:
         return copy.copy(self.model)
 
     def move_to_lanes(self, converge: object) -> None:
@@ -39,7 +39,7 @@ class _OnLanes(MujocoTask):
         with library.silenced_warnings():
             self.physics = Physics(self.model, self._outputs())
             require_agreement(self.physics, simd, converge=bool(converge))
-        self.twin = converged(self.model)
+        self.tuned_model = converged(self.model)
         memory = addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
         for (name, row), slot in self.rules.needs.varied.items():
             if name in VARIABLE:
@@ -56,7 +56,7 @@ class _OnLanes(MujocoTask):
         self.pointer = ffi.new("es_lanes_task *", fields | self._share_the_start())
 
     def family(self, num_threads: int) -> Any:
-        self.engine = Engine(self.rules, self.twin, num_threads)
+        self.engine = Engine(self.rules, self.tuned_model, num_threads)
         self.pointer.exact = self.engine.pointer
         if not (family := lib.es_lanes_new_family(self.pointer)):
             raise MemoryError

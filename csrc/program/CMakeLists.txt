@@ -1,0 +1,1 @@
+target_sources(es_core PRIVATE numpy_math.c program.c rules.c)

@@ -1,9 +1,0 @@
-"""The humanoid's tasks, for the body of CMU's motion capture."""
-
-from envscale.mujoco.control_tasks.common import Y
-from envscale.mujoco.control_tasks.humanoid import Humanoid
-
-TASKS = {
-    name: Humanoid(speed, trunk="thorax", spine_axis=Y, sides=("l", "r"))
-    for name, speed in {"stand": 0, "walk": 1, "run": 10}.items()
-}

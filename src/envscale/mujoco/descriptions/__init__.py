@@ -1,0 +1,1 @@
+"""Each built-in task, written in the task language."""

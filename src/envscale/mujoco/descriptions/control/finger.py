@@ -1,0 +1,73 @@
+"""A finger that is to spin a hinged body, or to turn its tip to a target."""
+
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envscale.mujoco.descriptions.control.common import (
+    XZ,
+    ControlDescription,
+    Observation,
+    draw_joints_apart,
+)
+from envscale.mujoco.language.description import Env
+from envscale.mujoco.language.values import join
+
+_SPIN_SPEED = 15.0
+
+
+def _from_spinner(env: Env, sensor: str) -> Any:
+    return env.sensor(sensor)[XZ] - env.sensor("spinner")[XZ]
+
+
+class _Finger(ControlDescription):
+    def observe(self, env: Env) -> Observation:
+        return {
+            "position": join(env.sensor("proximal", "distal"), _from_spinner(env, "tip")),
+            "velocity": env.sensor("proximal_velocity", "distal_velocity", "hinge_velocity"),
+            "touch": np.log1p(env.sensor("touchtop", "touchbottom")),
+        }
+
+
+class Spin(_Finger):
+    assumes = MappingProxyType({"_SPIN_VELOCITY": _SPIN_SPEED})
+
+    def edit(self, model: mujoco.MjModel) -> None:
+        model.joint("hinge").damping = 0.03
+
+    def draw(self, env: Env) -> None:
+        draw_joints_apart(env)
+
+    def reward(self, env: Env) -> Any:
+        return env.sensor("hinge_velocity")[0] <= -_SPIN_SPEED
+
+
+@dataclass(frozen=True)
+class Turn(_Finger):
+    target_radius: float
+
+    def edit(self, model: mujoco.MjModel) -> None:
+        model.site("target").size[0] = self.target_radius
+
+    def draw(self, env: Env) -> None:
+        angle, radius = env.uniform(-np.pi, np.pi), env.geom("cap1").size.sum()
+        hinge = env.xanchor[env.model.joint("hinge").id, XZ]
+        env.site("target").vary("pos")[XZ] = hinge + radius * join(np.sin(angle), np.cos(angle))
+        draw_joints_apart(env)
+
+    def observe(self, env: Env) -> Observation:
+        target = {"target_position": _from_spinner(env, "target"), "dist_to_target": self._gap(env)}
+        return super().observe(env) | target
+
+    def reward(self, env: Env) -> Any:
+        return self._gap(env) <= 0
+
+    def _gap(self, env: Env) -> Any:
+        distance = (_from_spinner(env, "target") - _from_spinner(env, "tip")).norm()
+        return distance - env.site("target").size[0]
+
+
+TASKS = {"spin": Spin(), "turn_easy": Turn(0.07), "turn_hard": Turn(0.03)}

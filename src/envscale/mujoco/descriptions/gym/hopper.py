@@ -1,0 +1,20 @@
+"""Hopper: Walker2d's rules, with one more way to be unhealthy."""
+
+from typing import Any
+
+from envscale.mujoco.descriptions.gym import walker2d
+from envscale.mujoco.language.description import Env
+
+
+class _Hopper(walker2d.Planar):
+    def is_healthy(self, env: Env) -> Any:
+        is_calm = env.qpos_and_qvel[2:].all_inside(*self.given.healthy_state_range)
+        return super().is_healthy(env) & is_calm
+
+
+class V5(_Hopper, walker2d.V5):
+    pass
+
+
+class V4(_Hopper, walker2d.V4):
+    pass

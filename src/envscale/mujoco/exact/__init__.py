@@ -1,0 +1,1 @@
+"""The exact engine: tasks stepped by the installed MuJoCo itself."""

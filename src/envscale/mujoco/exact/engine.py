@@ -1,0 +1,150 @@
+"""The C family that steps a task on MuJoCo itself."""
+
+import weakref
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from envscale._native import ffi, lib
+from envscale.mujoco import library, places
+from envscale.mujoco.exact import motors
+from envscale.mujoco.language.description import STATE_PARTS
+from envscale.mujoco.language.rules import EnvView, Rules, pointer_to
+
+_NO_SENSORS = int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+_NO_ACTUATION = int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+_POSITIONS, _VELOCITIES, _FORCES = (
+    int(getattr(mujoco.mjtStage, f"mjSTAGE_{name}")) for name in ("POS", "VEL", "ACC")
+)
+# MuJoCo's stages in their order, each with those that it needs and the arrays that it gives.
+_KINEMATICS = {"xpos", "xmat", "xquat", "xipos", "xanchor"}
+_KINEMATICS |= {f"{kind}_{name}" for kind in ("geom", "site") for name in ("xpos", "xmat")}
+_FRESH_STAGES: dict[str, tuple[tuple[str, ...], set[str | int]]] = {
+    "mj_kinematics": ((), {*_KINEMATICS}),
+    "mj_comPos": (("mj_kinematics",), {"subtree_com", "cinert"}),
+    "mj_sensorPos": (("mj_comPos",), {_POSITIONS}),
+    "mj_comVel": (("mj_comPos",), {"cvel"}),
+    "mj_subtreeVel": (("mj_comVel",), {"subtree_linvel", "subtree_angmom"}),
+    "mj_sensorVel": (("mj_comVel",), {_VELOCITIES}),
+}
+_PLACES = {
+    **{name: name for name in ("ctrl", "qfrc_applied", "cfrc_ext", "ncon")},
+    **{name: name for name in ("actuator_gear", "actuator_gainprm")},
+    "warning": "warning.lastinfo",
+    "disableflags": "opt.disableflags",
+}
+
+
+class Engine:
+    """Owns `family`, an `es_family *`. Each thread makes its own copy of `model`, and an mjData."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        model: mujoco.MjModel,
+        num_threads: int,
+        *,
+        action_repeat: int = 1,
+        keeps_replay: bool = False,
+    ) -> None:
+        self.rules = rules
+        self.model, plain_motors = motors.take_over(model)
+        self._data = mujoco.MjData(self.model)
+        aliases = {"qfrc_actuator": "qfrc_applied"} if plain_motors else {}
+        requests = [self.locate(aliases.get(name, name)) for name in rules.needs.requests]
+        stages = [library.stage(name) for name in _output_stages(rules)]
+        self._arrays = {
+            "motors": ffi.new("es_mujoco_motor[]", plain_motors) if plain_motors else ffi.NULL,
+            "requests": ffi.new("es_mujoco_place[]", requests),
+            "output_stages": ffi.new("es_mujoco_stage[]", [*stages, ffi.NULL]),
+            "workspaces": ffi.new("void *[]", num_threads + 1),
+        }
+        fields = {
+            "rules": rules.pointer[0],
+            "library": library.functions(),
+            "model": ffi.cast("void *", self.model._address),
+            "thread_count": num_threads,
+            "nbody": model.nbody,
+            "warning_kinds": int(mujoco.mjtWarning.mjNWARNING),
+            "state_parts": STATE_PARTS,
+            "flags": _flags(rules, self.model.opt.disableflags),
+            "actuates_in_reset": not rules.description.reads_new_state,
+            "action_repeat": action_repeat,
+            "keeps_replay": keeps_replay,
+        }
+        located = {member: self.locate(name) for member, name in _PLACES.items()}
+        self.pointer = ffi.new("es_mujoco_engine *", fields | located | self._arrays)
+        weakref.finalize(self, _free_spare_workspace, self.pointer, self._arrays)
+        self.family = ffi.new("es_family *")
+        step_ns = min(_rough_step_ns(model) * rules.pointer.frame_skip * action_repeat, 10**9)
+        self.env_size: int = lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
+        library.stop_profiling()  # last, since some releases start it again with each MjData
+
+    def locate(self, name: str) -> places.Place:
+        return places.locate(self.model, self._data, name)
+
+
+class LoneEnv:
+    """One env outside any pool. Each call returns why the env failed, or None."""
+
+    def __init__(self, engine: Engine, env: NDArray[np.uint8], env_id: int = 0) -> None:
+        self._engine, self._bytes = engine, env
+        self.view = EnvView(engine.rules, env)
+        self.info = np.zeros(engine.rules.pointer.info_count)
+        fields = {"bytes": pointer_to(env), "id": env_id, "info": pointer_to(self.info)}
+        self.results = ffi.new("es_mujoco_lone_env *", fields)
+
+    def reset(self, seed: int) -> str | None:
+        generator = np.random.PCG64(seed).state["state"]
+        words = [word for name in ("state", "inc") for word in divmod(generator[name], 2**64)[::-1]]
+        lib.es_mujoco_seed_alone(self._engine.rules.pointer, self.results.bytes, seed, words)
+        return self._run(lib.ES_MUJOCO_RESET_ENV)
+
+    def step(self, action: NDArray[Any]) -> str | None:
+        controls = action.astype(np.float64)
+        self.results.controls = pointer_to(controls)
+        self.results.was_float32 = action.dtype == np.float32
+        return self._run(lib.ES_MUJOCO_STEP_ENV)
+
+    def observe(self) -> str | None:
+        """Bring all else up to date with a changed state."""
+        return self._run(lib.ES_MUJOCO_OBSERVE_ENV)
+
+    def _run(self, errand: int) -> str | None:
+        if lib.es_mujoco_run_alone(self._engine.pointer, errand, self.results):
+            return None
+        return str(ffi.string(self.results.failure).decode(errors="replace"))
+
+
+def _free_spare_workspace(engine: Any, _kept_alive: object) -> None:
+    lib.es_mujoco_free_workspace(engine, engine.thread_count)
+
+
+def _output_stages(rules: Rules) -> list[str]:
+    """What must follow mj_step, for the outputs that the task reads."""
+    wanted = {*rules.needs.requests, *rules.needs.sensor_stages}
+    if not rules.description.reads_new_state:
+        return ["mj_rnePostConstraint"] if "cfrc_ext" in wanted else []
+    for name, (earlier, gives) in reversed(_FRESH_STAGES.items()):
+        if wanted & {name, *gives}:
+            wanted |= {name, *earlier}
+    return [name for name in _FRESH_STAGES if name in wanted]
+
+
+def _flags(rules: Rules, usual: int) -> dict[str, int]:
+    """Sensors are computed only when their values will be read."""
+    if not rules.description.reads_new_state:
+        return dict.fromkeys(("reset", "early_substeps", "last_substep", "outputs"), usual)
+    return {
+        "reset": usual | _NO_ACTUATION,
+        "early_substeps": usual | _NO_SENSORS,
+        "last_substep": usual if _FORCES in rules.needs.sensor_stages else usual | _NO_SENSORS,
+        "outputs": usual,
+    }
+
+
+def _rough_step_ns(model: mujoco.MjModel) -> int:
+    is_rk4 = model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4)
+    return int(500 * model.nv * (4 if is_rk4 else 1))

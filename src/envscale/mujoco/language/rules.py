@@ -1,0 +1,169 @@
+"""A description with its model, compiled to `es_mujoco_rules`; and the layout of an env's bytes."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from envscale._native import ffi, lib
+from envscale.mujoco.language import numpy_math
+from envscale.mujoco.language.description import STATE_PARTS, Description, Env, Infos, Needs
+from envscale.mujoco.language.program import REWARD, TERMINATED, addresses, array_and_index
+from envscale.mujoco.language.values import Value, join
+from envscale.pool.task import UnsupportedError
+
+_TRACKED_COUNT = 2  # es_mujoco_env's
+
+# What makes two models different bodies. The rest of an mjModel changes with MuJoCo's release.
+_DEFINING_ARRAYS = (
+    *("body_parentid", "body_pos", "body_mass", "qpos0"),
+    *("jnt_type", "jnt_axis", "jnt_range", "jnt_stiffness", "dof_damping", "dof_armature"),
+    *("geom_type", "geom_size", "geom_friction", "actuator_gear"),
+)
+
+
+def pointer_to(array: NDArray[Any]) -> Any:
+    """A `void *` that does not keep the array alive."""
+    return ffi.cast("void *", array.ctypes.data)
+
+
+class Rules:
+    """Owns `pointer`, an `es_mujoco_rules *`, and all that it points to."""
+
+    observation_shapes: dict[str, tuple[int, ...]]  # of its parts in order, if it has names
+    info_names: list[str]  # in the order of the info row
+
+    def __init__(self, description: Description, model: mujoco.MjModel, frame_skip: int) -> None:
+        _refuse_hidden_state(model)
+        self.description, self.model = description, model
+        self.needs = needs = Needs(model, description)
+        self.pointer = rules = ffi.new("es_mujoco_rules *")
+        envs = {name: Env(needs, frame_skip) for name in ("start", "observe", "step", "vary")}
+        envs["start"].restart()
+        description.start(envs["start"])
+        self._report(envs["observe"], after_step=False)
+        self._report(envs["step"], after_step=True)
+        for (name, row), slot in needs.varied.items():
+            if not name.startswith("light_"):  # only pictures have lights
+                getattr(envs["vary"], name)[row] = Value(envs["vary"].program, slot)
+        self._layout = description.layout(envs["step"])
+        if lib.ES_MUJOCO_REQUESTED + len(needs.requests) >= lib.ES_MUJOCO_MAX_ARRAYS:
+            raise UnsupportedError("the task reads too many of MuJoCo's arrays")
+
+        self._programs = {name: env.program.assemble() for name, env in envs.items()}
+        for name, instructions in self._programs.items():
+            setattr(rules, name, {"instructions": instructions, "length": len(instructions)})
+        loops = [numpy_math.inner_loop(ufunc) for ufunc in needs.tables.ufuncs]
+        rules.ufuncs = self._ufuncs = ffi.new("es_mujoco_ufunc[]", loops)
+        rules.constants = self._constants = ffi.new("double[]", needs.tables.constants)
+        rules.initial_memory = self._memory = ffi.new("double[]", needs.initial_memory)
+        rules.nq, rules.nv, rules.nu = model.nq, model.nv, model.nu
+        rules.state_count, rules.memory_count = needs.initial_state.size, len(needs.initial_memory)
+        rules.scratch_count = max(env.program.scratch_count for env in envs.values())
+        rules.request_count = len(needs.requests)
+        rules.frame_skip, rules.timestep = frame_skip, model.opt.timestep
+        if not description.draws_from_random_state:
+            rules.standard_normal = numpy_math.standard_normal()
+
+    def array_number(self, name: str) -> int:
+        """Under which the programs address a field of mjData; an unused one if they do not."""
+        requests = [*self.needs.requests, name]
+        return int(lib.ES_MUJOCO_REQUESTED + requests.index(name))
+
+    def indices_read(self, name: str) -> set[int]:
+        """Of a field of mjData, flattened."""
+        read = map(array_and_index, self.needs.tables.read)
+        return {index for array, index in read if array == self.array_number(name)}
+
+    def checksum(self) -> str:
+        """Of the model, and of the arguments that decide what an env's bytes hold."""
+        model = self.model
+        layout = [self.pointer.state_count, self.pointer.observation_count, *self._layout]
+        arrays = [getattr(model, name) for name in _DEFINING_ARRAYS]
+        digest = hashlib.sha256()
+        for values in (layout, [model.opt.timestep], model.opt.gravity, *arrays):
+            # Rounded, because releases compile a model to different last bits.
+            digest.update((np.round(np.asarray(values, np.float64), 6) + 0.0).tobytes())
+        return digest.hexdigest()[:12]
+
+    def _report(self, env: Env, *, after_step: bool) -> None:
+        """Record all that follows the physics."""
+        description, program = self.description, env.program
+        observation = description.observe(env)
+        self.observation_shapes = {}
+        if isinstance(observation, Mapping):
+            self.observation_shapes = {name: part.shape for name, part in observation.items()}
+            observation = join(*observation.values())
+        self.pointer.observation_count = _deliver(env, lib.ES_MUJOCO_OBSERVATION, observation)
+
+        if (tracked := description.track(env)) is not None:
+            env.tracked = tracked
+            env.tracked_before = (
+                Value(program, addresses(lib.ES_MUJOCO_TRACKED, 0, tracked.size))
+                if tracked.size <= _TRACKED_COUNT
+                else env.memory("tracked", tracked.size)
+            )
+        infos: Infos = description.describe(env)
+        if after_step:
+            outcome = description.score(env)
+            infos = {**infos, **outcome.infos}
+            for address, value in ((REWARD, outcome.reward), (TERMINATED, outcome.terminated)):
+                program.deliver(np.array(address), env.value(value).addresses)
+        self.info_names = list(infos)
+        self.pointer.info_count = _deliver(env, lib.ES_MUJOCO_INFO, *infos.values())
+        if tracked is not None:
+            env.tracked_before[:] = tracked
+
+
+def _deliver(env: Env, array: int, *parts: Any) -> int:
+    """Write the parts to an array, one after another. Returns their size."""
+    row = join(env.value([]), *parts)
+    env.program.deliver(addresses(array, 0, row.size), row.addresses)
+    return row.size
+
+
+class EnvView:
+    """The parts of an env's bytes (`es_mujoco_env` in rules.h), as arrays that share its memory.
+
+    Given a row of bytes for each of several envs, each part has a row for each.
+    """
+
+    def __init__(self, rules: Rules, env: NDArray[np.uint8]) -> None:
+        sizes = rules.pointer
+        counts = (4, _TRACKED_COUNT, 1, sizes.state_count, sizes.observation_count)
+        ends = np.cumsum([*counts, sizes.state_count, sizes.nu, sizes.memory_count])
+        parts = np.split(env[..., : 8 * ends[-1]].view(np.float64), ends, axis=-1)
+        self.has_replay = parts[2].view(np.uint64)[..., 0]
+        self.state, self.observation = parts[3:5]
+        self.replay_state, self.replay_controls, self._memory = parts[5:8]
+        self.qpos = self.state[..., 1 : 1 + sizes.nq]
+        self.qvel = self.state[..., 1 + sizes.nq : 1 + sizes.nq + sizes.nv]
+        self._varied = rules.needs.varied
+
+    def write_varied_values(self, model: mujoco.MjModel) -> None:
+        """Give `model` the values that this env drew for itself."""
+        for (name, row), slot in self._varied.items():
+            getattr(model, name)[row] = self._memory[
+                slot - addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
+            ]
+
+
+def _refuse_hidden_state(model: mujoco.MjModel) -> None:
+    """Envs share an mjData, so all that a step passes on to the next must be in the env's bytes."""
+    sleep = int(getattr(mujoco.mjtEnableBit, "mjENBL_SLEEP", 0))
+    plain_size = 1 + model.nq + 2 * model.nv + model.na
+    features = {
+        "plugins": model.nplugin,
+        "flexes": model.nflex,
+        "sleeping": model.opt.enableflags & sleep,
+        "delays or other stored history": mujoco.mj_stateSize(model, STATE_PARTS) != plain_size,
+        "no actuators": model.nu == 0,
+    }
+    for feature, present in features.items():
+        if present:
+            raise UnsupportedError(
+                f'a MuJoCo model with {feature} cannot be stepped natively: use engine="process"'
+            )
