@@ -70,6 +70,12 @@ if(SKBUILD)
   target_link_libraries(_native PRIVATE es_core)
   install(TARGETS _native DESTINATION envscale)
   install(DIRECTORY include DESTINATION envscale)
+  if(NOT SKBUILD_STATE STREQUAL "editable")
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} -P ${CMAKE_CURRENT_SOURCE_DIR}/../src/envscale/system/revision.py
+      OUTPUT_FILE ${CMAKE_CURRENT_BINARY_DIR}/revision.txt COMMAND_ERROR_IS_FATAL ANY)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/revision.txt DESTINATION envscale)
+  endif()
 else()
   enable_testing()
   file(GLOB test_sources CONFIGURE_DEPENDS tests/test_*.c)

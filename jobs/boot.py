@@ -1,34 +1,30 @@
-"""A rank's entry point. Run by path, so that its interpreter need not have envscale installed.
-
-The measuring code always comes from beside this file, since it must speak the launcher's
-protocol. The pool comes from the interpreter's own envscale, if it has one.
-"""
+"""A rank's entry point. Run by path, so that its interpreter need not have envscale installed."""
 
 import importlib.util
+import os
 import sys
 import types
 from pathlib import Path
 
 
-def _mount(name: str, folder: Path) -> None:
-    """Make a package's modules importable from `folder`, without running its __init__."""
-    package = sys.modules[name] = types.ModuleType(name)
-    package.__path__ = [str(folder)]
-
-
-def mount_envscale() -> None:
+def make_envscale_importable() -> None:
+    """For this process, and for the workers that a peer starts afresh."""
     jobs = Path(__file__).parent
     if importlib.util.find_spec("envscale") is None:
-        _mount("envscale", jobs.parent)
+        folder = str(jobs / "peer_path")
+        sys.path.append(folder)
+        inherited = os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = f"{inherited}{os.pathsep}{folder}" if inherited else folder
+        return
+    # The pool is the interpreter's own. The measuring code must speak this launcher's protocol.
     for name in ("jobs", "study", "system"):
-        _mount(f"envscale.{name}", jobs.parent / name)
-    if importlib.util.find_spec("envscale.tasks") is None:  # an older envscale
-        _mount("envscale.tasks", jobs.parent / "tasks")
+        package = sys.modules[f"envscale.{name}"] = types.ModuleType(f"envscale.{name}")
+        package.__path__ = [str(jobs.parent / name)]
 
 
 if __name__ in ("__main__", "__mp_main__"):  # a spawned worker runs this file again
     sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
-    mount_envscale()
+    make_envscale_importable()
     sys.path.append(str(Path.cwd()))  # for env.id=module:name; last, so that it hides nothing
 
 if __name__ == "__main__":

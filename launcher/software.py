@@ -10,11 +10,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from envscale import __version__
 from envscale.launcher.user_code import user_code
 from envscale.study.result import Software
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
 from envscale.system.proc import read_kernel_file
+from envscale.system.revision import revision
 
 # Any other variable may hold a secret, and is never stored.
 RECORDED_VARIABLES = (
@@ -31,12 +33,16 @@ class Stamp:
     def __init__(self, cell: CellSpec, cpus: Sequence[int]) -> None:
         self._code = user_code(cell)
         self.software = _software(Path.cwd(), _interpreter(cell), self._code.digest, tuple(cpus))
+        # A rank in another interpreter reports the envscale that it has there.
+        self._envscale = {} if cell.method.python else {"envscale": __version__ + revision()}
 
     def on(self, samples: Sequence[RankSample]) -> tuple[RankSample, ...]:
         packages = self.software.packages
         used = {name: packages[name] for name in sorted(self._code.imports) if name in packages}
         return tuple(
-            dataclasses.replace(sample, code=self._code.digest, versions=used | sample.versions)
+            dataclasses.replace(
+                sample, code=self._code.digest, versions=used | sample.versions | self._envscale
+            )
             for sample in samples
         )
 

@@ -9,6 +9,8 @@ import zipfile
 import pytest
 from requirements import REPOSITORY, need_program
 
+import envscale
+
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packaging"), pytest.mark.timeout(900)]
 
 TINY_STUDY = [
@@ -53,13 +55,19 @@ def test_the_wheel_installs_one_import_name_and_no_rom_or_model(home):
     assert not [name for name in names if name.endswith((".bin", ".xml", ".pyc"))]
 
 
+def test_the_wheel_knows_its_commit(home):
+    commit = run("git", "rev-parse", "--short=12", "HEAD", cwd=home / "source").strip()
+    said = run(home / "venv/bin/envscale", "--version", cwd=home)
+    assert said == f"envscale {envscale.__version__}+g{commit}\n"
+
+
 def test_a_study_runs_and_reports_from_a_folder_with_clashing_names(home, tmp_path):
     for name in ("conf", "jobs", "launcher", "analysis", "slurm"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "__init__.py").write_text("raise SystemExit('the wrong package')\n")
-    envscale = home / "venv/bin/envscale"
-    assert "native_sync" in run(envscale, "run", *TINY_STUDY, "out=study", cwd=tmp_path)
-    run(envscale, "report", "study", "-o", "page.html", cwd=tmp_path)
+    program = home / "venv/bin/envscale"
+    assert "native_sync" in run(program, "run", *TINY_STUDY, "out=study", cwd=tmp_path)
+    run(program, "report", "study", "-o", "page.html", cwd=tmp_path)
     assert "native_sync" in (tmp_path / "page.html").read_text()
 
 

@@ -103,14 +103,4 @@ def take_ray_offline() -> Path:
     os.environ.setdefault("RAY_raylet_start_wait_time_s", "300")  # cold shared file systems
     for name in ("RAY_ADDRESS", "RAY_REDIS_ADDRESS"):
         os.environ.pop(name, None)
-    _let_workers_import_jobs(home)
     return home
-
-
-def _let_workers_import_jobs(home: Path) -> None:
-    """Ray starts them afresh. As a namespace package, this yields to an installed envscale."""
-    package = home / "modules" / "envscale"
-    package.mkdir(parents=True)
-    (package / "jobs").symlink_to(Path(__file__).resolve().parents[1])
-    inherited = os.environ.get("PYTHONPATH", "")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (inherited, str(package.parent))))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from envscale.tasks.c_env import CEnv, get_include
 
 __all__ = ["Batch", "CEnv", "EnvError", "get_include", "make"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use: the command line needs no Gymnasium, and the pool needs no pandas.
 _HOMES = {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from ranks import rank_spec, run_rank
+from requirements import missing
 
 from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
@@ -22,7 +23,7 @@ DATA = Path(__file__).parent / "data"
 def measured(env, method, **cell):
     rank = rank_spec(env, method, **cell)
     if not peer_python(METHODS[rank.cell.method.name].peer).exists():
-        pytest.skip("`make peers` has not been run; CI leaves it out for its size")
+        missing("`make peers` has not been run")
     sample = run_rank(rank, cwd=DATA)
     assert isinstance(sample, RankSample), sample.traceback
     return sample

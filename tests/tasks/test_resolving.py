@@ -46,9 +46,7 @@ def test_the_registry_names_gymnasiums_entry_points():
 
 
 def test_the_registry_imports_no_simulator_and_no_numpy():
-    code = (
-        "import sys, envscale.tasks.registry as table; table.entries(); print(*sys.modules)"
-    )
+    code = "import sys, envscale.tasks.registry as table; table.entries(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "gymnasium", "envscale._native"} & set(loaded)
 

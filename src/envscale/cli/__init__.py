@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from envscale import __version__
 from envscale.errors import UsageError, unknown_name
+from envscale.system.revision import revision
 
 COMMANDS = {
     "run": "run a study on this machine and print its tables",
@@ -56,7 +57,7 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
         print(_overview())
         return 0
     if name == "--version":
-        print(f"envscale {__version__}")
+        print(f"envscale {__version__}{revision()}")
         return 0
     if name not in COMMANDS:
         raise UsageError(unknown_name("command", name, COMMANDS))
