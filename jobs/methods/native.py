@@ -39,7 +39,7 @@ class OwnPool(Method):
 
     def make(self, rank: RankSpec) -> Any:
         import envscale
-        from envscale.pool.task import UnsupportedError
+        from envscale.errors import UnsupportedError
 
         placement = rank.placement
         is_pinned = placement.cpus and placement.pin_threads

@@ -3,15 +3,34 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from envscale.errors import EnvError
+from envscale.errors import EnvError, SlowPathWarning, UnsupportedError
 
 if TYPE_CHECKING:
+    from gymnasium.error import (
+        AlreadyPendingCallError,
+        ClosedEnvironmentError,
+        NoAsyncCallError,
+        ResetNeeded,
+    )
+
     from envscale import analysis as analysis
     from envscale.factory import make
     from envscale.mujoco.batch import Batch
     from envscale.tasks.c_env import CEnv, get_include
 
-__all__ = ["Batch", "CEnv", "EnvError", "get_include", "make"]
+__all__ = [
+    "AlreadyPendingCallError",
+    "Batch",
+    "CEnv",
+    "ClosedEnvironmentError",
+    "EnvError",
+    "NoAsyncCallError",
+    "ResetNeeded",
+    "SlowPathWarning",
+    "UnsupportedError",
+    "get_include",
+    "make",
+]
 __version__ = "0.2.0"
 
 # Loaded on first use: the command line needs no Gymnasium, and the pool needs no pandas.
@@ -20,6 +39,10 @@ _HOMES = {
     "CEnv": "envscale.tasks.c_env",
     "get_include": "envscale.tasks.c_env",
     "make": "envscale.factory",
+    "AlreadyPendingCallError": "gymnasium.error",
+    "ClosedEnvironmentError": "gymnasium.error",
+    "NoAsyncCallError": "gymnasium.error",
+    "ResetNeeded": "gymnasium.error",
 }
 _SUBMODULES = ("analysis", "diagnose", "sb3", "wrappers")
 

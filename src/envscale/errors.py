@@ -51,3 +51,29 @@ class EnvError(RuntimeError):
         super().__init__(message)
         self.env_ids = tuple(int(env_id) for env_id in env_ids)
         self.result = result
+
+
+class UnsupportedError(ValueError):
+    """A valid request that one engine cannot meet. `engine="auto"` then runs the Python env.
+
+    `reason` says what is in the way, and `engines` names those that can do it, the best first.
+    Only the call that the user made knows how to ask for another engine, so it adds the `advice`.
+    """
+
+    def __init__(self, reason: str, *, engines: Iterable[str] = ("process",)) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.engines = tuple(engines)
+        self.advice: str | None = None
+
+    def advise(self, **advice_by_engine: str) -> None:
+        """Take the advice for the first of `engines` that the caller offers."""
+        offered = [advice_by_engine[name] for name in self.engines if name in advice_by_engine]
+        self.advice = offered[0] if offered else None
+
+    def __str__(self) -> str:
+        return f"{self.reason}; {self.advice}" if self.advice else self.reason
+
+
+class SlowPathWarning(UserWarning):
+    """`engine="auto"` took the process engine for a task that could run in C."""

@@ -8,12 +8,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
-from envscale.errors import unknown_name
+from envscale.errors import UnsupportedError, unknown_name
 from envscale.pool.base import Pool
 from envscale.pool.copying import remembering_arguments
 from envscale.pool.native import open_pool
 from envscale.pool.settings import Settings, check_settings
-from envscale.pool.task import UnsupportedError
 from envscale.tasks import builders, hints
 from envscale.tasks.builders.tasks import task_for
 from envscale.tasks.c_env import CEnv, SharedLibraryTask
@@ -82,10 +81,9 @@ def make(
                     return pool
         except UnsupportedError as error:
             if engine != "auto":
-                if "engine=" in str(error):
-                    raise
-                raise UnsupportedError(f"{error}; engine='process' runs any env") from error
-            refusal = str(error)
+                error.advise(native="pass engine='native'", process="pass engine='process'")
+                raise
+            refusal = error.reason
     return _make_in_processes(env, named, kwargs, settings, engine, refusal)
 
 

@@ -13,12 +13,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
+from envscale.errors import UnsupportedError
 from envscale.factory import make
 from envscale.pool.arguments import env_id_array
 from envscale.pool.base import EnvIds, Info, Pool
 from envscale.pool.native import NativePool
 from envscale.pool.process.engine import ProcessPool
-from envscale.pool.task import UnsupportedError
 from envscale.tasks.builders.pools import WrappedPool
 from envscale.wrappers._info import info_per_env, set_in_each
 

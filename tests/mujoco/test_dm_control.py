@@ -14,8 +14,8 @@ from requirements import need_module
 from tasks import DM_CONTROL_IDS, WHOLE_SUITE
 
 import envscale
+from envscale.errors import UnsupportedError
 from envscale.mujoco import control_env, library
-from envscale.pool.task import UnsupportedError
 from envscale.tasks import registry
 
 QUICK = ("finger-turn_hard", "manipulator-insert_peg", "quadruped-fetch", "lqr-lqr_6_2")

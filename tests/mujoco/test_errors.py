@@ -14,7 +14,7 @@ from mujoco_tasks import ASSETS, edited_model, native, random_actions, reference
 from tasks import grow_until_threads_share, working_threads
 
 import envscale
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 
 UNLIMITED_MOTORS = ('ctrllimited="true"', 'ctrllimited="false"')
 
@@ -116,7 +116,9 @@ def test_a_callback_is_unsupported():
 
 def test_a_gymnasium_with_other_rules_is_noticed(monkeypatch):
     monkeypatch.setattr(HopperEnv, "control_cost", lambda self, action: np.abs(action).sum())
-    monkeypatch.setattr("envscale.tasks.stock.require_stock_class", bool)  # as if it were released
+    monkeypatch.setattr(
+        "envscale.tasks.unmodified.require_unmodified_class", bool
+    )  # as if it were released
     with pytest.raises(UnsupportedError, match="differs in the reward from Gymnasium"):
         native("Hopper-v5")
 

@@ -12,7 +12,7 @@ from gymnasium import wrappers as w
 from gymnasium.envs.classic_control import AcrobotEnv, PendulumEnv, pendulum
 
 import envscale
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 from envscale.tasks import hints
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
@@ -176,7 +176,7 @@ def test_a_mistake_is_refused_at_make(env, kwargs, error, words):
 
 def test_auto_says_once_that_c_is_faster_and_keeps_the_python_attributes():
     builders = [functools.partial(gymnasium.make, "Pendulum-v1", g=g) for g in (1.0, 9.0)]
-    with pytest.warns(hints.SlowPathWarning, match="engine='native' gives the same") as said:
+    with pytest.warns(envscale.SlowPathWarning, match="engine='native' gives the same") as said:
         envs = envscale.make(builders, num_threads=1)
     with envs:
         assert envs.get_attr("g") == (1.0, 9.0)
@@ -199,7 +199,7 @@ def test_auto_says_once_that_c_is_faster_and_keeps_the_python_attributes():
 def test_the_hint_names_the_change(env, kwargs, words):
     with warnings.catch_warnings(record=True, action="always") as said:
         envscale.make(env, **kwargs).close()
-    hinted = [str(each.message) for each in said if each.category is hints.SlowPathWarning]
+    hinted = [str(each.message) for each in said if each.category is envscale.SlowPathWarning]
     assert len(hinted) == bool(words)
     assert not words or re.search(words, hinted[0])
 

@@ -13,9 +13,9 @@ from gymnasium.vector import SyncVectorEnv
 from envscale.diagnose.measurements import Configuration
 from envscale.diagnose.meter import Specimen, build_traceably
 from envscale.diagnose.pace import Pace, action_batches
+from envscale.errors import UnsupportedError
 from envscale.factory import make
 from envscale.pool.base import Pool
-from envscale.pool.task import UnsupportedError
 
 _FOR_LOOP_ENVS = 8
 _WAYS = 4

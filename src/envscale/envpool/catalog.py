@@ -11,8 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from envscale.errors import unknown_name
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError, unknown_name
 from envscale.tasks import registry
 from envscale.tasks.registry import Entry
 

@@ -12,11 +12,11 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from envscale.envpool import catalog
-from envscale.errors import unknown_name
+from envscale.errors import UnsupportedError, unknown_name
 from envscale.pool.arguments import seed_list
 from envscale.pool.base import Step
 from envscale.pool.settings import Settings, check_settings, whole_number
-from envscale.pool.task import Task, UnsupportedError
+from envscale.pool.task import Task
 from envscale.tasks.atari import games
 from envscale.tasks.registry import Entry
 from envscale.tasks.resolving import Choice

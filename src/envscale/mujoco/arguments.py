@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.mujoco import MujocoEnv
 
-from envscale.errors import unknown_name
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError, unknown_name
 
 _NUMBERS = (
     *("reset_noise_scale", "healthy_reward", "forward_reward_weight", "ctrl_cost_weight"),

@@ -21,13 +21,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
+from envscale.errors import UnsupportedError
 from envscale.mujoco import library
 from envscale.mujoco.lanes import probes
 from envscale.mujoco.lanes.numbers import VARIABLE
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import Rows
 from envscale.mujoco.lanes.trial import require_agreement
-from envscale.pool.task import UnsupportedError, simd_path
+from envscale.pool.task import simd_path
 from envscale.system.cpus import usable_cpu_count
 
 try:
@@ -175,10 +176,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
                 physics = Physics(model, dict.fromkeys(outputs))
                 require_agreement(physics, self._simd, converge=converge)
             except UnsupportedError as error:
-                text = str(error).replace('engine="lanes"', "envscale.Batch")
-                raise UnsupportedError(
-                    text.replace('engine="native"', "mujoco.batch.Batch")
-                ) from None
+                error.advise(native="use mujoco.batch.Batch")
+                raise
         return physics
 
     def _prepare(self, physics: Physics) -> None:

@@ -11,13 +11,13 @@ import mujoco
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
+from envscale.errors import UnsupportedError
 from envscale.mujoco import control_env, library
 from envscale.mujoco.descriptions.control.common import ControlDescription
 from envscale.mujoco.exact import tuning
 from envscale.mujoco.language.description import STATE_PARTS
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
-from envscale.pool.task import UnsupportedError
 from envscale.tasks import registry
 
 
@@ -95,7 +95,7 @@ class ControlTask(MujocoTask):
 def _description(domain: str, name: str) -> ControlDescription:
     tasks = importlib.import_module(f"{__package__}.descriptions.control.{domain.lower()}").TASKS
     if isinstance(found := tasks[name], str):
-        raise UnsupportedError(f"{domain} {name} runs only with engine='process': {found}")
+        raise UnsupportedError(f"{domain} {name} does not run in C: {found}")
     description: ControlDescription = found
     return description
 

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
+from envscale.errors import UnsupportedError
 from envscale.mujoco import library
 from envscale.mujoco.arguments import with_defaults
 from envscale.mujoco.descriptions.gym.common import GymDescription
@@ -17,7 +18,7 @@ from envscale.mujoco.exact import tuning
 from envscale.mujoco.language.description import STATE_PARTS
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
-from envscale.pool.task import InfoKey, UnsupportedError
+from envscale.pool.task import InfoKey
 from envscale.tasks import registry
 
 _RENDER_MODES = ("rgb_array", "depth_array", "rgbd_tuple")

@@ -11,7 +11,7 @@ from typing import Any
 import mujoco
 
 from envscale._native import ffi
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 
 _LOG_HANDLER = {"swap_log_handler": "_mjPRIVATE_setTlsLogHandler"}
 _OLDER_HANDLERS = {

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import ffi
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 
 Place = dict[str, Any]  # an es_mujoco_place
 

@@ -12,14 +12,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
-from envscale.errors import unknown_name
+from envscale.errors import UnsupportedError, unknown_name
 from envscale.mujoco import library
 from envscale.mujoco.exact.engine import Engine, LoneEnv
 from envscale.mujoco.expansion import Expansions, has_model_values
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.pool import MujocoPool
 from envscale.pool.settings import whole_number
-from envscale.pool.task import Task, UnsupportedError
+from envscale.pool.task import Task
 
 _TRIAL_STEPS = 8
 

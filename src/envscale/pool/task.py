@@ -12,13 +12,9 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import DTypeLike, NDArray
 
 from envscale._native import lib
-from envscale.errors import unknown_name
+from envscale.errors import UnsupportedError, unknown_name
 
 _SIMD_PATHS = ("portable", "avx2", "avx512")  # in the order of es_simd
-
-
-class UnsupportedError(ValueError):
-    """A valid request that this engine cannot meet. `engine="auto"` then runs the Python env."""
 
 
 @dataclass(frozen=True)

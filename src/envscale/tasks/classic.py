@@ -13,7 +13,8 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.pool.task import Task, UnsupportedError
+from envscale.errors import UnsupportedError
+from envscale.pool.task import Task
 from envscale.tasks import registry
 
 

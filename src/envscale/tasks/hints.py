@@ -11,8 +11,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from envscale.errors import warn_user
-from envscale.pool.task import UnsupportedError
+from envscale.errors import SlowPathWarning, UnsupportedError, warn_user
 from envscale.tasks.registry import Entry
 from envscale.tasks.resolving import entry_for, entry_of_env
 
@@ -30,10 +29,6 @@ _INSTEAD_OF = {
 }
 _CHECKED_BY_GYMNASIUM = ("max_episode_steps", "render_mode", "disable_env_checker")
 _said: set[str] = set()
-
-
-class SlowPathWarning(UserWarning):
-    """`engine="auto"` took the process engine for an env that could run in C."""
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from typing import Any, cast
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envscale.errors import unknown_name
-from envscale.pool.task import Task, UnsupportedError
-from envscale.tasks import registry, stock
+from envscale.errors import UnsupportedError, unknown_name
+from envscale.pool.task import Task
+from envscale.tasks import registry, unmodified
 from envscale.tasks.registry import Entry
 
 Builder = Callable[..., Any]
@@ -38,10 +38,12 @@ class Choice:
     def create(self, engine: str) -> Task:
         if engine not in self.entry.engines:
             raise UnsupportedError(
-                f"the {engine} engine does not have {self.entry.id!r}: use engine='native'"
+                f"the {engine} engine does not have {self.entry.id!r}", engines=["native"]
             )
         if self.entry.entry_point is not None and self.entry.family != "atari":
-            stock.require_stock_class(cast(type, load_env_creator(self.entry.entry_point)))
+            unmodified.require_unmodified_class(
+                cast(type, load_env_creator(self.entry.entry_point))
+            )
             if self.entry.family == "mujoco":
                 self._refuse_other_defaults()
         task: Task = family_module(self.entry, engine).create(self.entry.id, **self.kwargs)

@@ -8,9 +8,9 @@ from equality import assert_same
 from lanes_tasks import assert_follows_mujoco, lanes
 from mujoco_tasks import edited_model, random_actions
 
+from envscale.errors import UnsupportedError
 from envscale.mujoco.lanes import features, numbers
 from envscale.mujoco.lanes.physics import Physics
-from envscale.pool.task import UnsupportedError
 
 TORSO = '<geom name="torso_geom" pos="0 0 0" size="0.25" type="sphere"/>'
 FLOOR_PAIR = '<contact><pair geom1="left_ankle_geom" geom2="floor" margin=".5"/></contact>'
@@ -146,7 +146,7 @@ def test_what_the_native_engine_lacks_too_points_to_the_process_engine(tmp_path)
     if not hasattr(mujoco.MjModel, "actuator_delay"):
         pytest.skip(f"MuJoCo {mujoco.__version__} has no delays")
     delayed = actuator('<motor joint="hip_1" delay=".02" nsample="4"/>')
-    with pytest.raises(UnsupportedError, match=r'delays.*engine="process"'):
+    with pytest.raises(UnsupportedError, match=r"delays.*engine='process'"):
         lanes("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", delayed))
 
 

@@ -7,9 +7,9 @@ from lanes_tasks import TASKS, VECTOR_PATHS, assert_follows_mujoco, lanes, large
 from mujoco_tasks import edited_model, native, random_actions
 
 import envscale
+from envscale.errors import UnsupportedError
 from envscale.mujoco.gymnasium_task import GymnasiumTask
 from envscale.mujoco.lanes.physics import converged
-from envscale.pool.task import UnsupportedError
 from envscale.tasks import registry
 
 # The Humanoids' own solver stops short, so they are compared with Newton's.

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from envscale._native import lib
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 
 _MOST_NAMED = 5
 _MOST_GEOMS = 2048  # that collide or not; their pairs are compared all at once
@@ -63,12 +63,12 @@ _FOLLOWED_FLAGS = {
 }
 
 
-def refusal(features: Iterable[str], remedy: str = 'Use engine="native"') -> UnsupportedError:
+def refusal(features: Iterable[str]) -> UnsupportedError:
     named = list(dict.fromkeys(features))
     if len(named) > _MOST_NAMED:
         named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"]
     return UnsupportedError(
-        f'engine="lanes" cannot simulate a model with {"; ".join(named)}. {remedy}.'
+        f"lanes cannot simulate a model with {'; '.join(named)}", engines=["native"]
     )
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import mujoco
 
 from envscale._native import lib
+from envscale.errors import UnsupportedError
 from envscale.mujoco.lanes.features import label, refusal, word
 from envscale.mujoco.lanes.skeleton import Fields, Skeleton
-from envscale.pool.task import UnsupportedError
 
 Wanted = Collection[int] | None  # indices in the flattened field; None for all of it
 
@@ -78,8 +78,8 @@ class Probes:
                 self._add_field(output, name, wanted)
             elif wanted != ():
                 raise UnsupportedError(
-                    f"lanes does not compute {name}; it has sensordata, {', '.join(FIELDS)}. "
-                    'For the others use engine="native", or mujoco.batch.Batch'
+                    f"lanes does not compute {name}; it has sensordata, {', '.join(FIELDS)}",
+                    engines=["native"],
                 )
 
     def _add_field(self, output: int, name: str, wanted: Wanted) -> None:

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from envscale._native import ffi, lib
+from envscale.errors import UnsupportedError
 from envscale.mujoco import library, places
 from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
@@ -20,7 +21,7 @@ from envscale.mujoco.lanes.probes import FIELDS, Wanted
 from envscale.mujoco.lanes.trial import require_agreement
 from envscale.mujoco.language.program import addresses
 from envscale.mujoco.task import MujocoTask
-from envscale.pool.task import UnsupportedError, simd_path
+from envscale.pool.task import simd_path
 
 _PHYSICS = (lib.ES_MUJOCO_FORWARD, lib.ES_MUJOCO_COLLIDE, lib.ES_MUJOCO_SETTLE)
 _DERIVED = ("body_invweight0", "dof_invweight0")

@@ -4,6 +4,7 @@ such as a later release of MuJoCo."""
 import mujoco
 import numpy as np
 
+from envscale.errors import UnsupportedError
 from envscale.mujoco.lanes.features import early_stop, refusal, word
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rotations import Array
@@ -45,9 +46,10 @@ def require_agreement(physics: Physics, simd: int, *, converge: bool) -> None:
 
 
 def _unconverged(reason: str) -> Exception:
-    return refusal(
-        [f"a solver that stops early ({reason})"],
+    return UnsupportedError(
+        f"lanes cannot simulate a model with a solver that stops early ({reason}). "
         "Pass converge=True to solve its constraints to the minimum, which changes its motion",
+        engines=(),
     )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import ffi
+from envscale.errors import UnsupportedError
 from envscale.mujoco.library import function_address
-from envscale.pool.task import UnsupportedError
 
 _Vector = NDArray[np.float64]
 _SAMPLES = 48

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
+from envscale.errors import UnsupportedError
 from envscale.mujoco.language import numpy_math
 from envscale.mujoco.language.description import STATE_PARTS, Description, Env, Infos, Needs
 from envscale.mujoco.language.program import REWARD, TERMINATED, addresses, array_and_index
 from envscale.mujoco.language.values import Value, join
-from envscale.pool.task import UnsupportedError
 
 _TRACKED_COUNT = 2  # es_mujoco_env's
 
@@ -164,6 +164,4 @@ def _refuse_hidden_state(model: mujoco.MjModel) -> None:
     }
     for feature, present in features.items():
         if present:
-            raise UnsupportedError(
-                f'a MuJoCo model with {feature} cannot be stepped natively: use engine="process"'
-            )
+            raise UnsupportedError(f"a MuJoCo model with {feature} cannot be stepped natively")

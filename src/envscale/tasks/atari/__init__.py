@@ -5,7 +5,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from envscale.pool.task import Task, UnsupportedError
+from envscale.errors import UnsupportedError
+from envscale.pool.task import Task
 from envscale.tasks.atari import games
 from envscale.tasks.atari.claiming import claim as claim
 from envscale.tasks.atari.options import read_options

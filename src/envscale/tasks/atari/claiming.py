@@ -6,10 +6,10 @@ from typing import Any
 
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, RecordEpisodeStatistics
 
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 from envscale.tasks.atari import games
 from envscale.tasks.atari.options import read_options
-from envscale.tasks.stock import require_stock
+from envscale.tasks.unmodified import require_unmodified
 
 _SB3_WRAPPERS = "stable_baselines3.common.atari_wrappers"
 _SB3_MONITOR = "stable_baselines3.common.monitor"
@@ -34,7 +34,7 @@ class _Chain:
         wrapper = self.peek()
         if cls is None or not isinstance(wrapper, cls):
             return None
-        require_stock(wrapper, cls)
+        require_unmodified(wrapper, cls)
         self.taken += 1
         return wrapper
 
@@ -48,7 +48,7 @@ class _Chain:
 
 def claim(env: Any, wrappers: Sequence[Any]) -> tuple[str, dict[str, Any], set[int]]:
     """The id and arguments of the task, and which of the wrappers it stands for."""
-    require_stock(env, type(env))
+    require_unmodified(env, type(env))
     chain, made_with = _Chain(wrappers), env._ezpickle_kwargs
     kwargs = {name: made_with[name] for name in _OF_THE_ENV} | {
         "repeat_action_probability": env.ale.getFloat("repeat_action_probability"),

@@ -7,16 +7,17 @@ from typing import Any
 from gymnasium import spaces
 
 from envscale._native import lib
+from envscale.errors import UnsupportedError
 from envscale.pool.arguments import ArraySpace
 from envscale.pool.native import NativePool, open_pool
 from envscale.pool.settings import Settings
-from envscale.pool.task import Task, UnsupportedError
-from envscale.tasks import stock
+from envscale.pool.task import Task
 from envscale.tasks.builders import trial
 from envscale.tasks.builders.chains import Chains, Form
 from envscale.tasks.builders.pools import CallingPool, WrappedPool
 from envscale.tasks.builders.reading import Build, Reader, require_same_wrappers
 from envscale.tasks.builders.tasks import WrappedTask, task_for, with_time_limit
+from envscale.tasks.comparing import same
 from envscale.tasks.resolving import Builder
 
 
@@ -65,7 +66,7 @@ def _read_builds(
 def _require_same_spaces(first: Build, env: Any, index: int) -> None:
     for name in ("observation_space", "action_space"):
         ours, theirs = getattr(env, name, None), getattr(first, name)
-        if not stock.same(ours, theirs) and ours != theirs:
+        if not same(ours, theirs) and ours != theirs:
             raise ValueError(
                 f"all envs must have the same {name}: env {index} has {ours}, env 0 has {theirs}"
             )
@@ -73,7 +74,7 @@ def _require_same_spaces(first: Build, env: Any, index: int) -> None:
 
 def _is_bare(build: Build, task: Task) -> bool:
     declared = build.observation_space, build.action_space
-    return not build.layers and stock.same(declared, (task.observation_space, task.action_space))
+    return not build.layers and same(declared, (task.observation_space, task.action_space))
 
 
 def _require_fitting_spaces(build: Build, task: Task) -> None:

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 from envscale.tasks.builders.functions import Function, enclose_the_same, is_elementwise
 from envscale.tasks.builders.layers import Layer
 

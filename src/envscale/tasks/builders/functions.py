@@ -12,8 +12,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from envscale.pool.task import UnsupportedError
-from envscale.tasks.stock import is_installed
+from envscale.errors import UnsupportedError
+from envscale.tasks.unmodified import is_installed
 
 Function = Callable[[Any], Any]
 

@@ -13,9 +13,9 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
 from envscale._native import lib
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 from envscale.tasks.builders.functions import Function
-from envscale.tasks.stock import is_stock_function, require_stock
+from envscale.tasks.unmodified import is_gymnasiums_function, require_unmodified
 
 Chain = Literal["action", "outcome", "observation"]
 
@@ -49,12 +49,12 @@ def read_layer(wrapper: Any, time_limit: int | None) -> Layer:
             f"the wrapper {cls.__name__}{kinship} does not run in C: leave it out, or do its work "
             "in a Transform* wrapper or a vector wrapper"
         )
-    require_stock(wrapper, cls)
+    require_unmodified(wrapper, cls)
     chain, read = readers[cls]
     function = getattr(wrapper, "func", None)
     if read is None:
         return Layer(cls.__name__, chain, None, function=function)
-    if function is not None and not is_stock_function(function, cls.__name__, "rescale_box"):
+    if function is not None and not is_gymnasiums_function(function, cls.__name__, "rescale_box"):
         raise UnsupportedError(f"{cls.__name__}.func has been replaced")
     if chain == "observation" and not isinstance(wrapper.env.observation_space, spaces.Box):
         raise UnsupportedError(f"{cls.__name__} runs in C only on a Box observation")

@@ -9,14 +9,14 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.errors import EnvError
+from envscale.errors import EnvError, UnsupportedError
 from envscale.pool.arguments import action_array, check_action_values, env_id_array
 from envscale.pool.base import EnvIds, Info, Step, guarded
 from envscale.pool.handle import check
 from envscale.pool.native import NativePool
 from envscale.pool.outputs import Outputs, Supply
 from envscale.pool.settings import Settings
-from envscale.pool.task import Task, UnsupportedError
+from envscale.pool.task import Task
 from envscale.tasks.builders.chains import Array, Form, Rows
 from envscale.tasks.builders.layers import MOMENTS, pack_moments, unpack_moments
 from envscale.tasks.builders.reading import Build

@@ -8,10 +8,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from envscale.pool.task import UnsupportedError
-from envscale.tasks import registry, stock
+from envscale.errors import UnsupportedError
+from envscale.tasks import registry, unmodified
 from envscale.tasks.builders.functions import EnvFinder
 from envscale.tasks.builders.layers import Layer, read_layer
+from envscale.tasks.comparing import first_difference, same
 from envscale.tasks.registry import Entry
 from envscale.tasks.resolving import Choice, entry_of_env, family_module
 
@@ -67,13 +68,13 @@ class Reader:
             task, wrappers = [core, *wrappers][len(taken)], wrappers[len(taken) :]
         else:
             kwargs, seed, task = _arguments(core), core._np_random_seed, core
-            self._require_stock_task(core, entry, kwargs)
+            self._require_unmodified_task(core, entry, kwargs)
             choice = Choice(entry, {**kwargs, "max_episode_steps": -1})
 
         layers, layered, limit = [], [], None
         for wrapper in wrappers:
             if isinstance(wrapper, TimeLimit):
-                stock.require_stock(wrapper, TimeLimit)
+                unmodified.require_unmodified(wrapper, TimeLimit)
                 limit = min(wrapper._max_episode_steps, limit or 1 << 62)
                 continue
             layer = read_layer(wrapper, limit)
@@ -91,11 +92,11 @@ class Reader:
         for _, twin in self._twins.values():
             twin.close()
 
-    def _require_stock_task(self, env: Env, entry: Entry, kwargs: dict[str, Any]) -> None:
-        stock.require_stock(env, type(env))
+    def _require_unmodified_task(self, env: Env, entry: Entry, kwargs: dict[str, Any]) -> None:
+        unmodified.require_unmodified(env, type(env))
         seed = env._np_random_seed
         recipe, was_reset = (type(env), kwargs), seed is not None
-        if was_reset not in self._twins or not stock.same(self._twins[was_reset][0], recipe):
+        if was_reset not in self._twins or not same(self._twins[was_reset][0], recipe):
             try:
                 self._twins[was_reset] = recipe, type(env)(**kwargs)
             except (OSError, TypeError, ValueError) as error:
@@ -103,7 +104,7 @@ class Reader:
         twin = self._twins[was_reset][1]
         if seed is not None:
             twin.reset(seed=max(seed, 0))  # -1 stands for a generator of the user's
-        stock.require_unchanged(env, twin)
+        unmodified.require_unchanged(env, twin)
 
 
 def require_same_wrappers(first: Build, other: Build, index: int) -> None:
@@ -111,7 +112,7 @@ def require_same_wrappers(first: Build, other: Build, index: int) -> None:
     differences = [
         f"{ours.name}'s {name}"
         for ours, theirs in zip(first.layers, other.layers, strict=False)
-        if (name := stock.first_difference(ours.settings, theirs.settings))
+        if (name := first_difference(ours.settings, theirs.settings))
     ]
     if names != others:
         differences = [f"its wrappers, {others} against {names}"]
@@ -135,7 +136,7 @@ def _only_checks(wrapper: Env) -> bool:
     """The pool checks the order of calls itself."""
     for cls in (OrderEnforcing, PassiveEnvChecker):
         if isinstance(wrapper, cls):
-            stock.require_stock(wrapper, cls)
+            unmodified.require_unmodified(wrapper, cls)
             return True
     return False
 

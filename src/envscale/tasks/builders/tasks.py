@@ -9,11 +9,12 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
+from envscale.errors import UnsupportedError
 from envscale.pool.handle import check
-from envscale.pool.task import InfoKey, Task, UnsupportedError
-from envscale.tasks import stock
+from envscale.pool.task import InfoKey, Task
 from envscale.tasks.builders.chains import Chains, Form
 from envscale.tasks.builders.reading import Build
+from envscale.tasks.comparing import first_difference, same
 from envscale.tasks.resolving import Choice, family_module
 
 MAX_VARIANTS = 1024  # each has its own model, and memory on every thread
@@ -93,7 +94,7 @@ class MixedTask(_Derived):
 
     def _require_alike(self, traits: Sequence[Mapping[str, Any]]) -> None:
         for variant, own in enumerate(traits):
-            if name := stock.first_difference(traits[0], own):
+            if name := first_difference(traits[0], own):
                 index = np.argmax(self._variant_of == variant)
                 raise UnsupportedError(f"env {index} differs from env 0 in {name}")
 
@@ -172,7 +173,7 @@ def _distinct(choices: Sequence[Choice]) -> tuple[list[Choice], list[int]]:
     by_text: dict[str, list[int]] = {}
     for choice in choices:
         alike = by_text.setdefault(repr((choice.entry.id, choice.kwargs)), [])
-        found = next((i for i in alike if stock.same(variants[i].kwargs, choice.kwargs)), None)
+        found = next((i for i in alike if same(variants[i].kwargs, choice.kwargs)), None)
         if found is None:
             if len(variants) == MAX_VARIANTS:
                 raise UnsupportedError(f"at most {MAX_VARIANTS:,} sets of arguments run in C")

@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 
 from envscale._native import ffi, lib
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
 from envscale.tasks.builders.chains import Chains, Rows
 from envscale.tasks.builders.functions import Function
 from envscale.tasks.builders.reading import Env, Parts

@@ -2,18 +2,16 @@
 
 import functools
 import inspect
-import pickle
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 
-from envscale.pool.task import UnsupportedError
+from envscale.errors import UnsupportedError
+from envscale.tasks.comparing import same
 
 # They do not decide what a step returns, or are checked elsewhere.
 _OF_NO_EFFECT = (
@@ -32,17 +30,17 @@ _INSTALLED = (
 )
 
 
-def require_stock(instance: object, cls: type) -> None:
+def require_unmodified(instance: object, cls: type) -> None:
     """Refuse a subclass of `cls`, and methods that were replaced on the instance or the class."""
     if type(instance) is not cls:
         raise UnsupportedError(f"{type(instance).__name__} is not the stock {cls.__name__}")
     for name in vars(instance):
         if inspect.isfunction(getattr(cls, name, None)):
             raise UnsupportedError(f"{cls.__name__}.{name} has been replaced")
-    require_stock_class(cls)
+    require_unmodified_class(cls)
 
 
-def require_stock_class(cls: type) -> None:
+def require_unmodified_class(cls: type) -> None:
     for base in cls.__mro__:
         if base.__module__.partition(".")[0] in ("builtins", "typing", "abc"):
             continue
@@ -59,7 +57,7 @@ def require_stock_class(cls: type) -> None:
                 raise UnsupportedError(f"{module.__name__}.{name} has been replaced")
 
 
-def is_stock_function(function: Any, *owners: str) -> bool:
+def is_gymnasiums_function(function: Any, *owners: str) -> bool:
     """Whether Gymnasium made it, inside one of these classes or functions."""
     if not inspect.isfunction(function):
         return False
@@ -75,47 +73,17 @@ def is_installed(cls: type) -> bool:
     return str(getattr(sys.modules.get(cls.__module__), "__file__", "")).startswith(_INSTALLED)
 
 
-def require_unchanged(env: gymnasium.Env[Any, Any], twin: gymnasium.Env[Any, Any]) -> None:
+def require_unchanged(env: gymnasium.Env[Any, Any], fresh: gymnasium.Env[Any, Any]) -> None:
     """Refuse an env that differs from one made afresh with its arguments."""
-    ours, theirs = vars(env), vars(twin)
+    ours, theirs = vars(env), vars(fresh)
     for name in {**theirs, **ours}:
-        if name in _OF_NO_EFFECT or not hasattr(twin, name):  # a label of the user's
+        if name in _OF_NO_EFFECT or not hasattr(fresh, name):  # a label of the user's
             continue
-        if not same(getattr(env, name, None), getattr(twin, name)):
+        if not same(getattr(env, name, None), getattr(fresh, name)):
             raise UnsupportedError(
                 f"{type(env).__name__}.{name} was changed after the env was made: give the change "
                 "as an argument of gymnasium.make, such as xml_file for a model"
             )
-
-
-def first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
-    names: Iterable[str] = {**ours, **theirs}
-    absent = object()
-    return next((n for n in names if not same(ours.get(n, absent), theirs.get(n, absent))), None)
-
-
-def same(ours: Any, theirs: Any) -> bool:
-    """Equal, and of one type, since NumPy rounds by the type."""
-    if ours is theirs:
-        return True
-    if type(ours) is not type(theirs):
-        return False
-    if isinstance(ours, np.ndarray):
-        is_alike = (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        return is_alike and ours.tobytes() == theirs.tobytes()
-    if isinstance(ours, Mapping):
-        return first_difference(ours, theirs) is None
-    if isinstance(ours, tuple | list):
-        return len(ours) == len(theirs) and all(map(same, ours, theirs))
-    if isinstance(ours, gymnasium.spaces.Box):  # its own == allows a tolerance
-        return same((ours.low, ours.high, ours.dtype), (theirs.low, theirs.high, theirs.dtype))
-    if isinstance(ours, np.random.Generator):
-        return same(ours.bit_generator.state, theirs.bit_generator.state)
-    if type(ours).__name__ == "MjModel":
-        return pickle.dumps(ours) == pickle.dumps(theirs)
-    if type(ours).__name__ == "MjData":
-        return same((ours.time, ours.qpos, ours.qvel), (theirs.time, theirs.qpos, theirs.qvel))
-    return bool(ours == theirs)
 
 
 @functools.cache
