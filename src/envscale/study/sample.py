@@ -84,6 +84,9 @@ class RankSample:
     causes: tuple[Cause, ...] = ()  # what the watcher saw of a command
     code: str = ""  # a digest of the user's source files, as the repeat began
     earlier_attempts: int = 0  # how often this run of a program had been started before
+    episode_steps: float | None = None  # their mean length, where enough episodes ended to tell
+    reset_seconds: float | None = None  # a timed reset of all its envs
+    unsettled: str = ""  # why this may not be the long-run rate, if it may not
 
     @property
     def steps_per_second(self) -> float:
