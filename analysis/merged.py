@@ -12,7 +12,7 @@ from envscale.analysis.cell import Cell
 from envscale.errors import UsageError
 from envscale.study.records import from_json, to_json
 from envscale.study.result import CellResult
-from envscale.study.resultfile import load_result, open_for_reading
+from envscale.study.resultfile import copy_result, load_result, open_for_reading
 from envscale.system.files import replacing
 
 FORMAT = "envscale-merged"
@@ -22,7 +22,6 @@ Document = tuple[str, bytes]
 
 
 def write_merged(path: Path, cells: Sequence[Cell], documents: Sequence[Document]) -> None:
-    """Result files are copied object by object, so what this release does not know survives."""
     with replacing(path) as draft, h5py.File(draft, "w", locking=False) as file:
         file.attrs["format"] = np.bytes_(FORMAT)
         file.attrs["format_version"] = FORMAT_VERSION
@@ -70,7 +69,7 @@ def _copy_results(cells: Sequence[Cell], results: h5py.Group) -> Iterator[Cell]:
             if source is None or cell.file != current:
                 stack.close()
                 current, source = cell.file, stack.enter_context(_opened(Path(cell.file)))
-            h5py.h5o.copy(source.id, cell.group.encode(), results.id, b"%d" % index)
+            copy_result(source[cell.group], results, str(index))
             yield replace(cell, file="", group=f"{results.name}/{index}")
 
 

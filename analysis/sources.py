@@ -9,6 +9,7 @@ from pathlib import Path
 
 from envscale.analysis import csvfile, merged
 from envscale.analysis.cell import Cell, from_spec, from_summary
+from envscale.analysis.masking import masked_cell
 from envscale.analysis.series import grouped
 from envscale.errors import UsageError
 from envscale.study.folder import MANIFEST, is_study, read_study
@@ -27,6 +28,7 @@ class Results:
     notices: list[str] = field(default_factory=list)
     documents: list[tuple[str, bytes]] = field(default_factory=list)  # plans and tables, as read
     merged_files: list[Path] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set, repr=False)  # masked in the cells
 
 
 def read_results(paths: Iterable[str | os.PathLike[str]]) -> Results:
@@ -34,7 +36,7 @@ def read_results(paths: Iterable[str | os.PathLike[str]]) -> Results:
     for path in paths:
         reader.read(Path(path))
     results = reader.results
-    results.cells = _without_copies(results.cells)
+    results.cells = _without_copies([masked_cell(c, results.secrets) for c in results.cells])
     return results
 
 
@@ -86,7 +88,7 @@ class _Reader:
     def _study(self, folder: Path) -> bool:
         """False if its plan is unreadable; its results can still be read as loose files."""
         try:
-            study = read_study(folder)
+            study = read_study(folder, with_secrets=False)
             plan = folder / MANIFEST
             self.results.documents.append((str(plan), plan.read_bytes()))
         except (UsageError, OSError) as error:

@@ -25,7 +25,7 @@ from envscale.launcher.placement import PlacementError
 from envscale.launcher.processes import ProcessSet, describe_exit
 from envscale.launcher.repeat import SIGNAL_LAG_SECONDS, RepeatOutcome, plan_ranks, planned_as
 from envscale.launcher.topology import Topology
-from envscale.study.folder import log_path, log_tail
+from envscale.study.folder import log_path, log_tail, open_log
 from envscale.study.sample import ObservedPlacement, RankSample
 from envscale.study.spec import CellSpec, RankSpec, share_out
 from envscale.system.files import write_whole, writing
@@ -179,8 +179,7 @@ class _Rank:
         self._started_at = time.time()
         words = words_for(spec, self.number, sum(counts), str(folder))
         with writing(self.log):
-            folder.mkdir(parents=True, exist_ok=True)
-            output = self.log.open("ab")
+            output = open_log(self.log)
         with output:  # straight to the file, however much it is
             self._keeper = processes.start(
                 words, binding, self._environment, subprocess.DEVNULL, output.fileno()

@@ -11,7 +11,7 @@ from typing import IO, TypeVar
 
 from envscale.jobs import protocol
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, Process, describe_exit
-from envscale.study.folder import LOG_TAIL_BYTES
+from envscale.study.folder import LOG_TAIL_BYTES, open_log
 
 _Expected = TypeVar("_Expected", bound=protocol.Message)
 
@@ -105,12 +105,12 @@ class Rank:
     def _keep(self, output: bytes) -> None:
         self._log = (self._log + output)[-LOG_TAIL_BYTES:]
         if output and self._log_file and self._logged < _MAX_LOG_FILE_BYTES:
-            mode, self._logged = "ab" if self._logged else "wb", self._logged + len(output)
+            append = self._logged > 0
+            self._logged += len(output)
             cut = b"\n[envscale keeps no more]\n" if self._logged >= _MAX_LOG_FILE_BYTES else b""
-            with contextlib.suppress(OSError):  # the measurement matters more
-                self._log_file.parent.mkdir(parents=True, exist_ok=True)
-                with self._log_file.open(mode) as file:
-                    file.write(output + cut)
+            # The measurement matters more than its log.
+            with contextlib.suppress(OSError), open_log(self._log_file, append) as file:
+                file.write(output + cut)
 
     def _death(self, stage: str) -> BaseException:
         exit_code = self.process.returncode

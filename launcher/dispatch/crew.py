@@ -77,7 +77,7 @@ class Crew:
             if not order.cell:
                 return
             outcome = self._take_part(turn, cells[order.cell], order.repeat)
-            write_whole(turn / f"{self._node}.outcome", to_json(outcome))
+            write_whole(turn / f"{self._node}.outcome", to_json(outcome), private=True)
 
     def _next_turn(self) -> Path:
         turn = self._folder / str(next(self._turns))

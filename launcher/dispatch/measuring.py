@@ -22,7 +22,8 @@ from envscale.launcher.software import Stamp
 from envscale.launcher.topology import detect, to_xml
 from envscale.launcher.turns import CrowdedError, run_set
 from envscale.study import notation
-from envscale.study.folder import Study
+from envscale.study.folder import Study, known_secrets
+from envscale.study.masking import Secrets
 from envscale.study.result import CellResult, Provenance
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
@@ -192,6 +193,7 @@ class Worker:
     def _note(
         self, kind: Any, cell: str = "", text: str = "", beside: tuple[str, ...] = ()
     ) -> None:
+        text = Secrets(known=known_secrets(self._study)).masked(text)
         self._run_folder.note(
             self._job, Event(kind, cell, text, self._settled, beside, time.time())
         )

@@ -13,7 +13,7 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
 from envscale.launcher.dispatch.runs import stored_profile
-from envscale.study.folder import Study, read_versioned
+from envscale.study.folder import Study, known_secrets, read_versioned
 from envscale.study.records import from_data, to_json
 from envscale.study.result import CellResult, Provenance
 from envscale.study.resultfile import write_result
@@ -73,7 +73,8 @@ def resolved_config(
 
 
 def commit(study: Study, result: CellResult) -> None:
-    write_result(study.result_path(result.spec.id), described(_labelled(study, result)))
+    path = study.result_path(result.spec.id)
+    write_result(path, described(_labelled(study, result)), known_secrets(study))
     if result.status == "ok":
         drop_repeats(study, result.spec)
 

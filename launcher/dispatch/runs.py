@@ -14,7 +14,7 @@ from typing import Literal
 from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
-from envscale.study.folder import Study, read_versioned
+from envscale.study.folder import Study, read_versioned, write_masked
 from envscale.study.records import from_data, from_json, to_json
 from envscale.system.files import draft_beside, write_whole, writing
 from envscale.system.proc import PROC, read_task, user_name
@@ -106,10 +106,8 @@ class RunFolder:
             with writing(self._study_folder):
                 draft.mkdir(parents=True)
                 (draft / self._heartbeat.name).touch()
-                with (draft / self._record.name).open("w") as record:
-                    record.write(_encoded(run))
-                    record.flush()
-                    os.fsync(record.fileno())
+                (draft / self.logs.name).mkdir(0o700)  # job scripts hold `slurm.setup`
+                write_masked(draft / self._record.name, _record_of(run))
             draft.rename(self.path)
         except OSError:
             shutil.rmtree(draft, ignore_errors=True)
@@ -126,9 +124,11 @@ class RunFolder:
             ]
             for leftover in (*drafts, self._heartbeat):
                 leftover.unlink(missing_ok=True)
+            for script in self.logs.glob("*.sh"):
+                script.chmod(0o600)
 
     def save(self, run: Run) -> None:
-        write_whole(self._record, _encoded(run))
+        write_masked(self._record, _record_of(run))
 
     def load(self) -> Run:
         content = read_versioned(self._record, _FORMAT, _FORMAT_VERSION)
@@ -193,8 +193,8 @@ class RunFolder:
             return file.read().decode(errors="replace")
 
 
-def _encoded(run: Run) -> str:
-    return to_json({"format": _FORMAT, "format_version": _FORMAT_VERSION, "run": run})
+def _record_of(run: Run) -> dict[str, object]:
+    return {"format": _FORMAT, "format_version": _FORMAT_VERSION, "run": run}
 
 
 def run_folders(study: Study) -> list[RunFolder]:

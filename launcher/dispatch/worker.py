@@ -12,7 +12,7 @@ from envscale.launcher.dispatch.runs import Event, RunFolder
 from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError, scheduler_of
 from envscale.launcher.dispatch.status import with_results
 from envscale.launcher.processes import INTERRUPTIONS, Interrupted, handling
-from envscale.study.folder import read_study
+from envscale.study.folder import read_study_to_run
 
 _Variables = dict[str, str | None]
 
@@ -22,7 +22,7 @@ def work(folder: str, number: int, job: int, environment: _Variables | None = No
     for name, value in (environment or {}).items():
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
-    study = read_study(Path(folder))
+    study = read_study_to_run(Path(folder))
     run_folder = RunFolder(study.folder, number)
     run = run_folder.load()
     allocation = Allocation()

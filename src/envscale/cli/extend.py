@@ -18,7 +18,7 @@ from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
 from envscale.slurm.request import request_for
 from envscale.slurm.site import Target, target_for
-from envscale.study.folder import Study, add_extension, read_study
+from envscale.study.folder import Study, add_extension, read_study_to_run
 from envscale.study.spec import CellSpec
 
 
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    study = read_study(args.folder)
+    study = read_study_to_run(args.folder)
     with control.in_directory_of(study):
         return _extend(study, args.overrides, args.config_dir, args.wait)
 

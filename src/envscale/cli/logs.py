@@ -120,7 +120,7 @@ class _Printer:
     def show_output(self, status: CellStatus) -> None:
         for log in self._study.logs_of(status.cell.id):
             title = f"{describe(status.cell)} ({log})"
-            with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
+            with contextlib.suppress(FileNotFoundError, PermissionError), log.open("rb") as file:
                 key = log, log.stat().st_ino  # another try has another file
                 if key not in self._offsets and self._lines is not None:
                     self._offsets[key] = _start_of_last_lines(log, self._lines)

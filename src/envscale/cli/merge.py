@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from envscale.analysis.cell import count_of
+from envscale.analysis.masking import masked_document
 from envscale.analysis.merged import read_documents, write_merged
 from envscale.analysis.report import chosen, read_aloud, tell
 from envscale.errors import UsageError
@@ -31,7 +32,9 @@ def execute(args: argparse.Namespace) -> int:
             "name it among the inputs too"
         )
     documents = [each for path in results.merged_files for each in read_documents(path)]
-    write_merged(args.output, cells, documents + results.documents)
+    documents += results.documents
+    masked = [(name, masked_document(name, data, results.secrets)) for name, data in documents]
+    write_merged(args.output, cells, masked)
     left_out = f"; {count_of(len(results.problems), 'file')} left out" if results.problems else ""
     tell(f"{count_of(len(cells), 'cell')} in {args.output}{left_out}")
     return 2 if results.problems else 0

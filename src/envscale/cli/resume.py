@@ -8,7 +8,7 @@ from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.dispatch.status import study_status
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
-from envscale.study.folder import Study, read_study
+from envscale.study.folder import Study, read_study_to_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    study = read_study(args.folder)
+    study = read_study_to_run(args.folder)
     with control.in_directory_of(study):
         return _resume(study, args.overrides, args.wait, args.force)
 

@@ -5,9 +5,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from envscale.errors import UsageError
+from envscale.study.masking import Secrets, secrets_in_environment
 from envscale.study.records import from_data, to_json
 from envscale.study.spec import CellSpec
 from envscale.system.files import why_unwritable, write_whole, writing
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 MANIFEST = "study.json"
 LOG_TAIL_BYTES = 16 << 10
 _EXTENSION_FORMAT = "envscale-extension"
+_PRIVATE_SUFFIX = ".private.json"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Study:
     cells: tuple[CellSpec, ...]
     origin: Origin = field(default_factory=Origin)
     extensions: tuple[tuple[str, ...], ...] = ()  # the overrides of each `extend`
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # found when its cells were planned
+    masked: bool = False  # this user cannot read its secrets, so its cells hold masks
 
     @property
     def results_folder(self) -> Path:
@@ -59,6 +63,13 @@ class Study:
 
 def log_path(repeat_folder: Path, rank: int) -> Path:
     return repeat_folder / f"rank-{rank}.log"
+
+
+def open_log(path: Path, append: bool = True) -> BinaryIO:
+    """For its owner alone, since a program may print the secrets that it is given."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600)
+    return path.open("ab") if append else path.open("wb")
 
 
 def log_tail(path: Path) -> str:
@@ -95,9 +106,10 @@ def create_study(study: Study) -> None:
         raise UsageError(f"{problem}; choose another out=") from None
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "origin": study.origin}
     try:
-        write_whole(study.folder / MANIFEST, to_json(header | {"cells": _entries(study.cells)}))
+        write_masked(study.folder / MANIFEST, header | {"cells": _entries(study.cells)})
     except OSError:
         with contextlib.suppress(OSError):  # so that the same command can be tried again
+            _private_copy(study.folder / MANIFEST).unlink(missing_ok=True)
             for folder in (study.results_folder, *new):
                 folder.rmdir()
         raise
@@ -114,32 +126,47 @@ def add_extension(study: Study, overrides: Sequence[str], cells: Sequence[CellSp
             path.touch(exist_ok=False)
         except FileExistsError:
             raise UsageError("another envscale has just extended this study; try again") from None
-    write_whole(path, to_json(header | {"cells": _entries(cells)}))
+    write_masked(path, header | {"cells": _entries(cells)}, study.secrets)
 
 
 def _entries(cells: Sequence[CellSpec]) -> list[dict[str, Any]]:
     return [{"id": cell.id, "spec": cell} for cell in cells]
 
 
-def read_study(folder: Path) -> Study:
+def read_study_to_run(folder: Path) -> Study:
+    """Raises UsageError rather than let a program be given masks."""
+    study = read_study(folder)
+    if study.masked:
+        raise UsageError(
+            f"{folder} has secrets among its settings, and its *{_PRIVATE_SUFFIX} files are "
+            "missing or another user's; ask its owner to run this, or start a study of your own"
+        )
+    return study
+
+
+def read_study(folder: Path, with_secrets: bool = True) -> Study:
     """Raises UsageError for anything but a study that this release can read."""
     if not is_study(folder):
         problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
         raise UsageError(f"{folder} is not a study folder: {problem}")
     path = folder / MANIFEST
-    content = read_versioned(path, FORMAT, FORMAT_VERSION)
+    content = read_versioned(path, FORMAT, FORMAT_VERSION, with_secrets)
     try:
         cells = list(map(_stored_cell, content["cells"]))
         origin = from_data(Origin, content["origin"])
         extensions: list[tuple[str, ...]] = []
+        contents = [content]
         while (path := folder / "extensions" / f"{len(extensions) + 1}.json").exists():
             content = {"overrides": [], "cells": []}  # if its writer died after claiming it
             if path.stat().st_size:
-                content = read_versioned(path, _EXTENSION_FORMAT, FORMAT_VERSION)
+                content = read_versioned(path, _EXTENSION_FORMAT, FORMAT_VERSION, with_secrets)
             extensions.append(from_data(tuple[str, ...], content["overrides"]))
             cells += map(_stored_cell, content["cells"])
+            contents.append(content)
         distinct = tuple({cell.id: cell for cell in cells}.values())
-        return Study(folder.absolute(), distinct, origin, tuple(extensions))
+        secrets = tuple(value for each in contents for value in each.get("secrets", ()))
+        masked = any(each.get("masked") for each in contents)
+        return Study(folder.absolute(), distinct, origin, tuple(extensions), secrets, masked)
     except (KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is damaged ({error})") from None
 
@@ -152,8 +179,33 @@ def _stored_cell(entry: dict[str, Any]) -> CellSpec:
     return cell
 
 
-def read_versioned(path: Path, format: str, newest: int) -> dict[str, Any]:
-    """One of the folder's JSON files, each of which names its format and version."""
+def _private_copy(path: Path) -> Path:
+    return path.with_suffix(_PRIVATE_SUFFIX)
+
+
+def known_secrets(study: Study) -> list[str]:
+    """Those to look for in what its programs print."""
+    return [*study.secrets, *secrets_in_environment()]
+
+
+def write_masked(path: Path, content: dict[str, Any], known: Sequence[str] = ()) -> None:
+    """A JSON file of settings. If they hold secrets, a copy for its owner alone has those."""
+    secrets = Secrets(content, known=[*known, *secrets_in_environment()])
+    masked = secrets.masked(content)
+    if to_json(masked) != to_json(content):
+        whole = content | {"secrets": sorted(secrets.used)}
+        write_whole(_private_copy(path), to_json(whole), private=True)
+        masked["masked"] = True
+    write_whole(path, to_json(masked))
+
+
+def read_versioned(
+    path: Path, format: str, newest: int, with_secrets: bool = True
+) -> dict[str, Any]:
+    """One of the folder's JSON files, each of which names its format and version.
+
+    Its secrets stay masked, whatever is asked, if this user cannot read them.
+    """
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -166,4 +218,7 @@ def read_versioned(path: Path, format: str, newest: int) -> dict[str, Any]:
             f"{path}: format {version} is newer than this envscale reads ({newest}); "
             "upgrade envscale"
         )
+    if with_secrets and content.get("masked"):
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            return read_versioned(_private_copy(path), format, newest)
     return content

@@ -1,25 +1,31 @@
 """One HDF5 file per cell, written whole and renamed into place. docs/results.md has the layout."""
 
 import contextlib
+import dataclasses
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 
 from envscale.errors import UsageError
+from envscale.study.masking import Secrets, may_hold_secret
 from envscale.study.records import from_data, from_json, to_json
 from envscale.study.result import CellResult, CellSummary
 from envscale.study.sample import RankSample
+from envscale.study.spec import CellSpec
 from envscale.system.files import write_whole
 
 FORMAT = "envscale-cell"
 FORMAT_VERSION = 1
 SUFFIX = ".h5"
+
+_Outcome = TypeVar("_Outcome", CellResult, CellSummary)
+_MAY_HOLD_SECRETS = ("spec", "config", "reason", "log", "recipe")
 
 _SAMPLE_TABLE = np.dtype(
     [(name, "<i8") for name in ("repeat", "node", "rank", "steps", "frame_skip", "warmup_steps")]
@@ -39,12 +45,36 @@ class OtherFormatError(ResultError):
         self.format = format
 
 
-def write_result(path: Path, result: CellResult) -> None:
+def write_result(path: Path, result: CellResult, known_secrets: Iterable[str] = ()) -> None:
     """Readers see the old file or the whole new one, whenever this process is killed."""
+    result = _masked(result, Secrets(result.spec, result.config, known=known_secrets))
     image = io.BytesIO()  # built in memory, so HDF5 never locks or half-writes a shared file
     with h5py.File(image, "w") as file:
         store_result(file, result)
     write_whole(path, image.getvalue())
+
+
+def _masked(record: _Outcome, secrets: Secrets) -> _Outcome:
+    parts = {name: value for name, value in vars(record).items() if name in _MAY_HOLD_SECRETS}
+    masked = secrets.masked(parts)
+    return dataclasses.replace(record, **masked | {"spec": from_data(CellSpec, masked["spec"])})
+
+
+def copy_result(source: h5py.Group, parent: h5py.Group, name: str) -> None:
+    """Object by object, so that what this release does not know survives, but for secrets.
+
+    Nothing is copied and then changed: HDF5 would leave the old bytes in the file.
+    """
+    stored = {key: source[key].asstr("utf-8")[()] for key in ("config", "log")}
+    summary, config = json.loads(source.attrs["summary"]), json.loads(stored["config"])
+    parts = {key: value for key, value in summary.items() if key in _MAY_HOLD_SECRETS}
+    secrets = Secrets(parts, config)
+    group = parent.create_group(name)
+    group.attrs.update({**source.attrs, "summary": to_json(summary | secrets.masked(parts))})
+    group["config"] = to_json(secrets.masked(config))
+    group["log"] = _storable(secrets.masked(stored["log"]))
+    for key in source.keys() - stored.keys():
+        source.copy(key, group)
 
 
 def read_summary(path: Path) -> CellSummary:
@@ -79,7 +109,7 @@ def load_result(group: h5py.Group, name: str) -> CellResult:
         ranks, config, topology, log = (
             group[key].asstr("utf-8")[()] for key in ("ranks", "config", "topology", "log")
         )
-        return CellResult(
+        result = CellResult(
             spec=summary.spec,
             status=summary.status,
             reason=summary.reason,
@@ -94,6 +124,7 @@ def load_result(group: h5py.Group, name: str) -> CellResult:
             approximate=summary.approximate,
             recipe=summary.recipe,
         )
+        return _masked(result, Secrets(result.spec, result.config))
 
 
 def _storable(text: str) -> bytes:
@@ -113,7 +144,10 @@ def _summary_in(location: Any, name: str) -> CellSummary:
             f"{name}: result format {version} is newer than this envscale reads "
             f"({FORMAT_VERSION}); upgrade envscale"
         )
-    return from_json(CellSummary, _attribute(location, b"summary"))
+    summary = from_json(CellSummary, _attribute(location, b"summary"))
+    if may_hold_secret(to_json([summary.spec, summary.reason])):  # 0.1.0 stored them as they were
+        return _masked(summary, Secrets(summary.spec))
+    return summary
 
 
 def _attribute(location: Any, name: bytes) -> Any:

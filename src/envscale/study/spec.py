@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from envscale.study.masking import Secrets, may_hold_secret
+
 # Any other setting counts only where it is not the default, so that adding one changes no id.
 _ALWAYS_IN_ID = frozenset(
     {"env", "method", "workers", "num_envs", "batch_size", "duration", "warmup", "repeats", "seed"}
@@ -87,6 +89,8 @@ class CellSpec:
         settings |= {"duration": float(self.duration), "warmup": float(self.warmup)}
         settings["env"] = vars(self.env) | {"action_scale": float(self.env.action_scale)}
         text = json.dumps(settings, sort_keys=True, default=vars)
+        if may_hold_secret(text):  # a digest of a secret would let anyone try out guesses
+            text = json.dumps(Secrets(settings).masked(settings), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 

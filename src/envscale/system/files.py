@@ -66,12 +66,16 @@ def _drafting(target: Path, durable: bool = True) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_whole(path: Path, content: str | bytes, durable: bool = True) -> None:
+def write_whole(
+    path: Path, content: str | bytes, durable: bool = True, private: bool = False
+) -> None:
     """Readers see the old file or all of the new one, whenever this process is killed.
 
-    Unless it is `durable`, a crash of the machine may still lose it.
+    Unless it is `durable`, a crash of the machine may still lose it. Only its owner can read a
+    `private` one.
     """
     with writing(path), _drafting(path, durable) as draft:
+        draft.touch(0o600 if private else 0o666)
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
