@@ -161,7 +161,7 @@ class Submission:
         with self.folder.dispatching(run), _clean_process_environment(), writing(self.study.folder):
             outcomes.settle_unavailable(self.study, self.unavailable)
             for cell in self._moved():
-                outcomes.drop_repeats(self.study, cell)
+                outcomes.set_aside_repeats(self.study, cell)
             for name, array in self.arrays.items():
                 if self.folder.stop_reason():
                     break

@@ -17,6 +17,7 @@ from pathlib import Path
 from envscale.errors import UsageError
 from envscale.jobs.protocol import agree_on_start
 from envscale.launcher.command_cell import Meeting, run_command
+from envscale.launcher.dispatch.working_folder import enter_working_folder, needs_working_folder
 from envscale.launcher.repeat import RepeatOutcome, default_timeout, run_repeat
 from envscale.launcher.topology import Topology
 from envscale.study.folder import Study
@@ -98,6 +99,8 @@ class Crew:
         return outcome
 
     def _run(self, cell: CellSpec, repeat: int, meeting: Meeting | None) -> RepeatOutcome:
+        if (problem := enter_working_folder(self._study)) and needs_working_folder(cell):
+            return RepeatOutcome("failed", problem)
         folder = self._study.repeat_folder(cell, repeat)
         if cell.command:
             return run_command(cell, repeat, self._machine, folder, self._timeout, meeting)

@@ -88,7 +88,8 @@ class LocalRun:
         study, folder = self.study, self.folder
         cells = settle_unavailable(study, self.cells)
         run = Run(folder.number, Launcher.this_process(), (Job(tuple(cell.id for cell in cells)),))
-        with interruptible(), folder.dispatching(run), machine_lock(lambda: _stay_in_touch(folder)):
+        lock = machine_lock(study, lambda: _stay_in_touch(folder))
+        with interruptible(), folder.dispatching(run), lock:
             set_aside(study, cells, folder.path)
             if cells:
                 with _started(study, folder) as job:

@@ -1,9 +1,7 @@
 """One job's cells, a comparison at a time."""
 
 import collections
-import contextlib
 import dataclasses
-import os
 import socket
 import statistics
 import time
@@ -15,6 +13,7 @@ from envscale.launcher.dispatch.comparison import Comparison, Entrant, joined_wh
 from envscale.launcher.dispatch.crew import Crew
 from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
 from envscale.launcher.dispatch.scheduler import Allocation
+from envscale.launcher.dispatch.working_folder import enter_working_folder
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.planning.estimates import comparisons, repeat_seconds
 from envscale.launcher.repeat import RepeatOutcome
@@ -58,8 +57,7 @@ class Worker:
     def work(self) -> None:
         planned = {cell.id: cell for cell in self._study.cells}
         check_fit(stored_profile(self._study), self._machine)
-        with contextlib.suppress(FileNotFoundError):
-            os.chdir(self._study.origin.directory)
+        enter_working_folder(self._study)
         if self._allocation.node > 0:
             self._crew.follow(planned)
             return
@@ -94,6 +92,7 @@ class Worker:
         self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
         beside = tuple(cell.id for cell in cells[1:])
         self._note("repeat", first.cell.id, str(first.next_repeat), beside)
+        enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
         self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
         if len(company) == 1:
             results = {first.cell.id: self._crew.lead(first.cell, first.next_repeat)}
@@ -125,13 +124,13 @@ class Worker:
             outcomes.save_repeat(self._study, cell, number, outcome.samples)
             if entrant.inherited:
                 entrant.inherited = False
-                self._drop_unlike(cell, repeats, outcome.samples)
+                self._set_aside_unlike(cell, repeats, outcome.samples)
             repeats[number] = outcome.samples
             self._settled += len(repeats) <= cell.repeats
         if outcome.status != "ok" or (len(repeats) >= cell.repeats and not cell.max_time):
             self._finish(comparison, entrant, outcome)
 
-    def _drop_unlike(
+    def _set_aside_unlike(
         self, cell: CellSpec, repeats: outcomes.Repeats, fresh: Sequence[RankSample]
     ) -> None:
         """An earlier attempt's repeats count only if they ran on the same kind of set-up."""
@@ -142,9 +141,10 @@ class Worker:
         for repeat in [n for n, samples in repeats.items() if set_up(samples) != set_up(fresh)]:
             self._settled -= len(repeats) <= cell.repeats
             del repeats[repeat]
-            outcomes.drop_repeat(self._study, cell, repeat)
+            outcomes.set_aside_repeat(self._study, cell, repeat)
             self._notice(
-                "earlier repeats ran on another CPU, other code or versions, and run again"
+                "earlier repeats ran on another CPU, other code or versions, and run again; "
+                f"they are kept in {self._study.folder / outcomes.SET_ASIDE_REPEATS}"
             )
 
     def _finish(self, comparison: Comparison, entrant: Entrant, last: RepeatOutcome) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import socket
 import time
@@ -23,6 +24,8 @@ from envscale.system.files import write_whole, writing
 
 Repeats = dict[int, tuple[RankSample, ...]]
 
+SET_ASIDE_REPEATS = "repeats/set-aside"
+
 _FORMAT = "envscale-repeat"
 _FORMAT_VERSION = 1
 
@@ -36,17 +39,26 @@ def save_repeat(study: Study, cell: CellSpec, repeat: int, samples: Sequence[Ran
     path = _repeat_path(study, cell, repeat)
     with writing(path):
         path.parent.mkdir(exist_ok=True)
+    set_aside_repeat(study, cell, repeat)  # one that could not be read
     content = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "samples": samples}
     write_whole(path, to_json(content))
 
 
-def drop_repeat(study: Study, cell: CellSpec, repeat: int) -> None:
-    _repeat_path(study, cell, repeat).unlink(missing_ok=True)
+def set_aside_repeat(study: Study, cell: CellSpec, repeat: int) -> None:
+    """It no longer counts, but it may have taken days, so it is kept."""
+    path = _repeat_path(study, cell, repeat)
+    if not path.exists():
+        return
+    folder = study.folder / SET_ASIDE_REPEATS
+    names = (folder / f"{path.stem}.try{n}.json" for n in itertools.count(1))
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        path.rename(next(name for name in names if not name.exists()))
 
 
-def drop_repeats(study: Study, cell: CellSpec) -> None:
+def set_aside_repeats(study: Study, cell: CellSpec) -> None:
     for repeat in _saved_numbers(study, cell):
-        drop_repeat(study, cell, repeat)
+        set_aside_repeat(study, cell, repeat)
 
 
 def _saved_numbers(study: Study, cell: CellSpec) -> list[int]:
@@ -76,7 +88,9 @@ def commit(study: Study, result: CellResult) -> None:
     path = study.result_path(result.spec.id)
     write_result(path, described(_labelled(study, result)), known_secrets(study))
     if result.status == "ok":
-        drop_repeats(study, result.spec)
+        for repeat in {sample.repeat for sample in result.samples}:  # the result holds them now
+            _repeat_path(study, result.spec, repeat).unlink(missing_ok=True)
+        set_aside_repeats(study, result.spec)
 
 
 def _labelled(study: Study, result: CellResult) -> CellResult:

@@ -72,8 +72,10 @@ def add_wait_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def command_for(name: str, study: Study) -> str:
-    here = Path.cwd()
-    path = study.folder.relative_to(here) if here in study.folder.parents else study.folder
+    try:
+        path = study.folder.relative_to(Path.cwd())
+    except (ValueError, FileNotFoundError):  # it is elsewhere, or this folder has been removed
+        path = study.folder
     return f"`envscale {name} {shlex.quote(str(path))}`"
 
 

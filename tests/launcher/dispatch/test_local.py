@@ -1,7 +1,6 @@
 """`run`, `status`, `resume` and `cancel` on this machine, with real processes."""
 
 import contextlib
-import fcntl
 import os
 import pty
 import signal
@@ -13,6 +12,8 @@ import psutil
 import pytest
 from descendants import assert_all_end
 from studies import BRIEF, trapped
+
+from envscale.system.proc import user_name
 
 
 def hanging_study(desk, *overrides):
@@ -136,13 +137,16 @@ def test_cancel_from_another_shell(desk):
 
 
 @pytest.mark.slow
-def test_a_second_study_waits_for_the_machine(desk):
-    with desk.write("lock").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        launcher = desk.start("run", *trapped("a"), "out=study")
-        assert any("waiting for another study" in line for line in launcher.stderr)
-        assert desk.states() == ["queued"]
-    assert launcher.wait() == 0
+def test_a_second_study_waits_for_the_machine_and_names_who_has_it(desk):
+    trap = desk.write("hang-a")
+    first = desk.start("run", *trapped("a"), "out=first")
+    desk.await_start("a")
+    second = desk.start("run", *trapped("b"), "out=study")
+    waiting = next(line for line in second.stderr if "waiting for another study" in line)
+    assert f"process {first.pid} of {user_name()}, which runs {desk.folder}/first\n" in waiting
+    assert desk.states() == ["queued"]
+    trap.unlink()
+    assert (first.wait(), second.wait()) == (0, 0)
 
 
 @pytest.mark.slow
