@@ -4,7 +4,7 @@
 #ifndef ENVSCALE_LANES_ALGEBRA_H
 #define ENVSCALE_LANES_ALGEBRA_H
 
-#include "lanes/numbers.h"
+#include "lanes/params.h"
 
 // A motion or a force: the angular part, then the linear. Its axes are the world's, and its origin
 // is that of the link's base, so no precision is lost however far the robot has walked.
@@ -67,18 +67,18 @@ INLINE screw inertia_times(const articulated *body, const screw *motion) {
 }
 
 // Gaussian elimination of a body that no joint holds. It leaves the factors in the body's inertia.
-INLINE void eliminate(articulated *body, vec unheld[DIM], vec ease[DIM]) {
+INLINE void eliminate(articulated *body, vec Dinv_u[DIM], vec Dinv[DIM]) {
   UNROLLED for (int k = DIM - 1; k >= 0; k--) {
-    vec inverse = ease[k] = 1 / body->inertia[entry(k, k)];
-    unheld[k] = body->force.at[k] * inverse;
+    vec inverse = Dinv[k] = 1 / body->inertia[entry(k, k)];
+    Dinv_u[k] = body->force.at[k] * inverse;
     UNROLLED for (int i = k - 1; i >= 0; i--) {
       vec coupling = body->inertia[entry(i, k)], ratio = coupling * inverse;
       // The next pivot waits for this, so it takes the shortest way from `inverse`.
       body->inertia[entry(i, i)] =
           mul_add(-coupling * coupling, inverse, body->inertia[entry(i, i)]);
       UNROLLED for (int j = 0; j < i; j++) {
-        vec *target = &body->inertia[entry(i, j)];
-        *target = mul_add(-ratio, body->inertia[entry(j, k)], *target);
+        vec *element = &body->inertia[entry(i, j)];
+        *element = mul_add(-ratio, body->inertia[entry(j, k)], *element);
       }
       body->force.at[i] = mul_add(-ratio, body->force.at[k], body->force.at[i]);
       body->inertia[entry(i, k)] = ratio;
@@ -96,10 +96,10 @@ INLINE void eliminate_again(const articulated *body, screw *force) {
 }
 
 // The eliminated body's acceleration.
-INLINE screw substitute(const articulated *body, const vec unheld[DIM]) {
+INLINE screw substitute(const articulated *body, const vec Dinv_u[DIM]) {
   screw result;
   UNROLLED for (int k = 0; k < DIM; k++) {
-    result.at[k] = unheld[k];
+    result.at[k] = Dinv_u[k];
     UNROLLED for (int i = 0; i < k; i++) {
       result.at[k] = mul_add(-body->inertia[entry(i, k)], result.at[i], result.at[k]);
     }

@@ -1,8 +1,8 @@
 // Adds the coupled rows to a Newton step, by Woodbury's identity.
 //
-// The sweep up the tree has factored the Hessian of all other rows as L' D L. Carried up the same
-// way, a row's Jacobian becomes `reduced`, which is nonzero only between its links and their roots.
-// The rows' forces then solve one small dense system, and change `unheld` before the sweep down.
+// The backward pass has factored the Hessian of all other rows as L' D L. Carried up the same
+// way, a row's Jacobian becomes J_reduced, which is nonzero only between its links and their roots.
+// The rows' forces then solve one small dense system, and change Dinv_u before the forward pass.
 // A lane that lacks a row adds exact zeros, and so keeps its bits.
 #ifndef ENVSCALE_LANES_COUPLING_H
 #define ENVSCALE_LANES_COUPLING_H
@@ -14,7 +14,7 @@
        left &= left - 1)
 
 INLINE void add_reduced(coupled_row *self, int dof, vec force) {
-  self->reduced[dof] = self->path >> dof & 1 ? self->reduced[dof] + force : force;
+  self->J_reduced[dof] = self->path >> dof & 1 ? self->J_reduced[dof] + force : force;
   self->path |= UINT64_C(1) << dof;
 }
 
@@ -28,35 +28,35 @@ static void reduce(const es_lanes_model *model, const workspace *work, coupled_r
         eliminate_again(&work->roots[dof / DIM], &wrench);
         UNROLLED for (int i = 0; i < DIM; i++) add_reduced(self, dof + i, wrench.at[i]);
       } else {
-        vec force = screw_dot_add(&work->links[index].axis, &wrench, ZERO);
+        vec force = screw_dot_add(&work->links[index].S, &wrench, ZERO);
         add_reduced(self, dof, force);
-        wrench = screw_mul_add(&work->links[index].response, -force, &wrench);
+        wrench = screw_mul_add(&work->links[index].UDinv, -force, &wrench);
       }
     }
   }
 }
 
-INLINE vec along_row(const coupled_row *self, const vec *unheld) {
+INLINE vec along_row(const coupled_row *self, const vec *Dinv_u) {
   vec sum = ZERO;
-  FOR_EACH_DOF(dof, self->path) sum = mul_add(self->reduced[dof], unheld[dof], sum);
+  FOR_EACH_DOF(dof, self->path) sum = mul_add(self->J_reduced[dof], Dinv_u[dof], sum);
   return sum;
 }
 
-// How each pushing row accelerates under each one's force, with its own give on the diagonal.
-static void find_compliance(workspace *work, vec *shortfalls) {
+// A + R: how each active row accelerates under each one's force, with 1 / D on the diagonal.
+static void find_AR(workspace *work, vec *rhs) {
   for (int i = 0; i < work->coupled_count; i++) {
     coupled_row *self = &work->coupled[i];
-    mask pushes = is_positive(assume(&self->row));
+    mask is_active = is_positive(activate(&self->row));
     for (int j = 0; j <= i; j++) {
       const coupled_row *other = &work->coupled[j];
       vec sum = ZERO;
       FOR_EACH_DOF(dof, self->path & other->path) {
-        sum = mul_add(self->reduced[dof] * work->ease[dof], other->reduced[dof], sum);
+        sum = mul_add(self->J_reduced[dof] * work->Dinv[dof], other->J_reduced[dof], sum);
       }
-      work->compliance[entry(i, j)] = only(pushes & is_positive(other->row.pushing), sum);
+      work->AR[entry(i, j)] = only(is_active & is_positive(other->row.active_D), sum);
     }
-    work->compliance[entry(i, i)] += 1 / choose(pushes, self->row.pushing, splat(1));
-    shortfalls[i] = only(pushes, self->row.target - along_row(self, work->unheld));
+    work->AR[entry(i, i)] += 1 / choose(is_active, self->row.active_D, splat(1));
+    rhs[i] = only(is_active, self->row.aref - along_row(self, work->Dinv_u));
   }
 }
 
@@ -79,24 +79,25 @@ static void solve_dense(vec *matrix, vec *values, int count) {
   }
 }
 
-// Writes coupled_unheld. Returns the lanes in which a coupled row did not act as assumed.
+// Writes coupled_Dinv_u. Returns the lanes in which a coupled row has left or entered the active
+// set.
 static __attribute__((noinline)) mask couple(const es_lanes_model *model, workspace *work) {
-  vec forces[MAX_COUPLED], *unheld = work->coupled_unheld;
+  vec forces[MAX_COUPLED], *Dinv_u = work->coupled_Dinv_u;
   for (int i = 0; i < work->coupled_count; i++) reduce(model, work, &work->coupled[i]);
-  find_compliance(work, forces);
-  solve_dense(work->compliance, forces, work->coupled_count);
-  for (int dof = 0; dof < model->dof_count; dof++) unheld[dof] = work->unheld[dof];
+  find_AR(work, forces);
+  solve_dense(work->AR, forces, work->coupled_count);
+  for (int dof = 0; dof < model->nv; dof++) Dinv_u[dof] = work->Dinv_u[dof];
   for (int i = 0; i < work->coupled_count; i++) {
     const coupled_row *self = &work->coupled[i];
     FOR_EACH_DOF(dof, self->path) {
-      unheld[dof] = mul_add(self->reduced[dof] * work->ease[dof], forces[i], unheld[dof]);
+      Dinv_u[dof] = mul_add(self->J_reduced[dof] * work->Dinv[dof], forces[i], Dinv_u[dof]);
     }
   }
-  mask wrong = NO_LANES;
+  mask flipped = NO_LANES;
   for (int i = 0; i < work->coupled_count; i++) {
-    wrong |= review(&work->coupled[i].row, along_row(&work->coupled[i], unheld));
+    flipped |= update_row(&work->coupled[i].row, along_row(&work->coupled[i], Dinv_u));
   }
-  return wrong;
+  return flipped;
 }
 
 #endif

@@ -1,5 +1,5 @@
-// Joins the steppers to the MuJoCo tasks' rules, and so to the pool. An env's step that the lanes
-// defer is taken by MuJoCo itself, from the same bytes.
+// Joins the steppers to the MuJoCo tasks' rules, and so to the pool. An env's step that lanes
+// cannot take falls back to MuJoCo itself, from the same bytes.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,7 +49,7 @@ static void join(group *self, int32_t id, const double *controls) {
   self->envs[self->count] = (es_lanes_env){.qpos = es_mujoco_qpos(env),
                                            .qvel = es_mujoco_qvel(rules, env),
                                            .qacc_warmstart = es_mujoco_warmstart(rules, env),
-                                           .controls = controls,
+                                           .ctrl = controls,
                                            .memory = es_mujoco_memory(rules, env),
                                            .id = id,
                                            .output_row = self->count};
@@ -75,14 +75,14 @@ static bool run_program(group *self, const es_mujoco_program *program, const es_
         source->output_size ? output_of(self, i, env)
                             : (double *)source->values + source->row_size * (size_t)env->id;
   }
-  es_mujoco_attach(&self->machine, es_env(call, env->id), env->controls,
-                   env->controls && call->was_float32[env->id], es_mujoco_info_of(call, env->id));
+  es_mujoco_attach(&self->machine, es_env(call, env->id), env->ctrl,
+                   env->ctrl && call->was_float32[env->id], es_mujoco_info_of(call, env->id));
   return es_mujoco_run(program, &self->machine);
 }
 
 // False if the env failed.
-static bool defer(const group *self, es_mujoco_errand errand, int32_t id, const double *controls,
-                  double *reward) {
+static bool fall_back(const group *self, es_mujoco_errand errand, int32_t id,
+                      const double *controls, double *reward) {
   const es_call *call = self->call;
   es_mujoco_lone_env env = {.bytes = es_env(call, id),
                             .id = id,
@@ -108,7 +108,7 @@ static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
 
 static void start(group *self, int32_t id) {
   const es_lanes_task *task = self->engine->task;
-  if (task->starts_in_mujoco && !defer(self, ES_MUJOCO_START_ENV, id, NULL, NULL)) return;
+  if (task->starts_in_mujoco && !fall_back(self, ES_MUJOCO_START_ENV, id, NULL, NULL)) return;
   join(self, id, NULL);
   const es_lanes_env *env = &self->envs[self->count - 1];
   if (!task->starts_in_mujoco && !run_program(self, &self->engine->rules.start, env)) {
@@ -121,14 +121,14 @@ static void start(group *self, int32_t id) {
 
 // The env's clock stands still meanwhile.
 static void settle(group *self) {
-  static const double no_action[ES_LANES_MAX_MOTORS];
+  static const double no_action[ES_LANES_MAX_ACTUATORS];
   int32_t steps = self->engine->task->settling_steps;
-  simulate(self, steps, ES_LANES_NO_STAGE, false);
+  simulate(self, steps, ES_LANES_STAGE_NONE, false);
   for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
     if (env->outcome == ES_LANES_DONE) continue;
     double *clock = ((es_mujoco_env *)es_env(self->call, env->id))->state, time = *clock;
     for (int32_t done = 0; done < steps; done += self->engine->rules.frame_skip) {
-      if (!defer(self, ES_MUJOCO_STEP_ENV, env->id, no_action, NULL)) break;
+      if (!fall_back(self, ES_MUJOCO_STEP_ENV, env->id, no_action, NULL)) break;
     }
     *clock = time;
   }
@@ -138,10 +138,10 @@ static void reset_group(group *self, const int32_t *ids, int32_t count) {
   const es_lanes_task *task = self->engine->task;
   for (int32_t i = 0; i < count; i++) start(self, ids[i]);
   if (task->settling_steps) settle(self);
-  if (task->model->probe_count) simulate(self, 0, task->reset_stage, true);
+  if (task->model->sensor_count) simulate(self, 0, task->reset_stage, true);
   for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
-    if (task->reset_stage == ES_LANES_FORCES && env->outcome == ES_LANES_DEFERRED) {
-      defer(self, ES_MUJOCO_OBSERVE_ENV, env->id, NULL, NULL);
+    if (task->reset_stage == ES_LANES_STAGE_ACC && env->outcome == ES_LANES_FALLBACK) {
+      fall_back(self, ES_MUJOCO_OBSERVE_ENV, env->id, NULL, NULL);
       continue;
     }
     for (int32_t i = 0; i < self->engine->rules.request_count; i++) {
@@ -155,8 +155,8 @@ static void reset_group(group *self, const int32_t *ids, int32_t count) {
 // False if the env failed.
 static bool finish_step(group *self, const es_lanes_env *env, double *reward) {
   const es_mujoco_rules *rules = &self->engine->rules;
-  if (env->outcome == ES_LANES_DEFERRED) {
-    return defer(self, ES_MUJOCO_STEP_ENV, env->id, env->controls, reward);
+  if (env->outcome == ES_LANES_FALLBACK) {
+    return fall_back(self, ES_MUJOCO_STEP_ENV, env->id, env->ctrl, reward);
   }
   if (env->outcome == ES_LANES_DIVERGED) {
     es_fail(self->call, env->id, DIVERGED);
@@ -201,7 +201,7 @@ static void in_groups(const es_call *call, void (*work)(group *, const int32_t *
 static void reset(const es_call *call) { in_groups(call, reset_group); }
 static void step(const es_call *call) { in_groups(call, step_group); }
 
-// A thread makes its mjData only once it has to defer a step.
+// A thread makes its mjData only once a step falls back.
 static bool open_thread(const void *constants, void *scratch, int32_t thread) {
   return (void)constants, (void)scratch, (void)thread, true;
 }

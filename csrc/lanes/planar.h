@@ -17,10 +17,10 @@ typedef struct vec2 {
 
 typedef struct frame {
   vec angle;
-  phase turn;
+  cos_sin rotation;
   vec2 position;
   screw velocity;
-  vec2 drift;  // of the joint itself, not of the point at the origin
+  vec2 a_bias;  // of the joint itself, not of the point at the origin
   vec2 origin;
 } frame;
 
@@ -30,14 +30,14 @@ typedef struct rigid {
   screw force;
 } rigid;
 
-typedef struct touch {
+typedef struct pyramid {
   vec3 point;
   vec friction;
-} touch;
+} pyramid;
 
-INLINE vec2 turned(const frame *self, vec3 own) {
-  return (vec2){mul_add(self->turn.cos, own.x, self->turn.sin * own.z),
-                mul_add(self->turn.cos, own.z, -(self->turn.sin * own.x))};
+INLINE vec2 rotate2(const frame *self, vec3 own) {
+  return (vec2){mul_add(self->rotation.cos, own.x, self->rotation.sin * own.z),
+                mul_add(self->rotation.cos, own.z, -(self->rotation.sin * own.x))};
 }
 
 INLINE vec2 flat(vec3 a) { return (vec2){a.x, a.z}; }
@@ -46,10 +46,10 @@ INLINE vec torque_of(vec2 point, vec2 force, vec sum) {
   return mul_add(point.z, force.x, mul_add(-point.x, force.z, sum));
 }
 
-// The drift of the point at `arm` from the link's joint.
-INLINE vec2 drift_beside(const frame *self, vec2 arm) {
+// The a_bias of the point at `arm` from the link's joint.
+INLINE vec2 bias_beside(const frame *self, vec2 arm) {
   vec square = self->velocity.at[ABOUT_Y] * self->velocity.at[ABOUT_Y];
-  return (vec2){mul_add(-square, arm.x, self->drift.x), mul_add(-square, arm.z, self->drift.z)};
+  return (vec2){mul_add(-square, arm.x, self->a_bias.x), mul_add(-square, arm.z, self->a_bias.z)};
 }
 
 INLINE vec3 angular(const screw *s) { return (vec3){ZERO, s->at[ABOUT_Y], ZERO}; }
@@ -60,26 +60,26 @@ INLINE vec3 motion_at(const screw *s, vec3 point) {
 }
 
 INLINE vec3 origin_of(const frame *base) { return (vec3){base->origin.x, ZERO, base->origin.z}; }
-INLINE vec3 angular_drift(const frame *self) { return (void)self, ZERO3; }
+INLINE vec3 angular_bias(const frame *self) { return (void)self, ZERO3; }
 
 INLINE vec3 direction_of(const frame *self, vec3 own) {
-  vec2 seen = turned(self, own);
+  vec2 seen = rotate2(self, own);
   return (vec3){seen.x, own.y, seen.z};
 }
 
 INLINE vec3 point_of(const frame *self, vec3 own) {
-  vec2 seen = add2(self->position, turned(self, own));
+  vec2 seen = add2(self->position, rotate2(self, own));
   return (vec3){seen.x, own.y, seen.z};
 }
 
-INLINE vec3 drift_at(const frame *self, vec3 point) {
-  vec2 seen = drift_beside(self, (vec2){point.x - self->position.x, point.z - self->position.z});
+INLINE vec3 bias_at(const frame *self, vec3 point) {
+  vec2 seen = bias_beside(self, (vec2){point.x - self->position.x, point.z - self->position.z});
   return (vec3){seen.x, ZERO, seen.z};
 }
 
-INLINE quaternion turn_of(const es_lanes_link *link, const link_numbers *own, const vec *qpos) {
-  phase half =
-      phase_of(0.5 * link->sense * (qpos[link->joint == ES_LANES_FREE ? 2 : 0] - own->reference));
+INLINE quaternion joint_quat(const es_lanes_link *link, const link_params *own, const vec *qpos) {
+  cos_sin half =
+      cos_sin_of(0.5 * link->axis_sign * (qpos[link->joint == ES_LANES_FREE ? 2 : 0] - own->qpos0));
   return (quaternion){half.cos, {ZERO, half.sin, ZERO}};
 }
 
@@ -98,50 +98,51 @@ INLINE void add_free_inertias(const frame *self, const vec inertias[DIM], articu
   UNROLLED for (int i = 0; i < DIM; i++) body->inertia[entry(i, i)] += inertias[i];
 }
 
-INLINE void place_world(vec3 gravity, frame *world) {
-  *world = (frame){.turn = {splat(1), ZERO}, .drift = {-gravity.x, -gravity.z}};
+INLINE void world_kinematics(vec3 gravity, frame *world) {
+  *world = (frame){.rotation = {splat(1), ZERO}, .a_bias = {-gravity.x, -gravity.z}};
 }
 
-INLINE void place_free(const link_numbers *link, const frame *world, const vec *qpos,
-                       const vec *qvel, frame *self) {
+INLINE void free_kinematics(const link_params *link, const frame *world, const vec *qpos,
+                            const vec *qvel, frame *self) {
   self->origin = (vec2){qpos[0] + link->offset.x, qpos[1] + link->offset.z};
   self->position = (vec2){ZERO, ZERO};
   self->velocity = from_free_dofs(self, qvel);
-  self->drift = world->drift;
+  self->a_bias = world->a_bias;
 }
 
-INLINE void turn_joint(const es_lanes_link *link, const link_numbers *own, const frame *parent,
-                       const vec *qpos, frame *self) {
+INLINE void joint_rotation(const es_lanes_link *link, const link_params *own, const frame *parent,
+                           const vec *qpos, frame *self) {
   self->angle = link->joint == ES_LANES_FREE
-                    ? qpos[2] - own->reference
-                    : mul_add(splat(link->sense), *qpos - own->reference, parent->angle);
-  self->turn = phase_of(self->angle);
+                    ? qpos[2] - own->qpos0
+                    : mul_add(splat(link->axis_sign), *qpos - own->qpos0, parent->angle);
+  self->rotation = cos_sin_of(self->angle);
 }
 
-INLINE screw place_joint(const es_lanes_link *link, const link_numbers *own, bool is_base,
-                         const frame *parent, vec travel, vec speed, frame *self) {
-  (void)is_base, (void)travel;
-  vec sense = splat(link->sense);
-  vec2 arm = turned(parent, own->offset), position = add2(parent->position, arm);
-  screw axis = {{sense, -(sense * position.z), sense * position.x}};
+INLINE screw joint_kinematics(const es_lanes_link *link, const link_params *own, bool is_base,
+                              const frame *parent, vec displacement, vec speed, frame *self) {
+  (void)is_base, (void)displacement;
+  vec axis_sign = splat(link->axis_sign);
+  vec2 arm = rotate2(parent, own->offset), position = add2(parent->position, arm);
+  screw axis = {{axis_sign, -(axis_sign * position.z), axis_sign * position.x}};
   self->position = position;
-  self->drift = drift_beside(parent, arm);
+  self->a_bias = bias_beside(parent, arm);
   self->velocity = screw_mul_add(&axis, speed, &parent->velocity);
   return axis;
 }
 
-INLINE void weigh(const link_numbers *link, int excess_count, const frame *self, rigid *body) {
+INLINE void rigid_dynamics(const link_params *link, int excess_count, const frame *self,
+                           rigid *body) {
   (void)excess_count;
-  vec2 arm = turned(self, link->center), center = add2(self->position, arm);
-  vec2 drift = drift_beside(self, arm);
-  vec2 force = {drift.x * -link->mass, drift.z * -link->mass};
+  vec2 arm = rotate2(self, link->center), center = add2(self->position, arm);
+  vec2 a_bias = bias_beside(self, arm);
+  vec2 force = {a_bias.x * -link->mass, a_bias.z * -link->mass};
   vec2 h = {center.x * link->mass, center.z * link->mass};
   body->moment = mul_add(h.x, center.x, mul_add(h.z, center.z, link->moment));
   body->first_moment = h;
   body->force = (screw){{torque_of(center, force, ZERO), force.x, force.z}};
 }
 
-INLINE void add_inertia(const link_numbers *link, const rigid *body, articulated *sum) {
+INLINE void add_inertia(const link_params *link, const rigid *body, articulated *sum) {
   sum->inertia[entry(ABOUT_Y, ABOUT_Y)] += body->moment;
   sum->inertia[entry(ABOUT_Y, ALONG_X)] += body->first_moment.z;
   sum->inertia[entry(ABOUT_Y, ALONG_Z)] -= body->first_moment.x;
@@ -149,15 +150,15 @@ INLINE void add_inertia(const link_numbers *link, const rigid *body, articulated
   sum->inertia[entry(ALONG_Z, ALONG_Z)] += link->mass;
 }
 
-INLINE vec rise(const frame *self, vec3 point) { return turned(self, point).z; }
+INLINE vec height_over_joint(const frame *self, vec3 point) { return rotate2(self, point).z; }
 
-INLINE touch touch_floor(const ball_numbers *ball, const frame *self, vec depth) {
-  vec3 point = point_of(self, ball->center);
+INLINE pyramid floor_pyramid(const floor_point_params *floor_point, const frame *self, vec depth) {
+  vec3 point = point_of(self, floor_point->center);
   point.z -= depth;
-  return (touch){point, ball->friction};
+  return (pyramid){point, floor_point->friction};
 }
 
-INLINE void along_edges(const touch *contact, const screw *motion, vec edges[EDGES]) {
+INLINE void along_edges(const pyramid *contact, const screw *motion, vec edges[EDGES]) {
   vec3 a = motion_at(motion, contact->point);
   edges[0] = mul_add(contact->friction, a.x, a.z);
   edges[1] = mul_add(-contact->friction, a.x, a.z);
@@ -166,20 +167,20 @@ INLINE void along_edges(const touch *contact, const screw *motion, vec edges[EDG
 
 INLINE double edge_multiplicity(int edge) { return edge == 2 ? 2 : 1; }
 
-INLINE vec3 sum_of_edges(const touch *contact, const vec amounts[EDGES]) {
+INLINE vec3 sum_of_edges(const pyramid *contact, const vec amounts[EDGES]) {
   return (vec3){contact->friction * (amounts[0] - amounts[1]), ZERO,
                 amounts[0] + amounts[1] + amounts[2]};
 }
 
-INLINE void load_edges(const touch *contact, const vec masses[EDGES], const vec forces[EDGES],
-                       articulated *body) {
+INLINE void add_edges(const pyramid *contact, const vec D[EDGES], const vec forces[EDGES],
+                      articulated *body) {
   vec2 p = flat(contact->point), force = flat(sum_of_edges(contact, forces));
   body->force.at[ABOUT_Y] = torque_of(p, force, body->force.at[ABOUT_Y]);
   body->force.at[ALONG_X] += force.x;
   body->force.at[ALONG_Z] += force.z;
 
-  vec2 z = flat(sum_of_edges(contact, masses));
-  vec2 x = {contact->friction * contact->friction * (masses[0] + masses[1]), z.x};
+  vec2 z = flat(sum_of_edges(contact, D));
+  vec2 x = {contact->friction * contact->friction * (D[0] + D[1]), z.x};
   vec2 coupling = {mul_add(p.z, x.x, -(p.x * x.z)), mul_add(p.z, z.x, -(p.x * z.z))};
   vec *inertia = body->inertia;
   inertia[entry(ABOUT_Y, ABOUT_Y)] = torque_of(p, coupling, inertia[entry(ABOUT_Y, ABOUT_Y)]);
@@ -190,7 +191,7 @@ INLINE void load_edges(const touch *contact, const vec masses[EDGES], const vec 
   inertia[entry(ALONG_Z, ALONG_Z)] += z.z;
 }
 
-INLINE void move_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
+INLINE void integrate_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
   (void)rate;
   UNROLLED for (int i = 0; i < DIM; i++) to[i] = mul_add(velocity[i], time, from[i]);
 }

@@ -9,7 +9,7 @@ size_t es_lanes_scratch_size(const es_lanes_model *model, es_simd simd) {
 
 static bool is_pushed(const es_lanes_rows *rows, const double *state) {
   bool is_nonzero = false;
-  for (int32_t i = 0; i < 6 * rows->model->body_count; i++) {
+  for (int32_t i = 0; i < 6 * rows->model->nbody; i++) {
     is_nonzero |= state[rows->xfrc_applied + i] != 0;
   }
   return is_nonzero;
@@ -24,7 +24,7 @@ static void run_together(const es_lanes_rows *rows, void *scratch, const int32_t
     envs[lane] = (es_lanes_env){.qpos = state + rows->qpos,
                                 .qvel = state + rows->qvel,
                                 .qacc_warmstart = state + rows->qacc_warmstart,
-                                .controls = state + rows->ctrl,
+                                .ctrl = state + rows->ctrl,
                                 .qfrc_applied = state + rows->qfrc_applied,
                                 .id = id,
                                 .output_row = id};
@@ -43,7 +43,7 @@ static void run_range(const es_lanes_rows *rows, void *scratch, int32_t first, i
   int32_t places[ES_LANES_MAX_WIDTH], count = 0;
   for (int32_t place = first; place < end; place++) {
     if (is_pushed(rows, rows->states + (size_t)rows->ids[place] * rows->state_size)) {
-      rows->outcomes[place] = ES_LANES_DEFERRED;
+      rows->outcomes[place] = ES_LANES_FALLBACK;
     } else {
       places[count++] = place;
     }

@@ -1,4 +1,4 @@
-// Finds which rows push. The cost is convex and piecewise quadratic, so a solve whose assumptions
+// Finds the active rows. The cost is convex and piecewise quadratic, so a solve whose assumptions
 // all come true is the exact minimum, and there is no tolerance to choose.
 //
 // The lanes iterate together. One that is done keeps its assumptions, and so repeats its result.
@@ -17,16 +17,16 @@
 
 typedef struct search_row search_row;
 
-static mistakes newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
-  sweep_up(model, CONSTRAINED, changed, work);
-  mask wrong = work->coupled_count ? couple(model, work) : NO_LANES;
-  const vec *unheld = work->coupled_count ? work->coupled_unheld : work->unheld;
-  mistakes found = sweep_down(model, CONSTRAINED, work, unheld, work->qacc);
-  found.lanes |= wrong;
+static flips newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
+  backward_pass(model, CONSTRAINED, changed, work);
+  mask flipped = work->coupled_count ? couple(model, work) : NO_LANES;
+  const vec *Dinv_u = work->coupled_count ? work->coupled_Dinv_u : work->Dinv_u;
+  flips found = forward_pass(model, CONSTRAINED, work, Dinv_u, work->qacc);
+  found.lanes |= flipped;
   return found;
 }
 
-INLINE vec force_of(const row *self) { return -(self->pushing * self->surplus); }
+INLINE vec force_of(const row *self) { return -(self->active_D * self->jar); }
 
 INLINE vec friction_force(const friction *self) { return force_of(&self->row) + self->sliding; }
 
@@ -35,7 +35,7 @@ INLINE vec last_force(const search_row *self) {
 }
 
 INLINE search_row one_sided(row *self) {
-  return (search_row){self, NULL, ZERO, splat(INFINITY), self->surplus, force_of(self)};
+  return (search_row){self, NULL, ZERO, splat(INFINITY), self->jar, force_of(self)};
 }
 
 // Takes the last solve as the best point so far. Returns the number of rows.
@@ -50,9 +50,8 @@ static int start_search(const es_lanes_model *model, workspace *work) {
     }
     if (model->links[index].has_friction) {
       friction *self = &work->frictions[index];
-      vec loss = work->numbers.dofs[model->links[index].dof].friction_loss;
-      *next++ =
-          (search_row){&self->row, self, -loss, loss, self->row.surplus, friction_force(self)};
+      vec loss = work->params.dofs[model->links[index].dof].frictionloss;
+      *next++ = (search_row){&self->row, self, -loss, loss, self->row.jar, friction_force(self)};
     }
   }
   for (int i = 0; i < work->coupled_count; i++) *next++ = one_sided(&work->coupled[i].row);
@@ -67,10 +66,10 @@ static vec slope_at(const search_row *rows, int count, vec fraction) {
   vec slope = ZERO;
   for (const search_row *best = rows; best < rows + count; best++) {
     const row *last = best->row;
-    vec due = -last->weight * between(best->surplus, last->surplus, fraction);
-    due = lesser(greater(due, best->least), best->most);
-    vec imbalance = between(best->force, last_force(best), fraction) - due;
-    slope = mul_add(last->surplus - best->surplus, imbalance, slope);
+    vec force = -last->D * between(best->jar, last->jar, fraction);
+    force = lesser(greater(force, best->least), best->most);
+    vec imbalance = between(best->force, last_force(best), fraction) - force;
+    slope = mul_add(last->jar - best->jar, imbalance, slope);
   }
   return slope;
 }
@@ -80,10 +79,10 @@ static mask has_stalled(const search_row *rows, int count) {
   vec change = ZERO, size = ZERO;
   for (const search_row *best = rows; best < rows + count; best++) {
     const row *last = best->row;
-    vec step = last->surplus - best->surplus;
-    change = mul_add(last->weight * step, step, change);
-    size = mul_add(last->weight * last->target, last->target, size);
-    size = mul_add(last->weight * last->surplus, last->surplus, size);
+    vec step = last->jar - best->jar;
+    change = mul_add(last->D * step, step, change);
+    size = mul_add(last->D * last->aref, last->aref, size);
+    size = mul_add(last->D * last->jar, last->jar, size);
   }
   return ~below(1e-22 * size, change);
 }
@@ -100,15 +99,15 @@ static void search_line(search_row *rows, int count, mask searching) {
   for (search_row *best = rows; best < rows + count; best++) {
     row *last = best->row;
     best->force = between(best->force, last_force(best), high);
-    best->surplus = between(best->surplus, last->surplus, high);
-    // A lane that is done gets a surplus from which the same assumption follows again.
-    vec as_before = best->friction ? -1e100 * best->friction->sliding : -last->pushing;
-    last->surplus = choose(searching, best->surplus, as_before);
+    best->jar = between(best->jar, last->jar, high);
+    // A lane that is done gets a jar from which the same assumption follows again.
+    vec as_before = best->friction ? -1e100 * best->friction->sliding : -last->active_D;
+    last->jar = choose(searching, best->jar, as_before);
   }
 }
 
-static __attribute__((cold)) void solve_with_care(const es_lanes_model *model, workspace *work,
-                                                  mask searching) {
+static __attribute__((cold)) void solve_with_line_search(const es_lanes_model *model,
+                                                         workspace *work, mask searching) {
   int count = start_search(model, work);
   work->searches = true;
   for (int step = FULL_STEPS; step < MAX_STEPS && any(searching); step++) {
@@ -116,20 +115,20 @@ static __attribute__((cold)) void solve_with_care(const es_lanes_model *model, w
     searching &= ~has_stalled(work->search, count);
     if (any(searching)) search_line(work->search, count, searching);
   }
-  // That brings back the surpluses of the lanes that are done.
+  // That brings back the jar of the lanes that are done.
   if (any(searching)) newton_step(model, ALL_LINKS, work);
   work->searches = false;
-  work->deferred |= searching;
+  work->fallback |= searching;
 }
 
 INLINE void solve(const es_lanes_model *model, workspace *work) {
-  mistakes wrong = {.links = ALL_LINKS};
+  flips flipped = {.links = ALL_LINKS};
   for (int step = 0; step < FULL_STEPS; step++) {
-    wrong = newton_step(model, wrong.links, work);
-    wrong.lanes &= ~work->deferred;
-    if (!any(wrong.lanes)) return;
+    flipped = newton_step(model, flipped.links, work);
+    flipped.lanes &= ~work->fallback;
+    if (!any(flipped.lanes)) return;
   }
-  solve_with_care(model, work, wrong.lanes);
+  solve_with_line_search(model, work, flipped.lanes);
 }
 
 #endif

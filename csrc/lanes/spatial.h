@@ -9,12 +9,12 @@
 #include "lanes/algebra.h"
 
 typedef struct frame {
-  phase turn;  // of its own hinge
+  cos_sin rotation;  // of its own hinge
   basis axes;
   vec3 position;  // from its base's origin
   screw velocity;
-  screw drift;  // its acceleration if no joint accelerated, less gravity
-  vec3 origin;  // in the world; only a base has one
+  screw a_bias;  // its acceleration if no joint accelerated, less gravity
+  vec3 origin;   // in the world; only a base has one
 } frame;
 
 // A link's own inertia, about its base's origin, and the force of gravity and of its motion.
@@ -24,11 +24,12 @@ typedef struct rigid {
   screw force;
 } rigid;
 
-// Where a ball touches the floor. The pyramid's edges are z +- tangent and z +- (z cross tangent).
-typedef struct touch {
+// Where a floor point touches the floor. The pyramid's edges are z +- tangent and z +- (z cross
+// tangent).
+typedef struct pyramid {
   vec3 point;
   vec tangent_x, tangent_y;  // its length is the coefficient of friction
-} touch;
+} pyramid;
 
 INLINE vec3 angular(const screw *s) { return load3(s->at); }
 INLINE vec3 linear(const screw *s) { return load3(s->at + 3); }
@@ -38,7 +39,7 @@ INLINE vec3 motion_at(const screw *s, vec3 point) {
 }
 
 INLINE vec3 origin_of(const frame *base) { return base->origin; }
-INLINE vec3 angular_drift(const frame *self) { return angular(&self->drift); }
+INLINE vec3 angular_bias(const frame *self) { return angular(&self->a_bias); }
 INLINE vec3 direction_of(const frame *self, vec3 own) { return rotate(&self->axes, own); }
 
 // From its base's origin, as are the points that the other functions take.
@@ -46,16 +47,16 @@ INLINE vec3 point_of(const frame *self, vec3 own) {
   return rotate_add(&self->axes, own, self->position);
 }
 
-INLINE vec3 drift_at(const frame *self, vec3 point) {
+INLINE vec3 bias_at(const frame *self, vec3 point) {
   return cross_add(angular(&self->velocity), motion_at(&self->velocity, point),
-                   motion_at(&self->drift, point));
+                   motion_at(&self->a_bias, point));
 }
 
 // A link's orientation in its parent's frame.
-INLINE quaternion turn_of(const es_lanes_link *link, const link_numbers *own, const vec *qpos) {
+INLINE quaternion joint_quat(const es_lanes_link *link, const link_params *own, const vec *qpos) {
   if (link->joint == ES_LANES_SLIDE) return own->orientation;
   if (link->joint == ES_LANES_HINGE) {
-    phase half = phase_of(0.5 * (*qpos - own->reference));
+    cos_sin half = cos_sin_of(0.5 * (*qpos - own->qpos0));
     return compose(own->orientation, (quaternion){half.cos, {ZERO, ZERO, half.sin}});
   }
   vec squared_length;
@@ -83,72 +84,73 @@ INLINE void add_free_inertias(const frame *self, const vec inertias[DIM], articu
   add_outer(body->inertia, mul3(self->axes.z, about_z), self->axes.z);
 }
 
-INLINE void place_world(vec3 gravity, frame *world) {
+INLINE void world_kinematics(vec3 gravity, frame *world) {
   vec one = splat(1);
   *world = (frame){
       .axes = {{one, ZERO, ZERO}, {ZERO, one, ZERO}, {ZERO, ZERO, one}},
-      .drift = screw_of(ZERO3, sub3(ZERO3, gravity)),
+      .a_bias = screw_of(ZERO3, sub3(ZERO3, gravity)),
   };
 }
 
-INLINE void place_free(const link_numbers *link, const frame *world, const vec *qpos,
-                       const vec *qvel, frame *self) {
+INLINE void free_kinematics(const link_params *link, const frame *world, const vec *qpos,
+                            const vec *qvel, frame *self) {
   (void)link;
   self->axes = basis_of(qpos + 3);
   self->origin = load3(qpos);
   self->position = ZERO3;
   self->velocity = from_free_dofs(self, qvel);
-  self->drift = screw_of(
-      ZERO3, cross_add(linear(&self->velocity), angular(&self->velocity), linear(&world->drift)));
+  self->a_bias = screw_of(
+      ZERO3, cross_add(linear(&self->velocity), angular(&self->velocity), linear(&world->a_bias)));
 }
 
-// The first part of placing a link, on its own so that the CPU can overlap the links' sines.
-INLINE void turn_joint(const es_lanes_link *link, const link_numbers *own, const frame *parent,
-                       const vec *qpos, frame *self) {
+// The first part of a link's kinematics, on its own so that the CPU can overlap the links' sines.
+INLINE void joint_rotation(const es_lanes_link *link, const link_params *own, const frame *parent,
+                           const vec *qpos, frame *self) {
   (void)parent;
-  self->turn =
-      link->joint == ES_LANES_HINGE ? phase_of(*qpos - own->reference) : (phase){splat(1), ZERO};
+  self->rotation =
+      link->joint == ES_LANES_HINGE ? cos_sin_of(*qpos - own->qpos0) : (cos_sin){splat(1), ZERO};
 }
 
-// Places a link below its parent. Returns its motion per unit of the joint's.
-INLINE screw place_joint(const es_lanes_link *link, const link_numbers *own, bool is_base,
-                         const frame *parent, vec travel, vec speed, frame *self) {
+// Places a link below its parent. Returns S, its motion per unit of the joint's.
+INLINE screw joint_kinematics(const es_lanes_link *link, const link_params *own, bool is_base,
+                              const frame *parent, vec displacement, vec speed, frame *self) {
   bool is_hinge = link->joint == ES_LANES_HINGE;
-  phase turn = self->turn;
+  cos_sin rotation = self->rotation;
   vec3 x = rotate(&parent->axes, own->x_axis);
   vec3 z = rotate(&parent->axes, own->z_axis);
   vec3 y = cross(z, x);
   vec3 position = rotate_add(&parent->axes, own->offset, parent->position);
-  if (!is_hinge) position = mul_add3(z, travel, position);
+  if (!is_hinge) position = mul_add3(z, displacement, position);
   if (is_base) {  // what lies above it does not turn, so the change of origin alters no motion
     self->origin = add3(parent->origin, position);
     position = ZERO3;
   }
   self->position = position;
-  self->axes = (basis){mul_add3(x, turn.cos, mul3(y, turn.sin)),
-                       mul_add3(x, -turn.sin, mul3(y, turn.cos)), z};
+  self->axes = (basis){mul_add3(x, rotation.cos, mul3(y, rotation.sin)),
+                       mul_add3(x, -rotation.sin, mul3(y, rotation.cos)), z};
 
   screw axis = is_hinge ? screw_of(z, cross(position, z)) : screw_of(ZERO3, z);
-  vec3 spin = angular(&parent->velocity), glide = linear(&parent->velocity);
-  screw axis_rate = screw_of(cross(spin, angular(&axis)),
-                             cross_add(spin, linear(&axis), cross(glide, angular(&axis))));
-  self->drift = screw_mul_add(&axis_rate, speed, &parent->drift);
+  vec3 omega = angular(&parent->velocity), linvel = linear(&parent->velocity);
+  screw axis_rate = screw_of(cross(omega, angular(&axis)),
+                             cross_add(omega, linear(&axis), cross(linvel, angular(&axis))));
+  self->a_bias = screw_mul_add(&axis_rate, speed, &parent->a_bias);
   self->velocity = screw_mul_add(&axis, speed, &parent->velocity);
   return axis;
 }
 
 // Adds the inertial torque of one excess moment. `weighted` is its axis times its size.
-INLINE vec3 turn_excess(const frame *self, vec3 axis, vec3 weighted, vec3 torque) {
-  vec3 spin = angular(&self->velocity);
-  torque = mul_add3(weighted, -dot(axis, angular(&self->drift)), torque);
-  return mul_add3(cross(weighted, spin), dot(axis, spin), torque);
+INLINE vec3 add_excess_torque(const frame *self, vec3 axis, vec3 weighted, vec3 torque) {
+  vec3 omega = angular(&self->velocity);
+  torque = mul_add3(weighted, -dot(axis, angular(&self->a_bias)), torque);
+  return mul_add3(cross(weighted, omega), dot(axis, omega), torque);
 }
 
-INLINE void weigh(const link_numbers *link, int excess_count, const frame *self, rigid *body) {
+INLINE void rigid_dynamics(const link_params *link, int excess_count, const frame *self,
+                           rigid *body) {
   vec3 center = point_of(self, link->center);
-  vec3 force = mul3(drift_at(self, center), -link->mass);
+  vec3 force = mul3(bias_at(self, center), -link->mass);
   store3(body->force.at + 3, force);
-  store3(body->force.at, cross_add(center, force, mul3(angular(&self->drift), -link->moment)));
+  store3(body->force.at, cross_add(center, force, mul3(angular(&self->a_bias), -link->moment)));
 
   vec3 h = body->first_moment = mul3(center, link->mass);
   vec diagonal =
@@ -160,11 +162,11 @@ INLINE void weigh(const link_numbers *link, int excess_count, const frame *self,
     vec3 axis = rotate(&self->axes, link->excess_axes[i]);
     vec3 weighted = mul3(axis, link->excess[i]);
     add_outer(body->moments, weighted, axis);
-    store3(body->force.at, turn_excess(self, axis, weighted, angular(&body->force)));
+    store3(body->force.at, add_excess_torque(self, axis, weighted, angular(&body->force)));
   }
 }
 
-INLINE void add_inertia(const link_numbers *link, const rigid *body, articulated *sum) {
+INLINE void add_inertia(const link_params *link, const rigid *body, articulated *sum) {
   vec *inertia = sum->inertia;
   vec3 h = body->first_moment;
   UNROLLED for (int i = 0; i < 6; i++) inertia[i] += body->moments[i];
@@ -175,23 +177,23 @@ INLINE void add_inertia(const link_numbers *link, const rigid *body, articulated
 }
 
 // How far a point of the link is above the link's joint.
-INLINE vec rise(const frame *self, vec3 point) {
+INLINE vec height_over_joint(const frame *self, vec3 point) {
   return dot((vec3){self->axes.x.z, self->axes.y.z, self->axes.z.z}, point);
 }
 
-// The contact lies `depth` below the ball's center.
-INLINE touch touch_floor(const ball_numbers *ball, const frame *self, vec depth) {
-  vec3 point = point_of(self, ball->center);
+// The contact lies `depth` below the floor point's center.
+INLINE pyramid floor_pyramid(const floor_point_params *floor_point, const frame *self, vec depth) {
+  vec3 point = point_of(self, floor_point->center);
   point.z -= depth;
-  vec3 axis = rotate(&self->axes, ball->axis);
+  vec3 axis = rotate(&self->axes, floor_point->axis);
   vec square = mul_add(axis.x, axis.x, axis.y * axis.y);
   mask is_upright = below(square, splat(1e-30));
-  vec scale = ball->friction / square_root(choose(is_upright, splat(1), square));
-  return (touch){point, choose(is_upright, splat(1), axis.x) * scale, axis.y * scale};
+  vec scale = floor_point->friction / square_root(choose(is_upright, splat(1), square));
+  return (pyramid){point, choose(is_upright, splat(1), axis.x) * scale, axis.y * scale};
 }
 
 // The motion of the contact point along each edge.
-INLINE void along_edges(const touch *contact, const screw *motion, vec edges[EDGES]) {
+INLINE void along_edges(const pyramid *contact, const screw *motion, vec edges[EDGES]) {
   vec3 a = motion_at(motion, contact->point);
   vec along = mul_add(contact->tangent_x, a.x, contact->tangent_y * a.y);
   vec across = mul_add(contact->tangent_x, a.y, -(contact->tangent_y * a.x));
@@ -201,7 +203,7 @@ INLINE void along_edges(const touch *contact, const screw *motion, vec edges[EDG
 
 INLINE double edge_multiplicity(int edge) { return (void)edge, 1; }
 
-INLINE vec3 sum_of_edges(const touch *contact, const vec amounts[EDGES]) {
+INLINE vec3 sum_of_edges(const pyramid *contact, const vec amounts[EDGES]) {
   vec along = amounts[0] - amounts[1], across = amounts[2] - amounts[3];
   return (vec3){mul_add(contact->tangent_x, along, -(contact->tangent_y * across)),
                 mul_add(contact->tangent_y, along, contact->tangent_x * across),
@@ -209,16 +211,16 @@ INLINE vec3 sum_of_edges(const touch *contact, const vec amounts[EDGES]) {
 }
 
 // Adds a mass and a force at the contact point, along each edge.
-INLINE void load_edges(const touch *contact, const vec masses[EDGES], const vec forces[EDGES],
-                       articulated *body) {
+INLINE void add_edges(const pyramid *contact, const vec D[EDGES], const vec forces[EDGES],
+                      articulated *body) {
   vec3 p = contact->point, force = sum_of_edges(contact, forces);
   body->force =
       screw_of(cross_add(p, force, angular(&body->force)), add3(force, linear(&body->force)));
 
   // The sum of mass * outer(edge), by rows.
   vec tx = contact->tangent_x, ty = contact->tangent_y;
-  vec along = masses[0] + masses[1], across = masses[2] + masses[3];
-  vec3 z = sum_of_edges(contact, masses);
+  vec along = D[0] + D[1], across = D[2] + D[3];
+  vec3 z = sum_of_edges(contact, D);
   vec xy = (along - across) * (tx * ty);
   vec3 rows[3] = {{mul_add(along, tx * tx, across * (ty * ty)), xy, z.x},
                   {xy, mul_add(along, ty * ty, across * (tx * tx)), z.y},
@@ -243,24 +245,25 @@ INLINE void load_edges(const touch *contact, const vec masses[EDGES], const vec 
 
 // Moves a free joint by `time * velocity`. If `rate` is given, changes that velocity, taken at the
 // new place, into the rate of change of the displacement, as Munthe-Kaas's method needs.
-INLINE void move_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
+INLINE void integrate_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
   vec squared_length;
   quaternion q = load_quaternion(from + 3, &squared_length);
-  vec3 turn = mul3(load3(velocity + 3), time);
-  vec square = greater(dot(turn, turn), splat(1e-40));
+  vec3 rotation = mul3(load3(velocity + 3), time);
+  vec square = greater(dot(rotation, rotation), splat(1e-40));
   vec angle = square_root(square);
-  phase half = phase_of(0.5 * angle);
+  cos_sin half = cos_sin_of(0.5 * angle);
   vec scale = 1 / square_root(squared_length);
-  quaternion step = {half.cos * scale, mul3(turn, half.sin / angle * scale)};
+  quaternion step = {half.cos * scale, mul3(rotation, half.sin / angle * scale)};
 
   store3(to, mul_add3(load3(velocity), time, load3(from)));
   q = compose(q, step);
   to[3] = q.w;
   store3(to + 4, q.v);
   if (rate) {
-    vec3 spin = load3(rate + 3), once = cross(turn, spin);
-    vec bend = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);
-    store3(rate + 3, mul_add3(cross(turn, once), bend, mul_add3(once, splat(0.5), spin)));
+    vec3 omega = load3(rate + 3), once = cross(rotation, omega);
+    vec coefficient = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);
+    store3(rate + 3,
+           mul_add3(cross(rotation, once), coefficient, mul_add3(once, splat(0.5), omega)));
   }
 }
 

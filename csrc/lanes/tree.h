@@ -1,7 +1,7 @@
 // Accelerations in time linear in the number of links, by the articulated-body algorithm.
 //
-// Once it is known which rows push, a floor contact is only more inertia and force on its link, and
-// a limit or friction is more of both on its joint. So one sweep up the tree and one down make a
+// Once the active rows are known, a floor contact is only more inertia and force on its link, and a
+// limit or friction is more of both on its joint. So one backward and one forward pass make a
 // whole Newton step of MuJoCo's constraint problem, with no mass matrix, Jacobian or Hessian.
 #ifndef ENVSCALE_LANES_TREE_H
 #define ENVSCALE_LANES_TREE_H
@@ -9,175 +9,175 @@
 #include "lanes/workspace.h"
 
 typedef enum problem {
-  CONSTRAINED,  // qacc under the joint forces and the rows assumed to push
-  DAMPED,       // qacc under (mass matrix + timestep * damping) and joint_force, all else left out
+  CONSTRAINED,  // qacc under the joint forces and the rows taken as active
+  DAMPED,       // qacc under (mass matrix + timestep * damping) and tau, all else left out
 } problem;
 
-typedef uint64_t link_set;  // as in es_lanes_limb
+typedef uint64_t link_set;  // as in es_lanes_branch
 #define ALL_LINKS UINT64_MAX
 
-// Where some row did not act as assumed.
-typedef struct mistakes {
+// Where some row has left or entered the active set.
+typedef struct flips {
   mask lanes;
   link_set links;
-} mistakes;
+} flips;
 
-INLINE vec assume(row *self) {
-  return self->pushing = only(is_negative(self->surplus), self->weight);
-}
+INLINE vec activate(row *self) { return self->active_D = only(is_negative(self->jar), self->D); }
 
-// Returns the lanes in which the assumption about this row was wrong.
-INLINE mask review(row *self, vec acceleration) {
-  self->surplus = acceleration - self->target;
-  return (is_negative(self->surplus) & is_positive(self->weight)) ^ is_positive(self->pushing);
+// Returns the lanes in which the row has left or entered the active set.
+INLINE mask update_row(row *self, vec acceleration) {
+  self->jar = acceleration - self->aref;
+  return (is_negative(self->jar) & is_positive(self->D)) ^ is_positive(self->active_D);
 }
 
 // A joint that is told to slide the other way is assumed to stick first, or Newton's steps would
-// often swing between the two. That is spared where the turned force could not stop it: at MuJoCo's
-// usual impedance, turning it takes back 18 times the loss from what is wanted.
-INLINE void assume_friction(friction *self, vec loss, bool searches) {
-  vec wanted = -self->row.weight * self->row.surplus;
-  mask sticks = below(magnitude(wanted), loss);
+// often swing between the two. That is spared where the reversed force could not stop it: at
+// MuJoCo's usual impedance, reversing it takes 18 times the loss off the unclamped force.
+INLINE void activate_friction(friction *self, vec loss, bool searches) {
+  vec unclamped = -self->row.D * self->row.jar;
+  mask sticks = below(magnitude(unclamped), loss);
   if (!searches)
-    sticks |= is_negative(wanted * self->sliding) & below(magnitude(wanted), 20 * loss);
-  self->row.pushing = only(sticks, self->row.weight);
-  self->sliding = only(~sticks, choose(is_negative(wanted), -loss, loss));
+    sticks |= is_negative(unclamped * self->sliding) & below(magnitude(unclamped), 20 * loss);
+  self->row.active_D = only(sticks, self->row.D);
+  self->sliding = only(~sticks, choose(is_negative(unclamped), -loss, loss));
 }
 
-INLINE mask review_friction(friction *self, vec loss, vec acceleration) {
-  self->row.surplus = acceleration - self->row.target;
-  vec wanted = -self->row.weight * self->row.surplus;
-  mask sticks = below(magnitude(wanted), loss);
-  return (sticks ^ is_positive(self->row.pushing)) | is_negative(wanted * self->sliding);
+INLINE mask update_friction(friction *self, vec loss, vec acceleration) {
+  self->row.jar = acceleration - self->row.aref;
+  vec unclamped = -self->row.D * self->row.jar;
+  mask sticks = below(magnitude(unclamped), loss);
+  return (sticks ^ is_positive(self->row.active_D)) | is_negative(unclamped * self->sliding);
 }
 
 INLINE vec joint_inertia(const workspace *work, int dof, problem kind) {
-  vec armature = work->numbers.dofs[dof].armature;
-  return kind == DAMPED ? armature + work->resistance[dof] : armature;
+  vec armature = work->params.dofs[dof].armature;
+  return kind == DAMPED ? armature + work->implicit_damping[dof] : armature;
 }
 
-INLINE void load_contacts(int index, workspace *work, articulated *body) {
+INLINE void add_contacts(int index, workspace *work, articulated *body) {
   const link_constraints *found = &work->constraints[index];
   for (int c = found->first_contact; c < found->contact_end; c++) {
     contact *self = &work->contacts[work->touching[c]];
-    vec masses[EDGES], forces[EDGES];
+    vec D[EDGES], forces[EDGES];
     UNROLLED for (int e = 0; e < EDGES; e++) {
-      masses[e] = assume(&self->edges[e]);
-      forces[e] = masses[e] * self->edges[e].target;
+      D[e] = activate(&self->edges[e]);
+      forces[e] = D[e] * self->edges[e].aref;
     }
-    load_edges(&self->touch, masses, forces, body);
+    add_edges(&self->pyramid, D, forces, body);
   }
 }
 
-INLINE mask review_contacts(int index, workspace *work, const screw *acceleration) {
+INLINE mask update_contacts(int index, workspace *work, const screw *acceleration) {
   const link_constraints *found = &work->constraints[index];
-  mask wrong = NO_LANES;
+  mask flipped = NO_LANES;
   for (int c = found->first_contact; c < found->contact_end; c++) {
     contact *self = &work->contacts[work->touching[c]];
     vec edges[EDGES];
-    along_edges(&self->touch, acceleration, edges);
-    UNROLLED for (int e = 0; e < EDGES; e++) wrong |= review(&self->edges[e], edges[e]);
+    along_edges(&self->pyramid, acceleration, edges);
+    UNROLLED for (int e = 0; e < EDGES; e++) flipped |= update_row(&self->edges[e], edges[e]);
   }
-  return wrong;
+  return flipped;
 }
 
 INLINE void solve_free_joint(const es_lanes_model *model, int index, problem kind, workspace *work,
                              articulated *body) {
   int dof = model->links[index].dof;
   link_state *state = &work->links[index];
-  screw force = from_free_dofs(&state->frame, &work->joint_force[dof]);
+  screw force = from_free_dofs(&state->frame, &work->tau[dof]);
   vec inertias[DIM];
   UNROLLED for (int i = 0; i < DIM; i++) inertias[i] = joint_inertia(work, dof + free_dof(i), kind);
   add_free_inertias(&state->frame, inertias, body);
   add_screw(&body->force, &force);
-  eliminate(body, &work->unheld[dof], &work->ease[dof]);
+  eliminate(body, &work->Dinv_u[dof], &work->Dinv[dof]);
   work->roots[dof / DIM] = *body;
 }
 
-// Leaves in `body` what the parent feels through the joint.
-INLINE void release_joint(const es_lanes_model *model, int index, problem kind, workspace *work,
-                          articulated *body) {
+// Leaves in `body` the articulated inertia and force that reach the parent.
+INLINE void articulate_joint(const es_lanes_model *model, int index, problem kind, workspace *work,
+                             articulated *body) {
   int dof = model->links[index].dof;
   link_state *state = &work->links[index];
-  vec inertia = joint_inertia(work, dof, kind), force = work->joint_force[dof];
+  vec inertia = joint_inertia(work, dof, kind), force = work->tau[dof];
   if (kind == CONSTRAINED && work->constraints[index].has_limit) {
-    vec mass = assume(&state->limit);
+    vec mass = activate(&state->limit);
     inertia += mass;
-    force = mul_add(mass * state->limit_side, state->limit.target, force);
+    force = mul_add(mass * state->limit_side, state->limit.aref, force);
   }
   if (kind == CONSTRAINED && RARELY(model->links[index].has_friction)) {
     friction *self = &work->frictions[index];
-    assume_friction(self, work->numbers.dofs[dof].friction_loss, work->searches);
-    inertia += self->row.pushing;
-    force += mul_add(self->row.pushing, self->row.target, self->sliding);
+    activate_friction(self, work->params.dofs[dof].frictionloss, work->searches);
+    inertia += self->row.active_D;
+    force += mul_add(self->row.active_D, self->row.aref, self->sliding);
   }
-  screw momentum = inertia_times(body, &state->axis);
-  vec inverse = 1 / screw_dot_add(&state->axis, &momentum, inertia);
-  vec unheld = screw_dot_add(&state->axis, &body->force, force) * inverse;
-  work->unheld[dof] = unheld, work->ease[dof] = inverse;
-  body->force = screw_mul_add(&momentum, -unheld, &body->force);
+  screw U = inertia_times(body, &state->S);
+  vec inverse = 1 / screw_dot_add(&state->S, &U, inertia);
+  vec Dinv_u = screw_dot_add(&state->S, &body->force, force) * inverse;
+  work->Dinv_u[dof] = Dinv_u, work->Dinv[dof] = inverse;
+  body->force = screw_mul_add(&U, -Dinv_u, &body->force);
   UNROLLED for (int i = 0; i < DIM; i++) {
-    vec response = state->response.at[i] = momentum.at[i] * inverse;
+    vec UDinv = state->UDinv.at[i] = U.at[i] * inverse;
     UNROLLED for (int j = 0; j <= i; j++) {
-      body->inertia[entry(i, j)] = mul_add(-response, momentum.at[j], body->inertia[entry(i, j)]);
+      body->inertia[entry(i, j)] = mul_add(-UDinv, U.at[j], body->inertia[entry(i, j)]);
     }
   }
 }
 
-INLINE void sweep_limb(const es_lanes_model *model, int limb, problem kind, workspace *work) {
-  const es_lanes_limb *limbs = model->limbs;
+INLINE void backward_branch(const es_lanes_model *model, int branch, problem kind,
+                            workspace *work) {
+  const es_lanes_branch *branches = model->branches;
   articulated body = {0};
-  for (int child = limbs[limb].first_child; child >= 0; child = limbs[child].next_sibling) {
-    add_articulated(&body, &work->limbs[child]);
+  for (int child = branches[branch].first_child; child >= 0; child = branches[child].next_sibling) {
+    add_articulated(&body, &work->branches[child]);
   }
-  for (int index = limbs[limb].last_link; index >= limbs[limb].first_link; index--) {
-    add_inertia(&work->numbers.links[index], &work->links[index].body, &body);
+  for (int index = branches[branch].last_link; index >= branches[branch].first_link; index--) {
+    add_inertia(&work->params.links[index], &work->links[index].body, &body);
     if (kind == CONSTRAINED) {
       add_screw(&body.force, &work->links[index].body.force);
-      load_contacts(index, work, &body);
+      add_contacts(index, work, &body);
     }
     if (model->links[index].joint == ES_LANES_FREE) {
       solve_free_joint(model, index, kind, work, &body);
       return;
     }
-    release_joint(model, index, kind, work, &body);
+    articulate_joint(model, index, kind, work, &body);
   }
-  work->limbs[limb] = body;
+  work->branches[branch] = body;
 }
 
-// A limb with no changed link in or below it would come out as it did last time.
-INLINE void sweep_up(const es_lanes_model *model, problem kind, link_set changed, workspace *work) {
-  for (int limb = model->limb_count - 1; limb >= 0; limb--) {
-    if (model->limbs[limb].subtree & changed) sweep_limb(model, limb, kind, work);
+// A branch with no changed link in or below it would come out as it did last time.
+INLINE void backward_pass(const es_lanes_model *model, problem kind, link_set changed,
+                          workspace *work) {
+  for (int branch = model->branch_count - 1; branch >= 0; branch--) {
+    if (model->branches[branch].subtree & changed) backward_branch(model, branch, kind, work);
   }
 }
 
 // Writes `qacc`.
-INLINE mistakes sweep_down(const es_lanes_model *model, problem kind, workspace *work,
-                           const vec *unheld, vec *qacc) {
-  mistakes found = {NO_LANES, 0};
+INLINE flips forward_pass(const es_lanes_model *model, problem kind, workspace *work,
+                          const vec *Dinv_u, vec *qacc) {
+  flips found = {NO_LANES, 0};
   for (int index = 1; index < model->link_count; index++) {
     const es_lanes_link *link = &model->links[index];
     link_state *state = &work->links[index];
-    mask wrong = NO_LANES;
+    mask flipped = NO_LANES;
     if (link->joint == ES_LANES_FREE) {
-      state->acceleration = substitute(&work->roots[link->dof / DIM], &unheld[link->dof]);
+      state->acceleration = substitute(&work->roots[link->dof / DIM], &Dinv_u[link->dof]);
       to_free_dofs(&state->frame, &state->acceleration, &qacc[link->dof]);
     } else {
       const screw *above = &work->links[link->parent].acceleration;
-      vec own = qacc[link->dof] = -screw_dot_add(&state->response, above, -unheld[link->dof]);
-      state->acceleration = screw_mul_add(&state->axis, own, above);
+      vec own = qacc[link->dof] = -screw_dot_add(&state->UDinv, above, -Dinv_u[link->dof]);
+      state->acceleration = screw_mul_add(&state->S, own, above);
       if (kind == CONSTRAINED && work->constraints[index].has_limit) {
-        wrong = review(&state->limit, own * state->limit_side);
+        flipped = update_row(&state->limit, own * state->limit_side);
       }
       if (kind == CONSTRAINED && RARELY(link->has_friction)) {
-        vec loss = work->numbers.dofs[link->dof].friction_loss;
-        wrong |= review_friction(&work->frictions[index], loss, own);
+        vec loss = work->params.dofs[link->dof].frictionloss;
+        flipped |= update_friction(&work->frictions[index], loss, own);
       }
     }
-    if (kind == CONSTRAINED) wrong |= review_contacts(index, work, &state->acceleration);
-    found.lanes |= wrong;
-    found.links |= (link_set)any(wrong) << (index - 1);
+    if (kind == CONSTRAINED) flipped |= update_contacts(index, work, &state->acceleration);
+    found.lanes |= flipped;
+    found.links |= (link_set)any(flipped) << (index - 1);
   }
   return found;
 }

@@ -90,12 +90,12 @@ INLINE vec polynomial(vec x, const double *highest_first, int count) {
   return sum;
 }
 
-typedef struct phase {
+typedef struct cos_sin {
   vec cos, sin;
-} phase;
+} cos_sin;
 
 // Good to about 2e-16 for angles up to a million.
-INLINE phase phase_of(vec angle) {
+INLINE cos_sin cos_sin_of(vec angle) {
   static const double sine_series[] = {
       -1. / 1307674368000, 1. / 6227020800, -1. / 39916800, 1. / 362880,
       -1. / 5040,          1. / 120,        -1. / 6};
@@ -123,7 +123,7 @@ INLINE phase phase_of(vec angle) {
   vec_bits odd_sign = (vec_bits)rounded << 63;
   vec_bits half_turn_sign = ((vec_bits)rounded << 62) & SIGN_BIT;
   mask is_odd = is_negative((vec)(odd_sign | (vec_bits)splat(1)));
-  return (phase){
+  return (cos_sin){
       .cos = (vec)((vec_bits)choose(is_odd, sine, cosine) ^ half_turn_sign ^ odd_sign),
       .sin = (vec)((vec_bits)choose(is_odd, cosine, sine) ^ half_turn_sign),
   };

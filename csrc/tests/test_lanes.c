@@ -4,11 +4,11 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "lanes/numbers.h"
+#include "lanes/params.h"
 #include "tests/check.h"
 
-enum { ENVS = 11, BROKEN_ENV = 3, STEPS = 6, BALLS_PER_LINK = 4, MOST_ARRAYS = 128 };
-enum { READINGS = ES_LANES_CFRC_EXT + 1 };
+enum { ENVS = 11, BROKEN_ENV = 3, STEPS = 6, POINTS_PER_LINK = 4, MOST_ARRAYS = 128 };
+enum { SENSOR_TYPES = ES_LANES_CFRC_EXT + 1 };
 
 // Builds that use the line search from the second Newton step on, and AVX-512's logic in plain C.
 extern const es_lanes_stepper es_lanes_planar_searching, es_lanes_spatial_searching;
@@ -38,31 +38,31 @@ static void free_all(arrays *owner) {
 
 #define NEW(owner, pointer, count) allocate(owner, count, sizeof *(pointer))
 
-// A free link, from which `legs` chains of `length` links hang. Each link is a body with a mark and
-// a shape, which can touch that of the same link in the next leg.
+// A free link, from which `legs` chains of `length` links hang. Each link is a body with a site and
+// a geom, which can touch that of the same link in the next leg.
 static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int length) {
   int joints = legs * length, root_dofs = is_planar ? 3 : 6, root_qpos = is_planar ? 3 : 7;
   int pair_count = (legs < 5 ? legs - 1 : 4) * (length < 3 ? length : 3), count = joints + 2;
   es_lanes_link *links = NEW(owner, links, count);
   es_lanes_body *bodies = NEW(owner, bodies, count);
-  int32_t *marks = NEW(owner, marks, count);
-  es_lanes_ball *balls = NEW(owner, balls, BALLS_PER_LINK * (joints + 1));
-  es_lanes_limb *limbs = NEW(owner, limbs, legs + 1);
-  es_lanes_term *terms = NEW(owner, terms, joints);
-  es_lanes_motor *motors = NEW(owner, motors, joints);
-  es_lanes_shape *shapes = NEW(owner, shapes, joints);
+  int32_t *sites = NEW(owner, sites, count);
+  es_lanes_floor_point *floor_points = NEW(owner, floor_points, POINTS_PER_LINK * (joints + 1));
+  es_lanes_branch *branches = NEW(owner, branches, legs + 1);
+  es_lanes_wrap *wraps = NEW(owner, wraps, joints);
+  es_lanes_actuator *actuators = NEW(owner, actuators, joints);
+  es_lanes_geom *geoms = NEW(owner, geoms, joints);
   es_lanes_pair *pairs = NEW(owner, pairs, pair_count);
-  es_lanes_probe *probes = NEW(owner, probes, READINGS);
+  es_lanes_sensor *sensors = NEW(owner, sensors, SENSOR_TYPES);
 
   for (int index = 1; index < count; index++) {
-    int joint = index - 2, first_ball = BALLS_PER_LINK * (index - 1);
+    int joint = index - 2, first_floor_point = POINTS_PER_LINK * (index - 1);
     int end = joint < 0 ? count : 2 + (joint / length + 1) * length;
-    links[index] =
-        (es_lanes_link){ES_LANES_FREE, 0, 1, 0, 0, first_ball, BALLS_PER_LINK, 2, .sense = 1};
-    bodies[index] = (es_lanes_body){marks[index] = index, 1, end};
-    for (int i = 0; i < BALLS_PER_LINK; i++) {
-      balls[first_ball + i] =
-          (es_lanes_ball){i == 2 ? ES_LANES_CORNER : ES_LANES_ROUND, index, 0, index};
+    links[index] = (es_lanes_link){ES_LANES_FREE, 0, 1, 0, 0, first_floor_point, POINTS_PER_LINK, 2,
+                                   .axis_sign = 1};
+    bodies[index] = (es_lanes_body){sites[index] = index, 1, end};
+    for (int i = 0; i < POINTS_PER_LINK; i++) {
+      floor_points[first_floor_point + i] =
+          (es_lanes_floor_point){i == 2 ? ES_LANES_CORNER : ES_LANES_PYRAMIDAL, index, 0, index};
     }
     if (joint < 0) continue;
     es_lanes_link *link = &links[index];
@@ -70,47 +70,48 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     link->parent = joint % length ? index - 1 : 1;
     link->qpos = root_qpos + joint, link->dof = root_dofs + joint;
     link->is_limited = true, link->has_friction = joint % 2;
-    terms[joint] = (es_lanes_term){link->qpos, link->dof};
-    motors[joint] = (es_lanes_motor){joint, joint + 1};
-    shapes[joint] = (es_lanes_shape){index, index, index};
+    wraps[joint] = (es_lanes_wrap){link->qpos, link->dof};
+    actuators[joint] = (es_lanes_actuator){joint, joint + 1};
+    geoms[joint] = (es_lanes_geom){index, index, index};
   }
   for (int i = 0; i < pair_count; i++) {
-    pairs[i] = (es_lanes_pair){i % 2 ? ES_LANES_SLIPPERY : ES_LANES_ROUND, {i, i + length}};
+    pairs[i] = (es_lanes_pair){i % 2 ? ES_LANES_FRICTIONLESS : ES_LANES_PYRAMIDAL, {i, i + length}};
   }
-  limbs[0] = (es_lanes_limb){1, 1, 1, -1, UINT64_MAX};
+  branches[0] = (es_lanes_branch){1, 1, 1, -1, UINT64_MAX};
   for (int leg = 1; leg <= legs; leg++) {
     int first = 2 + (leg - 1) * length;
-    limbs[leg] = (es_lanes_limb){first, first + length - 1, -1, leg < legs ? leg + 1 : -1,
-                                 ((UINT64_C(1) << length) - 1) << (first - 1)};
+    branches[leg] = (es_lanes_branch){first, first + length - 1, -1, leg < legs ? leg + 1 : -1,
+                                      ((UINT64_C(1) << length) - 1) << (first - 1)};
   }
-  for (int i = 0; i < READINGS; i++) {
-    probes[i] = (es_lanes_probe){(es_lanes_reading)i, ES_LANES_FORCES, i % 2, 2, 3, 1, 0, 0};
-    probes[i].offset = i * (root_dofs + joints + 10);
+  for (int i = 0; i < SENSOR_TYPES; i++) {
+    sensors[i] =
+        (es_lanes_sensor){(es_lanes_sensor_type)i, ES_LANES_STAGE_ACC, i % 2, 2, 3, 1, 0, 0};
+    sensors[i].offset = i * (root_dofs + joints + 10);
   }
   return (es_lanes_model){.is_planar = is_planar,
-                          .qpos_count = root_qpos + joints,
-                          .dof_count = root_dofs + joints,
-                          .control_count = joints - 1,
+                          .nq = root_qpos + joints,
+                          .nv = root_dofs + joints,
+                          .nu = joints - 1,
                           .link_count = count,
-                          .limb_count = legs + 1,
-                          .ball_count = BALLS_PER_LINK * (joints + 1),
-                          .shape_count = joints,
+                          .branch_count = legs + 1,
+                          .floor_point_count = POINTS_PER_LINK * (joints + 1),
+                          .geom_count = joints,
                           .pair_count = pair_count,
-                          .term_count = joints,
-                          .motor_count = joints,
-                          .body_count = count,
-                          .mark_count = count,
-                          .probe_count = READINGS,
+                          .wrap_count = joints,
+                          .actuator_count = joints,
+                          .nbody = count,
+                          .site_count = count,
+                          .sensor_count = SENSOR_TYPES,
                           links,
-                          limbs,
-                          balls,
-                          shapes,
+                          branches,
+                          floor_points,
+                          geoms,
                           pairs,
-                          terms,
-                          motors,
+                          wraps,
+                          actuators,
                           bodies,
-                          marks,
-                          probes,
+                          sites,
+                          sensors,
                           .timestep = 0.004,
                           .corrects_rotation = true,
                           .has_implicit_damping = true,
@@ -127,82 +128,83 @@ static vec3 near_zero(uint64_t *random, double size) {
   return point(x, y, draw(random, -size, size));
 }
 
-static void fill_numbers(const es_lanes_model *model, numbers *to) {
+static void fill_params(const es_lanes_model *model, params *to) {
   uint64_t random = (uint64_t)model->link_count;
-  const softness soft = {splat(0.01), splat(2500), splat(100), splat(0.9), splat(0.05), splat(20),
-                         splat(0.5),  splat(2),    splat(2),   splat(2),   splat(1)};
+  const solver_params soft = {splat(0.01), splat(2500), splat(100), splat(0.9),
+                              splat(0.05), splat(20),   splat(0.5), splat(2),
+                              splat(2),    splat(2),    splat(1)};
   const basis upright = {point(1, 0, 0), point(0, 1, 0), point(0, 0, 1)};
   const quaternion unturned = {splat(1), ZERO3};
   const vec one = splat(1);
-  *(world_numbers *)to->world = (world_numbers){point(0, 0, -9.81), point(1, 0, 0)};
+  *(world_params *)to->world = (world_params){point(0, 0, -9.81), point(1, 0, 0)};
   for (int i = 0; i < model->link_count; i++) {
     double tilt = draw(&random, -3, 3);
     vec3 offset = near_zero(&random, 0.2), axis = point(0, -sin(tilt), cos(tilt));
     vec mass = splat(draw(&random, 0.5, 2));
     vec3 center = point(0.1, 0, 0.05);
-    ((link_numbers *)to->links)[i] = (link_numbers){ZERO,
-                                                    offset,
-                                                    upright.x,
-                                                    axis,
-                                                    mass,
-                                                    center,
-                                                    0.02 * one,
-                                                    {-0.01 * one, 0.005 * one},
-                                                    {upright.x, axis},
-                                                    3 * one,
-                                                    ZERO,
-                                                    0.5 * one,
-                                                    {-0.3 * one, 0.3 * one},
-                                                    soft,
-                                                    unturned};
-    ((body_numbers *)to->bodies)[i] =
-        (body_numbers){mass,      center,     upright,        point(0.01, 0.02, 0.02),
-                       0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3};
-    ((mark_numbers *)to->marks)[i] = (mark_numbers){center, upright, unturned, point(1, 1, 1)};
+    ((link_params *)to->links)[i] = (link_params){ZERO,
+                                                  offset,
+                                                  upright.x,
+                                                  axis,
+                                                  mass,
+                                                  center,
+                                                  0.02 * one,
+                                                  {-0.01 * one, 0.005 * one},
+                                                  {upright.x, axis},
+                                                  3 * one,
+                                                  ZERO,
+                                                  0.5 * one,
+                                                  {-0.3 * one, 0.3 * one},
+                                                  soft,
+                                                  unturned};
+    ((body_params *)to->bodies)[i] =
+        (body_params){mass,      center,     upright,        point(0.01, 0.02, 0.02),
+                      0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3};
+    ((site_params *)to->sites)[i] = (site_params){center, upright, unturned, point(1, 1, 1)};
   }
-  for (int i = 0; i < model->dof_count; i++) {
-    ((dof_numbers *)to->dofs)[i] =
-        (dof_numbers){0.1 * one, 0.5 * one, {-15 * one, 15 * one}, one, one, 100 * one};
+  for (int i = 0; i < model->nv; i++) {
+    ((dof_params *)to->dofs)[i] =
+        (dof_params){0.1 * one, 0.5 * one, {-15 * one, 15 * one}, one, one, 100 * one};
   }
-  for (int i = 0; i < model->ball_count; i++) {
+  for (int i = 0; i < model->floor_point_count; i++) {
     vec friction = splat(draw(&random, 0, 2));
-    ((ball_numbers *)to->balls)[i] = (ball_numbers){point(0.1 * (i % BALLS_PER_LINK), 0, 0),
-                                                    0.05 * one,
-                                                    soft,
-                                                    friction,
-                                                    point(i % 2, 0, 0),
-                                                    ZERO3};
+    ((floor_point_params *)to->floor_points)[i] =
+        (floor_point_params){point(0.1 * (i % POINTS_PER_LINK), 0, 0),
+                             0.05 * one,
+                             soft,
+                             friction,
+                             point(i % 2, 0, 0),
+                             ZERO3};
   }
-  for (int i = 0; i < model->motor_count; i++) {
+  for (int i = 0; i < model->actuator_count; i++) {
     vec3 half = near_zero(&random, 0.1);
-    ((shape_numbers *)to->shapes)[i] =
-        (shape_numbers){ZERO3, half, 0.12 * one, 1 / dot(half, half)};
-    ((vec *)to->coefficients)[i] = one;
-    ((motor_numbers *)to->motors)[i] = (motor_numbers){
+    ((geom_params *)to->geoms)[i] = (geom_params){ZERO3, half, 0.12 * one, 1 / dot(half, half)};
+    ((vec *)to->wrap_prm)[i] = one;
+    ((actuator_params *)to->actuators)[i] = (actuator_params){
         {-one, one}, one, {ZERO, -0.1 * one, -0.001 * one}, {-0.9 * one, 0.9 * one}, 20 * one};
   }
   for (int i = 0; i < model->pair_count; i++) {
-    ((pair_numbers *)to->pairs)[i] = (pair_numbers){0.251 * one, one, soft};
+    ((pair_params *)to->pairs)[i] = (pair_params){0.251 * one, one, soft};
   }
 }
 
 // Each env has its own gravity, and its own wind among its bytes.
 static es_lanes_model new_robot(arrays *owner, bool is_planar, int legs, int length) {
   static const int32_t gravity_z = 2;
-  static const es_lanes_tap wind_x = {3, 0};
+  static const es_lanes_drawn_param wind_x = {3, 0};
   es_lanes_model model = new_structure(owner, is_planar, legs, length);
-  numbers laid_out;
-  model.number_count = (int32_t)lay_out(&model, NULL, &laid_out);
-  vec *values = aligned_alloc(sizeof(vec), sizeof(vec) * (size_t)model.number_count);
-  double *shared = NEW(owner, shared, model.number_count), *own = NEW(owner, own, ENVS);
+  params laid_out;
+  model.param_count = (int32_t)lay_out(&model, NULL, &laid_out);
+  vec *values = aligned_alloc(sizeof(vec), sizeof(vec) * (size_t)model.param_count);
+  double *shared = NEW(owner, shared, model.param_count), *own = NEW(owner, own, ENVS);
   CHECK(values);
   lay_out(&model, values, &laid_out);
-  fill_numbers(&model, &laid_out);
-  for (int i = 0; i < model.number_count; i++) shared[i] = values[i][0];
+  fill_params(&model, &laid_out);
+  for (int i = 0; i < model.param_count; i++) shared[i] = values[i][0];
   for (int i = 0; i < ENVS; i++) own[i] = -5 - i;
   free(values);
-  model.numbers = shared, model.own_numbers = own, model.varied = &gravity_z, model.taps = &wind_x;
-  model.varied_count = model.tap_count = 1;
+  model.params = shared, model.env_params = own, model.varied = &gravity_z, model.drawn = &wind_x;
+  model.varied_count = model.drawn_count = 1;
   return model;
 }
 
@@ -227,15 +229,15 @@ static void *play(void *argument) {
   uint64_t random = 1;
   for (int i = 0; i < ENVS; i++) {
     es_lanes_env *env = &self->envs[i];
-    env->qpos = random_array(&self->owned, &random, model->qpos_count, 0.4);
-    env->qvel = random_array(&self->owned, &random, model->dof_count, 3);
-    env->qacc_warmstart = random_array(&self->owned, &random, model->dof_count, 3);
-    env->controls = random_array(&self->owned, &random, model->control_count, 1.2);
+    env->qpos = random_array(&self->owned, &random, model->nq, 0.4);
+    env->qvel = random_array(&self->owned, &random, model->nv, 3);
+    env->qacc_warmstart = random_array(&self->owned, &random, model->nv, 3);
+    env->ctrl = random_array(&self->owned, &random, model->nu, 1.2);
     env->memory = random_array(&self->owned, &random, 1, 1);
     env->id = env->output_row = i;
   }
   self->envs[BROKEN_ENV].qvel[1] = NAN;
-  int row_size = model->probes[ES_LANES_CFRC_EXT].offset + 6 * model->body_count;
+  int row_size = model->sensors[ES_LANES_CFRC_EXT].offset + 6 * model->nbody;
   self->output =
       (es_lanes_output){allocate(&self->owned, ENVS * row_size, sizeof(double)), (size_t)row_size};
 
@@ -245,7 +247,7 @@ static void *play(void *argument) {
   memset(scratch, 0, size);
   for (int first = 0; first < ENVS; first += self->group_size) {
     int count = ENVS - first < self->group_size ? ENVS - first : self->group_size;
-    const es_lanes_job jobs[] = {{0, ES_LANES_FORCES, &self->output}, {STEPS, 0, &self->output}};
+    const es_lanes_job jobs[] = {{0, ES_LANES_STAGE_ACC, &self->output}, {STEPS, 0, &self->output}};
     for (int i = 0; i < 2; i++)
       self->stepper->run(model, scratch, &jobs[i], self->envs + first, count);
   }
@@ -270,8 +272,8 @@ static void compare(run first, run second, double tolerance) {
     CHECK(a->outcome == b->outcome &&
           a->outcome == (i == BROKEN_ENV ? ES_LANES_DIVERGED : ES_LANES_DONE));
     if (i == BROKEN_ENV) continue;
-    check_close(a->qpos, b->qpos, (size_t)model->qpos_count, tolerance);
-    check_close(a->qvel, b->qvel, (size_t)model->dof_count, tolerance);
+    check_close(a->qpos, b->qpos, (size_t)model->nq, tolerance);
+    check_close(a->qvel, b->qvel, (size_t)model->nv, tolerance);
     check_close(first.output.values + i * size, second.output.values + i * size, size,
                 100 * tolerance);
   }

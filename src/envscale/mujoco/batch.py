@@ -114,13 +114,13 @@ class Batch(exact.Batch):  # type: ignore[misc]
             mujoco.mj_forward(self.get_model(sim), data)
         return data
 
-    def step(self, ids: Any = None, nstep: int = 1, stage: int = lib.ES_LANES_NO_STAGE) -> None:
+    def step(self, ids: Any = None, nstep: int = 1, stage: int = lib.ES_LANES_STAGE_NONE) -> None:
         is_plain = isinstance(nstep, int | np.integer) and 0 < nstep < 2**31
         left = self._run(ids, int(nstep), int(stage)) if is_plain else ids
         if left is None or np.size(left):
             super().step(left, nstep, stage)
 
-    def forward(self, ids: Any = None, stage: int = lib.ES_LANES_FORCES) -> None:
+    def forward(self, ids: Any = None, stage: int = lib.ES_LANES_STAGE_ACC) -> None:
         left = self._run(ids, 0, int(stage))
         if left is None or np.size(left):
             super().forward(left, stage)
@@ -223,7 +223,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
     def _run(self, ids: Any, steps: int, stage: int) -> Any:
         """Returns the ids that are left for MuJoCo to step, or to refuse in its own words."""
         chosen = self._sorted_ids(ids)
-        if chosen is None or not lib.ES_LANES_NO_STAGE <= stage <= lib.ES_LANES_FORCES:
+        if chosen is None or not lib.ES_LANES_STAGE_NONE <= stage <= lib.ES_LANES_STAGE_ACC:
             return ids
         with self._lock:
             self._wait_for_helpers()  # an interrupt may have cut the last wait short

@@ -89,20 +89,20 @@ def _floor_kind(model: mujoco.MjModel, found: Any) -> int:
     if np.any(floor.quat[1:3]):
         raise refusal([f"a floor that is not level ({label(floor)})"])
     if shape not in (*_ROUND, "box"):
-        return int(lib.ES_LANES_WATCHED)
+        return int(lib.ES_LANES_BOUND_ONLY)
     if found.dim > 3:
         raise refusal([f"torsional or rolling friction (geom {label(geom)})"])
     if found.dim == 3 and found.friction[0] != found.friction[1]:
         raise refusal([f"anisotropic friction (geom {label(geom)})"])
-    return int(lib.ES_LANES_CORNER if shape == "box" else lib.ES_LANES_ROUND)
+    return int(lib.ES_LANES_CORNER if shape == "box" else lib.ES_LANES_PYRAMIDAL)
 
 
 def _pair_kind(model: mujoco.MjModel, found: Any) -> int:
     shapes = [_bounded_shape(model, geom) for geom in found.geom]
     is_plain = found.dim == 1 or (found.dim == 3 and found.friction[0] == found.friction[1])
     if not is_plain or not set(shapes) <= set(_ROUND):
-        return int(lib.ES_LANES_WATCHED)
-    return int(lib.ES_LANES_SLIPPERY if found.dim == 1 else lib.ES_LANES_ROUND)
+        return int(lib.ES_LANES_BOUND_ONLY)
+    return int(lib.ES_LANES_FRICTIONLESS if found.dim == 1 else lib.ES_LANES_PYRAMIDAL)
 
 
 def _bounded_shape(model: mujoco.MjModel, geom: int) -> str:

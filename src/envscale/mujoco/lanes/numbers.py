@@ -247,7 +247,7 @@ class _Derivation:
                 ball["center"], ball["middle"] = center + arm, center
             else:
                 ball["center"] = center + place[0] * half
-                ball["radius"] = radius + _SPARE * (contact.kind == lib.ES_LANES_WATCHED)
+                ball["radius"] = radius + _SPARE * (contact.kind == lib.ES_LANES_BOUND_ONLY)
                 ball["axis"] = axes[:, 2] * abs(place[0])
 
     def _fill_pairs(self, shapes: Records, pairs: Records) -> None:
@@ -272,7 +272,7 @@ class _Derivation:
         if (listed := np.array([contact.listed for contact in contacts])).max() >= 0:
             own = self["pair_friction"][:, listed]
             is_felt = [
-                c.listed >= 0 and c.has_friction and c.kind != lib.ES_LANES_WATCHED
+                c.listed >= 0 and c.has_friction and c.kind != lib.ES_LANES_BOUND_ONLY
                 for c in contacts
             ]
             if (own[:, is_felt, 0] != own[:, is_felt, 1]).any():

@@ -38,9 +38,13 @@ class Parts:
         self.springy_tendons = np.flatnonzero(model.tendon_stiffness + model.tendon_damping)
         self.motors += map(self._terms_of_tendon, self.springy_tendons.tolist())
         for what, count, most in (
-            ("spheres, capsule ends and corners on the floor", self.balls, lib.ES_LANES_MAX_BALLS),
-            ("geoms that can touch each other", self.shapes, lib.ES_LANES_MAX_SHAPES),
-            ("actuators and springy tendons", self.motors, lib.ES_LANES_MAX_MOTORS),
+            (
+                "spheres, capsule ends and corners on the floor",
+                self.balls,
+                lib.ES_LANES_MAX_FLOOR_POINTS,
+            ),
+            ("geoms that can touch each other", self.shapes, lib.ES_LANES_MAX_GEOMS),
+            ("actuators and springy tendons", self.motors, lib.ES_LANES_MAX_ACTUATORS),
         ):
             if len(count) > most:
                 raise refusal([f"more than {most} {what}"])
@@ -57,11 +61,11 @@ class Parts:
             for contact, _, _ in self.balls
         ]
         shapes = [
-            {"link": self.link_of_geom(geom), "geom": geom, "body": body_of[geom]}
+            {"link": self.link_of_geom(geom), "id": geom, "body": body_of[geom]}
             for geom in self.shapes
         ]
         pairs = [
-            {"kind": each.kind, "shapes": list(map(self.shapes.index, each.geoms))}
+            {"kind": each.kind, "geoms": list(map(self.shapes.index, each.geoms))}
             for each in self.pairs
         ]
         terms = [
@@ -74,15 +78,15 @@ class Parts:
         marks = [skeleton.link_of_body[mark.body] for mark in self.probes.marks]
         return {
             "links": ("es_lanes_link", self._link_records()),
-            "limbs": ("es_lanes_limb", skeleton.limb_records()),
-            "balls": ("es_lanes_ball", balls),
-            "shapes": ("es_lanes_shape", shapes),
+            "branches": ("es_lanes_branch", skeleton.limb_records()),
+            "floor_points": ("es_lanes_floor_point", balls),
+            "geoms": ("es_lanes_geom", shapes),
             "pairs": ("es_lanes_pair", pairs),
-            "terms": ("es_lanes_term", terms),
-            "motors": ("es_lanes_motor", self.motors),
+            "wraps": ("es_lanes_wrap", terms),
+            "actuators": ("es_lanes_actuator", self.motors),
             "bodies": ("es_lanes_body", skeleton.body_records()),
-            "mark_links": ("int32_t", marks),
-            "probes": ("es_lanes_probe", self.probes.records),
+            "site_links": ("int32_t", marks),
+            "sensors": ("es_lanes_sensor", self.probes.records),
         }
 
     def _link_records(self) -> list[Fields]:
@@ -92,8 +96,8 @@ class Parts:
             is_limited = link.kind != lib.ES_LANES_FREE and self.model.jnt_limited[link.joint]
             records[index] |= {
                 "is_limited": bool(has_limits and is_limited),
-                "first_ball": np.searchsorted(links, index),
-                "ball_count": links.count(index),
+                "first_floor_point": np.searchsorted(links, index),
+                "floor_point_count": links.count(index),
             }
         return records
 
@@ -114,8 +118,8 @@ class Parts:
         if word(mujoco.mjtTrn, self.model.actuator_trntype[index]) == "tendon":
             return self._terms_of_tendon(target)
         self.term_joints.append(target)
-        return {"first_term": len(self.term_joints) - 1, "term_end": len(self.term_joints)}
+        return {"first_wrap": len(self.term_joints) - 1, "wrap_end": len(self.term_joints)}
 
     def _terms_of_tendon(self, tendon: int) -> Fields:
         first = self.model.tendon_adr[tendon]
-        return {"first_term": first, "term_end": first + self.model.tendon_num[tendon]}
+        return {"first_wrap": first, "wrap_end": first + self.model.tendon_num[tendon]}

@@ -18,7 +18,7 @@ from envscale.mujoco.lanes.skeleton import Fields
 
 _FIRST_TO_CORRECT_ROTATION = 4  # the release of MuJoCo whose RK4 took up the correction
 _ENVS_AT_ONCE = 256  # whose numbers are derived together
-_COUNTS = {"mark_links": "mark_count", "bodies": "body_count"}
+_COUNTS = {"site_links": "site_count", "bodies": "nbody", "branches": "branch_count"}
 
 
 class Physics:
@@ -38,13 +38,13 @@ class Physics:
         fields = {
             "is_planar": parts.skeleton.is_planar,
             "swaps_slides": parts.skeleton.swaps_slides,
-            "qpos_count": model.nq,
-            "dof_count": model.nv,
-            "control_count": model.nu,
+            "nq": model.nq,
+            "nv": model.nv,
+            "nu": model.nu,
             "floor_height": parts.floor_height,
             "version": 1,
-            "number_count": self._shared.size,
-            "numbers": ffi.cast("double *", self._shared.ctypes.data),
+            "param_count": self._shared.size,
+            "params": ffi.cast("double *", self._shared.ctypes.data),
         }
         self.pointer = ffi.new("es_lanes_model *", fields | counts | self._arrays | _options(model))
         self._enable_what_acts_in(shared)
@@ -79,13 +79,13 @@ class Physics:
         marks = np.random.default_rng(0).uniform(1, 2, offsets.shape)
         marked[0, row] = marks
         found = numbers.flat(numbers.derive(self.parts, {name: marked}))[0]
-        taps = [(tap.number, tap.offset) for tap in self._arrays.get("taps", ())]
+        taps = [(tap.param, tap.offset) for tap in self._arrays.get("taps", ())]
         for number in np.flatnonzero(found != self._shared):
             if found[number] not in marks:
                 raise ValueError(f"lanes has more than a copy of {name}")
             taps.append((number, offsets[marks == found[number]].item()))
-        self.pointer.taps = self._arrays["taps"] = ffi.new("es_lanes_tap[]", taps)
-        self.pointer.tap_count = len(taps)
+        self.pointer.drawn = self._arrays["taps"] = ffi.new("es_lanes_drawn_param[]", taps)
+        self.pointer.drawn_count = len(taps)
 
     def _widen(self, new: NDArray[Any], num_envs: int) -> None:
         varied = np.concatenate([self._varied, new], dtype=np.int32)
@@ -95,7 +95,7 @@ class Physics:
         model.varied_count, model.version = 0, model.version + 1  # safe wherever it is interrupted
         self._varied, self._own = varied, own
         model.varied = ffi.cast("int32_t *", varied.ctypes.data)
-        model.own_numbers = ffi.cast("double *", own.ctypes.data)
+        model.env_params = ffi.cast("double *", own.ctypes.data)
         model.varied_count = varied.size
 
     def _enable_what_acts_in(self, derived: numbers.Records) -> None:

@@ -13,9 +13,9 @@ from envscale.mujoco.lanes.skeleton import Fields, Skeleton
 Wanted = Collection[int] | None  # indices in the flattened field; None for all of it
 
 _POSITIONS, _VELOCITIES, _FORCES = (
-    lib.ES_LANES_POSITIONS,
-    lib.ES_LANES_VELOCITIES,
-    lib.ES_LANES_FORCES,
+    lib.ES_LANES_STAGE_POS,
+    lib.ES_LANES_STAGE_VEL,
+    lib.ES_LANES_STAGE_ACC,
 )
 # Each field's reading, stage, values in a row, and the kind of thing that has a row.
 FIELDS = {
@@ -105,10 +105,10 @@ class Probes:
             subject, other = int(model.sensor_objid[index]), int(model.sensor_refid[index])
             if lack := self._what_lacks(index, reading, kind, other_kind):
                 raise refusal([f"{lack} ({label(model.sensor(index))})"])
-            where = {"stage": model.sensor_needstage[index], "is_sensor": True}
+            where = {"stage": model.sensor_needstage[index], "in_sensordata": True}
             where |= {"output": output, "offset": start}
             if other >= 0:
-                where["other"] = other if reading == "CONTACT" else self._mark(other_kind, other)
+                where["refid"] = other if reading == "CONTACT" else self._mark(other_kind, other)
             self._add(reading, where, kind, subject)
 
     def _what_lacks(self, index: int, reading: str, kind: str, other_kind: str) -> str:
@@ -135,21 +135,21 @@ class Probes:
         return word(mujoco.mjtGeom, self._model.site_type[site])
 
     def _add(self, reading: str, where: Fields, kind: str = "", index: int = 0) -> None:
-        model, probe = self._model, {"subject": index, "other": -1} | where
+        model, probe = self._model, {"objid": index, "refid": -1} | where
         self.reads_contacts |= reading in _OF_CONTACTS
         if reading in _OF_MARKS:
-            probe["subject"] = self._mark(kind, index)
+            probe["objid"] = self._mark(kind, index)
         if reading in _ON_A_SITES_BODY:
-            probe |= {"other": model.site_bodyid[index], "detail": self._site_shape(index) == "box"}
+            probe |= {"refid": model.site_bodyid[index], "intprm": self._site_shape(index) == "box"}
         elif reading in _AXES:
-            probe["detail"], reading = _AXES.index(reading), "FRAMEAXIS"
+            probe["intprm"], reading = _AXES.index(reading), "FRAMEAXIS"
         elif kind == "tendon":
             first = model.tendon_adr[index]
-            probe |= {"subject": first, "other": first + model.tendon_num[index]}
+            probe |= {"objid": first, "refid": first + model.tendon_num[index]}
         elif kind == "joint":
             starts = model.jnt_qposadr if reading == "JOINTPOS" else model.jnt_dofadr
-            probe["subject"] = self._skeleton.place(starts[index])
-        self.records.append(probe | {"reading": getattr(lib, f"ES_LANES_{reading}")})
+            probe["objid"] = self._skeleton.place(starts[index])
+        self.records.append(probe | {"type": getattr(lib, f"ES_LANES_{reading}")})
 
     def _mark(self, kind: str, index: int) -> int:
         body = index if kind.endswith("body") else getattr(self._model, f"{kind}_bodyid")[index]

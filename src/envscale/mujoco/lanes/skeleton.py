@@ -79,7 +79,7 @@ class Skeleton:
                     "base": index if link.parent == 0 or slides else above,
                     "qpos": self._model.jnt_qposadr[link.joint],
                     "dof": self._model.jnt_dofadr[link.joint],
-                    "sense": 1 if is_free else np.sign(self.rest.xaxis[link.joint, 1]),
+                    "axis_sign": 1 if is_free else np.sign(self.rest.xaxis[link.joint, 1]),
                 }
             )
         return records

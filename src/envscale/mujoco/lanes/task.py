@@ -51,8 +51,8 @@ class _OnLanes(MujocoTask):
             "simd": simd,
             "sources": [self._source(name, has_forces) for name in self.rules.needs.requests],
             "action_repeat": self.action_repeat,
-            "step_stage": lib.ES_LANES_VELOCITIES * description.reads_new_state,
-            "reset_stage": lib.ES_LANES_FORCES if has_forces else lib.ES_LANES_VELOCITIES,
+            "step_stage": lib.ES_LANES_STAGE_VEL * description.reads_new_state,
+            "reset_stage": lib.ES_LANES_STAGE_ACC if has_forces else lib.ES_LANES_STAGE_VEL,
         }
         self.pointer = ffi.new("es_lanes_task *", fields | self._share_the_start())
 
@@ -91,7 +91,7 @@ class _OnLanes(MujocoTask):
             {"qfrc_actuator"} if idle and not self.physics.pointer.has_feedback else set()
         )
         stages = {FIELDS[name][1] for name in needs.requests if name in FIELDS.keys() - zero}
-        return lib.ES_LANES_FORCES in stages | needs.sensor_stages
+        return lib.ES_LANES_STAGE_ACC in stages | needs.sensor_stages
 
     def _share_the_start(self) -> dict[str, Any]:
         """MuJoCo serves a start that asks for physics, but for all but the first of the steps

@@ -1,60 +1,64 @@
-// The forces of the solved contacts, and the readings that are made of them.
-#ifndef ENVSCALE_LANES_PUSHES_H
-#define ENVSCALE_LANES_PUSHES_H
+// The forces of the solved contacts, and the outputs that are made of them.
+#ifndef ENVSCALE_LANES_CONTACT_FORCES_H
+#define ENVSCALE_LANES_CONTACT_FORCES_H
 
 #include "lanes/solver.h"
 
-typedef struct push {
+typedef struct solved_contact {
   int32_t geoms[2], bodies[2];
-  mask is_there;
+  mask exists;
   vec3 point, normal;  // which leads from the first geom to the second
   vec3 force;          // on the second
-} push;
+} solved_contact;
 
-INLINE int push_count(const workspace *work) {
-  return work->touching_count + work->collision_count;
-}
+INLINE int ncon(const workspace *work) { return work->touching_count + work->collision_count; }
 
-INLINE push floor_push(const es_lanes_model *model, const workspace *work, int index) {
-  const es_lanes_ball *ball = &model->balls[index];
+INLINE solved_contact get_floor_contact(const es_lanes_model *model, const workspace *work,
+                                        int index) {
+  const es_lanes_floor_point *floor_point = &model->floor_points[index];
   const contact *self = &work->contacts[index];
   vec forces[EDGES];
   UNROLLED for (int e = 0; e < EDGES; e++) forces[e] = force_of(&self->edges[e]);
-  vec3 origin = base_origin(model, work, model->bodies[ball->body].link);
-  return (push){
-      {ball->floor, ball->geom},       {0, ball->body},        is_positive(self->edges[0].weight),
-      add3(self->touch.point, origin), {ZERO, ZERO, splat(1)}, sum_of_edges(&self->touch, forces)};
+  vec3 origin = base_origin(model, work, model->bodies[floor_point->body].link);
+  return (solved_contact){{floor_point->floor, floor_point->geom},
+                          {0, floor_point->body},
+                          is_positive(self->edges[0].D),
+                          add3(self->pyramid.point, origin),
+                          {ZERO, ZERO, splat(1)},
+                          sum_of_edges(&self->pyramid, forces)};
 }
 
-static push push_number(const es_lanes_model *model, const workspace *work, int number) {
-  if (number < work->touching_count) return floor_push(model, work, work->touching[number]);
+static solved_contact get_contact(const es_lanes_model *model, const workspace *work, int number) {
+  if (number < work->touching_count) return get_floor_contact(model, work, work->touching[number]);
   const collision *found = &work->collisions[number - work->touching_count];
-  const es_lanes_shape *a = &model->shapes[model->pairs[found->pair].shapes[0]];
-  const es_lanes_shape *b = &model->shapes[model->pairs[found->pair].shapes[1]];
+  const es_lanes_geom *a = &model->geoms[model->pairs[found->pair].geoms[0]];
+  const es_lanes_geom *b = &model->geoms[model->pairs[found->pair].geoms[1]];
   vec3 force = ZERO3;
   for (int i = found->first_row; i < found->row_end; i++) {
     force = mul_add3(work->coupled[i].direction, force_of(&work->coupled[i].row), force);
   }
-  mask is_there = is_positive(work->coupled[found->first_row].row.weight);
-  return (push){{a->geom, b->geom}, {a->body, b->body}, is_there,
-                found->point,       found->normal,      force};
+  mask exists = is_positive(work->coupled[found->first_row].row.D);
+  return (solved_contact){{a->id, b->id}, {a->body, b->body}, exists,
+                          found->point,   found->normal,      force};
 }
 
-INLINE vec3 force_on(const push *self, int side) { return mul3(self->force, splat(side ? 1 : -1)); }
+INLINE vec3 force_on(const solved_contact *self, int side) {
+  return mul3(self->force, splat(side ? 1 : -1));
+}
 
 static vec count_contacts(const es_lanes_model *model, const workspace *work, int a, int b) {
   vec count = ZERO;
-  for (int number = 0; number < push_count(work); number++) {
-    push each = push_number(model, work, number);
+  for (int number = 0; number < ncon(work); number++) {
+    solved_contact each = get_contact(model, work, number);
     if ((each.geoms[0] == a && each.geoms[1] == b) || (each.geoms[0] == b && each.geoms[1] == a)) {
-      count += only(each.is_there, splat(1));
+      count += only(each.exists, splat(1));
     }
   }
   return count;
 }
 
 // Whether a ray meets a sphere or a box at the origin.
-static mask meets(vec3 start, vec3 way, vec3 size, bool is_box) {
+static mask ray_meets(vec3 start, vec3 way, vec3 size, bool is_box) {
   if (!is_box) {
     vec ahead = dot(start, way), outside = dot(start, start) - size.x * size.x;
     return ~is_positive(outside) | (is_negative(ahead) & below(outside, ahead * ahead));
@@ -74,13 +78,13 @@ static mask meets(vec3 start, vec3 way, vec3 size, bool is_box) {
 static vec sense_touch(const es_lanes_model *model, const workspace *work, int body, vec3 center,
                        const basis *axes, vec3 size, bool is_box) {
   vec sum = ZERO;
-  for (int number = 0; number < push_count(work); number++) {
-    push each = push_number(model, work, number);
+  for (int number = 0; number < ncon(work); number++) {
+    solved_contact each = get_contact(model, work, number);
     if (each.bodies[0] != body && each.bodies[1] != body) continue;
     vec3 outward = mul3(each.normal, splat(each.bodies[1] == body ? -1 : 1));
-    mask is_felt = meets(rotate_back(axes, sub3(each.point, center)), rotate_back(axes, outward),
-                         size, is_box);
-    sum += only(each.is_there & is_felt, dot(each.force, each.normal));
+    mask is_in_zone = ray_meets(rotate_back(axes, sub3(each.point, center)),
+                                rotate_back(axes, outward), size, is_box);
+    sum += only(each.exists & is_in_zone, dot(each.force, each.normal));
   }
   return sum;
 }
@@ -88,8 +92,8 @@ static vec sense_touch(const es_lanes_model *model, const workspace *work, int b
 static void find_constraint_forces(const es_lanes_model *model, const workspace *work, vec *to) {
   screw wrenches[ES_LANES_MAX_LINKS];
   for (int index = 0; index < model->link_count; index++) wrenches[index] = (screw){0};
-  for (int number = 0; number < push_count(work); number++) {
-    push each = push_number(model, work, number);
+  for (int number = 0; number < ncon(work); number++) {
+    solved_contact each = get_contact(model, work, number);
     for (int side = 0; side < 2; side++) {
       int link = model->bodies[each.bodies[side]].link;
       vec3 arm = sub3(each.point, base_origin(model, work, link)), force = force_on(&each, side);
@@ -107,7 +111,7 @@ static void find_constraint_forces(const es_lanes_model *model, const workspace 
     }
     vec own = link->has_friction ? friction_force(&work->frictions[index]) : ZERO;
     if (work->constraints[index].has_limit) own += force_of(&state->limit) * state->limit_side;
-    to[link->dof] = screw_dot_add(&state->axis, &wrenches[index], own);
+    to[link->dof] = screw_dot_add(&state->S, &wrenches[index], own);
   }
 }
 

@@ -1,0 +1,132 @@
+// MuJoCo's mj_forward and its integrators.
+#ifndef ENVSCALE_LANES_FORWARD_H
+#define ENVSCALE_LANES_FORWARD_H
+
+#include "lanes/collision.h"
+#include "lanes/sensor.h"
+
+INLINE void link_rotation(const es_lanes_model *model, int index, workspace *work) {
+  const es_lanes_link *link = &model->links[index];
+  joint_rotation(link, &work->params.links[index], &work->links[link->parent].frame,
+                 &work->qpos[link->qpos], &work->links[index].frame);
+}
+
+INLINE void link_kinematics(const es_lanes_model *model, int index, workspace *work) {
+  const es_lanes_link *link = &model->links[index];
+  const link_params *own = &work->params.links[index];
+  link_state *state = &work->links[index];
+  const frame *parent = &work->links[link->parent].frame;
+  const vec *qpos = &work->qpos[link->qpos], *qvel = &work->qvel[link->dof];
+  if (link->joint == ES_LANES_FREE) {
+    free_kinematics(own, parent, qpos, qvel, &state->frame);
+  } else {
+    state->S = joint_kinematics(link, own, link->base == index, parent, *qpos - own->qpos0, *qvel,
+                                &state->frame);
+  }
+}
+
+static void kinematics(const es_lanes_model *model, workspace *work) {
+  for (int index = 1; index < model->link_count; index++) link_rotation(model, index, work);
+  for (int index = 1; index < model->link_count; index++) link_kinematics(model, index, work);
+}
+
+// From qpos, qvel and the controls to qacc.
+static void forward(const es_lanes_model *model, workspace *work) {
+  work->evaluation++;
+  if (model->has_feedback) actuation(model, work);
+  for (int i = 0; i < model->nv; i++) {
+    work->tau[i] = mul_add(work->qvel[i], -work->params.dofs[i].damping, work->qfrc_input[i]);
+  }
+  for (int index = 1; index < model->link_count; index++) link_rotation(model, index, work);
+  int contact_count = 0;
+  for (int index = 1; index < model->link_count; index++) {
+    const es_lanes_link *link = &model->links[index];
+    const link_params *own = &work->params.links[index];
+    link_kinematics(model, index, work);
+    rigid_dynamics(own, link->excess_count, &work->links[index].frame, &work->links[index].body);
+    vec *force = &work->tau[link->dof];
+    *force = mul_add(own->qpos_spring - work->qpos[link->qpos], own->stiffness, *force);
+    find_limit(link, index, work);
+    if (RARELY(link->has_friction)) set_friction(link->dof, work, &work->frictions[index]);
+    contact_count = find_contacts(model, index, contact_count, work);
+  }
+  work->touching_count = contact_count;
+  work->collision_count = work->coupled_count = 0;
+  if (model->pair_count) find_collisions(model, work);
+  if (model->has_fluid) add_fluid_forces(model, work);
+  solve(model, work);
+}
+
+// Sets qpos to `from` moved by `time * velocity`. See integrate_free for `rate`.
+static void integrate_pos(const es_lanes_model *model, const vec *from, const vec *velocity,
+                          double time, vec *qpos, vec *rate) {
+  for (int index = 1; index < model->link_count; index++) {
+    int q = model->links[index].qpos, dof = model->links[index].dof;
+    if (model->links[index].joint == ES_LANES_FREE) {
+      integrate_free(from + q, velocity + dof, splat(time), qpos + q, rate ? rate + dof : NULL);
+    } else {
+      qpos[q] = mul_add(velocity[dof], splat(time), from[q]);
+    }
+  }
+}
+
+// The dampers also resist this step's change of speed. implicitfast differs only in which do.
+static void damp_implicitly(const es_lanes_model *model, workspace *work) {
+  for (int i = 0; i < model->nv; i++) {
+    work->implicit_damping[i] = model->timestep * work->params.dofs[i].damping;
+  }
+  if (model->has_implicit_servos) add_actuator_damping(model, work);
+  vec *correction = work->tau;
+  for (int i = 0; i < model->nv; i++) correction[i] = work->qacc[i] * work->implicit_damping[i];
+  backward_pass(model, DAMPED, ALL_LINKS, work);
+  forward_pass(model, DAMPED, work, work->Dinv_u, correction);
+  for (int i = 0; i < model->nv; i++) {
+    work->qvel[i] = mul_add(correction[i], splat(-model->timestep), work->qvel[i]);
+  }
+}
+
+// `sensors` is NULL unless they are to be read in this step.
+static void step_euler(const es_lanes_model *model, workspace *work, sensor_pass *sensors) {
+  forward(model, work);
+  if (sensors) read_sensors(sensors, AT_FIRST | AT_LAST);
+  for (int i = 0; i < model->nv; i++) {
+    work->qvel[i] = mul_add(work->qacc[i], splat(model->timestep), work->qvel[i]);
+  }
+  if (model->has_implicit_damping) damp_implicitly(model, work);
+  integrate_pos(model, work->qpos, work->qvel, model->timestep, work->qpos, NULL);
+}
+
+static void step_rk4(const es_lanes_model *model, workspace *work, sensor_pass *sensors) {
+  static const double shares[] = {1. / 6, 1. / 3, 1. / 3, 1. / 6}, advances[] = {0.5, 0.5, 1};
+  vec *rate = work->rk4.rates[0], *next_rate = work->rk4.rates[1];
+  vec *mean_rate = work->rk4.mean_rate, *mean_qacc = work->rk4.mean_qacc;
+  for (int i = 0; i < model->nq; i++) work->rk4.qpos[i] = work->qpos[i];
+  for (int i = 0; i < model->nv; i++) {
+    rate[i] = work->rk4.qvel[i] = work->qvel[i];
+    mean_rate[i] = mean_qacc[i] = ZERO;
+  }
+  for (int stage = 0;; stage++) {
+    forward(model, work);
+    for (int i = 0; i < model->nv; i++) {
+      mean_rate[i] = mul_add(rate[i], splat(shares[stage]), mean_rate[i]);
+      mean_qacc[i] = mul_add(work->qacc[i], splat(shares[stage]), mean_qacc[i]);
+    }
+    if (sensors && stage % 3 == 0) read_sensors(sensors, stage ? AT_LAST : AT_FIRST);
+    if (stage == 3) break;
+    double time = advances[stage] * model->timestep;
+    for (int i = 0; i < model->nv; i++) {
+      next_rate[i] = work->qvel[i] = mul_add(work->qacc[i], splat(time), work->rk4.qvel[i]);
+    }
+    integrate_pos(model, work->rk4.qpos, rate, time, work->qpos,
+                  model->corrects_rotation ? next_rate : NULL);
+    vec *spare = rate;
+    rate = next_rate;
+    next_rate = spare;
+  }
+  for (int i = 0; i < model->nv; i++) {
+    work->qvel[i] = mul_add(mean_qacc[i], splat(model->timestep), work->rk4.qvel[i]);
+  }
+  integrate_pos(model, work->rk4.qpos, mean_rate, model->timestep, work->qpos, NULL);
+}
+
+#endif

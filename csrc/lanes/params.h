@@ -1,0 +1,121 @@
+// A model's parameters, with a value for each lane, so that every env can have its own.
+// mujoco/lanes/numbers.py fills the same records in the same order.
+#ifndef ENVSCALE_LANES_PARAMS_H
+#define ENVSCALE_LANES_PARAMS_H
+
+#include "lanes/stepper.h"
+#include "lanes/vec3.h"
+
+// How a constraint yields: from MuJoCo's margin, solref and solimp.
+typedef struct solver_params {
+  vec margin;
+  vec K, B;  // of the reference acceleration
+  vec dmin, dspan;
+  vec inverse_width, midpoint;
+  vec power;                     // the same in all lanes
+  vec lower_scale, upper_scale;  // of the curve's two halves
+  vec inverse_A;                 // 1 / efc_diagApprox
+} solver_params;
+
+typedef struct world_params {
+  vec3 gravity, wind;
+} world_params;
+
+// Points and directions are in a link's frame: its own, or for its placement its parent's.
+typedef struct link_params {
+  vec qpos0;
+  vec3 offset, x_axis, z_axis;  // with the joint at qpos0
+  vec mass;
+  vec3 center;
+  // About the center: moment * identity + the sum of excess[i] * outer(excess_axes[i]).
+  vec moment, excess[2];
+  vec3 excess_axes[2];
+  vec stiffness, qpos_spring;
+  vec rbound;  // nothing touches the floor while the joint is higher than this
+  vec range[2];
+  solver_params limit;
+  quaternion orientation;  // of those axes
+} link_params;
+
+typedef struct dof_params {
+  vec armature, damping;
+  vec forcerange[2];  // of its actuators together
+  vec frictionloss, friction_D, friction_B;
+} dof_params;
+
+typedef struct floor_point_params {
+  vec3 center;
+  vec radius;
+  solver_params solver;
+  vec friction;
+  vec3 axis;    // the capsule's, which turns the friction pyramid; else zero
+  vec3 middle;  // of a corner's box
+} floor_point_params;
+
+typedef struct geom_params {
+  vec3 center, half;  // from the center to one end's
+  vec radius;
+  vec inverse_square;  // of the length of `half`; zero for a sphere
+} geom_params;
+
+typedef struct pair_params {
+  vec rbound;  // the radii, the margin, and some to spare
+  vec friction;
+  solver_params solver;
+} pair_params;
+
+typedef struct actuator_params {
+  vec ctrlrange[2], gain, bias[3], forcerange[2], gear;
+} actuator_params;
+
+typedef struct body_params {
+  vec mass;
+  vec3 center;
+  basis axes;  // of its principal moments
+  vec3 moments;
+  // The fluid's resistance to moving and to turning: in proportion to the speed, and to its square.
+  vec viscous_force, viscous_torque;
+  vec3 drag_force, drag_torque;
+} body_params;
+
+typedef struct site_params {
+  vec3 position;
+  basis axes;
+  quaternion orientation;
+  vec3 size;
+} site_params;
+
+typedef struct params {
+  const world_params *world;
+  const link_params *links;
+  const dof_params *dofs;
+  const floor_point_params *floor_points;
+  const geom_params *geoms;
+  const pair_params *pairs;
+  const vec *wrap_prm;  // of the wraps
+  const actuator_params *actuators;
+  const body_params *bodies;
+  const site_params *sites;
+} params;
+
+// Points `to` into `values`, which may be NULL for only counting them.
+static size_t lay_out(const es_lanes_model *model, const vec *values, params *to) {
+  size_t count = 0;
+#define NEXT(member, records)                                  \
+  to->member = values ? (const void *)(values + count) : NULL; \
+  count += (size_t)(records) * (sizeof *to->member / sizeof(vec))
+  NEXT(world, 1);
+  NEXT(links, model->link_count);
+  NEXT(dofs, model->nv);
+  NEXT(floor_points, model->floor_point_count);
+  NEXT(geoms, model->geom_count);
+  NEXT(pairs, model->pair_count);
+  NEXT(wrap_prm, model->wrap_count);
+  NEXT(actuators, model->actuator_count);
+  NEXT(bodies, model->nbody);
+  NEXT(sites, model->site_count);
+#undef NEXT
+  return count;
+}
+
+#endif

@@ -1,0 +1,311 @@
+// What a caller reads beside the state: sensors, and the fields of mjData that tasks use.
+#ifndef ENVSCALE_LANES_SENSOR_H
+#define ENVSCALE_LANES_SENSOR_H
+
+#include <string.h>
+
+#include "lanes/contact_forces.h"
+#include "lanes/forces.h"
+
+// One pass over the sensors, at one state.
+typedef struct sensor_pass {
+  const es_lanes_model *model;
+  const workspace *work;
+  const es_lanes_job *job;
+  const es_lanes_env *envs;
+  int count;
+  int com_root;  // whose tree_center that is, or -1
+  vec3 tree_com;
+} sensor_pass;
+
+// Adding zero removes the one trace that neighbours can leave: the sign of a zero.
+INLINE void store_lane(const vec *values, int count, int lane, double *to) {
+  for (int i = 0; i < count; i++) to[i] = values[i][lane] + 0.0;
+}
+
+INLINE double *output_of(const sensor_pass *self, const es_lanes_sensor *sensor, int lane) {
+  const es_lanes_output *output = &self->job->outputs[sensor->output];
+  return output->values + (size_t)self->envs[lane].output_row * output->row_size + sensor->offset;
+}
+
+INLINE void swap_slides(const es_lanes_model *model, vec *dofs) {
+  if (SPACE == 3 || !model->swaps_slides) return;
+  vec first = dofs[0];
+  dofs[0] = dofs[1], dofs[1] = first;
+}
+
+INLINE vec3 in_world(const sensor_pass *self, vec3 point) {
+  return add3(point, origin_of(&self->work->links[1].frame));
+}
+
+INLINE vec3 velocity_at(const sensor_pass *self, int link, vec3 point) {
+  vec3 arm = sub3(point, base_origin(self->model, self->work, link));
+  return motion_at(&self->work->links[link].frame.velocity, arm);
+}
+
+// Less gravity, as an accelerometer has it.
+static vec3 acceleration_at(const sensor_pass *self, int link, vec3 point) {
+  const link_state *state = &self->work->links[link];
+  vec3 arm = sub3(point, base_origin(self->model, self->work, link));
+  vec3 sum = add3(bias_at(&state->frame, arm), motion_at(&state->acceleration, arm));
+  if (SPACE == 2) sum.y = -self->work->params.world->gravity.y;
+  return sum;
+}
+
+INLINE vec3 site_xpos(const sensor_pass *self, int site) {
+  int link = self->model->site_links[site];
+  return locate(self->model, self->work, link, self->work->params.sites[site].position);
+}
+
+static basis site_xmat(const sensor_pass *self, int site) {
+  const frame *carrier = &self->work->links[self->model->site_links[site]].frame;
+  return axes_of(carrier, &self->work->params.sites[site].axes);
+}
+
+// Joint by joint, since the axes do not tell which of its two signs MuJoCo's has.
+static quaternion site_xquat(const sensor_pass *self, int site) {
+  const es_lanes_link *links = self->model->links;
+  quaternion product = self->work->params.sites[site].orientation;
+  for (int index = self->model->site_links[site]; index; index = links[index].parent) {
+    const vec *qpos = &self->work->qpos[links[index].qpos];
+    product = compose(joint_quat(&links[index], &self->work->params.links[index], qpos), product);
+  }
+  return product;
+}
+
+INLINE vec3 body_xipos(const sensor_pass *self, int body) {
+  int link = self->model->bodies[body].link;
+  return locate(self->model, self->work, link, self->work->params.bodies[body].center);
+}
+
+// Of the centers' positions, or of their velocities.
+static vec3 subtree_mean(const sensor_pass *self, int top, bool of_velocities) {
+  vec3 sum = ZERO3, first = ZERO3;
+  vec mass = ZERO;
+  for (int body = top; body < self->model->bodies[top].subtree_end; body++) {
+    vec3 each = body_xipos(self, body);
+    if (of_velocities) each = velocity_at(self, self->model->bodies[body].link, each);
+    if (body == top && !of_velocities) first = each;
+    sum = mul_add3(each, self->work->params.bodies[body].mass, sum);
+    mass += self->work->params.bodies[body].mass;
+  }
+  mask is_massless = below(mass, splat(1e-15));
+  return choose3(is_massless, first, mul3(sum, 1 / mass));
+}
+
+// The point about which MuJoCo gives a body's cinert, cvel and cfrc_ext.
+static vec3 tree_com(sensor_pass *self, int body) {
+  int root = self->model->bodies[body].root;
+  if (root != self->com_root) self->tree_com = subtree_mean(self, root, false);
+  self->com_root = root;
+  return self->tree_com;
+}
+
+static void find_cinert(sensor_pass *self, int index, vec to[10]) {
+  const body_params *body = &self->work->params.bodies[index];
+  basis axes = axes_of(&self->work->links[self->model->bodies[index].link].frame, &body->axes);
+  vec3 arm = sub3(body_xipos(self, index), tree_com(self, index));
+  vec3 moment = mul3(arm, body->mass);
+  vec diagonal = dot(moment, arm), sum[6] = {diagonal, ZERO, diagonal, ZERO, ZERO, diagonal};
+  add_outer(sum, mul3(moment, splat(-1)), arm);
+  add_outer(sum, mul3(axes.x, body->moments.x), axes.x);
+  add_outer(sum, mul3(axes.y, body->moments.y), axes.y);
+  add_outer(sum, mul3(axes.z, body->moments.z), axes.z);
+  store3(to, (vec3){sum[entry(0, 0)], sum[entry(1, 1)], sum[entry(2, 2)]});
+  store3(to + 3, (vec3){sum[entry(0, 1)], sum[entry(0, 2)], sum[entry(1, 2)]});
+  store3(to + 6, moment);
+  to[9] = body->mass;
+}
+
+INLINE vec3 apply_inertia(const basis *axes, vec3 moments, vec3 angular_motion) {
+  vec3 own = rotate_back(axes, angular_motion);
+  return rotate(axes, (vec3){own.x * moments.x, own.y * moments.y, own.z * moments.z});
+}
+
+// What a body's parent exerts on it: the torque about a point, or else the force.
+static vec3 interaction(const sensor_pass *self, int top, vec3 about, bool is_torque) {
+  vec3 force = ZERO3, torque = ZERO3;
+  int end = self->model->bodies[top].subtree_end;
+  for (int index = top; index < end; index++) {
+    const body_params *body = &self->work->params.bodies[index];
+    int link = self->model->bodies[index].link;
+    const link_state *state = &self->work->links[link];
+    basis axes = axes_of(&state->frame, &body->axes);
+    vec3 center = body_xipos(self, index), omega = angular(&state->frame.velocity);
+    vec3 omega_dot = add3(angular_bias(&state->frame), angular(&state->acceleration));
+    vec3 own = mul3(acceleration_at(self, link, center), body->mass);
+    force = add3(force, own);
+    torque = add3(torque, apply_inertia(&axes, body->moments, omega_dot));
+    torque = cross_add(omega, apply_inertia(&axes, body->moments, omega), torque);
+    torque = cross_add(sub3(center, about), own, torque);
+  }
+  for (int number = 0; number < ncon(self->work); number++) {
+    solved_contact each = get_contact(self->model, self->work, number);
+    for (int side = 0; side < 2; side++) {
+      if (each.bodies[side] < top || each.bodies[side] >= end) continue;
+      force = sub3(force, force_on(&each, side));
+      torque = cross_add(force_on(&each, side), sub3(each.point, about), torque);
+    }
+  }
+  return is_torque ? torque : force;
+}
+
+static void write_contact_forces(sensor_pass *self, const es_lanes_sensor *sensor) {
+  for (int lane = 0; lane < self->count; lane++) {
+    memset(output_of(self, sensor, lane), 0, sizeof(double) * 6 * (size_t)self->model->nbody);
+  }
+  for (int number = 0; number < ncon(self->work); number++) {
+    solved_contact each = get_contact(self->model, self->work, number);
+    for (int side = 0; side < 2; side++) {
+      int body = each.bodies[side];
+      if (body == 0) continue;
+      vec wrench[6];
+      store3(wrench, cross(sub3(each.point, tree_com(self, body)), force_on(&each, side)));
+      store3(wrench + 3, force_on(&each, side));
+      for (int lane = 0; lane < self->count; lane++) {
+        if (!has_lane(each.exists, lane)) continue;
+        double *to = output_of(self, sensor, lane) + 6 * body;
+        for (int i = 0; i < 6; i++) to[i] += wrench[i][lane];
+      }
+    }
+  }
+}
+
+INLINE int put3(vec *to, vec3 values) { return store3(to, values), 3; }
+INLINE int put1(vec *to, vec value) { return *to = value, 1; }
+
+INLINE vec3 seen_from(const sensor_pass *self, int site, vec3 direction) {
+  if (site < 0) return direction;
+  basis axes = site_xmat(self, site);
+  return rotate_back(&axes, direction);
+}
+
+// Like all that follow, it returns how many values it has put in `to`.
+static int read_site(const sensor_pass *self, const es_lanes_sensor *sensor, vec *to) {
+  int site = sensor->objid, refid = sensor->refid, link = self->model->site_links[site];
+  vec3 position = site_xpos(self, site);
+  vec3 omega = angular(&self->work->links[link].frame.velocity);
+  switch (sensor->type) {
+    case ES_LANES_FRAMEPOS:
+      if (refid < 0) return put3(to, in_world(self, position));
+      return put3(to, seen_from(self, refid, sub3(position, site_xpos(self, refid))));
+    case ES_LANES_FRAMEQUAT: {
+      quaternion own = site_xquat(self, site);
+      if (refid >= 0) own = compose(conjugate(site_xquat(self, refid)), own);
+      return put1(to, own.w) + put3(to + 1, own.v);
+    }
+    case ES_LANES_FRAMELINVEL:
+      return put3(to, velocity_at(self, link, position));
+    case ES_LANES_FRAMEANGVEL:
+      return put3(to, omega);
+    case ES_LANES_VELOCIMETER:
+      return put3(to, seen_from(self, site, velocity_at(self, link, position)));
+    case ES_LANES_GYRO:
+      return put3(to, seen_from(self, site, omega));
+    case ES_LANES_ACCELEROMETER:
+      return put3(to, seen_from(self, site, acceleration_at(self, link, position)));
+    case ES_LANES_FORCE:
+    case ES_LANES_TORQUE: {
+      vec3 load = interaction(self, refid, position, sensor->type == ES_LANES_TORQUE);
+      return put3(to, seen_from(self, site, load));
+    }
+    default:
+      break;
+  }
+  basis axes = site_xmat(self, site);
+  if (sensor->type == ES_LANES_TOUCH) {
+    vec3 size = self->work->params.sites[site].size;
+    return put1(to,
+                sense_touch(self->model, self->work, refid, position, &axes, size, sensor->intprm));
+  }
+  if (sensor->type == ES_LANES_FRAMEAXIS) {
+    return put3(to, seen_from(self, refid, (vec3[]){axes.x, axes.y, axes.z}[sensor->intprm]));
+  }
+  return put3(to, (vec3){axes.x.x, axes.y.x, axes.z.x}) +
+         put3(to + 3, (vec3){axes.x.y, axes.y.y, axes.z.y}) +
+         put3(to + 6, (vec3){axes.x.z, axes.y.z, axes.z.z});
+}
+
+static int put_dofs(const es_lanes_model *model, const vec *values, vec *to) {
+  if (to != values) memcpy(to, values, sizeof(vec) * (size_t)model->nv);
+  swap_slides(model, to);
+  return model->nv;
+}
+
+static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to) {
+  const es_lanes_model *model = self->model;
+  const workspace *work = self->work;
+  int objid = sensor->objid, refid = sensor->refid;
+  switch (sensor->type) {
+    case ES_LANES_SUBTREECOM:
+      return put3(to, in_world(self, subtree_mean(self, objid, false)));
+    case ES_LANES_SUBTREELINVEL:
+      return put3(to, subtree_mean(self, objid, true));
+    case ES_LANES_CINERT:
+      return find_cinert(self, objid, to), 10;
+    case ES_LANES_CVEL: {
+      int link = model->bodies[objid].link;
+      return put3(to, angular(&work->links[link].frame.velocity)) +
+             put3(to + 3, velocity_at(self, link, tree_com(self, objid)));
+    }
+    case ES_LANES_TENDONPOS:
+      return put1(to, tendon_length(model, work, objid, refid));
+    case ES_LANES_TENDONVEL:
+      return put1(to, tendon_velocity(model, work, objid, refid));
+    case ES_LANES_CONTACT:
+      return put1(to, count_contacts(model, work, objid, refid));
+    case ES_LANES_JOINTPOS:
+      return put1(to, work->qpos[objid]);
+    case ES_LANES_JOINTVEL:
+      return put1(to, work->qvel[objid]);
+    case ES_LANES_ACTUATORFRC:
+      return put1(to, work->actuator_force[objid]);
+    case ES_LANES_QACC:
+      return put_dofs(model,
+                      model->uses_rk4 && self->job->fresh_stage < ES_LANES_STAGE_ACC
+                          ? work->rk4.mean_qacc
+                          : work->qacc,
+                      to);
+    case ES_LANES_QFRC_ACTUATOR:
+      return put_dofs(model, work->qfrc_actuator, to);
+    case ES_LANES_QFRC_CONSTRAINT:
+      return find_constraint_forces(model, work, to), put_dofs(model, to, to);
+    case ES_LANES_CFRC_EXT:
+      return write_contact_forces(self, sensor), 0;
+    default:
+      return read_site(self, sensor, to);
+  }
+}
+
+// When a sensor is read: at the first or the last evaluation of the last step, or after it.
+enum { AT_FIRST = 1, AT_LAST = 2, AFTERWARDS = 4 };
+
+INLINE int moment_of(const es_lanes_sensor *sensor, const es_lanes_job *job) {
+  return sensor->stage <= job->fresh_stage ? AFTERWARDS
+         : sensor->in_sensordata           ? AT_FIRST
+                                           : AT_LAST;
+}
+
+// Counting contacts takes the search for them, which is part of finding the forces.
+static bool reads_forces_afterwards(const es_lanes_model *model, const es_lanes_job *job) {
+  for (int index = 0; index < model->sensor_count; index++) {
+    const es_lanes_sensor *sensor = &model->sensors[index];
+    if (sensor->type == ES_LANES_CONTACT && moment_of(sensor, job) == AFTERWARDS) return true;
+  }
+  return job->fresh_stage == ES_LANES_STAGE_ACC;
+}
+
+static void read_sensors(sensor_pass *self, int moments) {
+  self->com_root = -1;
+  for (int index = 0; index < self->model->sensor_count; index++) {
+    const es_lanes_sensor *sensor = &self->model->sensors[index];
+    if (!(moment_of(sensor, self->job) & moments)) continue;
+    vec values[ES_LANES_MAX_DOFS];
+    int count = read_sensor(self, sensor, values);
+    for (int lane = 0; lane < self->count; lane++) {
+      store_lane(values, count, lane, output_of(self, sensor, lane));
+    }
+  }
+}
+
+#endif
