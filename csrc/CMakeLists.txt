@@ -43,7 +43,8 @@ function(es_add_simd_sources name)
 endfunction()
 
 # Each family's folder adds its sources to es_core, and declares for Python in its api.h.
-file(GLOB part_lists CONFIGURE_DEPENDS ipc/CMakeLists.txt pool/CMakeLists.txt wrappers/CMakeLists.txt
+file(GLOB part_lists CONFIGURE_DEPENDS os/CMakeLists.txt ipc/CMakeLists.txt
+     pool/CMakeLists.txt wrappers/CMakeLists.txt
      xla/CMakeLists.txt lanes/CMakeLists.txt program/CMakeLists.txt envs/*/CMakeLists.txt)
 foreach(part_list ${part_lists})
   get_filename_component(folder ${part_list} DIRECTORY)

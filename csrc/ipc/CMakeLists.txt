@@ -1,1 +1,1 @@
-target_sources(es_core PRIVATE bell.c mail.c queue.c)
+target_sources(es_core PRIVATE channel.c queue.c)

@@ -1,11 +1,8 @@
 // A pool's memory, and which thread touches it first: that decides a page's NUMA node.
-#include <linux/mempolicy.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "os/memory.h"
 #include "pool/pool.h"
 
 // Arrays start at different places in a page, or the same row of each would fight for a cache set.
@@ -30,22 +27,6 @@ static row_sizes sizes_of(const es_pool *pool) {
                       pool->keeps_observations ? family->observation_size : 0}};
 }
 
-static size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
-
-// Zeroed pages that take no memory, and have no NUMA node, until a thread touches them.
-static void *map_pages(size_t size) {
-  void *pages = mmap(NULL, size + 1, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (pages == MAP_FAILED) return NULL;
-  // A huge page would put its neighbours' envs on the first toucher's node.
-  madvise(pages, size + 1, MADV_NOHUGEPAGE);
-  return pages;
-}
-
-static void unmap_pages(void *pages, size_t size) {
-  if (pages) munmap(pages, size + 1);
-}
-
 void *es_allocate_lines(size_t size) {
   size = es_round_up(size + 1, _Alignof(es_pool));
   void *memory = aligned_alloc(_Alignof(es_pool), size);
@@ -61,40 +42,34 @@ static size_t scratch_bytes(const es_pool *pool) {
 }
 
 static size_t ring_bytes(const es_shard *shard) {
-  return es_round_up((shard->ring_mask + 1) * sizeof(int32_t), page_size());
+  return es_round_up((shard->ring_mask + 1) * sizeof(int32_t), es_page_size());
 }
 
 static bool fits(const es_pool *pool, size_t limit) {
-  size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * page_size();
+  size_t machine = es_machine_memory();
   size_t per_env = pool->family.spare_size + pool->family.observation_size;
   row_sizes sizes = sizes_of(pool);
   for (int i = 0; i < ARRAYS; i++) per_env += sizes.of[i];
   return per_env <= (limit && limit < machine ? limit : machine) / (size_t)pool->layout.num_envs;
 }
 
-// The kernel's automatic balancing would move an env's pages to whoever last stole it. It leaves
-// alone a mapping that has a policy. One that the user has set stands, and a refusal does no harm.
 static void keep_pages_at_home(const es_pool *pool) {
   bool spans_nodes = false;
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
     spans_nodes |= pool->shards[i].node != pool->shards->node;
   }
-  int policy = -1;
-  if (spans_nodes && syscall(SYS_get_mempolicy, &policy, NULL, 0L, NULL, 0L) == 0 &&
-      policy == MPOL_DEFAULT) {
-    syscall(SYS_mbind, pool->memory, pool->memory_size + 1, (long)MPOL_LOCAL, NULL, 0L, 0L);
-  }
+  if (spans_nodes) es_keep_pages_local(pool->memory, pool->memory_size);
 }
 
 static bool allocate_rows(es_pool *pool) {
-  size_t page = page_size(), shards = (size_t)pool->layout.shard_count, starts[ARRAYS];
+  size_t page = es_page_size(), shards = (size_t)pool->layout.shard_count, starts[ARRAYS];
   row_sizes sizes = sizes_of(pool);
   for (size_t i = 0; i < ARRAYS; i++) {
     starts[i] = pool->memory_size + i * STAGGER;
     size_t end = starts[i] + (size_t)pool->layout.num_envs * sizes.of[i] + shards * page;
     pool->memory_size = es_round_up(end, page);
   }
-  if (!(pool->memory = map_pages(pool->memory_size))) return false;
+  if (!(pool->memory = es_map_pages(pool->memory_size))) return false;
   keep_pages_at_home(pool);
   for (size_t shard = 0; shard < shards; shard++) {
     char *arrays[ARRAYS];
@@ -109,7 +84,7 @@ bool es_allocate(es_pool *pool, size_t memory_limit) {
   if (!fits(pool, memory_limit) || !allocate_rows(pool)) return false;
   for (int32_t i = 0; i < pool->layout.num_threads; i++) {
     es_thread *thread = &pool->threads[i];
-    if (!(thread->scratch = map_pages(scratch_bytes(pool)))) return false;
+    if (!(thread->scratch = es_map_pages(scratch_bytes(pool)))) return false;
     thread->observation_rows = (char *)thread->scratch + buffer_offset(pool);
   }
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
@@ -117,11 +92,11 @@ bool es_allocate(es_pool *pool, size_t memory_limit) {
     while (shard->ring_mask + 1 < (uint64_t)shard->env_count) {
       shard->ring_mask = 2 * shard->ring_mask + 1;
     }
-    if (!(shard->done = map_pages(2 * ring_bytes(shard)))) return false;
+    if (!(shard->done = es_map_pages(2 * ring_bytes(shard)))) return false;
     shard->todo = (_Atomic int32_t *)((char *)shard->done + ring_bytes(shard));
   }
-  pool->spare = map_pages(count * pool->family.spare_size);
-  pool->messages = map_pages(count * ES_MESSAGE_SIZE);
+  pool->spare = es_map_pages(count * pool->family.spare_size);
+  pool->messages = es_map_pages(count * ES_MESSAGE_SIZE);
   pool->stages = calloc(count, 1);
   pool->chosen_ids = calloc(count + 1, sizeof(int32_t));
   pool->candidate = es_allocate_lines(pool->family.env_size);
@@ -147,15 +122,15 @@ void es_touch_share(const es_thread *thread) {
 void es_release(es_pool *pool) {
   size_t count = (size_t)pool->layout.num_envs;
   for (int32_t i = 0; pool->threads && i < pool->layout.num_threads; i++) {
-    unmap_pages(pool->threads[i].scratch, scratch_bytes(pool));
+    es_unmap_pages(pool->threads[i].scratch, scratch_bytes(pool));
   }
   for (int32_t i = 0; i < pool->layout.shard_count; i++) {
-    unmap_pages(pool->shards[i].done, 2 * ring_bytes(&pool->shards[i]));
+    es_unmap_pages(pool->shards[i].done, 2 * ring_bytes(&pool->shards[i]));
     pthread_mutex_destroy(&pool->shards[i].done_lock);
   }
-  unmap_pages(pool->memory, pool->memory_size);
-  unmap_pages(pool->spare, count * pool->family.spare_size);
-  unmap_pages(pool->messages, count * ES_MESSAGE_SIZE);
+  es_unmap_pages(pool->memory, pool->memory_size);
+  es_unmap_pages(pool->spare, count * pool->family.spare_size);
+  es_unmap_pages(pool->messages, count * ES_MESSAGE_SIZE);
   void *blocks[] = {pool->fields,     pool->threads,   pool->shards, pool->stages,
                     pool->chosen_ids, pool->candidate, pool};
   for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);

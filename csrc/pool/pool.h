@@ -9,8 +9,9 @@
 #include <pthread.h>
 
 #include "envscale/family.h"
+#include "os/clock.h"
+#include "os/event.h"
 #include "pool/api.h"
-#include "pool/event.h"
 
 enum {
   ES_MAX_ENVS = 1 << 24,

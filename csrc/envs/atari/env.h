@@ -130,7 +130,6 @@ outcome atari_play_frames(const env_session *s, action a, float strength,
 
 // wrappers.c
 
-double atari_clock(void);
 // One of the last three kinds of info.
 double atari_episode_statistic(const es_atari *atari, const atari_env *env, es_atari_info info);
 void atari_begin_as_gymnasium(const env_session *s);

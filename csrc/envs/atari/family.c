@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "envs/atari/env.h"
+#include "os/clock.h"
 
 enum { ENVPOOL_HEIGHT = 210 };  // it leaves out the rest of a taller screen
 enum { CONSOLE_ACTION, STRENGTH, CONTROLS = 3 };
@@ -224,7 +225,7 @@ es_atari *es_atari_create(const es_atari_cartridge *description, const es_atari_
       channels[options->observation] * (size_t)(options->image_height * options->image_width);
   atari->stack_bytes = atari->image_size * (size_t)options->stack_size;
   atari->game_count = 1;
-  atari->creation_time = atari_clock();
+  atari->creation_time = es_now_seconds();
   atari_plan_greys(atari);
   bool crops = options->protocol == ES_ATARI_ENVPOOL && description->height > ENVPOOL_HEIGHT;
   atari_plan_resize(&atari->plan, crops ? ENVPOOL_HEIGHT : description->height,

@@ -1,10 +1,10 @@
 // The presets: resets and steps as ale-py's single env makes them under Gymnasium's
 // AtariPreprocessing, and under Stable-Baselines3's AtariWrapper.
 #include <math.h>
-#include <time.h>
 
 #include "common/seed_sequence.h"
 #include "envs/atari/env.h"
+#include "os/clock.h"
 
 static wrapper_state *wrappers_of(const env_session *s) {
   return atari_wrapper_state(s->atari, s->env);
@@ -36,12 +36,6 @@ static bool is_done(const env_session *s) {
   return ends(ending_of(s->atari, s->env)) || has_failed(&s->env->game);
 }
 
-double atari_clock(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 double atari_episode_statistic(const es_atari *atari, const atari_env *env, es_atari_info info) {
   if (!has_wrappers(atari) || !ends(ending_of(atari, env))) return 0;
   const wrapper_state *w = atari_wrapper_state(atari, env);
@@ -49,7 +43,7 @@ double atari_episode_statistic(const es_atari *atari, const atari_env *env, es_a
   if (info == ES_ATARI_INFO_EPISODE_LENGTH)
     return env->game.episode_frame - (uint32_t)w->first_frame;
   double start = atari->options.times_from_start ? atari->creation_time : w->start_time;
-  return round((atari_clock() - start) * 1e6) / 1e6;
+  return round((es_now_seconds() - start) * 1e6) / 1e6;
 }
 
 // The wrappers pass a reset's seed on to every further reset that it leads to.
@@ -65,7 +59,7 @@ static void restart(const env_session *s) {
   atari_reset(&s->game);
   w->held_action = NOOP;
   w->first_frame = s->env->game.episode_frame;
-  w->start_time = s->atari->options.times_episodes ? atari_clock() : 0;
+  w->start_time = s->atari->options.times_episodes ? es_now_seconds() : 0;
 }
 
 // Stable-Baselines3 has sticky actions of its own, beside the console's.

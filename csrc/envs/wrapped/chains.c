@@ -1,10 +1,10 @@
 #include "envs/wrapped/chains.h"
+#include "os/clock.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static double clip(double value, double low, double high) {
   return value < low ? low : value > high ? high : value;
@@ -46,12 +46,6 @@ static double normalize_reward(const es_wrapper *w, es_running_moments *moments,
   return outcome.reward / sqrt(*variance + w->epsilon);
 }
 
-static double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 // As Python's round(value, 6), which rounds the exact decimal.
 static double to_six_places(double value) {
   char digits[32];
@@ -68,7 +62,7 @@ static void record_episode(const es_wrapper *w, double *totals, int32_t id, es_o
   if (outcome.terminated || outcome.truncated || is_out_of_time) {
     infos[w->column] = w->is_monitor ? to_six_places(totals[0]) : totals[0];
     infos[w->column + 1] = totals[1];
-    infos[w->column + 2] = round(1e6 * (seconds_now() - w->started[id])) / 1e6;
+    infos[w->column + 2] = round(1e6 * (es_now_seconds() - w->started[id])) / 1e6;
   }
 }
 
@@ -91,7 +85,7 @@ void es_wrap_begin_episode(const es_wrapper_chain *chain, char *env, int32_t id)
   for (const es_wrapper *w = chain->wrappers; w < chain->wrappers + chain->count; w++) {
     if (w->kind != ES_WRAP_RECORD_EPISODE) continue;
     memset(env + w->state, 0, 2 * sizeof(double));
-    if (!w->is_monitor) w->started[id] = seconds_now();
+    if (!w->is_monitor) w->started[id] = es_now_seconds();
   }
 }
 

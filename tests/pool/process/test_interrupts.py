@@ -10,7 +10,7 @@ from interrupts import at_line
 from python_envs import Faulty
 
 import envscale
-from envscale.pool.process import crew, engine, recipe
+from envscale.pool.process import engine, recipe, workers
 from envscale.pool.settings import check_settings
 
 
@@ -29,8 +29,8 @@ def test_an_interrupted_make_or_close_leaves_nothing(monkeypatch):
     )
     with monkeypatch.context() as patch:
         # Nobody waits for a worker to start up: the first wait is an interrupt too.
-        patch.setattr(crew, "_SECONDS_TO_FINISH_STEP", 0)
-        patch.setattr(crew.Crew, "_call_the_roll", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(workers, "_SECONDS_TO_FINISH_STEP", 0)
+        patch.setattr(workers.Workers, "_check_alive", lambda _: signal.raise_signal(signal.SIGINT))
         for line in range(130):
             at_line(line, lambda: engine.ProcessPool(*arguments))
             assert held() == before, line

@@ -5,6 +5,7 @@ Python runs handlers only between bytecodes, so calls that C makes back to back 
 
 import itertools
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -20,3 +21,8 @@ def at_once(*changes: Change) -> None:
 def keep(owner: list[Any], acquire: Callable[..., Any], *arguments: Any) -> None:
     """Append what the C function `acquire` returns, with no moment at which nobody holds it."""
     owner.extend(itertools.starmap(acquire, [arguments]))
+
+
+def keep_pipe(owner: list[int]) -> None:
+    """Append both ends of a new pipe. After `os.pipe()`, an interrupt could leak them."""
+    owner.extend(itertools.chain.from_iterable(map(operator.call, [os.pipe])))

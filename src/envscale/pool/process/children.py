@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import itertools
 import os
 import resource
 import signal
@@ -14,7 +13,7 @@ import weakref
 from collections.abc import Sequence
 from multiprocessing import spawn
 
-from envscale.pool.process.atomic import at_once, keep
+from envscale.pool.process.atomic import at_once, keep, keep_pipe
 from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
 # Not multiprocessing: fork is unsafe beside PyTorch's and JAX's threads, and spawn runs the main
@@ -23,7 +22,7 @@ _BOOT = """import sys  # envscale worker
 numbers, sys.path[:] = sys.argv[1], sys.argv[2:]
 from envscale.pool.process.worker import main
 main(*map(int, numbers.split()))"""
-_MAIL_FILE_SIZE = 1 << 50  # only the pages that are written take memory
+_CHANNEL_FILE_SIZE = 1 << 50  # only the pages that are written take memory
 _SECONDS_TO_DIE = 5.0
 _LIBC = ctypes.CDLL(None, use_errno=True)  # conda's Pythons are built without os.memfd_create
 _MFD_CLOEXEC = 1
@@ -39,22 +38,23 @@ class Children:
         self.owner_pid = os.getpid()
         self._files: list[int] = []
         self._lifeline: list[int] = []
-        _families.add(self)
+        _all_children.add(self)
 
     def open_files(self) -> tuple[int, int]:
-        """One for the letters and one for the results. Nameless: they go with their last user."""
+        """One for the messages and one for the results. Nameless: they go with their last user."""
         for _ in range(2):
             keep(self._files, _LIBC.memfd_create, b"envscale", _MFD_CLOEXEC)
             if self._files[-1] < 0:
                 self._files.pop()
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-        os.ftruncate(self._files[0], limit if 0 <= limit < _MAIL_FILE_SIZE else _MAIL_FILE_SIZE)
+        os.ftruncate(
+            self._files[0], limit if 0 <= limit < _CHANNEL_FILE_SIZE else _CHANNEL_FILE_SIZE
+        )
         return self._files[0], self._files[1]
 
     def start(self, count: int, masks: Masks, inherited: Sequence[int], cap_threads: bool) -> None:
-        # As in `keep`, the pipe is made inside the call that stores its ends.
-        self._lifeline.extend(itertools.chain.from_iterable(itertools.starmap(os.pipe, [()])))
+        keep_pipe(self._lifeline)
         listening, spare = self._lifeline
         fds = [*self._files, listening, *inherited]
         actions: list[tuple[int | str, ...]] = []
@@ -116,9 +116,9 @@ def _close_all(fds: list[int]) -> None:
 
 def _drop_lifelines() -> None:
     """A forked child must not keep its parent's workers alive."""
-    for children in _families:
+    for children in _all_children:
         children.drop_lifeline()
 
 
-_families: "weakref.WeakSet[Children]" = weakref.WeakSet()
+_all_children: "weakref.WeakSet[Children]" = weakref.WeakSet()
 os.register_at_fork(after_in_child=_drop_lifelines)

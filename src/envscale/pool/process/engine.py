@@ -24,12 +24,12 @@ from envscale.pool.process import infos, snapshots
 from envscale.pool.process.atomic import Change, at_once
 from envscale.pool.process.building import Report
 from envscale.pool.process.children import Masks
-from envscale.pool.process.crew import Crew, Requests
 from envscale.pool.process.layout import Buffers
-from envscale.pool.process.ledger import EVERY_ENV, Ledger, Stage
 from envscale.pool.process.pickling import dump_for_worker
 from envscale.pool.process.recipe import Recipe
 from envscale.pool.process.results import Results, count_envs, oldest, raise_failures
+from envscale.pool.process.stages import EVERY_ENV, Stage, Stages
+from envscale.pool.process.workers import Requests, Workers
 from envscale.pool.settings import Settings
 
 
@@ -42,13 +42,13 @@ class ProcessPool(Pool):
         count, num_envs = settings.num_threads, settings.num_envs
         edges = [place * num_envs // count for place in range(count + 1)]
         self._edges = np.array(edges)
-        self._crew = crew = Crew([range(*pair) for pair in pairwise(edges)])
-        self._finalizer = weakref.finalize(self, crew.stop)
+        self._workers = workers = Workers([range(*pair) for pair in pairwise(edges)])
+        self._finalizer = weakref.finalize(self, workers.stop)
         try:
-            memory_fd = crew.start(_masks(settings), recipe.context.inherited_fds, cap_threads)
+            memory_fd = workers.start(_masks(settings), recipe.context.inherited_fds, cap_threads)
             env = self._build_envs(recipe, settings).description
             self._buffers = Buffers(memory_fd, env.observation_space, num_envs, env.num_agents)
-            self._ledger = Ledger(self._buffers.stages)
+            self._stages = Stages(self._buffers.stages)
             self.spec = gymnasium.registry.get(recipe.env_id or "")
             self.possible_agents = env.agents
             self._state_identity = env.identity
@@ -59,7 +59,7 @@ class ProcessPool(Pool):
                 settings, env.observation_space, env.action_space, env.metadata, env.render_mode
             )
         except BaseException:
-            crew.stop()
+            workers.stop()
             raise
 
     @property  # type: ignore[misc]
@@ -75,25 +75,25 @@ class ProcessPool(Pool):
         self, *, seed: Seeds = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
         mask, requests, changes = self._prepare_reset(seed, options)
-        self._ledger.refuse("reset with a mask", ~mask, Stage.PENDING, Stage.NEW)
+        self._stages.refuse("reset with a mask", ~mask, Stage.PENDING, Stage.NEW)
         if self._buffers.private:  # only the workers have the other envs' observations
-            requests = {**self._crew.to_all([], [], b""), **requests}
-        batch = _as_results(self._crew.ask("reset", requests, *changes))
+            requests = {**self._workers.to_all([], [], b""), **requests}
+        batch = _as_results(self._workers.ask("reset", requests, *changes))
         raise_failures(batch, None)
         observations, *_, info = self._gather(batch, None)
         return observations, info
 
     @guarded
     def step(self, actions: Any) -> Step:
-        crew = self._crew
-        if not (crew.is_settled and self._ledger.are_all_ready()):
+        workers = self._workers
+        if not (workers.is_settled and self._stages.are_all_ready()):
             self._refuse("step", EVERY_ENV, Stage.PENDING, Stage.NEW, Stage.ENDED)
         leaves = self._check_actions(actions, self.num_envs, None)
         if self._has_plain_actions and leaves[0].dtype.isnative:
-            answers = crew.step_plainly(leaves[0])
+            answers = workers.step_plainly(leaves[0])
         else:
-            packed = (action_batches.pack(leaves, slice(s.start, s.stop)) for s in crew.shares)
-            answers = crew.ask("step", dict(enumerate(zip(packed, strict=True))))
+            packed = (action_batches.pack(leaves, slice(s.start, s.stop)) for s in workers.shares)
+            answers = workers.ask("step", dict(enumerate(zip(packed, strict=True))))
         if not answers:
             return self._gather([], None)
         batch = _as_results(answers)
@@ -108,10 +108,10 @@ class ProcessPool(Pool):
         self._refuse("rollout", EVERY_ENV, Stage.PENDING, Stage.NEW)
         leaves = self._check_actions.steps(actions, self.num_envs)
         requests = {}
-        for worker, ids in enumerate(self._crew.shares):
+        for worker, ids in enumerate(self._workers.shares):
             own = [np.concatenate(leaf[:, ids.start : ids.stop]) for leaf in leaves]
             requests[worker] = action_batches.pack(own, EVERY_ENV), len(leaves[0])
-        records, reports = zip(*self._crew.ask("rollout", requests), strict=True)
+        records, reports = zip(*self._workers.ask("rollout", requests), strict=True)
         arrays = [np.concatenate(parts, axis=1) for parts in zip(*records, strict=True)]
         batches = [list(batch) for batch in zip(*reports, strict=True)]
         info = infos.stack([self._merged_info(batch, None) for batch in batches])
@@ -122,7 +122,9 @@ class ProcessPool(Pool):
     @guarded
     def async_reset(self, seed: Seeds = None, options: dict[str, Any] | None = None) -> None:
         mask, requests, changes = self._prepare_reset(seed, options)
-        self._crew.tell("async_reset", requests, *changes, self._ledger.marking(mask, pending=True))
+        self._workers.tell(
+            "async_reset", requests, *changes, self._stages.marking(mask, pending=True)
+        )
 
     @guarded
     def send(self, actions: Any, env_id: Any = None) -> None:
@@ -133,13 +135,13 @@ class ProcessPool(Pool):
             worker: (own, action_batches.pack(leaves, rows))
             for worker, own, rows in self._shares(ids)
         }
-        self._crew.tell("async_step", requests, self._ledger.marking(ids, pending=True))
+        self._workers.tell("async_step", requests, self._stages.marking(ids, pending=True))
 
     @guarded
     def recv(self, *, partial: bool = False) -> Step:
-        crew = self._crew
-        crew.settle()
-        if (pending := self._ledger.count_pending()) == 0:
+        workers = self._workers
+        workers.settle()
+        if (pending := self._stages.count_pending()) == 0:
             raise NoAsyncCallError("recv: nothing is pending; call send() first", "send")
         if pending < self.batch_size and not partial:
             raise NoAsyncCallError(
@@ -148,15 +150,15 @@ class ProcessPool(Pool):
                 "send",
             )
         count = min(pending, self.batch_size)
-        while count_envs(crew.finished) < count:
-            crew.collect()
-        batch, rest = oldest(crew.finished, count)
+        while count_envs(workers.finished) < count:
+            workers.collect()
+        batch, rest = oldest(workers.finished, count)
         ids = np.array([env_id for results in batch for env_id in results.ids], dtype=np.int32)
         if self.batch_size == self.num_envs:
             ids.sort()
         result = self._gather(batch, ids)
         result[4]["env_id"] = ids
-        at_once((setattr, crew, "finished", rest), self._ledger.marking(ids, pending=False))
+        at_once((setattr, workers, "finished", rest), self._stages.marking(ids, pending=False))
         raise_failures(batch, result)
         return result
 
@@ -176,8 +178,8 @@ class ProcessPool(Pool):
         if saved.version > snapshots.VERSION:
             raise ValueError(f"the state has version {saved.version}: upgrade envscale to load it")
         copies = len(ids) // len(saved.envs)  # a pickle holds the same bytes only once
-        self._crew.ask("load", self._requests(ids, [list(saved.envs) * copies]))
-        self._crew.ask("commit", self._requests(ids, [list(saved.ended) * copies]))
+        self._workers.ask("load", self._requests(ids, [list(saved.envs) * copies]))
+        self._workers.ask("commit", self._requests(ids, [list(saved.ended) * copies]))
 
     @guarded
     def render(self, env_ids: Any = None) -> tuple[Any, ...]:
@@ -220,7 +222,7 @@ class ProcessPool(Pool):
     def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds | None = None) -> None:
         self._was_changed_by_hand = True
         pickled = [dump_for_worker(value) for value in values]
-        self._crew.ask("set_attr", self._requests(ids, [pickled], [name]))
+        self._workers.ask("set_attr", self._requests(ids, [pickled], [name]))
 
     @guarded
     def _wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
@@ -232,12 +234,12 @@ class ProcessPool(Pool):
         return self._ask_each("inspect", np.zeros(1, np.int32), dump_for_worker(function))[0]
 
     def _build_envs(self, recipe: Recipe, settings: Settings) -> Report:
-        shares = self._crew.shares
+        shares = self._workers.shares
         requests = {
             worker: (recipe.for_envs(ids), ids, settings.num_envs, settings.autoreset_mode)
             for worker, ids in enumerate(shares)
         }
-        reports: list[Report] = self._crew.ask("build", requests)
+        reports: list[Report] = self._workers.ask("build", requests)
         for ids, report in zip(shares, reports, strict=True):
             reports[0].description.check_same(report.description, ids[0], 0)
         for warning in reports[-1].warnings():  # no worker has more envs than the last
@@ -245,8 +247,8 @@ class ProcessPool(Pool):
         return reports[0]
 
     def _refuse(self, call: str, envs: Any, *stages: Stage) -> None:
-        self._crew.settle()
-        self._ledger.refuse(call, envs, *stages)
+        self._workers.settle()
+        self._stages.refuse(call, envs, *stages)
 
     def _prepare_reset(
         self, seed: Seeds, options: dict[str, Any] | None
@@ -260,9 +262,9 @@ class ProcessPool(Pool):
             raise TypeError(f"options cannot be sent to a worker process: {error}") from error
         ids = np.flatnonzero(mask).astype(np.int32)
         requests = self._requests(ids, [[seeds[env_id] for env_id in ids]], [pickled_options])
-        if mask.all() and self._ledger.count_pending():
-            forgetting = self._ledger.marking(EVERY_ENV, pending=False)
-            return mask, requests, [*self._crew.dropping_results(), forgetting]
+        if mask.all() and self._stages.count_pending():
+            forgetting = self._stages.marking(EVERY_ENV, pending=False)
+            return mask, requests, [*self._workers.dropping_results(), forgetting]
         self._refuse("reset with a mask", mask, Stage.PENDING)
         return mask, requests, []
 
@@ -287,7 +289,9 @@ class ProcessPool(Pool):
     def _ask_each(self, name: str, ids: EnvIds | None, *shared: Any) -> tuple[Any, ...]:
         requests = self._requests(ids, shared=shared)
         answer_of: dict[int, Any] = {}
-        for asked, answers in zip(requests.values(), self._crew.ask(name, requests), strict=True):
+        for asked, answers in zip(
+            requests.values(), self._workers.ask(name, requests), strict=True
+        ):
             answer_of.update(zip(asked[0], answers, strict=True))
         return tuple(answer_of.values() if ids is None else map(answer_of.get, ids.tolist()))
 
@@ -331,14 +335,14 @@ class ProcessPool(Pool):
         return infos.merge(columns, len(ids), row_of)
 
     def _placement(self) -> list[WorkerPlacement]:
-        self._crew.settle()
-        pids = self._crew.children.pids
+        self._workers.settle()
+        pids = self._workers.children.pids
         return [WorkerPlacement(p, tuple(sorted(os.sched_getaffinity(p))), None) for p in pids]
 
     def _shut_down(self) -> None:
-        self._crew.stop()
+        self._workers.stop()
         self._finalizer.detach()
-        for name in ("_buffers", "_ledger"):  # this unmaps them, unless the user holds a view
+        for name in ("_buffers", "_stages"):  # this unmaps them, unless the user holds a view
             vars(self).pop(name, None)
 
 

@@ -18,10 +18,10 @@ from envscale.pool.process.description import layers
 from envscale.pool.process.generators import GlobalGenerators
 from envscale.pool.process.infos import Collector
 from envscale.pool.process.layout import Buffers, observation_writer
-from envscale.pool.process.ledger import Stage
 from envscale.pool.process.pickling import load_in_worker
 from envscale.pool.process.recipe import Recipe
 from envscale.pool.process.results import Results
+from envscale.pool.process.stages import Stage
 
 # Finished envs wait at most this long for the others that were sent with them. Each reply costs
 # both processes some tens of microseconds.

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from envscale._native import lib
-from envscale.pool.process.mail import (
+from envscale.pool.process.channel import (
     ANSWER,
     NO_ROOM,
     RAISED,
     REQUEST,
     RESULTS,
     body_of,
-    open_mail,
+    open_channel,
 )
 from envscale.pool.process.pickling import dump_for_parent
 from envscale.pool.process.results import Results
@@ -27,14 +27,14 @@ from envscale.pool.process.shard import Shard, explain
 
 
 def main(
-    place: int, workers: int, mail_fd: int, results_fd: int, lifeline_fd: int, *inherited: int
+    place: int, workers: int, channel_fd: int, results_fd: int, lifeline_fd: int, *inherited: int
 ) -> None:
-    _keep_only({mail_fd, results_fd, lifeline_fd, *inherited})
+    _keep_only({channel_fd, results_fd, lifeline_fd, *inherited})
     _die_with_parent(lifeline_fd)
     if sys.stderr is not None:
         faulthandler.enable()
     shard = Shard(results_fd)
-    _Server(open_mail(mail_fd, workers), place, shard).run()
+    _Server(open_channel(channel_fd, workers), place, shard).run()
     shard.close()
 
 
@@ -65,19 +65,19 @@ def _die_with_parent(lifeline_fd: int) -> None:
 
 
 class _Server:
-    def __init__(self, mail: Any, place: int, shard: Shard) -> None:
-        self._mail = mail
+    def __init__(self, channel: Any, place: int, shard: Shard) -> None:
+        self._channel = channel
         self._place = place
         self._shard = shard
 
     def run(self) -> None:
-        mail, place, shard = self._mail, self._place, self._shard
+        channel, place, shard = self._channel, self._place, self._shard
         while True:
-            letter = lib.es_mail_await_request(mail, place)
-            if (kind := letter.kind) == lib.ES_NO_LETTER:
+            message = lib.es_channel_await_request(channel, place)
+            if (kind := message.kind) == lib.ES_NO_MESSAGE:
                 continue
-            body = body_of(letter)
-            lib.es_mail_take(mail, place, lib.ES_REQUESTS)
+            body = body_of(message)
+            lib.es_channel_take(channel, place, lib.ES_REQUESTS)
             name, arguments = pickle.loads(body) if kind == REQUEST else ("step", (body, chr(kind)))
             if name == "close":
                 return
@@ -100,7 +100,7 @@ class _Server:
             self._send(lib.ES_RESULTS, RESULTS, _dump_results(results))
 
     def _send(self, queue: int, kind: int, body: bytes) -> None:
-        if not lib.es_mail_reply(self._mail, self._place, queue, kind, body, len(body)):
+        if not lib.es_channel_reply(self._channel, self._place, queue, kind, body, len(body)):
             raise MemoryError(NO_ROOM)
 
 

@@ -18,32 +18,32 @@ from envscale._native import ffi, lib
 from envscale.errors import EnvError
 from envscale.pool.arguments import name_envs
 from envscale.pool.process.atomic import Change, at_once
+from envscale.pool.process.channel import NO_ROOM, RAISED, REQUEST, body_of, open_channel
 from envscale.pool.process.children import Children, Masks, cause_of_death
-from envscale.pool.process.mail import NO_ROOM, RAISED, REQUEST, body_of, open_mail
 from envscale.pool.process.results import Results
 
-_SECONDS_BETWEEN_ROLL_CALLS = 0.1
+_SECONDS_BETWEEN_CHECKS = 0.1
 _SECONDS_TO_FINISH_STEP = 1.0
 _SECONDS_TO_CLOSE_ENVS = 10.0
 
 Requests = Mapping[int, tuple[Any, ...]]  # the arguments for some of the workers, by their place
 
 
-class Crew:
+class Workers:
     def __init__(self, shares: Sequence[range]) -> None:
         self.shares = shares  # each worker's envs
         self.children = Children()
         self.finished: list[Results] = []  # of asynchronous requests, oldest first
         self.is_settled = True  # no worker owes an answer, and none has died
-        self._mail: Any = None
+        self._channel: Any = None
         self._death: tuple[str, range] | None = None
-        self._next_roll_call = 0.0
+        self._next_check = 0.0
         self._plain_steps: dict[np.dtype[Any], tuple[int, Any]] = {}
 
     def start(self, masks: Masks, inherited: Sequence[int], cap_threads: bool) -> int:
         """Returns the file in which the workers will put their results."""
-        mail_fd, results_fd = self.children.open_files()
-        self._mail = open_mail(mail_fd, len(self.shares))
+        channel_fd, results_fd = self.children.open_files()
+        self._channel = open_channel(channel_fd, len(self.shares))
         self.children.start(len(self.shares), masks, inherited, cap_threads)
         return results_fd
 
@@ -51,8 +51,8 @@ class Crew:
         """Wait until the last call that awaited answers has taken its full effect."""
         if self._death is not None:
             raise EnvError(*self._death)
-        while not self.is_settled and lib.es_mail_await_answers(self._mail) < 0:
-            self._call_the_roll()
+        while not self.is_settled and lib.es_channel_await_answers(self._channel) < 0:
+            self._check_alive()
         self.is_settled = True
 
     def tell(self, name: str, requests: Requests, *changes: Change) -> None:
@@ -73,31 +73,31 @@ class Crew:
 
         Every worker waits while this runs, so it does the least that it can.
         """
-        mail = self._mail
+        channel = self._channel
         kind, sizes = self._plain_steps.get(actions.dtype) or self._plan_plain_step(actions)
         self.is_settled = False
-        if not lib.es_mail_post(mail, kind, actions.tobytes(), sizes, True):
+        if not lib.es_channel_post(channel, kind, actions.tobytes(), sizes, True):
             raise MemoryError(NO_ROOM)
-        while (with_body := lib.es_mail_await_answers(mail)) < 0:
-            self._call_the_roll()
+        while (with_body := lib.es_channel_await_answers(channel)) < 0:
+            self._check_alive()
         self.is_settled = True
         return [*map(self._answer_of, range(len(self.shares)))] if with_body else []
 
     def collect(self) -> None:
         """Wait briefly for more results of asynchronous requests, and add them to `finished`."""
-        worker = lib.es_mail_await_results(self._mail)
-        self._call_the_roll()
+        worker = lib.es_channel_await_results(self._channel)
+        self._check_alive()
         if worker >= 0:
-            body = body_of(lib.es_mail_peek(self._mail, worker, lib.ES_RESULTS))
+            body = body_of(lib.es_channel_peek(self._channel, worker, lib.ES_RESULTS))
             at_once(
                 (self.finished.append, Results(*pickle.loads(body))),
-                (lib.es_mail_take, self._mail, worker, lib.ES_RESULTS),
+                (lib.es_channel_take, self._channel, worker, lib.ES_RESULTS),
             )
 
     def dropping_results(self) -> list[Change]:
         """Wait for all asynchronous requests, and return the changes that forget their results."""
         self.ask("ping", self.to_all())
-        return [(lib.es_mail_drop_results, self._mail), (self.finished.clear,)]
+        return [(lib.es_channel_drop_results, self._channel), (self.finished.clear,)]
 
     def to_all(self, *arguments: Any) -> Requests:
         return dict.fromkeys(range(len(self.shares)), arguments)
@@ -107,10 +107,10 @@ class Crew:
         if os.getpid() != self.children.owner_pid:
             return
         try:
-            if self._mail is not None and len(self.children.pids) == len(self.shares):
+            if self._channel is not None and len(self.children.pids) == len(self.shares):
                 self._close_envs()
         finally:
-            self._mail = None
+            self._channel = None
             self.children.end()
 
     def _posting(self, name: str, requests: Requests, awaits_answers: bool) -> Change:
@@ -118,25 +118,25 @@ class Crew:
         for worker in sorted(requests):
             bodies.append(pickle.dumps((name, requests[worker]), pickle.HIGHEST_PROTOCOL))
             sizes[worker] = len(bodies[-1])
-        if not lib.es_mail_reserve(self._mail, sizes):
+        if not lib.es_channel_reserve(self._channel, sizes):
             raise MemoryError(NO_ROOM)
-        return lib.es_mail_post, self._mail, REQUEST, b"".join(bodies), sizes, awaits_answers
+        return lib.es_channel_post, self._channel, REQUEST, b"".join(bodies), sizes, awaits_answers
 
     def _plan_plain_step(self, actions: NDArray[Any]) -> tuple[int, Any]:
         sizes = ffi.new("int64_t[]", [len(ids) * actions[:1].nbytes for ids in self.shares])
         return self._plain_steps.setdefault(actions.dtype, (ord(actions.dtype.char), sizes))
 
     def _answer_of(self, worker: int) -> Any:
-        letter = lib.es_mail_peek(self._mail, worker, lib.ES_ANSWERS)
-        body = body_of(letter)
-        if letter.kind == RAISED:
+        message = lib.es_channel_peek(self._channel, worker, lib.ES_ANSWERS)
+        body = body_of(message)
+        if message.kind == RAISED:
             raise _remote_error(self.shares[worker], *pickle.loads(body))
         return pickle.loads(body) if body else None
 
-    def _call_the_roll(self) -> None:
-        if (now := time.monotonic()) < self._next_roll_call:
+    def _check_alive(self) -> None:
+        if (now := time.monotonic()) < self._next_check:
             return
-        self._next_roll_call = now + _SECONDS_BETWEEN_ROLL_CALLS
+        self._next_check = now + _SECONDS_BETWEEN_CHECKS
         for ids, pid in zip(self.shares, self.children.pids, strict=True):
             if cause := cause_of_death(pid):
                 self.is_settled = False
@@ -152,7 +152,7 @@ class Crew:
             self.tell("close", self.to_all())
         start, pids = time.monotonic(), self.children.pids
         while running := [w for w, pid in enumerate(pids) if cause_of_death(pid) is None]:
-            are_stuck = all(lib.es_mail_has_unread_requests(self._mail, w) for w in running)
+            are_stuck = all(lib.es_channel_has_unread_requests(self._channel, w) for w in running)
             limit = _SECONDS_TO_FINISH_STEP if are_stuck else _SECONDS_TO_CLOSE_ENVS
             if time.monotonic() - start > limit:
                 return

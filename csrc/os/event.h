@@ -2,8 +2,8 @@
 //
 //   uint32_t seen = es_event_read(event);
 //   if (!condition) es_event_wait(event, seen, ...);  // cannot miss a post after the read
-#ifndef ENVSCALE_EVENT_H
-#define ENVSCALE_EVENT_H
+#ifndef ENVSCALE_OS_EVENT_H
+#define ENVSCALE_OS_EVENT_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,8 +16,6 @@ typedef struct es_event {
   ES_OWN_LINE _Atomic int32_t sleepers;
   ES_OWN_LINE _Atomic uint32_t posts;
 } es_event;
-
-int64_t es_now_ns(void);
 
 static inline uint32_t es_event_read(es_event *event) { return atomic_load(&event->posts); }
 

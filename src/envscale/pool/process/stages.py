@@ -20,7 +20,7 @@ class Stage(IntEnum):
     PENDING = 3  # sent, and not yet received
 
 
-class Ledger:
+class Stages:
     """The workers write `stages` as they go. Which envs are pending is the caller's to know."""
 
     def __init__(self, stages: NDArray[np.uint8]) -> None:
