@@ -15,6 +15,7 @@ from envscale.analysis.cell import FRAMES, HOUR, RUNS, SOFTWARE, Cell, Status
 from envscale.analysis.series import grouped
 from envscale.analysis.spreadsheet import MAX_TITLE_ROWS, NumberStyle, Sheet, read_sheet
 from envscale.errors import UsageError
+from envscale.system.text import decode
 
 MAX_BYTES = 100 * 2**20
 MAX_WORKERS = 10**9
@@ -31,17 +32,21 @@ _ALIASES = {
 _LABELS = ("hardware", "env", "method")
 _FACTS = ("unit", "reason", "caveat", "cpu_model", "machine", "host", "credit", "study")
 _READ = {*_LABELS, *_FACTS, "workers", "fps", "seconds", "samples", "status", "frame_skip"}
-# Derived figures, and what tells repeats of one cell apart. Any other column is a setting.
-_NOT_SETTINGS = _READ | {
-    *("approximate", "fps_low", "fps_high", "steps_per_second", "spread", "repeats", "source"),
-    *("", "repeat", "run", "trial", "date", "note", "notes", "comment", "comments"),
-}
+_DERIVED = ("fps_low", "fps_high", "steps_per_second", "spread", "repeats")
+_COUNTERS = ("repeat", "run", "trial")  # They number repeats if they hold only whole numbers.
+_NOTES = ("", "note", "notes", "comment", "comments", "source")
+_NOT_SETTINGS = {*_READ, *_DERIVED, *_NOTES, "approximate", "date"}
 # In a row of ours that `--table cells` wrote, these are facts; in any other, a user's settings.
 OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores"}
 OWN_COLUMNS |= {"busy_cpus", "peak_memory_bytes", "watts", "code", *SOFTWARE}
 _NO_FIGURE = ("", "/", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # Not a spreadsheet's error, such as #DIV/0!
 _TOTALS = re.compile(r"(grand |sub)?totals?\b|sum\b|average\b|mean\b", re.IGNORECASE)
+_UNITS = {
+    "fps": re.compile(r"fps|hz|(frames?|f|1) ?(/|per) ?s(ec|econd)?", re.IGNORECASE),
+    "seconds": re.compile(r"s|secs?|seconds?", re.IGNORECASE),
+}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # How .xlsx, .ods and .xls files start.
 
 Row = dict[str, str]
 
@@ -52,12 +57,21 @@ class CsvCells:
     notices: list[str]
 
 
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    fields: Row
+    cell: Cell
+
+
 def read_csv(path: Path, data: bytes) -> CsvCells:
     """Raises UsageError, naming the file and the line, rather than guess at a figure."""
     try:
         if len(data) > MAX_BYTES:
             raise UsageError(f"larger than the {MAX_BYTES // 2**20} MB that a table may have")
-        sheet = read_sheet(data, _is_header)
+        if data.startswith(_WORKBOOKS):
+            raise UsageError("neither a result file nor text; save a spreadsheet as CSV in UTF-8")
+        sheet = read_sheet(decode(data), _is_header)
         if sheet is None:
             raise UsageError(
                 "neither a result file nor a table with the columns 'workers' and 'fps' (or "
@@ -90,7 +104,7 @@ def _cells_of(sheet: Sheet, path: Path) -> CsvCells:
         if _is_header(fields):
             if [name for name in map(_column_name, fields) if name] != [n for n in names if n]:
                 raise UsageError(f"line {line}: a second table with other columns; save it apart")
-        elif _is_remark(fields, dict(zip(names, fields, strict=False))):
+        elif _is_remark(line, fields, names, figure):
             notices.append(f"{path}: line {line} is no measurement, and was skipped")
         elif any(fields[len(names) :]) or len(fields) <= names.index(figure):
             raise UsageError(
@@ -108,14 +122,17 @@ def _cells_of(sheet: Sheet, path: Path) -> CsvCells:
         raise UsageError("the table has no rows")
     numbers = NumberStyle((row[figure] for _, row in rows), sheet.separator)
     spellings: dict[tuple[str, str], str] = {}
-    cells = []
+    counters = [name for name in _COUNTERS if all(_is_index(row.get(name, "")) for _, row in rows)]
+    ignored = {*_NOT_SETTINGS, *counters}
+    read = []
     for line, row in rows:
         try:
-            cells.append(_cell(row, figure, numbers, _labels(row, path, spellings), path))
+            cell = _cell(row, figure, numbers, _labels(row, path, spellings), ignored, path)
         except ValueError as error:
             raise UsageError(f"line {line}: {error}") from None
-    joined = _join_repeats(cells)
-    if len(joined) < len(cells):
+        read.append(_Row(line, row, cell))
+    joined = [_joined(alike, counters) for alike in grouped(read, _all_but_figures).values()]
+    if len(joined) < len(read):
         notices.append(f"{path}: rows with the same settings are taken as repeats of one cell")
     return CsvCells(joined, notices)
 
@@ -126,14 +143,36 @@ def _has_split_number(names: list[str], fields: list[str], figure: int, separato
     return separator == "," and any(not name and field[:1].isdigit() for name, field in following)
 
 
-def _is_remark(fields: list[str], row: Row) -> bool:
-    """A comment, a footer, a total or a row of units."""
+def _is_index(text: str) -> bool:
+    return not text or text.isdecimal()
+
+
+def _is_remark(line: int, fields: list[str], names: list[str], figure: str) -> bool:
+    """A comment, a footer, a total or a row of units. One that may be a measurement is refused."""
+    row = dict(zip(names, fields, strict=False))
     filled = [field for field in fields if field]
-    if _COMMENT.match(filled[0]) or _TOTALS.fullmatch(filled[0].rstrip(":")):
+    first = filled[0]
+    if first == "#" or first.startswith("# "):
+        return True
+    if _COMMENT.match(first) or _TOTALS.fullmatch(first.rstrip(":")):
+        has_labels = all(row.get(name) for name in _LABELS if name in names)
+        if has_labels and all(row.get(name, "")[:1].isdigit() for name in ("workers", figure)):
+            raise UsageError(
+                f"line {line}: {first[:40]!r} may name a measurement, or mark a total or a "
+                "comment; give it another name, or delete the row"
+            )
         return True
     has_figure = any(row.get(name, "")[:1].isdigit() for name in ("workers", "fps", "seconds"))
     has_digit = any(map(str.isdigit, "".join(filled)))
-    return not has_figure and (len(filled) == 1 or not row.get("workers") or not has_digit)
+    if has_figure or (len(filled) > 1 and row.get("workers") and has_digit):
+        return False
+    unit = row.get(figure, "").strip("()[] ")
+    if unit.casefold() not in _NO_FIGURE and not _UNITS[figure].fullmatch(unit):
+        raise UsageError(
+            f"line {line}: {unit[:40]!r} stands under {figure}, and is neither a number nor its "
+            f"unit; convert the figures to {figure} if they are not, and delete the row"
+        )
+    return True
 
 
 def _labels(row: Row, path: Path, spellings: dict[tuple[str, str], str]) -> list[str]:
@@ -150,7 +189,9 @@ def _labels(row: Row, path: Path, spellings: dict[tuple[str, str], str]) -> list
     return labels
 
 
-def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: Path) -> Cell:
+def _cell(
+    row: Row, figure: str, numbers: NumberStyle, labels: list[str], ignored: set[str], path: Path
+) -> Cell:
     samples = _samples(row, figure, numbers)
     facts = {name: row[name] for name in _FACTS if row.get(name)}
     status = row.get("status", "").casefold() or ("ok" if samples else "missing")
@@ -161,7 +202,7 @@ def _cell(row: Row, figure: str, numbers: NumberStyle, labels: list[str], path: 
     if status != "ok":
         facts.setdefault("reason", f"{path.name} has no figure for it")
     facts.setdefault("unit", FRAMES if figure == "fps" else RUNS)
-    others = {name: text for name, text in row.items() if text and name not in _NOT_SETTINGS}
+    others = {name: text for name, text in row.items() if text and name not in ignored}
     own = _own_facts(others, len(samples)) if "sets" in row and row.get("env.id") else {}
     versions, measures = _take(others, "version."), _take(others, "measure.")
     hardware, env, method = labels
@@ -239,18 +280,39 @@ def _take(fields: Row, prefix: str) -> Row:
 
 
 def _typed(text: str) -> Any:
-    plain = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?(e-0\d)?|true|false|null", text.lower())
-    return json.loads(plain[0]) if plain else text
+    """Only what is written back the same gets a type, so that 1.10 is never taken for 1.1."""
+    plain = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?(e-\d\d)?|true|false|null", text.lower())
+    if plain and json.dumps(value := json.loads(plain[0])) == plain[0]:
+        return value
+    return text
 
 
-def _join_repeats(cells: list[Cell]) -> list[Cell]:
-    def identity(cell: Cell) -> str:
-        return repr(vars(cell) | {"samples": None, "measures": sorted(cell.measures)})
+def _all_but_figures(row: _Row) -> str:
+    return repr(vars(row.cell) | {"samples": None, "measures": sorted(row.cell.measures)})
 
-    joined = []
-    for first, *others in grouped(cells, identity).values():
-        first.samples += tuple(sample for cell in others for sample in cell.samples)
-        for name in first.measures:
-            first.measures[name] += tuple(value for cell in others for value in cell.measures[name])
-        joined.append(first)
-    return joined
+
+def _joined(rows: list[_Row], counters: list[str]) -> Cell:
+    """Rows with the same labels and settings, as repeats."""
+    is_numbered = any(row.fields.get(name) for row in rows for name in counters)
+    if not is_numbered and "samples" not in rows[0].fields:
+        _check_notes(rows)
+    cell = rows[0].cell
+    cell.samples = tuple(sample for row in rows for sample in row.cell.samples)
+    for name in cell.measures:
+        cell.measures[name] = tuple(value for row in rows for value in row.cell.measures[name])
+    return cell
+
+
+def _check_notes(rows: list[_Row]) -> None:
+    """A note may be all that says what a row measured."""
+    for name in _NOTES:
+        notes = [row.fields.get(name, "") for row in rows]
+        if not name and all(map(_is_index, notes)):  # The index that pandas writes.
+            continue
+        for row, note in zip(rows, notes, strict=True):
+            if note != notes[0]:
+                raise UsageError(
+                    f"line {row.line} differs from line {rows[0].line} only in "
+                    f"{name or 'a column without a heading'}; if they are repeats, number them in "
+                    "a column 'repeat', and if not, give that column another heading"
+                )

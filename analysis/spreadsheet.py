@@ -1,6 +1,5 @@
-"""Text tables as spreadsheets save them: any common encoding, separator and number style."""
+"""Text tables as spreadsheets save them: any common separator and number style."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -32,9 +31,8 @@ class Sheet:
     rows: list[tuple[int, list[str]]]  # Each with its line number.
 
 
-def read_sheet(data: bytes, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+def read_sheet(text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
     """The table under the first row that `is_header` accepts, if there is such a row."""
-    text = _decode(data)
     for separator in _SEPARATORS:
         rows = _rows(text, separator)
         try:
@@ -58,26 +56,6 @@ def _needs_guard(label: str) -> bool:
 
 def _unguarded(field: str) -> str:
     return field[1:] if field.startswith("'") and _needs_guard(field) else field
-
-
-def _decode(data: bytes) -> str:
-    try:
-        if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-            return data.decode("utf-32")
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16")
-        if b"\0" not in data:
-            return _decode_bytes(data)
-    except UnicodeDecodeError:
-        pass
-    raise UsageError("neither a result file nor text; save a spreadsheet as CSV in UTF-8")
-
-
-def _decode_bytes(data: bytes) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

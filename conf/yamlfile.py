@@ -5,7 +5,6 @@ that was written until the schema gives it a type. Only free-form settings, whic
 schema, are typed by their looks.
 """
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -13,23 +12,18 @@ from typing import Any
 import yaml
 
 from envscale.errors import UsageError
+from envscale.system.text import decode
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 MAX_DEPTH = 20
 
 _FREE_FORM = {"kwargs", "options", "params"}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]+(_[0-9]+)*")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf)", re.IGNORECASE)
 _OTHER_BASE = re.compile(r"[-+]?0[0-9_]{2,}|[-+]?0[bx].*|.*:.*")
-_LOOKALIKES = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\ufeff\ufffd]")
+_LOOKALIKES = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\ufeff]")
 
 
 def is_free_form(key: str) -> bool:
@@ -52,9 +46,10 @@ def read_text(path: Path) -> str:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config")
-    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
-    # Another encoding does no harm in a comment; in a value it is refused below.
-    text = data.decode(next(marked, "utf-8-sig"), errors="replace")
+    try:
+        text = decode(data)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
     return re.sub(r"\r+\n?", "\n", text).rstrip("\x1a")
 
 
@@ -65,7 +60,7 @@ def parse_mapping(text: str, path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         raise UsageError(_explain(error, text, path)) from None
     except yaml.YAMLError:
-        raise UsageError(f"{path} holds control characters; save it as UTF-8 text") from None
+        raise UsageError(f"{path} holds control characters; remove them") from None
     if not isinstance(content, dict | None):
         raise UsageError(f"{path} must hold `key: value` lines, with a space after each colon")
     return content or {}
@@ -153,8 +148,6 @@ class _Converter:
 
     def _text(self, node: yaml.ScalarNode, quoted: bool) -> str:
         text: str = node.value
-        if "\ufffd" in text:
-            raise self._error(node, "this is not UTF-8; save the file as UTF-8")
         if not quoted and (found := _LOOKALIKES.search(text)):
             raise self._error(node, _lookalike(found[0]))
         return text

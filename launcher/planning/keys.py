@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -251,7 +252,19 @@ def _checked(key: str, values: Sequence[Any], library: Library) -> Layer:
         # A mapping is merged into what is there, key by key.
         return layered(*(_checked(leaf, [value], library) for leaf, value in leaves.items()))
     values = [_typed(key, value) for value in values[:1_000_000]]
+    if is_free_form(key):
+        _refuse_repeated(key, values)
     return {key: [_option(key, value, library) for value in values] if key in GROUPS else values}
+
+
+def _refuse_repeated(key: str, values: Sequence[Any]) -> None:
+    """Such as 1.1 and 1.10, which would be one cell."""
+    for value, count in Counter(map(repr, values)).items():
+        if count > 1:
+            raise UsageError(
+                f"{key}: {count} of its values are read as {value[:80]}; give it once, or put "
+                """text in quotes, as in "'1.1','1.10'\""""
+            )
 
 
 def _typed(key: str, value: Any) -> Any:

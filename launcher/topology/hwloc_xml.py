@@ -4,7 +4,6 @@ The versions nest objects differently, but each object names its CPUs, so nestin
 for devices.
 """
 
-import codecs
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,6 +20,7 @@ from envscale.launcher.topology.model import (
     TopologyError,
     slow_cpus,
 )
+from envscale.system.text import decode
 
 MAX_XML_BYTES = 16 << 20
 _MAX_ELEMENTS = 200_000
@@ -56,8 +56,7 @@ def _root(document: bytes | str) -> Element:
     if len(document) > MAX_XML_BYTES:
         raise ValueError(f"it is larger than {MAX_XML_BYTES >> 20} MiB")
     if isinstance(document, bytes):
-        wide = document.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        document = document.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+        document = decode(document)
     if document.count("<") > 2 * _MAX_ELEMENTS:
         raise ValueError(f"it has more than {_MAX_ELEMENTS:,} elements")
     if "<!ENTITY" in document:

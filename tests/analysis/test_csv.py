@@ -16,8 +16,8 @@ GERMAN = (
 )
 SAVED = {
     "byte-order mark": PLAIN.encode("utf-8-sig"),
-    "utf-16 with tabs": PLAIN.replace(",", "\t").encode("utf-16"),
-    "windows": PLAIN.replace("\n", "\r\n").encode("cp1252"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "windows": PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
     "german": GERMAN,
     "separator line": f"sep=;\n{GERMAN}",
@@ -79,6 +79,14 @@ def test_each_way_of_saving_gives_the_same_table(tmp_path, envscale, way):
         ("workers,fps,samples\n1,5,5 5 inf\n", "samples"),
         ("workers,fps\n", "no rows"),
         ("", "neither"),
+        (PLAIN.encode("cp1252"), "line 2 is not UTF-8 text; save it as UTF-8"),
+        (PLAIN.encode("utf-16"), "line 1 is not UTF-8 text; save it as UTF-8"),
+        ("workers,fps\n1,5\n".encode("utf-16-le"), "line 1 is not UTF-8 text; save it as UTF-8"),
+        ("method,workers,fps\nmax,1,200\nmean,1,100\n", "line 3: 'mean' may name a measurement"),
+        ("method,workers,fps\n#1,1,200\n", "line 2: '#1' may name a measurement"),
+        ("workers,seconds\n-,ms\n1,200\n", "line 2: 'ms' stands under seconds"),
+        ("workers,fps,note\n1,100,old\n1,900,tuned\n", "line 3 differs from line 2 only in note"),
+        (",workers,fps\nold,1,100\ntuned,1,900\n", "only in a column without a heading"),
         (b"PK\x03\x04\0\0", "save a spreadsheet as CSV"),
     ],
 )
@@ -121,6 +129,24 @@ def test_equal_rows_are_repeats_and_other_columns_are_settings(tmp_path, envscal
         ("b", None, 0, "missing"),
     ]
     assert "repeats of one cell" in envscale.err
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "rates"),
+    [
+        ("run", "baseline", "tuned", [100, 900]),
+        ("run", "1", "2", [500]),
+        ("", "0", "1", [500]),
+        ("trial,note", "1,", "2,noisy", [500]),
+        ("version", "1.1", "1.10", [100, 900]),
+        ("size", "7", "007", [100, 900]),
+    ],
+)
+def test_rows_are_repeats_only_if_nothing_names_them(
+    tmp_path, envscale, header, first, second, rates
+):
+    path = saved(tmp_path, f"{header},workers,fps\n{first},1,100\n{second},1,900\n")
+    assert [row["fps"] for row in envscale.records("scaling", path)] == rates
 
 
 def test_the_cells_table_reads_back_as_the_same_report(tmp_path, envscale):

@@ -28,11 +28,9 @@ def load(tmp_path):
     [
         SITE,
         codecs.BOM_UTF8 + SITE.replace("\n", "\r\n").encode(),
-        SITE.encode("utf-16"),
-        SITE.encode("cp1252"),
         "---\n" + SITE.replace("\n", " \t\n").replace("1:30:00", '"1:30:00"') + "...\n",
     ],
-    ids=["plain", "notepad", "powershell", "cp1252", "padded"],
+    ids=["plain", "notepad", "padded"],
 )
 def test_a_value_is_the_text_that_was_written(load, saved):
     slurm = load({"site/mine.yml": saved}, "site=mine").slurm
@@ -86,7 +84,9 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("env: \u201cant\u201d", "U+201C"),
         ("env:\u00a0ant\nworkers: 1", "line 1: U+00A0"),
         ("```yaml\nenv: ant\n```", "remove the ``` lines"),
-        ("env: caf\xe9".encode("cp1252"), "save the file as UTF-8"),
+        ("env: caf\xe9".encode("cp1252"), "line 1 is not UTF-8 text; save it as UTF-8"),
+        ("env: ant".encode("utf-16"), "line 1 is not UTF-8 text; save it as UTF-8"),
+        ("env.kwargs.version: [1.1, 1.10]", "2 of its values are read as 1.1"),
         ("duration: 0,5", "write 0.5"),
         ("num_envs: 1,024", "write 1024"),
         ("repeats: many", "repeats must be a whole number"),

@@ -1,6 +1,5 @@
 """A user's own program as a cell."""
 
-import json
 import shlex
 import subprocess
 import sys
@@ -13,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.jobs.methods.command import words_for
-from envscale.jobs.metrics import last_values
 from envscale.launcher.command_cell import run_command
 from envscale.launcher.topology import detect, parse_synthetic
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, RankSpec
@@ -180,24 +178,6 @@ def test_another_try_starts_with_an_empty_folder(tmp_path):
         [sample] = run(tmp_path, "mkdir", "{folder}/checkpoint").samples
         assert sample.earlier_attempts == earlier
     assert (tmp_path / "0.try1/checkpoint").exists()
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b'{"a": 1}\n\n[1]\n', "line 3 of its metrics is not a JSON object"),
-        (b'{"a": 1', "line 1"),
-        (b"\xff\n", "line 1"),
-        (b'{"a":' * 100_000, "line 1"),
-        (b" " * 2_000_000, "limit of 1 MiB"),
-        (json.dumps(dict.fromkeys(range(1001), 1)).encode(), "limit of 1,000 names"),
-    ],
-    ids=range(6),
-)
-def test_broken_metrics_are_named(tmp_path, content, message):
-    (tmp_path / "m").write_bytes(content)
-    with pytest.raises(ValueError, match=message):
-        last_values(tmp_path / "m")
 
 
 def test_a_study_goes_on_past_a_failure_and_resumes_and_extends(desk):

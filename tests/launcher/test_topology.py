@@ -72,10 +72,11 @@ def test_version_1_with_offline_disallowed_and_sparse_objects():
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows(encoding):
+def test_a_file_saved_on_windows():
     text = "\n" + ODD.read_text().replace("\n", "\r\n")
-    assert parse_xml(text.encode(encoding), "it").cores == read_xml(ODD).cores
+    assert parse_xml(text.encode("utf-8-sig"), "it").cores == read_xml(ODD).cores
+    with pytest.raises(TopologyError, match="save it as UTF-8"):
+        parse_xml(text.encode("utf-16"), "it")
 
 
 @pytest.mark.parametrize(
