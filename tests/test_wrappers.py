@@ -3,6 +3,7 @@
 import copy
 import inspect
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from tasks import grow_until_threads_share, working_threads
 import envscale
 from envscale import wrappers
 from envscale._native import lib
-from envscale.wrappers import _stateless, _statistics
+from envscale.wrappers import _check, _kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*precision lowered", "ignore:overflow.*in cast")
 NEXT, SAME, DISABLED = AutoresetMode
@@ -76,8 +77,9 @@ def assert_alike(wrap, build, steps=12, action_dtype=np.float32, between=lambda 
 
 @pytest.fixture(params=range(lib.es_best_simd() + 1), ids="path{}".format)
 def every_path(request, monkeypatch):
-    for module in (_stateless, _statistics):
-        monkeypatch.setattr(module, "kernels", lib.es_wrapper_kernels_for(request.param))
+    for wrapper in _kernels.UsesKernels.__subclasses__():
+        getattr(wrappers, wrapper.__name__)  # its check sets its path
+        monkeypatch.setattr(wrapper, "_kernels", lib.es_wrapper_kernels_for(request.param))
 
 
 def arguments_of(kind):
@@ -96,6 +98,86 @@ def test_every_name_is_gymnasiums_class_or_a_subclass_with_its_arguments():
         assert issubclass(ours, theirs) and arguments_of(ours) == arguments_of(theirs)
     assert dir(envscale.wrappers) == sorted(vector.__all__)
     assert not hasattr(wrappers, "NormaliseReward")
+
+
+@pytest.mark.parametrize("name", sorted({sample.wrapper.__name__ for sample in _check._SAMPLES}))
+def test_each_wrapper_passes_its_check_until_gymnasiums_changes(name, monkeypatch):
+    theirs = getattr(vector, name)
+    assert getattr(wrappers, name).__module__.startswith("envscale.")
+
+    class Later(theirs):
+        def step(self, actions):
+            observations, rewards, terminated, truncated, info = super().step(actions)
+            return observations, np.where(truncated, 0, rewards), terminated, truncated, info
+
+    class WithAnotherArgument(theirs):
+        def __init__(self, env, strict=False, **kwargs):
+            super().__init__(env, **kwargs)
+
+    for later in (Later, WithAnotherArgument):
+        monkeypatch.setattr(vector, name, later)
+        assert _check.checked_wrapper.__wrapped__(name) is later
+
+
+def test_a_wrong_vector_path_gives_way_to_the_portable_one(monkeypatch):
+    def clip_wrongly(values, count, low, high, clipped):
+        portable.clip(values, count, 0, high, clipped)
+
+    portable = lib.es_wrapper_kernels_for(lib.ES_SIMD_PORTABLE)
+    paths = [portable, SimpleNamespace(clip=clip_wrongly)]
+    monkeypatch.setattr(wrappers.ClipReward, "_kernels", portable)
+    faulty = SimpleNamespace(ES_SIMD_PORTABLE=0, es_wrapper_kernels_for=paths.__getitem__)
+    monkeypatch.setattr(_check, "lib", faulty)
+    monkeypatch.setattr(_check, "simd_path", lambda: 1)
+    with pytest.warns(RuntimeWarning, match="vector code of ClipReward differs"):
+        checked = _check.checked_wrapper.__wrapped__("ClipReward")
+    assert checked._kernels is portable
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "space"),
+    [
+        ("DtypeObservation", (np.float32,), BOX),
+        ("DtypeObservation", (np.float16,), BOX),
+        ("FilterObservation", (["a"],), spaces.Dict(a=BOX, b=BOX)),
+        ("FilterObservation", (["a", "b"],), spaces.Dict(a=BOX, b=BOX)),
+        ("FlattenObservation", (), BOX),
+        ("FlattenObservation", (), spaces.Dict(a=BOX, b=BOX)),
+        ("GrayscaleObservation", (), IMAGE),
+        ("RescaleObservation", (0.1, 0.7), BOX),
+        ("RescaleObservation", (BOX.low, BOX.high), BOX),
+        ("ReshapeObservation", ((2,),), BOX),
+        ("ReshapeObservation", ((1, 2),), BOX),
+    ],
+)
+def test_observations_that_are_wider_than_their_space(name, arguments, space):
+    def widen(batch):
+        if isinstance(batch, dict):
+            return {key: widen(part) for key, part in batch.items()}
+        return batch * np.float64(0.9)
+
+    assert_alike(
+        lambda w, envs: getattr(w, name)(w.TransformObservation(envs, widen), *arguments),
+        lambda: Noise(5, space),
+        steps=2,
+    )
+
+
+@pytest.mark.parametrize(
+    "info",
+    [
+        {"goal": np.arange(5)},
+        {"goal": np.arange(2)},
+        {"goal": 3},
+        {"deep": {"goal": np.arange(5)}},
+        {"goal": np.arange(3), "_goal": np.ones(5, bool)},
+    ],
+)
+def test_an_info_needs_a_row_per_env(info):
+    envs = Noise(3)
+    envs.reset = lambda **_: (None, info)
+    with pytest.raises(ValueError, match=r"goal'\] must be an array with a row for each of the 3"):
+        wrappers.DictInfoToList(envs).reset()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
@@ -220,9 +302,9 @@ def test_a_copy_goes_its_own_way_and_misuse_is_refused():
     options, actions = {"reset_mask": np.ones(4, bool)}, np.zeros((4, 2))
     envs.reset(options=options)
     assert "reset_mask" in options
-    twin = copy.deepcopy(envs)
+    other = copy.deepcopy(envs)
     assert_same(
-        [envs.step(actions)[1] for _ in range(3)], [twin.step(actions)[1] for _ in range(3)]
+        [envs.step(actions)[1] for _ in range(3)], [other.step(actions)[1] for _ in range(3)]
     )
 
     envs.accumulated_reward = np.zeros(2)

@@ -124,6 +124,6 @@ uint32_t es_atari_game_index(const void *env);  // in a mix
 int32_t es_atari_game_return(const void *env);  // `env` need not be aligned
 uint8_t *es_atari_ram(void *env);
 // Plays the start of a game, and returns a checksum of all that the vector code made of it.
-uint64_t es_atari_rehearse(const es_atari *atari, void *env, void *scratch);
+uint64_t es_atari_checksum_of_start(const es_atari *atari, void *env, void *scratch);
 // Writes `height` rows of 160 colour numbers.
 void es_atari_screen(const es_atari *atari, const void *env, void *scratch, uint8_t *screen);

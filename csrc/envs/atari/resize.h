@@ -28,7 +28,7 @@ typedef struct resize_axis {
 typedef struct resize_plan {
   resize_axis across, down;
   alignas(32) uint32_t shuffles[MAX_WEIGHTS];  // laid out as across.weights, if `has_groups`
-  int32_t twin_rows[MAX_HEIGHT];               // the last earlier row with equal weights, or -1
+  int32_t equal_rows[MAX_HEIGHT];              // the last earlier row with equal weights, or -1
   struct {
     uint8_t first, end;
   } readers[WIDTH / 8];  // the outputs that depend on each 8 pixels

@@ -77,13 +77,13 @@ static void find_readers(resize_plan *plan) {
   }
 }
 
-static int find_twin(const resize_axis *axis, int row) {
-  for (int twin = row - 1; twin >= 0; twin--) {
+static int find_equal_row(const resize_axis *axis, int row) {
+  for (int earlier = row - 1; earlier >= 0; earlier--) {
     bool is_equal = true;
     for (int at = 0; at < axis->taps * axis->padded; at += axis->padded) {
-      is_equal &= axis->weights[at + twin] == axis->weights[at + row];
+      is_equal &= axis->weights[at + earlier] == axis->weights[at + row];
     }
-    if (is_equal) return twin;
+    if (is_equal) return earlier;
   }
   return -1;
 }
@@ -119,5 +119,5 @@ void atari_plan_resize(resize_plan *plan, int source_height, int height, int wid
   plan_shrinking(&plan->down, is_whole);
   plan->has_groups = plan_groups(plan);
   find_readers(plan);
-  for (int row = 0; row < height; row++) plan->twin_rows[row] = find_twin(&plan->down, row);
+  for (int row = 0; row < height; row++) plan->equal_rows[row] = find_equal_row(&plan->down, row);
 }

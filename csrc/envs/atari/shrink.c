@@ -132,9 +132,9 @@ ALWAYS_INLINE void shrink(const resize_plan *plan, int taps_across, int taps_dow
       }
       rows[y] = newest;
     }
-    int twin = plan->twin_rows[i];
-    if (twin >= 0 && last_change <= down->first[twin]) {
-      memcpy(image + i * width, image + twin * width, (size_t)width);
+    int earlier = plan->equal_rows[i];
+    if (earlier >= 0 && last_change <= down->first[earlier]) {
+      memcpy(image + i * width, image + earlier * width, (size_t)width);
     } else {
       blend_rows(plan, taps_down, width, i, &rows[down->first[i]], image + i * width);
     }

@@ -39,7 +39,7 @@ static uint64_t add_to_checksum(uint64_t sum, const uint8_t *bytes, size_t size)
   return sum;
 }
 
-uint64_t es_atari_rehearse(const es_atari *atari, void *env, void *scratch) {
+uint64_t es_atari_checksum_of_start(const es_atari *atari, void *env, void *scratch) {
   enum { IMAGES = 24 };
   env_session s = open_session(atari, env, scratch);
   atari_load(&s.game, 0);

@@ -24,11 +24,10 @@ from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
 from envscale.mujoco.lanes import probes
+from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.numbers import VARIABLE
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import Rows
-from envscale.mujoco.lanes.trial import require_agreement
-from envscale.pool.task import simd_path
 from envscale.system.cpus import usable_cpu_count
 
 try:
@@ -65,7 +64,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
             raise TypeError(f"model must be a mujoco.MjModel, not {type(model).__name__}")
         library.refuse_callbacks()
         super().__init__(converged(model), nsim, nthread or usable_cpu_count())
-        self.model, self._is_persistent, self._simd = model, persistent, simd_path()
+        self.model, self._is_persistent = model, persistent
         self._all = np.arange(self.nsim, dtype=np.int32)
         self._outputs: dict[str, NDArray[np.float64]] = {}
         self._live: dict[str, NDArray[np.float64]] = {}  # the expanded fields
@@ -171,13 +170,13 @@ class Batch(exact.Batch):  # type: ignore[misc]
         return np.flatnonzero(np.repeat([int(spec) & bit for bit in bits], sizes))
 
     def _physics_with(self, model: mujoco.MjModel, outputs: list[str], converge: bool) -> Physics:
-        with library.silenced_warnings():
-            try:
+        try:
+            with library.silenced_warnings():
                 physics = Physics(model, dict.fromkeys(outputs))
-                require_agreement(physics, self._simd, converge=converge)
-            except UnsupportedError as error:
-                error.advise(native="use mujoco.batch.Batch")
-                raise
+            self._simd = check_physics(physics, converge=converge)
+        except UnsupportedError as error:
+            error.advise(native="use mujoco.batch.Batch")
+            raise
         return physics
 
     def _prepare(self, physics: Physics) -> None:

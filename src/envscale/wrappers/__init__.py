@@ -1,30 +1,15 @@
 """`gymnasium.wrappers.vector`, with the same names, arguments and values, at a pool's speed.
 
-Each class here is a subclass of Gymnasium's. Any other name is Gymnasium's own: those wrappers
-already take a batch at a time, or spend it in the user's function, in OpenCV or in rendering.
+A name gives a subclass of Gymnasium's wrapper, once that has passed its check against the installed
+one. Otherwise it gives Gymnasium's own. So do the names of wrappers that already take a batch at a
+time, or spend it in the user's function, in OpenCV or in rendering.
 """
 
 from typing import Any
 
-import gymnasium
 from gymnasium.wrappers import vector as _gymnasium
 
-from envscale.wrappers._info import DictInfoToList as DictInfoToList
-from envscale.wrappers._stateless import ClipAction as ClipAction
-from envscale.wrappers._stateless import ClipReward as ClipReward
-from envscale.wrappers._stateless import DtypeObservation as DtypeObservation
-from envscale.wrappers._stateless import FilterObservation as FilterObservation
-from envscale.wrappers._stateless import FlattenObservation as FlattenObservation
-from envscale.wrappers._stateless import GrayscaleObservation as GrayscaleObservation
-from envscale.wrappers._stateless import RescaleAction as RescaleAction
-from envscale.wrappers._stateless import RescaleObservation as RescaleObservation
-from envscale.wrappers._stateless import ReshapeObservation as ReshapeObservation
-
-# Before 1.4 these three gave other values, so there the names are Gymnasium's own.
-if tuple(map(int, gymnasium.__version__.split(".")[:2])) >= (1, 4):
-    from envscale.wrappers._statistics import NormalizeObservation as NormalizeObservation
-    from envscale.wrappers._statistics import NormalizeReward as NormalizeReward
-    from envscale.wrappers._statistics import RecordEpisodeStatistics as RecordEpisodeStatistics
+from envscale.wrappers._check import checked_wrapper as _checked_wrapper
 
 __all__ = _gymnasium.__all__
 
@@ -32,7 +17,7 @@ __all__ = _gymnasium.__all__
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_gymnasium, name)
+    return _checked_wrapper(name)
 
 
 def __dir__() -> list[str]:

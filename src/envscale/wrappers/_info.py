@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 class DictInfoToList(vector.DictInfoToList):
     def _convert_info_to_list(self, vector_infos: dict[str, Any]) -> list[dict[str, Any]]:
-        return info_per_env(_without_private_keys(vector_infos), np.arange(self.num_envs), iter)
+        columns = _public_columns(vector_infos, self.num_envs)
+        return info_per_env(columns, np.arange(self.num_envs), iter)
 
 
 def info_per_env(
@@ -56,11 +57,17 @@ def _unless_full(mask: Any, rows: NDArray[np.intp]) -> Any:
     return None if mask is None or 0 not in (own := _at(mask, rows)).tobytes() else own
 
 
-def _without_private_keys(info: dict[str, Any]) -> dict[str, Any]:
+def _public_columns(info: dict[str, Any], num_envs: int) -> dict[str, Any]:
     """Gymnasium's leaves out every key that begins with an underscore, be it a mask or not."""
     public = [key for key in info if not str(key).startswith("_")]
-    kept = {
-        key: _without_private_keys(info[key]) if isinstance(info[key], dict) else info[key]
-        for key in public
-    }
-    return kept | {mask: info[mask] for key in public if (mask := f"_{key}") in info}
+    masks = [f"_{key}" for key in public if f"_{key}" in info]
+    columns = {key: info[key] for key in public + masks}
+    for key, column in columns.items():
+        if isinstance(column, dict):
+            columns[key] = _public_columns(column, num_envs)
+        elif not isinstance(column, np.ndarray) or column.shape[:1] != (num_envs,):
+            raise ValueError(
+                f"info[{key!r}] must be an array with a row for each of the {num_envs} envs, "
+                f"not {column!r:.200}"
+            )
+    return columns

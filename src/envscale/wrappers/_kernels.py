@@ -8,14 +8,16 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.pool.task import simd_path
 
 BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, (np.bool_, np.int64, np.float32, np.float64))
 
-kernels = lib.es_wrapper_kernels_for(simd_path())
 from_buffer = ffi.from_buffer
 BYTES, FLOATS, DOUBLES = map(ffi.typeof, ("uint8_t[]", "float[]", "double[]"))
 _C_TYPES = {BOOL: BYTES, INT64: ffi.typeof("int64_t[]"), FLOAT32: FLOATS, FLOAT64: DOUBLES}
+
+
+class UsesKernels:
+    _kernels = lib.es_wrapper_kernels_for(lib.ES_SIMD_PORTABLE)  # until a check passes wider ones
 
 
 def outcomes(result: tuple[Any, ...], num_envs: int) -> tuple[Any, Any, Any]:

@@ -17,12 +17,12 @@ from envscale.wrappers._kernels import (
     FLOAT32,
     FLOAT64,
     FLOATS,
+    UsesKernels,
     from_buffer,
-    kernels,
 )
 
 
-class ClipAction(vector.ClipAction):
+class ClipAction(UsesKernels, vector.ClipAction):
     def actions(self, actions: Any) -> Any:
         bounds, shape, suits_kernel = self._bounds
         is_plain = type(actions) is np.ndarray and actions.shape == shape and actions.flags.carray
@@ -30,7 +30,7 @@ class ClipAction(vector.ClipAction):
             actions = _batch_for(self, actions)
             return _for_env(self, actions.clip(*bounds), actions)
         given, clipped = from_buffer(FLOATS, actions), np.empty(shape, FLOAT32)
-        kernels.clip_each(
+        self._kernels.clip_each(
             given, actions.size, from_buffer(FLOATS, bounds), from_buffer(FLOATS, clipped)
         )
         return clipped
@@ -49,12 +49,12 @@ class RescaleAction(vector.RescaleAction):
         return _for_env(self, self.wrapper.func(actions), actions)
 
 
-class ClipReward(vector.ClipReward):
+class ClipReward(UsesKernels, vector.ClipReward):
     def rewards(self, rewards: Any) -> Any:
         if rewards.dtype != FLOAT64 or not rewards.flags.c_contiguous or self._bounds is None:
             return np.asarray(self.wrapper.func(rewards), rewards.dtype)
         given, clipped = from_buffer(DOUBLES, rewards), np.empty(rewards.shape)
-        kernels.clip(given, rewards.size, *self._bounds, from_buffer(DOUBLES, clipped))
+        self._kernels.clip(given, rewards.size, *self._bounds, from_buffer(DOUBLES, clipped))
         return clipped
 
     @functools.cached_property
@@ -66,30 +66,34 @@ class ClipReward(vector.ClipReward):
 
 class DtypeObservation(vector.DtypeObservation):
     def observations(self, observations: Any) -> Any:
-        return np.asarray(observations, self.single_observation_space.dtype)
+        converted = np.asarray(observations, self.single_observation_space.dtype)
+        return _for_user(self, converted, observations)
 
 
 class RescaleObservation(vector.RescaleObservation):
     def observations(self, observations: Any) -> Any:
-        return np.asarray(self.wrapper.func(observations), self.single_observation_space.dtype)
+        return _for_user(self, self.wrapper.func(observations), observations)
 
 
 class ReshapeObservation(vector.ReshapeObservation):
     def observations(self, observations: Any) -> Any:
-        return np.reshape(observations, self.observation_space.shape)
+        return _for_user(self, np.reshape(observations, self.observation_space.shape), observations)
 
 
 class FilterObservation(vector.FilterObservation):
     def observations(self, observations: Any) -> Any:
-        chosen, space = self.wrapper.func(observations), self.single_observation_space
-        return {key: chosen[key] for key in space} if isinstance(space, spaces.Dict) else chosen
+        if self.same_out:
+            return observations
+        return _as_declared(self.single_observation_space, self.wrapper.func(observations))
 
 
-class GrayscaleObservation(vector.GrayscaleObservation):
+class GrayscaleObservation(UsesKernels, vector.GrayscaleObservation):
     def observations(self, observations: Any) -> Any:
-        rgb = np.ascontiguousarray(observations, np.uint8).reshape(-1, 3)
+        if np.asarray(observations).dtype != np.uint8:
+            return super().observations(observations)
+        rgb = np.ascontiguousarray(observations).reshape(-1, 3)
         gray = np.empty(len(rgb), np.uint8)
-        kernels.to_gray(from_buffer(BYTES, rgb), len(gray), from_buffer(BYTES, gray))
+        self._kernels.to_gray(from_buffer(BYTES, rgb), len(gray), from_buffer(BYTES, gray))
         return gray.reshape(self.observation_space.shape)
 
 
@@ -99,7 +103,23 @@ class FlattenObservation(vector.FlattenObservation):
             flat = _flatten(self.env.single_observation_space, observations)
         except NotImplementedError:
             return super().observations(observations)
-        return np.asarray(flat, self.single_observation_space.dtype)
+        return _for_user(self, flat, observations)
+
+
+def _for_user(wrapper: Any, changed: NDArray[Any], given: Any) -> NDArray[Any]:
+    """Where the space stays the same, Gymnasium writes into the given array, whatever its dtype."""
+    dtype = np.asarray(given).dtype if wrapper.same_out else wrapper.out.dtype
+    return np.asarray(changed).astype(dtype, casting="same_kind", copy=False)
+
+
+def _as_declared(space: Space[Any], batch: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _as_declared(part, batch[key]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_as_declared, space, batch))
+    if isinstance(batch, np.ndarray):
+        return batch.astype(space.dtype, casting="same_kind", copy=False)
+    return batch
 
 
 def _flatten(space: Space[Any], batch: Any) -> NDArray[Any]:

@@ -20,8 +20,8 @@ from envscale.wrappers._kernels import (
     FLOATS,
     INT64,
     Binding,
+    UsesKernels,
     from_buffer,
-    kernels,
     outcomes,
 )
 
@@ -60,7 +60,7 @@ def _queue(place: int) -> Any:
     return property(lambda wrapper: wrapper._backlog.queues()[place], replace)
 
 
-class RecordEpisodeStatistics(vector.RecordEpisodeStatistics):
+class RecordEpisodeStatistics(UsesKernels, vector.RecordEpisodeStatistics):
     return_queue, length_queue, time_queue = map(_queue, range(3))
 
     def __init__(
@@ -86,12 +86,12 @@ class RecordEpisodeStatistics(vector.RecordEpisodeStatistics):
             self.prev_dones,
         )
         count, now = episodes.num_envs, time.perf_counter()
-        if endings := kernels.add_step(episodes, *outcomes(result, count), now):
+        if endings := self._kernels.add_step(episodes, *outcomes(result, count), now):
             key, info = self._stats_key, result[4]
             if key in info or f"_{key}" in info:
                 raise ValueError(f"the info already has {key!r}: give this wrapper a stats_key")
             report: Any = np.empty((3, count + endings))
-            kernels.report_episodes(episodes, now, endings, from_buffer(report))
+            self._kernels.report_episodes(episodes, now, endings, from_buffer(report))
             lengths = report[1, :count].view(INT64)
             info[key] = {"r": report[0, :count], "l": lengths, "t": report[2, :count]}
             info[f"_{key}"] = self.prev_dones.copy()
@@ -104,7 +104,7 @@ class RecordEpisodeStatistics(vector.RecordEpisodeStatistics):
         return Binding("es_episodes", (FLOAT64, FLOAT64, INT64, BOOL))
 
 
-class NormalizeObservation(vector.NormalizeObservation):
+class NormalizeObservation(UsesKernels, vector.NormalizeObservation):
     def observations(self, observations: Any) -> Any:
         rms = self.obs_rms
         if not _suits_kernel(observations, rms) or type(self.epsilon) is not float:
@@ -114,7 +114,7 @@ class NormalizeObservation(vector.NormalizeObservation):
             np.empty((4, *mean.shape), mean.dtype),
             np.empty(observations.shape, FLOAT32),
         )
-        kernels.normalize(
+        self._kernels.normalize(
             mean.itemsize == 8,
             from_buffer(observations),
             rows,
@@ -132,14 +132,14 @@ class NormalizeObservation(vector.NormalizeObservation):
         return normalized
 
 
-class NormalizeReward(vector.NormalizeReward):
+class NormalizeReward(UsesKernels, vector.NormalizeReward):
     def step(self, actions: Any) -> Step:
         result = self.env.step(actions)
         returns = self._binding.to(self, self.accumulated_reward, self._prev_dones)
         rms: Any = self.return_rms
         returns.mean, returns.variance, returns.count = rms.mean, rms.var, rms.count
         normalized = np.empty(returns.num_envs)
-        kernels.normalize_rewards(
+        self._kernels.normalize_rewards(
             returns,
             self.gamma,
             type(self.gamma) is not np.float64,  # any other number leaves a float32 as it is

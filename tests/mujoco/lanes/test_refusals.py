@@ -127,7 +127,7 @@ def nothing_printed_or_logged(tmp_path, monkeypatch, capfd):
 def assert_refused(feature, env_id="Ant-v5", **arguments):
     with pytest.raises(UnsupportedError, match=re.escape(feature)) as raised:
         lanes(env_id, **arguments)
-    assert re.search("Use engine=.native.", str(raised.value))
+    assert re.search("engine=.native.", str(raised.value))
 
 
 @pytest.mark.parametrize(("feature", "edit"), REFUSED, ids=[case[0] for case in REFUSED])
@@ -176,9 +176,9 @@ def test_only_the_stock_humanoid_is_accepted_without_converge(tmp_path):
         lanes("Humanoid-v5", xml_file=edited_model(tmp_path, "humanoid.xml", ("0.003", "0.002")))
 
 
-def test_a_short_line_search_that_no_rule_foresees_is_caught_by_trial(tmp_path, monkeypatch):
+def test_a_short_line_search_that_no_rule_foresees_is_caught_by_the_check(tmp_path, monkeypatch):
     monkeypatch.setattr(features, "_LEAST_LINE_SEARCHES", 0)
-    with pytest.raises(UnsupportedError, match=r"stops early \(in a trial"):
+    with pytest.raises(UnsupportedError, match=r"stops early \(after 3 steps"):
         lanes("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", option('ls_iterations="1"')))
 
 
@@ -189,15 +189,15 @@ def test_a_short_line_search_that_no_rule_foresees_is_caught_by_trial(tmp_path, 
         ("tendon_limited", tendon('range="-.5 .5"')),
     ],
 )
-def test_a_feature_that_is_on_no_list_is_caught_by_trial(field, edit, tmp_path, monkeypatch):
+def test_a_feature_that_is_on_no_list_is_caught_by_the_check(field, edit, tmp_path, monkeypatch):
     monkeypatch.delitem(features._ABSENT, field)
-    assert_refused("it does not know", xml_file=edited_model(tmp_path, "ant.xml", edit))
+    assert_refused("differs from MuJoCo", xml_file=edited_model(tmp_path, "ant.xml", edit))
 
 
-def test_the_trial_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
+def test_the_check_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
     monkeypatch.setattr(numbers, "_PYRAMID_EDGES", 3)  # a fault that only a contact shows
     edits = ('pos="0 0 0.75"', 'pos="0 0 6"'), ('condim="3"', 'condim="1"')
-    assert_refused("it does not know", xml_file=edited_model(tmp_path, "ant.xml", *edits))
+    assert_refused("differs from MuJoCo", xml_file=edited_model(tmp_path, "ant.xml", *edits))
 
 
 def test_a_long_list_of_features_is_cut_short():

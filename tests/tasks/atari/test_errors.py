@@ -129,8 +129,8 @@ def test_a_vector_path_that_goes_wrong_is_not_used(monkeypatch):
 
     monkeypatch.delenv("ENVSCALE_SIMD", raising=False)
     monkeypatch.setattr(core, "_struct", draw_wrongly)
-    monkeypatch.setattr(core, "_rehearse", core._rehearse.__wrapped__)
-    with pytest.warns(RuntimeWarning, match="plays Pong wrongly"):
+    monkeypatch.setattr(core, "_checksum_of_start", core._checksum_of_start.__wrapped__)
+    with pytest.warns(RuntimeWarning, match="vector code of Pong differs"):
         envs = envscale.make("ALE/Pong-v5")
     assert_same(envs.reset(seed=0), expected)
 

@@ -14,14 +14,13 @@ from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.expansion import Expansions, Rows
 from envscale.mujoco.gymnasium_task import GymnasiumTask
+from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.features import refusal
 from envscale.mujoco.lanes.numbers import VARIABLE
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.probes import FIELDS, Wanted
-from envscale.mujoco.lanes.trial import require_agreement
 from envscale.mujoco.language.program import addresses
 from envscale.mujoco.task import MujocoTask
-from envscale.pool.task import simd_path
 
 _PHYSICS = (lib.ES_MUJOCO_FORWARD, lib.ES_MUJOCO_COLLIDE, lib.ES_MUJOCO_SETTLE)
 _DERIVED = ("body_invweight0", "dof_invweight0")
@@ -36,10 +35,10 @@ class _OnLanes(MujocoTask):
     def move_to_lanes(self, converge: object) -> None:
         if not isinstance(converge, bool | np.bool_):
             raise TypeError(f"converge must be True or False, not {converge!r}")
-        simd, description = simd_path(), self.rules.description
+        description = self.rules.description
         with library.silenced_warnings():
             self.physics = Physics(self.model, self._outputs())
-            require_agreement(self.physics, simd, converge=bool(converge))
+        simd = check_physics(self.physics, converge=bool(converge))
         self.tuned_model = converged(self.model)
         memory = addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
         for (name, row), slot in self.rules.needs.varied.items():

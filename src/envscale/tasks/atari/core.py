@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from envscale.pool.task import InfoKey, simd_path
 from envscale.tasks.atari.games import Game
 from envscale.tasks.atari.options import Options
 from envscale.tasks.atari.palettes import palettes
+from envscale.tasks.reference import equals_portable
 
 SCREEN_WIDTH = 160
 ENGINES = ("plain", "predecoded", "translated")  # in the order of es_atari_engine
@@ -81,28 +81,21 @@ class Core:
         return screen
 
 
-def trusted_path(game: Game, rom: bytes, options: Options) -> Path:
+def checked_path(game: Game, rom: bytes, options: Options) -> Path:
     """The chosen path if it plays this game's start as portable C does, or else portable C."""
     chosen, portable = _chosen_path(), (lib.ES_SIMD_PORTABLE, lib.ES_ATARI_PREDECODED)
-    trial = dataclasses.replace(options, stack_size=1)
-    if chosen == portable or _rehearse(game, rom, trial, chosen) == _rehearse(
-        game, rom, trial, portable
-    ):
+    if chosen == portable:
         return chosen
-    warnings.warn(
-        f"on this CPU the Atari core's vector code plays {game.title} wrongly, so the slower "
-        "portable code runs: please report this with the CPU's name, and try ENVSCALE_SIMD=avx2",
-        RuntimeWarning,
-        stacklevel=2,
-    )
-    return portable
+    unstacked = dataclasses.replace(options, stack_size=1)
+    checksums = (_checksum_of_start(game, rom, unstacked, path) for path in (chosen, portable))
+    return chosen if equals_portable(game.title, *checksums) else portable
 
 
 @functools.lru_cache(maxsize=256)
-def _rehearse(game: Game, rom: bytes, options: Options, path: Path) -> int:
+def _checksum_of_start(game: Game, rom: bytes, options: Options, path: Path) -> int:
     core = Core(game, rom, options, path=path)
     env, scratch = ffi.from_buffer(core.new_env()), ffi.from_buffer(core.new_scratch())
-    return int(lib.es_atari_rehearse(core.handle, env, scratch))
+    return int(lib.es_atari_checksum_of_start(core.handle, env, scratch))
 
 
 def _chosen_path() -> Path:

@@ -14,7 +14,7 @@ from envscale.pool.arguments import env_id_array
 from envscale.pool.base import guarded
 from envscale.pool.native import NativePool
 from envscale.pool.task import InfoKey, Task
-from envscale.tasks.atari.core import ENGINES, Core, trusted_path
+from envscale.tasks.atari.core import ENGINES, Core, checked_path
 from envscale.tasks.atari.games import Game, read_rom
 from envscale.tasks.atari.options import RAM_SIZE, Options
 
@@ -123,7 +123,7 @@ class AtariTask(Task):
 
 def _core(game: Game, options: Options, infos: Sequence[tuple[str, InfoKey]]) -> Core:
     rom = read_rom(game)
-    return Core(game, rom, options, infos, trusted_path(game, rom, options))
+    return Core(game, rom, options, infos, checked_path(game, rom, options))
 
 
 def _is_preset(options: Options) -> bool:

@@ -12,7 +12,7 @@ from envscale.pool.arguments import ArraySpace
 from envscale.pool.native import NativePool, open_pool
 from envscale.pool.settings import Settings
 from envscale.pool.task import Task
-from envscale.tasks.builders import trial
+from envscale.tasks.builders import check
 from envscale.tasks.builders.chains import Chains, Form
 from envscale.tasks.builders.pools import CallingPool, WrappedPool
 from envscale.tasks.builders.reading import Build, Reader, require_same_wrappers
@@ -33,7 +33,7 @@ def create(
             pool = open_pool(task, settings, engine)
         else:
             _require_fitting_spaces(first, task)
-            with trial.global_generators_kept():
+            with check.global_generators_kept():
                 tried, recording = _record(builders[0], kwargs, reader)
             require_same_wrappers(first, tried, len(builds))
             pool = _wrapped_pool(task, builds, tried, recording, settings, engine)
@@ -88,23 +88,23 @@ def _require_fitting_spaces(build: Build, task: Task) -> None:
 
 def _record(
     builder: Builder, kwargs: Mapping[str, Any], reader: Reader
-) -> tuple[Build, trial.Recording]:
+) -> tuple[Build, check.Recording]:
     """On an env of its own, since a wrapper's function may have a memory."""
     with closing(builder(**kwargs)) as env:
         build, parts = reader.read(env, is_first=True)
-        return build, trial.record(env, parts)
+        return build, check.record(env, parts)
 
 
 def _wrapped_pool(
     task: Task,
     builds: Sequence[Build],
     tried: Build,
-    recording: trial.Recording,
+    recording: check.Recording,
     settings: Settings,
     engine: str,
 ) -> WrappedPool:
     form = Form.of(task.observation_space)
-    trial.require_agreement(recording, Chains([tried.layers], recording.samples, form, 0, 0))
+    check.check_chains(recording, Chains([tried.layers], recording.samples, form, 0, 0))
     wrapped = WrappedTask(task, builds, recording.samples, settings.num_threads)
     calls_python = wrapped.chains.calls or wrapped.finishes_observations
     return (CallingPool if calls_python else WrappedPool)(wrapped, builds[0], settings, engine)

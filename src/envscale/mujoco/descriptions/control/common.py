@@ -22,7 +22,7 @@ _FREE, _BALL, _SLIDE, _HINGE = range(4)  # mjtJoint
 class ControlDescription(Description):
     reads_new_state = True
     draws_from_random_state = True
-    # Constants of dm_control's module whose change a few trial steps might not show.
+    # Constants of dm_control's module whose change the few steps of the check might not show.
     assumes: ClassVar[Mapping[str, Any]] = {}
 
     def source(self, domain: ModuleType) -> Source:

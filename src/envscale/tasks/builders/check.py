@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from envscale._native import ffi, lib
-from envscale.errors import UnsupportedError
 from envscale.tasks.builders.chains import Chains, Rows
 from envscale.tasks.builders.functions import Function
 from envscale.tasks.builders.reading import Env, Parts
+from envscale.tasks.reference import GYMNASIUM, Check, sample_actions
 
 _STEPS = 9
 _FORCED_ENDINGS = {3: (True, False), 6: (False, True)}  # terminated and truncated, by step
@@ -48,19 +47,15 @@ def record(env: Env, parts: Parts) -> Recording:
     for index, wrapper in enumerate(parts.wrappers):
         if hasattr(wrapper, "func"):
             wrapper.func = _tapped(wrapper.func, recording.calls.setdefault(index, []))
-    space = copy.deepcopy(env.action_space)
-    space.seed(0)
     has_ended = True
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            for step in range(_STEPS):
+            for step, action in enumerate(sample_actions(env.action_space, _STEPS)):
                 recording.events.append(event := _Event())
                 if has_ended:
                     event.outer, has_ended = copy.deepcopy(env.reset(seed=step)), False
                     continue
-                event.action = space.sample()
-                if isinstance(space, gymnasium.spaces.Box) and space.dtype.kind == "f":
-                    event.action = 1.5 * event.action.astype(np.float32 if step % 2 else np.float64)
+                event.action = action
                 event.outer = copy.deepcopy(env.step(copy.copy(event.action)))
                 has_ended = event.outer[2] or event.outer[3]
     except Exception as error:
@@ -68,27 +63,28 @@ def record(env: Env, parts: Parts) -> Recording:
     return recording
 
 
-def require_agreement(recording: Recording, chains: Chains) -> None:
+def check_chains(recording: Recording, chains: Chains) -> None:
     """`chains` is of the recorded env's wrappers alone. Its functions are not called again."""
-    for index, call in chains.calls.items():
-        call.functions = [_replayed(call.name, recording.calls[index])]
-        call.takes_batches = False
     env = np.zeros(chains.wrapped.env_size // 8, np.uint64)
     rows = Rows(np.array([env.ctypes.data], np.uintp), np.zeros(1))
     chains.write_states(rows)
-    for event in recording.events:
-        rows.events[0] = lib.ES_RESET if event.action is None else lib.ES_STEPPED
-        steps = [chains.observation_run, *chains.late_observations]
-        observation = chains.wrap_observations(steps, rows, np.asarray(event.inner[0])[None])[0]
-        _require_same("observations", observation, event.outer[0])
-        if event.action is not None:
-            _compare_action(chains, rows, event)
-        _compare_outcome(chains, rows, event)
+    steps = [chains.observation_run, *chains.late_observations]
+    with Check("the C code of these wrappers", GYMNASIUM) as check:
+        for index, call in chains.calls.items():
+            call.functions = [_replayed(check, call.name, recording.calls[index])]
+            call.takes_batches = False
+        for event in recording.events:
+            rows.events[0] = lib.ES_RESET if event.action is None else lib.ES_STEPPED
+            observations = chains.wrap_observations(steps, rows, np.asarray(event.inner[0])[None])
+            check.compare("the observation", observations[0, ...], np.asarray(event.outer[0]))
+            if event.action is not None:
+                _compare_action(check, chains, rows, event)
+            _compare_outcome(check, chains, rows, event)
 
 
 @contextmanager
 def global_generators_kept() -> Iterator[None]:
-    """A seeded script draws the same numbers as if there were no trial."""
+    """A seeded script draws the same numbers as if there were no check."""
     pythons, numpys = random.getstate(), np.random.get_state()
     try:
         yield
@@ -97,7 +93,7 @@ def global_generators_kept() -> Iterator[None]:
         np.random.set_state(numpys)
 
 
-def _compare_action(chains: Chains, rows: Rows, event: _Event) -> None:
+def _compare_action(check: Check, chains: Chains, rows: Rows, event: _Event) -> None:
     action = chains.wrap_actions(rows.ids, np.asarray(event.action)[None])[0]
     if chains.action_run.chain.count:
         in_float32, controls = action.dtype == np.float32, action.astype(np.float64)
@@ -107,10 +103,10 @@ def _compare_action(chains: Chains, rows: Rows, event: _Event) -> None:
             chains.action_run.chain, ffi.from_buffer("double[]", controls), in_float32
         )
         action = controls.astype(np.float32) if in_float32 else controls
-    _require_same("actions", action, event.inner_action)
+    check.compare("the action", np.asarray(action), np.asarray(event.inner_action))
 
 
-def _compare_outcome(chains: Chains, rows: Rows, event: _Event) -> None:
+def _compare_outcome(check: Check, chains: Chains, rows: Rows, event: _Event) -> None:
     reward, terminated, truncated = (0, False, False) if event.action is None else event.inner[1:4]
     was_truncated = chains.wrapped.episode + ffi.offsetof("es_wrapped_episode", "was_truncated")
     rows.write(was_truncated, np.array([truncated], np.uint8))
@@ -121,23 +117,17 @@ def _compare_outcome(chains: Chains, rows: Rows, event: _Event) -> None:
     chains.wrap_outcomes(chains.late_outcomes, rows, rewards, flags, late)
     if event.action is None:
         return
-    _require_same("rewards", rewards[0], np.asarray(event.outer[1], np.float64).reshape(()))
+    check.compare("the reward", rewards[0], np.asarray(event.outer[1], np.float64).reshape(()))
     totals = np.append(early, late).reshape(-1, 3)
     for key, ours in zip(chains.early_statistics + chains.late_statistics, totals, strict=True):
         theirs = event.outer[4].get(key, {"r": 0, "l": 0})
-        _require_same(f"info[{key!r}]", ours[:2], np.array([theirs["r"], theirs["l"]], np.float64))
-
-
-def _require_same(what: str, ours: Any, theirs: Any) -> None:
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
-    if ours.dtype != theirs.dtype or not np.array_equal(ours, theirs, equal_nan=True):
-        raise UnsupportedError(
-            f"in C, these wrappers give other {what} than in Gymnasium {gymnasium.__version__}"
+        check.compare(
+            f"the info[{key!r}]", ours[:2], np.array([theirs["r"], theirs["l"]], np.float64)
         )
 
 
 def _tap_task(task: Any, events: list[_Event]) -> None:
-    """Note what passes the task, and end its episodes early so that the trial sees both endings."""
+    """Note what passes the task, and end its episodes early so that the check sees both endings."""
     reset, step = task.reset, task.step
 
     def tapped_reset(**kwargs: Any) -> Any:
@@ -164,7 +154,7 @@ def _tapped(function: Function, calls: list[tuple[Any, Any]]) -> Function:
     return tapped
 
 
-def _replayed(name: str, calls: list[tuple[Any, Any]]) -> Function:
+def _replayed(check: Check, name: str, calls: list[tuple[Any, Any]]) -> Function:
     """A function may draw random numbers or count its calls, so it gives what it gave before."""
     waiting = iter(calls)
 
@@ -172,7 +162,7 @@ def _replayed(name: str, calls: list[tuple[Any, Any]]) -> Function:
         argument, result = next(waiting)
         is_scalar = np.ndim(argument) == 0
         pair = (np.float64(value), np.float64(argument)) if is_scalar else (value, argument)
-        _require_same(f"arguments to {name}", *pair)
+        check.compare(f"the argument of {name}", *map(np.asarray, pair))
         return result
 
     return replayed
