@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import os
 import platform
+import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from envscale import __version__
-from envscale.launcher.user_code import user_code
+from envscale.launcher.user_code import UserCode
+from envscale.launcher.worktree import git
 from envscale.study.result import Software
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
@@ -24,19 +25,21 @@ RECORDED_VARIABLES = (
     *("OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"),
     *("LD_PRELOAD", "GLIBC_TUNABLES", "MALLOC_ARENA_MAX", "PYTHONHASHSEED", "PYTHONOPTIMIZE"),
 )
-_GIT_SECONDS = 10
 
 
 class Stamp:
     """A cell's code as it is now. Take it just before a repeat, from the study's directory."""
 
     def __init__(self, cell: CellSpec, cpus: Sequence[int]) -> None:
-        self._code = user_code(cell)
+        self._code = UserCode(cell)
         self.software = _software(Path.cwd(), _interpreter(cell), self._code.digest, tuple(cpus))
         # A rank in another interpreter reports the envscale that it has there.
         self._envscale = {} if cell.method.python else {"envscale": __version__ + revision()}
 
     def on(self, samples: Sequence[RankSample]) -> tuple[RankSample, ...]:
+        """Call it just after that repeat."""
+        self._code.finish()
+        self.software = dataclasses.replace(self.software, untracked=self._code.untracked)
         packages = self.software.packages
         used = {name: packages[name] for name in sorted(self._code.imports) if name in packages}
         return tuple(
@@ -72,22 +75,13 @@ def _software(directory: Path, python: str | None, _digest: str, cpus: tuple[int
 
 
 def _git_state(directory: Path) -> tuple[str, bool | None]:
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status"]
-    command += ["--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no"]
-    try:
-        done = subprocess.run(
-            command,
-            cwd=directory,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_GIT_SECONDS,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+    options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no")
+    status = git(directory, "status", *options)
+    if status is None:
         return "", None
-    lines = done.stdout.decode(errors="replace").splitlines()
-    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")
-    return commit * commit.isalnum(), any(not line.startswith("#") for line in lines)
+    commit = re.search(r"^# branch\.oid (\w+)$", status, re.MULTILINE)  # None before the first
+    is_dirty = any(not line.startswith("#") for line in status.splitlines())
+    return commit[1] if commit else "", is_dirty
 
 
 def _packages(python: str | None) -> dict[str, str]:

@@ -1,149 +1,166 @@
-"""The user's code behind a cell: its files are found by reading, and nothing is imported."""
+"""What identifies the user's code behind a cell. docs/results.md says what it covers."""
 
-import ast
 import contextlib
-import functools
 import hashlib
-import importlib.util
+import itertools
+import os
 import re
-import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from importlib.machinery import EXTENSION_SUFFIXES
+import shlex
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from envscale.study.spec import CellSpec
+from envscale.jobs.methods.command import words_for
+from envscale.launcher.imports import ModuleSearch
+from envscale.launcher.worktree import Version, root_of, tracked_files, untracked_files, version_of
+from envscale.study.spec import CellSpec, PlannedPlacement, share_out
 
-# A file that a command or an env's keyword names may be an output, unless it has such an ending.
-_SOURCES = {".py", ".sh", ".jl", ".lua", ".r", ".c", ".so", ".xml", ".urdf", ".mjcf"}
+_SCRIPTS = {".py", ".sh", ".jl", ".lua", ".r"}
+# Any other file is taken for an output if it is written while the program runs.
+_SOURCES = _SCRIPTS | {".c", ".so", ".xml", ".urdf", ".mjcf"}
 _SOURCES |= {".yaml", ".yml", ".toml", ".gin", ".cfg", ".ini"}
-_INSTALLED = {"site-packages", "dist-packages"}
-_ENTRY_POINT = re.compile(r"^([A-Za-z_][\w.]*):[A-Za-z_][\w.]*$")
-_MAX_FILES, _MAX_BYTES = 5000, 2**28
+_SYSTEM_FOLDERS = (Path("/bin"), Path("/usr/bin"))
+_PYTHON = re.compile(r"python[0-9.]*")
+_SHELL_PUNCTUATION = re.compile(r"""[\s=,:;&|<>()'"@]+""")
+_MAX_TOKENS = 1000
+
+Files = dict[str, Version]
 
 
-@dataclass(frozen=True)
 class UserCode:
-    digest: str = ""  # empty where there is none, as for a stock env
-    imports: frozenset[str] = frozenset()  # the installed packages that it uses
+    """Make it just before a repeat, in the study's directory, and `finish` it just after."""
+
+    def __init__(self, cell: CellSpec) -> None:
+        self._cell = cell
+        named = _named_files(cell)
+        search = ModuleSearch(named, _modules_in(cell))
+        self.imports = frozenset(search.installed)  # the installed packages that it uses
+        self._imported = search.files
+        scripts = [path for path in named if path.suffix.lower() in _SCRIPTS]
+        self._scripts = [path.resolve() for path in scripts + search.module_files]
+        homes = [Path.cwd(), *(path.parent for path in self._scripts)] if cell.command else []
+        self._roots = list(dict.fromkeys(filter(None, map(root_of, homes))))
+        self._before = self._shared_files(), self._own_files()
+        # A digest of its untracked files; empty unless all that a program may read is known.
+        self.untracked = self._untracked_digest() if self._roots else ""
+        self.digest = _joined_digest(*self._before)
+
+    def finish(self) -> None:
+        """Take the files that the run has written out of the digest."""
+        shared, own = self._before
+        after = self._shared_files(), self._own_files()
+        if after != self._before:
+            self.digest = _joined_digest(_inputs(shared, after[0]), _inputs(own, after[1]))
+            self.untracked = ""  # It may have read them too.
+        if self._own_paths(run=0) != self._own_paths(run=1):
+            self.untracked = ""  # Each repeat or rank has files of its own.
+
+    def _shared_files(self) -> Files:
+        """Those of every cell with this command or env."""
+        files = {f"named {path}": version_of(path) for path in _named_files(self._cell)}
+        for index, path in enumerate(self._imported):
+            files[f"imported {index}.py"] = version_of(path)
+        for index, root in enumerate(self._roots):
+            files |= {f"git{index} {name}": each for name, each in tracked_files(root).items()}
+        return files
+
+    def _own_files(self) -> Files:
+        """Those that placeholders name, such as {params.config}, in every run of the cell."""
+        paths = self._own_paths(run=0) & self._own_paths(run=1)
+        search = ModuleSearch(sorted(_files(paths)), ())
+        return {str(path): version_of(path) for path in [*_files(paths), *search.files]}
+
+    def _own_paths(self, run: int) -> set[Path]:
+        if not self._cell.command:
+            return set()
+        cell = replace(self._cell, first_repeat=0)
+        [rank] = share_out(cell, [PlannedPlacement(cell.workers)], repeat=run)
+        filled = words_for(rank, number=run, ranks=run + 1)
+        return set(_paths_in(filled)) - set(_paths_in(cell.command))
+
+    def _untracked_digest(self) -> str:
+        known: set[Path] = set()
+        untracked: Files = {}
+        for index, root in enumerate(self._roots):
+            files, prefix = untracked_files(root), f"git{index} "
+            if files is None:
+                return ""
+            tracked = [n.removeprefix(prefix) for n in self._before[0] if n.startswith(prefix)]
+            known |= {root / name for name in [*tracked, *files]}
+            untracked |= {prefix + name: version for name, version in files.items()}
+        named = [*_paths_in(self._cell.command), *self._own_paths(run=0)]
+        for folder in (path.resolve() for path in named if path.is_dir()):
+            if not any(path.is_relative_to(folder) for path in known):
+                return ""
+        return _digest(untracked) if known and known.issuperset(self._scripts) else ""
 
 
-def user_code(cell: CellSpec) -> UserCode:
-    """The files that the cell names, and those of the user's that they import."""
-    words = [word for word in cell.command if "{" not in word]
-    named = [*words, *(value for value in cell.env.kwargs.values() if isinstance(value, str))]
-    files = [path for word in named for path in _files_in(word)]
-    if words and "/" in words[0] and not Path(words[0]).name.startswith("python"):
-        files += filter(_is_file, [Path(words[0])])
-    modules = [words[at + 1] for at in range(len(words) - 1) if words[at] == "-m"]
-    if not cell.command and ":" in cell.env.id:
-        modules.append(cell.env.id.rpartition(":")[0])
-    search = _Search([path.parent for path in files if path.suffix in (".py", "")], modules)
-    for module in modules:
-        files += [*search.files_of(module), *search.files_of(f"{module}.__main__")]
-
-    digests: dict[Path, bytes] = {}
-    while files and len(digests) < _MAX_FILES:
-        if (path := files.pop().absolute()) not in digests:
-            digests[path], imported = _read(path)
-            files += [each for name in imported for each in search.files_of(name, path)]
-    whole = hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()[:10]
-    return UserCode(whole if digests else "", frozenset(search.installed))
+def _inputs(before: Files, after: Files) -> Files:
+    return {
+        name: version
+        for name, version in before.items()
+        if after.get(name) == version or Path(name).suffix.lower() in _SOURCES
+    }
 
 
-def _files_in(word: str) -> list[Path]:
-    """A path, `--option=path`, or the paths in a line for a shell."""
-    paths = map(Path, dict.fromkeys([word, word.partition("=")[2], *word.split()[:100]]))
-    return [path for path in paths if path.suffix.lower() in _SOURCES and _is_file(path)]
+def _joined_digest(shared: Files, own: Files) -> str:
+    """Empty where there is no code of the user's, as for a stock env."""
+    digest = _digest(shared) if shared else ""
+    return f"{digest}+{_digest(own)}" if own else digest
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except (OSError, ValueError):
-        return False
+def _digest(files: Files) -> str:
+    """A file's folder is left out where it is absolute, so that a copy elsewhere is the same."""
+    entries = [(re.sub(r"(^| )/.*/", " ", name), each.digest) for name, each in files.items()]
+    return hashlib.sha256(ascii(sorted(entries)).encode()).hexdigest()[:10]
 
 
-class _Search:
-    """Finds modules as Python would. Of installed packages, only the `named` ones are entered."""
-
-    def __init__(self, script_folders: Sequence[Path], named: Sequence[str]) -> None:
-        self._first = script_folders
-        self._named = {module.partition(".")[0] for module in named}
-        self._folders: dict[str, Path | None] = {}
-        self.installed: set[str] = set()
-
-    def files_of(self, module: str, importer: Path | None = None) -> list[Path]:
-        """Its own file, and those of the packages around it."""
-        parts = module.lstrip(".").split(".")
-        if not all(part.isidentifier() for part in parts):
-            return []
-        if dots := len(module) - len(module.lstrip(".")):
-            folder = importer.parents[dots - 1] if importer and importer.parents[dots:] else None
-        else:
-            if parts[0] not in self._folders:
-                self._folders[parts[0]] = self._folder_with(parts[0])
-            folder = self._folders[parts[0]]
-        if folder is None:
-            return []
-        stems = (folder.joinpath(*parts[:count]) for count in range(1, len(parts) + 1))
-        return [path for stem in stems for path in _module_files(stem)]
-
-    def _folder_with(self, top: str) -> Path | None:
-        if top in sys.stdlib_module_names or top == "envscale":
-            return None
-        for folder in self._first:
-            if _module_files(folder / top):
-                return folder
-        with contextlib.suppress(ImportError, ValueError, StopIteration):
-            if spec := importlib.util.find_spec(top):
-                place = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""])))
-                if top in self._named or _INSTALLED.isdisjoint(place.parts):
-                    return place.parent
-                self.installed.add(top)
-                return None
-        for folder in (*self._first, Path.cwd()):
-            if _module_files(folder / top) or (folder / top).is_dir():
-                return folder
-        self.installed.add(top)  # perhaps for the command's own interpreter
-        return None
+def _named_files(cell: CellSpec) -> list[Path]:
+    words = [*cell.command, *_texts_in(cell.env.kwargs)]
+    return _files(_paths_in(words)) + _program_on_path(cell)
 
 
-def _module_files(stem: Path) -> list[Path]:
-
-    endings = (".py", "/__init__.py", *EXTENSION_SUFFIXES)
-    return [path for ending in endings if _is_file(path := Path(f"{stem}{ending}"))]
-
-
-def _read(path: Path) -> tuple[bytes, tuple[str, ...]]:
-    try:
-        status = path.stat()
-        return _read_version(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
-    except OSError:
-        return b"", ()
+def _texts_in(value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for item in value for text in _texts_in(item)]
+    return [value] if isinstance(value, str) else []
 
 
-@functools.lru_cache(maxsize=_MAX_FILES)
-def _read_version(path: Path, *_: int) -> tuple[bytes, tuple[str, ...]]:
-    """The digest of a file, and the modules that it may import."""
-    with path.open("rb") as stream:
-        content = stream.read(_MAX_BYTES)
-    imported: tuple[str, ...] = ()
-    if path.suffix == ".py" or b"python" in content[:100].partition(b"\n")[0]:
-        with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(content)
-            imported = tuple(dict.fromkeys(_modules_named(tree)))
-    return hashlib.sha256(content).digest(), imported
+def _tokens(words: Iterable[str]) -> list[str]:
+    """Each word, and its parts if it is `--option=value` or a line for a shell."""
+    tokens = []
+    for word in words:
+        tokens += [word, word.partition("=")[2], *_SHELL_PUNCTUATION.split(word)[:_MAX_TOKENS]]
+        with contextlib.suppress(ValueError):
+            tokens += shlex.split(word)[:_MAX_TOKENS] if "'" in word or '"' in word else []
+    return [token for token in tokens if token]
 
 
-def _modules_named(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = "." * node.level + (f"{node.module}." if node.module else "")
-            yield from (base + alias.name.replace("*", "__init__") for alias in node.names)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            yield from _ENTRY_POINT.findall(node.value)  # as `gymnasium.register` takes
+def _paths_in(words: Iterable[str]) -> list[Path]:
+    """Those that exist. The interpreter is known by its packages, and is left out."""
+    names = (token for token in dict.fromkeys(_tokens(words)) if "\0" not in token)
+    names = (os.path.expanduser(os.path.expandvars(name)) for name in names)  # noqa: PTH111
+    paths = (Path(name) for name in names if os.path.exists(name))  # noqa: PTH110
+    return [path for path in paths if not _PYTHON.fullmatch(path.name)]
+
+
+def _files(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if path.is_file()]
+
+
+def _program_on_path(cell: CellSpec) -> list[Path]:
+    """Not one of the system's, which differs from node to node."""
+    found = shutil.which(cell.command[0]) if cell.command else None
+    if not found or Path(found).parent in _SYSTEM_FOLDERS or _PYTHON.fullmatch(Path(found).name):
+        return []
+    return [Path(found)]
+
+
+def _modules_in(cell: CellSpec) -> list[str]:
+    if not cell.command:
+        return [cell.env.id.rpartition(":")[0]] if ":" in cell.env.id else []
+    words = " ".join(cell.command).split()
+    return [module for flag, module in itertools.pairwise(words) if flag == "-m"]

@@ -1,13 +1,14 @@
 """A result names its code."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from requirements import need_program
 
 from envscale.jobs.conditions import during, read_counters
 from envscale.launcher.software import Stamp
-from envscale.launcher.user_code import user_code
+from envscale.launcher.user_code import UserCode
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 from envscale.system import energy
@@ -23,14 +24,15 @@ FILES = {
     "mazes/unused.py": "",
     "robot.xml": "<mujoco/>",
     "lr.yaml": "lr: 1",
-    "log.json": "{}",
+    "set.json": "{}",
 }
 MAZES = {"mazes/__init__.py", "mazes/maze.py", "mazes/physics.py", "mazes/walls.py"}
 TRAIN = MAZES | {"train.py", "helper.py", "deep/er.py"}
 
 
-def cell(env="train.py", command=(), **kwargs):
-    return CellSpec(EnvSpec(env, kwargs=kwargs), MethodSpec("forloop"), 1, 1, 1, command=command)
+def cell(env="train.py", command=(), params=None, **kwargs):
+    own = {"command": command, "params": params or {}}
+    return CellSpec(EnvSpec(env, kwargs=kwargs), MethodSpec("forloop"), 1, 1, 1, **own)
 
 
 @pytest.fixture
@@ -48,26 +50,74 @@ def project(tmp_path, monkeypatch):
         (cell("CartPole-v1"), set()),
         (cell("mazes:Maze-v0"), MAZES),
         (cell("Ant-v5", xml_file="robot.xml", note="x" * 5000 + "\0.py"), {"robot.xml"}),
-        (cell(command=("python", "train.py", "--conf=lr.yaml", "log.json")), TRAIN | {"lr.yaml"}),
+        (cell(command=("python", "train.py", "--conf=lr.yaml", "x.json")), TRAIN | {"lr.yaml"}),
         (cell(command=("python", "-m", "train")), TRAIN),
-        (cell(command=("sh", "-c", "python train.py > log.json")), TRAIN),
+        (cell(command=("sh", "-c", "python train.py {seed} <set.json")), TRAIN | {"set.json"}),
+        (cell(command=("cat", "{params.a}.json"), params={"a": "set"}), {"set.json"}),
+        (cell(command=("python", "{params.a}"), params={"a": "train.py"}), TRAIN),
     ],
 )
 def test_the_digest_changes_with_the_files_that_are_used_and_no_others(project, spec, counted):
-    found, digest = set(), user_code(spec).digest
+    found, digest = set(), UserCode(spec).digest
     assert bool(digest) == bool(counted)
     for name, text in FILES.items():
         (project / name).write_text(f"{text}\n# edited")
-        before, digest = digest, user_code(spec).digest
+        before, digest = digest, UserCode(spec).digest
         found |= {name} if digest != before else set()
     assert found == counted
 
 
+def git(*lines):
+    command = [need_program("git"), "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    return [subprocess.check_output([*command, *line.split()], text=True) for line in lines][-1]
+
+
+def code_of(*command, writes=()):
+    """The two digests of a run that writes these files."""
+    code = UserCode(cell(command=command))
+    for name in writes:
+        with Path(name).open("a") as output:
+            output.write("more")
+    code.finish()
+    return code.digest, code.untracked
+
+
+def test_an_output_that_the_command_names_does_not_change_the_digest(project):
+    git("init -q", "add .")
+    words = ("sh", "-c", "python train.py > out.json")
+    runs = {code_of(*words, writes=["out.json", "set.json"]) for _ in range(3)}
+    [(digest, untracked)] = runs
+    assert digest and not untracked
+
+
+def test_a_programs_digest_covers_its_git_tree(project):
+    assert code_of("python", "train.py")[1] == ""
+    git("init -q", "add .", "commit -qm first")
+    first = code_of("python", "train.py")
+    (project / "set.json").write_text("[]")
+    edited = code_of("python", "train.py")
+    assert all(first) and edited[0] != first[0]
+    (project / "study").mkdir()
+    (project / "study/study.json").touch()
+    (project / "train.log").touch()
+    assert code_of("python", "train.py") == edited
+    git("add study set.json", "commit -qm second")
+    assert code_of("python", "train.py") == edited
+    (project / "new.json").touch()
+    digest, untracked = code_of("python", "train.py")
+    assert digest == edited[0] and untracked not in ("", edited[1])
+
+
+def test_what_git_ignores_leaves_the_code_unknown(project):
+    (project / ".gitignore").write_text("deep\n")
+    git("init -q", "add .")
+    assert code_of("python", "train.py", "mazes")[1]
+    assert not code_of("python", "train.py", "deep")[1]
+    assert not code_of("python", "deep/er.py")[1]
+
+
 def test_git_modules_and_listed_variables_are_recorded_but_no_secret(project, monkeypatch):
-    git = [need_program("git"), "-c", "user.name=a", "-c", "user.email=a@example.org"]
-    for words in ("init -q", "add .", "commit -qm first"):
-        subprocess.run([*git, *words.split()], check=True)
-    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    commit = git("init -q", "add .", "commit -qm first", "rev-parse HEAD").strip()
     for name, value in (("LOADEDMODULES", "gcc/13:ucx"), ("MUJOCO_GL", "egl"), ("KEY", "s3cret")):
         monkeypatch.setenv(name, value)
     spec = cell(command=("python", "train.py"))

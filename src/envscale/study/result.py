@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-import statistics
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from envscale.study.spec import CellSpec
 
 Status = Literal["ok", "failed", "unavailable"]
 _PER_REPEAT = (
+    "unwritten",
     *("steps_per_second", "frames_per_second", "busy_cpus", "extras", "conditions", "sets"),
     *("code", "seconds", "cpu_seconds", "peak_memory_bytes", "split", "earlier_attempts"),
 )
@@ -28,6 +29,7 @@ class Software:
     kernel: str = ""
     governor: str = ""
     environment: dict[str, str] = field(default_factory=dict)  # variables from a fixed list
+    untracked: str = ""  # a digest of a program's untracked files, if all its code is known
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class CellSummary:
     split: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the slowest rank's
     causes: tuple[Cause, ...] = ()  # of the slowest rank, in the repeat of median length
     exit_status: int | None = None  # of a command's last run; -N after signal N
+    # For a metric that some repeats did not write, which those are; `extras` has NaN for them.
+    unwritten: dict[str, tuple[bool, ...]] = field(default_factory=dict)
     earlier_attempts: tuple[int, ...] = ()  # at each run of a program; its figures omit them
 
     def of_repeats(self, indices: Sequence[int]) -> "CellSummary":
@@ -131,6 +135,9 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
     slowest = [max(ranks, key=lambda sample: sample.seconds) for ranks in repeats]
     if summary.spec.command:  # runs per second
         rates = tuple(1 / sample.seconds for sample in slowest)
+    extras = [_mean_extras(ranks) for ranks in repeats]
+    metrics = dict.fromkeys(name for each in extras for name in each)
+    unwritten = {name: tuple(name not in each for each in extras) for name in metrics}
     return dataclasses.replace(
         summary,
         steps_per_second=rates,
@@ -138,7 +145,8 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         frame_skip=first.frame_skip,
         ranks=len(repeats[0]),
         busy_cpus=tuple(sum(s.cpu_seconds / s.seconds for s in ranks) for ranks in repeats),
-        extras=_common([_mean_extras(ranks) for ranks in repeats]),
+        extras={name: tuple(each.get(name, math.nan) for each in extras) for name in metrics},
+        unwritten={name: flags for name, flags in unwritten.items() if any(flags)},
         conditions=tuple(_worst([sample.conditions for sample in ranks]) for ranks in repeats),
         mismatches=tuple(dict.fromkeys(text for s in samples for text in s.observed.mismatches)),
         hosts=tuple(sorted({sample.host for sample in samples})),
@@ -159,7 +167,8 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
 def _mean_extras(ranks: Sequence[RankSample]) -> dict[str, float]:
     """Over the ranks that have the figure: often only a program's first rank reports."""
     names = dict.fromkeys(name for sample in ranks for name in sample.extras)
-    return {n: statistics.fmean(s.extras[n] for s in ranks if n in s.extras) for n in names}
+    written = {name: [s.extras[name] for s in ranks if name in s.extras] for name in names}
+    return {name: sum(values) / len(values) for name, values in written.items()}
 
 
 def _common(repeats: Sequence[dict[str, float]]) -> dict[str, tuple[float, ...]]:

@@ -1,0 +1,121 @@
+"""The user's Python files that a program imports. They are found by reading, not by running."""
+
+import ast
+import contextlib
+import functools
+import importlib.util
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+_INSTALLED = {"site-packages", "dist-packages"}
+_ENTRY_POINT = re.compile(r"^([A-Za-z_][\w.]*):[A-Za-z_][\w.]*$")
+_MAX_FILES, _MAX_BYTES = 5000, 2**24
+
+
+class ModuleSearch:
+    """Finds modules as Python would. Of installed packages, only those of `modules` are entered."""
+
+    def __init__(self, files: Sequence[Path], modules: Sequence[str]) -> None:
+        programs = [path for path in files if path.suffix in (".py", "")]
+        self._first = [path.parent for path in programs]
+        self._named = {module.partition(".")[0] for module in modules}
+        self._folders: dict[str, Path | None] = {}
+        self.installed: set[str] = set()
+        names = (name for module in modules for name in (module, f"{module}.__main__"))
+        self.module_files = [path for name in names for path in self._files_of(name)]
+        self.files = self._imported_by(programs + self.module_files)
+
+    def _imported_by(self, first: list[Path]) -> list[Path]:
+        """These Python files, and all that they lead to."""
+        waiting = [path for path in first if _modules_in(path) is not None] + self.module_files
+        found: dict[Path, None] = {}
+        while waiting and len(found) < _MAX_FILES:
+            if (path := waiting.pop().absolute()) not in found:
+                found[path] = None
+                for name in _modules_in(path) or ():
+                    waiting += self._files_of(name, path)
+        return list(found)
+
+    def _files_of(self, module: str, importer: Path | None = None) -> list[Path]:
+        """Its own file, and those of the packages around it."""
+        parts = module.lstrip(".").split(".")
+        if not all(part.isidentifier() for part in parts):
+            return []
+        if dots := len(module) - len(module.lstrip(".")):
+            folder = importer.parents[dots - 1] if importer and importer.parents[dots:] else None
+        else:
+            if parts[0] not in self._folders:
+                self._folders[parts[0]] = self._folder_with(parts[0])
+            folder = self._folders[parts[0]]
+        if folder is None:
+            return []
+        stems = (folder.joinpath(*parts[:count]) for count in range(1, len(parts) + 1))
+        return [path for stem in stems for path in _module_files(stem)]
+
+    def _folder_with(self, top: str) -> Path | None:
+        if top in sys.stdlib_module_names or top == "envscale":
+            return None
+        for folder in self._first:
+            if _module_files(folder / top):
+                return folder
+        with contextlib.suppress(ImportError, ValueError, StopIteration):
+            if spec := importlib.util.find_spec(top):
+                place = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""])))
+                if top in self._named or _INSTALLED.isdisjoint(place.parts):
+                    return place.parent
+                self.installed.add(top)
+                return None
+        for folder in (*self._first, Path.cwd()):
+            if _module_files(folder / top) or (folder / top).is_dir():
+                return folder
+        self.installed.add(top)  # perhaps for the command's own interpreter
+        return None
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def _module_files(stem: Path) -> list[Path]:
+    endings = (".py", "/__init__.py", *EXTENSION_SUFFIXES)
+    return [path for ending in endings if _is_file(path := Path(f"{stem}{ending}"))]
+
+
+def _modules_in(path: Path) -> tuple[str, ...] | None:
+    """The modules that a file may import; None if it is not Python."""
+    try:
+        status = path.stat()
+        return _modules_in_version(path.absolute(), status.st_ctime_ns, status.st_size)
+    except OSError:
+        return None
+
+
+@functools.lru_cache(maxsize=_MAX_FILES)
+def _modules_in_version(path: Path, *_: int) -> tuple[str, ...] | None:
+    with path.open("rb") as stream:
+        content = stream.read(_MAX_BYTES)
+    if path.suffix != ".py" and not re.match(rb"#!.*python", content[:200]):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return tuple(dict.fromkeys(_modules_named(ast.parse(content))))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ()
+
+
+def _modules_named(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = "." * node.level + (f"{node.module}." if node.module else "")
+            yield from (base + alias.name.replace("*", "__init__") for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from _ENTRY_POINT.findall(node.value)  # as `gymnasium.register` takes
