@@ -33,6 +33,13 @@ typedef enum es_status {
 // Why this thread's last call did not return ES_OK, in words for the user.
 const char *es_pool_error(void);
 
+// The order of calls, which the process engine keeps too. An env is pending from when it is sent
+// until it is received. One awaits a reset if its episode has ended and autoreset is disabled.
+typedef enum es_stage { ES_NEW, ES_READY, ES_PENDING, ES_AWAITS_RESET } es_stage;
+// Refuses `call`, since these envs are at `stage`. Only the first few ids are read.
+es_status es_refuse_order(const char *call, const int32_t *ids, int32_t count, es_stage stage);
+es_status es_check_pending(int32_t pending, int32_t batch_size, bool partial);
+
 typedef enum es_autoreset {
   ES_AUTORESET_NEXT_STEP,
   ES_AUTORESET_SAME_STEP,

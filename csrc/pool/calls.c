@@ -117,17 +117,9 @@ static es_status wait_for(es_pool *pool, int32_t count, int64_t timeout_ns) {
 
 static es_status peek(es_pool *pool, bool partial, int64_t timeout_ns, es_batch *batch) {
   int32_t size = pool->layout.batch_size, count = (int32_t)es_min(pool->pending, size);
-  if (count == 0) {
-    return es_refuse(ES_TOO_FEW_PENDING, "recv: nothing is pending; call send() first");
-  }
-  if (count < size && !partial) {
-    return es_refuse(ES_TOO_FEW_PENDING,
-                     "recv: only %d envs are pending and batch_size is %d; send more, or call "
-                     "recv(partial=True)",
-                     count, size);
-  }
-  es_status status;
-  if ((status = check_batch(batch, count)) || (status = wait_for(pool, count, timeout_ns))) {
+  es_status status = es_check_pending(count, size, partial);
+  if (status || (status = check_batch(batch, count)) ||
+      (status = wait_for(pool, count, timeout_ns))) {
     return status;
   }
   uint32_t summary = es_peek(pool, count, batch);

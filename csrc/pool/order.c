@@ -53,29 +53,36 @@ bool es_may_be_at(const es_pool *pool, unsigned stages) {
          (stages & ES_ENDED_BIT && waits_for_resets && pool->may_have_ended);
 }
 
-static bool is_at(const es_pool *pool, int32_t id, unsigned stage) {
-  if (stage != ES_ENDED_BIT) return 1u << pool->stages[id] == stage;
+static bool is_at(const es_pool *pool, int32_t id, es_stage stage) {
+  if (stage != ES_AWAITS_RESET) return pool->stages[id] == stage;
   return es_episode_of(pool, &es_shard_of(pool, id)->rows, id)->ended;
 }
 
-static es_status refuse_envs(const es_pool *pool, const char *call, int32_t count, unsigned stage) {
-  char names[32 * NAMED_ENVS];
-  int32_t found = 0, length = 0;
-  for (int32_t i = 0; i < count; i++) {
-    int32_t id = pool->chosen_ids[i];
-    if (is_at(pool, id, stage) && found++ < NAMED_ENVS) {
-      length += sprintf(names + length, found == 1 ? "%d" : ", %d", id);
-    }
+es_status es_check_pending(int32_t pending, int32_t batch_size, bool partial) {
+  if (pending == 0) {
+    return es_refuse(ES_TOO_FEW_PENDING, "recv: nothing is pending; call send() first");
   }
-  if (found == 0) return ES_OK;
-  if (found > NAMED_ENVS) sprintf(names + length, " and %d more", found - NAMED_ENVS);
-  const char *noun = found == 1 ? "env" : "envs";
-  if (stage == ES_PENDING_BIT) {
+  if (pending >= batch_size || partial) return ES_OK;
+  return es_refuse(ES_TOO_FEW_PENDING,
+                   "recv: only %d envs are pending and batch_size is %d; send more, or call "
+                   "recv(partial=True)",
+                   pending, batch_size);
+}
+
+es_status es_refuse_order(const char *call, const int32_t *ids, int32_t count, es_stage stage) {
+  char names[32 * NAMED_ENVS] = "";
+  int length = 0;
+  for (int32_t i = 0; i < count && i < NAMED_ENVS; i++) {
+    length += sprintf(names + length, i == 0 ? "%d" : ", %d", ids[i]);
+  }
+  if (count > NAMED_ENVS) sprintf(names + length, " and %d more", count - NAMED_ENVS);
+  const char *noun = count == 1 ? "env" : "envs";
+  if (stage == ES_PENDING) {
     return es_refuse(ES_STILL_PENDING,
                      "%s: the last result of %s %s is still pending; call recv() first", call, noun,
                      names);
   }
-  if (stage == ES_NEW_BIT) {
+  if (stage == ES_NEW) {
     return es_refuse(ES_NEEDS_RESET,
                      "%s: %s %s never had a reset; call reset() or async_reset() first", call, noun,
                      names);
@@ -86,15 +93,27 @@ static es_status refuse_envs(const es_pool *pool, const char *call, int32_t coun
                    call, noun, names);
 }
 
+static es_status refuse_any_at(const es_pool *pool, const char *call, int32_t count,
+                               es_stage stage) {
+  int32_t named[NAMED_ENVS], found = 0;
+  for (int32_t i = 0; i < count; i++) {
+    int32_t id = pool->chosen_ids[i];
+    if (!is_at(pool, id, stage)) continue;
+    if (found < NAMED_ENVS) named[found] = id;
+    found++;
+  }
+  return found ? es_refuse_order(call, named, found, stage) : ES_OK;
+}
+
 es_status es_require_none(es_pool *pool, const char *call, int32_t count, unsigned stages) {
   unsigned found = ES_ENDED_BIT;
   for (int32_t i = 0; i < count; i++) found |= 1u << pool->stages[pool->chosen_ids[i]];
   // Pending comes first: a worker may be writing such an env's episode.
-  const unsigned in_turn[] = {ES_PENDING_BIT, ES_NEW_BIT, ES_ENDED_BIT};
+  const es_stage in_turn[] = {ES_PENDING, ES_NEW, ES_AWAITS_RESET};
   es_status status = ES_OK;
   for (size_t i = 0; !status && i < sizeof in_turn / sizeof *in_turn; i++) {
-    unsigned stage = in_turn[i] & stages & found;
-    if (es_may_be_at(pool, stage)) status = refuse_envs(pool, call, count, stage);
+    unsigned bit = (1u << in_turn[i]) & stages & found;
+    if (es_may_be_at(pool, bit)) status = refuse_any_at(pool, call, count, in_turn[i]);
   }
   return status;
 }

@@ -32,7 +32,6 @@ typedef struct es_episode {
 } es_episode;
 
 // Where an env stands in the order of calls.
-typedef enum es_stage { ES_NEW, ES_READY, ES_PENDING } es_stage;
 
 // Arrays with a row per env, indexed by id. Each shard's pointers are a page further on than the
 // last one's, so two shards never share a page.
@@ -294,8 +293,12 @@ uint32_t es_peek(es_pool *pool, int32_t count, const es_batch *batch);
 void es_accept(es_pool *pool);
 void es_drop_pending(es_pool *pool);
 
-// order.c. `stages` is a set of bits, 1 << es_stage, and ES_ENDED_BIT.
-enum { ES_NEW_BIT = 1 << ES_NEW, ES_PENDING_BIT = 1 << ES_PENDING, ES_ENDED_BIT = 1 << 7 };
+// order.c. `stages` is a set of bits, 1 << es_stage. An ended env is stored as ready.
+enum {
+  ES_NEW_BIT = 1 << ES_NEW,
+  ES_PENDING_BIT = 1 << ES_PENDING,
+  ES_ENDED_BIT = 1 << ES_AWAITS_RESET
+};
 // Copies distinct ids of this pool to pool->chosen_ids. NULL means all.
 es_status es_choose_ids(es_pool *pool, const int32_t *ids, int32_t count);
 // For the usual send, in one pass: chooses the envs and marks them pending, if all are ready.

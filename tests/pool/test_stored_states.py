@@ -40,7 +40,7 @@ def test_every_stored_version_goes_on_as_it_did(case):
         assert path_for(case, envs.get_state()).exists(), "today's version has no stored file"
         for path in FOLDER.glob(f"{stem(case)}.*.npz"):
             with np.load(path) as stored:
-                envs.set_state(stored["state"].tobytes())
+                envs.set_state(stored["state"].tobytes(), allow_pickle=True)
                 # Another MuJoCo or libm rounds otherwise; a lost field is off by far more.
                 future = play(envs, STEPS_AFTER, seed=1)
                 np.testing.assert_allclose(future, stored["future"], rtol=1e-5, atol=1e-5)

@@ -109,8 +109,11 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
         """All that the envs' futures depend on, random generators included."""
 
     @abstractmethod
-    def set_state(self, state: bytes, env_ids: Any = None) -> None:
-        """Put saved envs in place of `env_ids` (default: all): in order, or one into them all."""
+    def set_state(self, state: bytes, env_ids: Any = None, *, allow_pickle: bool = False) -> None:
+        """Put saved envs in place of `env_ids` (default: all): in order, or one into them all.
+
+        Python envs that another process saved are pickles, and load only with `allow_pickle`.
+        """
 
     @guarded
     def placement(self) -> list[WorkerPlacement]:

@@ -83,7 +83,7 @@ def _assemble(made_by: _Call, saved: Any, attributes: dict[str, Any]) -> Any:
     pool = make(*args, **kwargs)
     try:
         if saved is not None:
-            pool.set_state(*saved)
+            pool.set_state(*saved, allow_pickle=True)  # it came in a pickle, or from this process
     except BaseException:
         pool.close()
         raise

@@ -221,7 +221,7 @@ class NativePool(Pool):
         return states.pack(states.SavedEnvs(self._state_identity, version, saved, ended.tolist()))
 
     @guarded
-    def set_state(self, state: bytes, env_ids: Any = None) -> None:
+    def set_state(self, state: bytes, env_ids: Any = None, *, allow_pickle: bool = False) -> None:
         ids = env_id_array(env_ids, self.num_envs)
         saved, task, size = self._unpack_for(state, len(ids)), self._task, self._layout.env_size
         if saved.version > task.state_version:

@@ -1,6 +1,9 @@
-"""The stored form of saved env states. docs/library.md gives the layout."""
+"""The stored form of saved env states. docs/states.md gives the layout."""
 
+import dataclasses
+import hmac
 import json
+import os
 import struct
 import zlib
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ FORMAT_VERSION = 1
 _MAGIC = b"ENVSCALE"
 _PREFIX = struct.Struct("<8sII")  # magic, format version, length of the JSON header
 _CHECKSUM = struct.Struct("<I")
+_KEY_OF_THIS_PROCESS = os.urandom(32)
 
 
 @dataclass(frozen=True)
@@ -18,18 +22,31 @@ class SavedEnvs:
     version: int  # of each env's bytes
     envs: list[bytes]
     ended: list[bool]  # whether each env's last step ended its episode
+    signature: str = ""  # of pickled envs: it tells the process that saved them that it did
+
+
+def signed(saved: SavedEnvs) -> SavedEnvs:
+    signature = hmac.new(_KEY_OF_THIS_PROCESS, digestmod="sha256")
+    for env in saved.envs:
+        signature.update(len(env).to_bytes(8, "little"))
+        signature.update(env)
+    return dataclasses.replace(saved, signature=signature.hexdigest())
+
+
+def is_signed_here(saved: SavedEnvs) -> bool:
+    return hmac.compare_digest(saved.signature.encode(), signed(saved).signature.encode())
 
 
 def pack(saved: SavedEnvs) -> bytes:
-    header = json.dumps(
-        {
-            "identity": saved.identity,
-            "version": saved.version,
-            "sizes": [len(env) for env in saved.envs],
-            "ended": [int(ended) for ended in saved.ended],
-        },
-        separators=(",", ":"),
-    ).encode()
+    fields = {
+        "identity": saved.identity,
+        "version": saved.version,
+        "sizes": [len(env) for env in saved.envs],
+        "ended": [int(ended) for ended in saved.ended],
+    }
+    if saved.signature:
+        fields["signature"] = saved.signature
+    header = json.dumps(fields, separators=(",", ":")).encode()
     body = b"".join([_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header)), header, *saved.envs])
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
@@ -65,4 +82,5 @@ def _parse(body: bytes, header_end: int) -> SavedEnvs:
         version=int(header["version"]),
         envs=[body[start:end] for start, end in pairwise(edges)],
         ended=[bool(ended) for ended in header["ended"]],
+        signature=str(header.get("signature", "")),
     )

@@ -11,14 +11,15 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.error import NoAsyncCallError
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
+from envscale._native import lib
 from envscale.errors import warn_user
 from envscale.pool import states
 from envscale.pool.arguments import ArraySpace, Seeds, env_id_array, seed_list, split_reset_options
 from envscale.pool.base import EnvIds, Info, Pool, Step, WorkerPlacement, guarded
+from envscale.pool.handle import check
 from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
 from envscale.pool.process.atomic import Change, at_once
@@ -141,14 +142,8 @@ class ProcessPool(Pool):
     def recv(self, *, partial: bool = False) -> Step:
         workers = self._workers
         workers.settle()
-        if (pending := self._stages.count_pending()) == 0:
-            raise NoAsyncCallError("recv: nothing is pending; call send() first", "send")
-        if pending < self.batch_size and not partial:
-            raise NoAsyncCallError(
-                f"recv: only {pending} envs are pending and batch_size is {self.batch_size}; "
-                "send more, or call recv(partial=True)",
-                "send",
-            )
+        pending = self._stages.count_pending()
+        check(lib.es_check_pending(pending, self.batch_size, bool(partial)))
         count = min(pending, self.batch_size)
         while count_envs(workers.finished) < count:
             workers.collect()
@@ -168,12 +163,17 @@ class ProcessPool(Pool):
         self._refuse("get_state", ids, Stage.PENDING, Stage.NEW)
         envs, ended = zip(*self._ask_each("save", ids), strict=True)
         saved = states.SavedEnvs(self._state_identity, snapshots.VERSION, list(envs), list(ended))
-        return states.pack(saved)
+        return states.pack(states.signed(saved))
 
     @guarded
-    def set_state(self, state: bytes, env_ids: Any = None) -> None:
+    def set_state(self, state: bytes, env_ids: Any = None, *, allow_pickle: bool = False) -> None:
         ids = env_id_array(env_ids, self.num_envs)
         saved = self._unpack_for(state, len(ids))
+        if not (allow_pickle or states.is_signed_here(saved)):
+            raise ValueError(
+                "this state holds pickled Python envs, and this process did not make it. Loading "
+                "it runs code: if you trust its source, pass allow_pickle=True"
+            )
         self._refuse("set_state", ids, Stage.PENDING)
         if saved.version > snapshots.VERSION:
             raise ValueError(f"the state has version {saved.version}: upgrade envscale to load it")

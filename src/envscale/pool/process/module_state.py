@@ -9,7 +9,6 @@ import dataclasses
 import enum
 import itertools
 import random
-import site
 import sys
 import sysconfig
 import zlib
@@ -25,11 +24,7 @@ Variables = dict[tuple[str, str], str]  # by module and name, a text that is the
 _MAX_ITEMS, _MAX_DEPTH, _MAX_ARRAY_BYTES = 256, 3, 1 << 20
 _GENERATOR = "a random generator"
 _BLANKS = frozenset(["None", "False", "0", "[]", "{}", "''"])
-_INSTALLED = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
 
 
 @dataclasses.dataclass
@@ -59,10 +54,7 @@ class Survey:
             if value == _GENERATOR or value != self.after_first.get(name)
         ]
         if shared:
-            yield (
-                f"the envs of a worker share {', '.join(shared[:3])}, so results may depend on "
-                "num_threads: keep such state in the env itself"
-            )
+            yield _sharing(shared)
 
     def _in_worker(self, name: tuple[str, str]) -> str:
         return self.after_first.get(name, "missing")
@@ -76,6 +68,33 @@ class Survey:
         is_private = name[1].rpartition(".")[2].startswith("_")
         # A blank may be what an env fills in when it is first built.
         return is_code or not (is_private or (value in _BLANKS and name not in self.imported))
+
+
+class SharedVariables:
+    """Watches, in a worker with several envs, for those that they change as they run."""
+
+    def __init__(self, as_built: Variables) -> None:
+        self._as_built = {
+            name: value
+            for name, value in as_built.items()
+            if _is_users(sys.modules[name[0]])  # an installed package's are caches and flags
+        }
+
+    def warning(self) -> str:
+        """Empty after the first."""
+        now = variables({module for module, _ in self._as_built})
+        changed = [".".join(name) for name, was in self._as_built.items() if now.get(name) != was]
+        if not changed:
+            return ""
+        self._as_built = {}
+        return _sharing(changed)
+
+
+def _sharing(names: list[str]) -> str:
+    return (
+        f"the envs of a worker share {', '.join(names[:3])}, so results may depend on "
+        "num_threads: keep such state in the env itself"
+    )
 
 
 def modules_that_matter(layers: Iterable[Any]) -> set[str]:
@@ -104,7 +123,10 @@ def variables(modules: Iterable[str]) -> Variables:
 
 def _is_users(module: ModuleType) -> bool:
     file = vars(module).get("__file__") if type(module) is ModuleType else None
-    return isinstance(file, str) and not file.startswith(_INSTALLED)
+    if not isinstance(file, str) or file.startswith(_STANDARD_LIBRARY):
+        return False
+    # By the folder's name, since a cluster's modules put theirs on PYTHONPATH.
+    return "/site-packages/" not in file and "/dist-packages/" not in file
 
 
 def _text_of_variable(name: str, value: Any) -> str | None:

@@ -18,6 +18,7 @@ from envscale.pool.process.description import layers
 from envscale.pool.process.generators import GlobalGenerators
 from envscale.pool.process.infos import Collector
 from envscale.pool.process.layout import Buffers, observation_writer
+from envscale.pool.process.module_state import SharedVariables
 from envscale.pool.process.pickling import load_in_worker
 from envscale.pool.process.recipe import Recipe
 from envscale.pool.process.results import Results
@@ -26,6 +27,7 @@ from envscale.pool.process.stages import Stage
 # Finished envs wait at most this long for the others that were sent with them. Each reply costs
 # both processes some tens of microseconds.
 _REPLY_AFTER_SECONDS = 0.004
+_SURVEY_SPACING = 8
 
 
 class Shard:
@@ -36,6 +38,8 @@ class Shard:
         self._infos = Collector()
         self._failures: dict[int, str] = {}
         self._warning = ""
+        self._calls, self._next_survey = 0, 2
+        self._has_had_reset = False
         self._loaded: dict[int, snapshots.Loaded] = {}
         self._generators = GlobalGenerators()
 
@@ -51,12 +55,16 @@ class Shard:
         self._stage_at_end = Stage.ENDED if mode is AutoresetMode.DISABLED else Stage.READY
         self._unpack = Unpacker(description.action_space)
         self._write = observation_writer(buffers.paths, buffers.observations)
+        self._shared_variables = SharedVariables(report.survey.after_last or {})
         self._generators_as_built = self._generators.all_states()
         return report
 
     def reset(self, ids: Sequence[int], seeds: list[int | None], options: bytes) -> Results:
         for _ in self._resetting(ids, seeds, options):
             pass
+        if not self._has_had_reset:
+            self._has_had_reset = True
+            self._warning = self._shared_variables.warning() or self._warning
         self._buffers.stages[list(self._failures)] = Stage.NEW  # there is no result to go on from
         return self._results(self._ids)
 
@@ -69,7 +77,9 @@ class Shard:
             unpacked = self._unpack.plain(actions, plain_dtype, len(ids))
         for _ in self._stepping(ids, unpacked):
             pass
-        if self._infos.is_empty() and not self._failures and not self._buffers.private:
+        if self._infos.is_empty() and not (
+            self._failures or self._warning or self._buffers.private
+        ):
             return None
         return self._results(ids)
 
@@ -150,6 +160,7 @@ class Shard:
     def commit(self, ids: Sequence[int], ended: list[bool]) -> None:
         for env_id, has_ended in zip(ids, ended, strict=True):
             loaded = self._loaded.pop(env_id)
+            _close(self._envs[env_id])
             self._envs[env_id] = loaded.env
             for rows, last in zip(self._buffers.observations, loaded.observation, strict=True):
                 rows[env_id : env_id + 1] = last
@@ -160,16 +171,16 @@ class Shard:
 
     def close(self) -> None:
         while self._envs:
-            try:
-                self._envs.popitem()[1].close()
-            except Exception:
-                traceback.print_exc()
+            _close(self._envs.popitem()[1])
 
     def _stepping(self, ids: Sequence[int], actions: Iterable[Any]) -> Iterator[None]:
         """Step an env, then yield. One frame for all of them: a call per env would be felt."""
         envs, ended, write, has_agents = self._envs, self._ended, self._write, self._has_agents
         rewards, terminations, truncations = self._buffers.cells
         has_own_generators = bool(self._generators.parked)
+        self._calls += 1
+        if self._calls == self._next_survey:
+            self._survey_variables()
         for env_id, action in zip(ids, actions, strict=False):
             if has_own_generators:
                 self._generators.hand_to(env_id)
@@ -200,6 +211,11 @@ class Shard:
                 if self._resets_at_once:
                     self._restart_failed(env_id)
             yield
+
+    def _survey_variables(self) -> None:
+        """Ever more rarely, since it takes a millisecond or more."""
+        self._next_survey *= _SURVEY_SPACING
+        self._warning = self._shared_variables.warning() or self._warning
 
     def _store_outcome(self, env_id: int, *values: Any) -> None:
         """The slow way, for numbers that come wrapped in arrays or tensors."""
@@ -295,6 +311,13 @@ class Shard:
                 error.add_note(f"Raised by env {env_id}.")
                 raise
         return answers
+
+
+def _close(env: Any) -> None:
+    try:
+        env.close()
+    except Exception:
+        traceback.print_exc()
 
 
 def explain(error: BaseException) -> str:

@@ -4,20 +4,20 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from gymnasium.error import AlreadyPendingCallError, ResetNeeded
 from numpy.typing import NDArray
 
-from envscale.pool.arguments import name_envs
+from envscale._native import lib
+from envscale.pool.handle import check
 from envscale.pool.process.atomic import Change
 
 EVERY_ENV = slice(None)
 
 
 class Stage(IntEnum):
-    NEW = 0  # never reset; zero, as new shared memory is
-    READY = 1
-    ENDED = 2  # waits for the user's reset, because autoreset is disabled
-    PENDING = 3  # sent, and not yet received
+    NEW = lib.ES_NEW  # zero, as new shared memory is
+    READY = lib.ES_READY
+    ENDED = lib.ES_AWAITS_RESET
+    PENDING = lib.ES_PENDING
 
 
 class Stages:
@@ -45,17 +45,4 @@ class Stages:
         current = np.where(pending, Stage.PENDING.value, written)
         for stage in stages:
             if ids := np.arange(len(self._stages))[envs][current == stage.value].tolist():
-                raise _out_of_order(call, name_envs(sorted(ids)), stage)
-
-
-def _out_of_order(call: str, envs: str, stage: Stage) -> Exception:
-    if stage is Stage.PENDING:
-        return AlreadyPendingCallError(
-            f"{call}: the last result of {envs} is still pending; call recv() first", "recv"
-        )
-    if stage is Stage.NEW:
-        return ResetNeeded(f"{call}: {envs} never had a reset; call reset() or async_reset() first")
-    return ResetNeeded(
-        f"{call}: the episode of {envs} has ended and autoreset is disabled; "
-        "call reset(options={'reset_mask': terminated | truncated}) first"
-    )
+                check(lib.es_refuse_order(call.encode(), sorted(ids), len(ids), stage))
