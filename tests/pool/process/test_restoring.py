@@ -15,21 +15,8 @@ with envscale.make("CartPole-v1", 2, num_threads=1, engine="process") as envs:
     envs.reset(seed=1)
     sys.stdout.buffer.write(envs.get_state())
 """
-
-
-class Logged(gymnasium.Env):
-    observation_space = action_space = gymnasium.spaces.Discrete(2)
-
-    def __init__(self, log):
-        self.log = log
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def close(self):
-        with self.log.open("a") as file:
-            file.write("x")
-
+COUNTING = """\
+import gymnasium
 
 class Counting(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Discrete(100)
@@ -45,6 +32,21 @@ class Counting(gymnasium.Env):
     def step(self, action):
         Counting.steps += self.counts == "steps"
         return 0, 0.0, False, False, {}
+"""
+
+
+class Logged(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, log):
+        self.log = log
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def close(self):
+        with self.log.open("a") as file:
+            file.write("x")
 
 
 def test_a_pickle_from_elsewhere_needs_allow_pickle():
@@ -72,14 +74,17 @@ def test_every_env_that_a_state_replaces_is_closed(tmp_path):
 
 
 @pytest.mark.parametrize("counts", ["resets", "steps"])
-def test_a_class_variable_that_envs_change_as_they_run_is_named_once(counts):
+def test_a_class_variable_that_envs_change_as_they_run_is_named_once(counts, tmp_path, monkeypatch):
+    (tmp_path / "counting.py").write_text(COUNTING)
+    monkeypatch.syspath_prepend(tmp_path)
+
     def run(envs):
         envs.reset(seed=0)
         for _ in range(20):
             envs.step(np.zeros(2, int))
 
     with (
-        envscale.make(Counting, 2, num_threads=1, counts=counts) as envs,
+        envscale.make("counting:Counting", 2, num_threads=1, counts=counts) as envs,
         pytest.warns(UserWarning, match=f"share .*Counting.{counts}") as caught,
     ):
         run(envs)
