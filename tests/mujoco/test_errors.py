@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import mujoco
@@ -15,6 +16,7 @@ from tasks import grow_until_threads_share, working_threads
 
 import envscale
 from envscale.errors import UnsupportedError
+from envscale.mujoco import library
 
 UNLIMITED_MOTORS = ('ctrllimited="true"', 'ctrllimited="false"')
 
@@ -112,6 +114,28 @@ def test_a_callback_is_unsupported():
             native("Ant-v5")
     finally:
         mujoco.set_mjcb_passive(None)
+
+
+def test_the_users_clock_and_warning_handler_stay(tmp_path):
+    readings, warned = [], []
+    mujoco.set_mjcb_time(lambda: readings.append(1) or 1.0)
+    mujoco.set_mju_user_warning(warned.append)
+    try:
+        with native("Hopper-v5", 8, 2) as envs:
+            envs.expand("body_mass")[:] *= 2
+            envs.reset(seed=0)
+            envs.step(np.zeros((8, 3)))
+        assert not warned
+        readings.clear()
+        model = mujoco.MjModel.from_xml_path(edited_model(tmp_path, "hopper.xml"))
+        data = mujoco.MjData(model)
+        data.qvel = np.nan
+        with library.silenced_warnings(), ThreadPoolExecutor() as other_thread:
+            other_thread.submit(mujoco.mj_step, model, data).result()
+        assert readings and "QVEL" in warned[0]
+    finally:
+        mujoco.set_mjcb_time(None)
+        mujoco.set_mju_user_warning(None)
 
 
 def test_a_gymnasium_with_other_rules_is_noticed(monkeypatch):

@@ -43,9 +43,18 @@ def test_a_state_belongs_to_its_model_and_layout_but_not_to_its_weights(tmp_path
     with native("Ant-v5", xml_file=copied, ctrl_cost_weight=2.0) as envs:
         envs.set_state(state)
         assert envs.get_state() == state
-    heavier = edited_model(tmp_path, "ant.xml", ('density="5.0"', 'density="6"'))
+    for edit in (
+        ('density="5.0"', 'density="6"'),
+        ('integrator="RK4"', 'integrator="Euler"'),
+        ('ctrlrange="-1.0 1.0"', 'ctrlrange="-2 2"'),
+    ):
+        with (
+            native("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", edit)) as envs,
+            pytest.raises(ValueError, match="model and layout"),
+        ):
+            envs.set_state(state)
     for other in (
-        {"xml_file": heavier},
+        {"frame_skip": 4},
         {"main_body": 2},
         {"exclude_current_positions_from_observation": False},
     ):

@@ -14,13 +14,25 @@ typedef struct es_mujoco_library {
   void (*mj_setState)(const void *model, void *data, const double *state, int parts);
   const char *(*mju_warningText)(int warning, size_t info);
 
-  // This thread's handlers. Newer releases have the first function, older ones the other four.
+  // This thread's handlers, in newer releases
   void *(*swap_log_handler)(void *handler);
+  void (*log)(const void *message);
+  int32_t level_offset, subject_offset;  // in mjLogMessage
+  int32_t error_level;
+  // and in older ones.
   void *(*get_error_handler)(void);
   void *(*get_warning_handler)(void);
   void (*set_error_handler)(void *handler);
   void (*set_warning_handler)(void *handler);
 } es_mujoco_library;
+
+typedef struct es_mujoco_handlers {
+  void *log, *error, *warning;
+} es_mujoco_handlers;
+
+// Drops MuJoCo's warnings on this thread, until the handlers that it returns are restored.
+es_mujoco_handlers es_mujoco_silence(const es_mujoco_library *library);
+void es_mujoco_restore_handlers(const es_mujoco_library *library, es_mujoco_handlers handlers);
 
 // Where the installed release keeps a field of mjModel or mjData.
 typedef struct es_mujoco_place {

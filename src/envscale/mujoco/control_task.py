@@ -51,7 +51,8 @@ class ControlTask(MujocoTask):
         except LookupError as error:
             raise self._difference(f"its model: {error}") from None
         self._check_what_a_trial_may_miss(name)
-        self.identity = f"dm_control/{domain}-{name}-v0 (model and layout {self.rules.checksum()})"
+        shimmy_id = f"dm_control/{domain}-{name}-v0"
+        self.identity, self.older_identities = self.rules.identities(shimmy_id)
 
     def tune_model(self) -> mujoco.MjModel:
         def load_spec() -> Any:

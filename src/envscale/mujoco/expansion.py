@@ -15,7 +15,7 @@ from envscale.errors import unknown_name
 from envscale.mujoco import library
 from envscale.mujoco.exact import tuning
 from envscale.mujoco.exact.engine import Engine
-from envscale.mujoco.places import model_field, set_model_field
+from envscale.mujoco.places import model_field
 
 Rows = dict[str, NDArray[Any]]  # by field, with a row for each of some envs
 
@@ -39,7 +39,7 @@ class Expansions:
         self._stock = engine.rules.model
         self._scratch = copy.copy(engine.model)
         self._data = mujoco.MjData(self._scratch)
-        library.stop_profiling()
+        library.remove_default_timer()
         self._drafts: Rows = {}
         self._accepted: Rows = {}
         self._in_use: Rows = {}  # by the engine: the accepted values, and what derives from them
@@ -110,7 +110,7 @@ class Expansions:
             set_model_field(model, name, self._accepted[name][env_id])
         if self._drafts:
             mujoco.mj_setConst(model, mujoco.MjData(model))
-            library.stop_profiling()
+            library.remove_default_timer()
 
     def _refuse_if_fixed(self, name: str) -> None:
         if not isinstance(name, str):
@@ -238,3 +238,8 @@ class _FieldArray(np.ndarray[Any, Any]):
 
 def _tiled(values: NDArray[Any], count: int) -> NDArray[Any]:
     return np.repeat(values[None], count, axis=0)
+
+
+def set_model_field(model: mujoco.MjModel, name: str, values: Any) -> None:
+    struct, _, member = name.rpartition(".")
+    setattr(getattr(model, struct) if struct else model, member, values)

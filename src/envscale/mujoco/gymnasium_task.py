@@ -61,7 +61,7 @@ class GymnasiumTask(MujocoTask):
         self.spec = applied_spec(spec, max_episode_steps, kwargs)
         self.max_episode_steps = self.spec.max_episode_steps
         self.metadata = {**self.reference.metadata, "render_modes": list(_RENDER_MODES)}
-        self.identity = f"{env_id} (model and layout {self.rules.checksum()})"
+        self.identity, self.older_identities = self.rules.identities(env_id)
 
     def tune_model(self) -> mujoco.MjModel:
         path = self.reference.fullpath

@@ -10,10 +10,12 @@ from typing import Any
 
 import mujoco
 
-from envscale._native import ffi
+from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
+from envscale.mujoco import places
 
-_LOG_HANDLER = {"swap_log_handler": "_mjPRIVATE_setTlsLogHandler"}
+# MuJoCo's public handlers are process-wide. Only these are for one thread.
+_LOG_HANDLER = {"swap_log_handler": "_mjPRIVATE_setTlsLogHandler", "log": "mju_message"}
 _OLDER_HANDLERS = {
     f"{verb}_{level}_handler": f"_mjPRIVATE__{verb}_tls_{level}_fn"
     for verb in ("get", "set")
@@ -49,29 +51,44 @@ def functions() -> Any:
     has_log_handler = hasattr(library, _LOG_HANDLER["swap_log_handler"])
     symbols |= _LOG_HANDLER if has_log_handler else _OLDER_HANDLERS
     addresses = {field: function_address(library, symbol) for field, symbol in symbols.items()}
+    if has_log_handler:
+        addresses["level_offset"] = places.offset_of("mjLogMessage", "level")
+        addresses["subject_offset"] = places.offset_of("mjLogMessage", "subject")
+        addresses["error_level"] = int(mujoco.mjtLogLevel.mjLOG_ERROR)
     return ffi.new("es_mujoco_library *", addresses)
+
+
+@functools.cache
+def _callback(name: str) -> ctypes.c_void_p:
+    return ctypes.c_void_p.in_dll(_shared_object(), f"mjcb_{name}")
 
 
 def refuse_callbacks() -> None:
     """MuJoCo's callbacks are process-wide, and may keep state for an mjData that envs share."""
     for name in _CALLBACKS:
-        if ctypes.c_void_p.in_dll(_shared_object(), f"mjcb_{name}").value:
+        if _callback(name).value:
             raise UnsupportedError(f"MuJoCo's callback mjcb_{name} is set")
 
 
-def stop_profiling() -> None:
-    """Remove the clock that the bindings make MuJoCo read around every stage of a step."""
-    ctypes.c_void_p.in_dll(_shared_object(), "mjcb_time").value = None
+def remove_default_timer() -> None:
+    """The bindings make MuJoCo read a clock around every stage of a step, unasked. That costs
+    15 to 35%. A clock that the user has set, from Python or from C, stays."""
+    timer = _callback("time")
+    if not timer.value or mujoco.get_mjcb_time() is not None:
+        return
+    origin = (ctypes.c_char_p * 4)()  # a Dl_info, which begins with the file's name
+    _shared_object().dladdr(timer, origin)
+    if origin[0] == os.fsencode(mujoco._callbacks.__file__):
+        timer.value = None
 
 
 @contextmanager
 def silenced_warnings() -> Iterator[None]:
-    """Keep MuJoCo's warnings out of the terminal and of MUJOCO_LOG.TXT."""
-    users_handler = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
+    """Keep this thread's MuJoCo warnings out of the terminal and of MUJOCO_LOG.TXT."""
+    handlers = lib.es_mujoco_silence(functions())
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     finally:
-        mujoco.set_mju_user_warning(users_handler)
+        lib.es_mujoco_restore_handlers(functions(), handlers)

@@ -80,7 +80,7 @@ class Engine:
         self.family = ffi.new("es_family *")
         step_ns = min(_rough_step_ns(model) * rules.pointer.frame_skip * action_repeat, 10**9)
         self.env_size: int = lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
-        library.stop_profiling()  # last, since some releases start it again with each MjData
+        library.remove_default_timer()  # last, since some releases start it again with each MjData
 
     def locate(self, name: str) -> places.Place:
         return places.locate(self.model, self._data, name)

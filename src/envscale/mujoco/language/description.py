@@ -262,6 +262,8 @@ class Parts:
 @functools.cache
 def _forward_changes_state() -> bool:
     """Older releases of MuJoCo keep the solver's warm start from every mj_forward."""
-    model, data = places.tiny_model()
+    ball = '<body><freejoint/><geom size="1"/></body>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{ball}</worldbody></mujoco>")
+    data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     return bool(data.qacc_warmstart.any())

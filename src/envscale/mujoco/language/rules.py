@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
+from envscale.mujoco import places
 from envscale.mujoco.language import numpy_math
 from envscale.mujoco.language.description import STATE_PARTS, Description, Env, Infos, Needs
 from envscale.mujoco.language.program import REWARD, TERMINATED, addresses, array_and_index
@@ -17,11 +18,22 @@ from envscale.mujoco.language.values import Value, join
 
 _TRACKED_COUNT = 2  # es_mujoco_env's
 
-# What makes two models different bodies. The rest of an mjModel changes with MuJoCo's release.
-_DEFINING_ARRAYS = (
-    *("body_parentid", "body_pos", "body_mass", "qpos0"),
+# What makes two models move differently, as far as every release of MuJoCo compiles it alike.
+_FIRST_CHECKSUM_FIELDS = (
+    *("opt.timestep", "opt.gravity", "body_parentid", "body_pos", "body_mass", "qpos0"),
     *("jnt_type", "jnt_axis", "jnt_range", "jnt_stiffness", "dof_damping", "dof_armature"),
     *("geom_type", "geom_size", "geom_friction", "actuator_gear"),
+)
+_CHECKSUM_FIELDS = (
+    *_FIRST_CHECKSUM_FIELDS,
+    *("opt.integrator", "opt.cone", "opt.impratio", "opt.density", "opt.viscosity", "opt.wind"),
+    *("body_quat", "body_ipos", "body_gravcomp", "qpos_spring", "dof_frictionloss"),
+    *("jnt_pos", "jnt_limited", "jnt_margin", "jnt_solref", "jnt_solimp", "jnt_actfrcrange"),
+    *("geom_pos", "geom_contype", "geom_conaffinity", "geom_condim"),
+    *("geom_margin", "geom_solref", "geom_solimp", "pair_friction"),
+    *("tendon_range", "tendon_stiffness", "tendon_damping", "wrap_prm", "actuator_trnid"),
+    *("actuator_ctrlrange", "actuator_forcerange", "actuator_actrange"),
+    *("actuator_gainprm", "actuator_biasprm", "actuator_dynprm"),
 )
 
 
@@ -78,16 +90,16 @@ class Rules:
         read = map(array_and_index, self.needs.tables.read)
         return {index for array, index in read if array == self.array_number(name)}
 
-    def checksum(self) -> str:
-        """Of the model, and of the arguments that decide what an env's bytes hold."""
-        model = self.model
+    def identities(self, name: str) -> tuple[str, list[str]]:
+        """For saved states: the task's identity, and the one that earlier releases wrote.
+
+        They have a checksum of the model, and of the arguments that decide what an env's bytes
+        hold.
+        """
         layout = [self.pointer.state_count, self.pointer.observation_count, *self._layout]
-        arrays = [getattr(model, name) for name in _DEFINING_ARRAYS]
-        digest = hashlib.sha256()
-        for values in (layout, [model.opt.timestep], model.opt.gravity, *arrays):
-            # Rounded, because releases compile a model to different last bits.
-            digest.update((np.round(np.asarray(values, np.float64), 6) + 0.0).tobytes())
-        return digest.hexdigest()[:12]
+        current = _checksum([*layout, self.pointer.frame_skip], self.model, _CHECKSUM_FIELDS)
+        first = _checksum(layout, self.model, _FIRST_CHECKSUM_FIELDS)
+        return f"{name} (model and layout {current})", [f"{name} (model and layout {first})"]
 
     def _report(self, env: Env, *, after_step: bool) -> None:
         """Record all that follows the physics."""
@@ -116,6 +128,14 @@ class Rules:
         self.pointer.info_count = _deliver(env, lib.ES_MUJOCO_INFO, *infos.values())
         if tracked is not None:
             env.tracked_before[:] = tracked
+
+
+def _checksum(layout: list[int], model: mujoco.MjModel, fields: tuple[str, ...]) -> str:
+    digest = hashlib.sha256()
+    for values in (layout, *(places.model_field(model, name) for name in fields)):
+        # Rounded, because releases compile a model to different last bits.
+        digest.update((np.round(np.asarray(values, np.float64), 6) + 0.0).tobytes())
+    return digest.hexdigest()[:12]
 
 
 def _deliver(env: Env, array: int, *parts: Any) -> int:
