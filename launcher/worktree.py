@@ -62,9 +62,10 @@ def git(folder: Path, *arguments: str) -> str | None:
 
 
 def root_of(folder: Path) -> Path | None:
-    return next(
-        (each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None
-    )
+    for each in (folder, *folder.parents):
+        if os.path.lexists(each / ".git"):
+            return each
+    return None
 
 
 def tracked_files(root: Path) -> dict[str, Version]:
