@@ -46,8 +46,10 @@ def numactl_prefix(rank: RankPlacement) -> list[str]:
 
 def start_line(rank: RankPlacement, command: Sequence[str] = ()) -> str:
     """For a shell, and for a person to read."""
-    gpu = [f"{name}={value}" for name, value in with_only(rank.gpu, {}).items()]
-    return shlex.join([*gpu[-1:], *numactl_prefix(rank), *command])
+    variables = with_only(rank.gpu, {})
+    variables.pop("CUDA_DEVICE_ORDER", None)  # whether it is set depends on where the rank starts
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    return shlex.join([*settings, *numactl_prefix(rank), *command])
 
 
 def bind(rank: RankPlacement) -> Binding:

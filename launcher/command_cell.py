@@ -8,7 +8,7 @@ import platform
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,8 +22,8 @@ from envscale.launcher.binding import Binding, bind
 from envscale.launcher.commands import rank_environment
 from envscale.launcher.mismatches import find_mismatches
 from envscale.launcher.placement import PlacementError
-from envscale.launcher.processes import ProcessSet, describe_exit
-from envscale.launcher.repeat import SIGNAL_LAG_SECONDS, RepeatOutcome, plan_ranks, planned_as
+from envscale.launcher.processes import KILL_WAIT_SECONDS, Interrupted, ProcessSet, describe_exit
+from envscale.launcher.repeat import RepeatOutcome, plan_ranks, planned_as
 from envscale.launcher.topology import Topology
 from envscale.study.folder import log_path, log_tail, open_log
 from envscale.study.sample import ObservedPlacement, RankSample
@@ -52,6 +52,10 @@ class _Failure(Exception):
         self.rank, self.exit_status = rank, exit_status
 
 
+class _FailedElsewhereError(Exception):
+    """A rank of another machine failed, for which those here might wait for ever."""
+
+
 def run_command(
     cell: CellSpec,
     repeat: int,
@@ -73,21 +77,36 @@ def run_command(
     specs = share_out(cell, list(map(planned_as, placements, bindings)), repeat, node)
     with tempfile.TemporaryDirectory(prefix="envscale-") as scratch:
         try:
-            with ProcessSet() as processes:
+            with ProcessSet() as processes, _time_to_save(processes):
                 ranks = [
                     _Rank(processes, spec, binding, counts, folder, Path(scratch))
                     for spec, binding in zip(specs, bindings, strict=True)
                 ]
-                if not _wait_for(ranks, timeout or math.inf, meeting):
-                    return RepeatOutcome("failed", "", notices=notices)  # the other machine tells
+                _wait_for(ranks, timeout or math.inf, meeting)
             samples = tuple(rank.sample(earlier_attempts) for rank in ranks)
+        except _FailedElsewhereError:
+            return RepeatOutcome("failed", "", notices=notices)  # the other machine tells why
         except _Failure as failure:
-            time.sleep(SIGNAL_LAG_SECONDS)
             return dataclasses.replace(_failed(failure, sum(counts)), notices=notices)
     if "SLURM_JOB_ID" in os.environ:  # a program that is pre-empted may save and exit with 0
-        time.sleep(SIGNAL_LAG_SECONDS / 5)
+        time.sleep(keeper.SIGNAL_LAG_SECONDS / 5)
     notices += tuple(notice for rank in ranks for notice in rank.notices)
     return RepeatOutcome("ok", samples=samples, notices=notices)
+
+
+@contextlib.contextmanager
+def _time_to_save(processes: ProcessSet) -> Iterator[None]:
+    """A program that must end early gets SIGTERM first. Whoever interrupts sets the time limit."""
+    try:
+        try:
+            yield
+        except (_Failure, _FailedElsewhereError):
+            time.sleep(keeper.SIGNAL_LAG_SECONDS)  # the rank may have died of a signal to the job
+            processes.terminate(KILL_WAIT_SECONDS)
+            raise
+    except Interrupted:
+        processes.terminate()
+        raise
 
 
 def _make_room(folder: Path) -> int:
@@ -120,8 +139,7 @@ def _failed_elsewhere(meeting: Meeting | None) -> bool:
     return meeting is not None and meeting.folder / "failed" in meeting.folder.iterdir()
 
 
-def _wait_for(ranks: Sequence["_Rank"], timeout: float, meeting: Meeting | None) -> bool:
-    """False if another machine failed, for whose ranks these might wait for ever."""
+def _wait_for(ranks: Sequence["_Rank"], timeout: float, meeting: Meeting | None) -> None:
     running, waited, next_listing = list(ranks), 0.0, 1.0
     while running := [rank for rank in running if rank.is_running()]:
         if waited > timeout:
@@ -129,13 +147,12 @@ def _wait_for(ranks: Sequence["_Rank"], timeout: float, meeting: Meeting | None)
         if waited > next_listing:
             next_listing += 1
             if _failed_elsewhere(meeting):
-                return False
+                raise _FailedElsewhereError
         began = time.monotonic()
         for rank in running:
             rank.watch()
         time.sleep(min(_LONGEST_TICK_SECONDS, 0.005 + waited / 20))
         waited += min(time.monotonic() - began, 2.0)  # time spent suspended is not the program's
-    return True
 
 
 def _failed(failure: _Failure, ranks: int) -> RepeatOutcome:

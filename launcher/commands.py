@@ -28,7 +28,7 @@ def run_on_each(bindings: Sequence[Binding], command: Sequence[str]) -> int:
             os.kill(os.getpid(), signal.SIGSTOP)
 
         with (
-            handling((*_FROM_A_TERMINAL, *keeper.RELAYED), processes.send),
+            handling((*_FROM_A_TERMINAL, *keeper.RELAY_REQUESTS), processes.send),
             handling([signal.SIGTSTP], suspend),
         ):
             exit_code = _first_failure(processes.processes)

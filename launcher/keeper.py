@@ -5,10 +5,14 @@
 A parent-death signal reaches only a child, and a grandchild can leave its process group. So this
 small process stands between: it adopts every orphan below it, and ends them all when the command
 ends, when the launcher dies, or on STOP_REQUEST. It then exits just as the command did.
+
+SIGTERM reaches each process once. After it they may take as long as they need to save their work,
+since whoever sent it also decides when the time is up.
 """
 
 import contextlib
 import ctypes
+import math
 import os
 import resource
 import signal
@@ -16,15 +20,27 @@ import sys
 import time
 
 STOP_REQUEST = signal.SIGRTMIN
-# Passed on to the command alone: its workers may have no handler for them.
-RELAYED = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+# The signals that go to the command alone, as its workers may have no handler for them, each with
+# the launcher's request for it. One that comes here as itself was sent to every process, as some
+# Slurm sites do, so the command has it already.
+RELAY_REQUESTS = {
+    int(signal.SIGTERM): signal.SIGRTMIN + 1,
+    int(signal.SIGUSR1): signal.SIGRTMIN + 2,
+    int(signal.SIGUSR2): signal.SIGRTMIN + 3,
+}
+# Slurm signals a job's processes one by one, so one may hear this much later than another.
+SIGNAL_LAG_SECONDS = 0.25
 # Names a file for the command's seconds, its CPU seconds and its largest process's peak in bytes.
 REPORT_VARIABLE = "ENVSCALE_KEEPER_REPORT"
 
+_REQUESTED = {request: number for number, request in RELAY_REQUESTS.items()}
+_AWAITED = {signal.SIGCHLD, signal.SIGCONT, STOP_REQUEST, *RELAY_REQUESTS, *_REQUESTED}
+_ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)  # the second is a shell's way
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 # Time for helpers, such as multiprocessing's resource tracker, to remove shared memory.
-_GRACE_SECONDS = 1.0
+_CLEAN_UP_SECONDS = 1.0
+_SAME_SIGNAL_SECONDS = 5.0  # a request that follows its signal this closely is an echo of it
 
 
 def main(launcher: int, cpus: list[int], command: list[str]) -> None:
@@ -37,9 +53,10 @@ def main(launcher: int, cpus: list[int], command: list[str]) -> None:
     child = os.fork()
     if child == 0:
         _become(command, cpus, keeper, inherited_block)
-    exit_code = _wait_for(child, launcher)
+    descendants = _Descendants(child, launcher)
+    exit_code = descendants.wait_for_command()
     seconds = time.monotonic() - began
-    _end_descendants()
+    descendants.end_the_rest()
     if report:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         with contextlib.suppress(OSError), open(report, "w") as file:  # noqa: PTH123
@@ -65,18 +82,78 @@ def _become(
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
-def _wait_for(child: int, launcher: int) -> int:
-    while os.getppid() == launcher:
-        number = signal.sigwait({signal.SIGCHLD, signal.SIGCONT, STOP_REQUEST, *RELAYED})
+class _Descendants:
+    def __init__(self, command: int, launcher: int) -> None:
+        self._command: int | None = command  # until it has ended
+        self._launcher = launcher
+        self._stop_requested = False
+        self._may_be_saving = False
+        self._had_sigterm: set[int] = set()
+        self._sent_to_all_at: dict[int, float] = {}
+
+    def wait_for_command(self) -> int:
+        command = self._command
+        assert command is not None
+        while not self._must_stop():
+            self._handle(signal.sigwait(_AWAITED))
+            exit_codes, others_remain = _reap()
+            if command in exit_codes:
+                self._command = None
+                if others_remain and exit_codes[command] in _ENDED_BY_SIGTERM:
+                    self._await_if_sent_to_all(signal.SIGTERM)
+                return exit_codes[command]
+        os.kill(command, signal.SIGKILL)
+        self._command = None
+        return -signal.SIGKILL
+
+    def end_the_rest(self) -> None:
+        """Each one that ends hands its children to this process, so repeat until none is left."""
+        kill_at = time.monotonic() + _CLEAN_UP_SECONDS
+        known: set[int] = set()
+        while _reap()[1]:
+            if self._may_be_saving and not self._must_stop():  # its wrapper script has died
+                kill_at = time.monotonic() + _CLEAN_UP_SECONDS
+            for pid in _children():
+                with contextlib.suppress(PermissionError):
+                    if time.monotonic() > kill_at:
+                        os.kill(pid, signal.SIGKILL)
+                    elif pid not in known:
+                        known.add(pid)
+                        if pid not in self._had_sigterm:
+                            os.kill(pid, signal.SIGTERM)
+                        os.kill(pid, signal.SIGCONT)  # it may have been stopped between its turns
+            if received := signal.sigtimedwait(_AWAITED, 0.25 if self._may_be_saving else 0.05):
+                self._handle(received.si_signo)
+
+    def _must_stop(self) -> bool:
+        return self._stop_requested or os.getppid() != self._launcher
+
+    def _handle(self, number: int) -> None:
         if number == STOP_REQUEST:
-            break
-        if number in RELAYED:
-            os.kill(child, number)
-        exit_codes, _ = _reap()
-        if child in exit_codes:
-            return exit_codes[child]
-    os.kill(child, signal.SIGKILL)
-    return -signal.SIGKILL
+            self._stop_requested = True
+        elif number in RELAY_REQUESTS:
+            self._note_sent_to_all(number)
+        elif number in _REQUESTED:
+            self._relay(_REQUESTED[number])
+
+    def _note_sent_to_all(self, number: int) -> None:
+        self._sent_to_all_at[number] = time.monotonic()
+        if number == signal.SIGTERM:
+            self._may_be_saving = True
+            self._had_sigterm |= _all_processes()
+
+    def _await_if_sent_to_all(self, number: int) -> bool:
+        if time.monotonic() - self._sent_to_all_at.get(number, -math.inf) < _SAME_SIGNAL_SECONDS:
+            return True
+        if signal.sigtimedwait({number}, SIGNAL_LAG_SECONDS):
+            self._note_sent_to_all(number)
+            return True
+        return False
+
+    def _relay(self, number: int) -> None:
+        self._may_be_saving |= number == signal.SIGTERM
+        if self._command is not None and not self._await_if_sent_to_all(number):
+            os.kill(self._command, number)
 
 
 def _reap() -> tuple[dict[int, int], bool]:
@@ -92,26 +169,16 @@ def _reap() -> tuple[dict[int, int], bool]:
         exit_codes[pid] = os.waitstatus_to_exitcode(status)
 
 
-def _end_descendants() -> None:
-    """Each one that ends hands its own children to this process, so repeat until none is left."""
-    deadline = time.monotonic() + _GRACE_SECONDS
-    asked: set[int] = set()
-    while _reap()[1]:
-        patient = time.monotonic() < deadline
-        for pid in _children() - (asked if patient else set()):
-            asked.add(pid)
-            with contextlib.suppress(PermissionError):
-                os.kill(pid, signal.SIGTERM if patient else signal.SIGKILL)
-                os.kill(pid, signal.SIGCONT)  # it may have been stopped between its turns
-        signal.sigtimedwait({signal.SIGCHLD}, 0.05)
+def _all_processes() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208 (pathlib loads slowly)
 
 
 def _children() -> set[int]:
     children = set()
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (pathlib loads slowly)
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
+    for pid in _all_processes():
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
             if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                children.add(int(name))
+                children.add(pid)
     return children
 
 

@@ -1,10 +1,12 @@
 """Start bound processes that cannot be left behind, and say how they ended."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FrameType
 
@@ -14,10 +16,13 @@ from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
 Process = subprocess.Popen[bytes]
 
-# Slurm sends SIGTERM or SIGUSR2 to every process of a job that it wants to end.
+# Slurm sends SIGTERM or SIGUSR2 to a job that it wants to end.
 INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
+# From SIGTERM to SIGKILL, where it is envscale that ends a program. It is Slurm's default too.
+KILL_WAIT_SECONDS = 30.0
 
 _STOP_TIMEOUT_SECONDS = 30
+_POLL_SECONDS = 0.02
 
 
 class Interrupted(KeyboardInterrupt):
@@ -67,6 +72,7 @@ class ProcessSet:
 
     def __init__(self) -> None:
         self.processes: list[Process] = []
+        self._terminated = False
 
     def start(
         self,
@@ -99,7 +105,19 @@ class ProcessSet:
         for process in self.processes:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
-                    (os.kill if number in keeper.RELAYED else os.killpg)(process.pid, number)
+                    if number in keeper.RELAY_REQUESTS:
+                        os.kill(process.pid, keeper.RELAY_REQUESTS[number])
+                    else:
+                        os.killpg(process.pid, number)
+
+    def terminate(self, timeout: float = math.inf) -> None:
+        """Wait for the commands to end after SIGTERM, which only the first call sends."""
+        if not self._terminated:
+            self._terminated = True
+            self.send(signal.SIGTERM)
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline and any(p.poll() is None for p in self.processes):
+            time.sleep(_POLL_SECONDS)
 
     def __enter__(self) -> "ProcessSet":
         return self

@@ -12,6 +12,7 @@ from typing import Any, Self
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
 from envscale.launcher.binding import Binding, bind
+from envscale.launcher.keeper import SIGNAL_LAG_SECONDS
 from envscale.launcher.mismatches import find_mismatches
 from envscale.launcher.placement import (
     PlacementError,
@@ -34,8 +35,6 @@ from envscale.system.math_threads import MATH_THREAD_VARIABLES
 SETTING_UP = "while setting up"
 
 _EXIT_TIMEOUT_SECONDS = 30.0
-# Slurm signals a job's processes one by one, so a rank can lose a worker just before we hear.
-SIGNAL_LAG_SECONDS = 0.25
 
 
 @dataclass(frozen=True)

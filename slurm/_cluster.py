@@ -86,6 +86,7 @@ class Cluster:
             settings="\n".join(line for site in sites for line in site.settings),
             **ports,
         )
+        self._write_private(Path(cluster, "cgroup.conf"), f"CgroupPlugin={self._cgroup_plugin()}\n")
         for file in (file for site in sites for file in site.files):
             self._write_config(Path(cluster, file), [file])
         if self._accounting and not cluster:
@@ -121,6 +122,11 @@ class Cluster:
             self._ask("scancel", *jobs, cluster=cluster)
         with contextlib.suppress(UsageError):
             self._wait_for("its jobs to end", lambda: not queue())
+
+    def _cgroup_plugin(self) -> str:
+        """The sandbox uses no cgroups, but slurmd loads a plug-in, and v2's needs systemd."""
+        release = tuple(map(int, re.findall(r"\d+", self._ask("slurmd", "-V"))[:2]))
+        return "disabled" if release >= (24, 11) else "cgroup/v1"
 
     def _node_shape(self) -> str:
         pattern = r"\b(CPUs|Boards|SocketsPerBoard|CoresPerSocket|ThreadsPerCore|RealMemory)=(\d+)"

@@ -51,7 +51,12 @@ class SlurmAllocation(Allocation):
 
     def provenance(self) -> dict[str, str]:
         """A partition can overrule the request for a whole node, either way."""
-        granted = self._sharing == "NO" if self._sharing else self.request.whole_nodes
+        if exclusive := os.environ.get("SLURM_JOB_EXCLUSIVE"):
+            granted = exclusive in ("NODE", "TOPO")  # since 26.05, whose %h no longer tells
+        elif self._sharing:
+            granted = self._sharing == "NO"
+        else:
+            granted = self.request.whole_nodes
         found = super().provenance()
         place = place_name(self.request.cluster, found.get("partition", ""))
         return found | {"exclusive": str(granted).lower(), "place": place}

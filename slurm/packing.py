@@ -27,11 +27,22 @@ class Array:
     request: SlurmConfig
     nodes: int
     cpus: int | None  # None: whole nodes
-    minutes: int
+    minutes: float | None  # infinite: no limit. None: the cluster's default
+
+    @property
+    def is_open_ended(self) -> bool:
+        return _is_open_ended(self.jobs[0])
+
+    @property
+    def job_seconds(self) -> list[float]:
+        """How long each may take. Infinite where there is neither an estimate nor a limit."""
+        if self.is_open_ended:
+            return [60 * (self.minutes or math.inf)] * len(self.jobs)
+        return [estimated_seconds(job) for job in self.jobs]
 
     @property
     def node_hours(self) -> float:
-        return self.nodes * sum(map(estimated_seconds, self.jobs)) / 3600
+        return self.nodes * sum(self.job_seconds) / 3600
 
 
 def pack(
@@ -40,7 +51,7 @@ def pack(
     asked = None if slurm.time is None else slurm_minutes("slurm.time", slurm.time)
     if asked and limits.minutes and asked > limits.minutes:
         raise UsageError(
-            f"slurm.time={slurm.time} is more than the {limits.minutes} minutes that "
+            f"slurm.time={slurm.time} is more than the {limits.minutes:.0f} minutes that "
             f"{limits.set_by} allows, so Slurm would hold the jobs for ever"
         )
     longest = asked or limits.minutes or math.inf
@@ -53,13 +64,18 @@ def pack(
     for job in _jobs(cells, budget):
         threads = max(_threads_needed(cell, machine) for cell in job)
         cpus = slurm.cpus or math.ceil(threads / limits.threads_per_cpu)
-        shapes[job[0].nodes, None if slurm.whole_nodes else cpus].append(job)
+        shapes[job[0].nodes, None if slurm.whole_nodes else cpus, _is_open_ended(job)].append(job)
     size = min(limits.array_size, slurm.max_array or limits.array_size)
     return [
-        Array(chunk, slurm, nodes, cpus, asked or int(min(longest, _minutes_for(chunk))))
-        for (nodes, cpus), jobs in shapes.items()
+        Array(chunk, slurm, nodes, cpus, asked or _minutes_for(chunk, limits))
+        for (nodes, cpus, _), jobs in shapes.items()
         for chunk in (tuple(jobs[start : start + size]) for start in range(0, len(jobs), size))
     ]
+
+
+def _is_open_ended(job: Sequence[CellSpec]) -> bool:
+    """Whether it has a program of which nothing tells how long it runs."""
+    return any(cell.command and not cell.duration for cell in job)
 
 
 def _jobs(cells: Sequence[CellSpec], budget: float) -> list[tuple[CellSpec, ...]]:
@@ -83,5 +99,8 @@ def _threads_needed(cell: CellSpec, machine: Topology) -> int:
     return min(cell.workers * each + request.reserve * threads, len(machine.cpus))
 
 
-def _minutes_for(jobs: Sequence[Sequence[CellSpec]]) -> int:
-    return math.ceil(_SAFETY_FACTOR * max(map(estimated_seconds, jobs)) / 60) + _START_UP_MINUTES
+def _minutes_for(jobs: Sequence[Sequence[CellSpec]], limits: Limits) -> float | None:
+    if _is_open_ended(jobs[0]):
+        return limits.minutes  # a guess that fell short would have the program killed
+    estimate = math.ceil(_SAFETY_FACTOR * max(map(estimated_seconds, jobs)) / 60)
+    return min(estimate + _START_UP_MINUTES, limits.minutes or math.inf)

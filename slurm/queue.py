@@ -34,10 +34,11 @@ _LAST_WORDS = {
     "OUT_OF_MEMORY": r"oom[-_]kill|(?i:exceeded (job |step )?memory limit)",
     "CANCELLED": r"CANCELLED AT \S+ (DUE to SIGNAL .* )?\*\*\*",  # the second part since 25.05
 }
-# Reasons for waiting that no other job's end will lift.
-_FOR_EVER = re.compile(
+# Reasons for waiting that no other job's end will lift: anywhere, and in one partition.
+_FOR_EVER = re.compile(r"^(InvalidQOS|DependencyNeverSatisfied)$")
+_FOR_EVER_THERE = re.compile(
     r"Max\w*Per(Job|Node)(Limit)?$|^Partition(TimeLimit|NodeLimit|Config)$|^QOSMin"
-    r"|^(BadConstraints|InvalidQOS|InvalidAccount|QOSNotAllowed|DependencyNeverSatisfied)$"
+    r"|^(BadConstraints|InvalidAccount|QOSNotAllowed)$"
 )
 _AT_ONCE = 500
 
@@ -71,12 +72,12 @@ def job_states(runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
 
 def _states_in(queue: _Queue, jobs: Sequence[Job], with_history: bool) -> dict[Job, JobState]:
     by_place = {(job.array, job.index): job for job in jobs}
-    options = ["--noheader", "--all", "--array", "--states=all", "--format=%j|%K|%T|%r|%L"]
+    options = ["--noheader", "--all", "--array", "--states=all", "--format=%j|%K|%T|%r|%L|%P"]
     options.append(f"--user={queue.user}")  # or squeue fetches every job of the cluster
     states = {}
     for names in _in_parts({job.array for job in jobs}):
         answer = ask("squeue", *options, f"--name={names}", cluster=queue.cluster)
-        for name, index, *state in rows_of(answer, 5):
+        for name, index, *state in rows_of(answer, 6):
             if job := by_place.get((name, int(index) if index.isdigit() else 0)):
                 states[job] = _state(*state)
     if unlisted := [job for job in jobs if job not in states]:
@@ -87,12 +88,16 @@ def _states_in(queue: _Queue, jobs: Sequence[Job], with_history: bool) -> dict[J
     return states
 
 
-def _state(word: str, reason: str = "None", time_left: str = "") -> JobState:
+def _state(word: str, reason: str = "None", time_left: str = "", partitions: str = "") -> JobState:
     if word in _ENDINGS:
         return JobState("ended", _ENDINGS[word], listed=True)
     if word == "RUNNING":
         return JobState("running", "", True, slurm_seconds(time_left))
-    if word == "PENDING" and _FOR_EVER.search(reason):
+    # Of a job for any of several partitions, Slurm keeps only the reason of the last that it tried.
+    is_hopeless = _FOR_EVER.search(reason) or (
+        "," not in partitions and _FOR_EVER_THERE.search(reason)
+    )
+    if word == "PENDING" and is_hopeless:
         advice = "Slurm will never start it as it is; cancel, then resume with another request"
         return JobState("stuck", f"{reason}: {advice}", listed=True)
     why = reason if word == "PENDING" and reason != "None" else word.lower()

@@ -1,22 +1,31 @@
 """The batch script of an array, as submitit writes it."""
 
+import math
 import os
+import re
 import shlex
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import submitit
+from submitit.core.utils import DelayedSubmission, JobPaths
 
 from envscale.conf.schema import SlurmConfig
 from envscale.slurm.allocation import GRANT_FORMAT, GRANT_VARIABLE, REQUEUE_SUFFIX
+from envscale.slurm.commands import SlurmError, one_line
 from envscale.slurm.packing import Array
 
+# sbatch's own answer, that of a site's wrapper which adds --parsable, and a wrapper's own words.
+_JOB_ID_PATTERNS = (r"Submitted batch job (\d+)", r"^ *(\d+)(?:;\S+)? *$", r"\bjob (\d+)")
 _CHECK = """\
 _check() { [ "$1" = 0 ] || { echo "slurm.setup failed with status $1: $2" >&2; exit "$1"; }; }"""
 # Since Slurm 24.11 a site may have one process that runs out of memory end the whole step.
+# If SIGTERM ended this shell, srun and the step would be killed with it, before KillWait is up.
 _BEFORE = f"""\
 set +eu
+trap : TERM
 export SLURM_OOM_KILL_STEP=0
 _job=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
 export {GRANT_VARIABLE}="$(date +%s) $(squeue --noheader --jobs="$_job" --format='{GRANT_FORMAT}')"\
@@ -39,10 +48,36 @@ class Executor(submitit.SlurmExecutor):
         return 1  # a plan shows its scripts where there is no Slurm
 
     def script(self, tasks: int) -> str:
-        """What `map_array` would send for this many jobs."""
+        """What `send` would send for this many jobs."""
+        return self._sized(tasks)._make_submission_file_text(self._submitit_command_str, "")
+
+    def send(self, tasks: Sequence[Callable[[], None]]) -> list[str]:
+        """Returns the jobs' ids. `map_array` would read sbatch's answer without this class."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        drafts = [self.folder / f"{uuid.uuid4().hex}.pkl" for _ in tasks]
+        for task, draft in zip(tasks, drafts, strict=True):
+            DelayedSubmission(task).dump(draft)
+        array = self._sized(len(tasks))._submit_command(self._submitit_command_str).job_id
+        ids = [array] if len(tasks) == 1 else [f"{array}_{n}" for n in range(len(tasks))]
+        for job_id, draft in zip(ids, drafts, strict=True):
+            JobPaths(self.folder, job_id).move_temporary_file(draft, "submitted_pickle")
+        return ids
+
+    def _sized(self, tasks: int) -> "Executor":
         twin = Executor(self.folder)
         twin.parameters = self.parameters | ({"map_count": tasks} if tasks > 1 else {})
-        return twin._make_submission_file_text(self._submitit_command_str, "")
+        return twin
+
+    @staticmethod
+    def _get_job_id_from_submission_command(string: bytes | str) -> str:
+        answer = os.fsdecode(string)
+        for pattern in _JOB_ID_PATTERNS:
+            if found := re.search(pattern, answer, re.MULTILINE):
+                return found[1]
+        raise SlurmError(
+            f"sbatch gave no job id, only {one_line(answer)[:200]!r}, so a job that it queued "
+            "will fail; put Slurm's own sbatch first on the PATH, and resume"
+        )
 
 
 def executor_for(array: Array, name: str, logs: Path) -> Executor:
@@ -56,7 +91,7 @@ def executor_for(array: Array, name: str, logs: Path) -> Executor:
         account=slurm.account,
         qos=slurm.qos,
         constraint=slurm.constraint,
-        time=array.minutes,
+        time=0 if array.minutes == math.inf else array.minutes,  # 0 is Slurm's "no limit"
         nodes=array.nodes,
         array_parallelism=slurm.max_parallel or len(array.jobs),
         setup=[*_checked_setup(slurm), _BEFORE],

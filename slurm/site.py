@@ -1,6 +1,7 @@
 """What a cluster offers, asked of Slurm from the login node."""
 
 import contextlib
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ _OUT_OF_SERVICE = re.compile("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT|RESERV
 @dataclass(frozen=True)
 class Limits:
     array_size: int = 1001  # Slurm's default
-    minutes: int | None = None
+    minutes: float | None = None  # infinite where there is no limit, None where it is not known
     set_by: str = "the partition (PartitionTimeLimit)"  # whose limit `minutes` is
     threads_per_cpu: int = 1  # more where Slurm counts a core as one CPU
 
@@ -68,7 +69,7 @@ def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     array_size = max(1, min(map(int, array_sizes), default=Limits.array_size))
     if not listing:
         name = place_name(slurm.cluster, slurm.partition or "default")
-        limits = Limits(array_size, *_tightest(_accounting_limits(slurm, settings, [])))
+        limits = Limits(array_size, *_tightest(_accounting_limits(slurm, settings, "")))
         return Target(name, _share_of(topology_of(profile), slurm), limits, cluster)
     names = _partition_names(slurm, [row[0] for row in listing])
     rows = [row for row in listing if row[0].rstrip("*") in names]
@@ -77,9 +78,7 @@ def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
         raise UsageError(f"the partition {names[0]} has no nodes")
     name = place_name(slurm.cluster, ",".join(names))
     machine, node = _planning_machine(profile, kinds, name)
-    time_limits = [(row[1], Limits.set_by) for row in rows]
-    time_limits += _accounting_limits(slurm, settings, names)
-    limits = Limits(array_size, *_tightest(time_limits), node.threads_per_cpu)
+    limits = Limits(array_size, *_time_limit(slurm, settings, rows), node.threads_per_cpu)
     machine = _share_of(machine, slurm, node.threads_per_cpu)
     notices = []
     if slurm.whole_nodes and any(row[6].startswith("FORCE") for row in rows):
@@ -188,10 +187,23 @@ def _share_of(machine: Topology, slurm: SlurmConfig, threads_per_cpu: int = 1) -
     return machine.restricted([cpu for core in machine.cores for cpu in core.cpus][:threads])
 
 
+def _time_limit(
+    slurm: SlurmConfig, settings: dict[str, str], rows: Sequence[Sequence[str]]
+) -> tuple[float, str]:
+    """A job for any of several partitions need fit only one, unless the site enforces them all."""
+    limits = []
+    for partition, own in {row[0].rstrip("*"): row[1] for row in rows}.items():
+        minutes, who = _tightest(
+            [(own, Limits.set_by), *_accounting_limits(slurm, settings, partition)]
+        )
+        limits.append((math.inf if minutes is None else minutes, who))
+    return min(limits) if settings.get("EnforcePartLimits") == "ALL" else max(limits)
+
+
 def _accounting_limits(
-    slurm: SlurmConfig, settings: dict[str, str], partitions: Sequence[str]
+    slurm: SlurmConfig, settings: dict[str, str], partition: str
 ) -> list[tuple[str, str]]:
-    """Each partition's MaxWall for this user, and who sets it. sbatch would pass a longer job."""
+    """This user's MaxWall there, if any, and who sets it. sbatch would pass a longer job."""
     if "limits" not in settings.get("AccountingStorageEnforce", ""):
         return []
 
@@ -199,21 +211,19 @@ def _accounting_limits(
         answer = ask("sacctmgr", "--noheader", "--parsable2", "show", *words, f"format={columns}")
         return rows_of(answer, columns.count(",") + 1)
 
-    limits = []
-    with contextlib.suppress(SlurmError, IndexError):  # private, or no such association
+    with contextlib.suppress(SlurmError, IndexError, ValueError):  # private, or no such association
         user, cluster = f"user={user_name()}", f"cluster={settings['ClusterName']}"
         account = slurm.account or show("user", user, cluster, columns="User,DefaultAccount")[0][1]
         filters = (user, cluster, f"account={account}")
         associations = show("assoc", *filters, columns="Partition,DefaultQOS,MaxWall")
         walls = {name: rest for name, *rest in show("qos", columns="Name,MaxWall,Flags")}
-        for partition in partitions or [""]:
-            _, default, own = max(row for row in associations if row[0] in (partition, ""))
-            order = [_qos_of(partition, slurm), slurm.qos or default or "normal"]
-            if "OverPartQOS" in walls.get(order[1], ["", ""])[1]:
-                order.reverse()
-            found = [(walls[q][0], f"the QOS {q}") for q in order if q in walls and walls[q][0]]
-            limits.append([*found, (own, f"the account {account}")][0])
-    return limits
+        _, default, own = max(row for row in associations if row[0] in (partition, ""))
+        order = [_qos_of(partition, slurm), slurm.qos or default or "normal"]
+        if "OverPartQOS" in walls.get(order[1], ["", ""])[1]:
+            order.reverse()
+        found = [(walls[q][0], f"the QOS {q}") for q in order if q in walls and walls[q][0]]
+        return found[:1] or [(own, f"the account {account}")]
+    return []
 
 
 def _qos_of(partition: str, slurm: SlurmConfig) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import math
 import os
 import re
 import sys
@@ -27,7 +28,6 @@ from envscale.launcher.dispatch.runs import (
 )
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.planning.config import changed_slurm
-from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import rough_time, say
@@ -90,6 +90,34 @@ class Submission:
     def script(self, name: str) -> str:
         return self._executor(name).script(len(self.arrays[name].jobs))
 
+    @property
+    def node_hours(self) -> float:
+        """At most, as far as the estimates hold."""
+        return sum(array.node_hours for array in self.arrays.values())
+
+    def cost(self) -> str:
+        jobs = counted(sum(len(array.jobs) for array in self.arrays.values()), "job")
+        if math.isinf(self.node_hours):
+            return f"{jobs}, whose node-hours have no known limit"
+        return f"{jobs}, up to about {self.node_hours:,.2f} node-hours"
+
+    def time_notices(self) -> list[str]:
+        """What is asked for a program that has no `duration`."""
+        notices = []
+        for array in self.arrays.values():
+            if not array.is_open_ended or array.request.time is not None:
+                continue
+            if array.minutes is None:
+                asked = "the partition's time limit, or its default where the limit is hidden"
+            elif math.isinf(array.minutes):
+                asked = "unlimited time"
+            else:
+                asked = f"all the {rough_time(60 * array.minutes)} that it may have"
+            notices.append(
+                f"without duration=, a job asks for {asked}; an estimate may start sooner"
+            )
+        return list(dict.fromkeys(notices))
+
     def rehearsed(self) -> Self:
         """Slurm accepts an impossible request and holds it for ever, but admits so in a test."""
         check_folder(self.study.folder)
@@ -136,9 +164,9 @@ class Submission:
         run = self._send()
         if jobs := [cells for array in self.arrays.values() for cells in array.jobs]:
             ids = ", ".join(dict.fromkeys(job.slurm_id.partition("_")[0] for job in run.jobs))
-            longest = rough_time(max(map(estimated_seconds, jobs)))
-            size = f"{counted(sum(map(len, jobs)), 'cell')} in {counted(len(jobs), 'job')}"
-            say(f"queued {size} of up to about {longest} (Slurm id {ids})")
+            say(f"queued {counted(sum(map(len, jobs)), 'cell')} in {self.cost()} (Slurm id {ids})")
+            for notice in self.time_notices():
+                say(notice)
             states = job_states([run], with_history=False).values()
             for reason in {state.reason for state in states if state.phase == "stuck"}:
                 say(f"a job waits for {reason}")
@@ -171,9 +199,9 @@ class Submission:
                 numbers = [n for n, job in enumerate(jobs) if job.array == name]
                 task = functools.partial(work, str(self.study.folder), run.number)
                 with self._refusal_explained(name):
-                    sent = self._executor(name).map_array(task, numbers)
-                for n, accepted in zip(numbers, sent, strict=True):
-                    jobs[n] = dataclasses.replace(jobs[n], slurm_id=accepted.job_id)
+                    ids = self._executor(name).send([functools.partial(task, n) for n in numbers])
+                for n, slurm_id in zip(numbers, ids, strict=True):
+                    jobs[n] = dataclasses.replace(jobs[n], slurm_id=slurm_id)
                 run = dataclasses.replace(run, jobs=tuple(jobs))
                 self.folder.save(run)
         return run
@@ -193,7 +221,8 @@ class Submission:
     def _request(self, name: str) -> str:
         array = self.arrays[name]
         share = "whole" if array.cpus is None else f"{array.cpus} CPUs each"
-        return f"the request (nodes={array.nodes}, {share}, {array.minutes} min)"
+        time = f", {array.minutes} min" if array.minutes and math.isfinite(array.minutes) else ""
+        return f"the request (nodes={array.nodes}, {share}{time})"
 
     @contextlib.contextmanager
     def _refusal_explained(self, name: str) -> Iterator[None]:

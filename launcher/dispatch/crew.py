@@ -10,7 +10,7 @@ import itertools
 import math
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from envscale.errors import UsageError
 from envscale.jobs.protocol import agree_on_start
 from envscale.launcher.command_cell import Meeting, run_command
 from envscale.launcher.dispatch.working_folder import enter_working_folder, needs_working_folder
+from envscale.launcher.processes import Interrupted
 from envscale.launcher.repeat import RepeatOutcome, default_timeout, run_repeat
 from envscale.launcher.topology import Topology
 from envscale.study.folder import Study
@@ -27,6 +28,7 @@ from envscale.system.files import write_whole
 
 _POLL_SECONDS = 0.05
 _ORDER_PATIENCE_SECONDS = 3600
+_RUNNING = ".running"  # the suffix of a file that a node keeps while its program runs
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Crew:
         """One repeat on every node. It is ok only if it is ok on all of them."""
         if self._nodes == 1:
             return self._run(cell, repeat, None)
+        with self._leaving_together():
+            return self._lead_all(cell, repeat)
+
+    def _lead_all(self, cell: CellSpec, repeat: int) -> RepeatOutcome:
         turn = self._next_turn()
         write_whole(turn / "order", to_json(_Order(cell.id, repeat)))
         outcomes = [self._take_part(turn, cell, repeat)]
@@ -72,13 +78,24 @@ class Crew:
 
     def follow(self, cells: Mapping[str, CellSpec]) -> None:
         patience = math.inf if any(c.command for c in cells.values()) else _ORDER_PATIENCE_SECONDS
-        while True:
-            turn = self._next_turn()
-            order = from_json(_Order, _await(turn / "order", patience))
-            if not order.cell:
-                return
-            outcome = self._take_part(turn, cells[order.cell], order.repeat)
-            write_whole(turn / f"{self._node}.outcome", to_json(outcome), private=True)
+        with self._leaving_together():
+            while True:
+                turn = self._next_turn()
+                order = from_json(_Order, _await(turn / "order", patience))
+                if not order.cell:
+                    return
+                outcome = self._take_part(turn, cells[order.cell], order.repeat)
+                write_whole(turn / f"{self._node}.outcome", to_json(outcome))
+
+    @contextlib.contextmanager
+    def _leaving_together(self) -> Iterator[None]:
+        """srun kills every node as soon as one exits, though its program may still be saving."""
+        try:
+            yield
+        except Interrupted:
+            while any(path.suffix == _RUNNING for path in self._folder.iterdir()):
+                time.sleep(_POLL_SECONDS)
+            raise
 
     def _next_turn(self) -> Path:
         turn = self._folder / str(next(self._turns))
@@ -91,7 +108,16 @@ class Crew:
     def _take_part(self, turn: Path, cell: CellSpec, repeat: int) -> RepeatOutcome:
         agree = functools.partial(agree_on_start, turn, self._node, self._nodes)
         patience = 2 * default_timeout(cell) if cell.command else 2 * self._patience(cell)
-        outcome = self._run(cell, repeat, Meeting(turn, self._node, lambda: agree(patience)))
+        running = self._folder / f"{self._node}{_RUNNING}"
+        try:
+            if cell.command:
+                running.touch()
+            outcome = self._run(cell, repeat, Meeting(turn, self._node, lambda: agree(patience)))
+        except Interrupted:
+            (turn / "failed").touch()  # the others may have had no signal
+            raise
+        finally:
+            running.unlink(missing_ok=True)
         if outcome.status != "ok":
             (turn / "failed").touch()
             with contextlib.suppress(TimeoutError):

@@ -1,6 +1,7 @@
 """Run cells on this machine: one submitit job, which takes them one at a time."""
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -26,16 +27,23 @@ from envscale.launcher.dispatch.runs import (
 from envscale.launcher.dispatch.scheduler import Allocation, JobState, Scheduler
 from envscale.launcher.dispatch.worker import work
 from envscale.launcher.hardware import check_fit
-from envscale.launcher.processes import INTERRUPTIONS, Interrupted, interruptible
+from envscale.launcher.processes import (
+    INTERRUPTIONS,
+    KILL_WAIT_SECONDS,
+    Interrupted,
+    handling,
+    interruptible,
+)
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import detect
-from envscale.launcher.wording import describe
+from envscale.launcher.wording import describe, say
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
 from envscale.system.files import writing
+from envscale.system.proc import process_tree
 
 _POLL_SECONDS = 0.25
-_STOP_SECONDS = 60
+_SILENT_SECONDS = 2.0  # enough for a job with nothing to save
 _NO_TIME_LIMIT_MINUTES = 10**8  # each repeat has a time-out of its own
 
 
@@ -100,9 +108,17 @@ class LocalRun:
 def _watch(folder: RunFolder, launcher: Launcher) -> None:
     """submitit's local jobs outlive whoever started them; this one must not."""
     controller = os.getppid()
-    while launcher.is_alive() and os.getppid() == controller and not folder.stop_reason():
+
+    def is_orphan() -> bool:
+        return not launcher.is_alive() or os.getppid() != controller
+
+    while not is_orphan() and not folder.stop_reason():
         time.sleep(_POLL_SECONDS)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    while not is_orphan():
+        time.sleep(_POLL_SECONDS)
+    time.sleep(_SILENT_SECONDS)
+    os._exit(1)  # nobody is left to limit the wait for a program; its keeper now kills it
 
 
 def _stay_in_touch(folder: RunFolder) -> None:
@@ -120,19 +136,44 @@ def _started(study: Study, folder: RunFolder) -> Iterator[submitit.Job[None]]:
     # submitit's controller inherits the blocked signals. Ctrl-C would make it print a traceback
     # and kill the worker in the middle of its clearing up.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, INTERRUPTIONS)
-    job = None
+    job, kill_wait = None, KILL_WAIT_SECONDS
     try:
         with writing(study.folder):
             job = executor.submit(work, str(study.folder), folder.number, 0, restored)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         yield job
+    except Interrupted as stop:
+        if stop.signal_number == signal.SIGTERM and not folder.stop_reason():
+            kill_wait = math.inf  # its sender, such as Slurm, has a grace time of its own
+        raise
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if job is not None and not job.done():
+            _stop(job, folder, kill_wait)
+
+
+def _stop(job: submitit.Job[None], folder: RunFolder, kill_wait: float) -> None:
+    """Only Ctrl-C cuts the wait short: Slurm and terminals send their signals more than once."""
+    try:
+        with handling(set(INTERRUPTIONS) - {signal.SIGINT}, lambda _: None):
             folder.ask_to_stop("interrupted")
-            deadline = time.monotonic() + _STOP_SECONDS
-            while not job.done() and time.monotonic() < deadline:
-                time.sleep(0.05)
+            if not _ends_within(_SILENT_SECONDS, job, folder):
+                with contextlib.suppress(OSError):  # the terminal may be gone
+                    say("waiting for the program to end after SIGTERM; Ctrl-C kills it")
+                _ends_within(kill_wait - _SILENT_SECONDS, job, folder)
+    finally:
+        if not job.done():
+            for pid in process_tree(int(job.job_id)):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+def _ends_within(seconds: float, job: submitit.Job[None], folder: RunFolder) -> bool:
+    deadline = time.monotonic() + seconds
+    while not job.done() and time.monotonic() < deadline:
+        folder.beat()
+        time.sleep(0.05)
+    return job.done()
 
 
 def _follow(job: submitit.Job[None], folder: RunFolder, cells: Sequence[CellSpec]) -> None:

@@ -81,7 +81,10 @@ _LAUNCHER_KEYS = {
     **{"array_parallelism": "slurm.max_parallel", "additional_parameters": "slurm.extra"},
     **{"nodes": "nodes", "submitit_folder": "out", "gpus_per_node": "slurm.gpus"},
 }
-_SBATCH_OPTIONS = re.compile(r"gres|comment|exclude|nodelist|licenses|begin|(mail|mem|gpus)[-_].*")
+_SBATCH_OPTIONS = re.compile(
+    r"gres|comment|exclude|nodelist|licenses|begin|dependency|wckey|cpus[-_]per[-_]gpu"
+    r"|(mail|mem|gpus)[-_].*"
+)
 
 
 def is_axis(key: str) -> bool:
@@ -109,11 +112,7 @@ def kind_of(key: str, *also_known: str) -> Any:
 
 def _instead_of_hydra(key: str) -> str:
     if key.startswith("hydra.launcher."):
-        name = key.split(".")[2]
-        ours = _LAUNCHER_KEYS.get(name, f"slurm.{name}")
-        if name == "tasks_per_node":
-            return "the method sets the ranks on a node, with placement.rank_per="
-        return f"here it is {ours if ours in KEYS else 'slurm.extra.' + name.replace('_', '-')}="
+        return _instead_of_submitit(key.split(".")[2])
     if key.startswith("hydra/launcher"):
         return "`envscale submit` goes to Slurm through submitit, and `envscale run` runs here"
     if key in ("hydra.run.dir", "hydra.sweep.dir"):
@@ -121,6 +120,18 @@ def _instead_of_hydra(key: str) -> str:
     if key == "hydra.searchpath":
         return "here it is --config-dir"
     return "here a comma, or a list in a file, always sweeps, and every point is run"
+
+
+def _instead_of_submitit(name: str) -> str:
+    if (ours := _LAUNCHER_KEYS.get(name, f"slurm.{name}")) in KEYS:
+        return f"here it is {ours}="
+    if _SBATCH_OPTIONS.fullmatch(name):
+        return f"here it is slurm.extra.{name.replace('_', '-')}="
+    if name in ("tasks_per_node", "ntasks_per_node"):
+        return "the method sets the ranks on a node, with placement.rank_per="
+    if name in ("srun_args", "use_srun"):
+        return "envscale writes the srun line, and binds the ranks by the placement. keys"
+    return "it has no equivalent among the slurm. keys (see `envscale list keys`)"
 
 
 def layered(*layers: Layer) -> Layer:

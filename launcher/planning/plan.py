@@ -14,13 +14,12 @@ from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.command import placeholders
 from envscale.launcher.planning.config import Config, NodeType
-from envscale.launcher.planning.estimates import UNKNOWN_RUN_SECONDS, with_allowances
+from envscale.launcher.planning.estimates import with_allowances
 from envscale.launcher.planning.expand import Expansion
 from envscale.launcher.planning.keys import CELL_KEYS
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import counted
-from envscale.launcher.wording import rough_time
 from envscale.study.folder import Origin, Study, check_vacant
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec
@@ -115,9 +114,6 @@ def plan_of(config: Config, parts: Sequence[Part], on_cluster: bool) -> Plan:
     if left_out:
         some = counted(left_out, "cell")
         notices.append(f"left out {some} whose batch_size is more than num_envs")
-    if on_cluster and any(cell.command and not cell.duration for cell in cells):
-        assumed = rough_time(UNKNOWN_RUN_SECONDS)
-        notices.append(f"a run is taken to need {assumed} at most; duration= gives your estimate")
     machines = {label: machine for _, machine, label in parts}
     return Plan(config, machines, tuple(with_allowances(cells)), tuple(dict.fromkeys(notices)))
 

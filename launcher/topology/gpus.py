@@ -16,6 +16,8 @@ _VARIABLES = {
     AMD: ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     INTEL: ("ZE_AFFINITY_MASK",),
 }
+# Unless this is set so, ZE_AFFINITY_MASK counts the stacks of Intel's cards.
+_INTEL_HIERARCHY, _WHOLE_CARDS = "ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"
 
 
 def gpus_among(devices: Iterable[tuple[str, str, str, frozenset[int]]]) -> tuple[Gpu, ...]:
@@ -30,23 +32,59 @@ def granted(present: Sequence[Gpu], environment: Mapping[str, str]) -> tuple[Gpu
     """Those that the variables leave, under the names by which this process knows them."""
     named = (vendor for vendor, names in _VARIABLES.items() if names[0] in environment)
     vendor = present[0].vendor if present else next(named, NVIDIA)
+    usable = _in_container(present, environment) if vendor == NVIDIA else tuple(present)
     listed = next((environment[v] for v in _VARIABLES[vendor] if v in environment), None)
     if listed is None:  # without cgroups, a job that was granted none can still reach them all
-        return () if "SLURM_JOB_ID" in environment else tuple(present)
+        return () if "SLURM_JOB_ID" in environment else usable
+    names = _names_in(listed)
+    if (slurms := _slurms_numbers(names, environment)) is not None:
+        cards = [_card(present, number, vendor) for number in slurms]
+    elif vendor == INTEL and environment.get(_INTEL_HIERARCHY) != _WHOLE_CARDS:
+        cards = [_unknown(vendor) for _ in names]  # they count stacks, one or two to a card
+    else:
+        cards = [_card(usable, name.partition(".")[0], vendor) for name in names]
+    return tuple(dataclasses.replace(card, name=n) for n, card in zip(names, cards, strict=True))
+
+
+def _names_in(listed: str) -> list[str]:
     names = []
     for name in listed.replace(" ", "").split(","):
-        if not re.fullmatch(r"[0-9.]{1,9}|(GPU|MIG)-[\w/-]+", name):
+        if not re.fullmatch(r"[0-9.:]{1,9}|(GPU|MIG)-[\w/-]+", name):
             break  # as the runtimes do at `-1` or Slurm's `NoDevFiles`
-        names += [name] * (name not in names)
-    # In a cgroup the names count from 0, and Slurm tells which of the machine's they are.
-    slurms = environment.get("SLURM_STEP_GPUS", environment.get("SLURM_JOB_GPUS", "")).split(",")
-    indexes = slurms if len(slurms) == len(names) and all(slurms) else names
-    by_index = {gpu.name: gpu for gpu in present}
-    unknown = Gpu("", frozenset(), vendor)
-    return tuple(
-        dataclasses.replace(by_index.get(index, unknown), name=name)
-        for name, index in zip(names, indexes, strict=True)
-    )
+        if name not in names:
+            names.append(name)
+    return names
+
+
+def _in_container(present: Sequence[Gpu], environment: Mapping[str, str]) -> tuple[Gpu, ...]:
+    """The PCI bus shows all the host's cards, but CUDA numbers the container's from 0."""
+    listed = environment.get("NVIDIA_VISIBLE_DEVICES", "")
+    if listed == "none":
+        return ()
+    if not (names := _names_in(listed)):  # `all`, or `void` once the runtime has done its work
+        return tuple(present)
+    cards = sorted((_card(present, name, NVIDIA) for name in names), key=lambda card: card.bus_id)
+    if not all(card.bus_id for card in cards):  # then their order is not known either
+        cards = [_unknown(NVIDIA) for _ in cards]
+    return tuple(dataclasses.replace(card, name=str(n)) for n, card in enumerate(cards))
+
+
+def _slurms_numbers(names: Sequence[str], environment: Mapping[str, str]) -> list[str] | None:
+    """In a cgroup the names count from 0, and Slurm tells which of the machine's cards they are.
+
+    Where it gives UUIDs it may count MIG slices, so its numbers are not those of cards.
+    """
+    numbers = environment.get("SLURM_STEP_GPUS", environment.get("SLURM_JOB_GPUS", "")).split(",")
+    are_cards = len(numbers) == len(names) and all(map(str.isdigit, [*names, *numbers]))
+    return numbers if are_cards else None
+
+
+def _card(cards: Sequence[Gpu], name: str, vendor: str) -> Gpu:
+    return next((card for card in cards if card.name == name), _unknown(vendor))
+
+
+def _unknown(vendor: str) -> Gpu:
+    return Gpu("", frozenset(), vendor)
 
 
 def with_only(gpu: Gpu | None, environment: Mapping[str, str]) -> dict[str, str]:
@@ -57,6 +95,9 @@ def with_only(gpu: Gpu | None, environment: Mapping[str, str]) -> dict[str, str]
     own = {name: value for name, value in environment.items() if name not in names}
     if gpu.vendor == AMD:
         own.pop("GPU_DEVICE_ORDINAL", None)  # like the others, it would count within the one left
+    elif gpu.vendor == INTEL:
+        if gpu.bus_id:  # its name is that of a card
+            own[_INTEL_HIERARCHY] = _WHOLE_CARDS
     elif names[0] not in environment or "SLURM_JOB_ID" in environment:
         own.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # the order in which they were numbered
     return own | {names[0]: gpu.name}

@@ -123,6 +123,8 @@ REFUSED_BY_BOTH = [
     ("hydra.launcher.timeout_min=5", "here it is slurm.time="),
     ("hydra.launcher.partition=a", "here it is slurm.partition="),
     ("hydra.launcher.mail_type=END", "here it is slurm.extra.mail-type="),
+    ("hydra.launcher.use_srun=false", "envscale writes the srun line"),
+    ("hydra.launcher.signal_delay_s=60", "it has no equivalent"),
 ]
 
 

@@ -21,6 +21,7 @@ A100, MI250, BMC, NIC = (
     "0300 [1a03:2000]",
     "0207 [15b3:101b]",
 )
+MAX_1550, HIERARCHY = "0380 [8086:0bd5]", "ZE_FLAT_DEVICE_HIERARCHY"
 
 
 def machine_xml(devices):
@@ -78,6 +79,14 @@ def test_a_gpu_whose_cores_were_not_granted_gets_others():
         ({"CUDA_VISIBLE_DEVICES": ""}, []),
         ({"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, []),
         ({"SLURM_JOB_ID": "7"}, []),
+        ({"CUDA_VISIBLE_DEVICES": "MIG-4d2f", "SLURM_STEP_GPUS": "1"}, [("MIG-4d2f", "")]),
+        # In a container
+        ({"NVIDIA_VISIBLE_DEVICES": "2,1"}, [("0", "47"), ("1", "4e")]),
+        ({"NVIDIA_VISIBLE_DEVICES": "1,2", "CUDA_VISIBLE_DEVICES": "1"}, [("1", "4e")]),
+        ({"NVIDIA_VISIBLE_DEVICES": "GPU-4d2f,0"}, [("0", ""), ("1", "")]),
+        ({"NVIDIA_VISIBLE_DEVICES": "1:0"}, [("0", "")]),  # a slice of card 1
+        ({"NVIDIA_VISIBLE_DEVICES": "all"}, [("0", "07"), ("1", "47"), ("2", "4e")]),
+        ({"NVIDIA_VISIBLE_DEVICES": "none"}, []),
     ],
 )
 def test_only_granted_gpus_are_used(environment, expected):
@@ -90,6 +99,22 @@ def test_each_vendor_gets_its_own_variable():
     assert with_only(granted(amd, slurms)[1], slurms) == {"ROCR_VISIBLE_DEVICES": "1"}
     nvidia = {"CUDA_VISIBLE_DEVICES": "2", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     assert with_only(MACHINE.gpus[2], {}) == nvidia
+
+
+@pytest.mark.parametrize(
+    ("environment", "bus", "mask", "hierarchy"),
+    [
+        ({}, "d1", "1", "COMPOSITE"),
+        ({"ZE_AFFINITY_MASK": "0,1", "SLURM_STEP_GPUS": "0,1"}, "d1", "1", "COMPOSITE"),
+        ({"ZE_AFFINITY_MASK": "0,1"}, "", "1", None),  # perhaps the first card's second stack
+        ({"ZE_AFFINITY_MASK": "1.1", HIERARCHY: "COMPOSITE"}, "d1", "1.1", "COMPOSITE"),
+    ],
+)
+def test_an_intel_card_is_never_confused_with_a_stack(environment, bus, mask, hierarchy):
+    cards = parse_xml(machine_xml({0: [("c1", MAX_1550)], 2: [("d1", MAX_1550)]}), "it").gpus
+    last = granted(cards, environment)[-1]
+    own = with_only(last, environment)
+    assert (last.bus_id[5:7], own["ZE_AFFINITY_MASK"], own.get(HIERARCHY)) == (bus, mask, hierarchy)
 
 
 def test_gpus_outlive_saving_and_hwloc_reads_them(tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from envscale.conf.schema import SlurmConfig
 from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.topology import parse_synthetic
+from envscale.slurm.allocation import GRANT_VARIABLE, SlurmAllocation
 from envscale.slurm.commands import clean_environment
 from envscale.slurm.packing import pack
 from envscale.slurm.site import Limits
@@ -128,6 +129,92 @@ def test_reserved_cores_are_left_out_and_a_cpu_may_be_a_core(desk):
     assert ["0-55" in cell["numactl"][0], "64-119" in cell["numactl"][1]] == [True, True]
     assert desk.plan(*request, "workers=48")["arrays"][0]["cpus"] == 48
     assert desk.plan(*request, "workers=cpus", "slurm.cpus=3")["cells"][0]["workers"] == 6
+
+
+def partitions(desk, **limits):
+    rows = [f"{name}|{limit}|1|6|2|(null)|NO|up" for name, limit in limits.items()]
+    desk.stub("sinfo", shlex.join(["printf", r"%s\n", *rows]))
+    desk.stub("scontrol", "")
+    desk.stub("sbatch", '[ "$1" = --test-only ] || echo Submitted batch job 7')
+    desk.stub("squeue", "")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "time", "node_hours"),
+    [
+        (["slurm.partition=long"], 2880, 96),
+        (["slurm.partition=long", "nodes=2"], 2880, 192),
+        (["slurm.partition=short"], 30, 1),
+        (["slurm.partition='short,long'"], 2880, 96),
+        (["slurm.partition='short,long'", "slurm.time=3h"], 180, 6),
+        (["slurm.partition=endless"], 0, None),
+        (["slurm.partition=long", "duration=1h"], 79, pytest.approx(2, rel=0.01)),
+    ],
+)
+def test_a_program_without_a_duration_gets_all_the_time_there_is(desk, overrides, time, node_hours):
+    partitions(desk, short="30:00", long="2-00:00:00", endless="infinite")
+    plan = desk.plan(*overrides, "seed=0,1", "--", "echo", "{seed}")
+    [array] = plan["arrays"]
+    assert f"--time={time}\n" in array["script"] and plan["node_hours"] == node_hours
+
+
+def test_submit_says_what_a_program_without_a_duration_may_cost(desk):
+    partitions(desk, long="2-00:00:00")
+    err = desk.envscale("submit", "slurm.partition=long", "seed=0,1", "--", "echo", "{seed}").err
+    assert "2 jobs, up to about 96.00 node-hours" in err and "all the 48.0 h" in err
+
+
+def test_no_limit_is_guessed_away_from_the_cluster(desk):
+    [array] = desk.plan("--", "true")["arrays"]
+    assert "--time" not in array["script"]
+    assert "no known limit" in desk.envscale("plan", "--", "true").out
+
+
+def test_a_site_that_enforces_every_partitions_limit_gets_the_shortest(desk):
+    partitions(desk, short="30:00", long="2-00:00:00")
+    desk.stub("scontrol", "echo EnforcePartLimits = ALL")
+    assert desk.plan("slurm.partition='short,long'", "--", "true")["arrays"][0]["minutes"] == 30
+
+
+@pytest.mark.parametrize(
+    "answer", ["41", "41;far", "your job 3 today\\nSubmitted batch job 41 on cluster far"]
+)
+@pytest.mark.parametrize(("seeds", "ids"), [("0", ["41"]), ("0,1", ["41_0", "41_1"])])
+def test_the_id_is_found_in_what_a_wrapper_of_sbatch_prints(desk, answer, seeds, ids):
+    partitions(desk, main="1:00:00")
+    desk.stub("sbatch", f"printf '{answer}\\n'")
+    request = ("slurm.partition=main", f"seed={seeds}", "out=study", "--", "echo", "{seed}")
+    assert desk.envscale("submit", *request).status == 0
+    assert [cell["job"] for cell in desk.status()["cells"]] == ids
+    assert all((desk.folder / f"study/runs/1/logs/{each}_submitted.pkl").exists() for each in ids)
+
+
+def test_an_answer_without_an_id_is_no_traceback(desk):
+    partitions(desk, main="1:00:00")
+    desk.stub("sbatch", "echo thanks")
+    assert "no job id, only 'thanks'" in desk.refusal("submit", "slurm.partition=main", *ONE_CELL)
+
+
+@pytest.mark.parametrize(("names", "state"), [("a", "stuck"), ("a,b", "waiting")])
+def test_one_partitions_limit_does_not_doom_a_job_for_either(desk, names, state):
+    partitions(desk, a="1:00:00", b="1:00:00")
+    assert desk.envscale("submit", f"slurm.partition='{names}'", *ONE_CELL, "out=study").status == 0
+    row = f"${{name#--name=}}|N/A|PENDING|PartitionNodeLimit|5:00|{names}"
+    desk.stub("squeue", f'for name; do :; done; echo "{row}"')
+    assert desk.status()["jobs"][0]["state"] == state
+
+
+@pytest.mark.parametrize(
+    ("sharing", "variable", "exclusive"),
+    [("NO", "", "true"), ("OK", "", "false"), ("NO", "NO", "false"), ("NO", "NODE", "true")],
+)
+def test_exclusivity_is_read_as_each_release_tells_it(
+    desk, monkeypatch, sharing, variable, exclusive
+):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv("SLURM_JOB_EXCLUSIVE", variable)
+    monkeypatch.setenv(GRANT_VARIABLE, f"0 5:00 {sharing}")
+    assert SlurmAllocation(SlurmConfig(), desk.folder).provenance()["exclusive"] == exclusive
 
 
 def run_script(desk, *overrides):

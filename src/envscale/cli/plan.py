@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,6 @@ from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods.command import words_for
 from envscale.launcher.binding import start_line
 from envscale.launcher.planning.config import Config, load_config
-from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.planning.plan import Plan, make_cluster_plan
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology.model import counted
@@ -37,7 +37,7 @@ def execute(args: argparse.Namespace) -> int:
     submission = Submission.of(plan.as_study(checked(config.slurm)), plan.cells, find=nodes.find)
     if nodes.asks_slurm:
         submission = submission.rehearsed()
-    for notice in plan.notices:
+    for notice in (*plan.notices, *submission.time_notices()):
         say(notice)
     if args.json:
         print(json.dumps(_as_json(plan, submission)))
@@ -81,8 +81,9 @@ def _rank_lines(cell: CellSpec, plan: Plan) -> list[str]:
     ]
 
 
-def _node_hours(submission: Submission) -> float:
-    return sum(array.node_hours for array in submission.arrays.values())
+def _finite(number: float | None) -> float | None:
+    """JSON has no infinity."""
+    return number if number is not None and math.isfinite(number) else None
 
 
 def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
             "jobs": [[cell.id for cell in job] for job in array.jobs],
             "nodes": array.nodes,
             "cpus": array.cpus,
-            "minutes": array.minutes,
+            "minutes": _finite(array.minutes),
             "script": submission.script(name),
         }
         for name, array in submission.arrays.items()
@@ -107,7 +108,7 @@ def _as_json(plan: Plan, submission: Submission) -> dict[str, Any]:
         "hardware": plan.cells[0].hardware,
         "machine": plan.machine_of(plan.cells[0]).summary(),
         "machines": {label: machine.summary() for label, machine in plan.machines.items()},
-        "node_hours": _node_hours(submission),
+        "node_hours": _finite(submission.node_hours),
         "cells": cells,
         "arrays": arrays,
     }
@@ -129,9 +130,9 @@ def _as_lines(plan: Plan, submission: Submission) -> Iterator[str]:
     for name, array in submission.arrays.items():
         yield f"\nUnder `submit`, {counted(len(array.jobs), 'job')} with this script:\n"
         yield submission.script(name).rstrip()
-    jobs = [job for array in submission.arrays.values() for job in array.jobs]
-    yield (
-        f"\n{counted(len(plan.cells), 'cell')}: up to about "
-        f"{rough_time(sum(map(estimated_seconds, jobs)))} one at a time, or "
-        f"{_node_hours(submission):.2f} node-hours in {counted(len(jobs), 'Slurm job')}"
-    )
+    arrays = submission.arrays.values()
+    size = counted(len(plan.cells), "cell")
+    if not any(array.is_open_ended for array in arrays):
+        seconds = sum(seconds for array in arrays for seconds in array.job_seconds)
+        size += f": up to about {rough_time(seconds)} one at a time"
+    yield f"\n{size}. Under `submit`: {submission.cost()}"
