@@ -20,6 +20,7 @@ typedef enum es_status {
   ES_TIMED_OUT,
   ES_BAD_ARGUMENT,
   ES_BAD_ACTION,
+  ES_COMMIT_REFUSED,
   ES_NEEDS_RESET,
   ES_STILL_PENDING,
   ES_TOO_FEW_PENDING,
@@ -52,9 +53,19 @@ typedef struct es_place {
   int32_t node, cache;
 } es_place;
 
+// For values that the user writes between calls, such as each env's model. Before every step, reset
+// and save, the pool asks `is_due`. If so, it waits until no env steps, and calls `run`, which
+// returns NULL, or why it refused the values and undid them.
+typedef struct es_commit {
+  void *context;
+  bool (*is_due)(const void *context);
+  const char *(*run)(void *context);
+} es_commit;
+
 // Fields that are 0 take their defaults.
 typedef struct es_pool_config {
-  const es_family *family;  // copied; what it points to outlives the pool
+  const es_family
+      *family;  // copied; what it points to outlives the pool. NULL for es_pool_run only
   int32_t num_envs;
   int32_t batch_size;   // of recv
   int32_t num_threads;  // the calling thread is the first
@@ -68,6 +79,7 @@ typedef struct es_pool_config {
   const int32_t *allowed_cpus;
   int32_t allowed_cpu_count;
   int64_t spin_ns;  // makes idle threads spin this long, whatever the pool measures
+  es_commit commit;
 } es_pool_config;
 
 // `*pool` is 0 unless this succeeds.
@@ -76,8 +88,8 @@ es_status es_pool_close(es_handle pool);
 // The same, in the form of a destructor.
 void es_pool_close_at(const es_handle *pool);
 
-// A family of any known ABI in today's layout. ES_BAD_ARGUMENT if the ABI is unknown.
-es_status es_family_upgrade(const es_family *family, es_family *upgraded);
+// Reads only `abi`, since a family of another ABI has another size.
+es_status es_check_abi(const es_family *family);
 size_t es_type_size(es_type type);
 
 // What a caller needs to size its arrays. The fields live as long as the pool.
@@ -159,6 +171,8 @@ es_status es_pool_peek(es_handle pool, bool partial, int64_t timeout_ns, es_batc
 es_status es_pool_accept(es_handle pool);
 // Waits until all pending results are ready.
 es_status es_pool_wait(es_handle pool, int64_t timeout_ns);
+// Runs the es_commit now, if it is due.
+es_status es_pool_commit(es_handle pool);
 // Puts the cause of this env's last failure in es_pool_error.
 es_status es_pool_failure(es_handle pool, int32_t id);
 
@@ -186,10 +200,11 @@ es_status es_pool_restore(es_handle pool, const int32_t *ids, int32_t count, con
 // Each env's last seed as a low and a high word, or all ones if it is unknown or does not fit.
 es_status es_pool_seeds(es_handle pool, uint64_t *seeds);
 
-// Runs work(context, first, end) over ranges that cover [0, count), on the pool's threads. The
-// ranges vary. `item_ns` is the caller's memory of what an item costs: 0 at first, then measured.
-es_status es_pool_run(es_handle pool, void (*work)(void *context, int32_t first, int32_t end),
-                      void *context, int32_t count, double *item_ns);
+// Runs `work` over ranges that cover [0, count), on the pool's threads, which it numbers from 0.
+// The ranges vary. `item_ns` is the caller's memory of what an item costs: 0 at first, then
+// measured.
+typedef void (*es_work)(void *context, int32_t thread, int32_t first, int32_t end);
+es_status es_pool_run(es_handle pool, es_work work, void *context, int32_t count, double *item_ns);
 
 typedef struct es_thread_report {
   int32_t task_id;  // the kernel's thread id; 0 for the calling thread

@@ -23,6 +23,14 @@ static es_status hand_over(es_pool *pool, es_batch *batch, int64_t rows, uint32_
   return es_refuse(ES_ENV_FAILED, "env %d failed: %s", id, failure_of(pool, id));
 }
 
+es_status es_commit_if_due(es_pool *pool) {
+  const es_commit *commit = &pool->commit;
+  if (!commit->is_due || !commit->is_due(commit->context)) return ES_OK;
+  es_await(pool, pool->pending, -1);
+  const char *refusal = commit->run(commit->context);
+  return refusal ? es_refuse(ES_COMMIT_REFUSED, "%s", refusal) : ES_OK;
+}
+
 static es_status require_none_masked(es_pool *pool, const uint8_t *mask, bool wanted,
                                      unsigned stages) {
   if (!es_may_be_at(pool, stages)) return ES_OK;
@@ -41,7 +49,7 @@ static es_status make_way_for(es_pool *pool, const uint8_t *mask) {
 
 static es_status reset_now(es_pool *pool, const es_reset *reset, es_batch *batch) {
   es_status status;
-  if ((status = es_check_reset(pool, reset)) ||
+  if ((status = es_check_reset(pool, reset)) || (status = es_commit_if_due(pool)) ||
       (status = check_batch(batch, pool->layout.num_envs)) ||
       (reset->mask &&
        (status = require_none_masked(pool, reset->mask, false, ES_PENDING_BIT | ES_NEW_BIT))) ||
@@ -71,7 +79,7 @@ static es_status step(es_pool *pool, const char *call, const void *actions, es_t
   if (!status && es_may_be_at(pool, NOT_READY)) {
     status = es_require_none(pool, call, es_choose_masked(pool, NULL, true), NOT_READY);
   }
-  if (status) return status;
+  if (status || (status = es_commit_if_due(pool))) return status;
   es_note_return(pool, rows);
   if ((status = es_check_actions(pool, actions, type, rows, NULL))) return status;
   uint32_t summary = es_step_all(pool, actions, type, steps, batch);
@@ -81,7 +89,8 @@ static es_status step(es_pool *pool, const char *call, const void *actions, es_t
 
 static es_status send_reset(es_pool *pool, const es_reset *reset) {
   es_status status;
-  if ((status = es_check_reset(pool, reset)) || (status = make_way_for(pool, reset->mask))) {
+  if ((status = es_check_reset(pool, reset)) || (status = es_commit_if_due(pool)) ||
+      (status = make_way_for(pool, reset->mask))) {
     return status;
   }
   int32_t count = es_choose_masked(pool, reset->mask, true);
@@ -93,7 +102,8 @@ static es_status send_reset(es_pool *pool, const es_reset *reset) {
 
 static es_status send(es_pool *pool, const void *actions, es_type type, const int32_t *ids,
                       int32_t count) {
-  es_status status;
+  es_status status = es_commit_if_due(pool);
+  if (status) return status;
   if (!es_claim_ready(pool, ids, count)) {
     if ((status = es_choose_ids(pool, ids, count)) ||
         (status = es_require_none(pool, "send", count, NOT_READY))) {
@@ -151,15 +161,15 @@ static es_status failure(const es_pool *pool, int32_t id) {
 
 typedef struct users_job {
   es_job job;
-  void (*work)(void *context, int32_t first, int32_t end);
+  es_work work;
   void *context;
 } users_job;
 
 static uint32_t do_users_work(const es_job *job, es_thread *thread, es_shard *home, int32_t first,
                               int32_t end) {
-  (void)thread, (void)home;
+  (void)home;
   const users_job *own = (const users_job *)job;
-  own->work(own->context, first, end);
+  own->work(own->context, thread->index, first, end);
   return 0;
 }
 
@@ -208,12 +218,14 @@ es_status es_pool_wait(es_handle handle, int64_t timeout_ns) {
   ES_RETURN_WITH_POOL(handle, wait_for(pool, pool->pending, timeout_ns));
 }
 
+es_status es_pool_commit(es_handle handle) { ES_RETURN_WITH_POOL(handle, es_commit_if_due(pool)); }
+
 es_status es_pool_failure(es_handle handle, int32_t id) {
   ES_RETURN_WITH_POOL(handle, failure(pool, id));
 }
 
-es_status es_pool_run(es_handle handle, void (*work)(void *context, int32_t first, int32_t end),
-                      void *context, int32_t count, double *item_ns) {
+es_status es_pool_run(es_handle handle, es_work work, void *context, int32_t count,
+                      double *item_ns) {
   users_job job = {{do_users_work, NULL, item_ns, ITEM_GUESS_NS, 1, 1}, work, context};
   ES_RETURN_WITH_POOL(handle, run(pool, &job, count));
 }

@@ -1,6 +1,5 @@
 // Checking a family, and its table of fields.
 #include <stdlib.h>
-#include <string.h>
 
 #include "pool/pool.h"
 
@@ -15,17 +14,13 @@ size_t es_type_size(es_type type) {
   return (size_t)type < sizeof sizes ? sizes[type] : 0;
 }
 
-es_status es_family_upgrade(const es_family *family, es_family *upgraded) {
-  if (!family || !upgraded) return es_refuse(ES_BAD_ARGUMENT, "there is no family");
-  if (family->abi < 1 || family->abi > ES_FAMILY_ABI) {
-    return es_refuse(ES_BAD_ARGUMENT, "its abi is %d, and this envscale's ES_FAMILY_ABI is %d",
-                     family->abi, ES_FAMILY_ABI);
-  }
-  es_family copy = {0};
-  memcpy(&copy, family, family->abi == 1 ? offsetof(es_family, fields) : sizeof copy);
-  copy.abi = ES_FAMILY_ABI;
-  *upgraded = copy;
-  return ES_OK;
+es_status es_check_abi(const es_family *family) {
+  if (!family) return es_refuse(ES_BAD_ARGUMENT, "there is no family");
+  if (family->abi == ES_FAMILY_ABI) return ES_OK;
+  return es_refuse(ES_BAD_ARGUMENT,
+                   "its abi is %d, and this envscale's ES_FAMILY_ABI is %d: rebuild it with the "
+                   "headers in envscale.get_include()",
+                   family->abi, ES_FAMILY_ABI);
 }
 
 static bool is_count(int64_t count, int64_t most) { return count >= 0 && count <= most; }
@@ -132,8 +127,9 @@ static es_status make_table(es_pool *pool) {
 es_status es_adopt_family(es_pool *pool, const es_family *given) {
   es_family *family = &pool->family;
   es_layout *layout = &pool->layout;
-  es_status status = es_family_upgrade(given, family);
+  es_status status = es_check_abi(given);
   if (status) return status;
+  *family = *given;
   const char *problem = family_problem(family);
   if (problem) return es_refuse(ES_BAD_ARGUMENT, "%s", problem);
   if ((status = make_table(pool))) return status;

@@ -22,8 +22,22 @@ static const char *config_problem(const es_pool_config *config) {
   if (config->max_episode_steps < 0 || config->spin_ns < 0 || config->allowed_cpu_count < 0) {
     return "max_episode_steps, spin_ns and allowed_cpu_count must not be below 0";
   }
+  if (!config->commit.is_due != !config->commit.run) return "commit has only one of is_due and run";
   return NULL;
 }
+
+static void seed_nothing(const void *constants, void *env, const es_seed *seed) {
+  (void)constants, (void)env, (void)seed;
+}
+static void do_nothing(const es_call *call) { (void)call; }
+static void observe_nothing(const es_call *call, void *rows) { (void)call, (void)rows; }
+
+static const es_family idle_family = {.abi = ES_FAMILY_ABI,
+                                      .env_size = 1,
+                                      .seed = seed_nothing,
+                                      .reset = do_nothing,
+                                      .step = do_nothing,
+                                      .observe = observe_nothing};
 
 static es_status set_up(es_pool *pool, const es_pool_config *config) {
   pool->layout.num_envs = pool->new_count = config->num_envs;
@@ -39,7 +53,8 @@ static es_status set_up(es_pool *pool, const es_pool_config *config) {
     pool->entropy[0] = (uint64_t)es_now_ns();  // a sandbox may forbid the call
     pool->entropy[1] = (uint64_t)getpid();
   }
-  es_status status = es_adopt_family(pool, config->family);
+  pool->commit = config->commit;
+  es_status status = es_adopt_family(pool, config->family ? config->family : &idle_family);
   if (status) return status;
   if (!es_form_shards(pool, config->places) || !es_allocate(pool, config->memory_limit)) {
     return es_refuse(ES_NO_MEMORY, "%d envs do not fit in memory: lower num_envs",

@@ -130,6 +130,7 @@ struct es_pool {
   es_family family;
   es_layout layout;
   es_field *fields;
+  es_commit commit;
   uint32_t max_episode_steps;
   uint64_t seed_limit, entropy[2];
   bool may_spin;
@@ -292,6 +293,9 @@ bool es_await(es_pool *pool, int32_t count, int64_t timeout_ns);
 uint32_t es_peek(es_pool *pool, int32_t count, const es_batch *batch);
 void es_accept(es_pool *pool);
 void es_drop_pending(es_pool *pool);
+
+// calls.c
+es_status es_commit_if_due(es_pool *pool);
 
 // order.c. `stages` is a set of bits, 1 << es_stage. An ended env is stored as ready.
 enum {

@@ -18,7 +18,8 @@ static es_status save(es_pool *pool, const char *call, const int32_t *ids, const
   es_status status;
   if ((status = check_saved(saved)) || (status = es_choose_ids(pool, ids, saved->count)) ||
       (status = es_require_none(pool, call ? call : "save", saved->count,
-                                ES_PENDING_BIT | ES_NEW_BIT))) {
+                                ES_PENDING_BIT | ES_NEW_BIT)) ||
+      (status = es_commit_if_due(pool))) {
     return status;
   }
   size_t size = pool->family.env_size;

@@ -7,13 +7,19 @@ typedef struct es_outputs {
   int64_t references;  // to them, while the user has none
 } es_outputs;
 
-// Appends the function `step_array(form, actions, slots)` to a Python list. It steps a pool into
-// the first of two slots, swaps them, and returns the es_status. That is ES_BAD_ARGUMENT if the
-// actions need converting, or the user still holds that slot's memory.
-// - form: the handle, ndarray, "dtype", the es_type by dtype, the shape's bytes, and whether a good
-//   step returns its results instead, with an empty info.
-// - A slot: observations, rewards, terminated, truncated, and the address of their es_outputs.
-void es_add_step_array(void *list);
+// Appends two functions to a Python list. Each holds a claim while it runs. A claim is a list of
+// one item: the id of the thread that holds it, or None.
+//
+// `call_claimed(claim, function, args, kwargs)` returns NotImplemented if the claim is not free.
+//
+// `step_array(form, actions, slots, pool)` steps into the first of two slots, swaps them, and
+// returns the results. It returns None if no step happened: the claim is not free, the actions need
+// converting, the user still holds that slot's memory, or the C pool refused.
+// - form: the handle, the claim, ndarray, "dtype", the es_type by dtype, the shape's bytes, the
+//   function `finish(pool, outputs, status)` that makes the results, and whether a good step needs
+//   it. Otherwise the results are the slot's arrays and an empty info.
+// - A slot: observations, rewards, terminated, truncated, the address of their es_outputs, outputs.
+void es_add_python_functions(void *list);
 
 // Gymnasium's `final_obs`, an object array, and ready-made arrays to put in it.
 typedef struct es_final_rows {

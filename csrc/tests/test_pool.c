@@ -177,7 +177,8 @@ static void save_and_restore(fixture *f) {
   memcpy(f->expected, kept, sizeof kept);
 }
 
-static void count_visits(void *visits, int32_t first, int32_t end) {
+static void count_visits(void *visits, int32_t thread, int32_t first, int32_t end) {
+  CHECK(thread >= 0);
   for (int32_t i = first; i < end; i++) ((uint8_t *)visits)[i]++;
 }
 

@@ -115,8 +115,8 @@ static void intrude_by_signal(int signal) {
   intrude(NULL);
 }
 
-static void be_intruded_on(void *context, int32_t first, int32_t end) {
-  (void)context, (void)first, (void)end;
+static void be_intruded_on(void *context, int32_t thread, int32_t first, int32_t end) {
+  (void)context, (void)thread, (void)first, (void)end;
   pthread_t other;
   CHECK(pthread_create(&other, NULL, intrude, NULL) == 0 && pthread_join(other, NULL) == 0);
   signal(SIGUSR1, intrude_by_signal);
@@ -177,7 +177,6 @@ static void refuse(es_pool_config config, es_status status, const char *words) {
 
 static void test_a_failed_open_leaves_nothing(void) {
   es_family f = HASH_FAMILY;
-  refuse((es_pool_config){NULL, .num_envs = 1}, ES_BAD_ARGUMENT, "no family");
   refuse((es_pool_config){&f, .num_envs = 0}, ES_BAD_ARGUMENT, "num_envs");
   refuse((es_pool_config){&f, 4, .batch_size = 5}, ES_BAD_ARGUMENT, "batch_size");
   refuse((es_pool_config){&f, 4, .num_threads = -1}, ES_BAD_ARGUMENT, "num_threads");

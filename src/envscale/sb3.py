@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import NoAsyncCallError
@@ -17,9 +16,7 @@ from envscale.errors import UnsupportedError
 from envscale.factory import make
 from envscale.pool.arguments import env_id_array
 from envscale.pool.base import EnvIds, Info, Pool
-from envscale.pool.native import NativePool
 from envscale.pool.process.engine import ProcessPool
-from envscale.tasks.builders.pools import WrappedPool
 from envscale.wrappers._info import info_per_env, set_in_each
 
 try:
@@ -60,10 +57,7 @@ class PoolVecEnv(VecEnv):
         if getattr(pool, "possible_agents", None) is not None:
             pool.close()
             raise TypeError("Stable-Baselines3 has no agent axis: use envscale.make for PettingZoo")
-        if isinstance(pool, NativePool):
-            pool._adapts_info = False  # Atari's reference drops the info of an episode's last step
-        elif isinstance(pool, ProcessPool):
-            pool._casts_infos = False
+        pool.plain_infos = True
         super().__init__(pool.num_envs, pool.single_observation_space, pool.single_action_space)
         self.spec = pool.spec
         self.metadata = {k: v for k, v in pool.metadata.items() if k != "autoreset_mode"}
@@ -132,41 +126,20 @@ class PoolVecEnv(VecEnv):
         return super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self._ask(indices, attr_name, (), {}, may_call=False)
+        return list(self.pool.ask(self._env_ids(indices), attr_name, may_call=False))
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        return self._ask(indices, method_name, args, kwargs, may_call=True)
+        return list(self.pool.ask(self._env_ids(indices), method_name, args, kwargs))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        ids, pool = self._env_ids(indices), self.pool
-        if isinstance(pool, ProcessPool):
-            pool._set_attr(attr_name, [value] * len(ids), ids)
-        elif isinstance(pool, NativePool):
-            values = self.get_attr(attr_name)
-            for env_id in ids:
-                values[env_id] = value
-            pool.set_attr(attr_name, values)
+        ids = self._env_ids(indices)
+        self.pool.set_attr(attr_name, [value] * len(ids), ids)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        ids, pool = self._env_ids(indices), self.pool
-        if isinstance(pool, ProcessPool | WrappedPool):
-            wrappers = list(pool._wrapper_types(ids))
-        else:
-            has_limit = pool.spec is not None and pool.spec.max_episode_steps is not None
-            wrappers = [[gymnasium.wrappers.TimeLimit] * has_limit] * len(ids)
+        wrappers = self.pool.wrapper_types(self._env_ids(indices))
         return [any(issubclass(each, wrapper_class) for each in types) for types in wrappers]
-
-    def _ask(
-        self, indices: VecEnvIndices, name: str, args: Any, kwargs: Any, *, may_call: bool
-    ) -> list[Any]:
-        ids = self._env_ids(indices)
-        pool: Any = self.pool
-        if isinstance(pool, ProcessPool):
-            return list(pool._call(name, args, kwargs, ids, may_call))
-        answers = pool.call(name, *args, **kwargs)
-        return [answers[env_id] for env_id in ids]
 
     def _env_ids(self, indices: VecEnvIndices) -> EnvIds:
         chosen = list(

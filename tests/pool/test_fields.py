@@ -1,7 +1,6 @@
-"""Users' C envs: Dict observations, several choices, typed infos, and the first ABI."""
+"""Users' C envs: Dict observations, several choices, typed infos, and the ABI."""
 
 import dataclasses
-import runpy
 
 import gymnasium
 import numpy as np
@@ -104,21 +103,10 @@ def test_a_state_loads_only_into_the_env_that_saved_it(walker, tmp_path):
     envscale.make(dataclasses.replace(walker, library=renamed, name="libwalker")).set_state(state)
 
 
-def test_an_env_built_for_abi_1_runs_without_a_rebuild(tmp_path):
-    """abi1/ holds the released header, and is never rewritten."""
-    corridor = runpy.run_path(REPOSITORY / "examples/corridor.py")["build"](tmp_path)
+def test_an_env_built_for_an_older_abi_is_told_to_rebuild(tmp_path):
     source = tmp_path / "old.c"
-    source.write_text(f"""
-        #include "{REPOSITORY}/examples/corridor.c"
-        _Static_assert(ES_FAMILY_ABI == 1, "");
-        struct {{ es_family family; char beyond[256]; }} old;
-        __attribute__((constructor)) static void fill(void) {{
-          old.family = corridor_family;
-          for (int i = 0; i < 256; i++) old.beyond[i] = 0x55;
-        }}""")
-    library = compile_env(source, tmp_path / "libold.so", f"-I{REPOSITORY}/tests/pool/abi1")
-    old = dataclasses.replace(corridor, library=library, symbol="old")
-    with envscale.make(old, 5) as envs, envscale.make(corridor, 5) as todays:
-        assert_same(envs.reset(seed=3), todays.reset(seed=3))
-        for actions in np.random.default_rng(0).integers(2, size=(60, 5)):
-            assert_same(envs.step(actions), todays.step(actions))
+    source.write_text("const int old = 1;")  # a family starts with its abi
+    space = spaces.Discrete(2)
+    old = envscale.CEnv(compile_env(source, tmp_path / "libold.so"), "old", space, space)
+    with pytest.raises(ValueError, match=r"abi is 1.*rebuild it"):
+        envscale.make(old)

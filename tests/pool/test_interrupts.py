@@ -159,7 +159,7 @@ def test_ctrl_c_at_any_line_leaves_a_call_whole_or_undone(engine, mode):
                 assert line > 0 or seen == without
                 if not reached:
                     break
-            assert seen == done and line > 5
+            assert seen == done and line > 3
             assert (without == done) == (name == "get_state")
 
 

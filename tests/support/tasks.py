@@ -109,7 +109,7 @@ def play(envs, actions):
 
 def working_threads(envs):
     """How many threads of a C pool have stepped an env."""
-    return sum(thread.envs_stepped > 0 for thread in envs._threads())
+    return sum(thread.envs_stepped > 0 for thread in envs._envs.threads())
 
 
 def grow_until_threads_share(run):

@@ -27,7 +27,7 @@
 
 #include "envscale/random.h"
 
-// Structs only grow at their ends, so a family built for an earlier ABI still runs.
+// A family that was built for another ABI is refused, and must be rebuilt.
 #define ES_FAMILY_ABI 2
 
 // No call has more envs.
@@ -104,11 +104,9 @@ typedef struct es_call {
   double *infos;  // info_count per env, 0 beforehand; step and reset write the columns they have
 
   void (*fail)(const struct es_call *call, int32_t id, const char *message);  // use es_fail
-
-  // Since ABI 2.
-  void *context;     // of `fail`
-  int32_t num_envs;  // of the pool
-  char *spare;       // num_envs * spare_size bytes, which are not saved; 64-byte aligned
+  void *context;                                                              // of `fail`
+  int32_t num_envs;                                                           // of the pool
+  char *spare;  // num_envs * spare_size bytes, which are not saved; 64-byte aligned
 } es_call;
 
 typedef struct es_family {
@@ -138,7 +136,7 @@ typedef struct es_family {
   // Whether bytes from a saved state are safe to step. NULL if any bytes are.
   bool (*is_valid)(const void *constants, const void *env);
 
-  // Since ABI 2, and all optional.
+  // The rest is optional.
   // A role that has no field here is one plain array, of the size given above.
   const es_field *fields;
   int32_t field_count;

@@ -94,7 +94,7 @@ def measure(request: Request, subject: Subject, pace: Pace) -> Iterator[EnvMeasu
         pace.announce("stepping fewer workers")
         counts = sorted({max(1, workers >> halvings) for halvings in (1, 2, 3)} | {1})
         ladder = [bench.run(range(n), _LADDER * seconds / len(counts))[0] for n in counts]
-        specimen: Specimen = envs._call("specimen", (), {}, np.zeros(1, np.int32))[0]
+        specimen: Specimen = envs.ask(np.zeros(1, np.int32), "specimen")[0]
         space = envs.single_observation_space
 
     pace.announce("timing the hand-off")

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, NoReturn, Self
 
@@ -11,44 +11,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from envscale._native import ffi
 from envscale.envpool.spec import EnvSpec
 from envscale.pool.arguments import env_id_array, split_reset_options
 from envscale.pool.base import EnvIds, Step
-from envscale.pool.fields import FieldTable
 from envscale.pool.native import NativePool
-from envscale.pool.outputs import Block, Outputs, Supply
-from envscale.pool.settings import Settings
-from envscale.pool.task import Task
-
-
-class _CountingSupply(Supply):
-    def __init__(self, rows: int, table: FieldTable) -> None:
-        self.episode_steps = np.zeros(rows, np.int32)
-        self._pointer = ffi.from_buffer("uint32_t[]", self.episode_steps)
-        super().__init__(rows, table, np.float32, same_step=False)
-
-    def _outputs_in(self, blocks: Sequence[Block]) -> Outputs:
-        outputs = super()._outputs_in(blocks)
-        outputs.batch.elapsed_steps = self._pointer
-        return outputs
-
-
-class _CountingPool(NativePool):
-    """Its infos are the task's own, `env_id` and `episode_step`."""
-
-    def __init__(self, task: Task, settings: Settings, engine: str) -> None:
-        super().__init__(task, settings, engine)
-        self._adapts_info = False
-
-    def _new_supply(self, rows: int) -> Supply:
-        return _CountingSupply(rows, self._table)
-
-    def _finish(self, outputs: Outputs, supply: Any, rows: Any = ...) -> Step:
-        result = super()._finish(outputs, supply, rows)
-        result[4]["env_id"] = outputs.env_ids[rows]
-        result[4]["episode_step"] = supply.episode_steps[rows].copy()
-        return result
 
 
 class EnvPool(ABC):
@@ -57,7 +23,7 @@ class EnvPool(ABC):
     def __init__(self, task_id: str, kwargs: Mapping[str, Any]) -> None:
         self._spec, task = EnvSpec.with_task(task_id, kwargs)
         settings = self._spec._settings
-        self._pool = _CountingPool(task, settings, self._spec._shared["engine"])
+        self._pool = NativePool(task, settings, self._spec._shared["engine"], counts_steps=True)
         self._is_whole = settings.batch_size == settings.num_envs
         self._unseeded: NDArray[np.bool_] | None = np.ones(settings.num_envs, np.bool_)
         self._sent: list[EnvIds] = []
@@ -112,22 +78,22 @@ class EnvPool(ABC):
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
         """`handle, recv, send, step` for use under `jax.jit`. Reset the envs beforehand."""
-        from envscale.pool.xla import Calls, jnp
+        from envscale.pool.xla import jnp
 
-        calls = Calls(self._pool, counts_steps=True)
+        first_handle, pool_recv, pool_send, pool_step = self._pool.xla()
 
         def recv(handle: Any) -> tuple[Any, Any]:
-            handle, result = calls.recv(handle)
+            handle, result = pool_recv(handle)
             return handle, self._present(result, jnp, False)
 
         def send(handle: Any, action: Any, env_id: Any = None) -> Any:
-            return calls.send(handle, *_unpacked(action, env_id))
+            return pool_send(handle, *_unpacked(action, env_id))
 
         def step(handle: Any, action: Any, env_id: Any = None) -> tuple[Any, Any]:
-            handle, result = calls.step(handle, *_unpacked(action, env_id))
+            handle, result = pool_step(handle, *_unpacked(action, env_id))
             return handle, self._present(result, jnp, False)
 
-        return calls.handle, recv, send, step
+        return first_handle, recv, send, step
 
     def render(self, env_ids: Any = None, camera_id: int | None = None) -> Any:
         """The pictures of these envs (default: `render_env_id`), in one array."""

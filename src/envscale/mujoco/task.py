@@ -12,12 +12,12 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
+from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError, unknown_name
 from envscale.mujoco import library
 from envscale.mujoco.exact.engine import Engine, LoneEnv
 from envscale.mujoco.expansion import Expansions, has_model_values
 from envscale.mujoco.language.rules import EnvView, Rules
-from envscale.mujoco.pool import MujocoPool
 from envscale.pool.settings import whole_number
 from envscale.pool.task import Task
 
@@ -33,9 +33,8 @@ class MujocoTask(Task):
     rules: Rules
     action_repeat = 1
     keeps_replay = False
-    pool_type = MujocoPool
+    has_physics = True
     expansions: Expansions | None = None
-    _pool: tuple[int, Callable[[], None]] | None = None
 
     @abstractmethod
     def tune_model(self) -> mujoco.MjModel:
@@ -59,16 +58,36 @@ class MujocoTask(Task):
         self.engine = self.new_engine(num_threads)
         return self.engine.family
 
-    def attach(self, num_envs: int, wait_for_steps: Callable[[], None]) -> None:
-        """Learn of the pool, which envs with their own model values need."""
-        self._pool = num_envs, wait_for_steps
+    def commit_hook(self) -> dict[str, Any]:
+        def run(_: Any) -> Any:
+            try:
+                self.open_expansions().commit()
+            except ValueError as error:
+                self._refusal = ffi.new("char[]", str(error).encode())
+                return self._refusal
+            return ffi.NULL
+
+        self._hook = {
+            "is_due": ffi.callback("bool(*)(const void *)", lambda _: self.expansions is not None),
+            "run": ffi.callback("const char *(*)(void *)", run),
+        }
+        return self._hook
 
     def open_expansions(self) -> Expansions:
         if self.expansions is None:
-            if self._pool is None:
-                raise UnsupportedError("per-env model values need a pool made from the task's id")
-            self.expansions = self.new_expansions(*self._pool)
+            wait = functools.partial(lib.es_pool_wait, self.envs.handle, -1)
+            self.expansions = self.new_expansions(self.envs.count, wait)
         return self.expansions
+
+    def expand(self, name: str) -> NDArray[np.float64]:
+        return self.open_expansions().expand(name)
+
+    def physics_view(self, name: str, envs: NDArray[np.uint8]) -> NDArray[np.float64]:
+        view: NDArray[np.float64] = getattr(EnvView(self.rules, envs), name)
+        return view
+
+    def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
+        return LoneEnv(self.engine, env, env_id).observe()
 
     def new_expansions(self, num_envs: int, wait_for_steps: Callable[[], None]) -> Expansions:
         return Expansions(self.engine, num_envs, wait_for_steps)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from envscale.pool.settings import whole_number
 
 ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+EnvIds = NDArray[np.int32]
 Seeds = int | Sequence[int | None] | NDArray[np.integer[Any]] | None
 
 
@@ -20,6 +21,12 @@ def action_array(space: ArraySpace, actions: Any, rows: int | tuple[int, int]) -
         array = np.asarray(actions)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"actions must be an array of shape {shape}: {error}") from error
+    check_action_form(space, array, shape)
+    return array
+
+
+def check_action_form(space: ArraySpace, array: Any, shape: tuple[int, ...]) -> None:
+    """By shape and dtype alone, which is all that JAX knows while it traces."""
     if array.shape != shape:
         raise ValueError(f"actions must have shape {shape}, a row per env, not {array.shape}")
     kind = array.dtype.kind
@@ -29,12 +36,9 @@ def action_array(space: ArraySpace, actions: Any, rows: int | tuple[int, int]) -
         if not is_flag and (kind != wanted or kind not in "fb"):
             numbers = "numbers" if wanted == "f" else "integers"
             raise TypeError(f"actions for {space} must be {numbers}, not {array.dtype}")
-    return array
 
 
-def check_action_values(
-    space: ArraySpace, actions: NDArray[Any], env_ids: NDArray[np.int32] | None
-) -> None:
+def check_action_values(space: ArraySpace, actions: NDArray[Any], env_ids: EnvIds | None) -> None:
     """Refuse choices out of range, NaN and infinity.
 
     A finite value outside a Box passes: Gaussian policies make them, and Gymnasium takes them.
@@ -54,15 +58,12 @@ def check_action_values(
         raise ValueError(f"the action for env {env_id}, {actions[row]}, {rule}; no env was stepped")
 
 
-def env_id_array(env_ids: Any, num_envs: int) -> NDArray[np.int32]:
+def env_id_array(env_ids: Any, num_envs: int) -> EnvIds:
     """A copy of `env_ids`: distinct, and all of this pool. None means every env."""
     if env_ids is None:
         return np.arange(num_envs, dtype=np.int32)
     ids = np.asarray(env_ids)
-    if ids.ndim != 1 or len(ids) == 0:
-        raise ValueError(f"env ids must be a flat list of one or more, not of shape {ids.shape}")
-    if ids.dtype.kind not in "iu":
-        raise TypeError(f"env ids must be integers, not {ids.dtype}")
+    check_id_form(ids)
     for extreme in (int(ids.min()), int(ids.max())):
         if not 0 <= extreme < num_envs:
             raise ValueError(f"there is no env {extreme}: ids run from 0 to {num_envs - 1}")
@@ -72,6 +73,13 @@ def env_id_array(env_ids: Any, num_envs: int) -> NDArray[np.int32]:
     if np.count_nonzero(named) != len(ids):
         raise ValueError(f"env {np.bincount(ids).argmax()} is named more than once")
     return ids
+
+
+def check_id_form(ids: Any) -> None:
+    if ids.ndim != 1 or len(ids) == 0:
+        raise ValueError(f"env ids must be a flat list of one or more, not of shape {ids.shape}")
+    if ids.dtype.kind not in "iu":
+        raise TypeError(f"env ids must be integers, not {ids.dtype}")
 
 
 def name_envs(ids: list[int]) -> str:

@@ -6,7 +6,7 @@ result is lost.
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,16 +17,15 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from envscale.pool import states
-from envscale.pool.arguments import Seeds
+from envscale.pool.arguments import EnvIds as EnvIds
+from envscale.pool.arguments import Seeds, env_id_array
 from envscale.pool.copying import Copyable
 from envscale.pool.guard import Guarded
 from envscale.pool.guard import guarded as guarded
 from envscale.pool.places import note_pinned
 from envscale.pool.settings import Settings
-
-EnvIds = NDArray[np.int32]
-Info = dict[str, Any]
-Step = tuple[Any, NDArray[Any], NDArray[np.bool_], NDArray[np.bool_], Info]
+from envscale.pool.task import Info as Info
+from envscale.pool.task import Step as Step
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,9 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     """A Gymnasium vector env that also has `send`, `recv`, `get_state` and `set_state`."""
 
     engine: str
+    # For adapters: each env's own values in SyncVectorEnv's layout, whatever the task's reference
+    # has, and never cast to another env's type.
+    plain_infos = False
     _state_identity: str  # a saved state loads only into a pool with the same one
 
     def __init__(
@@ -115,6 +117,67 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
         Python envs that another process saved are pickles, and load only with `allow_pickle`.
         """
 
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each env's attribute `name`, called with the arguments if it is callable."""
+        self._was_changed_by_hand |= bool(args or kwargs)
+        return self.ask(env_id_array(None, self.num_envs), name, args, kwargs)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
+        """Set `name` in each env: from a list or tuple with a value per env, or to one value."""
+        ids = env_id_array(env_ids, self.num_envs)
+        if not isinstance(values, list | tuple):
+            values = [values] * len(ids)
+        if len(values) != len(ids):
+            raise ValueError(f"a list of values needs one per env: {len(ids)}, not {len(values)}")
+        self._set_attr(name, values, ids)
+
+    @abstractmethod
+    def ask(
+        self,
+        ids: EnvIds,
+        name: str,
+        args: tuple[Any, ...] = (),
+        kwargs: Mapping[str, Any] = {},
+        may_call: bool = True,
+    ) -> tuple[Any, ...]:
+        """For adapters: `call` on some envs, whose `ids` come from `env_id_array`."""
+
+    @abstractmethod
+    def wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
+        """For adapters: the classes of each env's wrappers."""
+
+    def expand(self, name: str) -> NDArray[np.float64]:
+        """A field of the model, such as "body_mass", as a live array with a row per env."""
+        raise TypeError(self._needs_c("expand()"))
+
+    def set_const(self) -> None:
+        """Check what was written to the expanded fields, and derive MuJoCo's constants from it.
+
+        The next step or reset would do this too. If a value is refused, all are as they were.
+        """
+        raise TypeError(self._needs_c("set_const()"))
+
+    @property
+    def qpos(self) -> NDArray[np.float64]:
+        """A read-only copy, with a row per env. Assign a whole array to move the envs."""
+        return self._read_physics("qpos")
+
+    @qpos.setter
+    def qpos(self, values: Any) -> None:
+        self._write_physics("qpos", values)
+
+    @property
+    def qvel(self) -> NDArray[np.float64]:
+        """As `qpos`."""
+        return self._read_physics("qvel")
+
+    @qvel.setter
+    def qvel(self, values: Any) -> None:
+        self._write_physics("qvel", values)
+
     @guarded
     def placement(self) -> list[WorkerPlacement]:
         """Each stepping thread or process. On the C engines, the first is the calling thread."""
@@ -122,7 +185,7 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
         """`handle, recv, send, step` for use under `jax.jit`. Reset the envs beforehand."""
-        raise TypeError(f"xla() needs a pool that is stepped in C, not on the {self.engine} engine")
+        raise TypeError(self._needs_c("xla()"))
 
     def __enter__(self) -> Self:
         return self
@@ -133,6 +196,15 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     def __repr__(self) -> str:
         name = f"{self.spec.id}, " if self.spec is not None else ""
         return f"Pool({name}num_envs={self.num_envs}, engine={self.engine!r})"
+
+    def _needs_c(self, feature: str) -> str:
+        return f"{feature} needs a pool that is stepped in C, not on the {self.engine} engine"
+
+    def _read_physics(self, name: str) -> NDArray[np.float64]:
+        raise AttributeError(self._needs_c(name))
+
+    def _write_physics(self, name: str, given: Any) -> None:
+        raise AttributeError(self._needs_c(name))
 
     def _accepts_identity(self, identity: str) -> bool:
         return identity == self._state_identity
@@ -151,6 +223,9 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
                 "pass as many env_ids as it holds"
             )
         return saved
+
+    @abstractmethod
+    def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None: ...
 
     @abstractmethod
     def _placement(self) -> list[WorkerPlacement]: ...

@@ -19,7 +19,7 @@ VERSION = 1
 # What `make` does not decide alone: spaces hold a seeded generator, and adapters set the others.
 _ATTRIBUTES = (
     *("observation_space", "action_space", "single_observation_space", "single_action_space"),
-    *("spec", "metadata", "_adapts_info", "_casts_infos"),
+    *("spec", "metadata", "plain_infos"),
 )
 
 _Arguments = ParamSpec("_Arguments")
@@ -95,4 +95,8 @@ def _assemble(made_by: _Call, saved: Any, attributes: dict[str, Any]) -> Any:
 def _unpickle(version: int, parts: bytes) -> Any:
     if version > VERSION:
         raise ValueError(f"the pickled pool has version {version}: upgrade envscale to load it")
-    return _assemble(*load_stored(parts))
+    made_by, saved, attributes = load_stored(parts)
+    for name in ("_adapts_info", "_casts_infos"):  # as releases up to 0.2 stored it
+        if name in attributes:
+            attributes["plain_infos"] = not attributes.pop(name)
+    return _assemble(made_by, saved, attributes)

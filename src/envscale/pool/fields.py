@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from envscale._native import ffi, lib
 from envscale.pool.arguments import ArraySpace
+from envscale.pool.status import check
 from envscale.pool.task import InfoKey, Task
 
 C_TYPES = {
@@ -43,9 +44,8 @@ class FieldTable:
     """`family` is the task's, with every field spelt out. Its own fields must fit the spaces."""
 
     def __init__(self, task: Task, given: Any) -> None:
-        self.family = family = ffi.new("es_family *")
-        if lib.es_family_upgrade(given, family):
-            raise ValueError(ffi.string(lib.es_pool_error()).decode())
+        check(lib.es_check_abi(given))
+        self.family = family = ffi.new("es_family *", given[0])
         if family.option_count != len(task.reset_options({})):
             raise ValueError("its option_count is not the number of reset options")
         own = [family.fields[i] for i in range(family.field_count if family.fields else 0)]
@@ -53,9 +53,11 @@ class FieldTable:
         if any(field.role not in roles or field.type not in _DTYPES for field in own):
             raise ValueError("one of its fields has no known role or type")
         observations, actions, infos = ([f for f in own if f.role == role] for role in roles)
-        self.observations = _observations(task.observation_space, observations, family)
+        self.observations = _observations(task, observations, family)
         _check_action(task.action_space, actions, family)
-        self.infos = [*map(_from_c, infos)] if infos else _infos(task.info_keys, family)
+        self.infos = [*map(_from_c, infos)] if infos else info_fields(task.info_keys)
+        if not infos and sum(math.prod(key.shape) for key in task.info_keys) != family.info_count:
+            raise ValueError("its info_count is not the number of info values")
 
         self._names: list[Any] = []
         table = [self._to_c(field, lib.ES_OBSERVATION) for field in self.observations]
@@ -95,10 +97,10 @@ def nest(fields: Sequence[Field], arrays: Sequence[Any]) -> Any:
     return whole
 
 
-def _leaves(space: Space[Any], path: tuple[str, ...] = ()) -> Iterator[Field]:
+def leaves(space: Space[Any], path: tuple[str, ...] = ()) -> Iterator[Field]:
     if isinstance(space, spaces.Dict):
         for key, part in space.items():
-            yield from _leaves(part, (*path, key))
+            yield from leaves(part, (*path, key))
     elif isinstance(space, ArraySpace):
         yield Field(path, np.dtype(space.dtype), space.shape or ())
     else:
@@ -113,18 +115,21 @@ def _from_c(field: Any) -> Field:
     return Field(path, _DTYPES[field.type], shape, field.offset, when, field.flag_column)
 
 
-def _observations(space: Space[Any], own: list[Any], family: Any) -> list[Field]:
-    leaves = list(_leaves(space))
+def _observations(task: Task, own: list[Any], family: Any) -> list[Field]:
+    fields = list(leaves(task.observation_space))
     if own:
-        return _matched(leaves, [*map(_from_c, own)])
-    fields, end = [], 0
-    for leaf in leaves:  # laid out as the members of a C struct are
-        fields.append(replace(leaf, offset=end + -end % leaf.dtype.itemsize))
-        end = fields[-1].offset + leaf.count * leaf.dtype.itemsize
-    alignment = max((leaf.dtype.itemsize for leaf in leaves), default=1)
+        return _matched(fields, [*map(_from_c, own)])
+    in_row = fields
+    if task.row_keys:
+        in_row = sorted(fields, key=lambda leaf: task.row_keys.index(leaf.path[0]))
+    offsets, end = {}, 0
+    for leaf in in_row:  # laid out as the members of a C struct are
+        offsets[leaf] = end + -end % leaf.dtype.itemsize
+        end = offsets[leaf] + leaf.count * leaf.dtype.itemsize
+    alignment = max((leaf.dtype.itemsize for leaf in fields), default=1)
     if family.observation_size not in (end, end + -end % alignment):
         raise ValueError("its observation_size is not the observation space's size in bytes")
-    return fields
+    return [replace(leaf, offset=offsets[leaf]) for leaf in fields]
 
 
 def _matched(leaves: list[Field], own: list[Field]) -> list[Field]:
@@ -165,13 +170,11 @@ def _check_action(space: Space[Any], own: list[Any], family: Any) -> None:
         )
 
 
-def _infos(keys: Sequence[InfoKey], family: Any) -> list[Field]:
+def info_fields(keys: Sequence[InfoKey]) -> list[Field]:
     columns, end = {}, 0
     for key in keys:
         columns[key.group, key.name] = end
         end += math.prod(key.shape)
-    if end != family.info_count:
-        raise ValueError("its info_count is not the number of info values")
     fields = []
     for key in keys:
         field = Field(

@@ -1,25 +1,31 @@
 """One call at a time on a pool, in the process that made it.
 
-An interrupt can skip the line that ends a call. So a pool's claim only names a call, which counts
-as running for as long as it is on some thread's stack.
+A call claims the pool for its thread. An interrupt can skip any line of Python, so C makes the
+claim and gives it back: see csrc/python/api.h.
 """
 
 import functools
 import os
-import sys
+import threading
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from gymnasium.error import ClosedEnvironmentError
+
+from envscale._native import ffi, lib
 
 _Guarded = TypeVar("_Guarded", bound="Guarded")
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_CLAIMING = ("guarded_call", "step")  # NativePool.step makes its claim itself
+_OTHER_THREAD = "another thread is using this pool: give each thread its own"
+_CLOSED = "closed"  # a claim that is never given back
 _process = [os.getpid()]  # cheaper to read than the system call
 os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+
+_functions: list[Callable[..., Any]] = []
+lib.es_add_python_functions(ffi.cast("void *", id(_functions)))
+_call_claimed, step_array = _functions
 
 
 class Guarded:
@@ -28,13 +34,12 @@ class Guarded:
     closed: bool
     # The methods that a signal handler may call while the pool's own thread is in another.
     _safe_when_nested: tuple[str, ...] = ()
-    # Waits for the calls that XLA has been given and has not yet made.
-    _catch_up: Callable[[], None] | None
 
     def _start_guard(self) -> None:
         self._owner_pid = os.getpid()
-        self._claims: dict[None, object] = {}
-        self._catch_up = None
+        self._claim: list[int | str | None] = [None]  # the thread that is in a call
+        # Waits for the calls that XLA has been given and has not yet made.
+        self._wait_for_xla: Callable[[], None] | None = None
         self._closes_after_call = False
         self._is_shut_down = False
 
@@ -43,11 +48,14 @@ class Guarded:
         # A forked child has none of the workers, and must not end its parent's.
         if self._is_shut_down or self._owner_pid != os.getpid():
             return
-        if _is_nested(self._claims.get(None)):
+        if self._claim[0] == threading.get_ident():
             self._closes_after_call = True
             return
-        if self._catch_up is not None:
-            self._catch_up()
+        if self._wait_for_xla is not None:
+            self._wait_for_xla()
+        if self._claim[0] not in (None, _CLOSED):
+            raise RuntimeError(_OTHER_THREAD)
+        self._claim[0] = _CLOSED
         self.closed = True
         self._shut_down()
         self._is_shut_down = True
@@ -65,50 +73,28 @@ def guarded(
     name = method.__name__.lstrip("_")
 
     @functools.wraps(method)
-    def guarded_call(
-        pool: _Guarded, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
-    ) -> _Result:
+    def guarded_call(*args: Any, **kwargs: Any) -> Any:
+        pool: Guarded = args[0]
         if pool._owner_pid != _process[0]:
             raise RuntimeError("a pool does not survive fork: make a new one in the child process")
-        claim = kwargs  # a new object in every call
-        while (earlier := pool._claims.setdefault(None, claim)) is not claim:
-            if _is_nested(earlier):
-                if name in pool._safe_when_nested:
-                    return method(pool, *args, **kwargs)
-                raise RuntimeError(
-                    f"{name}: the pool is in the middle of another call; in a signal "
-                    "handler, set a flag and act on it between calls"
-                )
-            if pool._claims.get(None) is earlier:
-                pool._claims.clear()
+        if pool._wait_for_xla is not None and pool._claim[0] is None:
+            pool._wait_for_xla()
         try:
-            if pool.closed:
-                raise ClosedEnvironmentError(f"{name}: the pool is closed")
-            if pool._catch_up is not None:
-                pool._catch_up()
-            return method(pool, *args, **kwargs)
+            result = _call_claimed(pool._claim, method, args, kwargs)
         finally:
-            pool._claims.clear()
             if pool._closes_after_call:
                 pool.close()
+        if result is not NotImplemented:
+            return result
+        if pool._claim[0] == _CLOSED:
+            raise ClosedEnvironmentError(f"{name}: the pool is closed")
+        if pool._claim[0] != threading.get_ident():
+            raise RuntimeError(_OTHER_THREAD)
+        if name in pool._safe_when_nested:
+            return method(*args, **kwargs)
+        raise RuntimeError(
+            f"{name}: the pool is in the middle of another call; in a signal handler, set a flag "
+            "and act on it between calls"
+        )
 
     return cast("Callable[Concatenate[_Guarded, _Arguments], _Result]", guarded_call)
-
-
-def _is_nested(claim: object) -> bool:
-    """Whether this thread is inside the call with this claim. Raises if another thread is."""
-    if claim is None:
-        return False
-    if _holds(sys._getframe(), claim):
-        return True
-    if any(_holds(frame, claim) for frame in sys._current_frames().values()):
-        raise RuntimeError("another thread is using this pool: give each thread its own")
-    return False
-
-
-def _holds(frame: FrameType | None, claim: object) -> bool:
-    while frame is not None:
-        if frame.f_code.co_name in _CLAIMING and frame.f_locals.get("claim") is claim:
-            return True
-        frame = frame.f_back
-    return False

@@ -1,22 +1,16 @@
-"""The life of a C pool, and its statuses as exceptions."""
+"""The life of a C pool."""
 
 import time
 import weakref
-from collections.abc import Callable
 from typing import Any
 
-from gymnasium.error import (
-    AlreadyPendingCallError,
-    ClosedEnvironmentError,
-    NoAsyncCallError,
-    ResetNeeded,
-)
 from gymnasium.vector import AutoresetMode
 
 from envscale._native import ffi, lib
 from envscale.pool.fields import FieldTable, c_type
 from envscale.pool.places import places_of
 from envscale.pool.settings import Settings
+from envscale.pool.status import check
 from envscale.pool.task import Task
 from envscale.system.memory import available_bytes
 
@@ -25,35 +19,12 @@ _AUTORESET = {
     AutoresetMode.SAME_STEP: lib.ES_AUTORESET_SAME_STEP,
     AutoresetMode.DISABLED: lib.ES_AUTORESET_DISABLED,
 }
-_EXCEPTIONS: dict[int, Callable[[str], Exception]] = {
-    lib.ES_BAD_ARGUMENT: ValueError,
-    lib.ES_BAD_ACTION: ValueError,
-    lib.ES_NEEDS_RESET: ResetNeeded,
-    lib.ES_STILL_PENDING: lambda message: AlreadyPendingCallError(message, "recv"),
-    lib.ES_TOO_FEW_PENDING: lambda message: NoAsyncCallError(message, "send"),
-    lib.ES_CLOSED: ClosedEnvironmentError,
-    lib.ES_NO_MEMORY: MemoryError,
-    lib.ES_NO_THREADS: lambda message: OSError(ffi.errno, message),
-}
 # What a C pool points to must stay until it is closed, even if a finalizer is cut short.
 _not_closed: set["Handle"] = set()
 
 
-def last_error() -> str:
-    message: bytes = ffi.string(lib.es_pool_error())
-    return message.decode(errors="replace")
-
-
-def check(status: int) -> None:
-    """Raise unless the call happened."""
-    if status > lib.ES_ENV_FAILED:
-        raise _EXCEPTIONS.get(status, RuntimeError)(last_error())
-
-
 class Handle:
     """Owns a C pool and its task. `close` undoes whatever part of `open` happened."""
-
-    check = staticmethod(check)
 
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -86,6 +57,7 @@ class Handle:
                 "reward_type": c_type(task.reward_dtype),
                 "seed_limit": task.seed_limit or 0,
                 "memory_limit": int(min(available_bytes() + 1, 1 << 62)),
+                "commit": task.commit_hook(),
             }
             if settings.cpus is not None:
                 config["places"] = ffi.new("es_place[]", places_of(settings.cpus))

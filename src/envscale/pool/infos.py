@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from envscale._native import lib
 from envscale.pool.fields import Field
-from envscale.pool.outputs import Array
+from envscale.pool.task import Info
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class InfoLayout:
         self._plans: dict[tuple[int, bool], _Plan] = {}
 
     def build(
-        self, arrays: list[Array], rows: Any, summary: int, final: bool = False
+        self, arrays: list[NDArray[Any]], rows: Any, summary: int, final: bool = False
     ) -> dict[str, Any]:
         """`summary` is the batch's. A key is there if some env of `rows` reports it."""
         plan = self._plans.get((summary, final))
@@ -31,14 +34,8 @@ class InfoLayout:
             plan = self._plans[summary, final] = self._plan(summary, final)
         info: dict[str, Any] = {name: arrays[place][rows] for name, place in plan.plain}
         for field, values, masks in plan.special:
-            mask, level = arrays[masks][rows], info
-            if not mask.any():
-                continue
-            *groups, name = field.path
-            for group in groups:
-                level[f"_{group}"] = mask | level.get(f"_{group}", False)
-                level = level.setdefault(group, {})
-            level[name], level[f"_{name}"] = arrays[values][rows], mask
+            if (mask := arrays[masks][rows]).any():
+                put_masked(info, field.path, arrays[values][rows], mask)
         return info
 
     def _plan(self, summary: int, final: bool) -> _Plan:
@@ -57,3 +54,34 @@ class InfoLayout:
             elif field.when & happened:
                 plan.plain.extend([(name, place), (f"_{name}", place + count)])
         return plan
+
+
+def put_masked(info: Info, path: Sequence[str], values: Any, mask: Any) -> None:
+    """A group's mask is true wherever one of its keys' is."""
+    *groups, name = path
+    for group in groups:
+        info[f"_{group}"] = mask | info.get(f"_{group}", False)
+        info = info.setdefault(group, {})
+    info[name], info[f"_{name}"] = values, mask
+
+
+def stack(infos: list[dict[str, Any]]) -> dict[str, Any]:
+    """The infos of several steps as one, with a key wherever some step has it."""
+    stacked: dict[str, Any] = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        present = {step: info[key] for step, info in enumerate(infos) if key in info}
+        if all(isinstance(value, dict) for value in present.values()):
+            stacked[key] = stack([info.get(key, {}) for info in infos])
+            continue
+        shapes = {np.shape(value) for value in present.values()}
+        if len(shapes) > 1:  # no one array holds them
+            rows = np.full(len(infos), None)
+        else:
+            dtype = np.result_type(*{value.dtype for value in present.values()})
+            rows = np.zeros((len(infos), *shapes.pop()), dtype)
+            if dtype.hasobject:
+                rows[...] = None
+        for step, value in present.items():
+            rows[step] = value
+        stacked[key] = rows
+    return stacked

@@ -1,24 +1,25 @@
-"""The Python face of the C pool, whose threads step envs without the GIL.
+"""The Python side of the C pool, whose threads step envs without the GIL.
 
 The pool's state is all in C, and each method changes it in one C call. So an interrupt finds the
-change either made or not begun.
+change either made or not begun. What is particular to a task is in the hooks of `Task`.
 """
 
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, final
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import EnvError
-from envscale.pool import states
+from envscale.pool import infos, states
 from envscale.pool.arguments import (
+    EnvIds,
     Seeds,
     action_array,
     check_action_values,
@@ -26,51 +27,60 @@ from envscale.pool.arguments import (
     name_envs,
     split_reset_options,
 )
-from envscale.pool.base import EnvIds, Info, Pool, Step, WorkerPlacement, guarded
+from envscale.pool.base import Info, Pool, Step, WorkerPlacement
+from envscale.pool.envs import SIGNAL_CHECK_NS, Copies, Envs
 from envscale.pool.fields import C_TYPES, nest
-from envscale.pool.handle import Handle, check, last_error
-from envscale.pool.infos import InfoLayout
+from envscale.pool.guard import guarded, step_array
+from envscale.pool.handle import Handle
 from envscale.pool.outputs import Outputs, Supply
 from envscale.pool.seeding import last_seeds, seed_fields
 from envscale.pool.settings import Settings
+from envscale.pool.status import check, last_error
 from envscale.pool.task import Task
 from envscale.system.memory import available_bytes
 
-_SIGNAL_CHECK_NS = 50_000_000  # a wait comes back to Python this often, so that Ctrl-C ends it
 _ELAPSED_SIZE = 4  # an env's elapsed steps stand before its bytes in a saved state
 _KEPT_ROLLOUT_BYTES = 1 << 27
 _INT32 = np.dtype(np.int32)
 _from_buffer = ffi.from_buffer
-_ENV_FAILED = lib.ES_ENV_FAILED
-_SOME_RESTARTED, _SOME_FAILED = lib.ES_SOME_RESTARTED, lib.ES_SOME_FAILED
-_functions: list[Callable[..., Any]] = []
-lib.es_add_step_array(ffi.cast("void *", id(_functions)))
-[_step_array] = _functions
+_SOME_RESTARTED = lib.ES_SOME_RESTARTED
 
 
-def open_pool(task: Task, settings: Settings, engine: str) -> "NativePool":
-    pool: NativePool = (task.pool_type or NativePool)(task, settings, engine)
-    return pool
-
-
-class NativePool(Pool):
+@final
+class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at direct bases only
     _safe_when_nested = ("get_state", "placement")
 
-    def __init__(self, task: Task, settings: Settings, engine: str) -> None:
+    def __init__(
+        self,
+        task: Task,
+        settings: Settings,
+        engine: str,
+        *,
+        seeds: Sequence[int | None] = (),
+        counts_steps: bool = False,
+    ) -> None:
+        """The envs' generators go on from a reset with `seeds`, if there are any.
+
+        `counts_steps` gives plain infos, with `env_id` and `episode_step` in each.
+        """
+        self._python_wrappers = task.python_wrappers
+        seen = task.python_wrappers or task
         super().__init__(
-            settings, task.observation_space, task.action_space, task.metadata, task.render_mode
+            settings, seen.observation_space, seen.action_space, task.metadata, task.render_mode
         )
         self.engine = engine
         self.spec = task.spec
+        self.plain_infos = self._counts_steps = counts_steps
         self._task = task
         self._state_identity = task.identity
         self._same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
-        # False keeps SyncVectorEnv's layout, whatever the task's reference has.
-        self._adapts_info = type(task).adapt_info is not Task.adapt_info
         self._handle = Handle(task)
         self._handle.close_with(self)
         try:
             self._open(settings)
+            if any(seed is not None for seed in seeds):
+                self._request_reset(lib.es_pool_reset, seeds, None, self._supply.take().batch)
+            task.attach(self._envs)
         except BaseException:
             self._handle.close()
             raise
@@ -79,16 +89,16 @@ class NativePool(Pool):
         task = self._task
         self._table = table = self._handle.open(settings)
         self._id = self._handle.id
-        self._layout = ffi.new("es_layout *")
-        check(lib.es_pool_layout(self._id, self._layout))
-        self._info_layout = InfoLayout(table.infos, task.masks_info)
+        self._envs = Envs(self._id)
+        self._info_layout = infos.InfoLayout(table.infos, task.masks_info)
         self._observes_dict = isinstance(task.observation_space, spaces.Dict)
-        self._action_shape = task.action_space.shape or ()
+        self._action_space: Any = task.action_space  # the family's, inside any Python wrappers
+        self._action_shape = self.single_action_space.shape or ()
         self._has_controls = isinstance(task.action_space, spaces.Box)
+        self._adapts_info = task.adapts_info
         # Arrays of these types go to C as they are.
         dtypes = map(np.dtype, ("f8", "f4") if self._has_controls else ("i8", "i4"))
-        adapts = self._has_controls and type(task).adapt_controls is not Task.adapt_controls
-        self._action_types = {} if adapts else {dtype: C_TYPES[dtype] for dtype in dtypes}
+        self._action_types = {} if task.adapts_controls else {d: C_TYPES[d] for d in dtypes}
         self._step_shape = (self.num_envs, *self._action_shape)
         self._form = self._step_form()
         self._supply = self._rollout_supply = self._new_supply(self.num_envs)
@@ -96,15 +106,13 @@ class NativePool(Pool):
         self._batch_supply = self._supply if is_whole else self._new_supply(self.batch_size)
 
     def _step_form(self) -> tuple[Any, ...] | None:
-        """For `_step_array`, unless all actions must pass through Python."""
-        own_class = type(self)
-        if not self._action_types or own_class._actions is not NativePool._actions:
+        """For `step_array`, unless all actions must pass through Python."""
+        if self._task.adapts_controls or self._python_wrappers:
             return None
-        has_plain_results = own_class._finish is NativePool._finish and not (
-            self._table.infos or self._observes_dict or self._same_step or self._adapts_info
-        )
+        has_info = self._table.infos or self._same_step or self._adapts_info or self._counts_steps
+        finish = NativePool._stepped, bool(has_info or self._observes_dict)
         shape = np.array(self._step_shape, np.intp).tobytes()
-        return self._id, np.ndarray, "dtype", self._action_types, shape, has_plain_results
+        return self._id, self._claim, np.ndarray, "dtype", self._action_types, shape, *finish
 
     @guarded
     def reset(
@@ -112,39 +120,41 @@ class NativePool(Pool):
     ) -> tuple[Any, Info]:
         outputs = self._supply.take()
         self._request_reset(lib.es_pool_reset, seed, options, outputs.batch)
-        observations, *_, info = self._finish(outputs, self._supply)
-        if outputs.batch.summary & _SOME_FAILED:
+        observations, *_, info = self._stepped(outputs, lib.ES_OK)
+        if outputs.batch.summary & lib.ES_SOME_FAILED:
             self._raise_failures(outputs, None)  # the envs are not fit to step
         return observations, info
 
     def step(self, actions: Any) -> Step:
-        # `_step` for the usual case, in one frame: each further call would cost a cheap env a
-        # tenth of its speed. C refuses a closed or forked pool, and `_step` then says so.
-        claims, claim, form = self._claims, [actions], self._form
-        if not form or self._catch_up is not None or claims.setdefault(None, claim) is not claim:
-            return self._step(actions)
-        try:
-            answer = _step_array(form, actions, self._supply.slots)
-            if type(answer) is tuple:
-                return answer
-            if answer <= _ENV_FAILED:
-                return self._stepped(self._supply.slots[1][-1], answer)
-        finally:
-            claims.clear()
-            if self._closes_after_call:
-                self.close()
+        # `_step` for the usual case, in one C call: each further call would cost a cheap env a
+        # tenth of its speed. Whatever C declines, `_step` does or explains.
+        if self._form:
+            try:
+                result: Step | None = step_array(self._form, actions, self._supply.slots, self)
+            finally:
+                if self._closes_after_call:
+                    self.close()
+            if result is not None:
+                return result
         return self._step(actions)
 
     @guarded
     def _step(self, actions: Any) -> Step:
-        values, c_type = self._actions(actions, self._step_shape, None)
+        return self._step_once(actions)
+
+    def _step_once(self, actions: Any) -> Step:
+        values, c_type = self._prepare_step(actions, self._step_shape, None)
         outputs = self._supply.take()
-        status = lib.es_pool_step(self._id, _from_buffer(values), c_type, outputs.batch)
-        self._check_actions(status, actions, None)
+        if status := lib.es_pool_step(self._id, _from_buffer(values), c_type, outputs.batch):
+            self._explain(status, actions, None)
         return self._stepped(outputs, status)
 
     def _stepped(self, outputs: Outputs, status: int) -> Step:
-        result = self._finish(outputs, self._supply)
+        if status:
+            check(status)
+        result = self._results(outputs, self._supply)
+        if self._python_wrappers:
+            result = self._python_wrappers.wrap_results(result, outputs.env_ids, outputs.events)
         if status:
             self._raise_failures(outputs, result)
         return result
@@ -153,11 +163,16 @@ class NativePool(Pool):
     def rollout(self, actions: Any) -> Step:
         if self.autoreset_mode is AutoresetMode.DISABLED:
             raise ValueError("rollout needs autoreset: an episode may end before its last step")
+        space: Any = self.single_action_space
         steps = _count_steps(actions)
         rows = steps * self.num_envs
-        given = action_array(self._action_space, actions, (steps, self.num_envs))
-        given = given.reshape(rows, *self._action_shape)
-        values, c_type = self._actions(given, given.shape, None)
+        batches = action_array(space, actions, (steps, self.num_envs))
+        if self._python_wrappers:
+            for batch in batches:
+                check_action_values(space, batch, None)
+            return self._roll_out_in_python(batches)
+        given = batches.reshape(rows, *self._action_shape)
+        values, c_type = self._prepare_step(given, given.shape, None)
         supply = self._rollout_supply
         if supply.rows != rows:
             size = rows * self._table.family.observation_size
@@ -168,12 +183,27 @@ class NativePool(Pool):
                 self._rollout_supply = supply
         outputs = supply.take()
         status = lib.es_pool_rollout(self._id, _from_buffer(values), c_type, steps, outputs.batch)
-        if status == lib.ES_BAD_ACTION:
-            self._check_actions(status, given, np.arange(rows, dtype=np.int32) % self.num_envs)
-        check(status)
-        result: Step = _split_steps(self._finish(outputs, supply), steps)
+        if status:
+            self._explain(status, given, np.arange(rows, dtype=np.int32) % self.num_envs)
+        result: Step = _split_steps(self._results(outputs, supply), steps)
         if status:
             self._raise_failures(outputs, result)
+        return result
+
+    def _roll_out_in_python(self, batches: NDArray[Any]) -> Step:
+        results, failures = [], []
+        for batch in batches:
+            try:
+                results.append(self._step_once(batch))
+            except EnvError as error:
+                results.append(error.result)
+                failures.append(error)
+        *arrays, reports = zip(*results, strict=True)
+        observations, rewards, terminated, truncated = map(np.stack, arrays)
+        result = observations, rewards, terminated, truncated, infos.stack(list(reports))
+        if failures:
+            failed = dict.fromkeys(env_id for error in failures for env_id in error.env_ids)
+            raise EnvError(str(failures[0]), failed, result)
         return result
 
     @guarded
@@ -186,25 +216,28 @@ class NativePool(Pool):
         is_plain = type(ids) is np.ndarray and ids.dtype == _INT32 and ids.ndim == 1
         if not (is_plain and ids.flags.carray and len(ids)):
             ids = env_id_array(env_id, self.num_envs)
-        values, c_type = self._actions(actions, (len(ids), *self._action_shape), ids)
+        values, c_type = self._prepare_step(actions, (len(ids), *self._action_shape), ids)
         c_ids = _from_buffer("int32_t[]", ids)
         if status := lib.es_pool_send(self._id, _from_buffer(values), c_type, c_ids, len(ids)):
-            self._check_actions(status, actions, ids)
+            self._explain(status, actions, ids)
 
     @guarded
     def recv(self, *, partial: bool = False) -> Step:
         outputs = self._batch_supply.take()
         status = lib.ES_TIMED_OUT
         while status == lib.ES_TIMED_OUT:
-            status = lib.es_pool_peek(self._id, bool(partial), _SIGNAL_CHECK_NS, outputs.batch)
+            status = lib.es_pool_peek(self._id, bool(partial), SIGNAL_CHECK_NS, outputs.batch)
         if status:
             check(status)
         filled = outputs.batch.filled
         rows = ... if filled == self.batch_size else slice(filled)
-        result = self._finish(outputs, self._batch_supply, rows)
-        result[4]["env_id"] = outputs.env_ids[rows]
-        # Last, so that an interrupt until here leaves the results for the next recv.
-        self._accept()
+        result = self._results(outputs, self._batch_supply, rows)
+        result[4]["env_id"] = ids = outputs.env_ids[rows]
+        # An interrupt until here leaves the results for the next recv. Wrappers see them once.
+        if refusal := lib.es_pool_accept(self._id):
+            check(refusal)
+        if self._python_wrappers:
+            result = self._python_wrappers.wrap_results(result, ids, outputs.events[rows])
         if status:
             self._raise_failures(outputs, result)
         return result
@@ -212,7 +245,7 @@ class NativePool(Pool):
     @guarded
     def get_state(self, env_ids: Any = None) -> bytes:
         ids = env_id_array(env_ids, self.num_envs)
-        envs, elapsed, ended = self._copy_out("get_state", ids)
+        envs, elapsed, ended = self._envs.copy_out("get_state", ids)
         rows = np.hstack([elapsed.astype("<u4")[:, None].view(np.uint8), envs])
         saved = [row.tobytes() for row in rows]
         if (extras := self._task.save_extras(ids)) is not None:
@@ -223,29 +256,80 @@ class NativePool(Pool):
     @guarded
     def set_state(self, state: bytes, env_ids: Any = None, *, allow_pickle: bool = False) -> None:
         ids = env_id_array(env_ids, self.num_envs)
-        saved, task, size = self._unpack_for(state, len(ids)), self._task, self._layout.env_size
-        if saved.version > task.state_version:
+        saved, task = self._unpack_for(state, len(ids)), self._task
+        if saved.version != task.state_version:
             raise ValueError("the state was saved by a newer envscale: upgrade envscale")
-        envs = [env[_ELAPSED_SIZE:] for env in saved.envs]
-        if saved.version < task.state_version:
-            envs = [task.upgrade_state(env, saved.version) for env in envs]
-        if any(len(env) < size for env in envs):
+        size = _ELAPSED_SIZE + self._envs.layout.env_size
+        if any(len(env) < size for env in saved.envs):
             raise ValueError("the state is damaged: its envs are not of this task's size")
-        extras = task.load_extras([env[size:] for env in envs])
-        rows = np.frombuffer(b"".join([env[:size] for env in envs]), np.uint8).reshape(-1, size)
-        elapsed = [int.from_bytes(env[:_ELAPSED_SIZE], "little") for env in saved.envs]
-        self._copy_in(ids, rows, elapsed, saved.ended, extras)
+        check(lib.es_pool_commit(self._id))
+        extras = task.load_extras([env[size:] for env in saved.envs])
+        rows = np.array([np.frombuffer(env, np.uint8, size) for env in saved.envs])
+        elapsed, envs = (part.copy() for part in np.hsplit(rows, [_ELAPSED_SIZE]))
+        copies = Copies(envs, elapsed.view("<u4"), np.array(saved.ended, np.bool_))
+        self._envs.copy_in(ids, copies, extras)
 
     @guarded
     def render(self, env_ids: Any = None) -> tuple[Any, ...]:
         ids = env_id_array(env_ids, self.num_envs)
-        envs, _, _ = self._copy_out("render", ids)
-        return self._task.render_envs(ids, envs)
+        return self._task.render_envs(ids, self._envs.copy_out("render", ids).envs)
+
+    @guarded
+    def expand(self, name: str) -> NDArray[np.float64]:
+        values = self._task.expand(name)
+        self._was_changed_by_hand = True
+        return values
+
+    @guarded
+    def set_const(self) -> None:
+        check(lib.es_pool_commit(self._id))
+
+    @guarded
+    def _read_physics(self, name: str) -> NDArray[np.float64]:
+        _, rows = self._copy_physics(name)
+        values = rows.copy()
+        values.flags.writeable = False  # a write to it would be lost
+        return values
+
+    @guarded
+    def _write_physics(self, name: str, given: Any) -> None:
+        (envs, elapsed, ended), rows = self._copy_physics(name)
+        values = np.asarray(given)
+        if values.dtype.kind not in "iuf":
+            raise TypeError(f"{name} takes numbers, not {values.dtype}")
+        if values.shape not in (rows.shape, rows.shape[1:]):
+            raise ValueError(f"{name} has the shape {rows.shape}, not {values.shape}")
+        changed = np.flatnonzero((rows != values).any(axis=1)).astype(np.int32)
+        rows[:] = values
+        for env_id in changed.tolist():
+            if not np.isfinite(rows[env_id]).all():
+                raise ValueError(f"{name} of env {env_id} must be finite, not {rows[env_id]}")
+            aligned = envs[env_id].copy()
+            if failure := self._task.forward(env_id, aligned):
+                raise ValueError(f"{name} of env {env_id} is refused by {failure}")
+            envs[env_id] = aligned
+        if changed.size:
+            self._envs.copy_in(changed, Copies(envs[changed], elapsed[changed], ended[changed]))
+
+    def _copy_physics(self, name: str) -> tuple[Copies, NDArray[np.float64]]:
+        if not self._task.has_physics:
+            raise AttributeError(f"only a MuJoCo task has {name}")
+        copies = self._envs.copy_out(name, env_id_array(None, self.num_envs))
+        return copies, self._task.physics_view(name, copies.envs)
+
+    @property
+    def fallback_share(self) -> float:
+        """On lanes: the share of physics steps so far that MuJoCo took."""
+        if (counts := self._task.physics_steps()) is None:
+            raise AttributeError("only a pool on engine='lanes' has a fallback_share")
+        steps, fallback_steps = counts
+        return fallback_steps / max(steps, 1)
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
-        from envscale.pool.xla import Calls
+        from envscale.pool import xla
 
-        calls = Calls(self)
+        self._form, self._wait_for_xla = None, xla.wait
+        calls = xla.Calls(self, self._id, self._task, self._table, self._counts_steps)
         return calls.handle, calls.recv, calls.send, calls.step
 
     @property
@@ -254,31 +338,44 @@ class NativePool(Pool):
         check(lib.es_pool_seeds(self._id, words))
         return last_seeds(ffi.buffer(words)[:])
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """As `SyncVectorEnv.call`, for the few attributes that an env in C has."""
+    def ask(
+        self,
+        ids: EnvIds,
+        name: str,
+        args: tuple[Any, ...] = (),
+        kwargs: Mapping[str, Any] = {},
+        may_call: bool = True,
+    ) -> tuple[Any, ...]:
         if name == "render":
-            return self.render()
+            return self.render(ids)
         if name == "np_random_seed":
-            return self.np_random_seed
-        if name in ("spec", "render_mode", "metadata", "observation_space", "action_space"):
-            return (getattr(self._task, name),) * self.num_envs
-        raise _no_python_env(name)
+            seeds = self.np_random_seed
+            return tuple(seeds[env_id] for env_id in ids)
+        if name in ("observation_space", "action_space"):
+            return (getattr(self, f"single_{name}"),) * len(ids)
+        if name in ("spec", "render_mode", "metadata"):
+            return (getattr(self._task, name),) * len(ids)
+        return self._get_attr(name, ids)
 
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        return self.call(name)
+    @guarded
+    def _get_attr(self, name: str, ids: EnvIds) -> tuple[Any, ...]:
+        return self._task.get_attr(name, ids)
 
-    def set_attr(self, name: str, values: Any) -> NoReturn:
-        raise _no_python_env(name)
+    @guarded
+    def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
+        self._task.set_attr(name, values, ids)
+        self._was_changed_by_hand = True
 
-    @property
-    def _action_space(self) -> Any:
-        return self._task.action_space
+    def wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
+        return tuple(self._task.wrapper_types() for _ in ids)
 
-    def _actions(
+    def _prepare_step(
         self, actions: Any, shape: tuple[int, ...], ids: EnvIds | None
     ) -> tuple[NDArray[Any], int]:
         """An array that C can read, and its `es_type`. Without `ids`, rows cycle through all."""
-        if type(actions) is np.ndarray and actions.shape == shape:
+        if self._python_wrappers:
+            actions = self._python_wrappers.wrap_actions(actions, ids)
+        elif type(actions) is np.ndarray and actions.shape == shape:
             c_type = self._action_types.get(actions.dtype)
             if c_type is not None and actions.flags.carray:
                 return actions, c_type
@@ -289,10 +386,16 @@ class NativePool(Pool):
         values = np.require(values, dtype, ("C_CONTIGUOUS", "ALIGNED"))
         return values, C_TYPES[values.dtype]
 
-    def _check_actions(self, status: int, actions: Any, ids: EnvIds | None) -> None:
+    def _explain(self, status: int, actions: Any, ids: EnvIds | None) -> None:
         """Raise unless the call happened. For a bad action, say more than C can."""
         if status == lib.ES_BAD_ACTION:
-            check_action_values(self._action_space, np.asarray(actions), ids)
+            space: Any = self.single_action_space
+            check_action_values(space, np.asarray(actions), ids)
+            if self._python_wrappers:
+                raise ValueError(
+                    f"TransformAction's function gave an action that {self._action_space} does "
+                    "not take; no env was stepped"
+                )
         check(status)
 
     def _request_reset(
@@ -301,21 +404,17 @@ class NativePool(Pool):
         mask, env_options = split_reset_options(options, self.num_envs)
         fields = seed_fields(seed, self.num_envs, self._task.seed_limit)
         fields["options"] = ffi.new("double[]", list(self._task.reset_options(env_options or {})))
-        if not mask.all():
+        if mask.all():
+            self._envs.wait()  # C would wait for pending results too, but deaf to Ctrl-C
+        else:
             fields["mask"] = _from_buffer("uint8_t[]", mask)
-        else:  # C would wait for pending results too, but deaf to Ctrl-C
-            while lib.es_pool_wait(self._id, _SIGNAL_CHECK_NS) == lib.ES_TIMED_OUT:
-                pass
         check(function(self._id, ffi.new("es_reset *", fields), *batch))
 
-    def _accept(self) -> None:
-        if refusal := lib.es_pool_accept(self._id):
-            check(refusal)
-
     def _new_supply(self, rows: int) -> Supply:
-        return Supply(rows, self._table, self._task.reward_dtype, self._same_step)
+        reward = self._task.reward_dtype
+        return Supply(rows, self._table, reward, self._same_step, self._counts_steps)
 
-    def _finish(self, outputs: Outputs, supply: Supply, rows: Any = ...) -> Step:
+    def _results(self, outputs: Outputs, supply: Supply, rows: Any = ...) -> Step:
         """Every result passes through here, as flat rows."""
         if self._observes_dict:
             observations = nest(self._table.observations, [a[rows] for a in outputs.observations])
@@ -331,7 +430,10 @@ class NativePool(Pool):
             info["_final_obs"] = restarted.copy()
             info["final_info"] = self._info_layout.build(outputs.infos, rows, summary, final=True)
             info["_final_info"] = restarted.copy()
-        if self._adapts_info:
+        if self._counts_steps:
+            info["env_id"] = outputs.env_ids[rows]
+            info["episode_step"] = outputs.elapsed_steps[rows].copy()
+        elif self._adapts_info and not self.plain_infos:
             finished = terminated | truncated if self._same_step else None
             info = self._task.adapt_info(info, outputs.env_ids[rows], observations, finished)
         return observations, outputs.rewards[rows], terminated, truncated, info
@@ -344,60 +446,15 @@ class NativePool(Pool):
         first = "" if len(failed) == 1 else f"; env {failed[0]}"
         raise EnvError(f"{name_envs(failed)} failed{first}: {last_error()}", failed, result)
 
-    def _copy_out(
-        self, call: str, ids: EnvIds
-    ) -> tuple[NDArray[np.uint8], NDArray[np.uint32], NDArray[np.bool_]]:
-        """The envs' bytes, their episodes' elapsed steps, and whether those have ended."""
-        envs = np.empty((len(ids), self._layout.env_size), np.uint8)
-        elapsed, ended = np.empty(len(ids), np.uint32), np.empty(len(ids), np.bool_)
-        saved = ffi.new("es_saved *", _saved_fields(envs, elapsed, ended))
-        check(lib.es_pool_save(self._id, call.encode(), _from_buffer("int32_t[]", ids), saved))
-        return envs, elapsed, ended
-
-    def _copy_in(
-        self,
-        ids: EnvIds,
-        envs: NDArray[np.uint8],
-        elapsed: Any,
-        ended: Any,
-        extras: Sequence[tuple[NDArray[Any], NDArray[Any]]] = (),
-    ) -> None:
-        """Undo `_copy_out`, or copy one env into all of `ids`."""
-        envs = np.ascontiguousarray(envs)
-        elapsed, ended = np.array(elapsed, np.uint32), np.array(ended, np.bool_)
-        fields = _saved_fields(envs, elapsed, ended)
-        for rows, saved_rows in extras:
-            assert len(rows) == self.num_envs and saved_rows.nbytes == len(envs) * rows[:1].nbytes
-        c_extras = [(_from_buffer(to), _from_buffer(saved), to[:1].nbytes) for to, saved in extras]
-        fields |= {"extras": ffi.new("es_extra[]", c_extras), "extra_count": len(extras)}
-        c_ids = _from_buffer("int32_t[]", ids)
-        check(lib.es_pool_restore(self._id, c_ids, len(ids), ffi.new("es_saved *", fields)))
-
     def _accepts_identity(self, identity: str) -> bool:
         return identity in (self._state_identity, *self._task.older_identities)
 
-    def _threads(self) -> list[Any]:
-        """An `es_thread_report` for each."""
-        reports = [ffi.new("es_thread_report *") for _ in range(self.num_threads)]
-        for index, report in enumerate(reports):
-            check(lib.es_pool_thread(self._id, index, report))
-        return reports
-
-    def _env_rows(self) -> list[tuple[int, NDArray[np.uint8]]]:
-        """Runs of envs in place: the first id, and their bytes. Valid only until `close`."""
-        size, stride = self._layout.env_size, self._layout.env_stride
-        runs = []
-        for thread in self._threads():
-            memory = ffi.buffer(ffi.cast("char *", thread.memory), thread.env_count * stride)
-            runs.append((thread.first_env, np.frombuffer(memory, np.uint8).reshape(-1, stride)))
-        return [(first, rows[:, :size]) for first, rows in runs if len(rows)]
-
     def _placement(self) -> list[WorkerPlacement]:
         placements = []
-        for thread in self._threads():
+        for thread in self._envs.threads():
             task_id = thread.task_id or threading.get_native_id()
             cpus = tuple(sorted(os.sched_getaffinity(task_id)))
-            memory = thread.memory, thread.env_count * self._layout.env_stride
+            memory = thread.memory, thread.env_count * self._envs.layout.env_stride
             placements.append(WorkerPlacement(task_id, cpus, memory))
         return placements
 
@@ -405,14 +462,7 @@ class NativePool(Pool):
         self._handle.close()
 
 
-def _saved_fields(envs: NDArray[Any], elapsed: NDArray[Any], ended: NDArray[Any]) -> dict[str, Any]:
-    """The members of an `es_saved`, which does not keep the arrays alive."""
-    return {
-        "count": len(envs),
-        "envs": _from_buffer(envs),
-        "elapsed_steps": _from_buffer("uint32_t[]", elapsed),
-        "ended": _from_buffer("uint8_t[]", ended),
-    }
+open_pool = NativePool
 
 
 def _count_steps(actions: Any) -> int:
@@ -429,10 +479,3 @@ def _split_steps(value: Any, steps: int) -> Any:
     if isinstance(value, dict):
         return {key: _split_steps(part, steps) for key, part in value.items()}
     return value.reshape(steps, len(value) // steps, *value.shape[1:])
-
-
-def _no_python_env(name: str) -> AttributeError:
-    return AttributeError(
-        f"an env stepped in C has no Python attribute {name!r}: pass it as a keyword argument of "
-        "make(), or use engine='process'"
-    )

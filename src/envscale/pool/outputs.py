@@ -18,7 +18,7 @@ from envscale.pool.fields import Field, FieldTable, nest
 Array = NDArray[Any]
 _LINE = 64
 _FLAGS = Field((), np.dtype(np.bool_))
-_IDS = Field((), np.dtype(np.int32))
+_INTEGERS = Field((), np.dtype(np.int32))
 _EVENTS = Field((), np.dtype(np.uint8))
 _MANY_ROWS = 64
 
@@ -51,24 +51,26 @@ class Block:
 class Outputs:
     """An `es_batch` and its arrays. In three blocks, so that a kept reward keeps no picture."""
 
-    def __init__(self, blocks: Sequence[Block], private: Block) -> None:
+    def __init__(self, blocks: Sequence[Block], private: Block, counts_steps: bool) -> None:
         self.blocks = observations, outcomes, infos = blocks
         self.observations = observations.arrays
         self.rewards, self.terminated, self.truncated, self.env_ids = outcomes.arrays
         # Values, masks and, in same-step mode, final values and final masks.
         self.infos = infos.arrays
         # The next call overwrites these, whoever holds them.
-        self.events, self.restarted, *self.final_observations = private.arrays
+        self.events, self.restarted, self.elapsed_steps, *self.final_observations = private.arrays
 
         self.batch = batch = ffi.new("es_batch *")
         batch.rows = len(self.rewards)
         batch.observations = observations.pointers
         batch.rewards, batch.terminated, batch.truncated, batch.env_ids = outcomes.pointers
         batch.events, batch.restarted = private.pointers[0:2]
+        if counts_steps:
+            batch.elapsed_steps = private.pointers[2]
         count = len(self.infos) // (4 if self.final_observations else 2)
         batch.infos, batch.info_masks = infos.pointers, infos.pointers + count
         if self.final_observations:
-            batch.final_observations = private.pointers + 2
+            batch.final_observations = private.pointers + 3
             batch.final_infos = infos.pointers + 2 * count
             batch.final_info_masks = infos.pointers + 3 * count
         self._references = sum(block.references for block in blocks)
@@ -91,13 +93,16 @@ class Outputs:
 class Supply:
     """Hands out `Outputs` of `rows` rows that nobody else holds."""
 
-    def __init__(self, rows: int, table: FieldTable, reward: DTypeLike, same_step: bool) -> None:
-        self.rows = rows
+    def __init__(
+        self, rows: int, table: FieldTable, reward: DTypeLike, same_step: bool, counts_steps: bool
+    ) -> None:
+        self.rows, self._counts_steps = rows, counts_steps
         self._observed = table.observations
         infos = [*table.infos, *[_FLAGS] * len(table.infos)] * (2 if same_step else 1)
-        outcomes = [Field((), np.dtype(reward)), _FLAGS, _FLAGS, _IDS]
+        outcomes = [Field((), np.dtype(reward)), _FLAGS, _FLAGS, _INTEGERS]
         self._fields = table.observations, outcomes, infos
-        self._private = Block(rows, [_EVENTS, _FLAGS, *(table.observations if same_step else ())])
+        finals = table.observations if same_step else ()
+        self._private = Block(rows, [_EVENTS, _FLAGS, _INTEGERS, *finals])
         # Two, since the user still holds the last results during the next call.
         self.slots = [self._outputs_in([Block(rows, f) for f in self._fields]).as_slot()] * 2
         self._finals: list[_FinalRows] = []
@@ -119,7 +124,7 @@ class Supply:
         return outputs
 
     def _outputs_in(self, blocks: Sequence[Block]) -> Outputs:
-        return Outputs(blocks, self._private)
+        return Outputs(blocks, self._private, self._counts_steps)
 
     def final_objects(self, outputs: Outputs, restarted: NDArray[np.bool_]) -> Array:
         """`final_obs` as Gymnasium has it: an observation or None per env."""

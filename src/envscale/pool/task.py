@@ -1,18 +1,27 @@
-"""What the native engine needs to know about a task, beside its C family."""
+"""What the C pool needs to know about a task beside its family, and the hooks that it calls.
+
+Every feature is a hook here, with a default. A task that wraps another forwards them all.
+"""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import TimeLimit
 from numpy.typing import DTypeLike, NDArray
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError, unknown_name
+from envscale.pool.arguments import EnvIds
+from envscale.pool.envs import ArrayPairs, Envs
+
+Info = dict[str, Any]
+Step = tuple[Any, NDArray[Any], NDArray[np.bool_], NDArray[np.bool_], Info]
 
 _SIMD_PATHS = ("portable", "avx2", "avx512")  # in the order of es_simd
 
@@ -31,12 +40,31 @@ class InfoKey:
     only_where: str | None = None  # reported only where this key of its group is not 0; likewise
 
 
+def episode_keys(group: str) -> list[InfoKey]:
+    """Those of `RecordEpisodeStatistics`: the return, the length and the seconds."""
+    dtypes = {"r": np.float64, "l": np.int64, "t": np.float64}
+    return [InfoKey(name, dtype, group=group, only_where="l") for name, dtype in dtypes.items()]
+
+
+class PythonWrappers(Protocol):
+    """Wrappers that need Python, and so run around each C call, on the calling thread."""
+
+    observation_space: Space[Any]  # as the user sees them
+    action_space: Space[Any]
+    info_keys: Sequence[InfoKey]  # which they add
+
+    def wrap_actions(self, actions: Any, ids: EnvIds | None) -> Any: ...
+
+    def wrap_results(self, result: Step, ids: EnvIds, events: NDArray[np.uint8]) -> Step: ...
+
+
 class Task(ABC):
     """A task with its keyword arguments applied. The pool keeps it alive."""
 
     # Of one env. A Dict's leaves lie in the family's row in order, as a C struct's members would.
     observation_space: Space[Any]
     action_space: Space[Any]
+    row_keys: Sequence[str] = ()  # a Dict's keys, if the row has them in another order
     info_keys: Sequence[InfoKey] = ()
     masks_info: bool = True  # False: every key is there for every env, with no `_key` beside it
     max_episode_steps: int | None = None  # the pool applies it, as Gymnasium's TimeLimit would
@@ -50,13 +78,24 @@ class Task(ABC):
     # else (a model's checksum, an option) decides what the env's bytes mean.
     identity: str
     older_identities: Sequence[str] = ()  # which earlier releases wrote for this task
-    # Of the env's bytes. Raise it when they change, and teach `upgrade_state` the older one.
-    state_version: int = 1
-    pool_type: type[Any] | None = None  # a subclass of NativePool, for a task with calls of its own
+    state_version: int = 1  # of the env's bytes
+
+    adapts_controls = False  # whether the pool must call `adapt_controls`
+    adapts_info = False  # and `adapt_info`
+    has_physics = False  # and whether it may call `physics_view` and `forward`
+    python_wrappers: PythonWrappers | None = None
 
     @abstractmethod
     def family(self, num_threads: int) -> Any:
         """The `es_family *` to step. Called once; keep on `self` whatever it points to."""
+
+    def commit_hook(self) -> dict[str, Any]:
+        """The members of an `es_commit`, which takes up what was written to `expand`'s arrays."""
+        return {}
+
+    def attach(self, envs: Envs) -> None:
+        """The pool is open."""
+        self.envs = envs
 
     def reset_options(self, options: Mapping[str, Any]) -> Sequence[float]:
         """The family's `option_count` values for `reset(options=)`, defaults filled in."""
@@ -70,28 +109,28 @@ class Task(ABC):
         """What the reference's `render()` returns for an env with these bytes."""
         raise UnsupportedError(f"{self.identity} cannot be rendered")
 
-    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+    def render_envs(self, ids: EnvIds, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
         """Override this if a picture depends on more than the env's bytes."""
         return tuple(map(self.render, envs))
 
     def adapt_info(
         self,
-        info: dict[str, Any],
-        env_ids: NDArray[np.int32],
+        info: Info,
+        env_ids: EnvIds,
         observations: NDArray[Any],
         finished: NDArray[np.bool_] | None,
-    ) -> dict[str, Any]:
+    ) -> Info:
         """Rework the info where the reference lays it out otherwise.
 
         `finished` is terminated or truncated, in same-step mode only.
         """
         return info
 
-    def save_extras(self, ids: NDArray[np.int32]) -> list[bytes] | None:
+    def save_extras(self, ids: EnvIds) -> list[bytes] | None:
         """What these envs keep outside their bytes, to stand behind those in a saved state."""
         return None
 
-    def load_extras(self, extras: list[bytes]) -> Sequence[tuple[NDArray[Any], NDArray[Any]]]:
+    def load_extras(self, extras: list[bytes]) -> ArrayPairs:
         """Check saved extras, and change no value.
 
         Returns pairs of contiguous arrays: one with a row per env of the pool, and one with a row
@@ -101,12 +140,40 @@ class Task(ABC):
             raise ValueError("the state is damaged: its envs are not of this task's size")
         return ()
 
-    def upgrade_state(self, env: bytes, version: int) -> bytes:
-        """An env's bytes, saved at an older `state_version`, in today's layout."""
-        raise ValueError(f"{self.identity} has no state version {version}")
+    def expand(self, name: str) -> NDArray[np.float64]:
+        """A field of the model, with a row per env, for the user to write to."""
+        raise TypeError("expand() needs a MuJoCo task")
+
+    def physics_view(self, name: str, envs: NDArray[np.uint8]) -> NDArray[np.float64]:
+        """The "qpos" or "qvel" inside these rows of envs' bytes."""
+        raise NotImplementedError
+
+    def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
+        """Bring an env's bytes up to date with its changed physics, or return why that failed."""
+        raise NotImplementedError
+
+    def physics_steps(self) -> tuple[int, int] | None:
+        """On lanes: how many there have been, and how many of those MuJoCo took."""
+        return None
+
+    def get_attr(self, name: str, ids: EnvIds) -> tuple[Any, ...]:
+        raise _no_python_env(name)
+
+    def set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
+        raise _no_python_env(name)
+
+    def wrapper_types(self) -> list[type]:
+        return [TimeLimit] if self.max_episode_steps else []
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Release what `family` and `render` hold. The pool's threads have ended."""
+
+
+def _no_python_env(name: str) -> AttributeError:
+    return AttributeError(
+        f"an env stepped in C has no Python attribute {name!r}: pass it as a keyword argument of "
+        "make(), or pass engine='process'"
+    )
 
 
 def simd_path() -> int:

@@ -85,7 +85,7 @@ def one_pool(name, env, num_envs, batch_size=None):
                     envs.step(actions)
             threads = [
                 {"cpus": each.cpus, "shard": report.shard, "pages": nodes_of_pages(*each.memory)}
-                for each, report in zip(envs.placement(), envs._threads(), strict=True)
+                for each, report in zip(envs.placement(), envs._envs.threads(), strict=True)
             ]
     record(name, json.dumps(threads))
 

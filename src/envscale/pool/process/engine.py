@@ -5,13 +5,13 @@ Each call checks its arguments, then takes effect in one indivisible change (see
 
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from envscale._native import lib
@@ -19,7 +19,7 @@ from envscale.errors import warn_user
 from envscale.pool import states
 from envscale.pool.arguments import ArraySpace, Seeds, env_id_array, seed_list, split_reset_options
 from envscale.pool.base import EnvIds, Info, Pool, Step, WorkerPlacement, guarded
-from envscale.pool.handle import check
+from envscale.pool.infos import stack
 from envscale.pool.process import actions as action_batches
 from envscale.pool.process import infos, snapshots
 from envscale.pool.process.atomic import Change, at_once
@@ -32,11 +32,11 @@ from envscale.pool.process.results import Results, count_envs, oldest, raise_fai
 from envscale.pool.process.stages import EVERY_ENV, Stage, Stages
 from envscale.pool.process.workers import Requests, Workers
 from envscale.pool.settings import Settings
+from envscale.pool.status import check
 
 
-class ProcessPool(Pool):
+class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at direct bases only
     engine = "process"
-    _casts_infos = True  # False gives object arrays, where one env's type cannot round another's
 
     def __init__(self, recipe: Recipe, settings: Settings, *, cap_threads: bool = True) -> None:
         self.closed = True  # until there is something to close
@@ -115,7 +115,7 @@ class ProcessPool(Pool):
         records, reports = zip(*self._workers.ask("rollout", requests), strict=True)
         arrays = [np.concatenate(parts, axis=1) for parts in zip(*records, strict=True)]
         batches = [list(batch) for batch in zip(*reports, strict=True)]
-        info = infos.stack([self._merged_info(batch, None) for batch in batches])
+        info = stack([self._merged_info(batch, None) for batch in batches])
         result = self._assemble(arrays, info)
         raise_failures([results for batch in batches for results in batch], result)
         return result
@@ -187,31 +187,13 @@ class ProcessPool(Pool):
         self._refuse("render", ids, Stage.PENDING, Stage.NEW)
         return self._ask_each("render", ids)
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Each env's attribute `name`, called with the arguments if it is callable."""
-        self._was_changed_by_hand |= bool(args or kwargs)
-        return self._call(name, args, kwargs)
-
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        return self._call(name, (), {})
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set `name` in each env: from a list or tuple with a value per env, or to one value."""
-        if not isinstance(values, list | tuple):
-            values = [values] * self.num_envs
-        if len(values) != self.num_envs:
-            raise ValueError(
-                f"a list of values needs one per env: {self.num_envs}, not {len(values)}"
-            )
-        self._set_attr(name, values)
-
     @guarded
-    def _call(
+    def ask(
         self,
+        ids: EnvIds,
         name: str,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        ids: EnvIds | None = None,
+        args: tuple[Any, ...] = (),
+        kwargs: Mapping[str, Any] = {},
         may_call: bool = True,
     ) -> tuple[Any, ...]:
         if may_call and name in ("reset", "step", "close"):
@@ -219,13 +201,13 @@ class ProcessPool(Pool):
         return self._ask_each("call", ids, dump_for_worker((name, args, kwargs, may_call)))
 
     @guarded
-    def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds | None = None) -> None:
+    def _set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
         self._was_changed_by_hand = True
         pickled = [dump_for_worker(value) for value in values]
         self._workers.ask("set_attr", self._requests(ids, [pickled], [name]))
 
     @guarded
-    def _wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
+    def wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
         return self._ask_each("wrapper_types", ids)
 
     @guarded
@@ -326,7 +308,7 @@ class ProcessPool(Pool):
         columns = [column for results in batch for column in results.columns]
         if not columns:
             return {}
-        if not self._casts_infos:
+        if self.plain_infos:
             columns = [*map(infos.as_objects, columns)]
         if ids is None:
             return infos.merge(columns, self.num_envs)

@@ -154,25 +154,3 @@ def _empty(kind: type, values: Any, size: int) -> Any:
     if kind is np.ndarray:
         return np.zeros((size, *values.shape[1:]), values.dtype)
     return np.full(size, None) if kind is object else np.zeros(size, kind)
-
-
-def stack(infos: list[dict[str, Any]]) -> dict[str, Any]:
-    """The infos of several steps as one, with a key wherever some step has it."""
-    stacked: dict[str, Any] = {}
-    for key in dict.fromkeys(key for info in infos for key in info):
-        present = {step: info[key] for step, info in enumerate(infos) if key in info}
-        if all(isinstance(value, dict) for value in present.values()):
-            stacked[key] = stack([info.get(key, {}) for info in infos])
-            continue
-        shapes = {np.shape(value) for value in present.values()}
-        if len(shapes) > 1:  # no one array holds them
-            rows = np.full(len(infos), None)
-        else:
-            dtype = np.result_type(*{value.dtype for value in present.values()})
-            rows = np.zeros((len(infos), *shapes.pop()), dtype)
-            if dtype.hasobject:
-                rows[...] = None
-        for step, value in present.items():
-            rows[step] = value
-        stacked[key] = rows
-    return stacked

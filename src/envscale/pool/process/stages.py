@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import lib
-from envscale.pool.handle import check
 from envscale.pool.process.atomic import Change
+from envscale.pool.status import check
 
 EVERY_ENV = slice(None)
 

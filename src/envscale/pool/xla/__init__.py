@@ -1,32 +1,30 @@
-"""A C pool's `send`, `recv` and `step` as operations of JAX.
+"""A C pool's `send`, `recv` and `step` as operations of JAX."""
 
-On the CPU, XLA calls the C pool itself. On another device, a callback makes the same call on
-copies in host memory.
-"""
-
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 from numpy.typing import DTypeLike
 
-from envscale._native import ffi, lib
-from envscale.pool.base import Step
-from envscale.pool.fields import Field, c_type, nest
+from envscale._native import lib
+from envscale.pool.arguments import check_action_form, check_id_form
+from envscale.pool.base import Pool
+from envscale.pool.fields import Field, FieldTable, c_type, info_fields, leaves, nest
+from envscale.pool.infos import put_masked
+from envscale.pool.task import Info, Step, Task
 
 try:
     import jax
     import jax.numpy as jnp
-    from jax.experimental import io_callback
 except ModuleNotFoundError:
     raise ModuleNotFoundError("xla() needs JAX: pip install jax", name="jax") from None
 
-from envscale.pool.xla.handler import target
+from envscale.pool.xla.primitive import Call, wait
 
-__all__ = ["Calls", "jnp"]
+__all__ = ["Calls", "jnp", "wait"]
 
 _HANDLE = jax.ShapeDtypeStruct((8,), np.uint8)
 _Place = tuple[int, int]  # an es_xla_column, and the field in it
@@ -38,15 +36,18 @@ class Calls:
     JAX needs results of one structure, so the info has every key at every step.
     """
 
-    def __init__(self, pool: Any, *, counts_steps: bool = False) -> None:
-        """`pool` is a NativePool. `counts_steps` adds `episode_step` to the info."""
-        self.handle = np.frombuffer(np.uint64(pool._id).tobytes(), np.uint8)
+    def __init__(
+        self, pool: Pool, handle: int, task: Task, table: FieldTable, counts_steps: bool
+    ) -> None:
+        self.handle = np.frombuffer(np.uint64(handle).tobytes(), np.uint8)
         self._pool = pool  # which lives as long as these calls
-        pool._catch_up = _wait_for_jax
-        self._task, self._table = pool._task, pool._table
+        self._task, self._counts_steps = task, counts_steps
         self._num_envs, self._batch_size = pool.num_envs, pool.batch_size
-        self._same_step = pool._same_step
-        self._counts_steps = counts_steps
+        self._same_step = pool.autoreset_mode is AutoresetMode.SAME_STEP
+        self._observations, self._infos = table.observations, table.infos
+        if wrappers := task.python_wrappers:
+            self._observations = list(leaves(wrappers.observation_space))
+            self._infos = table.infos + info_fields(wrappers.info_keys)
 
     def send(self, handle: Any, action: Any, env_id: Any = None) -> Any:
         ids = jnp.arange(self._num_envs, dtype=np.int32) if env_id is None else _ids(env_id)
@@ -68,18 +69,14 @@ class Calls:
         return handle, jax.tree.map(lambda array: array[rows], result)
 
     def _actions(self, action: Any, rows: int) -> Any:
-        space = self._task.action_space
-        values, shape = jnp.asarray(action), (rows, *(space.shape or ()))
-        if values.shape != shape:
-            raise ValueError(f"actions must have shape {shape}, a row per env, not {values.shape}")
-        is_integer = jnp.issubdtype(values.dtype, jnp.integer)
+        space: Any = self._pool.single_action_space
+        values = jnp.asarray(action)
+        if jnp.issubdtype(values.dtype, jnp.floating) and values.dtype.itemsize < 4:
+            values = values.astype(float)  # NumPy knows no bfloat16
+        check_action_form(space, values, (rows, *space.shape))
         if isinstance(space, spaces.Box):
-            if not (is_integer or jnp.issubdtype(values.dtype, jnp.floating)):
-                raise TypeError(f"actions for {space} must be numbers, not {values.dtype}")
             values = self._task.adapt_controls(jax.lax.stop_gradient(values))
             return values if values.dtype == np.float32 else values.astype(float)
-        if not (is_integer or (values.dtype == bool and isinstance(space, spaces.MultiBinary))):
-            raise TypeError(f"actions for {space} must be integers, not {values.dtype}")
         return values if values.dtype == np.int32 else values.astype(int)
 
     def _results(self, operation: int, rows: int, *arguments: Any) -> tuple[Any, Step]:
@@ -89,7 +86,7 @@ class Calls:
             return arrays[column, 0]
 
         def observations(column: int) -> Any:
-            fields = self._table.observations
+            fields = self._observations
             return nest(fields, [arrays[column, index] for index in range(len(fields))])
 
         info = self._info(arrays, lib.ES_XLA_INFOS, lib.ES_XLA_INFO_MASKS)
@@ -106,19 +103,13 @@ class Calls:
         observed, rewards = observations(lib.ES_XLA_OBSERVATIONS), single(lib.ES_XLA_REWARDS)
         return handle, (observed, rewards, terminated, truncated, info)
 
-    def _info(self, arrays: dict[_Place, Any], values: int, masks: int) -> dict[str, Any]:
-        info: dict[str, Any] = {}
-        for index, field in enumerate(self._table.infos):
-            if (values, index) not in arrays:
-                continue
-            level, mask = info, arrays.get((masks, index))
-            *groups, name = field.path
-            for group in groups:
-                level[f"_{group}"] = mask | level.get(f"_{group}", False)
-                level = level.setdefault(group, {})
-            level[name] = arrays[values, index]
-            if mask is not None:
-                level[f"_{name}"] = mask
+    def _info(self, arrays: dict[_Place, Any], values: int, masks: int) -> Info:
+        info: Info = {}
+        for index, field in enumerate(self._infos):
+            if (masks, index) in arrays:
+                put_masked(info, field.path, arrays[values, index], arrays[masks, index])
+            elif (values, index) in arrays:
+                info[field.path[0]] = arrays[values, index]
         return info
 
     @functools.cached_property
@@ -141,15 +132,13 @@ class Calls:
                 (lib.ES_XLA_FINAL_OBSERVATIONS, lib.ES_XLA_FINAL_INFOS, lib.ES_XLA_FINAL_INFO_MASKS)
             ]
         for observations, infos, masks in groups:
-            columns |= {
-                (observations, i): field for i, field in enumerate(self._table.observations)
-            }
-            for index, field in enumerate(self._table.infos):
+            columns |= {(observations, i): field for i, field in enumerate(self._observations)}
+            for index, field in enumerate(self._infos):
                 if field.in_float64 is False:  # the second form of the one before
                     continue
                 columns[infos, index] = field
                 if self._task.masks_info or len(field.path) > 1 or field.when & lib.ES_IF_FLAGGED:
-                    columns[masks, index] = plain(bool)
+                    columns[masks, index] = Field(field.path, np.dtype(bool))
         return columns
 
     def _call(
@@ -164,39 +153,67 @@ class Calls:
             dtype = jax.dtypes.canonicalize_dtype(field.dtype)
             plan += [*place, c_type(dtype)]
             types.append(jax.ShapeDtypeStruct((rows, *field.shape), dtype))
-        if jax.default_backend() == "cpu":
-            call = jax.ffi.ffi_call(target(), types, has_side_effect=True)
-            handle, *arrays = call(handle, *inputs, plan=np.array(plan, np.int32))
-        else:
-            call = functools.partial(_call_on_host, np.array(plan, np.int32), types)
-            handle, *arrays = io_callback(call, types, handle, *inputs)
+        in_python = self._call_python if self._task.python_wrappers else None
+        call = Call(tuple(plan), tuple(types), jax.default_backend() == "cpu", in_python)
+        handle, *arrays = call(handle, *inputs)
         return handle, dict(zip(columns, arrays, strict=True))
 
+    def _call_python(self, operation: int, handle: Any, *inputs: Any) -> list[Any]:
+        """What `es_xla_call` does, through the pool's Python methods."""
+        if not np.array_equal(handle, self.handle):
+            raise ValueError(
+                "the handle is of another pool: use the one that came with these functions"
+            )
+        arguments = [np.array(each) for each in inputs]
+        if operation == lib.ES_XLA_SEND:
+            self._pool.send(*arguments)
+            return [self.handle]
+        if operation == lib.ES_XLA_STEP:
+            result = self._pool.step(*arguments)
+            result[4]["env_id"] = np.arange(self._num_envs)
+        else:
+            result = self._pool.recv(partial=self._batch_size == self._num_envs)
+        arrays = []
+        for (column, _), field in self._columns.items():
+            array = np.zeros((len(result[1]), *field.shape), field.dtype)
+            if (values := _pick(result, column, field.path)) is not None:
+                if values.dtype == object:
+                    values = [
+                        row if value is None else value
+                        for row, value in zip(array, values, strict=True)
+                    ]
+                array[:] = values
+            arrays.append(array)
+        return [self.handle, *arrays]
 
-def _wait_for_jax() -> None:
-    """A failure belongs to whoever awaits its results. Here, JAX would raise it for ever."""
-    with contextlib.suppress(jax.errors.JaxRuntimeError):
-        jax.effects_barrier()
+
+def _pick(result: Step, column: int, path: Sequence[str]) -> Any:
+    """A column of a result that Python made, or None if no env reports it."""
+    observations, rewards, terminated, truncated, info = result
+    plain = {
+        lib.ES_XLA_OBSERVATIONS: observations,
+        lib.ES_XLA_REWARDS: rewards,
+        lib.ES_XLA_TERMINATED: terminated,
+        lib.ES_XLA_TRUNCATED: truncated,
+        lib.ES_XLA_ENV_IDS: info["env_id"],
+        lib.ES_XLA_ELAPSED_STEPS: info.get("episode_step"),
+        lib.ES_XLA_RESTARTED: info.get("_final_obs"),
+        lib.ES_XLA_FINAL_OBSERVATIONS: info.get("final_obs"),
+    }
+    if column in plain:
+        return plain[column]
+    if column in (lib.ES_XLA_FINAL_INFOS, lib.ES_XLA_FINAL_INFO_MASKS):
+        info = info.get("final_info", {})
+    *groups, name = path
+    for group in groups:
+        info = info.get(group, {})
+    is_mask = column in (lib.ES_XLA_INFO_MASKS, lib.ES_XLA_FINAL_INFO_MASKS)
+    return info.get(f"_{name}" if is_mask else name)
 
 
 def _ids(env_id: Any) -> Any:
     ids = jnp.asarray(env_id)
-    if ids.ndim != 1 or len(ids) == 0:
-        raise ValueError(f"env ids must be a flat list of one or more, not of shape {ids.shape}")
-    if not jnp.issubdtype(ids.dtype, jnp.integer):
-        raise TypeError(f"env ids must be integers, not {ids.dtype}")
+    check_id_form(ids)
     if ids.dtype.itemsize == 8:  # so that one out of range stays so
         ids = jnp.minimum(ids, 2**31 - 1) if ids.dtype == np.uint64 else ids.clip(-1, 2**31 - 1)
     return ids.astype(np.int32)
-
-
-def _call_on_host(plan: Any, types: Sequence[Any], *arguments: Any) -> list[Any]:
-    inputs = [np.ascontiguousarray(argument) for argument in arguments]
-    results = [np.empty(kind.shape, kind.dtype) for kind in types]
-    buffers = (
-        [(ffi.from_buffer(array), array.size) for array in arrays] for arrays in (inputs, results)
-    )
-    c_plan = ffi.cast("es_xla_plan *", ffi.from_buffer(plan))
-    if problem := lib.es_xla_call(c_plan, *buffers, len(results)):
-        raise RuntimeError(ffi.string(problem).decode(errors="replace"))
-    return results

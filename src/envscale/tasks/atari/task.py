@@ -10,10 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from numpy.typing import DTypeLike, NDArray
 
 from envscale._native import ffi, lib
-from envscale.pool.arguments import env_id_array
-from envscale.pool.base import guarded
-from envscale.pool.native import NativePool
-from envscale.pool.task import InfoKey, Task
+from envscale.pool.task import InfoKey, Task, episode_keys
 from envscale.tasks.atari.core import ENGINES, Core, checked_path
 from envscale.tasks.atari.games import Game, read_rom
 from envscale.tasks.atari.options import RAM_SIZE, Options
@@ -27,22 +24,7 @@ _ACTIONS_BY_STICK = np.array(
 )
 
 
-class AtariPool(NativePool):
-    @guarded
-    def _game_returns(self) -> tuple[int, ...]:
-        envs, _, _ = self._copy_out("get_attr", env_id_array(None, self.num_envs))
-        return tuple(lib.es_atari_game_return(ffi.from_buffer(env)) for env in envs)
-
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Also "game_return", whatever the info has."""
-        if name == "game_return":
-            return self._game_returns()
-        return super().call(name, *args, **kwargs)
-
-
 class AtariTask(Task):
-    pool_type = AtariPool
-
     def __init__(self, name: str, spec: EnvSpec, lineup: Lineup) -> None:
         game, options = lineup[0]
         _require_same_interface(lineup)
@@ -60,6 +42,8 @@ class AtariTask(Task):
         self.render_mode = options.render_mode
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
         self.info_keys = [key for _, key in infos]
+        self.adapts_controls = options.is_continuous
+        self.adapts_info = not _is_preset(options)
         self.masks_info = _is_preset(options)
         self.seed_limit = 2**63 if _is_preset(options) else 2**31
         self.reward_dtype = {"ALE": np.int32, "ENVPOOL": np.float32}.get(options.protocol, float)
@@ -97,8 +81,6 @@ class AtariTask(Task):
         observations: NDArray[Any],
         finished: NDArray[np.bool_] | None,
     ) -> dict[str, Any]:
-        if _is_preset(self._options):
-            return info
         info["env_id"] = env_ids.copy()
         if self._options.protocol == "ENVPOOL":
             info["players"] = {"env_id": env_ids.copy()}
@@ -113,6 +95,13 @@ class AtariTask(Task):
                     del info["final_info"], info["_final_info"]
             info["final_obs"] = final
         return info
+
+    def get_attr(self, name: str, ids: NDArray[np.int32]) -> tuple[Any, ...]:
+        """Also "game_return", whatever the info has."""
+        if name != "game_return":
+            return super().get_attr(name, ids)
+        envs = self.envs.copy_out("get_attr", ids).envs
+        return tuple(lib.es_atari_game_return(ffi.from_buffer(env)) for env in envs)
 
     def render(self, env: NDArray[np.uint8]) -> NDArray[np.uint8]:
         aligned = self._core.new_env()
@@ -177,11 +166,8 @@ def _infos(lineup: Lineup) -> list[tuple[str, InfoKey]]:
             ("ENDS_GAME", InfoKey("game_over", np.bool_, on_reset=True)),
         ]
     if options.times_episodes:
-        statistics = ("RETURN", "r", float), ("LENGTH", "l", np.int64), ("SECONDS", "t", float)
-        infos += [
-            (f"EPISODE_{kind}", InfoKey(name, dtype, group="episode", only_where="l"))
-            for kind, name, dtype in statistics
-        ]
+        kinds_of_episode = "EPISODE_RETURN", "EPISODE_LENGTH", "EPISODE_SECONDS"
+        infos += zip(kinds_of_episode, episode_keys("episode"), strict=True)
     return infos
 
 

@@ -4,17 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from gymnasium import spaces
-
-from envscale._native import lib
 from envscale.errors import UnsupportedError
 from envscale.pool.arguments import ArraySpace
-from envscale.pool.native import NativePool, open_pool
+from envscale.pool.native import NativePool
 from envscale.pool.settings import Settings
 from envscale.pool.task import Task
 from envscale.tasks.builders import check
 from envscale.tasks.builders.chains import Chains, Form
-from envscale.tasks.builders.pools import CallingPool, WrappedPool
 from envscale.tasks.builders.reading import Build, Reader, require_same_wrappers
 from envscale.tasks.builders.tasks import WrappedTask, task_for, with_time_limit
 from envscale.tasks.comparing import same
@@ -29,20 +25,13 @@ def create(
         builds = _read_builds(builders, kwargs, reader)
         task = task_for([build.choice for build in builds], engine)
         with_time_limit(task, first := builds[0])
-        if _is_bare(first, task):
-            pool = open_pool(task, settings, engine)
-        else:
+        if not _is_bare(first, task):
             _require_fitting_spaces(first, task)
             with check.global_generators_kept():
                 tried, recording = _record(builders[0], kwargs, reader)
             require_same_wrappers(first, tried, len(builds))
-            pool = _wrapped_pool(task, builds, tried, recording, settings, engine)
-    seeds = [build.seed for build in builds]
-    if any(seed is not None for seed in seeds):  # the envs' generators go on from those resets
-        pool._request_reset(lib.es_pool_reset, seeds, None, pool._supply.take().batch)
-    if isinstance(pool, WrappedPool):
-        pool.start_as_built()
-    return pool
+            task = _wrapped(task, builds, tried, recording, settings)
+    return NativePool(task, settings, engine, seeds=[build.seed for build in builds])
 
 
 def _read_builds(
@@ -81,8 +70,7 @@ def _require_fitting_spaces(build: Build, task: Task) -> None:
     for space in (build.observation_space, build.action_space):
         if not isinstance(space, ArraySpace):
             raise UnsupportedError(f"a wrapped env in C has arrays in its spaces, not {space}")
-    adapts = type(task).adapt_controls is not Task.adapt_controls
-    if adapts and isinstance(task.action_space, spaces.Box):
+    if task.adapts_controls:
         raise UnsupportedError(f"{task.identity} runs in C with wrappers only if it is discrete")
 
 
@@ -95,16 +83,13 @@ def _record(
         return build, check.record(env, parts)
 
 
-def _wrapped_pool(
+def _wrapped(
     task: Task,
     builds: Sequence[Build],
     tried: Build,
     recording: check.Recording,
     settings: Settings,
-    engine: str,
-) -> WrappedPool:
+) -> WrappedTask:
     form = Form.of(task.observation_space)
     check.check_chains(recording, Chains([tried.layers], recording.samples, form, 0, 0))
-    wrapped = WrappedTask(task, builds, recording.samples, settings.num_threads)
-    calls_python = wrapped.chains.calls or wrapped.finishes_observations
-    return (CallingPool if calls_python else WrappedPool)(wrapped, builds[0], settings, engine)
+    return WrappedTask(task, builds, recording.samples, settings.num_threads)

@@ -2,26 +2,32 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers.utils import RunningMeanStd
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
-from envscale.pool.handle import check
-from envscale.pool.task import InfoKey, Task
-from envscale.tasks.builders.chains import Chains, Form
+from envscale.pool.arguments import EnvIds
+from envscale.pool.envs import ArrayPairs, Envs
+from envscale.pool.forwarding import INTERFACE, ForwardingTask
+from envscale.pool.task import Task, episode_keys
+from envscale.tasks.builders.chains import Chains, Form, Rows
+from envscale.tasks.builders.layers import pack_moments, unpack_moments
+from envscale.tasks.builders.python_wrappers import OuterWrappers
 from envscale.tasks.builders.reading import Build
 from envscale.tasks.comparing import first_difference, same
 from envscale.tasks.resolving import Choice, family_module
 
 MAX_VARIANTS = 1024  # each has its own model, and memory on every thread
-_SHARED = (
-    *("observation_space", "action_space", "info_keys", "masks_info", "max_episode_steps"),
-    *("render_mode", "reward_dtype", "seed_limit", "state_version"),
-)
+_KINDS_WITH = {
+    "obs_rms": (lib.ES_WRAP_NORMALIZE_OBSERVATION,),
+    "return_rms": (lib.ES_WRAP_NORMALIZE_REWARD,),
+    "update_running_mean": (lib.ES_WRAP_NORMALIZE_OBSERVATION, lib.ES_WRAP_NORMALIZE_REWARD),
+}
 
 
 def task_for(choices: Sequence[Choice], engine: str) -> Task:
@@ -44,29 +50,22 @@ def task_for(choices: Sequence[Choice], engine: str) -> Task:
     return MixedTask([choice.create(engine) for choice in variants], variant_of)
 
 
-class _Derived(Task):
-    """Has the traits of `task`, unless it sets its own."""
-
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        for name in (*_SHARED, "metadata", "spec", "identity"):
-            setattr(self, name, getattr(task, name))
-
-    def reset_options(self, options: Mapping[str, Any]) -> Sequence[float]:
-        return self.task.reset_options(options)
-
-
-class MixedTask(_Derived):
+class MixedTask(ForwardingTask):
     """One task of the registry, with other arguments in some envs."""
 
     def __init__(self, variants: Sequence[Task], variant_of: Sequence[int]) -> None:
         super().__init__(variants[0])
         self._variants, self._variant_of = variants, np.array(variant_of, np.int32)
-        self.identity = " + ".join(dict.fromkeys(task.identity for task in variants))
-        self._require_alike([{name: getattr(task, name) for name in _SHARED} for task in variants])
+        identities = ((task.identity, *task.older_identities) for task in variants)
+        self.identity, *self.older_identities = (
+            " + ".join(dict.fromkeys(of_release)) for of_release in zip(*identities, strict=False)
+        )
+        self._require_alike(
+            [{name: getattr(task, name) for name in INTERFACE} for task in variants]
+        )
 
     def family(self, num_threads: int) -> Any:
-        families = [_upgraded(task.family(num_threads))[0] for task in self._variants]
+        families = [task.family(num_threads)[0] for task in self._variants]
         self._require_alike([{"the size of its state": each.env_size} for each in families])
         self._fields = {
             "variants": ffi.new("es_family[]", families),
@@ -78,15 +77,37 @@ class MixedTask(_Derived):
         self._mixed = ffi.new("es_mixed *", self._fields)
         return ffi.new("es_family *", lib.es_mixed_family(self._mixed))
 
-    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+    def render_envs(self, ids: EnvIds, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
         tasks = (self._variants[variant] for variant in self._variant_of[ids])
         return tuple(
             task.render_envs(ids[row : row + 1], envs[row : row + 1])[0]
             for row, task in enumerate(tasks)
         )
 
-    def upgrade_state(self, env: bytes, version: int) -> bytes:
-        return self.task.upgrade_state(env, version)
+    def commit_hook(self) -> dict[str, Any]:
+        return {}
+
+    def attach(self, envs: Envs) -> None:
+        for task in self._variants:
+            task.attach(envs)
+
+    def expand(self, name: str) -> NoReturn:
+        raise TypeError("expand() needs envs that share a model: give them all the same arguments")
+
+    def load_extras(self, extras: list[bytes]) -> ArrayPairs:
+        if any(extras):
+            raise ValueError("the state has expanded fields, which need envs that share a model")
+        return ()
+
+    def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
+        task: Task = self._variants[self._variant_of[env_id]]
+        return task.forward(env_id, env)
+
+    def physics_steps(self) -> tuple[int, int] | None:
+        counts = [each for task in self._variants if (each := task.physics_steps())]
+        if not counts:
+            return None
+        return sum(steps for steps, _ in counts), sum(fallback for _, fallback in counts)
 
     def close(self) -> None:
         for task in self._variants:
@@ -99,14 +120,14 @@ class MixedTask(_Derived):
                 raise UnsupportedError(f"env {index} differs from env 0 in {name}")
 
 
-class WrappedTask(_Derived):
+class WrappedTask(ForwardingTask):
     """`task` inside those wrappers that run on the pool's threads."""
 
     def __init__(
         self, task: Task, builds: Sequence[Build], samples: Mapping[int, Any], num_threads: int
     ) -> None:
         super().__init__(task)
-        inner = _upgraded(task.family(num_threads))
+        inner = task.family(num_threads)
         self._task_size = inner.env_size
         layers, seen = [build.layers for build in builds], Form.of(task.observation_space)
         self.chains = chains = Chains(layers, samples, seen, inner.env_size, inner.info_count)
@@ -125,37 +146,79 @@ class WrappedTask(_Derived):
             raise ValueError(
                 f"an observation has shape {final.shape}, but its space has {declared.shape}"
             )
-        self.finishes_observations = bool(chains.late_observations) or form != declared
+        self._wrapper_types = build.wrapper_types
         self.observation_space = build.observation_space
-        if self.finishes_observations:
+        self._outer = None
+        if chains.calls or chains.late_observations or form != declared:
+            self.python_wrappers = self._outer = OuterWrappers(chains, build, task.action_space)
+        if chains.late_observations or form != declared:
             self.observation_space = spaces.Box(0, 1, form.shape, form.dtype.type)
-            self.last_observation = chains.reserve(declared.size)
         if not chains.action_calls:
             self.action_space = build.action_space
 
         self.info_keys = [*task.info_keys]
-        for key in chains.early_statistics:
-            kinds = {"r": np.float64, "l": np.int64, "t": np.float64}
-            self.info_keys += [InfoKey(n, t, group=key, only_where="l") for n, t in kinds.items()]
-        self._own_size = wrapped.env_size - -(-inner.env_size // 8) * 8
+        self.info_keys += [key for group in chains.early_statistics for key in episode_keys(group)]
+        self.row_keys = ()
         names = ", ".join(layer.name for layer in chains.layers)
-        self.identity = f"{task.identity} in {names} ({self._own_size} bytes)"
+        own_size = wrapped.env_size - -(-inner.env_size // 8) * 8
+        self.identity, *self.older_identities = (
+            f"{each} in {names} ({own_size} bytes)"
+            for each in (task.identity, *task.older_identities)
+        )
 
     def family(self, num_threads: int) -> Any:
         return ffi.new("es_family *", lib.es_wrapped_family(self.chains.wrapped))
 
-    def adapt_info(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
-        return self.task.adapt_info(*arguments, **keywords)
+    def attach(self, envs: Envs) -> None:
+        super().attach(envs)
+        self._addresses = envs.addresses()
+        if self._outer:
+            self._outer.addresses = self._addresses
+        self.chains.write_states(Rows(self._addresses, np.arange(envs.count)))
 
-    def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
-        return self.task.render_envs(ids, np.ascontiguousarray(envs[:, : self._task_size]))
+    def render_envs(self, ids: EnvIds, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
+        return self.inner.render_envs(ids, np.ascontiguousarray(envs[:, : self._task_size]))
 
-    def upgrade_state(self, env: bytes, version: int) -> bytes:
-        inner = self.task.upgrade_state(env[: -self._own_size], version)
-        return inner + bytes(-len(inner) % 8) + env[-self._own_size :]
+    def wrapper_types(self) -> list[type]:
+        return list(self._wrapper_types)
 
-    def close(self) -> None:
-        self.task.close()
+    def get_attr(self, name: str, ids: EnvIds) -> tuple[Any, ...]:
+        """The normalising wrappers' attributes are copies."""
+        if (index := self._layer_with(name)) is None:
+            return super().get_attr(name, ids)
+        moments, updates, _ = zip(*self._read_moments(index, ids), strict=True)
+        return updates if name == "update_running_mean" else moments
+
+    def set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
+        if (index := self._layer_with(name)) is None:
+            super().set_attr(name, values, ids)
+            return
+        states = []
+        for value, (old, updates, total) in zip(
+            values, self._read_moments(index, ids), strict=True
+        ):
+            if name == "update_running_mean":
+                states.append(pack_moments(old, bool(value), total))
+            elif isinstance(value, RunningMeanStd) and np.shape(value.mean) == old.mean.shape:
+                states.append(pack_moments(value, updates, total))
+            else:
+                raise TypeError(f"{name} must be a RunningMeanStd of shape {old.mean.shape}")
+        rows = np.frombuffer(b"".join(states), np.uint8).reshape(len(ids), -1)
+        assert rows.shape[1] == len(self.chains.layers[index].state)
+        Rows(self._addresses, ids).write(self.chains.offsets[index], rows)
+
+    def _layer_with(self, name: str) -> int | None:
+        """The outermost, which is where Gymnasium finds an attribute."""
+        kinds = _KINDS_WITH.get(name, ())
+        layers = enumerate(self.chains.layers)
+        return max((index for index, layer in layers if layer.kind in kinds), default=None)
+
+    def _read_moments(self, index: int, ids: EnvIds) -> list[tuple[RunningMeanStd, bool, float]]:
+        self.envs.wait()
+        layer = self.chains.layers[index]
+        form = Form(np.dtype(np.uint8), (len(layer.state),))
+        states = Rows(self._addresses, ids).read(self.chains.offsets[index], form)
+        return [unpack_moments(state, layer.settings.get("shape", ())) for state in states]
 
 
 def with_time_limit(task: Task, build: Build) -> None:
@@ -181,9 +244,3 @@ def _distinct(choices: Sequence[Choice]) -> tuple[list[Choice], list[int]]:
             variants.append(choice)
         variant_of.append(found)
     return variants, variant_of
-
-
-def _upgraded(family: Any) -> Any:
-    upgraded = ffi.new("es_family *")
-    check(lib.es_family_upgrade(family, upgraded))
-    return upgraded
