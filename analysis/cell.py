@@ -1,18 +1,21 @@
 """One cell as the tables see it, whether it came from a result file, a plan or a CSV row."""
 
+import contextlib
 import datetime
 import functools
+import hashlib
 import json
 import math
 import re
 import shlex
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from envscale.study import estimates
-from envscale.study.result import CellSummary
+from envscale.study.result import CellSummary, Software
 from envscale.study.sample import Cause
 from envscale.study.spec import CellSpec
 
@@ -20,13 +23,15 @@ Status = Literal["ok", "failed", "unavailable", "missing", "unreadable"]
 
 FRAMES, STEPS, RUNS = "frames/s", "steps/s", "runs/hour"
 HOUR = 3600
-SOFTWARE = ("git_commit", "git_dirty", "kernel", "governor", "modules")
+SOFTWARE = ("git_commit", "git_dirty", "kernel", "governor", "modules", "variables", "untracked")
+UNSETTLED, CONTINUED = "*", "‡"  # marks of a figure; those of a method are ≈ and †
 # What a study calls its machine when the user gave it no name.
 UNNAMED_HARDWARE = ("detect", "local")
 # Overrides that are a label already, stand among the settings only if set, or say how often.
 _NOT_AXES = {"hardware", "env", "env.name", "method", "method.name", "workers", "pause", "turn"}
 _NOT_AXES |= {"repeats", "precision", "max_time"}
 _NOT_OF_COMMANDS = ("num_envs", "batch_size", "duration", "warmup", "env.action_scale")
+_JSON_START = re.compile(r"-?\d|[\[{]|true|false|null")
 _CPU_NOISE = re.compile(r"\((R|TM)\)|\b(CPU|Processor|\d+-Core)\b|@.*", re.IGNORECASE)
 
 
@@ -55,9 +60,10 @@ class Cell:
     conditions: dict[str, float] = field(default_factory=dict)  # the worst of any repeat
     mismatches: tuple[str, ...] = ()
     credit: str = ""  # whose figure this is, if it is a published one
-    pooled: int = 1  # how many studies its samples were joined from
     pooled_over: str = ""  # the settings that it had, of those that are taken as repeats
     study: str = ""
+    study_id: str = ""  # tells it from another study of that name
+    kept_apart: str = ""  # its study's label, where it is not known to be like the others
     source: str = ""  # the file that it first came from
     file: str = ""  # the HDF5 file and group that hold its whole result now, if any
     group: str = ""
@@ -75,6 +81,9 @@ class Cell:
     date: str = ""  # when it was finished, in UTC
     job: str = ""
     invocation: str = ""  # the command line that planned its study
+    unsettled: str = ""  # why its rate may not be the long-run rate
+    earlier_attempts: int = 0  # at its runs of a program, in all
+    unwritten: dict[str, tuple[bool, ...]] = field(default_factory=dict)  # as in CellSummary
 
     def __post_init__(self) -> None:
         if self.workers < 1:
@@ -87,6 +96,20 @@ class Cell:
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+    @property
+    def parts(self) -> tuple["Cell", ...]:
+        """The cells that it was pooled from, also those without a figure."""
+        return (self,)
+
+    @property
+    def gap(self) -> str:
+        """Its status, as the rest of a sentence."""
+        return "failed" if self.status == "failed" else f"is {self.status}"
+
+    @property
+    def study_key(self) -> str:
+        return self.study_id or self.study or self.source
 
     @property
     def repeats(self) -> estimates.Repeats:
@@ -146,6 +169,12 @@ class Cell:
         """≈ for results within a tolerance, † for other work than the rest do."""
         return " ≈" if self.approximate else " †" if self.caveat else ""
 
+    @property
+    def left_out(self) -> str:
+        """Those of its parts that gave no figure, such as "seed=3 failed"."""
+        gaps = [part for part in self.parts if not part.ok and part is not self]
+        return "; ".join(f"{part.pooled_over or part.study} {part.gap}" for part in gaps)
+
     def finite(self, measure: str) -> list[float]:
         """A repeat may have nothing to say, as one without a finished episode has no return."""
         return [value for value in self.measures.get(measure, ()) if math.isfinite(value)]
@@ -173,6 +202,10 @@ class Cell:
             "caveat": self.caveat,
             "approximate": self.approximate,
             "credit": self.credit,
+            "repeats": len(self.samples),
+            "left_out": self.left_out,
+            "unsettled": self.unsettled,
+            "earlier_attempts": self.earlier_attempts,
         }
 
     def axes(self) -> dict[str, Any]:
@@ -235,9 +268,11 @@ def _from_repeats(summary: CellSummary, path: str) -> Cell:
         for name, value in vars(repeat).items():
             if value and name not in ("frequency_mhz", "watts"):
                 conditions[name] = max(value, conditions.get(name, 0.0))
+    windows = zip(summary.conditions, summary.seconds, strict=False)
+    if shares := [(each.throttled_seconds or 0) / seconds for each, seconds in windows]:
+        conditions["throttled_share"] = max(shares)
     rates, is_command = summary.frames_per_second, bool(summary.spec.command)
     watts = [repeat.watts for repeat in summary.conditions if repeat.watts]
-    software = {name: getattr(summary.provenance.software, name) for name in SOFTWARE}
     timed = sum(map(sum, summary.split.values()))
     cell = from_spec(
         summary.spec,
@@ -267,14 +302,48 @@ def _from_repeats(summary: CellSummary, path: str) -> Cell:
         causes=summary.causes,
         node_cores=summary.provenance.node_cores,
         code=next(iter(summary.code), ""),
-        software=software | {"modules": " ".join(software["modules"])},
+        software=_software_columns(summary.provenance.software),
         watts=statistics.median(watts) if watts else None,
         date=utc_text(summary.provenance.finished_at),
         job=summary.provenance.slurm.get("job_id", ""),
+        study_id=digest_of(f"{Path(path).absolute().parent} {summary.provenance.study}"),
+        unsettled=summary.unsettled,
+        earlier_attempts=sum(summary.earlier_attempts),
+        unwritten=summary.unwritten,
     )
     if cell.hardware in UNNAMED_HARDWARE and cell.cpu_model:
         cell.hardware = " ".join(_CPU_NOISE.sub("", cell.cpu_model).split()) or cell.cpu_model
     return cell
+
+
+def _software_columns(software: Software) -> dict[str, Any]:
+    variables = dict(software.environment)
+    variables.pop("CUDA_VISIBLE_DEVICES", None)  # A scheduler sets it anew for each job.
+    return {
+        "git_commit": software.git_commit,
+        "git_dirty": software.git_dirty,
+        "kernel": software.kernel,
+        "governor": software.governor,
+        "modules": " ".join(software.modules),
+        "variables": shlex.join(f"{name}={value}" for name, value in variables.items()),
+        "untracked": software.untracked,
+    }
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+def gaps_in(cells: Iterable[Cell]) -> list[Cell]:
+    """Those without a figure, also where they were pooled with others."""
+    return [part for cell in cells for part in cell.parts if not part.ok]
+
+
+def marks_of(cells: Iterable[Cell | None]) -> str:
+    """For a figure that rests on all these cells."""
+    ran = [cell for cell in cells if cell and cell.ok]
+    marks = UNSETTLED if any(cell.unsettled for cell in ran) else ""
+    return marks + (CONTINUED if any(cell.earlier_attempts for cell in ran) else "")
 
 
 def utc_text(unix_time: float) -> str:
@@ -290,6 +359,16 @@ def value_text(value: Any) -> str:
     if type(value) in (int, float):
         return str(value).removesuffix(".0")
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
+
+
+def typed_value(text: str) -> Any:
+    """Only what is written back the same gets a type, so that 1.10 is never taken for 1.1."""
+    if _JSON_START.match(text):
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(text)
+            if json.dumps(value, separators=(",", ":"), sort_keys=True) == text:
+                return value
+    return text
 
 
 def count_of(count: int, noun: str) -> str:

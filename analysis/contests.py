@@ -4,18 +4,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envscale.analysis.cell import Cell
+from envscale.analysis.cell import Cell, marks_of
+from envscale.analysis.identity import grouped
 from envscale.analysis.pairing import mean_ratio_of, ratio_of
 from envscale.analysis.selection import matches
-from envscale.analysis.series import (
-    PLAIN_PYTHON,
-    Series,
-    family,
-    grouped,
-    leader,
-    method_order,
-    qualified,
-)
+from envscale.analysis.series import PLAIN_PYTHON, Series, family, leader, method_order, qualified
 from envscale.errors import UsageError, unknown_name
 from envscale.study.estimates import Estimate
 
@@ -38,6 +31,10 @@ class Contest:
     @functools.cached_property
     def ratio(self) -> Estimate | None:
         return ratio_of(self.entrant.best, self.rival)
+
+    @property
+    def sides(self) -> list[Cell | None]:
+        return [self.entrant.best, self.rival]
 
 
 @dataclass(frozen=True)
@@ -98,6 +95,10 @@ def mean_of(contests: dict[str, Contest]) -> Estimate | None:
         if contest.rival and contest.ratio
     ]
     return mean_ratio_of(pairs)
+
+
+def marks_of_mean(contests: dict[str, Contest]) -> str:
+    return marks_of(side for each in contests.values() if each.ratio for side in each.sides)
 
 
 def _is(series: Series, baseline: str) -> bool:

@@ -1,6 +1,5 @@
 """Cells from a CSV table: a user's own figures, or what `--table cells` wrote."""
 
-import json
 import math
 import re
 import statistics
@@ -11,8 +10,17 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from envscale.analysis.cell import FRAMES, HOUR, RUNS, SOFTWARE, Cell, Status
-from envscale.analysis.series import grouped
+from envscale.analysis.cell import (
+    FRAMES,
+    HOUR,
+    RUNS,
+    SOFTWARE,
+    Cell,
+    Status,
+    digest_of,
+    typed_value,
+)
+from envscale.analysis.identity import SYSTEM_SOFTWARE, grouped
 from envscale.analysis.spreadsheet import MAX_TITLE_ROWS, NumberStyle, Sheet, read_sheet
 from envscale.errors import UsageError
 from envscale.system.text import decode
@@ -30,9 +38,11 @@ _ALIASES = {
     "time_s": "seconds",
 }
 _LABELS = ("hardware", "env", "method")
-_FACTS = ("unit", "reason", "caveat", "cpu_model", "machine", "host", "credit", "study")
-_READ = {*_LABELS, *_FACTS, "workers", "fps", "seconds", "samples", "status", "frame_skip"}
-_DERIVED = ("fps_low", "fps_high", "steps_per_second", "spread", "repeats")
+_FACTS = {"unit", "reason", "caveat", "unsettled", "credit"}
+_FACTS |= {"cpu_model", "machine", "host", "study"}
+_FIGURES = ("workers", "fps", "seconds", "samples", "frame_skip", "earlier_attempts")
+_READ = {*_LABELS, *_FACTS, *_FIGURES, "status"}
+_DERIVED = ("fps_low", "fps_high", "steps_per_second", "spread", "repeats", "left_out")
 _COUNTERS = ("repeat", "run", "trial")  # They number repeats if they hold only whole numbers.
 _NOTES = ("", "note", "notes", "comment", "comments", "source")
 _NOT_SETTINGS = {*_READ, *_DERIVED, *_NOTES, "approximate", "date"}
@@ -205,6 +215,7 @@ def _cell(
     others = {name: text for name, text in row.items() if text and name not in ignored}
     own = _own_facts(others, len(samples)) if "sets" in row and row.get("env.id") else {}
     versions, measures = _take(others, "version."), _take(others, "measure.")
+    _take(others, "left_out.")
     hardware, env, method = labels
     return Cell(
         hardware,
@@ -218,7 +229,9 @@ def _cell(
         versions=versions,
         measures={name: (numbers.read(text),) for name, text in measures.items()},
         approximate=row.get("approximate", "").casefold() in ("true", "yes", "1"),
+        earlier_attempts=int(row.get("earlier_attempts") or 0),
         source=str(path),
+        study_id=digest_of(f"{path.absolute()} {facts.get('study', '')}"),
         **typing.cast(dict[str, Any], facts | own),
     )
 
@@ -236,7 +249,8 @@ def _own_facts(others: Row, repeats: int) -> dict[str, Any]:
         "precision": precision if isinstance(precision, float) else 0.0,
         "job": own["job"],
         "code": own["code"],
-        "node_cores": cores if type(cores := _typed(own["node_cores"])) is int and cores > 0 else 0,
+        "software": {name: own[name] for name in (*SYSTEM_SOFTWARE, "untracked")},
+        "node_cores": int(own["node_cores"]) if own["node_cores"].isdecimal() else 0,
     }
 
 
@@ -280,11 +294,9 @@ def _take(fields: Row, prefix: str) -> Row:
 
 
 def _typed(text: str) -> Any:
-    """Only what is written back the same gets a type, so that 1.10 is never taken for 1.1."""
-    plain = re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?(e-\d\d)?|true|false|null", text.lower())
-    if plain and json.dumps(value := json.loads(plain[0])) == plain[0]:
-        return value
-    return text
+    """A spreadsheet writes TRUE, and 1E-05."""
+    value = typed_value(text.lower())
+    return typed_value(text) if isinstance(value, str | list | dict) else value
 
 
 def _all_but_figures(row: _Row) -> str:

@@ -33,6 +33,7 @@ _ESCAPES = str.maketrans(
         "∞": r"$\infty$",
         "≈": r"$\approx$",
         "†": r"\dag{}",
+        "‡": r"\ddag{}",
         "µ": r"$\mu$",
     }
 )

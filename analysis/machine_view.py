@@ -5,9 +5,10 @@ from typing import Protocol
 
 from envscale.analysis.cell import Cell
 from envscale.analysis.formats import html_section, html_text
+from envscale.analysis.identity import grouped
 from envscale.analysis.merged import whole_result
 from envscale.analysis.notes import listed
-from envscale.analysis.series import Series, grouped
+from envscale.analysis.series import Series
 from envscale.analysis.table import Column, Entry, Section
 from envscale.errors import UsageError
 from envscale.study.sample import RankSample

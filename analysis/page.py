@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envscale import __version__
-from envscale.analysis.cell import FRAMES, count_of, utc_text, value_text
+from envscale.analysis.cell import CONTINUED, FRAMES, UNSETTLED, count_of, utc_text, value_text
 from envscale.analysis.formats import html_section, html_text, sections_of
+from envscale.analysis.identity import grouped
 from envscale.analysis.machine_view import CoreReader, machines
-from envscale.analysis.notes import listed
+from envscale.analysis.notes import listed, pooling_notes
 from envscale.analysis.plots import images as plots
 from envscale.analysis.report import Report
-from envscale.analysis.series import grouped
 
 _HEADINGS = {
     "overview": "Overview",
@@ -120,7 +120,8 @@ def _chapter(report: Report, name: str) -> str:
     figures = _figures(report, name) if name in plots.PLOTS else ""
     if len(table.sections) > _OPEN_SECTIONS:
         notes = [note for section in sections_of([table]) for note in section.notes]
-        marks = _items([note for note in notes if note.startswith(("†", "≈"))], "notes")
+        notes = [note for note in notes if note.startswith(("†", "≈", UNSETTLED, CONTINUED))]
+        marks = _items(notes + pooling_notes(report.series), "notes")
         summary = f"<summary>{len(table.sections):,} tables, with their notes</summary>"
         return f"{figures}{marks if figures else ''}<details>{summary}{tables}</details>"
     return figures + tables

@@ -24,6 +24,9 @@ class _Rule(NamedTuple):
 
 
 def _throttled_share(cell: Cell) -> float:
+    if "throttled_share" in cell.conditions:
+        return cell.conditions["throttled_share"]
+    # Older files do not say how long each repeat counted.
     seconds, duration = cell.conditions.get("throttled_seconds", 0.0), cell.settings.get("duration")
     return seconds / duration if seconds and isinstance(duration, int | float) and duration else 0.0
 

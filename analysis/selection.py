@@ -1,6 +1,7 @@
 """Choosing cells by any axis."""
 
 import fnmatch
+import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -43,10 +44,10 @@ def check_axis(cells: Sequence[Cell], key: str) -> None:
 
 def check_poolable(cells: Sequence[Cell], key: str) -> None:
     check_axis(cells, key)
-    is_setting = key == "code" or any(key in cell.settings for cell in cells)
+    is_setting = key in ("code", "study") or any(key in cell.settings for cell in cells)
     if key in ("pause", "nodes") or not is_setting:
         raise UsageError(
-            f"--pool {key}: only a setting, such as seed, or code can be taken as repeats"
+            f"--pool {key}: only a setting, such as seed, or code or study can be taken as repeats"
         )
 
 
@@ -66,10 +67,20 @@ def _in_seconds(text: str) -> str:
 
 def _test(relation: str, wanted: str) -> Callable[[Any], bool]:
     if relation not in _ORDERS:
-        wanted = re.sub(r"(^|,)(\d+)\.0+(?=,|$)", r"\1\2", wanted)
-        return lambda value: matches(value_text(value), wanted) == (relation == "=")
+        numbers = set(map(_number, wanted.split(",")))  # 1e-3 is 0.001
+
+        def is_wanted(value: Any) -> bool:
+            is_number = type(value) in (int, float)
+            return (is_number and value in numbers) or matches(value_text(value), wanted)
+
+        return lambda value: is_wanted(value) == (relation == "=")
+    if math.isnan(bound := _number(wanted)):
+        raise UsageError(f"--where: {relation} needs a number, not {wanted!r}")
+    return lambda value: _ORDERS[relation](_number(value), bound)
+
+
+def _number(value: Any) -> float:
     try:
-        bound = float(wanted)
-    except ValueError:
-        raise UsageError(f"--where: {relation} needs a number, not {wanted!r}") from None
-    return lambda value: isinstance(value, int | float) and _ORDERS[relation](value, bound)
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

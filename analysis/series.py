@@ -5,19 +5,23 @@ is the batch shape, which is tuned: a series takes the best at each worker count
 """
 
 import functools
-import itertools
-import statistics
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from envscale.analysis.cell import UNNAMED_HARDWARE, Cell, value_text
+from envscale.analysis.cell import Cell, gaps_in, marks_of
+from envscale.analysis.identity import (
+    SYSTEM_SOFTWARE,
+    Facts,
+    describer,
+    grouped,
+    identified,
+    identity,
+    setting_texts,
+    varying,
+)
 from envscale.analysis.pairing import contenders
-from envscale.study.notation import time_setting
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
-Facts = dict[str, Any]
+from envscale.analysis.pooling import as_repeats, pooled
 
 SHAPE = ("num_envs", "batch_size")
 PLAIN_PYTHON = "forloop"
@@ -77,15 +81,15 @@ class Series:
 
     @property
     def partial(self) -> bool:
-        return self.best.ok and not all(cell.ok for cell in self.cells)
+        return self.best.ok and bool(gaps_in(self.cells))
 
     def keys(self) -> dict[str, str]:
         group = {"group": self.group} if self.group else {}
         return {"hardware": self.hardware, "env": self.env, **group, "method": self.method}
 
-    def record(self, cell: Cell) -> dict[str, Any]:
-        """The fields that each table's record of one of its cells starts with."""
-        return cell.record() | self.keys()
+    def record(self, cell: Cell, *rivals: Cell | None) -> dict[str, Any]:
+        """The fields that each table's record of a cell, and of its ratios, starts with."""
+        return cell.record() | self.keys() | {"marks": marks_of([cell, *rivals])}
 
 
 @dataclass
@@ -134,13 +138,6 @@ class Panel:
         return self.contenders[0] if self.baseline and len(self.contenders) == 1 else None
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
 def fastest(cells: Iterable[Cell]) -> Cell:
     return max(cells, key=lambda cell: cell.rate.value if cell.ok else -(cell.status != "failed"))
 
@@ -167,42 +164,16 @@ def qualified(name: str, qualifier: str) -> str:
     return f"{name} ({qualifier})" if qualifier else name
 
 
-def varying(facts: Sequence[Facts]) -> list[str]:
-    """The keys that do not have one value throughout."""
-    if all(other == facts[0] for other in facts):
-        return []
-    agreeing: dict[str, int] = {}
-    for each in facts:
-        for key, value in each.items():
-            agreeing[key] = agreeing.get(key, 0) + (facts[0].get(key, ...) == value)
-    return [key for key, count in agreeing.items() if count < len(facts)]
-
-
-def describer(keys: Iterable[str]) -> Callable[[Facts], str]:
-    """Writes the facts under these keys. A value stands alone if its key starts with _."""
-    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
-
-    def describe(facts: Facts) -> str:
-        known = sorted((key for key in facts if key in places), key=places.__getitem__)
-        return ", ".join(_fact_text(key, facts[key]) for key in known if facts[key] != "")
-
-    return describe
-
-
 def arrange(
     cells: Sequence[Cell], by: Sequence[str] = (), pool: Sequence[str] = ()
 ) -> list[Series]:
     """`by` are axes whose values get a table each, and `pool` those whose values are repeats."""
-    cells = _with_known_facts(_pooled_over(cells, pool) if pool else cells)
+    cells = identified(cells, pool)
+    cells = as_repeats(cells, pool) if pool else cells
     machines = _labels(cells, lambda cell: cell.hardware, _machine_facts)
     node_types = _labels(cells, lambda cell: cell.hardware, _node_facts)
     tasks = _labels(cells, lambda cell: cell.env, _env_facts)
-    codes = {(cell.study, tasks[id(cell)]): cell.code for cell in cells if cell.ok}
-
-    def code_of(cell: Cell) -> Facts:
-        return {"code": cell.code if cell.ok else codes.get((cell.study, tasks[id(cell)]), "")}
-
-    envs = _labels(cells, lambda cell: tasks[id(cell)], code_of)
+    envs = _labels(cells, lambda cell: tasks[id(cell)], lambda cell: {"code": cell.code})
     paused, unpaused = describer([*by, "pause"]), describer(by)
 
     def place(cell: Cell) -> tuple[str, str, str, str]:
@@ -210,7 +181,7 @@ def arrange(
         return machines[id(cell)], envs[id(cell)], group, cell.method
 
     series = [
-        Series(hardware, env, group, variant, _pooled(alike), node_types[id(alike[0])])
+        Series(hardware, env, group, variant, _in_order(alike), node_types[id(alike[0])])
         for (hardware, env, group, _), members in grouped(cells, place).items()
         for variant, alike in _variants(members).items()
     ]
@@ -226,43 +197,6 @@ def panels(series: Iterable[Series]) -> list[Panel]:
     return [Panel(members) for members in found.values()]
 
 
-def _fact_text(key: str, value: Any) -> str:
-    if key == "pause" and isinstance(value, int | float):
-        return f"pause={time_setting(value)}"
-    return value_text(value) if key.startswith("_") else f"{_short(key)}={value_text(value)}"
-
-
-def _short(key: str) -> str:
-    for prefix in ("env.kwargs.", "env.", "method.options.", "placement.", "version.", "params."):
-        if key.startswith(prefix):
-            return key.removeprefix(prefix)
-    return key
-
-
-def _with_known_facts(cells: Sequence[Cell]) -> list[Cell]:
-    """A cell that never ran knows no machine or versions; it belongs with its study's others."""
-    examples: dict[tuple[str, ...], Cell] = {}
-    for cell in cells:
-        if cell.ok:
-            for hardware in (cell.hardware, *UNNAMED_HARDWARE):
-                examples.setdefault((cell.study, hardware), cell)
-                examples[cell.study, hardware, cell.env, cell.method] = cell
-
-    def completed(cell: Cell) -> Cell:
-        same_method = examples.get((cell.study, cell.hardware, cell.env, cell.method))
-        if not (example := same_method or examples.get((cell.study, cell.hardware))):
-            return cell
-        return replace(
-            cell,
-            hardware=example.hardware,
-            cpu_model=cell.cpu_model or example.cpu_model,
-            machine=cell.machine or example.machine,
-            versions=(same_method or cell).versions,
-        )
-
-    return [cell if cell.ok else completed(cell) for cell in cells]
-
-
 def _node_facts(cell: Cell) -> Facts:
     return {"_cpu": cell.cpu_model, "_machine": cell.machine}
 
@@ -272,7 +206,7 @@ def _machine_facts(cell: Cell) -> Facts:
 
 
 def _env_facts(cell: Cell) -> Facts:
-    facts = {key: value for key, value in cell.settings.items() if key.startswith("env.")}
+    facts = {key: value for key, value in setting_texts(cell).items() if key.startswith("env.")}
     facts |= {"_command": cell.settings["command"]} if cell.is_command else {}
     return facts | {"_unit": cell.unit}
 
@@ -296,67 +230,34 @@ def _labels(
 
 
 def _variants(cells: list[Cell]) -> dict[str, list[Cell]]:
-    """Split one method's cells by their versions, and by settings that were swept."""
-    keys = [f"version.{package}" for package in varying([cell.versions for cell in cells])]
-    for rivals in grouped(cells, lambda cell: cell.workers).values():
-        keys += [key for key in varying([cell.settings for cell in rivals]) if key not in SHAPE]
-    if not keys:
+    """Split one method's cells by whatever tells them apart, but for workers and batch shape.
+
+    A setting that follows the worker count within a study, as a link makes it, splits nothing.
+    """
+    if len(cells) == 1 and not cells[0].kept_apart:
         return {"": cells}
-    describe = describer(keys)
-    return grouped(cells, lambda cell: describe(cell.axes()))
+    facts = {id(cell): identity(cell) for cell in cells}
+
+    def differences(members: list[Cell]) -> list[str]:
+        among_ran = varying([facts[id(cell)] for cell in members if cell.ok])
+        return among_ran + varying([setting_texts(cell) for cell in members])
+
+    studies = grouped(cells, lambda cell: cell.study_key).values()
+    within_a_study = {key for study in studies for key in differences(study)}
+    keys = [
+        key
+        for key in differences(cells)
+        if key.startswith("version.") or key in SYSTEM_SOFTWARE or key not in within_a_study
+    ]
+    for rivals in grouped(cells, lambda cell: cell.workers).values():
+        keys += differences(rivals)
+    keys = [key for key in keys if key not in ("workers", *SHAPE)]
+    describe = describer([*keys, "study"])
+    return grouped(cells, lambda cell: describe(facts[id(cell)]))
 
 
-def _pooled_over(cells: Sequence[Cell], axes: Sequence[str]) -> list[Cell]:
+def _in_order(cells: list[Cell]) -> list[Cell]:
+    def place(cell: Cell) -> tuple[int, str, list[str]]:
+        return cell.workers, cell.status, [str(cell.settings.get(key)) for key in SHAPE]
 
-    def stripped(cell: Cell) -> Cell:
-        settings = {key: value for key, value in cell.settings.items() if key not in axes}
-        over = ", ".join(f"{key}={value_text(cell.axes().get(key))}" for key in axes)
-        code = "" if "code" in axes else cell.code
-        return replace(cell, settings=settings, code=code, pooled_over=over)
-
-    return list(map(stripped, cells))
-
-
-def _pooled(cells: list[Cell]) -> list[Cell]:
-    """Join the repeats of cells that are alike in every way, in order of workers."""
-    shapes = grouped(
-        cells, lambda cell: (cell.workers, cell.status, *map(str, map(cell.settings.get, SHAPE)))
-    )
-    return [_joined(alike) if alike[1:] else alike[0] for _, alike in sorted(shapes.items())]
-
-
-def _joined(cells: list[Cell]) -> Cell:
-    chain = itertools.chain.from_iterable
-    conditions = grouped(chain(cell.conditions.items() for cell in cells), lambda item: item[0])
-    busy = [cell.busy_cpus for cell in cells if cell.busy_cpus is not None]
-    typical = sorted(cells, key=lambda cell: cell.rate.value if cell.ok else 0)[len(cells) // 2]
-    return replace(
-        cells[0],
-        samples=tuple(chain(cell.samples for cell in cells)),
-        sets=tuple(chain(cell.sets or [""] * len(cell.samples) for cell in cells)),
-        precision=min((cell.precision for cell in cells if cell.precision), default=0.0),
-        measures=_joined_measures(cells),
-        conditions={name: max(value for _, value in found) for name, found in conditions.items()},
-        mismatches=tuple(chain(cell.mismatches for cell in cells)),
-        busy_cpus=statistics.median(busy) if busy else None,
-        peak_memory_bytes=max(cell.peak_memory_bytes or 0 for cell in cells) or None,
-        watts=typical.watts,
-        split=typical.split,
-        causes=typical.causes,
-        pooled=len({cell.study or cell.source for cell in cells}),
-    )
-
-
-def _joined_measures(cells: list[Cell]) -> dict[str, tuple[float, ...]]:
-    """Runs of one seed say the same of a metric, so among several seeds they count as one."""
-    seeds = grouped(cells, lambda cell: cell.pooled_over).values()
-    measures: dict[str, list[float]] = {}
-    for runs in seeds:
-        own: dict[str, list[float]] = {}
-        for cell in runs:
-            for name in cell.measures:
-                own.setdefault(name, []).extend(cell.finite(name))
-        for name, values in own.items():
-            counted = [statistics.median(values)] if values and len(seeds) > 1 else values
-            measures.setdefault(name, []).extend(counted)
-    return {name: tuple(values) for name, values in measures.items()}
+    return sorted(pooled(cells), key=place)

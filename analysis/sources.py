@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envscale.analysis import csvfile, merged
-from envscale.analysis.cell import Cell, from_spec, from_summary
+from envscale.analysis.cell import Cell, digest_of, from_spec, from_summary
+from envscale.analysis.identity import grouped
 from envscale.analysis.masking import masked_cell
-from envscale.analysis.series import grouped
 from envscale.errors import UsageError
-from envscale.study.folder import MANIFEST, is_study, read_study
+from envscale.study.folder import MANIFEST, Study, is_study, read_study
 from envscale.study.resultfile import SUFFIX, OtherFormatError, read_summary
 
 _HDF5_SUFFIXES = (SUFFIX, ".hdf5")
@@ -108,10 +108,10 @@ class _Reader:
                 cells.append(from_spec(spec, status="unreadable", reason=self.results.problems[-1]))
         for path in unplanned:
             self.read(path)
-        command = study.cells[0].command if study.cells else ()
-        words = shlex.join([*study.origin.overrides, *["--"] * bool(command), *command])
+        study_id = digest_of(f"{study.folder.name} {study.origin}")
+        words = _planning_words(study)
         for cell in cells[first:]:
-            cell.study = str(folder)
+            cell.study, cell.study_id = str(folder), study_id
             cell.invocation = f"envscale {'submit' if cell.job else 'run'} {words}".rstrip()
         return True
 
@@ -146,6 +146,22 @@ class _Reader:
             raise UsageError(f"{path}: damaged result file ({error})") from None
 
 
+def _planning_words(study: Study) -> str:
+    """What follows `envscale run` in a line that makes the study again, extensions included."""
+    folders = study.origin.config.get("config_dirs", ())
+    words = [word for folder in folders for word in ("--config-dir", folder)]
+    words += study.origin.overrides
+    out = next((word for word in reversed(words) if word.startswith("out=")), "")
+    if study.extensions and not out:
+        words.append(out := f"out={study.folder.name}")
+    if study.cells and study.cells[0].command:
+        words += ["--", *study.cells[0].command]
+    lines = [shlex.join(words)]
+    for overrides in study.extensions:
+        lines.append(shlex.join(["envscale", "extend", out.removeprefix("out="), *overrides]))
+    return " && ".join(lines)
+
+
 def _result_files(folder: Path, names: Iterable[str]) -> list[Path]:
     wanted = (name for name in names if name.endswith(_HDF5_SUFFIXES) and name[0] != ".")
     return [folder / name for name in sorted(wanted)]
@@ -162,7 +178,8 @@ def _without_copies(cells: list[Cell]) -> list[Cell]:
         for cell in alike:
             settings = repr(cell.settings)
             origin = (cell.hardware, cell.cpu_model, cell.machine, cell.host, repr(cell.versions))
-            identity = (origin, settings, cell.status, cell.reason, cell.samples, cell.code)
+            figure = (cell.status, cell.reason, cell.samples, cell.unit, cell.frame_skip)
+            identity = (origin, settings, figure, cell.code, cell.mark)
             if identity in seen or (cell.status == "missing" and (cell.study, settings) in ran):
                 dropped.add(id(cell))
             seen.add(identity)

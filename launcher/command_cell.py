@@ -246,8 +246,9 @@ class _Rank:
             seconds, cpu_seconds, largest = (self._scratch / "report").read_text().split()
         except (OSError, ValueError) as error:
             raise _Failure(self, f"ended well, but {error}", 0) from None
-        for name in [name for name, value in metrics.items() if not math.isfinite(value)]:
-            self.notices.append(f"the metric {name} ended as {metrics.pop(name)}, and is left out")
+        for name, value in metrics.items():
+            if not math.isfinite(value):
+                self.notices.append(f"the metric {name} ended as {value}")
         found = find_mismatches(spec.placement, self._observed)
         mismatches = tuple(f"rank {self.number}: {text}" for text in found)
         own_share = float(cpu_seconds) / float(seconds) / len(self._cpus)

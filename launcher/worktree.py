@@ -71,7 +71,7 @@ def root_of(folder: Path) -> Path | None:
 def tracked_files(root: Path) -> dict[str, Version]:
     """By their paths from the root, with uncommitted changes and submodules, without studies."""
     listing = git(root, "ls-files", "-z", "-t", "--stage", "--modified") or ""
-    files = {}
+    files: dict[str, Version] = {}
     for entry in listing.split("\0")[:-1]:
         facts, _, name = entry.partition("\t")
         state, mode, blob, _ = facts.split()

@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from envscale.analysis.cell import marks_of
+from envscale.analysis.identity import grouped
 from envscale.analysis.notes import figure_of, figure_title
 from envscale.analysis.pairing import ratio_of
 from envscale.analysis.plots.style import (
@@ -19,7 +21,7 @@ from envscale.analysis.plots.style import (
     label_rows,
     wrapped,
 )
-from envscale.analysis.series import Panel, Series, grouped, method_order
+from envscale.analysis.series import Panel, Series, method_order
 from envscale.analysis.table import printable
 from envscale.study.notation import number, tick, times
 
@@ -86,12 +88,12 @@ def _label(series: Series, panel: Panel) -> tuple[str, dict[str, Any]]:
     cell = series.best
     if not cell.ok:
         return cell.status, {"color": FAINT, "style": "italic"}
-    text = number(figure_of(cell).value)
+    text = number(figure_of(cell).value) + marks_of([cell])
     if (speedup := ratio_of(cell, panel.loop)) and cell is not panel.loop:
-        text += f" ({times(speedup.value)})"
-    return text + " partial" * series.partial, {"weight": "bold"} if _stands_out(
-        series, panel
-    ) else {}
+        text += f" ({times(speedup.value)}{marks_of([cell, panel.loop])})"
+    if series.partial:
+        text += " partial"
+    return text, {"weight": "bold"} if _stands_out(series, panel) else {}
 
 
 def _stands_out(series: Series, panel: Panel) -> bool:

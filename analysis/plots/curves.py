@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from envscale.analysis.cell import RUNS, Cell
+from envscale.analysis.cell import RUNS, Cell, gaps_in, marks_of
+from envscale.analysis.identity import grouped
 from envscale.analysis.notes import figure_of, figure_title
 from envscale.analysis.plots.style import (
     IDEAL,
@@ -21,7 +22,7 @@ from envscale.analysis.plots.style import (
     log_limits,
     log_ticks,
 )
-from envscale.analysis.series import Panel, Series, grouped, leader
+from envscale.analysis.series import Panel, Series, leader
 from envscale.analysis.table import printable
 from envscale.study.notation import tick
 
@@ -73,7 +74,7 @@ def _cells(panels: Iterable[Panel]) -> list[Cell]:
 
 
 def _label(series: Series) -> str:
-    gaps = ", ".join(dict.fromkeys(cell.status for cell in series.points.values() if not cell.ok))
+    gaps = ", ".join(dict.fromkeys(cell.status for cell in gaps_in(series.points.values())))
     return series.label + (f" ({'some ' * bool(series.curve)}{gaps})" if gaps else "")
 
 
@@ -98,6 +99,10 @@ def _dodged(cells: list[Cell], log_span: float) -> dict[int, float]:
 def _draw_curve(axes: Axes, series: Series, places: list[float], look: dict[str, Any]) -> None:
     figures = [figure_of(cell) for cell in series.curve]
     axes.plot(places, [each.value for each in figures], **look)
+    for place, figure, cell in zip(places, figures, series.curve, strict=True):
+        if marks := marks_of([cell]):
+            beside: dict[str, Any] = {"xytext": (3, 3), "textcoords": "offset points"}
+            axes.annotate(marks, (place, figure.value), color=look["color"], **beside)
     if bounded := [pair for pair in zip(places, figures, strict=True) if pair[1].low]:
         at, known = zip(*bounded, strict=True)
         values = [each.value for each in known]

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import TypeVar
 
 from envscale.analysis.contests import fields_of, mean_of
-from envscale.analysis.notes import mark_notes
+from envscale.analysis.identity import grouped
+from envscale.analysis.notes import mark_notes, pooling_notes
 from envscale.analysis.plots.bars import bars
 from envscale.analysis.plots.curves import curves
 from envscale.analysis.plots.figure import Image, render
 from envscale.analysis.plots.ratios import ratios
 from envscale.analysis.plots.style import Plot, Style
 from envscale.analysis.report import Report
-from envscale.analysis.series import PLAIN_PYTHON, grouped, panels
+from envscale.analysis.series import PLAIN_PYTHON, panels
 from envscale.errors import UsageError
 from envscale.study.estimates import LEVEL
 
@@ -87,4 +88,5 @@ def _caption(report: Report, name: str, hardware: str) -> list[str]:
         opening.append("In parentheses: times the for-loop.")
     if name == "overview" and any(each.partial for each in report.series):
         opening.append("Partial: some of that method's cells gave no figure.")
+    opening += pooling_notes(report.series)
     return [note for note in (" ".join(opening), *mark_notes(ran)) if note]

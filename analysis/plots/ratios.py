@@ -6,7 +6,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from envscale.analysis.contests import Contest, Field, engine_label, mean_of
+from envscale.analysis.cell import marks_of
+from envscale.analysis.contests import Contest, Field, engine_label, marks_of_mean, mean_of
 from envscale.analysis.plots.style import (
     FAINT,
     Legend,
@@ -77,12 +78,13 @@ def _draw_engine(
     for row, contest in enumerate(map(contests.get, envs)):
         if contest and contest.ratio:
             marks[row + shift] = contest.ratio
-            labels.append((row + shift, times(contest.ratio.value), {}))
+            labels.append((row + shift, times(contest.ratio.value) + marks_of(contest.sides), {}))
         elif contest:
             why = "no baseline" if contest.entrant.best.ok else contest.entrant.best.status
             labels.append((row + shift, why, {"color": FAINT, "style": "italic"}))
     if len(marks) > 1 and (mean := mean_of(contests)):
-        text = times(mean.value) + f" of {len(marks)}" * (len(marks) < len(envs))
+        text = times(mean.value) + marks_of_mean(contests)
+        text += f" of {len(marks)}" * (len(marks) < len(envs))
         marks[len(envs) + shift] = mean
         labels.append((len(envs) + shift, text, {}))
     if marks:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envscale.analysis.cell import Cell
+from envscale.analysis.identity import grouped
 from envscale.analysis.notes import figure_title, notes_on, rate_entry, winner_note
-from envscale.analysis.series import Panel, Series, family, grouped, leader, panels
+from envscale.analysis.series import Panel, Series, family, leader, panels
 from envscale.analysis.table import Column, Entry, Section, Table
 
 _OURS = ("native", "lanes", "process")

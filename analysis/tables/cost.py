@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from envscale.analysis.cell import HOUR, RUNS, Cell, count_of
-from envscale.analysis.notes import notes_on, time_for, winner_note
+from envscale.analysis.cell import HOUR, RUNS, Cell, count_of, marks_of
+from envscale.analysis.identity import grouped
+from envscale.analysis.notes import notes_on, time_for, winner_note, with_count
 from envscale.analysis.pairing import contenders
-from envscale.analysis.series import Series, grouped
+from envscale.analysis.series import Series
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -105,9 +106,15 @@ def _add_cost(name: str, settings: list[_Setting], steps: float | None) -> list[
     key = name.replace("-", "_")
     for each, cell in zip(settings, cells, strict=True):
         hours = time_for(1, cell.rate) if cell else None
-        wins = id(cell) in best and len(best) == 1 < len(owners)
-        gap = Entry("no steps" if each.cell.ok else each.cell.status, style="problem")
-        each.row.append(with_interval(hours, plain, "best" * wins) if hours else gap)
+        wins = id(cell) in best and len(best) == 1 and len(owners) > 1
+        if hours is None:
+            entry = Entry("no steps" if each.cell.ok else each.cell.status, style="problem")
+        else:
+            entry = with_interval(hours, plain, "best" if wins else "")
+            entry = entry.adding(marks_of([each.cell]))
+            if name == "node-hours":  # The one column that is always shown.
+                entry = with_count(entry, each.cell)
+        each.row.append(entry)
         each.record |= estimate_fields(key, hours) | {f"{key}_may_be_lowest": id(cell) in best}
     return [winner_note(lowest, [each.name for each in best.values()])] if len(owners) > 1 else []
 

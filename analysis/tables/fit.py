@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from envscale.analysis import fits
-from envscale.analysis.cell import HOUR, RUNS
+from envscale.analysis.cell import HOUR, RUNS, gaps_in, marks_of
 from envscale.analysis.notes import figure_title, notes_on, time_for, with_gaps
 from envscale.analysis.series import PLAIN_PYTHON, Series, panels
 from envscale.analysis.table import Column, Entry, Section, Table, estimate_fields, with_interval
@@ -49,7 +49,7 @@ def _add_fit(series: Series, section: Section, table: Table, say_where: bool) ->
     section.rows.append(
         [
             Entry(series.label),
-            with_gaps(Entry(str(len(workers))), series.points.values()),
+            with_gaps(Entry(str(len(workers)), marks_of(series.curve)), series.points.values()),
             with_interval(share, percent) if share else _CANNOT_TELL,
             with_interval(crosstalk, rough) if crosstalk else _CANNOT_TELL,
             _peak_entry(peak, most),
@@ -60,7 +60,13 @@ def _add_fit(series: Series, section: Section, table: Table, say_where: bool) ->
         {
             **series.keys(),
             "points": len(workers),
-            "cells_without_figure": len(series.points) - len(workers),
+            "cells_without_figure": len(gaps_in(series.points.values())),
+            "left_out": "; ".join(
+                f"workers={count} {cell.left_out}"
+                for count, cell in series.points.items()
+                if cell.left_out
+            ),
+            "marks": marks_of(series.curve),
             **estimate_fields("serial_share", share),
             **estimate_fields("usl_serial_share", usl.serial_share if usl else None),
             **estimate_fields("crosstalk", crosstalk),

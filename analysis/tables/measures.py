@@ -2,11 +2,14 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from envscale.analysis.notes import figure_title, notes_on, rate_entry, shape_entry
-from envscale.analysis.series import Series, grouped, panels
-from envscale.analysis.table import Column, Entry, Section, Table, estimate_fields, with_interval
+from envscale.analysis.cell import Cell, count_of
+from envscale.analysis.identity import grouped
+from envscale.analysis.notes import figure_title, listed, notes_on, rate_entry, shape_entry
+from envscale.analysis.pooling import Tally, tally
+from envscale.analysis.series import Series, panels
+from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table, with_interval
 from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate, median
 from envscale.study.notation import number
 
@@ -15,6 +18,7 @@ _RANKED_FROM = 6  # values, from which the lowest and highest bound the median a
 
 def measures(series: Sequence[Series]) -> Table:
     table = Table("measures", when_empty="no cell has measures or metrics of its own")
+    every_name = {name for each in series for cell in each.cells for name in cell.measures}
     for panel in panels(series):
         for method, variants in grouped(panel.series, lambda each: each.name).items():
             cells = [(each, cell) for each in variants for cell in each.cells]
@@ -25,17 +29,49 @@ def measures(series: Sequence[Series]) -> Table:
             title = panel.title(f"measures of {method}")
             section = Section(title, [Column("method", False), *columns], keys=2)
             for each, cell in cells:
-                found = {name: estimate_of(cell.finite(name)) for name in names}
+                tallies = {name: tally(cell, name) for name in names}
                 row = [Entry(each.label), Entry(str(cell.workers)), shape_entry(cell)]
-                row += [rate_entry(cell), *(with_interval(e, number) for e in found.values())]
+                row += [rate_entry(cell), *(_entry(cell, found) for found in tallies.values())]
                 section.rows.append(row)
+                if cell.ok:
+                    section.notes += _left_out_notes(each.method, cell.workers, tallies)
                 record = each.record(cell)
-                for name in cell.measures:
-                    record |= estimate_fields(f"measure.{name}", found[name])
+                for name, found in tallies.items():
+                    record |= _fields(name, found, every_name)
                 table.records.append(record)
-            section.notes = notes_on(variants)
+            section.notes += notes_on(variants)
             table.sections.append(section.without_empty_columns())
     return table
+
+
+def _entry(cell: Cell, found: Tally) -> Entry:
+    if not cell.ok:
+        return ABSENT
+    if not found.values:
+        return Entry("none", f"n=0 of {found.planned}", "problem")
+    entry = with_interval(estimate_of(found.values), number)
+    if len(found.values) < found.planned:
+        return entry.adding(f"n={len(found.values)} of {found.planned}")
+    return entry.adding(f"n={len(found.values)}") if len(cell.parts) > 1 else entry
+
+
+def _left_out_notes(method: str, workers: int, tallies: dict[str, Tally]) -> list[str]:
+    """Metrics that lack the same runs share a note."""
+    lacking = (name for name, found in tallies.items() if found.left_out)
+    return [
+        f"Left out of {listed(names)} for {method} at {count_of(workers, 'worker')}: "
+        f"{listed(runs, '; ')}."
+        for runs, names in grouped(lacking, lambda name: tuple(tallies[name].left_out)).items()
+    ]
+
+
+def _fields(name: str, found: Tally, every_name: Collection[str]) -> Record:
+    value, low, high = estimate_of(found.values) or (None, None, None)
+    bounds = {f"measure.{name}_low": low, f"measure.{name}_high": high}
+    if f"{name}_low" in every_name or f"{name}_high" in every_name:  # Those are metrics.
+        bounds = {f"low.{name}": low, f"high.{name}": high}
+    counts = {f"n.{name}": len(found.values), f"left_out.{name}": "; ".join(found.left_out)}
+    return {f"measure.{name}": value, **bounds, **counts}
 
 
 def estimate_of(values: Sequence[float]) -> Estimate | None:

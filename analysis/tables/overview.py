@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 
-from envscale.analysis.cell import FRAMES
-from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, winner_note
+from envscale.analysis.cell import FRAMES, gaps_in, marks_of
+from envscale.analysis.identity import grouped
+from envscale.analysis.notes import (
+    figure_title,
+    notes_on,
+    pairing_notes,
+    rate_entry,
+    ratio_entry,
+    winner_note,
+)
 from envscale.analysis.pairing import ratio_of
-from envscale.analysis.series import PLAIN_PYTHON, Panel, Series, grouped, method_order, panels
+from envscale.analysis.series import PLAIN_PYTHON, Panel, Series, method_order, panels
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -14,7 +22,6 @@ from envscale.analysis.table import (
     Section,
     Table,
     estimate_fields,
-    with_interval,
 )
 from envscale.study.estimates import Estimate
 from envscale.study.notation import number, times
@@ -47,7 +54,7 @@ def _one_machine(panel: Panel) -> Section:
                 Entry(str(cell.workers)) if cell.ok else ABSENT,
                 _figure(each, panel),
                 Entry(number(steps)) if steps else ABSENT,
-                with_interval(_speedup(each, panel)),
+                ratio_entry(_speedup(each, panel), [cell, baseline.best if baseline else None]),
             ]
         )
     if baseline:
@@ -66,7 +73,8 @@ def _verdict(panel: Panel) -> list[str]:
     second = max(others, key=lambda each: each.best.rate.value)
     lead = ratio_of(winner.best, second.best)
     assert lead is not None
-    return [winner_note("Fastest", [f"{winner.method}, at {times.whole(lead)} {second.method}"])]
+    ratio = times.whole(lead) + marks_of([winner.best, second.best])
+    return [winner_note("Fastest", [f"{winner.method}, at {ratio} {second.method}"])]
 
 
 def _several_machines(machines: list[Panel]) -> Section:
@@ -83,7 +91,7 @@ def _several_machines(machines: list[Panel]) -> Section:
             entry = _figure(each, panel)
             figures[each.hardware] = entry if marks else entry.adding(each.marks.strip())
             if each.best is not panel.loop and (speedup := ratio_of(each.best, panel.loop)):
-                speedups[each.hardware] = with_interval(speedup)
+                speedups[each.hardware] = ratio_entry(speedup, [each.best, panel.loop])
         section.start_block()
         section.rows.append([Entry(method + marks), *figures.values()])
         if any(entry.text for entry in speedups.values()):
@@ -103,11 +111,11 @@ def _speedup(series: Series, panel: Panel) -> Estimate | None:
 
 def _record(series: Series, panel: Panel) -> Record:
     return {
-        **series.record(series.best),
+        **series.record(series.best, panel.baseline.best if panel.baseline else None),
         **estimate_fields("vs_forloop", ratio_of(series.best, panel.loop)),
         "baseline": panel.baseline.method if panel.baseline else None,
         **estimate_fields("vs_baseline", _speedup(series, panel)),
         "fastest": series is panel.winner,
-        "cells": len(series.cells),
-        "cells_without_figure": sum(not cell.ok for cell in series.cells),
+        "cells": sum(len(cell.parts) for cell in series.cells),
+        "cells_without_figure": len(gaps_in(series.cells)),
     }

@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 
-from envscale.analysis.contests import Contest, Field, engine_label, fields_of, mean_of
+from envscale.analysis.cell import marks_of
+from envscale.analysis.contests import (
+    Contest,
+    Field,
+    engine_label,
+    fields_of,
+    marks_of_mean,
+    mean_of,
+)
+from envscale.analysis.identity import grouped
 from envscale.analysis.notes import (
     AT_ITS_BEST,
     figure_title,
     notes_on,
     pairing_notes,
     rate_entry,
-    with_gaps,
+    ratio_entry,
+    with_count,
 )
 from envscale.analysis.pairing import took_turns
-from envscale.analysis.series import Series, family, grouped, leader, method_order
+from envscale.analysis.series import Series, family, leader, method_order
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -63,12 +73,17 @@ def _block_per_env(field: Field, title: str) -> Section:
         for _, engine in entrants.get(env, ()):
             contest = field.contests[engine][env]
             row = [Entry(engine + contest.entrant.marks), _best_of(contest.engine)]
-            rows.append((family(contest.entrant.name), [*row, _ratio_entry(contest.ratio)]))
+            rows.append(
+                (
+                    family(contest.entrant.name),
+                    [*row, _ratio_entry(contest.ratio, marks_of(contest.sides))],
+                )
+            )
         section.start_block()
         rows.sort(key=lambda row: method_order(row[0]))
         section.rows += [[Entry(env), *row] for _, row in rows]
     means = [
-        f"{engine_label(engine, contests)} {times.whole(mean)}"
+        f"{engine_label(engine, contests)} {times.whole(mean)}{marks_of_mean(contests)}"
         for engine, contests in field.contests.items()
         if len(_known(contests)) == len(field.baselines) > 1 and (mean := mean_of(contests))
     ]
@@ -93,8 +108,9 @@ def _row_per_env(field: Field, title: str) -> Section:
             lowests.append(ABSENT)
             continue
         part = f"of only {len(known)}" if len(known) < envs else ""
-        means.append(_ratio_entry(mean_of(contests)).adding(part))
-        lowests.append(with_interval(known[_lowest(known)]))
+        means.append(_ratio_entry(mean_of(contests), marks_of_mean(contests)).adding(part))
+        worst = contests[_lowest(known)]
+        lowests.append(ratio_entry(worst.ratio, worst.sides))
         section.notes.append(f"The lowest figure of {engine} is on {_lowest(known)}.")
     section.start_block()
     section.rows += [means, lowests]
@@ -104,7 +120,7 @@ def _row_per_env(field: Field, title: str) -> Section:
 def _best_of(modes: list[Series]) -> Entry:
     if not modes:
         return Entry("not run", style="problem")
-    return rate_entry(leader(modes).best, (cell for each in modes for cell in each.cells))
+    return rate_entry(leader(modes).best, [cell for each in modes for cell in each.cells])
 
 
 def _mode_of(modes: list[Series]) -> str:
@@ -117,8 +133,10 @@ def _mode_of(modes: list[Series]) -> str:
     return (mode + best.marks).strip()
 
 
-def _ratio_entry(ratio: Estimate | None) -> Entry:
-    return with_interval(ratio, style="best" if ratio and verdict(ratio) == "faster" else "")
+def _ratio_entry(ratio: Estimate | None, marks: str) -> Entry:
+    if ratio is None:
+        return ABSENT
+    return with_interval(ratio, style="best" if verdict(ratio) == "faster" else "").adding(marks)
 
 
 def _entry(contest: Contest | None) -> Entry:
@@ -126,7 +144,8 @@ def _entry(contest: Contest | None) -> Entry:
         return rate_entry(contest.entrant.best)
     if contest is None or contest.ratio is None:
         return ABSENT
-    return with_gaps(with_interval(contest.ratio), (c for s in contest.engine for c in s.cells))
+    entry, best = ratio_entry(contest.ratio, contest.sides), contest.entrant.best
+    return with_count(entry, best, [cell for each in contest.engine for cell in each.cells])
 
 
 def _record(engine: str, contest: Contest) -> Record:
@@ -134,9 +153,11 @@ def _record(engine: str, contest: Contest) -> Record:
     return {
         "row": "env",
         "engine": engine,
-        **contest.entrant.record(contest.entrant.best),
+        **contest.entrant.record(contest.entrant.best, rival),
         "baseline": contest.baseline.method if contest.baseline else None,
         "baseline_workers": rival.workers if rival and rival.ok else None,
+        "baseline_repeats": len(rival.samples) if rival else None,
+        "baseline_left_out": rival.left_out if rival else None,
         "baseline_fps": rival.rate.value if rival and rival.ok else None,
         **estimate_fields("ratio", contest.ratio),
         "paired": took_turns(contest.entrant.best, rival) if rival else None,
@@ -157,8 +178,11 @@ def _summary_records(engine: str, contests: dict[str, Contest]) -> list[Record]:
     worst = _lowest(known)
     keys = {"engine": engine, **contests[worst].entrant.keys(), "envs": len(known)}
     del keys["method"]
-    rows = (("geometric mean", None, mean_of(contests)), ("lowest", worst, known[worst]))
+    rows = (
+        ("geometric mean", None, mean_of(contests), marks_of_mean(contests)),
+        ("lowest", worst, known[worst], marks_of(contests[worst].sides)),
+    )
     return [
-        {"row": row, **keys, "env": env, **estimate_fields("ratio", ratio)}
-        for row, env, ratio in rows
+        {"row": row, **keys, "env": env, **estimate_fields("ratio", ratio), "marks": marks}
+        for row, env, ratio, marks in rows
     ]

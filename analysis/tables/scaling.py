@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import Cell
-from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, shape_entry
+from envscale.analysis.identity import grouped
+from envscale.analysis.notes import (
+    figure_title,
+    notes_on,
+    pairing_notes,
+    rate_entry,
+    ratio_entry,
+    shape_entry,
+)
 from envscale.analysis.pairing import efficiency_of, ratio_of
-from envscale.analysis.series import SHAPE, Panel, Series, grouped, panels, qualified
+from envscale.analysis.series import SHAPE, Panel, Series, panels, qualified
 from envscale.analysis.table import (
     Column,
     Entry,
@@ -13,7 +21,6 @@ from envscale.analysis.table import (
     Section,
     Table,
     estimate_fields,
-    with_interval,
 )
 from envscale.analysis.tables.usage import poor_scaling_notes
 from envscale.study.notation import percent
@@ -54,7 +61,7 @@ def _add_curve(series: Series, panel: Panel, section: Section, records: list[Rec
         section.rows.append([*row, rate_entry(cell, shapes[workers]), *entries])
         records.append(
             {
-                **series.record(cell),
+                **series.record(cell, first, panel.loop),
                 **{key: cell.settings.get(key) for key in SHAPE},
                 **fields,
                 **estimate_fields("vs_forloop", ratio_of(cell, panel.loop)),
@@ -66,7 +73,8 @@ def _gain(cell: Cell, first: Cell, growth: float) -> tuple[list[Entry], Record]:
     speedup = ratio_of(cell, first)
     efficiency = efficiency_of(speedup, growth)
     fields = estimate_fields("speedup", speedup) | estimate_fields("efficiency", efficiency)
-    return [with_interval(speedup), with_interval(efficiency, percent)], fields
+    sides = [cell, first]
+    return [ratio_entry(speedup, sides), ratio_entry(efficiency, sides, percent)], fields
 
 
 def nodes(series: Sequence[Series]) -> Table:
@@ -90,7 +98,7 @@ def nodes(series: Sequence[Series]) -> Table:
                 section.rows.append(
                     [Entry(name), Entry(str(cell.nodes)), rate_entry(cell), *entries]
                 )
-                table.records.append(each.record(cell) | {"nodes": cell.nodes} | fields)
+                table.records.append(each.record(cell, first) | {"nodes": cell.nodes} | fields)
                 pairs.append((cell, first))
         section.notes = [_SPEEDUP.format("nodes"), "Workers are counted on each node."]
         section.notes += [*pairing_notes(pairs), *notes_on(members)]

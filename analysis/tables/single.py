@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envscale.analysis.cell import Cell
-from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry
+from envscale.analysis.identity import grouped
+from envscale.analysis.notes import figure_title, notes_on, pairing_notes, rate_entry, ratio_entry
 from envscale.analysis.pairing import ratio_of
-from envscale.analysis.series import Series, grouped, panels
+from envscale.analysis.series import Series, panels
 from envscale.analysis.table import (
     ABSENT,
     Column,
@@ -14,7 +15,6 @@ from envscale.analysis.table import (
     Section,
     Table,
     estimate_fields,
-    with_interval,
 )
 from envscale.study.notation import plain
 
@@ -36,9 +36,9 @@ def single(series: Sequence[Series]) -> Table:
                 step = 1 / steps if (steps := cell.steps_per_second) else None
                 row = [Entry(each.subject), Entry(each.label), rate_entry(cell, each.cells)]
                 row.append(Entry(plain(step * 1e6)) if step else ABSENT)
-                section.rows.append([*row, with_interval(speedup)])
+                section.rows.append([*row, ratio_entry(speedup, [cell, panel.loop])])
                 fields = {"seconds_per_step": step, **estimate_fields("vs_forloop", speedup)}
-                table.records.append(each.record(cell) | fields)
+                table.records.append(each.record(cell, panel.loop) | fields)
                 pairs.append((cell, panel.loop))
         section.notes = [*pairing_notes(pairs), *notes_on(members)]
         table.sections.append(section.without_empty_columns())

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from envscale.analysis.cell import HOUR, RUNS, Cell, count_of
+from envscale.analysis.cell import HOUR, RUNS, Cell, count_of, marks_of
+from envscale.analysis.notes import all_gap_notes, mark_notes, with_count
 from envscale.analysis.pairing import efficiency_of, ratio_of
 from envscale.analysis.series import Panel, Series, panels
 from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table
@@ -27,7 +28,7 @@ def usage(series: Sequence[Series]) -> Table:
         section.columns.append(Column("held back by", False))
         for each, cell in cells:
             found = _record(cell)
-            row = [Entry(each.label), Entry(str(cell.workers))]
+            row = [Entry(each.label), with_count(Entry(str(cell.workers), marks_of([cell])), cell)]
             row += [
                 Entry(plain(v)) if (v := found[key]) else ABSENT
                 for key in ("busy_cpus", "cpu_seconds")
@@ -39,6 +40,8 @@ def usage(series: Sequence[Series]) -> Table:
             table.records.append(each.record(cell) | found)
         if any(cell.split for _, cell in cells):
             section.notes.append("The shares of the loop are from the program's own Timer.")
+        ran = [cell for _, cell in cells]
+        section.notes += mark_notes(ran) + all_gap_notes(ran)
         table.sections.append(section.without_empty_columns())
     return table
 

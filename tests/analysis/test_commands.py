@@ -43,7 +43,7 @@ def test_time_speedup_fit_and_metrics_over_seeds(swept, envscale):
     found = [row[f"measure.return{end}"] for end in ("_low", "", "_high")]
     assert found == pytest.approx([-19 - 4.303 / 3**0.5, -19, -19 + 4.303 / 3**0.5], abs=1e-3)
     text = " ".join(envscale("report", *words).split())
-    assert "550 [536, 564] 1.82x" in text and "400MB" in text and "runs/hour" not in text
+    assert "550 [536, 564] n=3 1.82x" in text and "400MB" in text and "runs/hour" not in text
     assert "45% efficient at 4 workers. Cause: learner_bound. Learning takes 40%" in text
 
 

@@ -1,10 +1,13 @@
+import itertools
+
 import numpy as np
 import pytest
-from made_up_results import around, result, study
+from made_up_results import around, result, run_of_command, study
 from scipy import stats
 
 from envscale.analysis.cell import Cell
-from envscale.analysis.compare import compare
+from envscale.analysis.compare import compare, side_of
+from envscale.cli import main
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def compared(tmp_path, envscale):
         (around(99), [], "cannot tell", 0),
         (around(80), ["--tolerance", "25%"], "cannot tell", 0),
         (around(80), ["--level", "99.99"], "cannot tell", 0),
-        ((10, 11), [], "cannot tell", 0),
+        ((10, 11), [], "cannot tell", 2),
     ],
 )
 def test_verdicts_and_exit_status(compared, rates, words, verdict, status):
@@ -37,7 +40,7 @@ def test_verdicts_and_exit_status(compared, rates, words, verdict, status):
 def test_a_cell_that_no_longer_runs_fails_the_gate(compared):
     after = [result(status="failed", reason="crashed"), result(workers=4)]
     rows = compared([result(), result(workers=2)], after, status=1)
-    assert [row["verdict"] for row in rows] == ["lost", "not compared", "not compared"]
+    assert [row["verdict"] for row in rows] == ["lost", "lost", "not compared"]
     assert "crashed" in compared.text
 
 
@@ -69,7 +72,8 @@ def test_the_level_holds_for_a_whole_study(repeats):
 
     def side():
         rates = random.lognormal(5, 0.05, (12, repeats)).tolist()
-        return [Cell("box", "ant", "m", n + 1, samples=tuple(r)) for n, r in enumerate(rates)]
+        cells = [Cell("box", "ant", "m", n + 1, samples=tuple(r)) for n, r in enumerate(rates)]
+        return side_of(cells)
 
     for _ in range(200):
         found = compare(side(), side(), level=0.95, tolerance=0)
@@ -82,12 +86,12 @@ def test_the_level_holds_for_a_whole_study(repeats):
     [
         ((2, 2, 1), "faster", 0),
         ((9, 9, 0.8), "mixed", 1),
-        ((9, 1, 1), "cannot tell", 0),
-        ((0.96,) * 12, "cannot tell", 0),
-        ((0.5, 0.5, 1), "slower", 1),
+        ((9, 1, 1), "faster", 0),
+        ((0.96,) * 12, "slower", 1),
+        ((0.5, 0.5, 1.5), "slower", 1),
     ],
 )
-def test_the_overall_verdict_needs_its_cells(compared, factors, overall, status):
+def test_the_mean_has_a_verdict_of_its_own(compared, factors, overall, status):
     before, after = (
         [result(workers=n + 1, rates=around(100 * factor)) for n, factor in enumerate(side)]
         for side in ([1] * len(factors), factors)
@@ -95,3 +99,53 @@ def test_the_overall_verdict_needs_its_cells(compared, factors, overall, status)
     mean = compared(before, after, status=status)[-1]
     assert mean["verdict"] == overall
     assert not float(mean["ratio_low"]) < 1 < float(mean["ratio_high"])
+
+
+def test_a_cell_that_b_lacks_fails_the_gate(compared):
+    rows = compared([result(), result(workers=2)], [result()], status=1)
+    assert [row["verdict"] for row in rows] == ["cannot tell", "lost"]
+
+
+def test_a_cell_with_too_few_repeats_does_not_hide_the_mean(compared):
+    before, after = (
+        [result(workers=n + 1, rates=around(rate)[: 3 if n else 1]) for n in range(13)]
+        for rate in (100, 96)
+    )
+    assert compared(before, after, status=1)[-1]["verdict"] == "slower"
+    assert "over the 12 cells that have enough repeats" in compared.text
+
+
+def test_seeds_are_repeats_and_what_each_costs_cancels(compared):
+    before, after = (
+        [run_of_command(1, [time], seed=seed) for seed, time in enumerate(times)]
+        for times in ((10, 20, 40), (12, 24.2, 47.8))
+    )
+    [row] = compared(before, after, "--tolerance", "5", status=1)
+    assert (row["verdict"], row["repeats_b"]) == ("slower", "3")
+
+
+def test_a_seed_that_fails_only_in_b_fails_the_gate(compared):
+    before = [run_of_command(1, [10 + seed / 10], seed=seed) for seed in range(4)]
+    after = [*before[:3], run_of_command(1, [], seed=3, status="failed", reason="crashed")]
+    [row] = compared(before, after, status=1)
+    assert (row["verdict"], row["left_out_b"]) == ("lost", "seed=3 failed")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("speed", "fewest", "most"), [(0.9, 190, 200), (1.0, 0, 10)])
+def test_the_gate_over_200_nights(tmp_path, capsys, speed, fewest, most):
+    """24 cells, each with 3 repeats and 2% noise."""
+    random, statuses = np.random.default_rng(0), []
+    cells = list(itertools.product(("ant", "pong"), range(6), (1, 2)))
+    paths = [tmp_path / "old.csv", tmp_path / "new.csv"]
+    for _ in range(200):
+        for path, factor in zip(paths, (1, speed), strict=True):
+            rows = [
+                f"{env},m{method},{workers},{1000 * factor * workers * noise:.1f}\n"
+                for env, method, workers in cells
+                for noise in random.normal(1, 0.02, 3)
+            ]
+            path.write_text("env,method,workers,fps\n" + "".join(rows))
+        statuses.append(main(["compare", *map(str, paths), "--tolerance", "5"]))
+        capsys.readouterr()
+    assert set(statuses) <= {0, 1} and fewest <= statuses.count(1) <= most

@@ -280,7 +280,7 @@ def test_the_best_settings_can_be_pasted(tmp_path, envscale):
     [
         ({"rates": (80, 100, 120)}, "within 52%. About 65 repeats would bring that to 5%"),
         ({"rates": (100, 101)}, "too few repeats (2)"),
-        ({"conditions": Conditions(throttled_seconds=0.5)}, "held it back for 25%"),
+        ({"conditions": Conditions(throttled_seconds=250)}, "held it back for 25%"),
         ({"conditions": Conditions(thermal_throttles=3)}, "3 times for heat"),
         ({"conditions": Conditions(foreign_share=0.4)}, "other processes used 40%"),
         ({"conditions": Conditions(steal_share=0.2)}, "hypervisor took 20%"),

@@ -125,8 +125,9 @@ time.sleep(0.3)
 """
     outcome = run(tmp_path, sys.executable, "-S", "-c", script)
     [sample] = outcome.samples
-    assert sample.extras == {"loss": 2, "cpus": 1, "eval.mean": 1.5}
-    assert outcome.notices[-1] == "the metric bad ended as nan, and is left out"
+    metrics = {"loss": 2, "cpus": 1, "eval.mean": 1.5, "bad": float("nan")}
+    assert sample.extras == pytest.approx(metrics, nan_ok=True)
+    assert outcome.notices[-1] == "the metric bad ended as nan"
     assert 0.3 <= sample.cpu_seconds <= sample.seconds - 0.25
     assert 50e6 < sample.peak_memory_bytes < 100e6
     assert [thread.cpus for thread in sample.observed.threads] == [sample.planned.cpus]

@@ -80,6 +80,7 @@ class CellSummary:
     split: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the slowest rank's
     causes: tuple[Cause, ...] = ()  # of the slowest rank, in the repeat of median length
     exit_status: int | None = None  # of a command's last run; -N after signal N
+    unsettled: str = ""  # why its rate may not be the long-run rate
     # For a metric that some repeats did not write, which those are; `extras` has NaN for them.
     unwritten: dict[str, tuple[bool, ...]] = field(default_factory=dict)
     earlier_attempts: tuple[int, ...] = ()  # at each run of a program; its figures omit them
@@ -153,6 +154,7 @@ def _with_measurements(summary: CellSummary, repeats: list[list[RankSample]]) ->
         cpu_model=first.cpu_model,
         versions=first.versions,
         sets=tuple(ranks[0].set_id for ranks in repeats),
+        unsettled=next((sample.unsettled for sample in samples if sample.unsettled), ""),
         math_threads=first.math_threads,
         code=tuple(ranks[0].code for ranks in repeats),
         seconds=tuple(sample.seconds for sample in slowest),
