@@ -133,7 +133,7 @@ def rates(side: TurnTaker, other: TurnTaker) -> tuple[float, float]:
     for is_long in (False, False, False, True, False, False, False):
         other.step(0, other.cell.turn)
         before = side.counted.seconds
-        side.step(*((0.1, LONG_SECONDS) if is_long else (0, side.turn_seconds)))
+        side.step(*((0.1, LONG_SECONDS) if is_long else (0, side.draw_turn_seconds())))
         seconds[is_long] += side.counted.seconds - before
         calls[is_long] += (side.counted.seconds - before) / side.counted.call_seconds
     return calls[False] / seconds[False], calls[True] / seconds[True]
@@ -142,14 +142,16 @@ def rates(side: TurnTaker, other: TurnTaker) -> tuple[float, float]:
 def cell_of(env_id: str, method: str) -> CellSpec:
     workers = 1 if method == "forloop" else detect().usable_cpu_count
     shape = method_named(method).shape(EnvSpec(env_id), workers)
-    return CellSpec(EnvSpec(env_id), MethodSpec(method), workers, *shape)
+    return CellSpec(EnvSpec(env_id), MethodSpec(method), workers, *shape, duration=20.0)
 
 
 @contextlib.contextmanager
 def started(cell: CellSpec) -> Iterator[TurnTaker]:
     with TurnTaker(cell, 0, detect(), 0, None) as side:
+        side.place()
         side.start()
         gather(side.ranks, protocol.Ready, SETTING_UP, side.timeout)
+        side.prepare()
         side.step(cell.warmup, 0)
         yield side
 

@@ -4,16 +4,18 @@ import contextlib
 import dataclasses
 import gc
 import importlib.metadata
+import math
 import os
 import platform
 import sys
 import time
 from collections.abc import Iterable, Iterator
 
-from envscale.jobs import conditions, observe
-from envscale.jobs.families import frame_skip
+from envscale.jobs import conditions, observe, pacing
+from envscale.jobs.families import family_of, frame_skip
+from envscale.jobs.long_run import LongRun
 from envscale.jobs.methods import METHODS
-from envscale.jobs.protocol import Counted, Turn
+from envscale.jobs.protocol import Counted, Prepare, Prepared, Turn
 from envscale.jobs.timing import SLICES, TimingLoop, Window
 from envscale.study.sample import ObservedThread, RankSample
 from envscale.study.spec import RankSpec
@@ -37,16 +39,32 @@ class Measurement:
         self._pids = process_tree()
         self._setup_seconds = time.perf_counter() - began
         self._loop = TimingLoop(self.stepper)
+        # The packaged tasks' steps are all alike, and a framework's calls never are.
+        is_unknown = family_of(rank.cell.env.id) == "python" and not self._method.whole_windows
+        self._long_run = LongRun(self.stepper, rank.num_envs, rank.cell.duration, is_unknown)
         self._windows: list[Window] = []
         self._spans: list[tuple[conditions.Counters, conditions.Counters]] = []
         self._threads_before: list[ObservedThread] = []
         self._uncounted_steps = 0
         self._counted_seconds = self._cpu_seconds = self._started_at = self._late_seconds = 0.0
 
+    def prepare(self, order: Prepare) -> Prepared:
+        self._long_run.reset_seconds = self.stepper.time_reset()
+        if not order.try_stopping:
+            return Prepared()
+
+        def call() -> None:
+            steps = self.stepper.run(1)
+            self._long_run.uncounted(1, steps, 0.0)
+            self._uncounted_steps += steps
+
+        return Prepared(pacing.why_not_stop(call, self._rank.num_envs // self._rank.batch_size))
+
     def take(self, turn: Turn) -> Counted:
-        if turn.seconds == 0:
+        self._long_run.least_elsewhere = turn.least_episode_steps
+        if turn.seconds == 0 or self._long_run.finished:  # the cell's other ranks may not be
             began = time.perf_counter()
-            steps = self._step_until(turn.opens)
+            steps = self._step_until(turn.opens + turn.seconds)
             return self._counted(steps, time.perf_counter() - began)
         if turn.whole:
             if self._rank.cell.warmup > 0:
@@ -64,20 +82,32 @@ class Measurement:
             # stopped must go uncounted, so nothing slow may come between this and the window.
             self._step_until(max(turn.opens, time.time() + _LEAST_LEAD_IN_SECONDS))
         cpu_before = observe.cpu_clocks(self._pids)
-        window = self._loop.measure(turn.seconds, SLICES if turn.whole else 1)
+        slices = math.ceil(SLICES * turn.seconds / self._rank.cell.duration) if turn.whole else 1
+        window = self._loop.measure(turn.seconds, slices, self._long_run.counted)
         self._cpu_seconds += observe.cpu_seconds_since(cpu_before)
         self._spans.append((before, conditions.read_counters(cpus)))
         self._windows.append(window)
         self._counted_seconds += window.seconds
+        if turn.whole or self._long_run.finished:
+            self._long_run.close()
         return self._counted(window.steps, window.seconds)
 
     def _step_until(self, unix_time: float) -> int:
-        steps = self._loop.warm_up(unix_time - time.time())
+        steps = self._loop.warm_up(unix_time - time.time(), self._long_run.uncounted)
         self._uncounted_steps += steps
         return steps
 
     def _counted(self, steps: int, seconds: float) -> Counted:
-        return Counted(self._counted_seconds, seconds * self._rank.batch_size / max(1, steps))
+        return Counted(
+            seconds=self._counted_seconds,
+            call_seconds=seconds * self._rank.batch_size / max(1, steps),
+            finished=self._long_run.finished,
+            least_episode_steps=self._long_run.length.least,
+        )
+
+    @property
+    def has_counted(self) -> bool:
+        return bool(self._windows)
 
     def sample(self) -> RankSample:
         rank, stepper, window = self._rank, self.stepper, Window.joined(self._windows)
@@ -121,6 +151,9 @@ class Measurement:
             planned=rank.placement,
             observed=observed,
             math_threads={v: os.environ[v] for v in MATH_THREAD_VARIABLES if v in os.environ},
+            episode_steps=self._long_run.episode_steps,
+            reset_seconds=self._long_run.reset_seconds,
+            unsettled=self._long_run.doubt,
         )
 
 

@@ -3,10 +3,12 @@
     launcher (the rank's stdin)         rank (its stdout)
     RankSpec                      ->
                                   <-    Ready       the pool is made and reset
+    Prepare                       ->                while no other cell runs
+                                  <-    Prepared    it has timed a reset
     Turn                          ->                any number of times
                                   <-    Counted
     Finish                        ->
-                                  <-    RankSample  then it closes the pool and exits with 0
+                                  <-    RankSample  if it took a turn; it closes the pool, and exits
 
 A rank may answer `Failure` in place of any of its messages. Whatever else it or its
 libraries print goes to its stderr. Keep its stdin open: when that closes, the rank ends.
@@ -32,18 +34,31 @@ class Ready:
 
 
 @dataclass(frozen=True)
+class Prepare:
+    try_stopping: bool = False  # also find out whether it may be stopped between turns
+
+
+@dataclass(frozen=True)
+class Prepared:
+    why_not_stop: str = ""
+
+
+@dataclass(frozen=True)
 class Turn:
-    """Step uncounted until `opens`, then count for `seconds`."""
+    """Step uncounted until `opens`, then count for `seconds`, or until it has counted enough."""
 
     opens: float  # Unix time, so that it means the same on every node
     seconds: float  # 0 for a warm-up alone
     whole: bool = False  # it is the only turn
+    least_episode_steps: float = 0.0  # as the other cells of its env have found
 
 
 @dataclass(frozen=True)
 class Counted:
     seconds: float  # in all its turns so far
     call_seconds: float  # what one call took in this one
+    finished: bool = False  # it has counted enough
+    least_episode_steps: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +73,7 @@ class Failure:
     traceback: str = ""
 
 
-Message = RankSpec | Ready | Turn | Counted | Finish | RankSample | Failure
+Message = RankSpec | Ready | Prepare | Prepared | Turn | Counted | Finish | RankSample | Failure
 _KINDS: dict[str, type[Message]] = {kind.__name__: kind for kind in get_args(Message)}
 
 

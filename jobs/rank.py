@@ -13,7 +13,7 @@ from typing import NoReturn
 from envscale.jobs import isolation
 from envscale.jobs.measure import Measurement
 from envscale.jobs.methods import METHODS
-from envscale.jobs.protocol import Failure, Message, Ready, Turn, decode, encode
+from envscale.jobs.protocol import Failure, Message, Prepare, Ready, Turn, decode, encode
 from envscale.jobs.stepper import UnavailableError
 from envscale.study.sample import RankSample
 from envscale.study.spec import RankSpec
@@ -89,9 +89,13 @@ def _serve(channel: _Channel) -> None:
         raise
     channel.send(Ready(os.getpid()))
     threading.Thread(target=channel.end_when_closed, daemon=True).start()
+    order = channel.receive()
+    assert isinstance(order, Prepare)
+    channel.send(measurement.prepare(order))
     while isinstance(order := channel.receive(), Turn):
         channel.send(measurement.take(order))
-    channel.send(measurement.sample())
+    if measurement.has_counted:
+        channel.send(measurement.sample())
     # The sample stands whatever happens now, and some peers hang or raise in close().
     threading.Timer(_CLOSE_SECONDS, _end, [0]).start()
     with contextlib.suppress(Exception):

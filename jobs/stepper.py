@@ -4,10 +4,12 @@ import itertools
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from envscale.study.spec import RankSpec
+
+_QUICK_RESET_SECONDS = 0.02
 
 
 class UnavailableError(Exception):
@@ -16,6 +18,9 @@ class UnavailableError(Exception):
 
 class Stepper(ABC):
     call_limit: int | None = None  # if set, the window ends after this many calls at the latest
+    # While this is a list, each call adds to it how many episodes ended in that call.
+    episode_ends: list[int] | None = None
+    reset_lag = 0  # calls between an episode's end and the reset that follows it
 
     @abstractmethod
     def run(self, calls: int) -> int:
@@ -23,6 +28,10 @@ class Stepper(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def time_reset(self) -> float:
+        """The seconds that resetting all its envs takes. Called before the first step."""
+        return 0.0
 
     def window_opens(self) -> None:  # noqa: B027 (optional)
         """The warm-up is over."""
@@ -48,9 +57,15 @@ class PoolStepper(Stepper):
     """Steps anything with the calls of a Gymnasium vector env. The pool is already reset."""
 
     def __init__(self, pool: Any, rank: RankSpec, action_space: Any) -> None:
+        import numpy as np
+
         from envscale.jobs.actions import action_batches
 
         self.pool = pool
+        self.num_envs = rank.num_envs
+        self.episode_ends = []
+        self.reset_lag = rank.num_envs // rank.batch_size
+        self._count = np.count_nonzero
         self.batch_size = rank.batch_size
         self.pinned = False
         self._placement = rank.placement
@@ -71,10 +86,18 @@ class PoolStepper(Stepper):
     def pinned_tasks(self) -> Sequence[int]:
         return [os.getpid()] if self.pinned else []
 
+    def time_reset(self) -> float:
+        return seconds_of(self.pool.reset)
+
+    def count_ends(self, result: Any) -> int:
+        return int(self._count(result[2] | result[3]))
+
     def run(self, calls: int) -> int:
-        step, latest = self.pool.step, self.latest
+        step, latest, ends = self.pool.step, self.latest, self.episode_ends
         for actions in itertools.islice(self._actions, calls):
             latest = step(actions)
+            if ends is not None:
+                ends.append(self.count_ends(latest))
         self.latest = latest
         return calls * self.batch_size
 
@@ -91,12 +114,25 @@ class AsyncStepper(PoolStepper):
     """Receives the first envs that are ready, and sends them on. A reset is pending."""
 
     def run(self, calls: int) -> int:
-        send, recv, latest = self.pool.send, self.pool.recv, self.latest
+        send, recv, latest, ends = self.pool.send, self.pool.recv, self.latest, self.episode_ends
         for _ in range(calls):
             latest = recv()
             send(next(self._actions), latest[4]["env_id"])  # a policy works between the two
+            if ends is not None:
+                ends.append(self.count_ends(latest))
         self.latest = latest
         return calls * self.batch_size
+
+
+def seconds_of(reset: Callable[[], object]) -> float:
+    """A quick one is timed twice, since cold caches would be much of it."""
+    began = time.perf_counter()
+    reset()
+    between = time.perf_counter()
+    if between - began > _QUICK_RESET_SECONDS:
+        return between - began
+    reset()
+    return min(between - began, time.perf_counter() - between)
 
 
 def _after_pauses(batches: Iterator[Any], seconds: float) -> Iterator[Any]:

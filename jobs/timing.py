@@ -2,13 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from envscale.jobs.stepper import Stepper
 
 _BURST_SECONDS = 0.003  # between readings of the clock, so that a reading costs under 0.1%
 SLICES = 20
+
+# Hears of each burst's calls, steps and seconds. It ends the stepping by returning True.
+OnBurst = Callable[[int, int, float], bool]
 
 
 @dataclass(frozen=True)
@@ -45,35 +48,40 @@ class TimingLoop:
         self._clock = clock
         self._calls = 1
 
-    def warm_up(self, seconds: float) -> int:
+    def warm_up(self, seconds: float, on_burst: OnBurst | None = None) -> int:
         """Step for about `seconds`, at least once. Returns the steps made."""
-        return self._run_until(self._clock() + seconds)[0]
+        deadline, steps = self._clock() + seconds, 0
+        for calls, made, took, now in self._bursts(self._clock(), math.inf):
+            steps += made
+            if (on_burst and on_burst(calls, made, took)) or now >= deadline:
+                break
+        return steps
 
-    def measure(self, duration: float, slices: int = SLICES) -> Window:
+    def measure(
+        self, duration: float, slices: int = SLICES, on_burst: OnBurst | None = None
+    ) -> Window:
         """Whole calls only: the time is what they really took, a little over `duration`."""
-        opened = now = self._clock()
-        calls_left = self._stepper.call_limit or math.inf
-        seconds, steps = [], []
-        while now < opened + duration and calls_left > 0:
-            deadline = min(now + duration / slices, opened + duration)
-            made, calls, then = self._run_until(deadline, calls_left)
-            seconds.append(then - now)
-            steps.append(made)
-            now, calls_left = then, calls_left - calls
+        opened = self._clock()
+        seconds: list[float] = []
+        steps: list[int] = []
+        for calls, made, took, now in self._bursts(opened, self._stepper.call_limit or math.inf):
+            if not seconds or seconds[-1] >= duration / slices:
+                seconds.append(0.0)
+                steps.append(0)
+            seconds[-1] += took
+            steps[-1] += made
+            if (on_burst and on_burst(calls, made, took)) or now >= opened + duration:
+                break
         return Window(tuple(seconds), tuple(steps))
 
-    def _run_until(self, deadline: float, call_limit: float = math.inf) -> tuple[int, int, float]:
-        """The steps and calls made, and the time when the last call returned."""
-        steps = calls = 0
-        before = self._clock()
-        while True:
-            burst = int(min(self._calls, call_limit - calls))
-            steps += self._stepper.run(burst)
-            calls += burst
+    def _bursts(self, before: float, calls_left: float) -> Iterator[tuple[int, int, float, float]]:
+        """Each one's calls, steps and seconds, and the time when it ended."""
+        while calls_left > 0:
+            calls = int(min(self._calls, calls_left))
+            steps = self._stepper.run(calls)
             now = self._clock()
             # Growth is capped: an async pool's first calls return at once, and say nothing.
-            fitting = burst * _BURST_SECONDS / max(now - before, 1e-9)
-            self._calls = max(1, min(2 * burst, int(fitting)))
-            if now >= deadline or calls >= call_limit:
-                return steps, calls, now
-            before = now
+            fitting = calls * _BURST_SECONDS / max(now - before, 1e-9)
+            self._calls = max(1, min(2 * calls, int(fitting)))
+            yield calls, steps, now - before, now
+            before, calls_left = now, calls_left - calls

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
+from envscale.jobs.long_run import overtime
 from envscale.launcher.binding import Binding, bind
 from envscale.launcher.keeper import SIGNAL_LAG_SECONDS
 from envscale.launcher.mismatches import find_mismatches
@@ -35,6 +36,7 @@ from envscale.system.math_threads import MATH_THREAD_VARIABLES
 SETTING_UP = "while setting up"
 
 _EXIT_TIMEOUT_SECONDS = 30.0
+_GOLDEN_RATIO = 1.618033988749895  # its multiples' fractions lie evenly apart, however many
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,13 @@ def run_repeat(
     """
     with Side(cell, repeat, topology, node, timeout, folder) as side:
         try:
+            side.place()
             side.start()
             gather(side.ranks, protocol.Ready, SETTING_UP, side.timeout)
+            side.prepare()
             start = (agree_start or time.time)()
-            side.take(protocol.Turn(start + cell.warmup, cell.duration, whole=True))
+            longest = cell.duration + overtime(cell.duration)
+            side.take(protocol.Turn(start + side.warmup, longest, whole=True))
             side.finish()
             side.collect()
         except RankError as error:
@@ -113,6 +118,7 @@ class Side:
         self.cell = cell
         self.timeout = timeout or default_timeout(cell)
         self.ranks: list[Rank] = []
+        self.placements: Sequence[RankPlacement] = ()
         self.counted = protocol.Counted(0.0, 0.0)
         self._repeat, self._topology, self._node = repeat, topology, node
         self._processes = ProcessSet()
@@ -122,16 +128,24 @@ class Side:
 
     @property
     def cpus(self) -> list[int]:
-        return [cpu for spec in self._specs for cpu in spec.placement.cpus]
+        return [cpu for placement in self.placements for cpu in placement.cpus]
 
-    def start(self) -> None:
+    @property
+    def warmup(self) -> float:
+        """Staggered, or every repeat would count the same part of the envs' episodes."""
+        repeat = self.cell.first_repeat + self._repeat
+        return self.cell.warmup * (1 + repeat * _GOLDEN_RATIO % 1)
+
+    def place(self) -> None:
         try:
-            placements = plan_ranks(self.cell, self._topology)
+            self.placements = plan_ranks(self.cell, self._topology)
         except PlacementError as error:
             raise RankError(protocol.Failure("failed", str(error))) from None
-        bindings = [bind(placement) for placement in placements]
+
+    def start(self) -> None:
+        bindings = [bind(placement) for placement in self.placements]
         self._notices = tuple(dict.fromkeys(each.fallback for each in bindings if each.fallback))
-        planned = list(map(planned_as, placements, bindings))
+        planned = list(map(planned_as, self.placements, bindings))
         self._specs = share_out(self.cell, planned, self._repeat, self._node)
         # Each CPU already has a worker, so a math library's own threads could only get in the way.
         environment = {**os.environ, **dict.fromkeys(MATH_THREAD_VARIABLES, "1")}
@@ -144,13 +158,23 @@ class Side:
             self.ranks.append(Rank(process, f"rank {spec.rank}{machine}", log))
             self.ranks[-1].send(spec)
 
+    def prepare(self, try_stopping: bool = False) -> str:
+        """Returns why it must not be stopped between turns, if a trial shows that."""
+        for rank in self.ranks:
+            rank.send(protocol.Prepare(try_stopping))
+        answers = gather(self.ranks, protocol.Prepared, "while stepping", self.timeout)
+        return max(each.why_not_stop for each in answers)
+
     def take(self, turn: protocol.Turn) -> None:
         for rank in self.ranks:
             rank.send(turn)
         due = max(0.0, turn.opens - time.time()) + turn.seconds
         answers = gather(self.ranks, protocol.Counted, "while stepping", due + self.timeout)
         self.counted = protocol.Counted(
-            min(each.seconds for each in answers), max(each.call_seconds for each in answers)
+            seconds=min(each.seconds for each in answers),
+            call_seconds=max(each.call_seconds for each in answers),
+            finished=all(each.finished for each in answers),
+            least_episode_steps=min(each.least_episode_steps for each in answers),
         )
 
     def finish(self) -> None:

@@ -22,21 +22,23 @@ class Tour:
         alike = (cpus for cpus, kind in kinds.items() if kind == own_kind and cpus != own_cpus)
         self.cpus = (home, *(cpus[0] for cpus in alike if cpus[0] in used))
         self._stops = itertools.cycle(self.cpus)
-        self._at = home
+        self.home = home  # one of `cpus`: where its processes start and end
+        self._at: int | None = None  # None until it first moves
 
     def move_on(self, pids: Iterable[int]) -> None:
         self._move(pids, next(self._stops))
 
     def return_home(self, pids: Iterable[int]) -> None:
-        self._move(pids, self.cpus[0])
+        self._move(pids, self.home)
 
     def _move(self, pids: Iterable[int], cpu: int) -> None:
         """A thread that has left the cell's CPU by itself stays there, and is reported."""
-        if cpu == self._at:
+        at = self.home if self._at is None else self._at
+        if cpu == at:
             return
         for pid in pids:
             for task in PROC.glob(f"{pid}/task/*"):
                 with contextlib.suppress(OSError):  # it has just ended
-                    if os.sched_getaffinity(int(task.name)) == {self._at}:
+                    if os.sched_getaffinity(int(task.name)) == {at}:
                         os.sched_setaffinity(int(task.name), {cpu})
         self._at = cpu

@@ -6,6 +6,8 @@ the same changes, which then cancel in their ratio.
 
 import collections
 import contextlib
+import dataclasses
+import itertools
 import math
 import os
 import random
@@ -13,7 +15,7 @@ import resource
 import signal
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envscale.jobs import protocol
@@ -46,11 +48,13 @@ def run_set(
     topology: Topology,
     timeout: float | None,
     folder_of: Callable[[CellSpec, int], Path | None] = lambda *_: None,
-) -> dict[str, RepeatOutcome]:
+    untried: Collection[str] = (),
+) -> dict[str, RepeatOutcome | str]:
     """The outcomes by cell id; `repeats` numbers them. A cell that fails ends alone.
 
-    A cell has no outcome if the others may be why it failed, and should be tried by itself. Raises
-    CrowdedError or Interrupted. However this ends, no process is left.
+    A cell that should be measured by itself has the reason in place of an outcome. Those in
+    `untried` must first show that they gain nothing from being stopped. Raises CrowdedError or
+    Interrupted. However this ends, no process is left.
     """
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # three pipes a rank
@@ -59,7 +63,7 @@ def run_set(
             stack.enter_context(TurnTaker(cell, n, topology, 0, timeout, folder_of(cell, n)))
             for cell, n in ((cell, repeats[cell.id]) for cell in cells)
         ]
-        return _Set(sides, topology).run()
+        return _Set(sides, topology).run(untried)
 
 
 def subject_of(cell: CellSpec) -> str:
@@ -74,6 +78,12 @@ class TurnTaker(Side):
     tour: Tour | None = None
     _groups: Mapping[int, int] = {}  # of its processes
 
+    def avoid(self, busy: Sequence[int]) -> None:
+        """Start on the least busy CPU of its tour, or all one-worker cells would queue for one."""
+        if self.tour:
+            self.tour.home = min(self.tour.cpus, key=busy.count)
+            self.placements = [dataclasses.replace(self.placements[0], cpus=(self.tour.home,))]
+
     def find_processes(self) -> None:
         groups = {}
         for pid in process_tree(*(rank.process.pid for rank in self.ranks)):
@@ -86,16 +96,30 @@ class TurnTaker(Side):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
 
-    def step(self, uncounted: float, counted: float) -> None:
+    def prepare(self, try_stopping: bool = False) -> str:
+        self.send(signal.SIGCONT)
+        why_not_stop = super().prepare(try_stopping)
+        self.find_processes()
+        self.send(signal.SIGSTOP)
+        return why_not_stop
+
+    def step(self, uncounted: float, counted: float, least_episode_steps: float = 0.0) -> None:
         if self.tour and counted:
             self.tour.move_on(self._groups)
         self.send(signal.SIGCONT)
         lead_in = _LEAD_IN_SECONDS + _LEAD_IN_SECONDS_PER_PROCESS * len(self._groups)
         lead_in = min(lead_in, _LONGEST_LEAD_IN_SECONDS)
-        self.take(protocol.Turn(time.time() + max(lead_in, uncounted), counted))
+        opens = time.time() + max(lead_in, uncounted)
+        self.take(protocol.Turn(opens, counted, least_episode_steps=least_episode_steps))
         if not counted:
             self.find_processes()  # some start their workers at the first step
         self.send(signal.SIGSTOP)
+
+    def dismiss(self) -> None:
+        """End it before its first turn, with its env closed: it is about to start again."""
+        self.finish()
+        wait_until(lambda: all(rank.ended for rank in self.ranks), self.ranks, self.timeout)
+        self.__exit__()
 
     def finish(self) -> None:
         if self.tour:
@@ -103,41 +127,39 @@ class TurnTaker(Side):
         self.send(signal.SIGCONT)
         super().finish()
 
-    @property
-    def turn_seconds(self) -> float:
+    def draw_turn_seconds(self) -> float:
+        """Varied, or a slow step that comes regularly could fall in the lead-ins each time."""
         calls = _LEAST_CALLS_IN_A_TURN * self.counted.call_seconds
-        return max(self.cell.turn, self.cell.duration / _MOST_ROUNDS, calls)
-
-    def next_turn(self, progress: float) -> float:
-        """How long it should count now; 0 if it is already that far through its duration."""
-        duration, counted = self.cell.duration, self.counted.seconds
-        return min(self.turn_seconds, duration - counted) if counted < progress * duration else 0.0
+        usual = max(self.cell.turn, self.cell.duration / _MOST_ROUNDS, calls)
+        return usual * random.uniform(0.75, 1.25)
 
 
 class _Set:
     def __init__(self, sides: Sequence[TurnTaker], machine: Topology) -> None:
         self._machine = machine
         self._sides = list(sides)
-        self._outcomes: dict[str, RepeatOutcome] = {}
+        self._outcomes: dict[str, RepeatOutcome | str] = {}
         self._least_memory = available_bytes() / 2
 
-    def run(self) -> dict[str, RepeatOutcome]:
-        self._set_up()
+    def run(self, untried: Collection[str]) -> dict[str, RepeatOutcome | str]:
+        for side in self._shuffled():
+            with self._failing_alone(side):
+                side.place()
         used = {cpu for side in self._sides for cpu in side.cpus}
         for side in self._sides:
             if len(side.cpus) == 1:
                 side.tour = Tour(side.cpus[0], used, self._machine)
+        self._set_up([side for side in self._shuffled() if side.cell.id not in untried])
+        for side in self._shuffled():
+            if side.cell.id in untried:  # one at a time: the trial must be its first stop
+                self._set_up([side])
+            if side in self._sides:
+                self._prepare(side, try_stopping=side.cell.id in untried)
         for side in self._shuffled():
             with self._failing_alone(side):
-                side.step(side.cell.warmup, 0.0)
+                side.step(side.warmup, 0.0)
             self._check_memory()  # pages are taken when they are first written
-        turns = (math.ceil(side.cell.duration / side.cell.turn) for side in self._sides)
-        rounds = min(max(turns, default=0), _MOST_ROUNDS)
-        for done in range(1, rounds + 1):
-            for side in self._shuffled():
-                if seconds := side.next_turn(done / rounds):
-                    with self._failing_alone(side):
-                        side.step(0.0, seconds)
+        self._take_turns()
         for side in self._sides:
             side.finish()
         for side in self._shuffled():
@@ -149,16 +171,37 @@ class _Set:
             self._outcomes[side.cell.id] = side.outcome(set_id=set_id, toured_cpus=toured)
         return self._outcomes
 
-    def _set_up(self) -> None:
-        waiting = self._shuffled()
+    def _prepare(self, side: TurnTaker, try_stopping: bool) -> None:
+        with self._failing_alone(side):
+            if why_not_stop := side.prepare(try_stopping):
+                side.dismiss()
+                self._sides.remove(side)
+                self._outcomes[side.cell.id] = why_not_stop
+
+    def _take_turns(self) -> None:
+        """All go through their durations at one pace, and on past them if they need to."""
+        turns = (math.ceil(side.cell.duration / side.cell.turn) for side in self._sides)
+        rounds = min(max(turns, default=0), _MOST_ROUNDS)
+        # A slow method may never reach the end of an episode, and learns its length from the rest.
+        episode_steps: dict[str, float] = collections.defaultdict(float)
+        for done in itertools.count(1):
+            unfinished = [side for side in self._shuffled() if not side.counted.finished]
+            if not unfinished:
+                return
+            for side in unfinished:
+                if side.counted.seconds < side.cell.duration * done / rounds:
+                    env = repr(side.cell.env)
+                    with self._failing_alone(side):
+                        side.step(0.0, side.draw_turn_seconds(), episode_steps[env])
+                    episode_steps[env] = max(episode_steps[env], side.counted.least_episode_steps)
+
+    def _set_up(self, waiting: list[TurnTaker]) -> None:
         unready: dict[TurnTaker, list[Rank]] = {}
         patience = {side: side.timeout for side in waiting}
         while waiting or unready:
             if waiting and len(unready) < _STARTING_AT_ONCE:
-                # Cells of one width start on the same CPUs, so a mix leaves fewer idle.
-                widths = collections.Counter(each.cell.workers for each in unready)
-                side = min(waiting, key=lambda each: widths[each.cell.workers])
-                waiting.remove(side)
+                side = waiting.pop()
+                side.avoid([each.cpus[0] for each in unready if each.tour])
                 with self._failing_alone(side, starting=True):
                     side.start()
                     unready[side] = side.ranks
@@ -201,3 +244,5 @@ class _Set:
             # It may want a port, a licence or a lock that another has, or have run out of memory.
             if outcome.status == "unavailable" or not (starting or killed):
                 self._outcomes[side.cell.id] = outcome
+            else:
+                self._outcomes[side.cell.id] = "it failed beside the others"

@@ -1,6 +1,7 @@
 """Every way of stepping, by name. Importing this loads none of their packages."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from envscale.jobs.methods.ale_vector import AleVector
 from envscale.jobs.methods.base import Method
@@ -15,7 +16,9 @@ from envscale.jobs.methods.rllib import RLlib, RLlibPpo
 from envscale.jobs.methods.sample_factory import SampleFactory
 from envscale.jobs.methods.separate import Separate
 from envscale.jobs.methods.subprocess import Subprocess
-from envscale.study.result import CellResult
+
+if TYPE_CHECKING:  # every rank imports this file
+    from envscale.study.result import CellResult
 
 METHODS: dict[str, Method] = {
     method.name: method
@@ -44,7 +47,7 @@ METHODS: dict[str, Method] = {
 }
 
 
-def described(result: CellResult) -> CellResult:
+def described(result: "CellResult") -> "CellResult":
     """With what its method has to say about the cell, which a result keeps for its readers."""
     cell = result.spec
     if (method := METHODS.get(cell.method.name)) is None:

@@ -44,4 +44,10 @@ class AleVector(Method):
         )
         # Its reset returns the first batch, and each step goes to the envs last returned.
         pool.reset(seed=rank.seed)
-        return PoolStepper(pool, rank, pool.single_action_space)
+        return _AleStepper(pool, rank, pool.single_action_space)
+
+
+class _AleStepper(PoolStepper):
+    def time_reset(self) -> float:
+        self.pool.reset()  # waits for the seeded one, in which each env loads its ROM
+        return super().time_reset() * self.num_envs / self.batch_size

@@ -94,5 +94,11 @@ class _Pool:
 
 
 class _BraxStepper(PoolStepper):
+    def time_reset(self) -> float:
+        return 0.0  # every step chooses between the next state and the first, at the same cost
+
+    def count_ends(self, result: Any) -> int:
+        return int(self._count(result[2]))
+
     def versions(self) -> dict[str, str]:
         return {"jax_device": self.pool.devices[0].device_kind}

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, atari_settings, family_of, task_name
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError, seconds_of
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 from envscale.tasks.registry import envpool_dm_control_id
 
@@ -83,9 +83,24 @@ class EnvPoolSync(Method):
         space = pool.spec.action_space
         if rank.batch_size < rank.num_envs:
             pool.async_reset()
-            return AsyncStepper(pool, rank, space)
+            return _EnvPoolAsyncStepper(pool, rank, space)
         pool.reset()
         return PoolStepper(pool, rank, space)
+
+
+class _EnvPoolAsyncStepper(AsyncStepper):
+    def time_reset(self) -> float:
+        """EnvPool may be given only envs that it has returned, and returns only whole batches."""
+        batches, waiting = divmod(self.num_envs, self.batch_size)
+        held = [self.pool.recv()[4]["env_id"] for _ in range(batches)]
+
+        def reset_a_batch() -> None:
+            held[0] = self.pool.reset(held[0])[1]["env_id"]
+
+        seconds = seconds_of(reset_a_batch)
+        for ids in held:
+            self.pool.send(next(self._actions), ids)
+        return seconds * self.num_envs / (self.batch_size - waiting)
 
 
 class EnvPoolAsync(EnvPoolSync):

@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, family_of
-from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
+from envscale.jobs.methods.python_envs import (
+    PythonEnvMethod,
+    factory_text,
+    first_seed,
+    single_agent_env,
+)
 from envscale.jobs.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
 
@@ -28,17 +33,22 @@ class ForLoop(PythonEnvMethod):
     def open(self, rank: RankSpec) -> Stepper:
         from gymnasium.vector import SyncVectorEnv
 
-        pool: Any
+        stepper: PoolStepper
         if family_of(rank.cell.env.id) == "dm_control":
-            pool = _DmControlLoop(rank)
+            loop = _DmControlLoop(rank)
+            stepper = _DmControlStepper(loop, rank, loop.single_action_space)
         else:
-            pool = SyncVectorEnv(
-                [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
-            )
-            pool.reset(seed=rank.seed)
-        stepper = PoolStepper(pool, rank, pool.single_action_space)
+            builders = [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
+            pool = SyncVectorEnv(builders)
+            pool.reset(seed=first_seed(rank))
+            stepper = PoolStepper(pool, rank, pool.single_action_space)
         stepper.pin_main_thread()
         return stepper
+
+
+class _DmControlStepper(PoolStepper):
+    def count_ends(self, result: Any) -> int:
+        return sum(step.last() for step in result)
 
 
 class _DmControlLoop:
@@ -49,6 +59,9 @@ class _DmControlLoop:
 
         self._envs = [load_dm_control(rank.cell.env, rank.seed + i) for i in range(rank.num_envs)]
         self.single_action_space = dm_control_box(self._envs[0].action_spec())
+        self.reset()
+
+    def reset(self) -> None:
         for env in self._envs:
             env.reset()
 

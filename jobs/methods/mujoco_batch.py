@@ -35,7 +35,12 @@ class MujocoBatch(Method):
         env = make_env(rank.cell.env)
         persistent = self.option(rank.cell, "persistent")
         batch = Batch(env.unwrapped.model, rank.num_envs, rank.placement.workers, persistent)
-        return PoolStepper(Episodes(batch, env, rank.seed), rank, env.action_space)
+        return _BatchStepper(Episodes(batch, env, rank.seed), rank, env.action_space)
+
+
+class _BatchStepper(PoolStepper):
+    def count_ends(self, result: Any) -> int:
+        return int(self._count(result[1]))
 
 
 class Episodes:
@@ -55,8 +60,12 @@ class Episodes:
         self._starts, self._resets = np.array(starts), 0
         self._qpos, self._qvel, self._ctrl = map(batch.bind, ("qpos", "qvel", "ctrl"))
         self._steps = np.zeros(batch.nsim, int)
-        self._ended = np.ones(batch.nsim, bool)
-        self._reset()
+        self._ended = np.zeros(batch.nsim, bool)
+        self.reset()
+
+    def reset(self) -> None:
+        self._ended[:] = True
+        self._reset_ended()
         self._ended[:] = False
 
     def step(self, actions: Any) -> tuple[Any, Any]:
@@ -65,7 +74,7 @@ class Episodes:
         self._steps += 1
         if self._ended.any():
             self._batch.step((~self._ended).nonzero()[0], self._frame_skip)
-            self._reset()
+            self._reset_ended()
         else:
             self._batch.step(None, self._frame_skip)
         self._ended = ~self._ended & (~self._is_healthy() | (self._steps >= self._limit))
@@ -74,7 +83,7 @@ class Episodes:
     def close(self) -> None:
         del self._batch
 
-    def _reset(self) -> None:
+    def _reset_ended(self) -> None:
         ids = self._ended.nonzero()[0]
         starts = self._starts[(self._resets + self._np.arange(len(ids))) % _START_STATES]
         self._resets += len(ids)

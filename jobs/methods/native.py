@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from envscale.jobs.families import Family, has_engine, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError
+from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError, seconds_of
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _SIMD_PATHS = ("portable", "avx2", "avx512")  # in the order of es_simd
@@ -83,6 +83,11 @@ class OwnPool(Method):
 
 
 class _OwnStepper(PoolStepper):
+    def count_ends(self, result: Any) -> int:
+        if result[2].ndim > 1:  # the flags are each agent's
+            return int(self._count(result[4]["episode_over"]))
+        return super().count_ends(result)
+
     def versions(self) -> dict[str, str]:
         from envscale.pool.task import simd_path
 
@@ -110,7 +115,11 @@ class _OwnStepper(PoolStepper):
 
 
 class _OwnAsyncStepper(_OwnStepper, AsyncStepper):
-    pass
+    def time_reset(self) -> float:
+        self.pool.reset()  # waits for the pending one
+        seconds = seconds_of(self.pool.reset)
+        self.pool.send(self.pool.action_space.sample())
+        return seconds
 
 
 class NativeSync(OwnPool):

@@ -1,12 +1,13 @@
 """What the methods that step plain Python envs have in common."""
 
+import contextlib
 from typing import Any
 
 from envscale.jobs.families import atari_settings, family_of, simulator_packages
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import UnavailableError
+from envscale.jobs.stepper import UnavailableError, seconds_of
 from envscale.jobs.users_envs import Kind
-from envscale.study.spec import CellSpec, EnvSpec
+from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 
 class PythonEnvMethod(Method):
@@ -29,6 +30,18 @@ def factory_text(env: EnvSpec) -> str:
     if colon and name.replace(".", "_").isidentifier():
         return "lambda: " + call_text(f"{module}.{name}", **env.kwargs)
     return "lambda: " + call_text("gymnasium.make", repr(env.id), **env.kwargs)
+
+
+def first_seed(rank: RankSpec) -> int | None:
+    """Given a seed, ale-py loads each ROM again, which takes as long as hundreds of steps."""
+    return None if family_of(rank.cell.env.id) == "atari" else rank.seed
+
+
+def shared_reset_seconds(env: Any, rank: RankSpec) -> float:
+    """What a framework's workers need to reset all their envs, timed on a spare one."""
+    with contextlib.closing(env):
+        env.reset()
+        return seconds_of(env.reset) * rank.num_envs / rank.placement.workers
 
 
 def single_agent_env(env: EnvSpec) -> Any:

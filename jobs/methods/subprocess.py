@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from envscale.jobs.families import Family
-from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text, single_agent_env
+from envscale.jobs.methods.python_envs import (
+    PythonEnvMethod,
+    factory_text,
+    first_seed,
+    single_agent_env,
+)
 from envscale.jobs.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
 
@@ -43,5 +48,5 @@ class Subprocess(PythonEnvMethod):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
         builders = [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
         pool = AsyncVectorEnv(builders, context="fork")
-        pool.reset(seed=rank.seed)
+        pool.reset(seed=first_seed(rank))
         return PoolStepper(pool, rank, pool.single_action_space)

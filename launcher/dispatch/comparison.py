@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from envscale.jobs.availability import method_named
+from envscale.jobs.families import family_of
 from envscale.launcher.dispatch import outcomes
 from envscale.launcher.planning.plan import MAX_REPEATS
 from envscale.launcher.turns import subject_of
@@ -16,7 +17,7 @@ from envscale.study.spec import CellSpec
 
 # With more, a cell's turns would be seconds apart.
 MOST_IN_A_SET = 48
-_LONGEST_SHARED_SET_SECONDS = 8.0  # counted
+_LONGEST_SHARED_SET_SECONDS = 10.0  # counted
 
 
 @dataclass(eq=False)
@@ -32,6 +33,12 @@ class Entrant:
     @property
     def next_repeat(self) -> int:
         return min(set(range(len(self.repeats) + 1)) - self.repeats.keys())
+
+    @property
+    def may_gain_from_stops(self) -> bool:
+        """A user's env may keep to the wall clock. Its first set in each attempt finds out."""
+        is_first = self.inherited or not self.repeats
+        return is_first and family_of(self.cell.env.id) == "python"
 
     def rates(self) -> estimates.Repeats:
         samples = tuple(sample for ranks in self.repeats.values() for sample in ranks)

@@ -61,7 +61,7 @@ class Crew:
         turn = self._next_turn()
         write_whole(turn / "order", to_json(_Order(cell.id, repeat)))
         outcomes = [self._take_part(turn, cell, repeat)]
-        patience = 3 * self._patience(cell) + cell.warmup + cell.duration
+        patience = 3 * self._patience(cell) + 2 * (cell.warmup + cell.duration)
         patience = math.inf if cell.command else patience  # srun ends the job if a node dies
         for node in range(1, self._nodes):
             outcomes.append(from_json(RepeatOutcome, _await(turn / f"{node}.outcome", patience)))

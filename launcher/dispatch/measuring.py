@@ -5,7 +5,7 @@ import dataclasses
 import socket
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envscale.launcher.dispatch import outcomes
@@ -94,24 +94,27 @@ class Worker:
         self._note("repeat", first.cell.id, str(first.next_repeat), beside)
         enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
         self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
+        results: Mapping[str, RepeatOutcome | str]
         if len(company) == 1:
             results = {first.cell.id: self._crew.lead(first.cell, first.next_repeat)}
         else:
             numbers = {each.cell.id: each.next_repeat for each in company}
+            untried = [each.cell.id for each in company if each.may_gain_from_stops]
             try:
                 results = run_set(
-                    cells, numbers, self._machine, self._timeout, self._study.repeat_folder
+                    cells, numbers, self._machine, self._timeout, self._study.repeat_folder, untried
                 )
             except CrowdedError:
                 self._notice("the compared cells do not fit in memory together; fewer take turns")
                 comparison.part(first, "it does not fit in memory beside the others")
                 return
         for entrant in company:
-            if outcome := results.get(entrant.cell.id):
+            outcome = results[entrant.cell.id]
+            if isinstance(outcome, str):
+                entrant.alone = outcome
+            else:
                 due.remove(entrant)
                 self._keep(comparison, entrant, outcome)
-            else:
-                entrant.alone = "it failed beside the others"
 
     def _keep(self, comparison: Comparison, entrant: Entrant, outcome: RepeatOutcome) -> None:
         cell, repeats, number = entrant.cell, entrant.repeats, entrant.next_repeat

@@ -11,6 +11,7 @@ UNKNOWN_RUN_SECONDS = 3600.0  # for a program whose `duration` was not given
 
 _BARRIER_SECONDS = 2.0
 _WITH_LEAD_INS = 1.3  # each turn begins uncounted
+_STAGGERED = 1.5  # on average
 _NEVER_COMPARED = ("node_type", "nodes", "pause", "env")
 
 
@@ -19,7 +20,7 @@ def repeat_seconds(cell: CellSpec) -> float:
     start_up = method_named(cell.method.name).setup_seconds + _BARRIER_SECONDS * (cell.nodes > 1)
     if cell.command:
         return start_up + (cell.duration or UNKNOWN_RUN_SECONDS)
-    return start_up + cell.warmup + cell.duration * _WITH_LEAD_INS
+    return start_up + cell.warmup * _STAGGERED + cell.duration * _WITH_LEAD_INS
 
 
 def estimated_seconds(cells: Iterable[CellSpec]) -> float:

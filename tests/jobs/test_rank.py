@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from ranks import rank_spec, run_rank, started
 
-from envscale.jobs.protocol import Ready, Turn, agree_on_start, decode, encode
+from envscale.jobs.protocol import Prepare, Ready, Turn, agree_on_start, decode, encode
 from envscale.study.spec import EnvSpec
 
 DATA = Path(__file__).parent / "data"
@@ -34,7 +34,8 @@ def test_a_sample_holds_the_window_and_its_evidence():
 def test_an_env_that_prints_reads_and_cannot_close_is_still_counted_truly(tmp_path):
     rank = users_env("Unruly", tmp_path, num_envs=3)
     sample = run_rank(rank, cwd=DATA, stderr=subprocess.DEVNULL)
-    assert (tmp_path / "tally").stat().st_size == 3 + sample.warmup_steps + sample.steps
+    stepped = (tmp_path / "tally").read_bytes().lstrip(b"r")
+    assert len(stepped) == sample.warmup_steps + sample.steps
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_a_multi_agent_env_runs_in_the_process_engine_only():
 def test_a_rank_ends_when_its_launcher_goes():
     with started(rank_spec("CartPole-v1", "forloop", duration=600.0)) as process:
         assert isinstance(decode(process.stdout.readline()), Ready)
-        process.stdin.write(encode(Turn(time.time(), 600.0)))
+        process.stdin.write(encode(Prepare()) + encode(Turn(time.time(), 600.0)))
         process.stdin.close()
         assert process.wait(60) == 1
 

@@ -87,7 +87,10 @@ def test_a_side_that_crashes_or_hangs_in_its_turn_fails_alone():
 
 def test_a_side_that_cannot_start_beside_another_is_left_for_later():
     found = run(cell("a", "Exclusive"), cell("b", "Exclusive"))
-    assert sorted(str(each and each.status) for each in found) == ["None", "ok"]
+    assert {getattr(each, "status", each) for each in found} == {
+        "it failed beside the others",
+        "ok",
+    }
 
 
 def test_a_set_that_takes_half_of_the_memory_is_given_up(monkeypatch):

@@ -6,7 +6,17 @@ import subprocess
 import time
 
 from envscale.jobs.methods import METHODS
-from envscale.jobs.protocol import Counted, Finish, Ready, Turn, decode, encode, rank_command
+from envscale.jobs.protocol import (
+    Counted,
+    Finish,
+    Prepare,
+    Prepared,
+    Ready,
+    Turn,
+    decode,
+    encode,
+    rank_command,
+)
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
 
 
@@ -45,6 +55,9 @@ def run_rank(rank, **popen):
     with started(rank, **popen) as process:
         answer = decode(process.stdout.readline())
         if isinstance(answer, Ready):
+            process.stdin.write(encode(Prepare()))
+            answer = decode(process.stdout.readline())
+        if isinstance(answer, Prepared):
             whole = Turn(time.time() + rank.cell.warmup, rank.cell.duration, whole=True)
             process.stdin.write(encode(whole))
             answer = decode(process.stdout.readline())

@@ -19,6 +19,7 @@ from ray.tune.registry import register_env
 
 from envscale.jobs import observe
 from envscale.jobs.families import family_of
+from envscale.jobs.methods.python_envs import shared_reset_seconds
 from envscale.jobs.reference import make_env
 from envscale.jobs.stepper import Stepper
 from envscale.study.spec import EnvSpec, RankSpec
@@ -33,6 +34,8 @@ class _Cluster(Stepper):
 
     def __init__(self, rank: RankSpec, options: Mapping[str, Any], home: Path) -> None:
         self.options = options
+        self.episode_ends = []
+        self._rank = rank
         runners = options["env_runners"] or rank.placement.workers
         build = functools.partial(_rllib_env, rank.cell.env, options.get("inference", True))
         config = _config(build(), runners, rank.num_envs // runners, rank.seed)
@@ -50,6 +53,9 @@ class _Cluster(Stepper):
 
     def configure(self, config: Any) -> Any:
         return config
+
+    def time_reset(self) -> float:
+        return shared_reset_seconds(make_env(self._rank.cell.env), self._rank)
 
     def close(self) -> None:
         ray.shutdown()
@@ -72,6 +78,8 @@ class Sampling(_Cluster):
                 _uses_new_env_runners=True,
             )
             steps += sum(episode.env_steps() for runner in episodes for episode in runner)
+            if self.episode_ends is not None:
+                self.episode_ends.append(sum(e.is_done for runner in episodes for e in runner))
         return steps
 
 
@@ -107,7 +115,10 @@ class Training(_Cluster):
     def run(self, calls: int) -> int:
         before = self._steps
         for _ in range(calls):
-            self._steps = int(self.algorithm.train()["num_env_steps_sampled_lifetime"])
+            result = self.algorithm.train()
+            self._steps = int(result["num_env_steps_sampled_lifetime"])
+            if self.episode_ends is not None:
+                self.episode_ends.append(int(result["env_runners"].get("num_episodes", 0)))
             self._totals["iterations"] += 1
         return self._steps - before
 

@@ -20,7 +20,7 @@ from sample_factory.model.encoder import Encoder
 from sample_factory.utils.utils import log
 
 from envscale.jobs.families import family_of
-from envscale.jobs.methods.python_envs import single_agent_env
+from envscale.jobs.methods.python_envs import shared_reset_seconds, single_agent_env
 from envscale.jobs.stepper import Stepper
 from envscale.study.spec import EnvSpec, RankSpec
 
@@ -29,6 +29,8 @@ _ROLLOUT_STEPS = 8  # short, so that a window holds many trajectories
 
 class Sampler(Stepper):
     def __init__(self, rank: RankSpec, policy: str, home: Path) -> None:
+        self.episode_ends = []
+        self._rank = rank
         log.setLevel(logging.WARNING)
         register_env("envscale", functools.partial(_make_env, rank.cell.env))
         if policy == "minimal":
@@ -40,14 +42,29 @@ class Sampler(Stepper):
         self._sampler = SyncSamplingAPI(config, env_info)
         self._sampler.start()
         self.run(config.num_workers * config.worker_num_splits)  # until its workers are up
+        self._forget_ends()
 
     def run(self, calls: int) -> int:
-        receive = self._sampler.get_trajectories_sync
-        return sum(samples_per_trajectory(receive()) for _ in range(calls))
+        steps = 0
+        for _ in range(calls):
+            trajectories = self._sampler.get_trajectories_sync()
+            steps += samples_per_trajectory(trajectories)
+            if self.episode_ends is not None:
+                self.episode_ends.append(int(trajectories["dones"].sum()))
+        return steps
+
+    def time_reset(self) -> float:
+        return shared_reset_seconds(_make_env(self._rank.cell.env), self._rank)
 
     def window_opens(self) -> None:
         """It samples ahead on its own. What has piled up was not made in the window."""
         self.run(self._sampler.traj_queue.qsize())
+        self._forget_ends()
+
+    def _forget_ends(self) -> None:
+        """Those of steps that the timing loop has not made."""
+        if self.episode_ends:
+            self.episode_ends.clear()
 
     def close(self) -> None:
         self._sampler.stop()
@@ -99,7 +116,7 @@ def _config(rank: RankSpec, policy: str, home: Path) -> Any:
     return parse_full_cfg(parse_sf_args(words)[0], words)
 
 
-def _make_env(spec: EnvSpec, name: str, config: Any, env_config: Any, render_mode: Any) -> Any:
+def _make_env(spec: EnvSpec, *_: Any, **__: Any) -> Any:
     if family_of(spec.id) == "mujoco" and spec.id not in gym.registry:
         spec = dataclasses.replace(spec, id=spec.id.replace("-v5", "-v4"))
     if family_of(spec.id) != "atari":

@@ -84,7 +84,7 @@ class RankSample:
     causes: tuple[Cause, ...] = ()  # what the watcher saw of a command
     code: str = ""  # a digest of the user's source files, as the repeat began
     earlier_attempts: int = 0  # how often this run of a program had been started before
-    episode_steps: float | None = None  # their mean length, where enough episodes ended to tell
+    episode_steps: float | None = None  # a low estimate of their mean length, if enough ended
     reset_seconds: float | None = None  # a timed reset of all its envs
     unsettled: str = ""  # why this may not be the long-run rate, if it may not
 

@@ -25,12 +25,14 @@ extras = {}
 perform("setup")
 extras["ready_at"] = time.time()
 say(protocol.Ready(os.getpid()))
+sys.stdin.readline()
+say(protocol.Prepared())
 counted = 0.0
 while isinstance(order := protocol.decode(sys.stdin.readline()), protocol.Turn):
     turn = order
     perform("step")
     counted += turn.seconds
-    say(protocol.Counted(counted, 0.0))
+    say(protocol.Counted(counted, 0.0, finished=counted >= spec.cell.duration))
 extras |= {f"cpu {cpu}": 1.0 for cpu in os.sched_getaffinity(0)}
 say(RankSample(spec.repeat, spec.node, spec.rank, 1, 1.0, started_at=turn.opens, extras=extras))
 perform("close")

@@ -48,7 +48,7 @@ class Bench:
         if len(cells) > self.room:
             raise CrowdedError
         found = self._measure(cells, repeats, f"set-{len(self.sets)}")
-        return {name: outcome for name, outcome in found.items() if name != self.shy}
+        return found | ({self.shy: "it failed beside the others"} if self.shy in found else {})
 
     def _run_alone(self, cell, repeat):
         return self._measure([cell], {cell.id: repeat}, "")[cell.id]

@@ -1,0 +1,172 @@
+"""Whether a window's rate is the long-run rate: do resets and slow steps have their true share?"""
+
+import collections
+import math
+
+from envscale.jobs.stepper import Stepper
+
+TOLERANCE = 0.02  # of the rate
+
+_OVERTIME_DURATIONS = 5
+_USUAL_OVERTIME_SECONDS = 10.0
+_LEAST_SLOW_CALL_SECONDS = 0.025  # a busy machine delays any call by less than this
+_CALLS_OF_AN_ENDLESS_EPISODE = 5000
+
+
+def overtime(duration: float) -> float:
+    """How long past `duration` a repeat may count. A job's time limit has room for as much."""
+    return min(_OVERTIME_DURATIONS * duration, max(duration, _USUAL_OVERTIME_SECONDS))
+
+
+class EpisodeLength:
+    """Bounds on the mean length of an episode, in steps, from when a pool's envs were reset.
+
+    The resets are taken in generations of `num_envs`. Where episodes are all alike, a generation
+    comes at once and the bounds meet. Where they vary, the mean lies between what a generation's
+    average reset gives and what its last one gives.
+    """
+
+    def __init__(self, num_envs: int) -> None:
+        self._num_envs = num_envs
+        self.age = 0.0  # the steps of each env since the whole pool was reset
+        self.generations = 0
+        self._ages: tuple[float, float] = (0.0, 0.0)  # the latest generation's average and last
+        self._resets, self._age_sum = 0, 0.0  # of the unfinished one
+
+    def add(self, steps: float, resets: int) -> None:
+        self.age += steps / self._num_envs
+        while resets:
+            taken = min(resets, self._num_envs - self._resets)
+            resets -= taken
+            self._resets += taken
+            self._age_sum += taken * self.age
+            if self._resets == self._num_envs:
+                self.generations += 1
+                self._ages = (self._age_sum / self._num_envs, self.age)
+                self._resets, self._age_sum = 0, 0.0
+
+    @property
+    def least(self) -> float:
+        if self.generations:
+            return self._ages[0] / self.generations
+        unended = self._num_envs - self._resets
+        return (self._age_sum + unended * self.age) / self._num_envs
+
+    @property
+    def most(self) -> float:
+        if not self.generations:
+            return math.inf
+        return max(self._ages[1] / self.generations, self.age / (self.generations + 1))
+
+
+class LongRun:
+    """Follows a rank's bursts of calls, and says when it has counted enough."""
+
+    def __init__(
+        self, stepper: Stepper, num_envs: int, duration: float, expects_slow_calls: bool
+    ) -> None:
+        """Without `expects_slow_calls`, a slow call is put down to the machine."""
+        self._stepper = stepper
+        self._num_envs = num_envs
+        self._duration = duration
+        self._expects_slow_calls = expects_slow_calls
+        self.reset_seconds = 0.0  # of all the envs
+        self.least_elsewhere = 0.0  # `length.least` in another pool of the same env
+        self.length = EpisodeLength(num_envs)
+        self.finished = False
+        self.doubt = ""
+        self._in_overtime = False
+        self._ends = collections.deque([0] * stepper.reset_lag)  # whose resets are still to come
+        self._calls = self._steps = self._resets = 0  # counted, as are the seconds
+        self._seconds = 0.0
+        self._slowest = (0.0, 0)  # a burst's seconds apart from resets, and its calls
+
+    def uncounted(self, calls: int, steps: int, seconds: float) -> bool:
+        self._take_resets(steps)
+        return False
+
+    def counted(self, calls: int, steps: int, seconds: float) -> bool:
+        """True once the window should close."""
+        resets = self._take_resets(steps)
+        self._calls += calls
+        self._steps += steps
+        self._resets += resets
+        self._seconds += seconds
+        # In a pool that resets its envs side by side, one reset takes as long as all.
+        in_resets = math.ceil(resets / self._num_envs) * self.reset_seconds
+        self._slowest = max(self._slowest, (seconds - 1.5 * in_resets, calls))
+        if self._seconds >= self._duration:
+            self.finished = self._has_enough()
+            self._in_overtime = True
+        return self.finished
+
+    def close(self) -> None:
+        """Fix the verdict. Uncounted steps may follow, and say nothing about the window."""
+        self.finished = True
+        self.doubt = self._doubt()
+
+    @property
+    def episode_steps(self) -> float | None:
+        return self.length.least if self.length.generations else None
+
+    def _take_resets(self, steps: int) -> int:
+        if not (ends := self._stepper.episode_ends):
+            return 0
+        total = 0
+        for ended in ends:
+            self._ends.append(ended)
+            resets = self._ends.popleft()
+            self.length.add(steps / len(ends), resets)
+            total += resets
+        ends.clear()
+        # However a window is placed, it gains or loses at most one reset of each env.
+        if self.reset_seconds < TOLERANCE / 2 * self._duration and (
+            self.length.generations or self.length.age > _CALLS_OF_AN_ENDLESS_EPISODE
+        ):
+            self._stepper.episode_ends = None  # counting would slow a cheap env's calls
+        return total
+
+    def _has_enough(self) -> bool:
+        seconds_left = self._duration + overtime(self._duration) - self._seconds
+        if seconds_left <= 0:
+            return True
+        if not self._doubt():
+            # Stopping as soon as the error is tolerable would leave it at the tolerance each time.
+            surplus = -sum(self._reset_errors()) / 2
+            return not self._in_overtime or surplus < TOLERANCE / 10
+        steps_to_first_end = (self._least_length - self.length.age) * self._num_envs
+        return steps_to_first_end * self._seconds > seconds_left * self._steps
+
+    @property
+    def _least_length(self) -> float:
+        if self.length.generations:
+            return self.length.least
+        return max(self.length.least, self.least_elsewhere, 1.0)
+
+    def _reset_errors(self) -> tuple[float, float]:
+        """The time of resets that the window lacks, as a share of it, at either bound on length."""
+        if self._stepper.episode_ends is None or not self._steps:
+            return 0.0, 0.0
+        # A reset takes the place of a step.
+        cost = max(0.0, self.reset_seconds / self._num_envs - self._seconds / self._steps)
+        fewest, most = self._steps / self.length.most, self._steps / self._least_length
+        return (
+            (fewest - self._resets) * cost / self._seconds,
+            (most - self._resets) * cost / self._seconds,
+        )
+
+    def _slow_call_seconds(self) -> float:
+        seconds, calls = self._slowest
+        excess = seconds - calls * self._seconds / max(1, self._calls)
+        return excess if self._expects_slow_calls and excess > _LEAST_SLOW_CALL_SECONDS else 0.0
+
+    def _doubt(self) -> str:
+        error = max(map(abs, self._reset_errors()))
+        if error > TOLERANCE and not self.length.generations:
+            share = error / (1 + error)
+            return f"too few episodes ended, and resets may take up to {share:.0%} of the time"
+        if error > TOLERANCE:
+            return f"the share of its time in resets may be off by {error:.0%}"
+        if (slow := self._slow_call_seconds()) > TOLERANCE * self._seconds:
+            return f"one slow call took {slow / self._seconds:.0%} of the time counted"
+        return ""
