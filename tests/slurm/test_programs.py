@@ -8,9 +8,10 @@ import sys
 import time
 
 import pytest
-from descendants import eventually
+from descendants import assert_all_end, eventually
 from requirements import REPOSITORY
 from sandboxes import ask, connect, running
+from saving import SAVED, SAVER, await_saver, diary, wrapped
 
 from envscale.launcher.topology import detect
 
@@ -86,6 +87,36 @@ def test_a_script_is_swept_on_two_partitions_preempted_and_extended(desk, site):
         hours = seconds * 1e9 / 1e6 / 3600  # a run makes a million steps
         assert cost["node_hours"] == pytest.approx(hours)
         assert cost["core_hours"] == pytest.approx(hours * cost["workers"])
+
+
+@pytest.mark.parametrize("slow_rank", [0, 1])
+def test_a_pre_empted_program_has_the_grace_time_on_every_node(desk, site, slow_rank):
+    site("grace-time")
+    # Longer than KillWait, while the other node's rank dies at once.
+    program = wrapped(f"$(( {{rank}} == {slow_rank} ? 12 : 0 ))")
+    assert desk.envscale("submit", "nodes=2", "workers=1", "out=study", "--", *program).status == 0
+    ranks = [await_saver(0), await_saver(1)]
+    assert ask("squeue", "--noheader", "--format=%l") == "1-00:00:00"  # it has no duration
+    ask("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=sleep 100")
+    assert_all_end(ranks)
+    assert diary(slow_rank) == SAVED
+    eventually(lambda: time.sleep(0.5) or desk.states() == ["queued"])
+
+
+def test_a_cancelled_program_has_the_sites_kill_wait(desk, site):
+    site()
+    assert desk.envscale("submit", "workers=1", "out=study", "--", *SAVER, "5").status == 0
+    await_saver()
+    assert desk.envscale("cancel", "study").status == 0
+    assert diary() == SAVED and desk.reasons() == ["cancelled"]
+
+
+def test_a_job_for_either_partition_may_outlast_the_limit_of_one(desk, site):
+    site()
+    ask("scontrol", "update", "PartitionName=sandbox", "MaxTime=UNLIMITED")
+    request = ("slurm.partition='sandbox,urgent'", "out=study", "--", "true")
+    assert desk.envscale("submit", "--wait", *request).status == 0
+    assert ask("squeue", "--noheader", "--states=all", "--format=%P %l") == "sandbox UNLIMITED"
 
 
 def test_extend_adds_a_partition(desk, site):

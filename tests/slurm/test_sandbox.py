@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,20 @@ def test_it_listens_on_loopback_passes_the_status_on_and_clears_up():
     assert listening == ["127.0.0.1"] * 3
     assert process.returncode == 7 and not config.parent.exists()
     assert_all_end(family)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can mount")
+def test_it_starts_with_cgroup_v2_alone_and_no_systemd():
+    for program in ("munged", "slurmctld", "slurmd", "srun"):
+        need_program(program)
+    mounts = [m.mountpoint for m in psutil.disk_partitions(all=True) if m.fstype == "cgroup2"]
+    if not mounts:
+        pytest.skip("this kernel has no cgroup v2 mounted")
+    view = 'mount -t tmpfs none /run && mount --bind -o ro "$0" /sys/fs/cgroup && exec "$@"'
+    command = [sys.executable, "-m", "envscale.slurm.sandbox", "--", "srun", "echo", "ran"]
+    output = subprocess.check_output(["unshare", "--mount", "sh", "-c", view, mounts[0], *command])
+    assert output == b"ran\n"
 
 
 def test_a_missing_daemon_is_named_with_its_package(monkeypatch, capsys):

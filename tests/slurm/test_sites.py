@@ -35,9 +35,9 @@ def site(desk, monkeypatch):
         yield start
 
 
-def as_nobody(*arguments):
+def as_daemon(*arguments):
     """envscale as a second user, who may read the test's files, the sandbox's and its Python."""
-    identity = ("--reuid=nobody", "--regid=65534", "--clear-groups")
+    identity = ("--reuid=daemon", "--regid=daemon", "--clear-groups")
     reading = ("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
     command = [need_program("setpriv"), *identity, *reading, sys.executable, "-m", "envscale"]
     done = subprocess.run([*command, *arguments], capture_output=True, text=True)
@@ -70,10 +70,10 @@ def test_on_a_hard_site_every_cell_of_a_scaling_sweep_is_done_once(desk, site):
     trap = desk.write("hang-b")
     set_nodes("RESUME")
     rank = desk.await_start("b")
-    seen = json.loads(as_nobody("status", "--json", "study").out)
+    seen = json.loads(as_daemon("status", "--json", "study").out)
     assert {cell["state"] for cell in seen["cells"]} == {"done", "unknown"}
     for command in ("resume", "cancel"):
-        refused = as_nobody(command, "study")
+        refused = as_daemon(command, "study")
         assert refused.status == 2 and "belongs to root" in refused.err
 
     ask("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
@@ -126,13 +126,13 @@ def test_a_profile_stands_in_for_nodes_that_are_private(desk, site):
     site("private-data")
     desk.folder.chmod(0o777)
     request = ("submit", *trapped("a"), "slurm.extra.hold=true", "out=study")
-    refused = as_nobody(*request)
+    refused = as_daemon(*request)
     assert refused.status == 2 and "hardware=node.xml" in refused.err
     assert desk.envscale("topo", "--save", "node.xml").status == 0
-    assert as_nobody(*request, "hardware=node.xml").status == 0
-    assert ask("squeue", "--noheader", "--format=%u") == "nobody"
-    assert "belong to nobody" in desk.refusal("cancel", "study")
-    assert as_nobody("cancel", "study").status == 0
+    assert as_daemon(*request, "hardware=node.xml").status == 0
+    assert ask("squeue", "--noheader", "--format=%u") == "daemon"
+    assert "belong to daemon" in desk.refusal("cancel", "study")
+    assert as_daemon("cancel", "study").status == 0
 
 
 def test_two_clusters_and_a_qos(desk, site, monkeypatch):
