@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from envscale import __version__
 from envscale.analysis.cell import CONTINUED, FRAMES, UNSETTLED, count_of, utc_text, value_text
 from envscale.analysis.formats import html_section, html_text, sections_of
 from envscale.analysis.identity import grouped
@@ -14,6 +13,7 @@ from envscale.analysis.machine_view import CoreReader, machines
 from envscale.analysis.notes import listed, pooling_notes
 from envscale.analysis.plots import images as plots
 from envscale.analysis.report import Report
+from envscale.version import __version__
 
 _HEADINGS = {
     "overview": "Overview",

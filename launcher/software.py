@@ -10,7 +10,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from envscale import __version__
 from envscale.launcher.user_code import UserCode
 from envscale.launcher.worktree import git
 from envscale.study.result import Software
@@ -18,6 +17,7 @@ from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
 from envscale.system.proc import read_kernel_file
 from envscale.system.revision import revision
+from envscale.version import __version__
 
 # Any other variable may hold a secret, and is never stored.
 RECORDED_VARIABLES = (

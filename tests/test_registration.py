@@ -19,7 +19,7 @@ def own_registry():
         del gymnasium.registry[env_id]
 
 
-def test_make_vec_gives_a_pool_that_equals_the_stock_id():
+def test_make_vec_gives_a_pool_that_equals_the_original_id():
     ours = gymnasium.make_vec("envscale.registration:envscale/Pendulum-v1", 3, g=2, num_threads=2)
     theirs = gymnasium.make_vec("Pendulum-v1", 3, g=2)
     again = gymnasium.make_vec(ours.spec)

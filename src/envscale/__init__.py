@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from envscale.errors import EnvError, SlowPathWarning, UnsupportedError
+from envscale.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gymnasium.error import (
@@ -31,7 +32,6 @@ __all__ = [
     "get_include",
     "make",
 ]
-__version__ = "0.2.0"
 
 # Loaded on first use: the command line needs no Gymnasium, and the pool needs no pandas.
 _HOMES = {

@@ -1,30 +1,35 @@
-"""`envscale.make`: choose an engine and build its pool."""
+"""`envscale.make`: resolve what the user named, plan an engine for it, and open that plan."""
 
+import contextlib
+import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
+from envscale import hints
 from envscale.errors import UnsupportedError, unknown_name
+from envscale.plans import CEnvPlan, CPlan, ProcessPlan
 from envscale.pool.base import Pool
-from envscale.pool.copying import remembering_arguments
-from envscale.pool.native import open_pool
-from envscale.pool.settings import Settings, check_settings
-from envscale.tasks import builders, hints
-from envscale.tasks.builders.tasks import task_for
-from envscale.tasks.c_env import CEnv, SharedLibraryTask
+from envscale.pool.process.generators import restorer_of_generators
+from envscale.pool.process.recipe import Recipe, builder_of
+from envscale.pool.settings import MAX_THREADS, Settings, check_settings
+from envscale.tasks import resolving
+from envscale.tasks.builders.building import read_builders
+from envscale.tasks.builders.reading import UnknownTaskError
+from envscale.tasks.c_env import CEnv
 from envscale.tasks.registry import Entry
-from envscale.tasks.resolving import Builder, Choice, choose, entry_for, resolve
+from envscale.tasks.resolving import Builder, Named
 
-Named = Entry | EnvSpec | Builder
+Plan = CPlan | CEnvPlan | ProcessPlan
 
-_ENGINES = ("auto", "native", "process", "lanes")
+ENGINES = ("auto", "native", "process", "lanes")
 
 
-@remembering_arguments
 def make(
     env: str | EnvSpec | Builder | CEnv | Sequence[str | EnvSpec | Builder],
     num_envs: int | None = None,
@@ -51,123 +56,147 @@ def make(
         autoreset_mode: One of Gymnasium's three.
         engine: "native" (C, equal to the reference), "process" (Python envs in workers), "auto"
             (the first of these two that can), or "lanes" (SIMD physics, within a tolerance).
-            "native" and "lanes" also take a callable that puts stock wrappers on a stock task.
+            The C engines also take a callable that puts Gymnasium's wrappers on one of their tasks.
         copy: False allows a later call to overwrite the returned arrays.
         **kwargs: The env's own, as for `gymnasium.make`.
     """
-    if engine not in _ENGINES:
-        raise ValueError(unknown_name("engine", str(engine), _ENGINES))
+    if engine not in ENGINES:
+        raise ValueError(unknown_name("engine", str(engine), ENGINES))
     given = list(env) if isinstance(env, list | tuple) else [env]
-    named = _resolve_all(given)
-    if _is_atari(named[0]):
+    named = [] if isinstance(env, CEnv) else resolving.resolve_all(given)
+    if named and resolving.is_atari(named[0]):
         # AtariVectorEnv spells both defaults as 0.
         batch_size, num_threads = batch_size or None, num_threads or None
+    if isinstance(cpus, Iterator):
+        cpus = list(itertools.islice(cpus, MAX_THREADS + 1))
     count = len(given) if num_envs is None else num_envs
-    settings = check_settings(count, batch_size, num_threads, cpus, autoreset_mode, copy)
+    options = count, batch_size, num_threads, cpus, autoreset_mode, copy
+    settings = check_settings(*options)
     if settings.num_envs % len(given):
         raise ValueError(
             f"num_envs={num_envs} is no multiple of the {len(given)} envs in the list: leave it out"
         )
-    if isinstance(env, CEnv):
-        if engine not in ("auto", "native"):
-            raise ValueError(f"a CEnv runs on engine='native', not {engine!r}")
-        return open_pool(SharedLibraryTask(env, **kwargs), settings, "native")
 
-    refusal = None
-    if engine != "process":
-        try:
-            with hints.advice_on_foreign_arguments(kwargs):
-                if pool := _make_in_c(given, named, kwargs, settings, engine):
-                    return pool
-        except UnsupportedError as error:
-            if engine != "auto":
-                error.advise(native="pass engine='native'", process="pass engine='process'")
-                raise
-            refusal = error.reason
-    return _make_in_processes(env, named, kwargs, settings, engine, refusal)
-
-
-def _resolve_all(given: list[Any]) -> list[Named]:
-    if not given:
-        raise ValueError("the list of envs is empty")
-    ids = {env: resolve(env) for env in {env for env in given if isinstance(env, str)}}
-    for index, env in enumerate(given):
-        is_whole = isinstance(env, CEnv) and len(given) == 1
-        if not (isinstance(env, str | EnvSpec) or callable(env) or is_whole):
-            raise TypeError(
-                f"env{f' {index}' if len(given) > 1 else ''} must be an id, or a callable that "
-                f"builds an env such as `lambda: MyEnv()`, not {env!r:.200}"
-            )
-    return [ids[env] if isinstance(env, str) else env for env in given]
-
-
-def _is_atari(named: object) -> bool:
-    entry = entry_for(named.entry_point, named.id) if isinstance(named, EnvSpec) else named
-    return isinstance(entry, Entry) and entry.family == "atari"
-
-
-def _make_in_c(
-    given: list[Any], named: list[Named], kwargs: dict[str, Any], settings: Settings, engine: str
-) -> Pool | None:
-    """None where `auto` leaves the envs to the process engine."""
-    rounds = settings.num_envs // len(named)
-    c_engine = "native" if engine == "auto" else engine
-    choices = [choice for each in named if not callable(each) and (choice := choose(each, kwargs))]
-    if len(choices) == len(named):
-        if engine == "auto" and not all(map(_auto_takes, given, named, choices)):
-            return None
-        task = task_for(choices * rounds if len(choices) > 1 else choices, c_engine)
-        return open_pool(task, settings, c_engine)
-    if engine == "auto":
-        return None
-    return builders.create(
-        [_builder(each, kwargs) for each in named] * rounds, kwargs, settings, engine
-    )
-
-
-def _auto_takes(env: object, named: object, choice: Choice) -> bool:
-    """Whether no program can count on the process engine's Python attributes and saved states."""
-    if isinstance(env, EnvSpec) or isinstance(named, Entry) or "preset" in choice.kwargs:
-        return True
-    # The process engine would step Atari's raw frames, which is not what make_vec gives.
-    return choice.entry.auto and (env == choice.entry.id or choice.entry.family == "atari")
-
-
-def _builder(named: Named, kwargs: dict[str, Any]) -> Builder:
-    if isinstance(named, Entry) and named.family == "dm_control":
-        from envscale.mujoco import control_env
-
-        return control_env.builder(named.id, kwargs)
-    if isinstance(named, Entry):
-        return functools.partial(gymnasium.make, f"ale_py:{named.id}")
-    return functools.partial(gymnasium.make, named) if isinstance(named, EnvSpec) else named
-
-
-def _make_in_processes(
-    env: Any,
-    named: list[Named],
-    kwargs: dict[str, Any],
-    settings: Settings,
-    engine: str,
-    refusal: str | None,
-) -> Pool:
-    from envscale.pool import process
-
-    if isinstance(env, list | tuple):
-        env = [_builder(each, kwargs) for each in named] * (settings.num_envs // len(named))
-    elif not isinstance(env, str) or (_is_dm_control(named[0]) and env not in gymnasium.registry):
-        env = _builder(named[0], kwargs)
-    if isinstance(named[0], EnvSpec):
-        hints.refuse_arguments_that_fail_a_step(named[0], kwargs)
+    plan: Plan
     with hints.advice_on_foreign_arguments(kwargs):
-        pool = process.create(env, settings, kwargs)
-    try:
-        hints.review(pool._inspect, engine == "auto", refusal)
-    except BaseException:  # a warning may be an error
-        pool.close()
-        raise
+        if isinstance(env, CEnv):
+            if engine not in ("auto", "native"):
+                raise ValueError(f"a CEnv runs on engine='native', not {engine!r}")
+            plan = CEnvPlan(env, kwargs)
+            pool = plan.open(settings)
+        else:
+            each = named if len(named) == 1 else named * (settings.num_envs // len(named))
+            plan, pool = _open(each, kwargs, settings, engine)
+    pool._remember(plan, options)
+    # As in SyncVectorEnv, a batched space starts from the seed that the builder gave.
+    for name in ("observation_space", "action_space"):
+        if getattr(pool, f"single_{name}")._np_random is not None:
+            getattr(pool, name)
     return pool
 
 
-def _is_dm_control(named: object) -> bool:
-    return isinstance(named, Entry) and named.family == "dm_control"
+def _open(
+    named: list[Named], kwargs: dict[str, Any], settings: Settings, engine: str
+) -> tuple[Plan, Pool]:
+    """`named` has one for all envs, or one for each."""
+    is_auto = engine == "auto"
+    if engine == "process" or (is_auto and not all(map(resolving.may_run_in_c, named))):
+        plan = _process_plan(named, kwargs)
+        return plan, plan.open(settings)
+    if is_auto and not all(map(resolving.is_bare_task, named)):
+        return _open_builders_in_c_if_exact(named, kwargs, settings)
+    try:
+        c_plan = _c_plan(named, kwargs, settings, engine)
+        return c_plan, c_plan.open(settings)
+    except UnsupportedError as error:
+        if any(resolving.lacks_python_env(each, kwargs) for each in named):
+            error.advise(native="pass engine='native'")
+            raise
+        if not is_auto:
+            error.advise(native="pass engine='native'", process="pass engine='process'")
+            raise
+        obstacle = error.reason
+    return _fall_back(_process_plan(named, kwargs), None, settings, obstacle)
+
+
+def _open_builders_in_c_if_exact(
+    named: list[Named], kwargs: dict[str, Any], settings: Settings
+) -> tuple[Plan, Pool]:
+    """Only a call shows what a builder builds. If that is not for C, the call leaves no trace."""
+    process_plan, recipe = _process_plan(named, kwargs), None
+    with contextlib.suppress(TypeError):  # C also takes a builder that does not pickle
+        recipe = process_plan.recipe()
+    restore_generators = restorer_of_generators()
+    obstacle = None
+    try:
+        plan = _c_plan(named, kwargs, settings, "auto")
+        return plan, plan.open(settings)
+    except MemoryError:
+        raise
+    except Exception as error:  # if the env is at fault, a worker will say so
+        if isinstance(error, ValueError) and not isinstance(error, UnknownTaskError):
+            obstacle = error.reason if isinstance(error, UnsupportedError) else str(error)
+    restore_generators()
+    return _fall_back(process_plan, recipe, settings, obstacle)
+
+
+def _fall_back(
+    plan: ProcessPlan, recipe: Recipe | None, settings: Settings, obstacle: str | None
+) -> tuple[Plan, Pool]:
+    pool = plan.open(settings, recipe)
+    try:
+        if obstacle is not None:
+            hints.warn_of_slow_path(obstacle)
+    except BaseException:  # a warning may be an error
+        pool.close()
+        raise
+    return plan, pool
+
+
+def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engine: str) -> CPlan:
+    c_engine = "native" if engine == "auto" else engine
+    if all(map(resolving.is_bare_task, named)):
+        return CPlan(c_engine, [resolving.choose(each, kwargs) for each in named])
+    envs = [builder_of(python_env(each, kwargs)) for each in named]
+    envs *= settings.num_envs // len(envs)
+    built = read_builders(envs, kwargs, must_be_exact=engine == "auto")
+    return CPlan(c_engine, [build.choice for build in built.builds], built)
+
+
+def _process_plan(named: list[Named], kwargs: dict[str, Any]) -> ProcessPlan:
+    distinct = {id(each): each for each in named}
+    envs = {key: python_env(each, kwargs) for key, each in distinct.items()}
+    spec = _applied_spec(named[0], kwargs) if len(distinct) == 1 else None
+    if isinstance(named[0], EnvSpec):
+        hints.refuse_arguments_that_fail_a_step(named[0], kwargs)
+    return ProcessPlan([envs[id(each)] for each in named], kwargs, spec)
+
+
+def python_env(named: Named, kwargs: Mapping[str, Any]) -> str | Builder:
+    """The registered id, or the builder, of the Python env that `named` stands for."""
+    if isinstance(named, EnvSpec):
+        is_registered = named is gymnasium.registry.get(named.id)
+        return named.id if is_registered else functools.partial(gymnasium.make, named)
+    if not isinstance(named, Entry):
+        return named
+    if named.family == "dm_control":
+        from envscale.mujoco import control_env
+
+        return control_env.builder(named.id, kwargs)
+    resolving.register_atari_ids()
+    if named.id not in gymnasium.registry:
+        raise ValueError(f"Gymnasium has no {named.id!r}, which runs with engine='native'")
+    return named.id
+
+
+def _applied_spec(named: Named, kwargs: Mapping[str, Any]) -> EnvSpec | None:
+    """The spec that `gymnasium.make` gives its env."""
+    spec = gymnasium.registry.get(named.id) if isinstance(named, Entry) else named
+    if not isinstance(spec, EnvSpec):
+        return None
+    own = dict(kwargs)
+    own.pop("disable_env_checker", None)
+    limit = own.pop("max_episode_steps", None) or spec.max_episode_steps
+    return dataclasses.replace(
+        spec, kwargs={**spec.kwargs, **own}, max_episode_steps=None if limit == -1 else limit
+    )

@@ -30,11 +30,11 @@ def test_a_copy_has_the_settings_the_state_and_the_spaces_seed(case, duplicate):
         envs.reset(seed=0)
         envs.action_space.seed(0)
         play(envs, actions[:3])
-        twin = duplicate(envs)
+        other = duplicate(envs)
         expected = play(envs, actions), envs.action_space.sample()
-    with twin:
-        assert (twin.engine, twin.num_threads) == (case.engine, 2)
-        assert_same((play(twin, actions), twin.action_space.sample()), expected)
+    with other:
+        assert (other.engine, other.num_threads) == (case.engine, 2)
+        assert_same((play(other, actions), other.action_space.sample()), expected)
 
 
 def test_python_envs_keep_their_attributes_and_wrappers_their_statistics():
@@ -46,9 +46,9 @@ def test_python_envs_keep_their_attributes_and_wrappers_their_statistics():
         envs = envscale.wrappers.NormalizeReward(pool)
         envs.reset(seed=0)
         play(envs, actions)
-        twin = through_pickle(envs)
-        assert_same(play(twin, actions), play(envs, actions))
-        twin.close()
+        other = through_pickle(envs)
+        assert_same(play(other, actions), play(envs, actions))
+        other.close()
 
 
 def test_per_env_models_are_copied_too():
@@ -58,8 +58,8 @@ def test_per_env_models_are_copied_too():
         with pytest.raises(ResetNeeded, match="would lose"):
             copy.deepcopy(envs)
         envs.reset(seed=0)
-        with through_pickle(envs) as twin:
-            assert_same(play(twin, actions), play(envs, actions))
+        with through_pickle(envs) as other:
+            assert_same(play(other, actions), play(envs, actions))
 
 
 def test_wrappers_in_c_are_copied_with_their_statistics():
@@ -70,21 +70,56 @@ def test_wrappers_in_c_are_copied_with_their_statistics():
     with envscale.make(build, 2, engine="native") as envs:
         envs.reset(seed=0)
         play(envs, actions)
-        with through_pickle(envs) as twin:
-            assert_same(play(twin, actions), play(envs, actions))
+        with through_pickle(envs) as other:
+            assert_same(play(other, actions), play(envs, actions))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, through_pickle])
+@pytest.mark.parametrize(
+    ("engine", "is_reset"),
+    [
+        ("native", True),
+        ("native", False),
+        pytest.param("process", True, marks=pytest.mark.slow),
+        pytest.param("process", False, marks=pytest.mark.slow),
+    ],
+)
+def test_a_copy_has_what_a_builder_drew_and_a_function_remembers(duplicate, engine, is_reset):
+    def build():
+        rng, rewards = np.random.default_rng(), []
+        env = gymnasium.make("Pendulum-v1", g=rng.uniform(2, 20))
+        return gymnasium.wrappers.TransformReward(env, lambda r: rewards.append(r) or sum(rewards))
+
+    actions = np.ones((3, 2, 1), np.float32)
+    with envscale.make(build, 2, engine=engine, num_threads=1) as envs:
+        if is_reset:
+            envs.reset(seed=0)
+            play(envs, actions)
+        with duplicate(envs) as other, duplicate(other) as third:
+            pools = envs, other, third
+            runs = [[is_reset or each.reset(seed=1), play(each, actions)] for each in pools]
+    assert_same(runs[1:], runs[:1] * 2)
+
+
+@pytest.mark.parametrize("name", ["builders-v1", "builders-v2", "cheetah-v1"])
+def test_stored_pools_go_on_as_they_did(name):
+    """A file in data/ is never rewritten. It has a pool, actions and the next observations."""
+    envs, actions, observations = pickle.loads(STORED.with_name(f"{name}.pickle").read_bytes())
+    with envs:
+        np.testing.assert_allclose(envs.step(actions)[0], observations, rtol=1e-5, atol=1e-6)
 
 
 def test_envs_that_had_no_reset_stay_so_and_pending_ones_are_refused():
     with envscale.make("CartPole-v1", 3) as envs:
-        with copy.deepcopy(envs) as twin, pytest.raises(ResetNeeded, match="envs 0, 1, 2"):
-            twin.step([0] * 3)
+        with copy.deepcopy(envs) as other, pytest.raises(ResetNeeded, match="envs 0, 1, 2"):
+            other.step([0] * 3)
         envs.async_reset(seed=0, options={"reset_mask": np.array([False, True, False])})
         with pytest.raises(AlreadyPendingCallError):
             copy.deepcopy(envs)
         envs.recv(partial=True)
-        with copy.deepcopy(envs) as twin, pytest.raises(ResetNeeded, match="envs 0, 2"):
-            assert twin.get_state([1]) == envs.get_state([1])
-            twin.step([0] * 3)
+        with copy.deepcopy(envs) as other, pytest.raises(ResetNeeded, match="envs 0, 2"):
+            assert other.get_state([1]) == envs.get_state([1])
+            other.step([0] * 3)
 
 
 def test_a_stored_pickle_loads_and_a_newer_one_is_refused(monkeypatch):

@@ -1,4 +1,4 @@
-"""Nothing is mistaken for a stock env, and the process engine is not taken in silence."""
+"""Nothing is mistaken for an unmodified env, and the process engine is not taken in silence."""
 
 import functools
 import re
@@ -12,8 +12,8 @@ from gymnasium import wrappers as w
 from gymnasium.envs.classic_control import AcrobotEnv, PendulumEnv, pendulum
 
 import envscale
+from envscale import hints
 from envscale.errors import UnsupportedError
-from envscale.tasks import hints
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 
@@ -48,31 +48,12 @@ class Heavy(PendulumEnv):
     pass
 
 
-def reading_through_a_method():
-    env = swing()
-
-    class Shaper:
-        def __call__(self, reward):
-            return reward + env.unwrapped.state[0]
-
-    return w.TransformReward(env, Shaper())
-
-
-def reading(part):
-    def builder():
-        env = hop()
-        held = part(env)
-        return w.TransformReward(env, lambda reward: reward + len(str(held)))
-
-    return builder
-
-
 @pytest.mark.parametrize(
     ("builder", "words"),
     [
         (lambda: w.TimeAwareObservation(swing()), "wrapper TimeAwareObservation does not run"),
         (lambda: Doubled(swing()), "Doubled, a subclass of ClipAction"),
-        (lambda: type("Late", (w.TimeLimit,), {})(swing(), 3), "Late is not the stock TimeLimit"),
+        (lambda: type("Late", (w.TimeLimit,), {})(swing(), 3), "Late is a subclass of TimeLimit"),
         (lambda: w.TimeLimit(Heavy(), 3), "Heavy is not a task that runs in C"),
         (changed(swing, lambda e: setattr(e.unwrapped, "m", 2.0)), r"PendulumEnv\.m was changed"),
         (changed(swing, lambda e: setattr(e.unwrapped, "step", print)), "step has been replaced"),
@@ -83,10 +64,6 @@ def reading(part):
         (changed(hop, lambda e: e.unwrapped.init_qpos.fill(1)), "init_qpos was changed"),
         (changed(AcrobotEnv, lambda e: setattr(e, "dt", 0.1)), "dt was changed"),
         (changed(lambda: w.ClipAction(swing()), lambda e: setattr(e, "func", abs)), "func has"),
-        (reading_through_a_method, "can read a Python env"),
-        (reading(lambda env: env), "can read a Python env"),
-        (reading(lambda env: {"data": env.unwrapped.data}), "can read a Python env"),
-        (reading(lambda env: env.unwrapped.data.qpos[:2]), "can read a Python env"),
         (lambda: w.NormalizeReward(w.TransformReward(swing(), np.float32)), "not on a float32"),
         (lambda: functools.reduce(lambda e, _: w.ClipAction(e), range(70), swing()), "at most 64"),
         ([swing, swing, lambda: w.ClipReward(swing(), 0, 1)], "env 2 differs .* its wrappers"),
@@ -98,16 +75,6 @@ def reading(part):
 def test_what_c_cannot_equal_is_refused_by_name(builder, words):
     with pytest.raises(UnsupportedError, match=f"{words}.*engine='process'"):
         envscale.make(builder, engine="native")
-
-
-def test_a_function_may_read_the_spaces_of_its_env():
-    def builder():
-        env = swing()
-        inner = env
-        return w.TransformObservation(env, lambda obs: obs / inner.observation_space.high, None)
-
-    with envscale.make(builder, engine="native") as envs:
-        assert np.abs(envs.reset(seed=0)[0]).max() <= 1
 
 
 @pytest.mark.parametrize(
@@ -174,24 +141,44 @@ def test_a_mistake_is_refused_at_make(env, kwargs, error, words):
         envscale.make(env, **kwargs)
 
 
-def test_auto_says_once_that_c_is_faster_and_keeps_the_python_attributes():
-    builders = [functools.partial(gymnasium.make, "Pendulum-v1", g=g) for g in (1.0, 9.0)]
-    with pytest.warns(envscale.SlowPathWarning, match="engine='native' gives the same") as said:
-        envs = envscale.make(builders, num_threads=1)
+def test_auto_says_once_what_keeps_an_env_out_of_c():
+    def builder():
+        return gymnasium.wrappers.TimeAwareObservation(gymnasium.make("Pendulum-v1", g=2.0))
+
+    with pytest.warns(envscale.SlowPathWarning, match="but the wrapper TimeAware") as said:
+        envs = envscale.make(builder)
     with envs:
-        assert envs.get_attr("g") == (1.0, 9.0)
+        assert envs.get_attr("g") == (2.0,)
     assert said[0].filename == __file__
     with warnings.catch_warnings(action="error"):
-        envscale.make(builders, num_threads=1).close()
+        envscale.make(builder).close()
+
+
+@pytest.mark.parametrize(
+    ("env", "engine", "advice"),
+    [
+        ("CartPole-v1", "lanes", "pass engine='native'"),
+        ("FrozenLake-v1", "lanes", "pass engine='process'"),
+    ],
+)
+def test_a_refusal_names_an_engine_that_has_the_env(env, engine, advice):
+    with pytest.raises(envscale.UnsupportedError) as caught:
+        envscale.make(env, engine=engine)
+    assert caught.value.advice == advice and "engine=" not in caught.value.reason
+    assert str(caught.value).endswith(advice)
+
+
+def test_a_preprocessed_game_never_falls_back_to_raw_frames():
+    with pytest.raises(UnsupportedError, match=r"cannot have both$"):
+        envscale.make(["ALE/Pong-v5", "CartPole-v1"])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "kwargs", "words"),
     [
-        ("Hopper-v4", {}, "Hopper-v4 .* engine='native' gives the same"),
         ("Pendulum-v1", {"g": np.float32(9)}, "but g is a float32"),
-        (lambda: w.TimeAwareObservation(gymnasium.make("Pendulum-v1")), {}, "but .*TimeAware"),
+        (lambda: gymnasium.make("FrozenLake-v1"), {}, None),
         ("FrozenLake-v1", {}, None),
         ("Pendulum-v1", {"engine": "process"}, None),
     ],

@@ -62,7 +62,8 @@ def some_actions(space, steps, count, dtype=np.float32):
 
 def assert_equals_sync(builders, mode=MODES[0], steps=20, dtype=np.float32, seed=3):
     reference = SyncVectorEnv(builders, autoreset_mode=mode)
-    with envscale.make(builders, engine="native", autoreset_mode=mode, num_threads=2) as envs:
+    with envscale.make(builders, autoreset_mode=mode, num_threads=2) as envs:
+        assert envs.engine == "native"
         assert envs.single_observation_space == reference.single_observation_space
         assert envs.single_action_space == reference.single_action_space
         actions = some_actions(envs.single_action_space, steps, len(builders), dtype)
@@ -143,7 +144,7 @@ ANY_ORDER = [
 @pytest.mark.parametrize(
     "seed", [*range(15), *(pytest.param(s, marks=pytest.mark.slow) for s in range(15, 200))]
 )
-def test_any_stack_of_stock_wrappers(seed):
+def test_any_stack_of_gymnasiums_wrappers(seed):
     rng = np.random.default_rng(seed)
     stack = [ANY_ORDER[i] for i in rng.integers(len(ANY_ORDER), size=rng.integers(1, 9))]
     env_id = "InvertedPendulum-v5" if seed % 5 == 0 else "Pendulum-v1"  # the first terminates
@@ -211,7 +212,8 @@ def test_a_function_draws_from_the_global_generator_as_in_gymnasium():
 def test_a_spec_brings_its_wrappers():
     spec = built("Pendulum-v1", w.ClipAction, w.NormalizeObservation)().spec
     reference = gymnasium.make_vec(spec, 2, "sync")
-    with envscale.make(spec, 2, engine="native") as envs:
+    with envscale.make(spec, 2) as envs:
+        assert envs.engine == "native"
         assert_same(envs.reset(seed=0), reference.reset(seed=0))
 
 

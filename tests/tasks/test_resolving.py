@@ -1,8 +1,11 @@
 """A task is chosen by what Gymnasium resolves, not by how its id is spelt."""
 
+import builtins
 import dataclasses
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import pytest
@@ -26,9 +29,9 @@ def register(monkeypatch):
     return add
 
 
-def assert_equals_make_vec(env, *mode, engine="native", **kwargs):
+def assert_equals_make_vec(env, *mode, **kwargs):
     reference = gymnasium.make_vec(env, 2, *mode, **kwargs)
-    with envscale.make(env, 2, engine=engine, **kwargs) as envs:
+    with envscale.make(env, 2, **kwargs) as envs:
         assert envs.engine == "native"
         assert envs.spec.id == reference.spec.id
         assert_same(envs.reset(seed=1), reference.reset(seed=1))
@@ -51,7 +54,7 @@ def test_the_registry_imports_no_simulator_and_no_numpy():
     assert not {"numpy", "gymnasium", "envscale._native"} & set(loaded)
 
 
-@pytest.mark.parametrize("name", ["CartPole", "gymnasium.envs:CartPole-v1", "Hopper"])
+@pytest.mark.parametrize("name", ["CartPole", "gymnasium.envs:CartPole-v1", "Hopper", "Hopper-v4"])
 def test_a_prefix_or_no_version_is_the_same_task(name):
     assert_equals_make_vec(name, "sync")
 
@@ -59,7 +62,7 @@ def test_a_prefix_or_no_version_is_the_same_task(name):
 @pytest.mark.parametrize("name", ["ale_py:ALE/Pong-v5", "ALE/Pong"])
 def test_auto_gives_make_vecs_atari_under_any_spelling(name):
     __import__("ale_py")
-    assert_equals_make_vec(name, engine="auto")
+    assert_equals_make_vec(name)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +73,7 @@ def test_auto_gives_make_vecs_atari_under_any_spelling(name):
 @pytest.mark.parametrize("limit", [5, None])
 def test_an_alias_brings_its_arguments_and_time_limit(register, entry_point, limit):
     spec = EnvSpec("Moon-v0", entry_point, max_episode_steps=limit, kwargs={"g": 1.6})
-    assert_equals_make_vec(spec, "sync", engine="auto")
+    assert_equals_make_vec(spec, "sync")
     assert_equals_make_vec(register(spec), "sync", max_episode_steps=None)
     assert_equals_make_vec(spec.id, "sync", g=3.0, max_episode_steps=3)
 
@@ -79,19 +82,19 @@ def test_an_alias_of_a_game_brings_its_arguments(register):
     __import__("ale_py")
     pong = gymnasium.spec("ALE/Pong-v5")
     kwargs = pong.kwargs | {"game": "breakout", "frameskip": 2}
-    assert_equals_make_vec(register(dataclasses.replace(pong, kwargs=kwargs)), engine="auto")
+    assert_equals_make_vec(register(dataclasses.replace(pong, kwargs=kwargs)))
 
 
-def test_a_stock_id_that_was_registered_again_is_what_it_now_names(register):
+def test_a_task_id_that_was_registered_again_is_what_it_now_names(register):
     register(dataclasses.replace(gymnasium.spec("Pendulum-v1"), id="CartPole-v1"))
     assert_equals_make_vec("CartPole-v1", "sync")
 
 
 @pytest.mark.parametrize(("env_id", "name"), [("Pendulum-v1", "g"), ("Hopper-v5", "frame_skip")])
-def test_an_alias_never_inherits_what_the_stock_id_was_given(register, env_id, name):
-    stock = gymnasium.spec(env_id)
-    alias = register(dataclasses.replace(stock, id="Alias-v0"))
-    register(dataclasses.replace(stock, kwargs={name: 2}))
+def test_an_alias_never_inherits_what_the_task_id_was_given(register, env_id, name):
+    original = gymnasium.spec(env_id)
+    alias = register(dataclasses.replace(original, id="Alias-v0"))
+    register(dataclasses.replace(original, kwargs={name: 2}))
     assert_equals_make_vec(env_id, "sync")
     if env_id == "Pendulum-v1":
         assert_equals_make_vec(alias, "sync")
@@ -107,3 +110,22 @@ def test_an_alias_never_inherits_what_the_stock_id_was_given(register, env_id, n
 def test_another_librarys_argument_gets_what_does_its_job(env, name, advice):
     with pytest.raises((TypeError, ValueError), match=advice):
         envscale.make(env, **{name: "x"})
+
+
+def test_the_process_engines_spec_has_the_arguments():
+    with envscale.make("Pendulum-v1", engine="process", max_episode_steps=7, g=2.0) as envs:
+        assert (envs.spec.max_episode_steps, envs.spec.kwargs) == (7, {"g": 2.0})
+        envs.reset(seed=0)
+        state = envs.get_state()
+    with envscale.make("Pendulum-v1", max_episode_steps=7, g=2.0) as envs:
+        for needs_python in (lambda: envs.set_state(state), lambda: envs.get_attr("g")):
+            with pytest.raises((ValueError, AttributeError), match="engine='process'"):
+                needs_python()
+
+
+def test_the_errors_that_the_docs_name_import_from_envscale():
+    docs = " ".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
+    named = set(re.findall(r"`(?:envscale\.)?(\w+(?:Error|Warning|Needed))`", docs))
+    ours = named - set(dir(builtins)) - {"JaxRuntimeError"}
+    assert "SlowPathWarning" in ours
+    assert all(issubclass(getattr(envscale, name), Exception) for name in ours)

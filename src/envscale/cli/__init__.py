@@ -12,9 +12,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from envscale import __version__
 from envscale.errors import UsageError, unknown_name
 from envscale.system.revision import revision
+from envscale.version import __version__
 
 COMMANDS = {
     "run": "run a study on this machine and print its tables",

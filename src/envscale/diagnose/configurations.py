@@ -73,7 +73,9 @@ class Trials:
         count = per_worker * self._workers
         batch = max(1, count // 4)
         self._pace.announce(f"trying the process engine with {count} envs")
-        with make(self._build, count, batch_size=batch, num_threads=self._workers) as envs:
+        with make(
+            self._build, count, batch_size=batch, num_threads=self._workers, engine="process"
+        ) as envs:
             self._in_lock_step(envs, self._call(count, "process"))
             self._first_ready(envs, self._call(count, "process", f", batch_size={batch}"))
 

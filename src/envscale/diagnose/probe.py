@@ -26,11 +26,13 @@ from envscale.diagnose.meter import Metered, Row, Specimen, StandIn
 from envscale.diagnose.pace import Pace, action_batches
 from envscale.diagnose.supervisor import BAD_ENV, REQUEST_FILE, RESULT_FILE, STAGE_FILE, Request
 from envscale.errors import EnvError
+from envscale.factory import python_env
 from envscale.jobs.watch.machine import this_machine
 from envscale.jobs.watch.usage import Snapshot
 from envscale.pool.process.engine import ProcessPool
-from envscale.pool.process.recipe import builder_of, recipe_for, resolve
+from envscale.pool.process.recipe import builder_of, recipe_for
 from envscale.pool.settings import check_settings
+from envscale.tasks.resolving import resolve
 
 # Shares of the measuring time.
 _WARM_UP, _ALONE, _TOGETHER, _LADDER, _HAND_OFF, _TRIALS = 0.05, 0.25, 0.2, 0.15, 0.05, 0.3
@@ -137,7 +139,7 @@ def measure(request: Request, subject: Subject, pace: Pace) -> Iterator[EnvMeasu
 
 def _start(build: Any, workers: int, cap_threads: bool = False) -> ProcessPool:
     settings = check_settings(workers, None, workers, None, AutoresetMode.NEXT_STEP, True)
-    return ProcessPool(recipe_for(build, {}), settings, cap_threads=cap_threads)
+    return ProcessPool(recipe_for([build], {}), settings, cap_threads=cap_threads)
 
 
 def _hand_off(
@@ -165,7 +167,7 @@ def _hand_off(
 def _find(request: Request) -> Subject:
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     try:
-        target = resolve(request.env)
+        target = python_env(resolve(request.env), request.kwargs)
     except Exception as error:
         _print_error(error)
         os._exit(BAD_ENV)

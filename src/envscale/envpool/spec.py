@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode
 
 from envscale.envpool import catalog
 from envscale.errors import UnsupportedError, unknown_name
+from envscale.families import create_task
 from envscale.pool.arguments import seed_list
 from envscale.pool.base import Step
 from envscale.pool.settings import Settings, check_settings, whole_number
@@ -66,7 +67,7 @@ class EnvSpec:
         arguments = catalog.task_arguments(entry, own, [*shared])
         if shared["render_mode"] is not None:
             arguments["render_mode"] = shared["render_mode"]
-        task = Choice(entry, arguments).create(shared["engine"])
+        task = create_task(Choice(entry, arguments), shared["engine"])
         try:
             own = catalog.defaults(entry) | own | _from_task(entry, task, substeps)
             return cls(entry, task, shared, own), task

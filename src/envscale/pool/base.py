@@ -212,6 +212,11 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     def _unpack_for(self, state: bytes, count: int) -> states.SavedEnvs:
         """A state of this pool's task, with `count` envs or with one."""
         saved = states.unpack(state)
+        if saved.identity.startswith("Python ") and self.engine != "process":
+            raise ValueError(
+                "the state holds Python envs, and this pool is stepped in C: pass engine='process' "
+                "to make()"
+            )
         if not self._accepts_identity(saved.identity):
             raise ValueError(
                 f"the state is of another task: it was saved from {saved.identity!r}, "

@@ -1,4 +1,4 @@
-"""A copy or pickle of a pool: the arguments that made it, and its envs' state.
+"""A copy or pickle of a pool: the plan that it was opened from, and its envs' state.
 
 Stored pickles name `_unpickle`: it keeps its name and its place.
 """
@@ -6,37 +6,46 @@ Stored pickles name `_unpickle`: it keeps its name and its place.
 import contextlib
 import copy
 import functools
-import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable
+from typing import Any, Protocol
 
+from gymnasium import Wrapper, spaces
 from gymnasium.error import ResetNeeded
 
 from envscale.pool.moved_names import load_stored
-from envscale.pool.settings import MAX_THREADS
+from envscale.pool.settings import Settings, check_settings
 
-VERSION = 1
-# What `make` does not decide alone: spaces hold a seeded generator, and adapters set the others.
+VERSION = 2
+# What the plan does not decide: spaces hold a seeded generator, and adapters set the others.
 _ATTRIBUTES = (
     *("observation_space", "action_space", "single_observation_space", "single_action_space"),
     *("spec", "metadata", "plain_infos"),
 )
 
-_Arguments = ParamSpec("_Arguments")
-_Pool = TypeVar("_Pool", bound="Copyable")
-_Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+_Options = tuple[Any, ...]  # the arguments of `check_settings`, for the machine that has the copy
+_Saved = tuple[bytes, list[int] | None] | None  # a state, and its envs unless it holds all
+
+
+class Plan(Protocol):
+    def open(self, settings: Settings) -> Any: ...
+
+    def for_copy(self, pool: Any, unreset: list[int]) -> "Plan":
+        """A plan for the same envs as `pool` has. No saved state will replace the `unreset`."""
 
 
 class Copyable:
-    _made_by: _Call | None = None
+    _opened_from: tuple[Plan, _Options] | None = None
     _was_changed_by_hand = False  # as by `set_attr`; before a reset, no state would hold that
 
+    def _remember(self, plan: Plan, options: _Options) -> None:
+        self._opened_from = plan, options
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        made_by, saved, attributes = _parts_of(self)
-        return _assemble(made_by, saved, copy.deepcopy(attributes, memo))
+        opened_from, saved, attributes = _parts_of(self)
+        return _restored(_open(*opened_from), saved, copy.deepcopy(attributes, memo))
 
     def __copy__(self) -> Any:
-        return copy.deepcopy(self)  # two faces on one set of workers would close each other
+        return copy.deepcopy(self)  # two pools on one set of workers would close each other
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # builders are often lambdas
@@ -44,43 +53,38 @@ class Copyable:
         return _unpickle, (VERSION, cloudpickle.dumps(_parts_of(self)))
 
 
-def remembering_arguments(make: Callable[_Arguments, _Pool]) -> Callable[_Arguments, _Pool]:
-    @functools.wraps(make)
-    def make_and_remember(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Pool:
-        if isinstance(cpus := kwargs.get("cpus"), Iterator):
-            kwargs["cpus"] = list(itertools.islice(cpus, MAX_THREADS + 1))
-        pool = make(*args, **kwargs)
-        pool._made_by = make_and_remember, args, kwargs
-        return pool
-
-    return make_and_remember
-
-
-def _parts_of(pool: Any) -> tuple[_Call, Any, dict[str, Any]]:
-    if pool._made_by is None:
+def _parts_of(pool: Any) -> tuple[tuple[Plan, _Options], _Saved, dict[str, Any]]:
+    if pool._opened_from is None:
         raise TypeError("only a pool from envscale.make can be copied or pickled")
-    make, args, kwargs = pool._made_by
+    plan, options = pool._opened_from
+    saved, unreset = _saved_envs(pool)
     attributes = {name: vars(pool)[name] for name in _ATTRIBUTES if name in vars(pool)}
-    return (make, args, kwargs | {"engine": pool.engine}), _saved_envs(pool), attributes
+    return (plan.for_copy(pool, unreset), options), saved, attributes
 
 
-def _saved_envs(pool: Any) -> tuple[bytes, list[int] | None] | None:
-    """The state and ids of the envs that have had a reset."""
+def _saved_envs(pool: Any) -> tuple[_Saved, list[int]]:
+    """The envs that have had a reset, and the ids of the others."""
     with contextlib.suppress(ResetNeeded):
-        return pool.get_state(), None
+        return (pool.get_state(), None), []
     if pool._was_changed_by_hand:
         raise ResetNeeded("a copy would lose what was changed in the envs: call reset() first")
-    ids = []
+    ids, unreset = [], []
     for env_id in range(pool.num_envs):
-        with contextlib.suppress(ResetNeeded):
+        try:
             pool.get_state([env_id])
             ids.append(env_id)
-    return (pool.get_state(ids), ids) if ids else None
+        except ResetNeeded:
+            unreset.append(env_id)
+    return (pool.get_state(ids), ids) if ids else None, unreset
 
 
-def _assemble(made_by: _Call, saved: Any, attributes: dict[str, Any]) -> Any:
-    make, args, kwargs = made_by
-    pool = make(*args, **kwargs)
+def _open(plan: Plan, options: _Options) -> Any:
+    pool = plan.open(check_settings(*options))
+    pool._remember(plan, options)
+    return pool
+
+
+def _restored(pool: Any, saved: _Saved, attributes: dict[str, Any]) -> Any:
     try:
         if saved is not None:
             pool.set_state(*saved, allow_pickle=True)  # it came in a pickle, or from this process
@@ -95,8 +99,36 @@ def _assemble(made_by: _Call, saved: Any, attributes: dict[str, Any]) -> Any:
 def _unpickle(version: int, parts: bytes) -> Any:
     if version > VERSION:
         raise ValueError(f"the pickled pool has version {version}: upgrade envscale to load it")
-    made_by, saved, attributes = load_stored(parts)
-    for name in ("_adapts_info", "_casts_infos"):  # as releases up to 0.2 stored it
+    origin, saved, attributes = load_stored(parts)
+    pool = _open(*origin) if version > 1 else _make_version_1(*origin, attributes)
+    return _restored(pool, saved, attributes)
+
+
+def _make_version_1(
+    make: Callable[..., Any], args: Any, kwargs: dict[str, Any], attributes: dict[str, Any]
+) -> Any:
+    """It holds a call of `make`, whose arguments must mean what they meant then.
+
+    Renames the `attributes` in place.
+    """
+    for name in ("_adapts_info", "_casts_infos"):
         if name in attributes:
             attributes["plain_infos"] = not attributes.pop(name)
-    return _assemble(made_by, saved, attributes)
+    kwargs = dict(zip(("env", "num_envs"), args, strict=False)) | kwargs
+    envs = kwargs["env"] if isinstance(kwargs["env"], list | tuple) else [kwargs["env"]]
+    is_cheetah = envs[0] in ("dm_control/cheetah-run-v0", "CheetahRun-v1")
+    if is_cheetah and isinstance(attributes["single_observation_space"], spaces.Box):
+        kwargs["flat_observation"] = True
+    if kwargs["engine"] != "process" and all(map(callable, envs)):
+        kwargs["env"] = [functools.partial(_with_own_statistics, build) for build in envs]
+    return make(**kwargs)
+
+
+def _with_own_statistics(build: Callable[..., Any], /, **kwargs: Any) -> Any:
+    """In C, each env of version 1 had a copy of any statistics that its builder shared."""
+    env = wrapper = build(**kwargs)
+    while isinstance(wrapper, Wrapper):
+        for name in vars(wrapper).keys() & {"obs_rms", "return_rms"}:
+            setattr(wrapper, name, copy.deepcopy(getattr(wrapper, name)))
+        wrapper = wrapper.env
+    return env

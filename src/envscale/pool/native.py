@@ -462,9 +462,6 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         self._handle.close()
 
 
-open_pool = NativePool
-
-
 def _count_steps(actions: Any) -> int:
     with contextlib.suppress(TypeError):
         if steps := len(actions):

@@ -1,9 +1,10 @@
-"""The tasks in C: a module or package per family, listed in `envscale.tasks.registry`.
+"""The tasks in C. `registry` lists them, and `envscale.families` makes one from its entry.
 
-Each imports its simulator only when it is asked for a task, and has:
+A family is a module with `create(env_id, **kwargs) -> Task`, and imports its simulator only then:
 
-- `create(env_id, **kwargs) -> Task`. The id is the registry's, and `kwargs` are the user's over
-  those of Gymnasium's spec, `max_episode_steps` and `render_mode` included.
-- Optionally `translate(spec) -> (env_id, kwargs)`, where a spec's entry point does not tell which
-  task it is.
+- The id is the registry's. `kwargs` are the user's over those of Gymnasium's spec,
+  `max_episode_steps` and `render_mode` included.
+- It raises `TypeError` or `ValueError` for what the reference would refuse too, and
+  `UnsupportedError` for what only C cannot do.
+- It checks the task against the installed reference before it returns.
 """

@@ -9,6 +9,7 @@ from typing import Any
 
 from gymnasium import Space, spaces
 
+from envscale._native import __file__ as _native_file
 from envscale._native import ffi
 from envscale.pool.arguments import ArraySpace
 from envscale.pool.settings import whole_number
@@ -17,9 +18,7 @@ from envscale.pool.task import InfoKey, Task
 
 def get_include() -> str:
     """The folder to give the C compiler with -I, for `#include "envscale/family.h"`."""
-    from envscale import _native
-
-    return str(Path(_native.__file__).parent / "include")
+    return str(Path(_native_file).parent / "include")
 
 
 @dataclass(frozen=True)

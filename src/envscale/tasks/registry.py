@@ -5,7 +5,7 @@ It imports only the standard library, since a peer's interpreter may have nothin
 
 import csv
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,11 +18,11 @@ class Entry:
     id: str
     family: Family
     entry_point: str | None  # of the Python env that it equals; None if Gymnasium has no such id
-    engines: Mapping[str, str]  # each engine that has it: the module that makes it
+    engines: tuple[str, ...] = ("native",)
     frame_skip: int = 1
-    # Whether engine="auto" may run it in C although Gymnasium has it. Programs may count on the
-    # Python attributes and saved states of an id that a release ran on the process engine.
-    auto: bool = False
+
+    def __reduce__(self) -> tuple[Callable[[str], "Entry"], tuple[str]]:
+        return entry_of, (self.id,)  # a pickled pool gets the entry of the release that loads it
 
 
 _CLASSIC = {
@@ -46,7 +46,7 @@ _MUJOCO = {  # the module's stem, and the frame skip
     "Swimmer": ("swimmer", 4),
     "Walker2d": ("walker2d", 4),
 }
-_EXACT, _BOTH = {"native": "mujoco"}, {"native": "mujoco", "lanes": "mujoco.lanes"}
+_EXACT, _BOTH = ("native",), ("native", "lanes")
 _DOMAINS_ON_LANES = (
     *("acrobot", "cartpole", "cheetah", "hopper", "humanoid"),
     *("pendulum", "point_mass", "reacher", "swimmer", "walker"),
@@ -80,6 +80,10 @@ def entries() -> Mapping[str, Entry]:
     return {entry.id: entry for entry in (*_classic(), *_mujoco(), *_dm_control(), *_atari())}
 
 
+def entry_of(env_id: str) -> Entry:
+    return entries()[env_id]
+
+
 def ids(engine: str = "native", *families: Family) -> list[str]:
     """The tasks of an engine: in these families, or in all."""
     return [
@@ -107,30 +111,27 @@ def envpool_dm_control_id(domain: str, task: str) -> str:
 def _classic() -> Iterator[Entry]:
     for env_id, name in _CLASSIC.items():
         entry_point = f"gymnasium.envs.classic_control.{name}"
-        yield Entry(env_id, "classic", entry_point, {"native": "tasks.classic"}, auto=True)
+        yield Entry(env_id, "classic", entry_point)
 
 
 def _mujoco() -> Iterator[Entry]:
     for name, (stem, frame_skip) in _MUJOCO.items():
         for version in (5,) if name == "Pusher" else (5, 4):  # Pusher-v4 needs MuJoCo 2
             entry_point = f"gymnasium.envs.mujoco.{stem}_v{version}:{name}Env"
-            yield Entry(
-                f"{name}-v{version}", "mujoco", entry_point, _BOTH, frame_skip, auto=version == 5
-            )
+            yield Entry(f"{name}-v{version}", "mujoco", entry_point, _BOTH, frame_skip)
 
 
 def _dm_control() -> Iterator[Entry]:
     for env_id, (domain, _) in dm_control_tasks().items():
         engines = _BOTH if domain in _DOMAINS_ON_LANES else _EXACT
-        yield Entry(env_id, "dm_control", None, engines, auto=True)
+        yield Entry(env_id, "dm_control", None, engines)
 
 
 def _atari() -> Iterator[Entry]:
     table = Path(__file__).parent / "atari" / "games.csv"
-    engines = {"native": "tasks.atari"}
     for row in csv.DictReader(table.read_text(encoding="ascii").splitlines()):
         title = row["name"].title().replace("_", "")
-        yield Entry(f"{title}-v5", "atari", None, engines, 4)  # EnvPool's id
+        yield Entry(f"{title}-v5", "atari", None, frame_skip=4)  # EnvPool's id
         if "3D" in title:  # as EnvPool spells it
-            yield Entry(f"{title.replace('3D', '3d')}-v5", "atari", None, engines, 4)
-        yield Entry(f"ALE/{title}-v5", "atari", "ale_py.env:AtariEnv", engines, 4, auto=True)
+            yield Entry(f"{title.replace('3D', '3d')}-v5", "atari", None, frame_skip=4)
+        yield Entry(f"ALE/{title}-v5", "atari", "ale_py.env:AtariEnv", frame_skip=4)

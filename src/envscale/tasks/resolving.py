@@ -1,6 +1,5 @@
 """From what a user names to a task of the registry, by way of what Gymnasium resolves."""
 
-import dataclasses
 import functools
 import importlib
 import operator
@@ -8,17 +7,17 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from envscale.errors import UnsupportedError, unknown_name
-from envscale.pool.task import Task
-from envscale.tasks import registry, unmodified
+from envscale.errors import unknown_name
+from envscale.tasks import registry
 from envscale.tasks.registry import Entry
 
 Builder = Callable[..., Any]
+Named = Entry | EnvSpec | Builder
 
 # Tasks of EnvPool whose names are near those of quite different tasks here.
 _ONLY_IN_ENVPOOL = re.compile(
@@ -35,36 +34,21 @@ class Choice:
     kwargs: Mapping[str, Any]
     alias: EnvSpec | None = None  # the spec that it was asked for by, unless the entry's own
 
-    def create(self, engine: str) -> Task:
-        if engine not in self.entry.engines:
-            raise UnsupportedError(
-                f"the {engine} engine does not have {self.entry.id!r}", engines=["native"]
+
+def resolve_all(given: list[Any]) -> list[Named]:
+    if not given:
+        raise ValueError("the list of envs is empty")
+    for index, env in enumerate(given):
+        if not (isinstance(env, str | EnvSpec) or callable(env)):
+            raise TypeError(
+                f"env{f' {index}' if len(given) > 1 else ''} must be an id, or a callable that "
+                f"builds an env such as `lambda: MyEnv()`, not {env!r:.200}"
             )
-        if self.entry.entry_point is not None and self.entry.family != "atari":
-            unmodified.require_unmodified_class(
-                cast(type, load_env_creator(self.entry.entry_point))
-            )
-            if self.entry.family == "mujoco":
-                self._refuse_other_defaults()
-        task: Task = family_module(self.entry, engine).create(self.entry.id, **self.kwargs)
-        if self.alias is not None and task.spec is not None:
-            task.spec = dataclasses.replace(
-                self.alias, kwargs=task.spec.kwargs, max_episode_steps=task.spec.max_episode_steps
-            )
-        return task
-
-    def _refuse_other_defaults(self) -> None:
-        """These tasks start from the spec that is registered under the entry's id."""
-        registered = getattr(gymnasium.registry.get(self.entry.id), "kwargs", {})
-        if extra := registered.keys() - self.kwargs.keys():
-            raise UnsupportedError(f"{self.entry.id} has been registered again, with {min(extra)}")
+    ids = {env: resolve(env) for env in {env for env in given if isinstance(env, str)}}
+    return [ids[env] if isinstance(env, str) else env for env in given]
 
 
-def family_module(entry: Entry, engine: str = "native") -> ModuleType:
-    return importlib.import_module(f"envscale.{entry.engines[engine]}")
-
-
-def resolve(name: str) -> Entry | EnvSpec | Builder:
+def resolve(name: str) -> Named:
     """Gymnasium's spec of an id; the entry of one that it lacks; or `module:callable`."""
     module_name, colon, env_id = name.rpartition(":")
     callables: list[str] = []
@@ -79,12 +63,12 @@ def resolve(name: str) -> Entry | EnvSpec | Builder:
                 raise TypeError(f"{name} must be a class or function, not a {type(found).__name__}")
             return found
     entry = registry.entries().get(env_id)
-    # Shimmy registers dm_control's ids too, but envscale has always given its own under them.
+    # dm_control's ids mean the same whether or not Shimmy has registered them.
     if entry is not None and entry.family == "dm_control" and not colon:
         return entry
     if spec := _registered(env_id) or (None if colon else entry):
         return spec
-    importlib.import_module("ale_py")  # registers the Atari ids
+    register_atari_ids()
     if spec := _registered(env_id):
         return spec
     if _ONLY_IN_ENVPOOL.fullmatch(env_id):
@@ -93,16 +77,53 @@ def resolve(name: str) -> Entry | EnvSpec | Builder:
     raise ValueError(unknown_name("env", env_id, known))
 
 
-def choose(named: Entry | EnvSpec, kwargs: Mapping[str, Any]) -> Choice | None:
-    """The task that `gymnasium.make_vec` would step. None unless that is a bare stock task."""
+def register_atari_ids() -> None:
+    import ale_py
+
+    gymnasium.register_envs(ale_py)
+
+
+def is_bare_task(named: Named) -> bool:
+    """Whether it names a task of the registry, so that no Python env need be built to know."""
+    is_wrapped = isinstance(named, EnvSpec) and bool(named.additional_wrappers)
+    return _entry_named(named) is not None and not is_wrapped
+
+
+def may_run_in_c(named: Named) -> bool:
+    """False where it names a class or an entry point that is no task of the registry."""
     if isinstance(named, Entry):
-        return Choice(named, kwargs)
-    entry = entry_for(named.entry_point, named.id)
-    if entry is None or named.additional_wrappers:
-        return None
-    if translate := getattr(family_module(entry), "translate", None):
-        env_id, registered = translate(named, kwargs)
-        entry = registry.entries()[env_id]
+        return True
+    creator = named.entry_point if isinstance(named, EnvSpec) else named
+    while isinstance(creator, functools.partial):
+        creator = creator.func
+    is_function = callable(creator) and not isinstance(creator, type)
+    return is_function or entry_for(creator, None) is not None
+
+
+def is_atari(named: Named) -> bool:
+    entry = _entry_named(named)
+    return entry is not None and entry.family == "atari"
+
+
+def lacks_python_env(named: Named, kwargs: Mapping[str, Any]) -> bool:
+    """Whether it is a preprocessed Atari game: a worker would step the game's raw frames."""
+    if not is_atari(named):
+        return False
+    is_vector = isinstance(named, EnvSpec) and named.vector_entry_point is not None
+    return isinstance(named, Entry) or is_vector or bool(kwargs.get("preset"))
+
+
+def choose(named: Named, kwargs: Mapping[str, Any]) -> Choice:
+    """The bare task that `gymnasium.make_vec` would step."""
+    entry = _entry_named(named)
+    assert entry is not None
+    if not isinstance(named, EnvSpec):
+        return Choice(entry, kwargs)
+    if entry.family == "atari":
+        from envscale.tasks import atari
+
+        env_id, registered = atari.translate(named, kwargs)
+        entry = registry.entry_of(env_id)
     else:
         registered = {**named.kwargs, "max_episode_steps": named.max_episode_steps or -1}
     if kwargs.get("max_episode_steps", 0) is None:  # which means the registered one
@@ -136,6 +157,12 @@ def entry_of_env(env: object) -> Entry | None:
         return None
     core = env.unwrapped
     return entry_for(type(core), getattr(core.spec, "id", None))
+
+
+def _entry_named(named: Named) -> Entry | None:
+    if isinstance(named, EnvSpec):
+        return entry_for(named.entry_point, named.id)
+    return named if isinstance(named, Entry) else None
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import gymnasium
@@ -33,7 +34,7 @@ _INSTALLED = (
 def require_unmodified(instance: object, cls: type) -> None:
     """Refuse a subclass of `cls`, and methods that were replaced on the instance or the class."""
     if type(instance) is not cls:
-        raise UnsupportedError(f"{type(instance).__name__} is not the stock {cls.__name__}")
+        raise UnsupportedError(f"{type(instance).__name__} is a subclass of {cls.__name__}")
     for name in vars(instance):
         if inspect.isfunction(getattr(cls, name, None)):
             raise UnsupportedError(f"{cls.__name__}.{name} has been replaced")
@@ -66,11 +67,12 @@ def is_gymnasiums_function(function: Any, *owners: str) -> bool:
     return is_gymnasiums and code.co_qualname.partition(".")[0] in owners
 
 
-def is_installed(cls: type) -> bool:
-    """Whether it is Python's own or a package's, and not of the user's program."""
-    if cls.__module__ in sys.builtin_module_names:
-        return True
-    return str(getattr(sys.modules.get(cls.__module__), "__file__", "")).startswith(_INSTALLED)
+def is_users_function(function: FunctionType) -> bool:
+    """Whether it is of the user's program, and not of Python or of an installed package."""
+    if str(function.__module__).partition(".")[0] in ("envscale", "gymnasium", "cloudpickle"):
+        return False
+    path = function.__code__.co_filename
+    return not path.startswith(_INSTALLED) and "site-packages" not in Path(path).parts
 
 
 def require_unchanged(env: gymnasium.Env[Any, Any], fresh: gymnasium.Env[Any, Any]) -> None:

@@ -17,13 +17,10 @@ from python_envs import Faulty, Legacy, Odd, Sampler
 from requirements import need_module
 
 import envscale
-from envscale.pool import process
-from envscale.pool.settings import check_settings
 
 
 def pool_of(builders, num_threads):
-    settings = check_settings(len(builders), None, num_threads, None, "next_step", True)
-    return process.create(builders, settings, {})
+    return envscale.make(builders, num_threads=num_threads, engine="process")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -25,7 +25,7 @@ def test_an_interrupted_make_or_close_leaves_nothing(monkeypatch):
     envscale.make(Faulty, 1).close()
     before, arguments = (
         held(),
-        (recipe.recipe_for(Faulty, {}), check_settings(2, None, 2, None, "next_step", True)),
+        (recipe.recipe_for([Faulty], {}), check_settings(2, None, 2, None, "next_step", True)),
     )
     with monkeypatch.context() as patch:
         # Nobody waits for a worker to start up: the first wait is an interrupt too.

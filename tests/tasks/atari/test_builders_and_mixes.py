@@ -19,6 +19,15 @@ def monitor(env):
     return Monitor(env)
 
 
+def changed(change):
+    def build():
+        env = builder(BREAKOUT, "gymnasium")()
+        change(env.unwrapped)
+        return env
+
+    return build
+
+
 def without_time(result):
     *arrays, info = result
     for key in ("seeds", "_seeds"):
@@ -48,9 +57,10 @@ def without_time(result):
 def test_a_builder_gets_its_preset(preset, kwargs):
     builders = [builder(BREAKOUT, preset, difficulty=level, **kwargs) for level in (0, 1)]
     ours, theirs = (
-        envscale.make(builders, engine="native"),
+        envscale.make(builders),
         gymnasium.vector.SyncVectorEnv(builders),
     )
+    assert ours.engine == "native"
     assert ours.observation_space == theirs.observation_space
     actions = random_actions(ours.single_action_space, 110, 2)
     results, expected = (
@@ -71,6 +81,8 @@ def test_a_builder_gets_its_preset(preset, kwargs):
             ),
             "TimeLimit",
         ),
+        (changed(lambda env: env.ale.setMode(4)), "mode was changed"),
+        (changed(lambda env: env._action_set.reverse()), "action set was changed"),
     ],
 )
 def test_any_other_builder_is_refused(build, message):

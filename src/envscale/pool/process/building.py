@@ -55,9 +55,9 @@ def build_envs(
             builder, loaded = load_in_worker(pickled), pickled
         with generators.watch(env_id):
             envs[env_id] = env = steppable(builder())
-        if (twin := built_by.setdefault(id(innermost(env)), env_id)) != env_id:
+        if (earlier := built_by.setdefault(id(innermost(env)), env_id)) != env_id:
             raise ValueError(
-                f"envs {twin} and {env_id} are one object: the callable must build a new env"
+                f"envs {earlier} and {env_id} are one object: the callable must build a new env"
             )
         if env_id == ids[0]:
             description = describe(env, getattr(builder, "keywords", {}))

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
@@ -50,7 +49,6 @@ class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dir
             env = self._build_envs(recipe, settings).description
             self._buffers = Buffers(memory_fd, env.observation_space, num_envs, env.num_agents)
             self._stages = Stages(self._buffers.stages)
-            self.spec = gymnasium.registry.get(recipe.env_id or "")
             self.possible_agents = env.agents
             self._state_identity = env.identity
             self._copies = settings.copy
@@ -209,6 +207,11 @@ class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dir
     @guarded
     def wrapper_types(self, ids: EnvIds) -> tuple[list[type], ...]:
         return self._ask_each("wrapper_types", ids)
+
+    @guarded
+    def _snapshots(self, ids: list[int]) -> list[bytes]:
+        """Each env as it is, also before its first reset, for `snapshots.build`."""
+        return [env for env, _ in self._ask_each("save", np.array(ids, np.int32))] if ids else []
 
     @guarded
     def _inspect(self, function: Callable[[Any], Any]) -> Any:

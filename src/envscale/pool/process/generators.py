@@ -71,6 +71,17 @@ class GlobalGenerators:
         return [name for name, now in self.all_states().items() if earlier.get(name, now) != now]
 
 
+def restorer_of_generators() -> Callable[[], None]:
+    """A function that puts the global generators back to where they are now."""
+    states = {source: source.get() for source in _sources()}
+
+    def restore() -> None:
+        for source, state in states.items():
+            source.set(state)
+
+    return restore
+
+
 def changed_by_imports(earlier: dict[str, Any]) -> list[str]:
     """Leaves out mere draws from `random`, which libraries make for names and ids."""
     return [

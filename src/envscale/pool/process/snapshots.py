@@ -59,6 +59,11 @@ def load(state: bytes, replaced: Any) -> Loaded:
     return Loaded(steppable(inner), observation)
 
 
+def build(state: bytes, /, **arguments: Any) -> Any:
+    """A builder of the saved env, which has had its arguments already."""
+    return load_stored(zlib.decompress(state))[0]
+
+
 class _UnsavableError(Exception):
     pass
 

@@ -8,7 +8,6 @@ from gymnasium.envs.registration import EnvSpec
 from envscale.errors import UnsupportedError
 from envscale.pool.task import Task
 from envscale.tasks.atari import games
-from envscale.tasks.atari.claiming import claim as claim
 from envscale.tasks.atari.options import read_options
 from envscale.tasks.atari.task import AtariTask
 

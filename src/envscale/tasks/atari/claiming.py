@@ -46,8 +46,8 @@ class _Chain:
         )
 
 
-def claim(env: Any, wrappers: Sequence[Any]) -> tuple[str, dict[str, Any], set[int]]:
-    """The id and arguments of the task, and which of the wrappers it stands for."""
+def claim(env: Any, wrappers: Sequence[Any]) -> tuple[str, dict[str, Any], int]:
+    """The id and arguments of the task, and how many of the innermost wrappers it stands for."""
     require_unmodified(env, type(env))
     chain, made_with = _Chain(wrappers), env._ezpickle_kwargs
     kwargs = {name: made_with[name] for name in _OF_THE_ENV} | {
@@ -61,16 +61,39 @@ def claim(env: Any, wrappers: Sequence[Any]) -> tuple[str, dict[str, Any], set[i
     screens = ("rgb",) if kwargs["preset"] == "sb3" else ("rgb", "grayscale")
     if made_with["obs_type"] not in screens or made_with["continuous"] or made_with["sound_obs"]:
         raise UnsupportedError("a preset needs ale-py's RGB screen and discrete actions")
-    if wrappers[0].has_wrapper_attr("has_reset") and wrappers[0].get_wrapper_attr("has_reset"):
+    was_reset = wrappers[0].has_wrapper_attr("has_reset") and wrappers[0].get_wrapper_attr(
+        "has_reset"
+    )
+    if was_reset or env._np_random_seed is not None or env.ale.getFrameNumber():
         raise UnsupportedError("the builder resets its Atari env: leave that to the pool's reset")
     if (game := games.games().get(made_with["game"])) is None:
         raise UnsupportedError(f"the native engine does not have the game {made_with['game']!r}")
+    _require_as_made(env, game)
     env_id = f"ALE/{game.title}-v5"
     try:
         read_options(env_id, game, kwargs)
     except ValueError as error:
         raise UnsupportedError(str(error)) from None
-    return env_id, kwargs, set(range(chain.taken))
+    return env_id, kwargs, chain.taken
+
+
+def _require_as_made(env: Any, game: games.Game) -> None:
+    """Against the env's own arguments: a fresh env to compare with would load the ROM again."""
+    made_with, ale, console = env._ezpickle_kwargs, env.ale, env.ale.cloneState()
+    actions = ale.getLegalActionSet if made_with["full_action_space"] else ale.getMinimalActionSet
+    modes = (0, game.modes[0]) if made_with["mode"] is None else (made_with["mode"],)
+    is_kept = {
+        "game": env._game == made_with["game"],
+        "frameskip": env._frameskip == made_with["frameskip"],
+        "render_mode": env.render_mode == made_with["render_mode"],
+        "mode": env._game_mode == made_with["mode"] and console.getCurrentMode() in modes,
+        "difficulty": env._game_difficulty == made_with["difficulty"]
+        and console.getDifficulty() == (made_with["difficulty"] or 0),
+        "action set": list(env._action_set) == list(actions()),
+    }
+    for name, kept in is_kept.items():
+        if not kept:
+            raise UnsupportedError(f"the Atari env's {name} was changed after the env was made")
 
 
 def _loaded_class(module: str, name: str) -> type | None:

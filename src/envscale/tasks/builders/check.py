@@ -1,19 +1,17 @@
 """Run one built env in Python, and require the chains to give the same bytes."""
 
 import copy
-import random
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from envscale._native import ffi, lib
+from envscale.errors import UnsupportedError
 from envscale.tasks.builders.chains import Chains, Rows
 from envscale.tasks.builders.functions import Function
-from envscale.tasks.builders.reading import Env, Parts
+from envscale.tasks.builders.reading import Parts
 from envscale.tasks.reference import GYMNASIUM, Check, sample_actions
 
 _STEPS = 9
@@ -40,9 +38,9 @@ class Recording:
         return {index: calls[0] for index, calls in self.calls.items()}
 
 
-def record(env: Env, parts: Parts) -> Recording:
-    """Spoils `env`."""
-    recording = Recording()
+def record(parts: Parts) -> Recording:
+    """Spoils the env."""
+    env, recording = parts.env, Recording()
     _tap_task(parts.task, recording.events)
     for index, wrapper in enumerate(parts.wrappers):
         if hasattr(wrapper, "func"):
@@ -58,6 +56,8 @@ def record(env: Env, parts: Parts) -> Recording:
                 event.action = action
                 event.outer = copy.deepcopy(env.step(copy.copy(event.action)))
                 has_ended = event.outer[2] or event.outer[3]
+    except UnsupportedError:  # a function has read a retired env
+        raise
     except Exception as error:
         raise ValueError(f"the builder's env fails in its first steps: {error!r}") from error
     return recording
@@ -80,17 +80,6 @@ def check_chains(recording: Recording, chains: Chains) -> None:
             if event.action is not None:
                 _compare_action(check, chains, rows, event)
             _compare_outcome(check, chains, rows, event)
-
-
-@contextmanager
-def global_generators_kept() -> Iterator[None]:
-    """A seeded script draws the same numbers as if there were no check."""
-    pythons, numpys = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)
 
 
 def _compare_action(check: Check, chains: Chains, rows: Rows, event: _Event) -> None:

@@ -2,23 +2,23 @@
 
 import dis
 import functools
-import gc
-import inspect
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+import io
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar
 
+import cloudpickle
 import gymnasium
 import numpy as np
 
-from envscale.errors import UnsupportedError
-from envscale.tasks.unmodified import is_installed
+from envscale.tasks.builders.leftovers import RetiredEnv
+from envscale.tasks.unmodified import is_users_function
 
 Function = Callable[[Any], Any]
+_Value = TypeVar("_Value")
 
-_MAX_OBJECTS = 1_000_000
-_NEVER_CHANGE = ("observation_space", "action_space", "spec", "metadata")
 # These round each value alike, whatever array it is in.
 _ELEMENTWISE = ("abs", "clip", "maximum", "minimum", "sign")
 _ARITHMETIC = ("+", "-", "*", "/")
@@ -29,35 +29,53 @@ _PLAIN_INSTRUCTIONS = (
 )
 
 
-class EnvFinder:
-    """A function that reads the Python env would see one that never steps."""
+def duplicate(value: _Value) -> _Value:
+    """A deep copy in which a function has its own enclosed variables and globals.
 
-    def __init__(self) -> None:
-        self._seen: dict[int, object] = {}  # builders share most of what their functions reach
+    Classes and modules are shared, and a Python env becomes a retired one. It raises whatever
+    pickling does.
+    """
+    file = io.BytesIO()
+    pickler = _Pickler(file)
+    try:
+        pickler.dump(value)
+    finally:
+        for module in pickler.by_value:
+            cloudpickle.unregister_pickle_by_value(module)
+    file.seek(0)
+    copied: _Value = _Unpickler(file, pickler.shared).load()
+    return copied
 
-    def refuse_reader(self, wrapper: str, function: object) -> None:
-        waiting: list[object] = [function]
-        while waiting:
-            value = waiting.pop()
-            if id(value) in self._seen or isinstance(value, ModuleType | str | float | int):
-                continue
-            if _is_part_of_an_env(value):
-                raise UnsupportedError(
-                    f"{wrapper}'s function can read a Python env, which is not stepped here: "
-                    "let it use only its argument"
-                )
-            self._seen[id(value)] = value
-            if len(self._seen) > _MAX_OBJECTS:
-                raise UnsupportedError(
-                    f"{wrapper}'s function reaches over {_MAX_OBJECTS:,} objects, too many to "
-                    "tell that it reads no Python env"
-                )
-            if isinstance(value, FunctionType):
-                waiting += (value.__defaults__, value.__kwdefaults__, *_variables_read(value))
-            elif isinstance(value, type):
-                waiting += () if is_installed(value) else (*vars(value).values(), *value.__bases__)
-            else:
-                waiting += gc.get_referents(value)
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.shared: list[object] = []
+        self.by_value: list[ModuleType] = []
+
+    def persistent_id(self, value: object) -> int | None:
+        if not isinstance(value, type | ModuleType | gymnasium.Env):
+            return None
+        is_env = isinstance(value, gymnasium.Env)
+        self.shared.append(RetiredEnv(value) if is_env else value)  # type: ignore[arg-type]
+        return len(self.shared) - 1
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, FunctionType) and is_users_function(value):
+            name = value.__module__
+            if name in sys.modules and name not in cloudpickle.list_registry_pickle_by_value():
+                self.by_value.append(sys.modules[name])
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+        return super().reducer_override(value)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, shared: list[object]) -> None:
+        super().__init__(file)
+        self._shared = shared
+
+    def persistent_load(self, index: int) -> object:
+        return self._shared[index]
 
 
 def is_elementwise(functions: Sequence[Function]) -> bool:
@@ -105,7 +123,7 @@ def _is_elementwise_step(variables: dict[str, Any], instruction: dis.Instruction
 
 def _variables(function: FunctionType) -> dict[str, Any]:
     """The globals and enclosed variables that its code names."""
-    names = _names_read(function.__code__)
+    names = function.__code__.co_names
     values = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
@@ -113,38 +131,3 @@ def _variables(function: FunctionType) -> dict[str, Any]:
         except ValueError:  # not assigned yet
             continue
     return values
-
-
-def _variables_read(function: FunctionType) -> Iterator[object]:
-    attributes = _names_read(function.__code__)
-    for name, value in _variables(function).items():
-        read = attributes.get(name, {None})
-        if isinstance(value, ModuleType):
-            yield from (inspect.getattr_static(value, each, None) for each in read if each)
-        elif not (isinstance(value, gymnasium.Env) and read.issubset(_NEVER_CHANGE)):
-            yield value
-
-
-@functools.lru_cache(256)
-def _names_read(code: CodeType) -> dict[str, set[str | None]]:
-    """Each outer variable, with the attributes that are read of it; None for any other use."""
-    names: dict[str, set[str | None]] = {}
-    for instruction, following in itertools.pairwise(dis.get_instructions(code)):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-            names.setdefault(instruction.argval, set()).add(
-                following.argval if is_attribute else None
-            )
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            for name, attributes in _names_read(constant).items():
-                names.setdefault(name, set()).update(attributes)
-    return names
-
-
-def _is_part_of_an_env(value: object) -> bool:
-    while isinstance(value, np.ndarray) and value.base is not None:
-        value = value.base
-        if type(value).__name__ == "PyCapsule":  # as under the arrays of an MjData
-            return True
-    return isinstance(value, gymnasium.Env) or type(value).__name__.lstrip("_").startswith("MjData")

@@ -1,4 +1,4 @@
-"""Gymnasium's stock wrappers, each read into what the C chains need of it."""
+"""Gymnasium's own wrappers, each read into what the C chains need of it."""
 
 import numbers
 import sys

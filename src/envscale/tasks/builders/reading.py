@@ -1,5 +1,6 @@
-"""What a builder built: which stock task, with which arguments, in which wrappers."""
+"""What a builder built: which task of the registry, with which arguments, in which wrappers."""
 
+import copy
 import inspect
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,19 +11,22 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from envscale.errors import UnsupportedError
 from envscale.tasks import registry, unmodified
-from envscale.tasks.builders.functions import EnvFinder
+from envscale.tasks.builders.functions import duplicate
 from envscale.tasks.builders.layers import Layer, read_layer
+from envscale.tasks.builders.leftovers import CHANGED_BY_STEPS, Env, nest
 from envscale.tasks.comparing import first_difference, same
 from envscale.tasks.registry import Entry
-from envscale.tasks.resolving import Choice, entry_of_env, family_module
+from envscale.tasks.resolving import Choice, entry_of_env
 
-Env = gymnasium.Env[Any, Any]
 
-MAX_WRAPPERS = 64
+class UnknownTaskError(UnsupportedError):
+    """The env inside the wrappers is none of the registry's."""
 
 
 @dataclass(frozen=True)
 class Build:
+    """Pickled pools hold this and its layers: other fields need a new `copying.VERSION`."""
+
     choice: Choice
     layers: tuple[Layer, ...]  # innermost first
     time_limit: int | None
@@ -30,6 +34,7 @@ class Build:
     observation_space: gymnasium.Space[Any]
     action_space: gymnasium.Space[Any]
     spec: EnvSpec | None
+    metadata: dict[str, Any]
     wrapper_types: tuple[type, ...]  # outermost first
 
 
@@ -37,38 +42,51 @@ class Build:
 class Parts:
     """The Python objects behind a `Build`."""
 
+    env: Env
     task: Env  # the outermost object that the task in C stands for
     wrappers: list[Any]  # one for each layer
+
+    def spare(self) -> "Parts":
+        """The same wrappers, without their functions, as new objects around a new env."""
+        core, *wrappers = nest(self.env)
+        env = type(core)(**_arguments(core))
+        env.observation_space = core.observation_space
+        spares = {id(core): env}
+        for wrapper in wrappers:
+            inner, env = env, object.__new__(type(wrapper))
+            for name, value in vars(wrapper).items():
+                if name not in ("func", "_saved_kwargs", "_cached_spec"):
+                    vars(env)[name] = copy.deepcopy(value) if name in CHANGED_BY_STEPS else value
+            vars(env)["env"] = inner
+            spares[id(wrapper)] = env
+        return Parts(env, spares[id(self.task)], [spares[id(each)] for each in self.wrappers])
 
 
 class Reader:
     """Reads the envs of one pool, which can share the work of checking."""
 
     def __init__(self) -> None:
-        self._finder = EnvFinder()
-        self._twins: dict[bool, tuple[tuple[type, dict[str, Any]], Env]] = {}
+        # By whether the builder has reset its env: the class and arguments, and an env of those.
+        self._fresh: dict[bool, tuple[tuple[type, dict[str, Any]], Env]] = {}
 
-    def read(self, env: Any, is_first: bool) -> tuple[Build, Parts]:
-        """Only the first env's spec and stock functions are kept, since they hold on to much."""
+    def read(self, env: Any, first: Build | None) -> tuple[Build, Parts]:
+        """A build refers to no Python env, but through the user's own functions."""
         entry = entry_of_env(env)
         if entry is None:
             name = type(getattr(env, "unwrapped", env)).__name__
-            raise UnsupportedError(f"{name} is not a task that runs in C")
-        core, *wrappers = _nest(env)
+            raise UnknownTaskError(f"{name} is not a task that runs in C")
+        core, *wrappers = nest(env)
         types = tuple(map(type, reversed(wrappers)))
         wrappers = [wrapper for wrapper in wrappers if not _only_checks(wrapper)]
-        if claim := getattr(family_module(entry), "claim", None):
+        if entry.family == "atari":
+            from envscale.tasks.atari.claiming import claim
+
             env_id, kwargs, taken = claim(core, wrappers)
-            if left := [w for i, w in enumerate(wrappers[: len(taken)]) if i not in taken]:
-                raise UnsupportedError(
-                    f"{type(left[0]).__name__} runs in C only outside "
-                    f"{type(wrappers[max(taken)]).__name__}: move it there"
-                )
-            choice, seed = Choice(registry.entries()[env_id], kwargs), None
-            task, wrappers = [core, *wrappers][len(taken)], wrappers[len(taken) :]
+            choice, seed = Choice(registry.entry_of(env_id), kwargs), None
+            task, wrappers = [core, *wrappers][taken], wrappers[taken:]
         else:
             kwargs, seed, task = _arguments(core), core._np_random_seed, core
-            self._require_unmodified_task(core, entry, kwargs)
+            self._require_as_made(core, entry, kwargs)
             choice = Choice(entry, {**kwargs, "max_episode_steps": -1})
 
         layers, layered, limit = [], [], None
@@ -78,33 +96,44 @@ class Reader:
                 limit = min(wrapper._max_episode_steps, limit or 1 << 62)
                 continue
             layer = read_layer(wrapper, limit)
-            if layer.kind is None:
-                self._finder.refuse_reader(layer.name, layer.function)
-            elif not is_first:
-                layer = replace(layer, function=None)
+            if layer.kind is not None and layer.function is not None:
+                # Gymnasium's own functions enclose their env, and the first's serve all envs.
+                layer = replace(layer, function=None if first else duplicate(layer.function))
             layers.append(layer)
             layered.append(wrapper)
-        spaces = env.observation_space, env.action_space
-        spec = env.spec if is_first else None
-        return Build(choice, tuple(layers), limit, seed, *spaces, spec, types), Parts(task, layered)
+        if first is None:
+            traits = env.observation_space, env.action_space, env.spec, dict(env.metadata), types
+            build = Build(choice, tuple(layers), limit, seed, *traits)
+        else:
+            build = replace(first, choice=choice, layers=tuple(layers), time_limit=limit, seed=seed)
+        return build, Parts(env, task, layered)
 
     def close(self) -> None:
-        for _, twin in self._twins.values():
-            twin.close()
+        for _, env in self._fresh.values():
+            env.close()
 
-    def _require_unmodified_task(self, env: Env, entry: Entry, kwargs: dict[str, Any]) -> None:
+    def _require_as_made(self, env: Env, entry: Entry, kwargs: dict[str, Any]) -> None:
         unmodified.require_unmodified(env, type(env))
         seed = env._np_random_seed
         recipe, was_reset = (type(env), kwargs), seed is not None
-        if was_reset not in self._twins or not same(self._twins[was_reset][0], recipe):
+        if was_reset not in self._fresh or not same(self._fresh[was_reset][0], recipe):
             try:
-                self._twins[was_reset] = recipe, type(env)(**kwargs)
+                self._fresh[was_reset] = recipe, type(env)(**kwargs)
             except (OSError, TypeError, ValueError) as error:
                 raise UnsupportedError(f"{entry.id} cannot be made again: {error}") from error
-        twin = self._twins[was_reset][1]
+        fresh = self._fresh[was_reset][1]
         if seed is not None:
-            twin.reset(seed=max(seed, 0))  # -1 stands for a generator of the user's
-        unmodified.require_unchanged(env, twin)
+            fresh.reset(seed=max(seed, 0))  # -1 stands for a generator of the user's
+        unmodified.require_unchanged(env, fresh)
+
+
+def require_same_spaces(first: Build, env: Any, index: int) -> None:
+    for name in ("observation_space", "action_space"):
+        ours, theirs = getattr(env, name, None), getattr(first, name)
+        if not same(ours, theirs) and ours != theirs:
+            raise ValueError(
+                f"all envs must have the same {name}: env {index} has {ours}, env 0 has {theirs}"
+            )
 
 
 def require_same_wrappers(first: Build, other: Build, index: int) -> None:
@@ -122,16 +151,6 @@ def require_same_wrappers(first: Build, other: Build, index: int) -> None:
         raise UnsupportedError(f"env {index} differs from env 0 in {differences[0]}")
 
 
-def _nest(env: Env) -> list[Env]:
-    """The unwrapped env, and then each wrapper outwards."""
-    nest = [env]
-    while isinstance(nest[-1], gymnasium.Wrapper):
-        if len(nest) > MAX_WRAPPERS:
-            raise UnsupportedError(f"at most {MAX_WRAPPERS} wrappers run in C")
-        nest.append(nest[-1].env)
-    return nest[::-1]
-
-
 def _only_checks(wrapper: Env) -> bool:
     """The pool checks the order of calls itself."""
     for cls in (OrderEnforcing, PassiveEnvChecker):
@@ -142,7 +161,7 @@ def _only_checks(wrapper: Env) -> bool:
 
 
 def _arguments(env: Any) -> dict[str, Any]:
-    """What the env was made with, as far as it says. Its twin shows whether that is right."""
+    """What the env was made with, as far as it says. A fresh env shows whether that is right."""
     if env.spec is not None:
         return dict(env.spec.kwargs)
     signature = inspect.signature(type(env))

@@ -1,6 +1,5 @@
 """Tasks that are made of other tasks: with per-env arguments, and inside wrappers."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -19,35 +18,13 @@ from envscale.tasks.builders.chains import Chains, Form, Rows
 from envscale.tasks.builders.layers import pack_moments, unpack_moments
 from envscale.tasks.builders.python_wrappers import OuterWrappers
 from envscale.tasks.builders.reading import Build
-from envscale.tasks.comparing import first_difference, same
-from envscale.tasks.resolving import Choice, family_module
+from envscale.tasks.comparing import first_difference
 
-MAX_VARIANTS = 1024  # each has its own model, and memory on every thread
 _KINDS_WITH = {
     "obs_rms": (lib.ES_WRAP_NORMALIZE_OBSERVATION,),
     "return_rms": (lib.ES_WRAP_NORMALIZE_REWARD,),
     "update_running_mean": (lib.ES_WRAP_NORMALIZE_OBSERVATION, lib.ES_WRAP_NORMALIZE_REWARD),
 }
-
-
-def task_for(choices: Sequence[Choice], engine: str) -> Task:
-    """One task in which env i is `choices[i]`."""
-    variants, variant_of = _distinct(choices)
-    first = variants[0]
-    if len(variants) == 1:
-        return first.create(engine)
-    mix = getattr(family_module(first.entry), "mix", None) if engine == "native" else None
-    for index, choice in enumerate(choices):
-        if choice.entry.family != first.entry.family or not (mix or choice.entry is first.entry):
-            raise UnsupportedError(
-                f"env {index} is {choice.entry.id} and env 0 is {first.entry.id}, "
-                "and one pool in C cannot have both"
-            )
-    if mix:
-        is_round = variant_of == [index % len(variants) for index in range(len(choices))]
-        task: Task = mix([(c.entry.id, c.kwargs) for c in (variants if is_round else choices)])
-        return task
-    return MixedTask([choice.create(engine) for choice in variants], variant_of)
 
 
 class MixedTask(ForwardingTask):
@@ -219,28 +196,3 @@ class WrappedTask(ForwardingTask):
         form = Form(np.dtype(np.uint8), (len(layer.state),))
         states = Rows(self._addresses, ids).read(self.chains.offsets[index], form)
         return [unpack_moments(state, layer.settings.get("shape", ())) for state in states]
-
-
-def with_time_limit(task: Task, build: Build) -> None:
-    """Apply the builder's `TimeLimit`s, and give the task the builder's spec."""
-    limits = [limit for limit in (task.max_episode_steps, build.time_limit) if limit]
-    task.max_episode_steps = min(limits, default=None)
-    if spec := build.spec or task.spec:
-        task.spec = dataclasses.replace(spec, max_episode_steps=task.max_episode_steps)
-
-
-def _distinct(choices: Sequence[Choice]) -> tuple[list[Choice], list[int]]:
-    """Each different one, and which of those each env has."""
-    variants: list[Choice] = []
-    variant_of = []
-    by_text: dict[str, list[int]] = {}
-    for choice in choices:
-        alike = by_text.setdefault(repr((choice.entry.id, choice.kwargs)), [])
-        found = next((i for i in alike if same(variants[i].kwargs, choice.kwargs)), None)
-        if found is None:
-            if len(variants) == MAX_VARIANTS:
-                raise UnsupportedError(f"at most {MAX_VARIANTS:,} sets of arguments run in C")
-            alike.append(found := len(variants))
-            variants.append(choice)
-        variant_of.append(found)
-    return variants, variant_of
