@@ -4,7 +4,7 @@
 #ifndef ENVSCALE_LANES_ALGEBRA_H
 #define ENVSCALE_LANES_ALGEBRA_H
 
-#include "lanes/params.h"
+#include "lanes/vec3.h"
 
 // A motion or a force: the angular part, then the linear. Its axes are the world's, and its origin
 // is that of the link's base, so no precision is lost however far the robot has walked.

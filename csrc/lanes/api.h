@@ -12,7 +12,8 @@ enum {
   ES_LANES_MAX_ACTUATORS = 128,
   ES_LANES_MAX_FLOOR_POINTS = 256,
   ES_LANES_MAX_GEOMS = 128,
-  ES_LANES_MAX_OUTPUTS = 48
+  ES_LANES_MAX_OUTPUTS = 48,
+  ES_LANES_MESSAGE_SIZE = 160
 };
 
 // A planar model's free joint is three of MuJoCo's: a slide along x, one along z, a hinge about y.
@@ -26,8 +27,14 @@ typedef struct es_lanes_link {
   int32_t first_floor_point, floor_point_count;
   int32_t excess_count;
   bool is_limited, has_friction;
-  double axis_sign;  // planar: 1 or -1, the hinge axis's y
+  bool has_implicit_spin;  // implicitfast, on a free body with no joint below it
+  double axis_sign;        // planar: 1 or -1, the hinge axis's y
 } es_lanes_link;
+
+// Where a link is in its parent's frame at qpos0, or a body in its link's.
+typedef struct es_lanes_frame {
+  double pos[3], axes[3][3], quat[4];
+} es_lanes_frame;
 
 // A run of consecutive links, each the only child of the one before.
 typedef struct es_lanes_branch {
@@ -36,28 +43,29 @@ typedef struct es_lanes_branch {
   uint64_t subtree;                   // bit i - 1 is set if link i is in it or below it
 } es_lanes_branch;
 
-// When what only bounds a geom touches, the env's step falls back to MuJoCo.
-typedef enum es_lanes_contact_kind {
-  ES_LANES_PYRAMIDAL,
-  ES_LANES_CORNER,
-  ES_LANES_FRICTIONLESS,
-  ES_LANES_BOUND_ONLY
-} es_lanes_contact_kind;
+// What happens whenever two geoms touch, with their parameters as MuJoCo mixes them.
+typedef struct es_lanes_contact {
+  int32_t geoms[2], pair;  // in the mjModel: a floor is first, and the pair is -1 if not listed
+  bool has_friction;
+  bool is_bound_only;  // lanes knows only a capsule around each; when those touch, it falls back
+  double margin, solref[2], solimp[5];
+} es_lanes_contact;
 
 // What can touch the floor: a sphere, one end of a capsule, or a corner of a box.
 typedef struct es_lanes_floor_point {
-  es_lanes_contact_kind kind;
-  int32_t geom, floor, body;  // in the mjModel
+  int32_t body;
+  bool is_corner;
+  double signs[3];  // which corner; else the first says which end, and is 0 for a sphere
+  es_lanes_contact contact;
 } es_lanes_floor_point;
 
-// A capsule or a sphere that can touch another.
+// One that can touch another, as a capsule or a sphere.
 typedef struct es_lanes_geom {
   int32_t link, id, body;
 } es_lanes_geom;
 
 typedef struct es_lanes_pair {
-  es_lanes_contact_kind kind;
-  int32_t geoms[2];
+  int32_t geoms[2];  // among those
 } es_lanes_pair;
 
 // One joint's part in the length of a fixed tendon, or of an actuator.
@@ -65,7 +73,7 @@ typedef struct es_lanes_wrap {
   int32_t qpos, dof;
 } es_lanes_wrap;
 
-// The first nu are the actuators. The others are the tendons' springs and dampers.
+// The first nu are the actuators. The others are each tendon's spring and damper.
 typedef struct es_lanes_actuator {
   int32_t first_wrap, wrap_end;
 } es_lanes_actuator;
@@ -75,9 +83,23 @@ typedef struct es_lanes_body {
   int32_t root, subtree_end;  // bodies
 } es_lanes_body;
 
+// As mjtObj: a body's inertial frame, its own frame, a geom's or a site's.
+typedef enum es_lanes_objtype {
+  ES_LANES_BODY = 1,
+  ES_LANES_XBODY = 2,
+  ES_LANES_GEOM = 5,
+  ES_LANES_SITE = 6
+} es_lanes_objtype;
+
+// Any frame that is fixed to a body, and that a sensor reads.
+typedef struct es_lanes_site {
+  es_lanes_objtype objtype;
+  int32_t id, body, link;
+} es_lanes_site;
+
 // Named after the sensor, or the field of mjData, that it gives.
 typedef enum es_lanes_sensor_type {
-  // Of site `objid`: any frame fixed to a link. The first three may be relative to site `refid`.
+  // Of site `objid`. The first three may be relative to site `refid`.
   ES_LANES_FRAMEPOS,
   ES_LANES_FRAMEQUAT,
   ES_LANES_FRAMEAXIS,  // number `intprm`
@@ -132,13 +154,33 @@ typedef struct es_lanes_drawn_param {
   int32_t param, offset;
 } es_lanes_drawn_param;
 
+// The fields of mjModel that params.c reads, with opt_ for "opt.". Python takes the list from here,
+// and finds where each is. Those of doubles may differ between envs.
+typedef struct es_lanes_fields {
+  const double *opt_gravity, *opt_wind, *qpos0, *qpos_spring;
+  const double *body_mass, *body_inertia, *body_ipos, *body_iquat, *body_invweight0;
+  const double *jnt_stiffness, *jnt_range, *jnt_margin, *jnt_solref, *jnt_solimp, *jnt_actfrcrange;
+  const double *dof_armature, *dof_damping, *dof_invweight0;
+  const double *dof_frictionloss, *dof_solref, *dof_solimp;
+  const double *geom_size, *geom_pos, *geom_quat, *geom_aabb, *geom_friction, *pair_friction;
+  const double *site_size, *site_pos, *site_quat;
+  const double *tendon_stiffness, *tendon_damping, *tendon_lengthspring, *wrap_prm;
+  const double *actuator_gear, *actuator_gainprm, *actuator_biasprm;
+  const double *actuator_ctrlrange, *actuator_forcerange;
+  const int32_t *dof_jntid, *geom_type, *geom_bodyid, *geom_priority;
+  const int32_t *actuator_biastype, *actuator_trntype;
+  const bool *jnt_actfrclimited, *actuator_ctrllimited, *actuator_forcelimited;
+} es_lanes_fields;
+
 typedef struct es_lanes_model {
   bool is_planar;
   bool swaps_slides;  // MuJoCo's first slide is along z. Indices here have x first regardless
-  int32_t nq, nv, nu;
+  int32_t nq, nv, nu, nbody;
+  int32_t nwrap;  // the tendons' wraps, which come first
+  int32_t floor;  // a geom, or -1
   int32_t link_count, branch_count, floor_point_count, geom_count, pair_count;
-  int32_t wrap_count, actuator_count, nbody, site_count, sensor_count;
-  const es_lanes_link *links;
+  int32_t wrap_count, actuator_count, site_count, sensor_count;
+  es_lanes_link *links;
   const es_lanes_branch *branches;
   const es_lanes_floor_point *floor_points;
   const es_lanes_geom *geoms;
@@ -146,25 +188,45 @@ typedef struct es_lanes_model {
   const es_lanes_wrap *wraps;
   const es_lanes_actuator *actuators;
   const es_lanes_body *bodies;
-  const int32_t *site_links;
+  const es_lanes_site *sites;
   const es_lanes_sensor *sensors;
+  const es_lanes_contact *pair_contacts;
+  const es_lanes_frame *link_frames, *body_frames;
+  const es_mujoco_place *places;  // of each of es_lanes_fields
 
-  double floor_height, timestep;
-  bool uses_rk4;
-  bool corrects_rotation;     // RK4: with the Munthe-Kaas correction
+  // From mjOption.
+  double timestep, least_timeconst, impratio, density, viscosity;
+  int32_t fricmix;
+  bool uses_rk4, uses_implicitfast, damps_implicitly, has_fluid;
+  bool enables_gravity, enables_frictionloss, enables_clampctrl;
+
+  // Whether it acts in any env. In the others it then adds exact zeros.
   bool has_implicit_damping;  // of the joints' dampers
   bool has_implicit_servos;   // implicitfast: of the actuators' too
   bool has_feedback;          // some actuator's force depends on the state
-  bool has_friction, has_fluid;
-  bool normalizes_at_reset;  // the quaternions in qpos
+  bool has_friction;
 
-  uint64_t version;  // from 1; raise it with every change to `params` or `varied`
   int32_t param_count, varied_count, drawn_count;
-  const double *params;
-  const int32_t *varied;  // which parameters each env has for itself, in its row of `env_params`
-  const double *env_params;
+  const double *params;  // the file's
+  int32_t *varied;       // those that each env has in its row of env_params; with room for all
+  bool *is_varied;       // for each
+  double *env_params;
+  bool is_storing;  // the lock on those three
   const es_lanes_drawn_param *drawn;
 } es_lanes_model;
+
+int32_t es_lanes_param_count(const es_lanes_model *model);
+// Writes the parameters of an mjModel of this structure. False if lanes cannot follow its values:
+// `message` then names one, as in "a negative mass (body_mass[2])".
+bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *params,
+                     char message[ES_LANES_MESSAGE_SIZE]);
+// Turns on what acts with these parameters.
+void es_lanes_enable(es_lanes_model *model, double *params);
+// Derives them and makes them one env's; with `env` below 0, only checks. A refused env stays as it
+// was. Threads may set different envs at once, but no step may be running.
+bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, int32_t env_count,
+                      char message[ES_LANES_MESSAGE_SIZE]);
+void es_lanes_free_envs(es_lanes_model *model);
 
 typedef enum es_lanes_outcome {
   ES_LANES_DONE,
@@ -193,10 +255,10 @@ typedef struct es_lanes_job {
   int32_t steps;
   es_lanes_stage fresh_stage;
   const es_lanes_output *outputs;
+  bool has_fresh_actuation;  // qfrc_actuator is read at the new state too, which takes no solve
 } es_lanes_job;
 
-// A thread's scratch is 64-byte aligned and zero at first. 0 if param_count does not fit
-// params.h.
+// A thread's scratch is 64-byte aligned, is zero at first, and serves one model.
 size_t es_lanes_scratch_size(const es_lanes_model *model, es_simd simd);
 
 // Simulations in the rows of one array, each in the order of mjSTATE_INTEGRATION.
@@ -216,6 +278,14 @@ typedef struct es_lanes_rows {
 // Takes simulations until none is left. Several threads may call it at once.
 void es_lanes_run_rows(es_lanes_rows *rows, void *scratch);
 
+// Physics steps of single envs: all of them, and those that MuJoCo took.
+typedef struct es_lanes_counts {
+  int64_t steps, fallback_steps;
+} es_lanes_counts;
+
+// Several threads may add to one at once.
+void es_lanes_count(es_lanes_counts *counts, int64_t steps, int64_t fallback_steps);
+
 // Where a task's programs find one of the arrays that they request.
 typedef struct es_lanes_source {
   size_t output_size;  // for a field of mjData, which is the output of the same number; else 0
@@ -234,8 +304,9 @@ typedef struct es_lanes_task {
   es_lanes_stage step_stage, reset_stage;
   bool starts_in_mujoco;   // the start program asks for physics
   int32_t settling_steps;  // of those, how many are left for lanes to take afterwards
+  es_lanes_counts counts;
 } es_lanes_task;
 
 // NULL if memory ran out.
-es_family *es_lanes_new_family(const es_lanes_task *task);
+es_family *es_lanes_new_family(es_lanes_task *task);
 void es_lanes_free_family(es_family *family);

@@ -55,7 +55,7 @@ static void add_coupled_row(const es_lanes_model *model, const collision *found,
     self->wrenches[side] = screw_of(cross(point, force), force);
     speed = screw_dot_add(&self->wrenches[side], &work->links[link].frame.velocity, speed);
   }
-  vec damping = work->params.pairs[found->pair].solver.B;
+  vec damping = work->params.pairs[found->pair].contact.solver.B;
   set_row(&self->row, false, soft.D, mul_add(speed, -damping, soft.aref_at_rest), (guess){0});
 }
 
@@ -71,14 +71,11 @@ static __attribute__((noinline)) void collide(const es_lanes_model *model, int i
   vec square = dot(closest.across, closest.across);
   near &= below(square, both->rbound * both->rbound);
   if (!any(near)) return;
-  if (pair->kind == ES_LANES_BOUND_ONLY) {
-    work->fallback |= near;
-    return;
-  }
+  work->fallback |= near & is_positive(both->contact.falls_back);
 
   vec distance = square_root(square), dist = distance - a->radius - b->radius;
-  int count = pair->kind == ES_LANES_FRICTIONLESS ? 1 : 4;
-  mask touches = near & below(dist, both->solver.margin);
+  int count = model->pair_contacts[index].has_friction ? 4 : 1;
+  mask touches = near & below(dist, both->contact.solver.margin);
   *rows += only(touches, splat(count));
   // Where the axes cross, the normal is whatever MuJoCo's rounding makes it.
   mask is_degenerate = closest.is_parallel | below(distance, splat(1e-7));
@@ -91,14 +88,15 @@ static __attribute__((noinline)) void collide(const es_lanes_model *model, int i
   *found =
       (collision){index, work->coupled_count, work->coupled_count + count,
                   mul_add3(normal, mul_add(dist, splat(0.5), a->radius), closest.from), normal};
-  row_terms soft = get_row_terms(&both->solver, only(touches, both->solver.margin - dist));
+  row_terms soft =
+      get_row_terms(&both->contact.solver, only(touches, both->contact.solver.margin - dist));
   if (count == 1) {
     add_coupled_row(model, found, normal, soft, work);
     return;
   }
   vec3 tangent = tangent_to(normal), tangents[2] = {tangent, cross(normal, tangent)};
   for (int edge = 0; edge < count; edge++) {
-    vec lean = edge % 2 ? -both->friction : both->friction;
+    vec lean = edge % 2 ? -both->contact.friction : both->contact.friction;
     add_coupled_row(model, found, mul_add3(tangents[edge / 2], lean, normal), soft, work);
   }
 }

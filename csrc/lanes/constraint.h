@@ -5,10 +5,14 @@
 
 #include "lanes/workspace.h"
 
-INLINE vec raise_to(vec x, double power) {
-  if (__builtin_expect(power == 2, 1)) return x * x;
-  for (int lane = 0; lane < WIDTH; lane++) x[lane] = pow(x[lane], power);
-  return x;
+INLINE vec raise_to(vec x, vec power) {
+  vec result = x * x;
+  if (RARELY(any(is_positive(magnitude(power - 2))))) {
+    for (int lane = 0; lane < WIDTH; lane++) {
+      if (power[lane] != 2) result[lane] = pow(x[lane], power[lane]);
+    }
+  }
+  return result;
 }
 
 typedef struct row_terms {
@@ -21,7 +25,7 @@ typedef struct row_terms {
 INLINE row_terms get_row_terms(const solver_params *self, vec penetration) {
   vec x = lesser(magnitude(penetration) * self->inverse_width, splat(1));
   mask is_upper = below(self->midpoint, x);
-  vec curve = raise_to(choose(is_upper, 1 - x, x), self->power[0]);
+  vec curve = raise_to(choose(is_upper, 1 - x, x), self->power);
   curve = choose(is_upper, mul_add(curve, -self->upper_scale, splat(1)), curve * self->lower_scale);
   vec impedance = mul_add(curve, self->dspan, self->dmin);
   vec one_minus_d = 1 - impedance;
@@ -76,13 +80,13 @@ INLINE void set_contact(const floor_point_params *floor_point, const frame *self
                         mask touches, bool was_seen, contact *result) {
   result->pyramid =
       floor_pyramid(floor_point, self, mul_add(dist, splat(0.5), floor_point->radius));
-  row_terms soft =
-      get_row_terms(&floor_point->solver, only(touches, floor_point->solver.margin - dist));
+  row_terms soft = get_row_terms(&floor_point->contact.solver,
+                                 only(touches, floor_point->contact.solver.margin - dist));
   guess first = {soft.one_minus_d / EDGES, ZERO};  // the edges share the load
   vec speeds[EDGES];
   along_edges(&result->pyramid, &self->velocity, speeds);
   UNROLLED for (int e = 0; e < EDGES; e++) {
-    vec aref = mul_add(speeds[e], -floor_point->solver.B, soft.aref_at_rest);
+    vec aref = mul_add(speeds[e], -floor_point->contact.solver.B, soft.aref_at_rest);
     set_row(&result->edges[e], was_seen, soft.D * edge_multiplicity(e), aref, first);
   }
 }
@@ -91,7 +95,8 @@ INLINE void set_contact(const floor_point_params *floor_point, const frame *self
 INLINE int find_contacts(const es_lanes_model *model, int index, int count, workspace *work) {
   const es_lanes_link *link = &model->links[index];
   const frame *self = &work->links[index].frame;
-  vec height = (work->links[link->base].frame.origin.z - model->floor_height) + self->position.z;
+  vec height = (work->links[link->base].frame.origin.z - work->params.world->floor_height) +
+               self->position.z;
   work->constraints[index].first_contact = count;
   if (any(below(height, work->params.links[index].rbound))) {
     for (int b = link->first_floor_point; b < link->first_floor_point + link->floor_point_count;
@@ -99,14 +104,14 @@ INLINE int find_contacts(const es_lanes_model *model, int index, int count, work
       const floor_point_params *floor_point = &work->params.floor_points[b];
       vec over_joint = height_over_joint(self, floor_point->center),
           dist = height + over_joint - floor_point->radius;
-      mask touches = below(dist, floor_point->solver.margin);
+      mask touches = below(dist, floor_point->contact.solver.margin);
       if (!any(touches)) continue;
-      if (model->floor_points[b].kind == ES_LANES_BOUND_ONLY) {
-        work->fallback |= touches;
-        continue;
-      }
+      mask falls_back = is_positive(floor_point->contact.falls_back);
+      work->fallback |= touches & falls_back;
+      touches &= ~falls_back;
+      if (!any(touches)) continue;
       // However deep a box lies, only the corners below its middle touch.
-      if (model->floor_points[b].kind == ES_LANES_CORNER)
+      if (model->floor_points[b].is_corner)
         touches &= below(over_joint, height_over_joint(self, floor_point->middle));
       set_contact(floor_point, self, dist, touches, work->contact_seen[b] + 1 == work->evaluation,
                   &work->contacts[b]);

@@ -20,7 +20,7 @@ INLINE solved_contact get_floor_contact(const es_lanes_model *model, const works
   vec forces[EDGES];
   UNROLLED for (int e = 0; e < EDGES; e++) forces[e] = force_of(&self->edges[e]);
   vec3 origin = base_origin(model, work, model->bodies[floor_point->body].link);
-  return (solved_contact){{floor_point->floor, floor_point->geom},
+  return (solved_contact){{floor_point->contact.geoms[0], floor_point->contact.geoms[1]},
                           {0, floor_point->body},
                           is_positive(self->edges[0].D),
                           add3(self->pyramid.point, origin),

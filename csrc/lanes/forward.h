@@ -70,6 +70,46 @@ static void integrate_pos(const es_lanes_model *model, const vec *from, const ve
   }
 }
 
+#if SPACE == 3
+// How a free body's bias force changes with its angular velocity, applied to `change`.
+INLINE screw gyroscopic_derivative(const link_state *state, vec3 change) {
+  const vec *m = state->body.moments;
+  basis inertia = {{m[entry(0, 0)], m[entry(0, 1)], m[entry(0, 2)]},
+                   {m[entry(1, 0)], m[entry(1, 1)], m[entry(1, 2)]},
+                   {m[entry(2, 0)], m[entry(2, 1)], m[entry(2, 2)]}};
+  vec3 omega = angular(&state->frame.velocity), h = state->body.first_moment;
+  return screw_of(
+      cross_add(change, rotate(&inertia, omega), cross(omega, rotate(&inertia, change))),
+      cross_add(change, cross(omega, h), cross(omega, cross(change, h))));
+}
+
+// implicitfast also takes that derivative into the step of a free body with no joint below it. It
+// is not symmetric, so it joins the DAMPED solve afterwards, by Woodbury's identity.
+static void add_implicit_spin(const es_lanes_model *model, int index, const workspace *work,
+                              vec *correction) {
+  int dof = model->links[index].dof;
+  const link_state *state = &work->links[index];
+  const articulated *root = &work->roots[dof / DIM];
+  screw responses[3];
+  vec3 columns[3];
+  for (int k = 0; k < 3; k++) {
+    vec3 unit = {splat(k == 0), splat(k == 1), splat(k == 2)};
+    screw force = gyroscopic_derivative(state, mul3(unit, splat(model->timestep)));
+    eliminate_again(root, &force);
+    for (int i = 0; i < DIM; i++) force.at[i] *= work->Dinv[dof + i];
+    responses[k] = substitute(root, force.at);
+    columns[k] = add3(unit, angular(&responses[k]));
+  }
+  screw qacc = from_free_dofs(&state->frame, &work->qacc[dof]), sum = state->acceleration;
+  vec3 rest = sub3(angular(&qacc), angular(&sum));
+  for (int k = 0; k < 3; k++) {  // Cramer's rule
+    vec3 normal = cross(columns[(k + 1) % 3], columns[(k + 2) % 3]);
+    sum = screw_mul_add(&responses[k], dot(normal, rest) / dot(normal, columns[k]), &sum);
+  }
+  to_free_dofs(&state->frame, &sum, &correction[dof]);
+}
+#endif
+
 // The dampers also resist this step's change of speed. implicitfast differs only in which do.
 static void damp_implicitly(const es_lanes_model *model, workspace *work) {
   for (int i = 0; i < model->nv; i++) {
@@ -80,6 +120,11 @@ static void damp_implicitly(const es_lanes_model *model, workspace *work) {
   for (int i = 0; i < model->nv; i++) correction[i] = work->qacc[i] * work->implicit_damping[i];
   backward_pass(model, DAMPED, ALL_LINKS, work);
   forward_pass(model, DAMPED, work, work->Dinv_u, correction);
+#if SPACE == 3
+  for (int index = 1; model->uses_implicitfast && index < model->link_count; index++) {
+    if (model->links[index].has_implicit_spin) add_implicit_spin(model, index, work, correction);
+  }
+#endif
   for (int i = 0; i < model->nv; i++) {
     work->qvel[i] = mul_add(correction[i], splat(-model->timestep), work->qvel[i]);
   }
@@ -117,8 +162,7 @@ static void step_rk4(const es_lanes_model *model, workspace *work, sensor_pass *
     for (int i = 0; i < model->nv; i++) {
       next_rate[i] = work->qvel[i] = mul_add(work->qacc[i], splat(time), work->rk4.qvel[i]);
     }
-    integrate_pos(model, work->rk4.qpos, rate, time, work->qpos,
-                  model->corrects_rotation ? next_rate : NULL);
+    integrate_pos(model, work->rk4.qpos, rate, time, work->qpos, next_rate);
     vec *spare = rate;
     rate = next_rate;
     next_rate = spare;

@@ -26,14 +26,12 @@ INLINE void gather_all(const double *const rows[WIDTH], int count, vec *to) {
 }
 
 static size_t scratch_size(const es_lanes_model *model) {
-  size_t count = lay_out(model, NULL, &(params){0});
-  return count == (size_t)model->param_count ? sizeof(workspace) + count * sizeof(vec) : 0;
+  return sizeof(workspace) + (size_t)model->param_count * sizeof(vec);
 }
 
 static void load_params(const es_lanes_model *model, const es_lanes_env *envs, int count,
                         workspace *work) {
-  if (work->version != model->version) {
-    work->version = model->version;
+  if (!work->params.world) {
     lay_out(model, work->values, &work->params);
     for (int i = 0; i < model->param_count; i++) work->values[i] = splat(model->params[i]);
   }
@@ -123,6 +121,7 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
   put_dofs(model, work->qacc, work->last_qacc);
   if (reads && job->fresh_stage) {
     (reads_forces_afterwards(model, job) ? forward : kinematics)(model, work);
+    if (job->has_fresh_actuation && model->has_feedback) actuation(model, work);
     read_sensors(&sensors, AFTERWARDS);
   }
 

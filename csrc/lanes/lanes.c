@@ -1,10 +1,7 @@
 // Joins the steppers to the MuJoCo tasks' rules, and so to the pool. An env's step that lanes
 // cannot take falls back to MuJoCo itself, from the same bytes.
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "envs/mujoco/engine.h"
 
 #include "lanes/stepper.h"
 
@@ -13,7 +10,7 @@ static const char DIVERGED[] =
 
 typedef struct engine {
   es_mujoco_rules rules;  // first, as the rules' own functions expect
-  const es_lanes_task *task;
+  es_lanes_task *task;
   const es_lanes_stepper *stepper;
   size_t stepper_size;
   es_family family;
@@ -28,6 +25,7 @@ typedef struct group {
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
   es_lanes_output outputs[ES_LANES_MAX_OUTPUTS];
   es_mujoco_machine machine;
+  es_lanes_counts counts;  // of this call
 } group;
 
 static void open_group(const es_call *call, group *self) {
@@ -39,6 +37,7 @@ static void open_group(const es_call *call, group *self) {
     next += source->output_size * (size_t)own->stepper->width;
   }
   self->call = call;
+  self->counts = (es_lanes_counts){0};
   self->machine.rules = &own->rules;
   self->machine.arrays[ES_MUJOCO_SCRATCH] = next;
 }
@@ -57,10 +56,14 @@ static void join(group *self, int32_t id, const double *controls) {
 }
 
 static void simulate(group *self, int32_t steps, es_lanes_stage stage, bool reads) {
-  es_lanes_job job = {steps, stage, reads ? self->outputs : NULL};
+  es_lanes_job job = {steps, stage, reads ? self->outputs : NULL, .has_fresh_actuation = !steps};
   const engine *own = self->engine;
-  if (self->count)
-    own->stepper->run(own->task->model, self->call->scratch, &job, self->envs, self->count);
+  if (!self->count) return;
+  own->stepper->run(own->task->model, self->call->scratch, &job, self->envs, self->count);
+  for (int32_t lane = 0; lane < self->count; lane++) {
+    self->counts.steps += steps;
+    if (self->envs[lane].outcome == ES_LANES_FALLBACK) self->counts.fallback_steps += steps;
+  }
 }
 
 static double *output_of(const group *self, int32_t number, const es_lanes_env *env) {
@@ -97,15 +100,6 @@ static bool fall_back(const group *self, es_mujoco_errand errand, int32_t id,
   return true;
 }
 
-static void normalize_quaternions(const es_lanes_model *model, double *qpos) {
-  for (int32_t index = 1; index < model->link_count; index++) {
-    if (model->is_planar || model->links[index].joint != ES_LANES_FREE) continue;
-    double *q = qpos + model->links[index].qpos + 3;
-    double length = sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3]);
-    for (int i = 0; i < 4; i++) q[i] = length < 1e-15 ? i == 0 : q[i] * (1 / length);
-  }
-}
-
 static void start(group *self, int32_t id) {
   const es_lanes_task *task = self->engine->task;
   if (task->starts_in_mujoco && !fall_back(self, ES_MUJOCO_START_ENV, id, NULL, NULL)) return;
@@ -114,8 +108,6 @@ static void start(group *self, int32_t id) {
   if (!task->starts_in_mujoco && !run_program(self, &self->engine->rules.start, env)) {
     es_fail(self->call, id, "the task found no starting state");
     self->count--;
-  } else if (task->model->normalizes_at_reset) {
-    normalize_quaternions(task->model, env->qpos);
   }
 }
 
@@ -188,6 +180,11 @@ static void step_group(group *self, const int32_t *ids, int32_t count) {
   }
 }
 
+void es_lanes_count(es_lanes_counts *counts, int64_t steps, int64_t fallback_steps) {
+  if (steps) __atomic_fetch_add(&counts->steps, steps, __ATOMIC_RELAXED);
+  if (fallback_steps) __atomic_fetch_add(&counts->fallback_steps, fallback_steps, __ATOMIC_RELAXED);
+}
+
 static void in_groups(const es_call *call, void (*work)(group *, const int32_t *, int32_t)) {
   group self;
   open_group(call, &self);
@@ -196,6 +193,7 @@ static void in_groups(const es_call *call, void (*work)(group *, const int32_t *
     self.count = 0;
     work(&self, call->ids + first, call->count - first < width ? call->count - first : width);
   }
+  es_lanes_count(&self.engine->task->counts, self.counts.steps, self.counts.fallback_steps);
 }
 
 static void reset(const es_call *call) { in_groups(call, reset_group); }
@@ -219,7 +217,7 @@ static int32_t estimate_step_ns(const engine *self) {
   return total < 1e9 ? (int32_t)total : 1000000000;
 }
 
-es_family *es_lanes_new_family(const es_lanes_task *task) {
+es_family *es_lanes_new_family(es_lanes_task *task) {
   engine *self = malloc(sizeof *self);
   if (!self) return NULL;
   self->rules = ((const es_mujoco_engine *)task->exact)->rules;

@@ -1,24 +1,44 @@
-// A model's parameters, with a value for each lane, so that every env can have its own.
-// mujoco/lanes/numbers.py fills the same records in the same order.
+// The parameters that lanes derives from a model, each with a value for every lane, so that every
+// env can have its own. The includer defines `vec`: a vector for the steppers, a double for
+// params.c.
 #ifndef ENVSCALE_LANES_PARAMS_H
 #define ENVSCALE_LANES_PARAMS_H
 
 #include "lanes/stepper.h"
-#include "lanes/vec3.h"
+
+typedef struct vec3 {
+  vec x, y, z;
+} vec3;
+
+// A rotation, as the images of the three axes.
+typedef struct basis {
+  vec3 x, y, z;
+} basis;
+
+typedef struct quaternion {
+  vec w;
+  vec3 v;
+} quaternion;
 
 // How a constraint yields: from MuJoCo's margin, solref and solimp.
 typedef struct solver_params {
   vec margin;
   vec K, B;  // of the reference acceleration
   vec dmin, dspan;
-  vec inverse_width, midpoint;
-  vec power;                     // the same in all lanes
+  vec inverse_width, midpoint, power;
   vec lower_scale, upper_scale;  // of the curve's two halves
   vec inverse_A;                 // 1 / efc_diagApprox
 } solver_params;
 
+typedef struct contact_params {
+  vec friction;
+  vec falls_back;  // 1 where MuJoCo takes the step in which it touches, else 0
+  solver_params solver;
+} contact_params;
+
 typedef struct world_params {
   vec3 gravity, wind;
+  vec floor_height;
 } world_params;
 
 // Points and directions are in a link's frame: its own, or for its placement its parent's.
@@ -46,8 +66,7 @@ typedef struct dof_params {
 typedef struct floor_point_params {
   vec3 center;
   vec radius;
-  solver_params solver;
-  vec friction;
+  contact_params contact;
   vec3 axis;    // the capsule's, which turns the friction pyramid; else zero
   vec3 middle;  // of a corner's box
 } floor_point_params;
@@ -60,8 +79,7 @@ typedef struct geom_params {
 
 typedef struct pair_params {
   vec rbound;  // the radii, the margin, and some to spare
-  vec friction;
-  solver_params solver;
+  contact_params contact;
 } pair_params;
 
 typedef struct actuator_params {
@@ -86,23 +104,23 @@ typedef struct site_params {
 } site_params;
 
 typedef struct params {
-  const world_params *world;
-  const link_params *links;
-  const dof_params *dofs;
-  const floor_point_params *floor_points;
-  const geom_params *geoms;
-  const pair_params *pairs;
-  const vec *wrap_prm;  // of the wraps
-  const actuator_params *actuators;
-  const body_params *bodies;
-  const site_params *sites;
+  world_params *world;
+  link_params *links;
+  dof_params *dofs;
+  floor_point_params *floor_points;
+  geom_params *geoms;
+  pair_params *pairs;
+  vec *wrap_prm;
+  actuator_params *actuators;
+  body_params *bodies;
+  site_params *sites;
 } params;
 
 // Points `to` into `values`, which may be NULL for only counting them.
-static size_t lay_out(const es_lanes_model *model, const vec *values, params *to) {
+static inline size_t lay_out(const es_lanes_model *model, vec *values, params *to) {
   size_t count = 0;
-#define NEXT(member, records)                                  \
-  to->member = values ? (const void *)(values + count) : NULL; \
+#define NEXT(member, records)                            \
+  to->member = values ? (void *)(values + count) : NULL; \
   count += (size_t)(records) * (sizeof *to->member / sizeof(vec))
   NEXT(world, 1);
   NEXT(links, model->link_count);

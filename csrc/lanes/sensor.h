@@ -53,12 +53,12 @@ static vec3 acceleration_at(const sensor_pass *self, int link, vec3 point) {
 }
 
 INLINE vec3 site_xpos(const sensor_pass *self, int site) {
-  int link = self->model->site_links[site];
+  int link = self->model->sites[site].link;
   return locate(self->model, self->work, link, self->work->params.sites[site].position);
 }
 
 static basis site_xmat(const sensor_pass *self, int site) {
-  const frame *carrier = &self->work->links[self->model->site_links[site]].frame;
+  const frame *carrier = &self->work->links[self->model->sites[site].link].frame;
   return axes_of(carrier, &self->work->params.sites[site].axes);
 }
 
@@ -66,7 +66,7 @@ static basis site_xmat(const sensor_pass *self, int site) {
 static quaternion site_xquat(const sensor_pass *self, int site) {
   const es_lanes_link *links = self->model->links;
   quaternion product = self->work->params.sites[site].orientation;
-  for (int index = self->model->site_links[site]; index; index = links[index].parent) {
+  for (int index = self->model->sites[site].link; index; index = links[index].parent) {
     const vec *qpos = &self->work->qpos[links[index].qpos];
     product = compose(joint_quat(&links[index], &self->work->params.links[index], qpos), product);
   }
@@ -182,7 +182,7 @@ INLINE vec3 seen_from(const sensor_pass *self, int site, vec3 direction) {
 
 // Like all that follow, it returns how many values it has put in `to`.
 static int read_site(const sensor_pass *self, const es_lanes_sensor *sensor, vec *to) {
-  int site = sensor->objid, refid = sensor->refid, link = self->model->site_links[site];
+  int site = sensor->objid, refid = sensor->refid, link = self->model->sites[site].link;
   vec3 position = site_xpos(self, site);
   vec3 omega = angular(&self->work->links[link].frame.velocity);
   switch (sensor->type) {
@@ -281,6 +281,7 @@ static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to
 enum { AT_FIRST = 1, AT_LAST = 2, AFTERWARDS = 4 };
 
 INLINE int moment_of(const es_lanes_sensor *sensor, const es_lanes_job *job) {
+  if (sensor->type == ES_LANES_QFRC_ACTUATOR && job->has_fresh_actuation) return AFTERWARDS;
   return sensor->stage <= job->fresh_stage ? AFTERWARDS
          : sensor->in_sensordata           ? AT_FIRST
                                            : AT_LAST;

@@ -5,6 +5,7 @@
 #include "envscale/family.h"
 
 #include "common/simd.h"
+#include "envs/mujoco/engine.h"
 #include "lanes/api.h"
 
 #define ES_LANES_MAX_WIDTH 8

@@ -3,20 +3,8 @@
 #define ENVSCALE_LANES_VEC3_H
 
 #include "lanes/vector.h"
-
-typedef struct vec3 {
-  vec x, y, z;
-} vec3;
-
-// A rotation, as the images of the three axes.
-typedef struct basis {
-  vec3 x, y, z;
-} basis;
-
-typedef struct quaternion {
-  vec w;
-  vec3 v;
-} quaternion;
+// It needs `vec`.
+#include "lanes/params.h"
 
 #define ZERO3 ((vec3){ZERO, ZERO, ZERO})
 

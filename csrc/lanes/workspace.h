@@ -67,8 +67,7 @@ typedef struct link_constraints {
 } link_constraints;
 
 typedef struct workspace {
-  params params;
-  uint64_t version;  // of the model whose parameters those are
+  params params;  // all NULL until the first group
 
   vec qpos[MAX_QPOS], qvel[ES_LANES_MAX_DOFS], qacc[ES_LANES_MAX_DOFS];
   vec qfrc_input[ES_LANES_MAX_DOFS];  // qfrc_actuator, qfrc_applied and the tendons' own

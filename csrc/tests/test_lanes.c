@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "lanes/params.h"
+#include "lanes/vec3.h"
 #include "tests/check.h"
 
 enum { ENVS = 11, BROKEN_ENV = 3, STEPS = 6, POINTS_PER_LINK = 4, MOST_ARRAYS = 128 };
@@ -45,13 +45,14 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
   int pair_count = (legs < 5 ? legs - 1 : 4) * (length < 3 ? length : 3), count = joints + 2;
   es_lanes_link *links = NEW(owner, links, count);
   es_lanes_body *bodies = NEW(owner, bodies, count);
-  int32_t *sites = NEW(owner, sites, count);
+  es_lanes_site *sites = NEW(owner, sites, count);
   es_lanes_floor_point *floor_points = NEW(owner, floor_points, POINTS_PER_LINK * (joints + 1));
   es_lanes_branch *branches = NEW(owner, branches, legs + 1);
   es_lanes_wrap *wraps = NEW(owner, wraps, joints);
   es_lanes_actuator *actuators = NEW(owner, actuators, joints);
   es_lanes_geom *geoms = NEW(owner, geoms, joints);
   es_lanes_pair *pairs = NEW(owner, pairs, pair_count);
+  es_lanes_contact *pair_contacts = NEW(owner, pair_contacts, pair_count);
   es_lanes_sensor *sensors = NEW(owner, sensors, SENSOR_TYPES);
 
   for (int index = 1; index < count; index++) {
@@ -59,10 +60,11 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     int end = joint < 0 ? count : 2 + (joint / length + 1) * length;
     links[index] = (es_lanes_link){ES_LANES_FREE, 0, 1, 0, 0, first_floor_point, POINTS_PER_LINK, 2,
                                    .axis_sign = 1};
-    bodies[index] = (es_lanes_body){sites[index] = index, 1, end};
+    bodies[index] = (es_lanes_body){index, 1, end};
+    sites[index].link = index;
     for (int i = 0; i < POINTS_PER_LINK; i++) {
       floor_points[first_floor_point + i] =
-          (es_lanes_floor_point){i == 2 ? ES_LANES_CORNER : ES_LANES_PYRAMIDAL, index, 0, index};
+          (es_lanes_floor_point){.body = index, .is_corner = i == 2, .contact.geoms = {0, index}};
     }
     if (joint < 0) continue;
     es_lanes_link *link = &links[index];
@@ -75,7 +77,8 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     geoms[joint] = (es_lanes_geom){index, index, index};
   }
   for (int i = 0; i < pair_count; i++) {
-    pairs[i] = (es_lanes_pair){i % 2 ? ES_LANES_FRICTIONLESS : ES_LANES_PYRAMIDAL, {i, i + length}};
+    pairs[i] = (es_lanes_pair){{i, i + length}};
+    pair_contacts[i].has_friction = i % 2 == 0;
   }
   branches[0] = (es_lanes_branch){1, 1, 1, -1, UINT64_MAX};
   for (int leg = 1; leg <= legs; leg++) {
@@ -112,14 +115,14 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
                           bodies,
                           sites,
                           sensors,
+                          pair_contacts,
                           .timestep = 0.004,
-                          .corrects_rotation = true,
+
                           .has_implicit_damping = true,
                           .has_implicit_servos = true,
                           .has_feedback = true,
                           .has_friction = true,
-                          .has_fluid = true,
-                          .version = 1};
+                          .has_fluid = true};
 }
 
 static vec3 point(double x, double y, double z) { return (vec3){splat(x), splat(y), splat(z)}; }
@@ -136,61 +139,57 @@ static void fill_params(const es_lanes_model *model, params *to) {
   const basis upright = {point(1, 0, 0), point(0, 1, 0), point(0, 0, 1)};
   const quaternion unturned = {splat(1), ZERO3};
   const vec one = splat(1);
-  *(world_params *)to->world = (world_params){point(0, 0, -9.81), point(1, 0, 0)};
+  *to->world = (world_params){point(0, 0, -9.81), point(1, 0, 0), ZERO};
   for (int i = 0; i < model->link_count; i++) {
     double tilt = draw(&random, -3, 3);
     vec3 offset = near_zero(&random, 0.2), axis = point(0, -sin(tilt), cos(tilt));
     vec mass = splat(draw(&random, 0.5, 2));
     vec3 center = point(0.1, 0, 0.05);
-    ((link_params *)to->links)[i] = (link_params){ZERO,
-                                                  offset,
-                                                  upright.x,
-                                                  axis,
-                                                  mass,
-                                                  center,
-                                                  0.02 * one,
-                                                  {-0.01 * one, 0.005 * one},
-                                                  {upright.x, axis},
-                                                  3 * one,
-                                                  ZERO,
-                                                  0.5 * one,
-                                                  {-0.3 * one, 0.3 * one},
-                                                  soft,
-                                                  unturned};
-    ((body_params *)to->bodies)[i] =
-        (body_params){mass,      center,     upright,        point(0.01, 0.02, 0.02),
-                      0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3};
-    ((site_params *)to->sites)[i] = (site_params){center, upright, unturned, point(1, 1, 1)};
+    to->links[i] = (link_params){ZERO,
+                                 offset,
+                                 upright.x,
+                                 axis,
+                                 mass,
+                                 center,
+                                 0.02 * one,
+                                 {-0.01 * one, 0.005 * one},
+                                 {upright.x, axis},
+                                 3 * one,
+                                 ZERO,
+                                 0.5 * one,
+                                 {-0.3 * one, 0.3 * one},
+                                 soft,
+                                 unturned};
+    to->bodies[i] = (body_params){mass,      center,     upright,        point(0.01, 0.02, 0.02),
+                                  0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3};
+    to->sites[i] = (site_params){center, upright, unturned, point(1, 1, 1)};
   }
   for (int i = 0; i < model->nv; i++) {
-    ((dof_params *)to->dofs)[i] =
-        (dof_params){0.1 * one, 0.5 * one, {-15 * one, 15 * one}, one, one, 100 * one};
+    to->dofs[i] = (dof_params){0.1 * one, 0.5 * one, {-15 * one, 15 * one}, one, one, 100 * one};
   }
   for (int i = 0; i < model->floor_point_count; i++) {
     vec friction = splat(draw(&random, 0, 2));
-    ((floor_point_params *)to->floor_points)[i] =
-        (floor_point_params){point(0.1 * (i % POINTS_PER_LINK), 0, 0),
-                             0.05 * one,
-                             soft,
-                             friction,
-                             point(i % 2, 0, 0),
-                             ZERO3};
+    to->floor_points[i] = (floor_point_params){point(0.1 * (i % POINTS_PER_LINK), 0, 0),
+                                               0.05 * one,
+                                               {friction, ZERO, soft},
+                                               point(i % 2, 0, 0),
+                                               ZERO3};
   }
   for (int i = 0; i < model->actuator_count; i++) {
     vec3 half = near_zero(&random, 0.1);
-    ((geom_params *)to->geoms)[i] = (geom_params){ZERO3, half, 0.12 * one, 1 / dot(half, half)};
-    ((vec *)to->wrap_prm)[i] = one;
-    ((actuator_params *)to->actuators)[i] = (actuator_params){
+    to->geoms[i] = (geom_params){ZERO3, half, 0.12 * one, 1 / dot(half, half)};
+    to->wrap_prm[i] = one;
+    to->actuators[i] = (actuator_params){
         {-one, one}, one, {ZERO, -0.1 * one, -0.001 * one}, {-0.9 * one, 0.9 * one}, 20 * one};
   }
   for (int i = 0; i < model->pair_count; i++) {
-    ((pair_params *)to->pairs)[i] = (pair_params){0.251 * one, one, soft};
+    to->pairs[i] = (pair_params){0.251 * one, {one, ZERO, soft}};
   }
 }
 
 // Each env has its own gravity, and its own wind among its bytes.
 static es_lanes_model new_robot(arrays *owner, bool is_planar, int legs, int length) {
-  static const int32_t gravity_z = 2;
+  static int32_t gravity_z = 2;
   static const es_lanes_drawn_param wind_x = {3, 0};
   es_lanes_model model = new_structure(owner, is_planar, legs, length);
   params laid_out;
@@ -247,7 +246,8 @@ static void *play(void *argument) {
   memset(scratch, 0, size);
   for (int first = 0; first < ENVS; first += self->group_size) {
     int count = ENVS - first < self->group_size ? ENVS - first : self->group_size;
-    const es_lanes_job jobs[] = {{0, ES_LANES_STAGE_ACC, &self->output}, {STEPS, 0, &self->output}};
+    const es_lanes_job jobs[] = {{0, ES_LANES_STAGE_ACC, .outputs = &self->output},
+                                 {STEPS, .outputs = &self->output}};
     for (int i = 0; i < 2; i++)
       self->stepper->run(model, scratch, &jobs[i], self->envs + first, count);
   }

@@ -141,7 +141,7 @@ def test_a_mistake_is_named_and_steps_nothing(model, mistake, message):
 def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
     hasty = copy.copy(model)
     hasty.opt.iterations = 1
-    with pytest.raises(ValueError, match=r"envscale.Batch .*iterations=1.*converge=True"):
+    with pytest.raises(ValueError, match=r"iterations=1.*converge=True"):
         envscale.Batch(hasty, 4)
     assert envscale.Batch(hasty, 4, converge=True).model is hasty
     ranging = WALKER.replace("<sensor>", '<sensor><rangefinder name="eye" site="imu"/>')

@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
-from envscale.mujoco.lanes import probes
+from envscale.mujoco.lanes import sensors
 from envscale.mujoco.lanes.check import check_physics
-from envscale.mujoco.lanes.numbers import VARIABLE
+from envscale.mujoco.lanes.fields import PER_ENV
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import Rows
 from envscale.system.cpus import usable_cpu_count
@@ -43,7 +43,7 @@ _STATE_FIELDS = (
 )
 # MuJoCo leaves these stale unless a sensor needs them, so a step that it takes could not give them.
 _ONLY_AS_SENSORS = {"cfrc_ext": "touch or force", "subtree_linvel": "subtreelinvel"}
-_OUTPUTS = ("sensordata", *(name for name in probes.FIELDS if name not in _ONLY_AS_SENSORS))
+_OUTPUTS = ("sensordata", *(name for name in sensors.FIELDS if name not in _ONLY_AS_SENSORS))
 _NEVER_SIMULATED = ("key_", "light_", "cam_", "mat_", "numeric_", "geom_rgba", "site_rgba")
 _SIMS_FOR_A_THREAD = 32  # fewer are done before another thread has woken
 
@@ -91,9 +91,9 @@ class Batch(exact.Batch):  # type: ignore[misc]
         return self._outputs[name]
 
     def expand(self, name: str) -> NDArray[Any]:
-        is_allowed = name in VARIABLE or name.startswith(_NEVER_SIMULATED)
+        is_allowed = name in PER_ENV or name.startswith(_NEVER_SIMULATED)
         if not is_allowed and name in exact.MODEL_FIELDS:
-            raise _refusal(f"expand {name}, only {', '.join(VARIABLE)}")
+            raise _refusal(f"expand {name}, only {', '.join(PER_ENV)}")
         values: NDArray[Any] = super().expand(name)
         self._find_expanded()
         return values
@@ -186,7 +186,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
         self._seen: dict[str, NDArray[np.float64]] = {}  # `_live`, as the physics has it
 
     def _find_expanded(self) -> None:
-        self._live = {name: rows for name in VARIABLE if (rows := self.expanded(name)) is not None}
+        self._live = {name: rows for name in PER_ENV if (rows := self.expanded(name)) is not None}
 
     def _follow_expanded(self) -> None:
         """A write to an expanded field holds from the next call on, and nothing announces it."""
@@ -205,7 +205,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
                 raise ValueError(
                     f"{name} of simulation {np.argwhere(~np.isfinite(rows))[0, 0]} is not finite"
                 )
-        self._physics.set_own_values(self._live, np.flatnonzero(is_stale))
+        for sim in np.flatnonzero(is_stale).tolist():
+            self._physics.set_env(self.get_model(sim), sim, self.nsim)
         self._seen |= {name: self._live[name].copy() for name in changed}
 
     def _sorted_ids(self, ids: Any) -> NDArray[np.int32] | None:

@@ -13,10 +13,9 @@ from lanes_tasks import VECTOR_PATHS
 from random_robots import RandomRobot
 
 from envscale._native import lib
-from envscale.mujoco.lanes.numbers import VARIABLE
 from envscale.mujoco.lanes.physics import Physics
-from envscale.mujoco.lanes.probes import FIELDS
 from envscale.mujoco.lanes.rows import simulate
+from envscale.mujoco.lanes.sensors import FIELDS
 from envscale.pool.task import simd_path
 
 STATES, STEPS = 11, 2
@@ -94,10 +93,9 @@ def test_each_env_may_have_its_own_model(is_planar):
         for model in models:
             model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
             mujoco.mj_setConst(model, mujoco.MjData(model))
-        fields = {n: np.array([attrgetter(n)(m) for m in models]) for n in VARIABLE}
         physics = Physics(stock, OUTPUTS)
-        for ids in np.array_split(np.arange(STATES), 2):
-            physics.set_own_values(fields, ids)
+        for env, model in enumerate(models):
+            physics.set_env(model, env, STATES)
         assert_steps_as_mujoco(seed, is_planar, models.__getitem__, physics)
 
 
@@ -123,7 +121,7 @@ def test_no_precision_is_lost_far_from_the_origin():
     model, physics = robot(0, is_planar=True)
     starts = starts_of(model, 0)
     near = simulate(physics, simd_path(), 20, **starts)
-    starts["qpos"][:, physics.parts.skeleton.place(0)] += 1e6
+    starts["qpos"][:, physics.tree.place(0)] += 1e6
     assert np.array_equal(
         simulate(physics, simd_path(), 20, **starts).fields["qvel"], near.fields["qvel"]
     )

@@ -9,7 +9,7 @@ from lanes_tasks import assert_follows_mujoco, lanes
 from mujoco_tasks import edited_model, random_actions
 
 from envscale.errors import UnsupportedError
-from envscale.mujoco.lanes import features, numbers
+from envscale.mujoco.lanes import features, fields, physics
 from envscale.mujoco.lanes.physics import Physics
 
 TORSO = '<geom name="torso_geom" pos="0 0 0" size="0.25" type="sphere"/>'
@@ -70,8 +70,11 @@ REFUSED = [
         "a floor outside the world body",
         in_world('<body><geom type="plane" size="1 1 1" conaffinity="1"/></body>'),
     ),
-    ("a floor that is not level ('floor')", on("floor", 'euler="5 0 0"')),
-    ("torsional or rolling friction (geom 'torso_geom')", on("torso_geom", 'condim="4"')),
+    ("a floor that is not level (geom_quat[0])", on("floor", 'euler="5 0 0"')),
+    (
+        "torsional or rolling friction (the condim of geom 'torso_geom')",
+        on("torso_geom", 'condim="4"'),
+    ),
     ("anisotropic friction", pair('geom2="floor" friction="1 .5 0 0 0"')),
     ("solreffriction", pair('geom2="floor" solreffriction=".1 1"')),
     ("a solref of mixed signs", on("hip_1", 'solreflimit="-100 1"')),
@@ -94,25 +97,22 @@ REFUSED = [
         "a ball joint ('x')",
         on_torso('<body><joint name="x" type="ball" limited="false"/><geom size=".1"/></body>'),
     ),
-    ("a spring on a free joint ('root')", on("root", 'stiffness="1"')),
-    ("friction loss on a free joint ('root')", on("root", 'frictionloss="1"')),
-    ("both its limits at once ('hip_1')", on("hip_1", 'margin="1"')),
+    ("a spring on a free root (jnt_stiffness[0])", on("root", 'stiffness="1"')),
+    ("friction loss on a free root (dof_frictionloss[0])", on("root", 'frictionloss="1"')),
+    ("both its limits at once (jnt_range[1])", on("hip_1", 'margin="1"')),
     ("not a motor or a servo ('x')", actuator('<damper name="x" joint="hip_1" ctrlrange="0 1"/>')),
     ("activation dynamics", actuator('<general joint="hip_1" dyntype="filter"/>')),
     ("not on a hinge, a slide or a fixed tendon (number 8)", actuator('<motor joint="root"/>')),
     ("more than 64 degrees of freedom", chain(51)),
     ("more than 256 spheres, capsule ends", on_torso('<geom size=".1"/>' * 232)),
     ("more than 2048 geoms", on_torso('<geom size=".01" contype="0"/>' * 2035)),
-]
-# Later releases of MuJoCo added these, each with a field of mjModel.
-RECENT = [
-    ("dof_dampingpoly", "nonlinear damping", on("hip_1", 'damping="1 2 3"')),
-    ("jnt_stiffnesspoly", "nonlinear springs", on("hip_1", 'stiffness="1 2 3"')),
-    ("geom_adhesion", "adhesion", on("torso_geom", 'adhesion="1"')),
-    ("pair_adhesion", "adhesion", pair('geom2="floor" adhesion="1"')),
-    ("geom_surfacevel", "surface velocity", on("floor", 'surfacevel="1 0 0 0 0 0"')),
-    ("actuator_damping", "actuator damping", actuator('<motor joint="hip_1" damping="1"/>')),
-    ("actuator_armature", "actuator armature", actuator('<motor joint="hip_1" armature="1"/>')),
+    ("nonlinear damping (dof_dampingpoly)", on("hip_1", 'damping="1 2 3"')),
+    ("nonlinear springs (jnt_stiffnesspoly)", on("hip_1", 'stiffness="1 2 3"')),
+    ("adhesion (geom_adhesion)", on("torso_geom", 'adhesion="1"')),
+    ("adhesion (pair_adhesion)", pair('geom2="floor" adhesion="1"')),
+    ("surface velocity (geom_surfacevel)", on("floor", 'surfacevel="1 0 0 0 0 0"')),
+    ("actuator damping (actuator_damping)", actuator('<motor joint="hip_1" damping="1"/>')),
+    ("actuator armature (actuator_armature)", actuator('<motor joint="hip_1" armature="1"/>')),
 ]
 
 
@@ -135,16 +135,7 @@ def test_a_missing_feature_is_named(feature, edit, tmp_path):
     assert_refused(feature, xml_file=edited_model(tmp_path, "ant.xml", edit))
 
 
-@pytest.mark.parametrize(("field", "feature", "edit"), RECENT, ids=[case[0] for case in RECENT])
-def test_a_recent_feature_is_named(field, feature, edit, tmp_path):
-    if not hasattr(mujoco.MjModel, field):
-        pytest.skip(f"MuJoCo {mujoco.__version__} has no {field}")
-    assert_refused(feature, xml_file=edited_model(tmp_path, "ant.xml", edit))
-
-
 def test_what_the_native_engine_lacks_too_points_to_the_process_engine(tmp_path):
-    if not hasattr(mujoco.MjModel, "actuator_delay"):
-        pytest.skip(f"MuJoCo {mujoco.__version__} has no delays")
     delayed = actuator('<motor joint="hip_1" delay=".02" nsample="4"/>')
     with pytest.raises(UnsupportedError, match=r"delays.*engine='process'"):
         lanes("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", delayed))
@@ -176,34 +167,55 @@ def test_only_the_stock_humanoid_is_accepted_without_converge(tmp_path):
         lanes("Humanoid-v5", xml_file=edited_model(tmp_path, "humanoid.xml", ("0.003", "0.002")))
 
 
+def test_an_explicit_converge_false_holds_for_the_stock_humanoid_too():
+    with pytest.raises(UnsupportedError, match="PGS"):
+        lanes("Humanoid-v5", converge=False)
+
+
+def test_mujoco_3_is_refused(monkeypatch):
+    monkeypatch.setattr(mujoco, "__version__", "3.11.0")
+    assert_refused("needs MuJoCo 4 or later, and 3.11.0 is installed")
+
+
 def test_a_short_line_search_that_no_rule_foresees_is_caught_by_the_check(tmp_path, monkeypatch):
     monkeypatch.setattr(features, "_LEAST_LINE_SEARCHES", 0)
     with pytest.raises(UnsupportedError, match=r"stops early \(after 3 steps"):
         lanes("Ant-v5", xml_file=edited_model(tmp_path, "ant.xml", option('ls_iterations="1"')))
 
 
-@pytest.mark.parametrize(
+UNLISTED = pytest.mark.parametrize(
     ("field", "edit"),
     [
         ("body_gravcomp", on("aux_1", 'gravcomp="0.01"')),
         ("tendon_limited", tendon('range="-.5 .5"')),
     ],
 )
-def test_a_feature_that_is_on_no_list_is_caught_by_the_check(field, edit, tmp_path, monkeypatch):
-    monkeypatch.delitem(features._ABSENT, field)
+
+
+@UNLISTED
+def test_a_field_that_is_on_no_list_must_be_at_its_default(field, edit, tmp_path, monkeypatch):
+    monkeypatch.setattr(fields, "_FEATURES", {})
+    path = edited_model(tmp_path, "ant.xml", edit)
+    assert_refused(f"{field} away from its default", xml_file=path)
+
+
+@UNLISTED
+def test_a_feature_that_no_field_shows_is_caught_by_the_check(field, edit, tmp_path, monkeypatch):
+    monkeypatch.setattr(physics, "refuse_missing_features", lambda model: None)
     assert_refused("differs from MuJoCo", xml_file=edited_model(tmp_path, "ant.xml", edit))
 
 
 def test_the_check_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(numbers, "_PYRAMID_EDGES", 3)  # a fault that only a contact shows
-    edits = ('pos="0 0 0.75"', 'pos="0 0 6"'), ('condim="3"', 'condim="1"')
-    assert_refused("differs from MuJoCo", xml_file=edited_model(tmp_path, "ant.xml", *edits))
+    options = physics._options  # with a fault that only a contact shows
+    monkeypatch.setattr(physics, "_options", lambda model: options(model) | {"impratio": 1.1})
+    path = edited_model(tmp_path, "ant.xml", ('pos="0 0 0.75"', 'pos="0 0 6"'))
+    assert_refused("differs from MuJoCo", xml_file=path)
 
 
 def test_a_long_list_of_features_is_cut_short():
     bodies = '<body><joint type="ball"/><geom size=".1" contype="0" conaffinity="0"/></body>' * 9
     model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
-    with pytest.raises(UnsupportedError, match=r"\(number 4\); and 4 more\."):
+    with pytest.raises(UnsupportedError, match=r"\(number 4\); and 4 more"):
         Physics(model, {})
 
 
@@ -211,13 +223,13 @@ def test_a_long_list_of_features_is_cut_short():
     "edit",
     [
         pytest.param(chain(50), id="64 degrees of freedom"),
-        pytest.param(on_torso('<geom size=".1"/>' * 231), id="256 balls"),
+        pytest.param(on_torso('<geom size=".1"/>' * 231), id="256 floor points"),
         pytest.param(on_torso('<geom type="box" size=".3 .1 .2" contype="0"/>'), id="ornament"),
         pytest.param(pair('geom2="floor" friction=".3 .3 0 0 0" margin=".5"'), id="listed pair"),
         pytest.param(section(2 * FLOOR_PAIR), id="a pair listed twice"),
         pytest.param(('conaffinity="0"', 'conaffinity="1"'), id="self-collision"),
         pytest.param(on_torso('<geom type="box" size=".3 .1 .7"/>'), id="box"),
-        pytest.param(on_torso('<geom type="cylinder" size=".3 .6"/>'), id="watched cylinder"),
+        pytest.param(on_torso('<geom type="cylinder" size=".3 .6"/>'), id="bounded cylinder"),
         pytest.param(in_world('<geom type="box" size="1 1 .3" conaffinity="1"/>'), id="obstacle"),
         pytest.param(in_world('<geom size=".5" conaffinity="1"/>'), id="fixed sphere"),
         pytest.param(('conaffinity="1"', 'conaffinity="0"'), id="no floor"),

@@ -7,7 +7,6 @@ from lanes_tasks import TASKS, VECTOR_PATHS, assert_follows_mujoco, lanes, large
 from mujoco_tasks import edited_model, native, random_actions
 
 import envscale
-from envscale.errors import UnsupportedError
 from envscale.mujoco.gymnasium_task import GymnasiumTask
 from envscale.mujoco.lanes.physics import converged
 from envscale.tasks import registry
@@ -145,8 +144,8 @@ def test_a_value_that_lanes_cannot_serve_is_refused_and_undone():
     with lanes("HalfCheetah-v5") as envs:
         envs.reset(seed=0)
         envs.expand("dof_frictionloss")[1, 0] = 1
-        with pytest.raises(ValueError, match=r"friction loss on a root.*undone"):
+        with pytest.raises(
+            ValueError, match=r"friction loss on a free root \(dof_frictionloss\[0\]\).*undone"
+        ):
             envs.set_const()
         assert not envs.expand("dof_frictionloss").any()
-        with pytest.raises(UnsupportedError, match="its own tendon_stiffness"):
-            envs.expand("tendon_stiffness")

@@ -12,8 +12,8 @@ from envscale.errors import UnsupportedError
 from envscale.mujoco import library
 from envscale.mujoco.lanes.features import early_stop, word
 from envscale.mujoco.lanes.physics import Physics, converged
-from envscale.mujoco.lanes.rotations import Array
 from envscale.mujoco.lanes.rows import simulate
+from envscale.mujoco.lanes.tree import Array
 from envscale.pool.task import simd_path
 from envscale.tasks.reference import Check, equals_portable, relative_error
 
@@ -130,13 +130,13 @@ def _pose(
         qpos[model.jnt_qposadr[joint]] = model.jnt_range[joint, side] + 0.01 * (2 * side - 1)
     data.qpos = qpos
     mujoco.mj_kinematics(model, data)
-    geoms = np.array([ball.contact.geoms[1] for ball in physics.parts.balls], int)
+    geoms = np.array(physics.floor_geoms, int)
     for joint in range(model.njnt) if lands else ():
         kind, root = word(mujoco.mjtJoint, model.jnt_type[joint]), model.jnt_bodyid[joint]
         carried = geoms[model.body_rootid[model.geom_bodyid[geoms]] == root]
         if carried.size and (kind == "free" or (kind == "slide" and data.xaxis[joint, 2] == 1)):
             lowest = (data.geom_xpos[carried, 2] - model.geom_size[carried, 0] / 2).min()
             qpos[model.jnt_qposadr[joint] + 2 * (kind == "free")] += (
-                physics.parts.floor_height - lowest
+                model.geom_pos[physics.pointer.floor, 2] - lowest
             )
     return np.asarray(qpos)

@@ -2,35 +2,41 @@
 
 import collections
 import copy
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
-from numpy.typing import NDArray
 
-from envscale._native import lib
 from envscale.mujoco.lanes.features import label, refusal, word
 
 _ROUND = ("sphere", "capsule")
 _BOUNDED = (*_ROUND, "box", "cylinder", "ellipsoid", "mesh")
+_CORNERS = [(x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
 
 
-@dataclass(frozen=True)
-class Contact:
-    """What happens whenever two geoms touch. A floor is the first."""
+class Contact(NamedTuple):
+    """An es_lanes_contact."""
 
     geoms: tuple[int, int]
-    kind: int  # an es_lanes_contact_kind
+    pair: int
     has_friction: bool
-    listed: int  # its number among the model's <pair>s, or -1
+    is_bound_only: bool
     margin: float
-    solref: NDArray[np.float64]
-    solimp: NDArray[np.float64]
+    solref: list[float]
+    solimp: list[float]
 
 
 def shape_of(model: mujoco.MjModel, geom: int) -> str:
     return word(mujoco.mjtGeom, model.geom_type[geom])
+
+
+def floor_points(model: mujoco.MjModel, contact: Contact) -> list[dict[str, Any]]:
+    """The es_lanes_floor_points of a geom."""
+    geom = contact.geoms[1]
+    shape = shape_of(model, geom)
+    point = {"body": model.geom_bodyid[geom], "is_corner": shape == "box"}
+    all_signs = {"box": _CORNERS, "sphere": [(0,)]}.get(shape, [(1,), (-1,)])
+    return [point | {"signs": signs, "contact": contact._asdict()} for signs in all_signs]
 
 
 def possible_contacts(model: mujoco.MjModel) -> tuple[list[Contact], list[Contact]]:
@@ -40,28 +46,28 @@ def possible_contacts(model: mujoco.MjModel) -> tuple[list[Contact], list[Contac
         listed[frozenset(map(int, geoms))].append(number)
     on_floor: list[Contact] = []
     between: list[Contact] = []
-    for found in _all_at_once(model):
+    data = _all_at_once(model)
+    for found in data.contact:
         first, second = map(int, found.geom)
-        if model.body_weldid[model.geom_bodyid[[first, second]]].any():
-            numbers = listed[frozenset((first, second))]
-            is_floor = shape_of(model, first) == "plane"
-            kind = _floor_kind(model, found) if is_floor else _pair_kind(model, found)
-            contact = Contact(
-                (first, second),
-                kind,
-                found.dim > 1,
-                numbers.pop(0) if numbers else -1,
-                found.includemargin,
-                found.solref.copy(),
-                found.solimp.copy(),
-            )
-            (on_floor if is_floor else between).append(contact)
+        if not model.body_weldid[model.geom_bodyid[[first, second]]].any():
+            continue
+        numbers, is_floor = listed[frozenset((first, second))], shape_of(model, first) == "plane"
+        contact = Contact(
+            geoms=(first, second),
+            pair=numbers.pop(0) if numbers else -1,
+            has_friction=found.dim > 1,
+            is_bound_only=not (_has_floor_contact if is_floor else _has_contact)(model, found),
+            margin=found.includemargin,
+            solref=found.solref.tolist(),
+            solimp=found.solimp.tolist(),
+        )
+        (on_floor if is_floor else between).append(contact)
     if len({contact.geoms[0] for contact in on_floor}) > 1:
         raise refusal(["more than one floor"])
     return sorted(on_floor, key=lambda c: c.geoms), sorted(between, key=lambda c: c.geoms)
 
 
-def _all_at_once(model: mujoco.MjModel) -> list[Any]:
+def _all_at_once(model: mujoco.MjModel) -> mujoco.MjData:
     """Ask MuJoCo, whose releases filter pairs and mix two geoms' parameters differently.
 
     With every geom a sphere in one heap, each pair that can touch makes exactly one contact.
@@ -76,33 +82,27 @@ def _all_at_once(model: mujoco.MjModel) -> list[Any]:
     mujoco.mj_kinematics(heap, data)
     data.geom_xpos = np.random.default_rng(0).uniform(-0.1, 0.1, data.geom_xpos.shape)
     mujoco.mj_collision(heap, data)
-    if any(warning.number for warning in data.warning):
-        raise refusal(["too little memory for all its contacts at once"])
-    return list(data.contact)
+    if data.warning.number.any():
+        raise refusal(["too little memory for all its contacts at once (narena)"])
+    return data
 
 
-def _floor_kind(model: mujoco.MjModel, found: Any) -> int:
+def _has_floor_contact(model: mujoco.MjModel, found: Any) -> bool:
+    """Whether lanes has this contact, or else only a bound on it."""
     floor, geom = map(model.geom, found.geom)
-    shape = _bounded_shape(model, geom.id)
     if floor.bodyid[0] != 0:
         raise refusal([f"a floor outside the world body ({label(floor)})"])
-    if np.any(floor.quat[1:3]):
-        raise refusal([f"a floor that is not level ({label(floor)})"])
-    if shape not in (*_ROUND, "box"):
-        return int(lib.ES_LANES_BOUND_ONLY)
-    if found.dim > 3:
-        raise refusal([f"torsional or rolling friction (geom {label(geom)})"])
-    if found.dim == 3 and found.friction[0] != found.friction[1]:
-        raise refusal([f"anisotropic friction (geom {label(geom)})"])
-    return int(lib.ES_LANES_CORNER if shape == "box" else lib.ES_LANES_PYRAMIDAL)
+    if _bounded_shape(model, geom.id) not in (*_ROUND, "box"):
+        return False
+    if found.dim not in (1, 3):
+        raise refusal([f"torsional or rolling friction (the condim of geom {label(geom)})"])
+    return True
 
 
-def _pair_kind(model: mujoco.MjModel, found: Any) -> int:
-    shapes = [_bounded_shape(model, geom) for geom in found.geom]
+def _has_contact(model: mujoco.MjModel, found: Any) -> bool:
+    shapes = {_bounded_shape(model, geom) for geom in found.geom}
     is_plain = found.dim == 1 or (found.dim == 3 and found.friction[0] == found.friction[1])
-    if not is_plain or not set(shapes) <= set(_ROUND):
-        return int(lib.ES_LANES_BOUND_ONLY)
-    return int(lib.ES_LANES_FRICTIONLESS if found.dim == 1 else lib.ES_LANES_PYRAMIDAL)
+    return is_plain and shapes <= set(_ROUND)
 
 
 def _bounded_shape(model: mujoco.MjModel, geom: int) -> str:

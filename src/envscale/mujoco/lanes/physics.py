@@ -1,24 +1,47 @@
 """A compiled mjModel as an `es_lanes_model`."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from envscale._native import ffi
-from envscale.mujoco.lanes import numbers
-from envscale.mujoco.lanes.features import is_disabled, refuse_missing_features, word
-from envscale.mujoco.lanes.parts import Parts
-from envscale.mujoco.lanes.probes import Wanted
-from envscale.mujoco.lanes.rotations import Array
-from envscale.mujoco.lanes.skeleton import Fields
+from envscale._native import ffi, lib
+from envscale.mujoco import places
+from envscale.mujoco.lanes import contacts, fields
+from envscale.mujoco.lanes.features import (
+    integrator_of,
+    is_disabled,
+    refusal,
+    refuse_missing_features,
+    word,
+)
+from envscale.mujoco.lanes.sensors import Sensors, Wanted
+from envscale.mujoco.lanes.tree import Array, Record, Tree
 
-_FIRST_TO_CORRECT_ROTATION = 4  # the release of MuJoCo whose RK4 took up the correction
-_ENVS_AT_ONCE = 256  # whose numbers are derived together
-_COUNTS = {"site_links": "site_count", "bodies": "nbody", "branches": "branch_count"}
+# The arrays of an es_lanes_model whose lengths it has.
+_COUNTS = {
+    "links": "link_count",
+    "branches": "branch_count",
+    "bodies": "nbody",
+    "floor_points": "floor_point_count",
+    "geoms": "geom_count",
+    "pairs": "pair_count",
+    "wraps": "wrap_count",
+    "actuators": "actuator_count",
+    "sites": "site_count",
+    "sensors": "sensor_count",
+}
+_LIMITS = {
+    "floor_points": (
+        lib.ES_LANES_MAX_FLOOR_POINTS,
+        "spheres, capsule ends and corners on the floor",
+    ),
+    "geoms": (lib.ES_LANES_MAX_GEOMS, "geoms that can touch each other"),
+    "actuators": (lib.ES_LANES_MAX_ACTUATORS, "actuators and tendons"),
+}
 
 
 class Physics:
@@ -27,93 +50,118 @@ class Physics:
     def __init__(self, model: mujoco.MjModel, outputs: Mapping[str, Wanted]) -> None:
         refuse_missing_features(model)
         self.model, self.outputs = model, outputs
-        self.parts = parts = Parts(model, outputs)
-        self._arrays = {
-            name: ffi.new(f"{kind}[]", records) for name, (kind, records) in parts.records().items()
-        }
-        counts = {_COUNTS.get(n, f"{n[:-1]}_count"): len(a) for n, a in self._arrays.items()}
-        shared = numbers.derive(parts, {})
-        self._shared = numbers.flat(shared)[0]
-        self._varied, self._own = np.zeros(0, np.int32), np.zeros((0, 0))
-        fields = {
-            "is_planar": parts.skeleton.is_planar,
-            "swaps_slides": parts.skeleton.swaps_slides,
-            "nq": model.nq,
-            "nv": model.nv,
-            "nu": model.nu,
-            "floor_height": parts.floor_height,
-            "version": 1,
-            "param_count": self._shared.size,
-            "params": ffi.cast("double *", self._shared.ctypes.data),
-        }
-        self.pointer = ffi.new("es_lanes_model *", fields | counts | self._arrays | _options(model))
-        self._enable_what_acts_in(shared)
+        on_floor, between = contacts.possible_contacts(model)
+        self.floor_geoms = [contact.geoms[1] for contact in on_floor]
+        self.tree = Tree(model, self.floor_geoms)
+        sensors = Sensors(model, self.tree, outputs)
+        points = self._floor_points(on_floor, sensors.reads_contacts)
+        arrays = self.tree.records([point["body"] for point in points])
+        arrays |= {"floor_points": points, "sites": sensors.sites, "sensors": sensors.records}
+        arrays |= self._pairs(between) | self._actuators()
+        for name, (most, what) in _LIMITS.items():
+            if len(arrays[name]) > most:
+                raise refusal([f"more than {most} {what}"])
 
-    def set_own_values(self, fields: Mapping[str, Array], ids: NDArray[Any]) -> None:
-        """Take up those envs' rows of the fields, which have a row for every env.
-
-        An env pays only for the numbers in which some env differs. No step may be under way.
-        """
-        num_envs = max(map(len, fields.values()))
-        for start in range(0, len(ids), _ENVS_AT_ONCE):
-            some = ids[start : start + _ENVS_AT_ONCE]
-            derived = numbers.derive(
-                self.parts, {name: rows[some] for name, rows in fields.items()}
-            )
-            self._enable_what_acts_in(derived)
-            rows = numbers.flat(derived)
-            differing = np.flatnonzero((rows != self._shared).any(0))
-            if (new := np.setdiff1d(differing, self._varied)).size:
-                self._widen(new, num_envs)
-            if self._varied.size:
-                self._own[some] = rows[:, self._varied]
-
-    def check(self, fields: Mapping[str, Array]) -> None:
-        """Raises UnsupportedError for values that `set_own_values` would refuse."""
-        largest = {name: np.abs(rows).max(0, keepdims=True) for name, rows in fields.items()}
-        numbers.derive(self.parts, largest)
-
-    def tap(self, name: str, row: int, offsets: NDArray[Any]) -> None:
-        """Take a row of a model's field from each env's memory, at these offsets."""
-        marked = np.array(getattr(self.model, name))[None]
-        marks = np.random.default_rng(0).uniform(1, 2, offsets.shape)
-        marked[0, row] = marks
-        found = numbers.flat(numbers.derive(self.parts, {name: marked}))[0]
-        taps = [(tap.param, tap.offset) for tap in self._arrays.get("taps", ())]
-        for number in np.flatnonzero(found != self._shared):
-            if found[number] not in marks:
-                raise ValueError(f"lanes has more than a copy of {name}")
-            taps.append((number, offsets[marks == found[number]].item()))
-        self.pointer.drawn = self._arrays["taps"] = ffi.new("es_lanes_drawn_param[]", taps)
-        self.pointer.drawn_count = len(taps)
-
-    def _widen(self, new: NDArray[Any], num_envs: int) -> None:
-        varied = np.concatenate([self._varied, new], dtype=np.int32)
-        own = np.tile(self._shared[varied], (num_envs, 1))
-        own[: len(self._own), : self._varied.size] = self._own
-        model = self.pointer
-        model.varied_count, model.version = 0, model.version + 1  # safe wherever it is interrupted
-        self._varied, self._own = varied, own
-        model.varied = ffi.cast("int32_t *", varied.ctypes.data)
-        model.env_params = ffi.cast("double *", own.ctypes.data)
-        model.varied_count = varied.size
-
-    def _enable_what_acts_in(self, derived: numbers.Records) -> None:
-        """For the envs in which it does not, it adds exact zeros."""
-        model, dofs, bias = self.pointer, derived["dofs"], derived["motors"]["bias"]
-        excesses = (derived["links"]["excess"] != 0).sum(-1).max(0)
-        has_loss = dofs["loss"].max(0) > 0
-        for link, excess in list(zip(self._arrays["links"], excesses, strict=True))[1:]:
-            link.excess_count = max(link.excess_count, excess)
-            link.has_friction |= bool(has_loss[link.dof])
-        model.has_friction |= bool(has_loss.any())
-        model.has_feedback |= bool(bias.any())
-        is_implicit = word(mujoco.mjtIntegrator, self.model.opt.integrator) == "implicitfast"
-        model.has_implicit_servos |= is_implicit and bool(bias[..., 2].any())
-        damps = is_implicit or not is_disabled(self.model, "EULERDAMP")
-        model.has_implicit_damping |= model.has_implicit_servos or bool(
-            damps and dofs["damping"].any()
+        members = {count: len(arrays[name]) for name, count in _COUNTS.items()} | _options(model)
+        members |= {name: getattr(model, name) for name in ("nq", "nv", "nu", "nwrap")}
+        members |= {"is_planar": self.tree.is_planar, "swaps_slides": self.tree.swaps_slides}
+        members["floor"] = on_floor[0].geoms[0] if on_floor else -1
+        self.pointer = ffi.gc(ffi.new("es_lanes_model *", members), lib.es_lanes_free_envs)
+        self._arrays: dict[str, Any] = {}
+        for name, records in arrays.items():
+            self._attach(name, records)
+        self._attach(
+            "places", [places.locate(model, self.tree.rest, name) for name in fields.READ_IN_C]
         )
+        count = self.pointer.param_count = lib.es_lanes_param_count(self.pointer)
+        self._params = self._derive(model)
+        self.pointer.params = params = ffi.cast("double *", self._params.ctypes.data)
+        lib.es_lanes_enable(self.pointer, params)
+        self._attach("varied", count)
+        self._attach("is_varied", count)
+        self._drawn: list[tuple[int, int]] = []
+
+    def set_env(self, model: mujoco.MjModel, env: int, env_count: int) -> None:
+        """Give one env the values of a changed copy of the model. No step may be under way."""
+        message = ffi.new("char[]", lib.ES_LANES_MESSAGE_SIZE)
+        address = ffi.cast("void *", model._address)
+        if not lib.es_lanes_set_env(self.pointer, address, env, env_count, message):
+            raise refusal([ffi.string(message).decode()])
+
+    def add_drawn(self, name: str, row: int, offsets: NDArray[Any]) -> None:
+        """Take a row of a model's field from each env's memory, at these offsets."""
+        if fields.is_among(name, fields.NEVER_SIMULATED):
+            return
+        refused = refusal([f"a {name} that its task draws at each reset"])
+        if name not in fields.PER_ENV:
+            raise refused
+        marked, marks = copy.copy(self.model), np.random.default_rng(0).uniform(1, 2, offsets.shape)
+        getattr(marked, name)[row] = marks
+        found = self._derive(marked)
+        for param in np.flatnonzero(found != self._params):
+            if found[param] not in marks:  # lanes needs more than a copy of it
+                raise refused
+            self._drawn.append((param, offsets[marks == found[param]].item()))
+        self._attach("drawn", self._drawn)
+        self.pointer.drawn_count = len(self._drawn)
+
+    def _attach(self, name: str, records: Sequence[Any] | int) -> None:
+        """Point a member at a new array of these records, or of so many zeros."""
+        kind = ffi.typeof(getattr(self.pointer, name)).item.cname
+        self._arrays[name] = ffi.new(f"{kind}[]", records)
+        setattr(self.pointer, name, self._arrays[name])
+
+    def _derive(self, model: mujoco.MjModel) -> Array:
+        params = np.empty(self.pointer.param_count)
+        message = ffi.new("char[]", lib.ES_LANES_MESSAGE_SIZE)
+        address, values = ffi.cast("void *", model._address), ffi.from_buffer("double[]", params)
+        if not lib.es_lanes_derive(self.pointer, address, values, message):
+            raise refusal([ffi.string(message).decode()])
+        return params
+
+    def _floor_points(self, on_floor: list[contacts.Contact], are_read: bool) -> list[Record]:
+        link_of_body, points = self.tree.link_of_body, []
+        for contact in on_floor:
+            geom = contact.geoms[1]
+            slides_level = self.tree.slides_level(link_of_body[self.model.geom_bodyid[geom]])
+            # Such a contact moves nothing, as under Pusher's puck.
+            if contact.has_friction or not slides_level:
+                points += contacts.floor_points(self.model, contact)
+            elif are_read:
+                raise refusal([f"contact forces on a body that only slides level (geom {geom})"])
+        return sorted(points, key=lambda point: link_of_body[point["body"]])
+
+    def _pairs(self, between: list[contacts.Contact]) -> dict[str, list[Record]]:
+        geoms = sorted({geom for contact in between for geom in contact.geoms})
+        bodies = self.model.geom_bodyid[geoms]
+        return {
+            "geoms": [
+                {"link": self.tree.link_of_body[body], "id": geom, "body": body}
+                for geom, body in zip(geoms, bodies, strict=True)
+            ],
+            "pairs": [{"geoms": list(map(geoms.index, each.geoms))} for each in between],
+            "pair_contacts": [each._asdict() for each in between],
+        }
+
+    def _actuators(self) -> dict[str, list[Record]]:
+        model, joints = self.model, self.model.wrap_objid.tolist()
+        tendons = [
+            {"first_wrap": first, "wrap_end": first + count}
+            for first, count in zip(model.tendon_adr, model.tendon_num, strict=True)
+        ]
+        actuators = []
+        for kind, target in zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True):
+            if word(mujoco.mjtTrn, kind) == "tendon":
+                actuators.append(tendons[target])
+            else:
+                actuators.append({"first_wrap": len(joints), "wrap_end": len(joints) + 1})
+                joints.append(target)
+        place = self.tree.place
+        wraps = [
+            {"qpos": place(model.jnt_qposadr[joint]), "dof": place(model.jnt_dofadr[joint])}
+            for joint in joints
+        ]
+        return {"wraps": wraps, "actuators": actuators + tendons}
 
 
 def converged(model: mujoco.MjModel) -> mujoco.MjModel:
@@ -124,20 +172,20 @@ def converged(model: mujoco.MjModel) -> mujoco.MjModel:
     return thorough
 
 
-def _options(model: mujoco.MjModel) -> Fields:
-    major_release = int(mujoco.mj_versionString().partition(".")[0])
+def _options(model: mujoco.MjModel) -> Record:
+    option, integrator = model.opt, integrator_of(model)
     return {
-        "timestep": model.opt.timestep,
-        "uses_rk4": model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4),
-        "corrects_rotation": major_release >= _FIRST_TO_CORRECT_ROTATION,
-        "has_fluid": model.opt.density > 0 or model.opt.viscosity > 0,
-        "normalizes_at_reset": _kinematics_changes_qpos(model),
+        "timestep": option.timestep,
+        "least_timeconst": 0 if is_disabled(model, "REFSAFE") else 2 * option.timestep,
+        "impratio": max(option.impratio, mujoco.mjMINVAL),
+        "density": max(option.density, 0),
+        "viscosity": max(option.viscosity, 0),
+        "has_fluid": option.density > 0 or option.viscosity > 0,
+        "fricmix": getattr(option, "fricmix", 0),  # from MuJoCo 4.1
+        "uses_rk4": integrator == "rk4",
+        "uses_implicitfast": integrator == "implicitfast",
+        "damps_implicitly": integrator == "implicitfast" or not is_disabled(model, "EULERDAMP"),
+        "enables_gravity": not is_disabled(model, "GRAVITY"),
+        "enables_frictionloss": not is_disabled(model, "FRICTIONLOSS", "CONSTRAINT"),
+        "enables_clampctrl": not is_disabled(model, "CLAMPCTRL"),
     }
-
-
-def _kinematics_changes_qpos(model: mujoco.MjModel) -> bool:
-    """Early releases of MuJoCo 3 normalize quaternions in place, which a reset then shows."""
-    data = mujoco.MjData(model)
-    data.qpos = 2 * model.qpos0
-    mujoco.mj_kinematics(model, data)
-    return not np.array_equal(data.qpos, 2 * model.qpos0)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.mujoco.lanes.physics import Physics
-from envscale.mujoco.lanes.rotations import Array
+from envscale.mujoco.lanes.tree import Array
 
 _CACHE_LINE = 64
 _STATE = mujoco.mjtState
@@ -41,7 +41,6 @@ class Rows:
     ) -> None:
         """`outputs` has an array for each of the physics', with a row for each simulation."""
         self.scratch_size = lib.es_lanes_scratch_size(physics.pointer, simd)
-        assert self.scratch_size, "numbers.py and numbers.h lay the numbers out differently"
         tables = [(ffi.cast("double *", each.ctypes.data), each[0].size) for each in outputs]
         self._kept = physics, states, outputs, ffi.new("es_lanes_output[]", tables)
         starts = {name: part.start for name, part in state_slices(physics.model).items()}

@@ -12,27 +12,26 @@ from envscale.errors import UnsupportedError
 from envscale.mujoco import library, places
 from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
-from envscale.mujoco.expansion import Expansions, Rows
+from envscale.mujoco.expansion import Expansions, Rows, set_model_field
 from envscale.mujoco.gymnasium_task import GymnasiumTask
 from envscale.mujoco.lanes.check import check_physics
-from envscale.mujoco.lanes.features import refusal
-from envscale.mujoco.lanes.numbers import VARIABLE
 from envscale.mujoco.lanes.physics import Physics, converged
-from envscale.mujoco.lanes.probes import FIELDS, Wanted
+from envscale.mujoco.lanes.sensors import FIELDS, Wanted
 from envscale.mujoco.language.program import addresses
 from envscale.mujoco.task import MujocoTask
 
 _PHYSICS = (lib.ES_MUJOCO_FORWARD, lib.ES_MUJOCO_COLLIDE, lib.ES_MUJOCO_SETTLE)
-_DERIVED = ("body_invweight0", "dof_invweight0")
 
 
 class _OnLanes(MujocoTask):
-    """Its native engine, with a solver that converges, takes the steps that lanes defers."""
+    """Its native engine, with a solver that converges, takes the steps that fall back."""
 
     def tune_model(self) -> mujoco.MjModel:
         return copy.copy(self.model)
 
-    def move_to_lanes(self, converge: object) -> None:
+    def move_to_lanes(self, converge: object, by_default: bool = False) -> None:
+        if converge is None:
+            converge = by_default
         if not isinstance(converge, bool | np.bool_):
             raise TypeError(f"converge must be True or False, not {converge!r}")
         description = self.rules.description
@@ -42,16 +41,14 @@ class _OnLanes(MujocoTask):
         self.tuned_model = converged(self.model)
         memory = addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
         for (name, row), slot in self.rules.needs.varied.items():
-            if name in VARIABLE:
-                self.physics.tap(name, row, slot - memory)
-        has_forces = self._has_forces_at_reset()
+            self.physics.add_drawn(name, row, slot - memory)
         fields = {
             "model": self.physics.pointer,
             "simd": simd,
-            "sources": [self._source(name, has_forces) for name in self.rules.needs.requests],
+            "sources": [self._source(name) for name in self.rules.needs.requests],
             "action_repeat": self.action_repeat,
             "step_stage": lib.ES_LANES_STAGE_VEL * description.reads_new_state,
-            "reset_stage": lib.ES_LANES_STAGE_ACC if has_forces else lib.ES_LANES_STAGE_VEL,
+            "reset_stage": self._reset_stage(),
         }
         self.pointer = ffi.new("es_lanes_task *", fields | self._share_the_start())
 
@@ -66,31 +63,33 @@ class _OnLanes(MujocoTask):
     def new_expansions(self, num_envs: int, wait_for_steps: Callable[[], None]) -> Expansions:
         return _LanesExpansions(self, num_envs, wait_for_steps)
 
+    def physics_steps(self) -> tuple[int, int]:
+        return self.pointer.counts.steps, self.pointer.counts.fallback_steps
+
     def _outputs(self) -> dict[str, Wanted]:
         """All that the programs request, so that both number it alike."""
         read = {name: self.rules.indices_read(name) for name in self.rules.needs.requests}
         for name, _ in self.rules.needs.varied:
             if read.get(name):
-                raise UnsupportedError(f"on lanes a task cannot read the {name} that it draws")
+                raise UnsupportedError(
+                    f"on lanes a task cannot read the {name} that it draws", engines=["native"]
+                )
         return {name: read[name] if hasattr(mujoco.MjData, name) else () for name in read}
 
-    def _source(self, name: str, has_forces: bool) -> dict[str, Any]:
+    def _source(self, name: str) -> dict[str, Any]:
         if not hasattr(mujoco.MjData, name):
             return {
                 "values": ffi.cast("double *", places.model_field(self.model, name).ctypes.data)
             }
         size = max(1, getattr(self.rules.needs.data, name).size)
-        is_zero = name == "cfrc_ext" or (name == "qfrc_actuator" and not has_forces)
-        return {"output_size": size, "is_zero_at_reset": is_zero}
+        return {"output_size": size, "is_zero_at_reset": name == "cfrc_ext"}
 
-    def _has_forces_at_reset(self) -> bool:
-        """Without a step there is no cfrc_ext, and without an action a plain motor is idle."""
-        needs, idle = self.rules.needs, not self.model.actuator_ctrlrange.prod(1).max() > 0
-        zero = {"cfrc_ext"} | (
-            {"qfrc_actuator"} if idle and not self.physics.pointer.has_feedback else set()
-        )
-        stages = {FIELDS[name][1] for name in needs.requests if name in FIELDS.keys() - zero}
-        return lib.ES_LANES_STAGE_ACC in stages | needs.sensor_stages
+    def _reset_stage(self) -> int:
+        """Without a step there is no cfrc_ext, and qfrc_actuator takes no solve."""
+        needs = self.rules.needs
+        names = (FIELDS.keys() - {"cfrc_ext", "qfrc_actuator"}).intersection(needs.requests)
+        stages = {FIELDS[name][1] for name in names} | needs.sensor_stages
+        return max({lib.ES_LANES_STAGE_VEL, *stages})
 
     def _share_the_start(self) -> dict[str, Any]:
         """MuJoCo serves a start that asks for physics, but for all but the first of the steps
@@ -115,11 +114,11 @@ def _sets_only_the_time(step: Any) -> bool:
 
 
 class GymnasiumOnLanes(_OnLanes, GymnasiumTask):
-    def __init__(self, env_id: str, *, converge: bool = False, **kwargs: Any) -> None:
+    def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         # The Humanoids' solver stops a little short; docs/lanes.md says by how much.
         is_stock = env_id.startswith("Humanoid") and self._has_stock_model()
-        self.move_to_lanes(converge or is_stock)
+        self.move_to_lanes(converge, by_default=is_stock)
 
     def _has_stock_model(self) -> bool:
         import gymnasium.envs.mujoco
@@ -128,14 +127,14 @@ class GymnasiumOnLanes(_OnLanes, GymnasiumTask):
 
 
 class ControlOnLanes(_OnLanes, ControlTask):
-    def __init__(self, env_id: str, *, converge: bool = False, **kwargs: Any) -> None:
+    def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         self.require_equality()  # of the description with the installed dm_control
         self.move_to_lanes(converge)
 
 
 class _LanesExpansions(Expansions):
-    """What the native engine takes up, the lanes' numbers follow before the next step."""
+    """What the native engine takes up, the lanes' parameters follow before the next step."""
 
     def __init__(self, task: _OnLanes, num_envs: int, wait_for_steps: Callable[[], None]) -> None:
         super().__init__(task.engine, num_envs, wait_for_steps)
@@ -147,8 +146,8 @@ class _LanesExpansions(Expansions):
         if not self._is_stale.any():
             return
         self._wait_for_steps()
-        derived = {name: self._in_use[name] for name in _DERIVED if name in self._in_use}
-        self._physics.set_own_values(self._accepted | derived, np.flatnonzero(self._is_stale))
+        for env in np.flatnonzero(self._is_stale):
+            self._physics.set_env(self._model_of(self._in_use, env), env, self._num_envs)
         for source, name in zip(self._task.sources, self._physics.outputs, strict=False):
             if (rows := self._accepted.get(name)) is not None:
                 source.values, source.row_size = (
@@ -157,13 +156,14 @@ class _LanesExpansions(Expansions):
                 )
         self._is_stale[:] = False
 
-    def _refuse_if_fixed(self, name: str) -> None:
-        super()._refuse_if_fixed(name)
-        if name not in VARIABLE:
-            raise refusal([f"its own {name} in each env"])
+    def _model_of(self, rows: Rows, row: int) -> mujoco.MjModel:
+        for name, values in rows.items():
+            set_model_field(self._scratch, name, values[row])
+        return self._scratch
 
     def _with_derived(self, chosen: Rows, envs: Any) -> Rows:
         rows = super()._with_derived(chosen, envs)
-        self._physics.check(chosen)
+        for row in range(len(envs)):
+            self._physics.set_env(self._model_of(rows, row), -1, self._num_envs)
         self._is_stale[envs if isinstance(envs, np.ndarray) else slice(None)] = True
         return rows

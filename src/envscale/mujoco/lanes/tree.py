@@ -7,13 +7,15 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from envscale._native import lib
-from envscale.mujoco.lanes.rotations import Array, compose, conjugate
+from envscale.mujoco.lanes.features import integrator_of, is_disabled
 
-Fields = dict[str, Any]  # of a C struct
+Array = NDArray[np.float64]
+Record = dict[str, Any]  # of a C struct
 
-ROUNDING = 1e-14
+_ROUNDING = 1e-14
 
 _KINDS = {
     int(mujoco.mjtJoint.mjJNT_FREE): lib.ES_LANES_FREE,
@@ -35,39 +37,57 @@ class Link:
     axes: Array  # in columns
     orientation: Array
 
-    def point(self, world_point: Array) -> Array:
-        return self.direction(world_point - self.origin)
+    def frame_of(self, origin: Array, axes: Array, orientation: Array) -> Record:
+        """Another frame in this one, as an es_lanes_frame."""
+        quat = np.empty(4)
+        mujoco.mju_mulQuat(quat, self.orientation * [1, -1, -1, -1], orientation)
+        return {
+            "pos": (self.axes.T @ (origin - self.origin)).tolist(),
+            "axes": (self.axes.T @ axes).T.tolist(),
+            "quat": quat.tolist(),
+        }
 
-    def direction(self, world_direction: Array) -> Array:
-        return self.axes.T @ world_direction
 
-    def turned(self, world_orientation: Array) -> Array:
-        return compose(conjugate(self.orientation), world_orientation)
-
-
-class Skeleton:
-    def __init__(self, model: mujoco.MjModel, floor_capsules: Sequence[int]) -> None:
+class Tree:
+    def __init__(self, model: mujoco.MjModel, floor_geoms: Sequence[int]) -> None:
         self._model, self.rest = model, mujoco.MjData(model)
         mujoco.mj_kinematics(model, self.rest)
+        capsule = int(mujoco.mjtGeom.mjGEOM_CAPSULE)
+        floor_capsules = [geom for geom in floor_geoms if model.geom_type[geom] == capsule]
         self.swaps_slides = self._stays_in_plane([1, 0, 2], floor_capsules)
         self.is_planar = self.swaps_slides or self._stays_in_plane([0, 1, 2], floor_capsules)
-        self.links = [_upright(-1, lib.ES_LANES_FREE, 0, np.zeros(3))]
+        self.links = [_parallel_to_world(-1, lib.ES_LANES_FREE, 0, np.zeros(3))]
         self.link_of_body = np.zeros(model.nbody, int)
         for body in range(1, model.nbody):
             self._add_links(body)
-        # Each body's frame in its link's.
-        carried = [(self.links[link], body) for body, link in enumerate(self.link_of_body)]
-        xmat = self.rest.xmat.reshape(-1, 3, 3)
-        self.body_positions = np.array([link.point(self.rest.xpos[b]) for link, b in carried])
-        self.body_matrices = np.array([link.direction(xmat[b]) for link, b in carried])
-        self.body_orientations = np.array([link.turned(self.rest.xquat[b]) for link, b in carried])
 
     def place(self, index: int) -> int:
         """Where lanes has that element of MuJoCo's qpos or qvel, and the other way round."""
         return 1 - index if self.swaps_slides and index < 2 else index
 
-    def link_records(self) -> list[Fields]:
-        records: list[Fields] = [{}]
+    def records(self, floor_bodies: list[int]) -> dict[str, list[Record]]:
+        """Arrays of an es_lanes_model, whose floor points are on those bodies."""
+        links, rest = self.links, self.rest
+        body_frames = zip(rest.xpos, rest.xmat.reshape(-1, 3, 3), rest.xquat, strict=True)
+        return {
+            "links": self._link_records(self.link_of_body[floor_bodies]),
+            "branches": self._branch_records(),
+            "bodies": self._body_records(),
+            "link_frames": [
+                links[link.parent].frame_of(link.origin, link.axes, link.orientation)
+                for link in links
+            ],
+            "body_frames": [
+                links[link].frame_of(*frame)
+                for link, frame in zip(self.link_of_body, body_frames, strict=True)
+            ],
+        }
+
+    def _link_records(self, floor_links: NDArray[Any]) -> list[Record]:
+        model, parents = self._model, {link.parent for link in self.links}
+        has_limits = not is_disabled(model, "LIMIT", "CONSTRAINT")
+        has_implicit_spin = integrator_of(model) == "implicitfast" and not self.is_planar
+        records: list[Record] = [{}]
         for index, link in enumerate(self.links[1:], 1):
             above = records[link.parent].get("base", 0)
             slides = self.links[link.parent].kind == lib.ES_LANES_SLIDE and above == link.parent
@@ -77,29 +97,35 @@ class Skeleton:
                     "joint": link.kind,
                     "parent": link.parent,
                     "base": index if link.parent == 0 or slides else above,
-                    "qpos": self._model.jnt_qposadr[link.joint],
-                    "dof": self._model.jnt_dofadr[link.joint],
+                    "qpos": model.jnt_qposadr[link.joint],
+                    "dof": model.jnt_dofadr[link.joint],
+                    "first_floor_point": np.count_nonzero(floor_links < index),
+                    "floor_point_count": np.count_nonzero(floor_links == index),
+                    "is_limited": has_limits
+                    and not is_free
+                    and bool(model.jnt_limited[link.joint]),
+                    "has_implicit_spin": has_implicit_spin and is_free and index not in parents,
                     "axis_sign": 1 if is_free else np.sign(self.rest.xaxis[link.joint, 1]),
                 }
             )
         return records
 
-    def limb_records(self) -> list[Fields]:
+    def _branch_records(self) -> list[Record]:
         parents = [link.parent for link in self.links[1:]]
         firsts = [i for i, up in enumerate(parents, 1) if up == 0 or parents.count(up) > 1]
-        limbs = [
+        branches = [
             {"first_link": first, "last_link": end - 1, "first_child": -1, "next_sibling": -1}
             | {"subtree": (1 << end - 1) - (1 << first - 1)}
             for first, end in itertools.pairwise([*firsts, len(self.links)])
         ]
-        by_last_link = {limb["last_link"]: limb for limb in limbs}
-        for index, limb in reversed(list(enumerate(limbs))):
-            if parent := by_last_link.get(self.links[limb["first_link"]].parent):
-                limb["next_sibling"], parent["first_child"] = parent["first_child"], index
-                parent["subtree"] |= limb["subtree"]
-        return limbs
+        by_last_link = {branch["last_link"]: branch for branch in branches}
+        for index, branch in reversed(list(enumerate(branches))):
+            if parent := by_last_link.get(self.links[branch["first_link"]].parent):
+                branch["next_sibling"], parent["first_child"] = parent["first_child"], index
+                parent["subtree"] |= branch["subtree"]
+        return branches
 
-    def body_records(self) -> list[Fields]:
+    def _body_records(self) -> list[Record]:
         model = self._model
         ends = list(range(1, model.nbody + 1))
         for body in range(model.nbody - 1, 0, -1):
@@ -109,7 +135,7 @@ class Skeleton:
             for link, root, end in zip(self.link_of_body, model.body_rootid, ends, strict=True)
         ]
 
-    def glides_level(self, link: int) -> bool:
+    def slides_level(self, link: int) -> bool:
         """Whether nothing can change its height or turn it."""
         while link and self.links[link].kind == lib.ES_LANES_SLIDE:
             if self.rest.xaxis[self.links[link].joint, 2]:
@@ -127,7 +153,7 @@ class Skeleton:
         strays = [axes[root_order] - _PLANAR_ROOT_AXES, axes[3:] * [1, 0, 1], sideways]
         held = model.jnt_limited[:3], model.jnt_stiffness[:3], model.dof_frictionloss[:3]
         return bool(
-            np.abs(np.concatenate(strays, axis=None)).max() < ROUNDING
+            np.abs(np.concatenate(strays, axis=None)).max() < _ROUNDING
             and model.body_jntnum[model.jnt_bodyid[0]] >= 3
             and (model.dof_parentid[3:] >= 2).all()
             and not np.any(held)
@@ -141,9 +167,9 @@ class Skeleton:
             if self.is_planar and joint < 2:
                 continue
             if self.is_planar and joint == 2:
-                link = _upright(0, lib.ES_LANES_FREE, parent, origin * [1, 0, 1])
+                link = _parallel_to_world(0, lib.ES_LANES_FREE, parent, origin * [1, 0, 1])
             elif self.is_planar:
-                link = _upright(joint, kind, parent, origin * [1, 0, 1])
+                link = _parallel_to_world(joint, kind, parent, origin * [1, 0, 1])
             elif kind == lib.ES_LANES_FREE:
                 axes = rest.xmat[body].reshape(3, 3)
                 link = Link(joint, kind, parent, rest.xpos[body], axes, rest.xquat[body])
@@ -154,7 +180,7 @@ class Skeleton:
         self.link_of_body[body] = parent
 
 
-def _upright(joint: int, kind: int, parent: int, origin: Array) -> Link:
+def _parallel_to_world(joint: int, kind: int, parent: int, origin: Array) -> Link:
     return Link(joint, kind, parent, origin, np.eye(3), np.eye(4)[0])
 
 

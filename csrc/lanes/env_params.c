@@ -1,0 +1,79 @@
+// Keeps each env's own parameters. An env pays only for those in which some env differs.
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef double vec;  // one env
+#include "lanes/params.h"
+
+void es_lanes_enable(es_lanes_model *model, double *values) {
+  params own;
+  lay_out(model, values, &own);
+  for (int index = 1; index < model->link_count; index++) {
+    es_lanes_link *link = &model->links[index];
+    int excess_count = (own.links[index].excess[0] != 0) + (own.links[index].excess[1] != 0);
+    if (excess_count > link->excess_count) link->excess_count = excess_count;
+    link->has_friction |= own.dofs[link->dof].frictionloss > 0;
+    model->has_friction |= link->has_friction;
+    model->has_implicit_damping |= link->has_implicit_spin;
+  }
+  for (int i = 0; i < model->actuator_count; i++) {
+    const double *bias = own.actuators[i].bias;
+    model->has_feedback |= bias[0] || bias[1] || bias[2];
+    model->has_implicit_servos |= model->uses_implicitfast && bias[2];
+  }
+  model->has_implicit_damping |= model->has_implicit_servos;
+  for (int i = 0; i < model->nv; i++) {
+    model->has_implicit_damping |= model->damps_implicitly && own.dofs[i].damping;
+  }
+}
+
+// Gives every env's row the parameters in which `values` is the first to differ.
+static bool widen(es_lanes_model *model, const double *values, int32_t env_count) {
+  size_t old = (size_t)model->varied_count, count = old;
+  for (int32_t i = 0; i < model->param_count; i++) {
+    if (values[i] != model->params[i] && !model->is_varied[i]) model->varied[count++] = i;
+  }
+  if (count == old) return true;
+  double *rows = malloc(sizeof *rows * count * (size_t)env_count);
+  if (!rows) return false;
+  for (size_t env = 0; env < (size_t)env_count; env++) {
+    for (size_t i = 0; i < count; i++) {
+      rows[env * count + i] =
+          i < old ? model->env_params[env * old + i] : model->params[model->varied[i]];
+    }
+  }
+  for (size_t i = old; i < count; i++) model->is_varied[model->varied[i]] = true;
+  free(model->env_params);
+  model->env_params = rows;
+  model->varied_count = (int32_t)count;
+  return true;
+}
+
+static bool store(es_lanes_model *model, double *values, int32_t env, int32_t env_count) {
+  while (__atomic_test_and_set(&model->is_storing, __ATOMIC_ACQUIRE)) sched_yield();
+  bool has_room = widen(model, values, env_count);
+  if (has_room) {
+    size_t count = (size_t)model->varied_count;
+    for (size_t i = 0; i < count; i++) {
+      model->env_params[(size_t)env * count + i] = values[model->varied[i]];
+    }
+    es_lanes_enable(model, values);
+  }
+  __atomic_clear(&model->is_storing, __ATOMIC_RELEASE);
+  return has_room;
+}
+
+bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, int32_t env_count,
+                      char message[ES_LANES_MESSAGE_SIZE]) {
+  double *values = malloc(sizeof *values * (size_t)model->param_count);
+  bool is_refused = values && !es_lanes_derive(model, mj_model, values, message);
+  bool is_done = values && !is_refused && (env < 0 || store(model, values, env, env_count));
+  if (!is_done && !is_refused) {
+    snprintf(message, ES_LANES_MESSAGE_SIZE, "more per-env values than fit in memory");
+  }
+  free(values);
+  return is_done;
+}
+
+void es_lanes_free_envs(es_lanes_model *model) { free(model->env_params); }

@@ -1,0 +1,473 @@
+// Derives an env's parameters from an mjModel, and refuses the values that lanes cannot follow.
+// The model of the file and that of each env both come through here.
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef double vec;  // one env
+#include "lanes/params.h"
+
+// MuJoCo's constants, under its names.
+enum { mjGEOM_SPHERE = 2, mjGEOM_CAPSULE = 3, mjGEOM_CYLINDER = 5, mjGEOM_MESH = 7 };
+enum { mjFRICMIX_GEOMETRIC = 1, mjFRICMIX_MIN = 2, mjBIAS_AFFINE = 1, mjTRN_TENDON = 3 };
+enum { mjNREF = 2, mjNIMP = 5, mjNGAIN = 10, mjNBIAS = 10 };
+static const double mjMINVAL = 1e-15, mjMINMU = 1e-5, mjMINIMP = 1e-4, mjMAXIMP = 0.9999;
+
+// So that rounding in a quick test never lets a neighbour decide whether a lane has a contact.
+static const double SPARE = 1e-6;
+static const double ROUNDING = 1e-14;
+// A contact's D, over the mass that it moves, grows as 1 / friction^2. Past this, rounding decides
+// the sixth digit of the accelerations, and only MuJoCo itself gives MuJoCo's.
+static const double STIFFEST_CONTACT = 1e7;
+
+typedef struct derivation {
+  const es_lanes_model *model;
+  es_lanes_fields mj;
+  params to;
+  char *message;
+} derivation;
+
+// The first refusal stands. The derivation goes on, and its result is dropped.
+static void refuse_if(const derivation *self, bool is_refused, const char *feature,
+                      const char *field, int row) {
+  if (!is_refused || self->message[0]) return;
+  snprintf(self->message, ES_LANES_MESSAGE_SIZE, "%s (%s[%d])", feature, field, row);
+}
+
+static vec3 load(const double *from) { return (vec3){from[0], from[1], from[2]}; }
+static vec3 add(vec3 a, vec3 b) { return (vec3){a.x + b.x, a.y + b.y, a.z + b.z}; }
+static vec3 scale(vec3 a, double by) { return (vec3){a.x * by, a.y * by, a.z * by}; }
+static double dot(vec3 a, vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+static double least(vec3 a) { return fmin(fmin(a.x, a.y), a.z); }
+static double along(vec3 a, int axis) { return axis == 0 ? a.x : axis == 1 ? a.y : a.z; }
+static vec3 axis_of(basis axes, int i) { return i == 0 ? axes.x : i == 1 ? axes.y : axes.z; }
+
+static vec3 rotate(basis axes, vec3 a) {
+  return add(add(scale(axes.x, a.x), scale(axes.y, a.y)), scale(axes.z, a.z));
+}
+
+static basis axes_of(quaternion q) {
+  double w = q.w, x = q.v.x, y = q.v.y, z = q.v.z;
+  return (basis){{w * w + x * x - y * y - z * z, 2 * (x * y + w * z), 2 * (x * z - w * y)},
+                 {2 * (x * y - w * z), w * w - x * x + y * y - z * z, 2 * (y * z + w * x)},
+                 {2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z}};
+}
+
+// A frame that is given in a body's, in that of the body's link.
+static site_params in_link(const derivation *self, int body, const double *pos,
+                           const double *quat) {
+  const es_lanes_frame *frame = &self->model->body_frames[body];
+  basis axes = {load(frame->axes[0]), load(frame->axes[1]), load(frame->axes[2])};
+  vec3 a = load(frame->quat + 1), b = load(quat + 1);
+  vec3 cross = {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+  quaternion product = {frame->quat[0] * quat[0] - dot(a, b),
+                        add(add(scale(b, frame->quat[0]), scale(a, quat[0])), cross)};
+  return (site_params){.position = add(load(frame->pos), rotate(axes, load(pos))),
+                       .axes = axes_of(product),
+                       .orientation = product};
+}
+
+static site_params checked_frame(const derivation *self, int body, const double *pos,
+                                 const double *quat, const char *field, int row) {
+  site_params frame = in_link(self, body, pos + 3 * row, quat + 4 * row);
+  bool is_unit = fabs(dot(frame.axes.x, frame.axes.x) - 1) < 1e-6;
+  refuse_if(self, !is_unit, "a quaternion that is not of unit length", field, row);
+  return frame;
+}
+
+static site_params geom_frame(const derivation *self, int geom) {
+  const es_lanes_fields *mj = &self->mj;
+  return checked_frame(self, mj->geom_bodyid[geom], mj->geom_pos, mj->geom_quat, "geom_quat", geom);
+}
+
+static void derive_range(const derivation *self, bool is_limited, const double *ranges,
+                         const char *field, int row, double to[2]) {
+  to[0] = is_limited ? ranges[2 * row] : -INFINITY;
+  to[1] = is_limited ? ranges[2 * row + 1] : INFINITY;
+  refuse_if(self, to[0] > to[1], "a range whose ends have crossed", field, row);
+}
+
+static double clip_impedance(double d) { return fmin(fmax(d, mjMINIMP), mjMAXIMP); }
+
+// `field` and `row` say where the solref is from.
+static solver_params derive_solver(const derivation *self, double margin, const double *solref,
+                                   const double *solimp, double diag_approx, const char *field,
+                                   int row) {
+  bool is_direct = solref[0] <= 0, is_flat = solimp[2] <= mjMINVAL;
+  refuse_if(self, is_direct != (solref[1] <= 0), "a solref of mixed signs", field, row);
+  double dmin = clip_impedance(solimp[0]), dmax = clip_impedance(solimp[1]);
+  double midpoint = clip_impedance(solimp[3]), power = fmax(1, solimp[4]);
+  double timeconst = fmax(solref[0], self->model->least_timeconst);
+  return (solver_params){
+      .margin = margin,
+      .K = (is_direct ? -solref[0] : pow(timeconst * solref[1], -2)) / (dmax * dmax),
+      .B = (is_direct ? -solref[1] : 2 / timeconst) / dmax,
+      .dmin = is_flat ? (dmin + dmax) / 2 : dmin,
+      .dspan = is_flat ? 0 : dmax - dmin,
+      .inverse_width = is_flat ? 1 : 1 / solimp[2],
+      .midpoint = midpoint,
+      .power = power,
+      .lower_scale = pow(midpoint, 1 - power),
+      .upper_scale = pow(1 - midpoint, 1 - power),
+      .inverse_A = 1 / fmax(diag_approx, mjMINVAL),
+  };
+}
+
+// In MuJoCo's inertia model of a fluid, a body is the box that has its mass and moments.
+static void derive_fluid(const es_lanes_model *model, body_params *body) {
+  double box[3], force[3], torque[3], sum = body->moments.x + body->moments.y + body->moments.z;
+  for (int i = 0; i < 3; i++) {
+    box[i] = sqrt(6 * fmax(sum - 2 * along(body->moments, i), mjMINVAL) / body->mass);
+  }
+  for (int i = 0; i < 3; i++) {
+    double second = box[(i + 2) % 3], third = box[(i + 1) % 3];
+    force[i] = second * third / 2;
+    torque[i] = box[i] * (pow(second, 4) + pow(third, 4)) / 64;
+  }
+  double diameter = (box[0] + box[1] + box[2]) / 3;
+  body->viscous_force = M_PI * model->viscosity * (3 * diameter);
+  body->viscous_torque = M_PI * model->viscosity * pow(diameter, 3);
+  body->drag_force = scale(load(force), model->density);
+  body->drag_torque = scale(load(torque), model->density);
+}
+
+static void derive_body(const derivation *self, int id) {
+  const es_lanes_fields *mj = &self->mj;
+  site_params frame = in_link(self, id, mj->body_ipos + 3 * id, mj->body_iquat + 4 * id);
+  body_params *body = &self->to.bodies[id];
+  body->mass = mj->body_mass[id];
+  body->center = frame.position;
+  body->axes = frame.axes;
+  body->moments = load(mj->body_inertia + 3 * id);
+  refuse_if(self, body->mass < 0, "a negative mass", "body_mass", id);
+  refuse_if(self, least(body->moments) < 0, "a negative inertia", "body_inertia", id);
+  if (self->model->has_fluid && body->mass >= mjMINVAL) derive_fluid(self->model, body);
+}
+
+// Jacobi's method. It leaves the eigenvalues on the diagonal, and rotates `axes` to their vectors.
+static void diagonalize(double a[3][3], vec3 axes[3]) {
+  for (int step = 0; step < 3 * 8; step++) {
+    int p = step % 3, q = (p + 1) % 3, r = (p + 2) % 3;
+    if (fabs(a[p][q]) <= 1e-18 * (a[p][p] + a[q][q])) continue;
+    double theta = (a[q][q] - a[p][p]) / (2 * a[p][q]);
+    double t = copysign(1, theta) / (fabs(theta) + hypot(theta, 1)), c = 1 / hypot(t, 1), s = t * c;
+    double rp = a[r][p], rq = a[r][q];
+    a[p][p] -= t * a[p][q];
+    a[q][q] += t * a[p][q];
+    a[p][q] = a[q][p] = 0;
+    a[r][p] = a[p][r] = c * rp - s * rq;
+    a[r][q] = a[q][r] = s * rp + c * rq;
+    vec3 first = axes[p];
+    axes[p] = add(scale(first, c), scale(axes[q], -s));
+    axes[q] = add(scale(first, s), scale(axes[q], c));
+  }
+}
+
+// Around the middle moment, a capsule has one excess and a sphere has none.
+static void split_inertia(double inertia[3][3], link_params *link) {
+  vec3 axes[3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+  diagonalize(inertia, axes);
+  int ends[2] = {0, 2};  // the least moment and the greatest
+  for (int i = 0; i < 3; i++) {
+    if (inertia[i][i] < inertia[ends[0]][ends[0]]) ends[0] = i;
+    if (inertia[i][i] > inertia[ends[1]][ends[1]]) ends[1] = i;
+  }
+  int middle = 3 - ends[0] - ends[1], count = 0;
+  link->moment = inertia[middle][middle];
+  for (int i = 0; i < 2; i++) {
+    double excess = inertia[ends[i]][ends[i]] - link->moment;
+    if (fabs(excess) <= ROUNDING * link->moment) continue;
+    link->excess[count] = excess;
+    link->excess_axes[count++] = axes[ends[i]];
+  }
+}
+
+static void derive_inertia(const derivation *self, int index) {
+  const es_lanes_model *model = self->model;
+  link_params *link = &self->to.links[index];
+  vec3 sum = {0};
+  for (int id = 0; id < model->nbody; id++) {
+    if (model->bodies[id].link != index) continue;
+    link->mass += self->to.bodies[id].mass;
+    sum = add(sum, scale(self->to.bodies[id].center, self->to.bodies[id].mass));
+  }
+  if (link->mass) link->center = (vec3){sum.x / link->mass, sum.y / link->mass, sum.z / link->mass};
+  double inertia[3][3] = {0};
+  for (int id = 0; id < model->nbody; id++) {
+    if (model->bodies[id].link != index) continue;
+    const body_params *body = &self->to.bodies[id];
+    vec3 arm = add(body->center, scale(link->center, -1));
+    for (int i = 0; i < 3; i++) {
+      for (int j = 0; j < 3; j++) {
+        double own = 0;
+        for (int k = 0; k < 3; k++) {
+          vec3 axis = axis_of(body->axes, k);
+          own += along(body->moments, k) * (along(axis, i) * along(axis, j));
+        }
+        inertia[i][j] += own;
+        inertia[i][j] += body->mass * ((i == j) * dot(arm, arm) - along(arm, i) * along(arm, j));
+      }
+    }
+  }
+  if (model->is_planar) {
+    link->moment = inertia[1][1];
+  } else {
+    split_inertia(inertia, link);
+  }
+}
+
+// Where MuJoCo has that element of lanes' qpos or qvel.
+static int in_mujoco(const es_lanes_model *model, int index) {
+  return model->swaps_slides && index < 2 ? 1 - index : index;
+}
+
+static void derive_free_joint(const derivation *self, const es_lanes_link *link, link_params *to) {
+  const es_lanes_fields *mj = &self->mj;
+  for (int dof = link->dof; dof < link->dof + (self->model->is_planar ? 3 : 6); dof++) {
+    int joint = mj->dof_jntid[dof];
+    refuse_if(self, mj->jnt_stiffness[joint], "a spring on a free root", "jnt_stiffness", joint);
+    refuse_if(self, mj->dof_frictionloss[dof], "friction loss on a free root", "dof_frictionloss",
+              dof);
+  }
+  if (!self->model->is_planar) return;
+  to->offset.x -= mj->qpos0[in_mujoco(self->model, 0)];
+  to->offset.z -= mj->qpos0[in_mujoco(self->model, 1)];
+  to->qpos0 = mj->qpos0[2];
+}
+
+static void derive_joint(const derivation *self, int index) {
+  const es_lanes_fields *mj = &self->mj;
+  const es_lanes_link *link = &self->model->links[index];
+  const es_lanes_frame *frame = &self->model->link_frames[index];
+  link_params *to = &self->to.links[index];
+  to->offset = load(frame->pos);
+  to->x_axis = load(frame->axes[0]);
+  to->z_axis = load(frame->axes[2]);
+  to->orientation = (quaternion){frame->quat[0], load(frame->quat + 1)};
+  if (link->joint == ES_LANES_FREE) {
+    derive_free_joint(self, link, to);
+    return;
+  }
+  int joint = mj->dof_jntid[link->dof];
+  to->qpos0 = mj->qpos0[link->qpos];
+  to->stiffness = mj->jnt_stiffness[joint];
+  to->qpos_spring = mj->qpos_spring[link->qpos];
+  if (!link->is_limited) return;
+  derive_range(self, true, mj->jnt_range, "jnt_range", joint, to->range);
+  refuse_if(self, to->range[1] - to->range[0] < 2 * mj->jnt_margin[joint],
+            "a joint whose jnt_margin reaches both its limits at once", "jnt_range", joint);
+  to->limit = derive_solver(self, mj->jnt_margin[joint], mj->jnt_solref + mjNREF * joint,
+                            mj->jnt_solimp + mjNIMP * joint, mj->dof_invweight0[link->dof],
+                            "jnt_solref", joint);
+}
+
+static void derive_dof(const derivation *self, int index) {
+  const es_lanes_fields *mj = &self->mj;
+  int dof = in_mujoco(self->model, index), joint = mj->dof_jntid[dof];
+  dof_params *to = &self->to.dofs[index];
+  to->armature = mj->dof_armature[dof];
+  to->damping = mj->dof_damping[dof];
+  refuse_if(self, to->armature < 0, "a negative armature", "dof_armature", dof);
+  refuse_if(self, to->damping < 0, "negative damping", "dof_damping", dof);
+  refuse_if(self, mj->dof_frictionloss[dof] < 0, "negative friction loss", "dof_frictionloss", dof);
+  derive_range(self, mj->jnt_actfrclimited[joint], mj->jnt_actfrcrange, "jnt_actfrcrange", joint,
+               to->forcerange);
+  if (!self->model->enables_frictionloss || !mj->dof_frictionloss[dof]) return;
+  solver_params solver =
+      derive_solver(self, 0, mj->dof_solref + mjNREF * dof, mj->dof_solimp + mjNIMP * dof,
+                    mj->dof_invweight0[dof], "dof_solref", dof);
+  to->frictionloss = mj->dof_frictionloss[dof];
+  to->friction_D = solver.inverse_A * solver.dmin / (1 - solver.dmin);
+  to->friction_B = solver.B;
+}
+
+static void derive_actuator(const derivation *self, int id) {
+  const es_lanes_fields *mj = &self->mj;
+  actuator_params *to = &self->to.actuators[id];
+  derive_range(self, self->model->enables_clampctrl && mj->actuator_ctrllimited[id],
+               mj->actuator_ctrlrange, "actuator_ctrlrange", id, to->ctrlrange);
+  derive_range(self, mj->actuator_forcelimited[id], mj->actuator_forcerange, "actuator_forcerange",
+               id, to->forcerange);
+  to->gain = mj->actuator_gainprm[mjNGAIN * id];
+  to->gear = mj->actuator_gear[6 * id];
+  if (mj->actuator_biastype[id] != mjBIAS_AFFINE) return;
+  memcpy(to->bias, mj->actuator_biasprm + mjNBIAS * id, sizeof to->bias);
+  bool damps_tendon = to->bias[2] && mj->actuator_trntype[id] == mjTRN_TENDON;
+  refuse_if(self, damps_tendon && self->model->uses_implicitfast,
+            "a damped servo on a tendon under implicitfast", "actuator_biasprm", id);
+}
+
+// Its spring and damper are an actuator without a control.
+static void derive_tendon(const derivation *self, int id) {
+  double stiffness = self->mj.tendon_stiffness[id], damping = self->mj.tendon_damping[id];
+  const double *rest = self->mj.tendon_lengthspring + 2 * id;
+  refuse_if(self, stiffness && rest[0] != rest[1], "a tendon's spring with a dead band",
+            "tendon_lengthspring", id);
+  refuse_if(self, damping && self->model->uses_implicitfast,
+            "a tendon's damping under implicitfast", "tendon_damping", id);
+  self->to.actuators[self->model->nu + id] =
+      (actuator_params){.bias = {stiffness * rest[0], -stiffness, -damping},
+                        .forcerange = {-INFINITY, INFINITY},
+                        .gear = 1};
+}
+
+static geom_params bounding_capsule(const derivation *self, int geom, site_params frame) {
+  int type = self->mj.geom_type[geom], axis = 2;
+  const double *size = self->mj.geom_size + 3 * geom;
+  refuse_if(self, least(load(size)) < 0, "a negative size", "geom_size", geom);
+  double radius = size[0], length = type == mjGEOM_SPHERE ? 0 : size[1];
+  if (type == mjGEOM_MESH) {
+    frame.position = add(frame.position, rotate(frame.axes, load(self->mj.geom_aabb + 6 * geom)));
+    size = self->mj.geom_aabb + 6 * geom + 3;
+  }
+  if (type != mjGEOM_SPHERE && type != mjGEOM_CAPSULE && type != mjGEOM_CYLINDER) {
+    axis = size[1] > size[0];
+    if (size[2] > size[axis]) axis = 2;
+    radius = hypot(size[(axis + 1) % 3], size[(axis + 2) % 3]);
+    length = size[axis];
+  }
+  vec3 half = scale(axis_of(frame.axes, axis), length);
+  double square = dot(half, half);
+  return (geom_params){frame.position, half, radius, square ? 1 / square : 0};
+}
+
+static double contact_friction(const derivation *self, const es_lanes_contact *contact) {
+  const es_lanes_fields *mj = &self->mj;
+  if (contact->pair >= 0) {
+    const double *friction = mj->pair_friction + 5 * contact->pair;
+    refuse_if(self, fmax(friction[0], mjMINMU) != fmax(friction[1], mjMINMU),
+              "anisotropic friction", "pair_friction", contact->pair);
+    return friction[0];
+  }
+  int a = contact->geoms[0], b = contact->geoms[1];
+  double first = mj->geom_friction[3 * a], second = mj->geom_friction[3 * b];
+  refuse_if(self, fmin(first, second) < 0, "negative friction", "geom_friction", first < 0 ? a : b);
+  if (mj->geom_priority[a] != mj->geom_priority[b]) {
+    return mj->geom_priority[a] > mj->geom_priority[b] ? first : second;
+  }
+  if (self->model->fricmix == mjFRICMIX_GEOMETRIC) return sqrt(first * second);
+  return self->model->fricmix == mjFRICMIX_MIN ? fmin(first, second) : fmax(first, second);
+}
+
+// A contact without friction has that many `rows`, which share its force.
+static contact_params derive_contact(const derivation *self, const es_lanes_contact *contact,
+                                     int rows) {
+  if (contact->is_bound_only)
+    return (contact_params){.falls_back = 1, .solver.margin = contact->margin};
+  const int32_t *bodies = self->mj.geom_bodyid, *geoms = contact->geoms;
+  double invweight = self->mj.body_invweight0[2 * bodies[geoms[0]]] +
+                     self->mj.body_invweight0[2 * bodies[geoms[1]]];
+  double mu = contact->has_friction ? fmax(contact_friction(self, contact), mjMINMU) : 0;
+  double softening = mu ? (1 + mu * mu) * 2 * (mu * mu) / self->model->impratio : rows;
+  bool is_listed = contact->pair >= 0;
+  solver_params solver = derive_solver(
+      self, contact->margin, contact->solref, contact->solimp, invweight * softening,
+      is_listed ? "pair_solref" : "geom_solref", is_listed ? contact->pair : geoms[1]);
+  double d = solver.dmin + fmax(solver.dspan, 0);
+  return (contact_params){mu, d / (1 - d) > STIFFEST_CONTACT * softening, solver};
+}
+
+static void derive_floor_point(const derivation *self, int index, link_params *link) {
+  const es_lanes_floor_point *point = &self->model->floor_points[index];
+  floor_point_params *to = &self->to.floor_points[index];
+  int geom = point->contact.geoms[1];
+  site_params frame = geom_frame(self, geom);
+  geom_params capsule = bounding_capsule(self, geom, frame);
+  to->contact = derive_contact(self, &point->contact, 4);
+  if (point->is_corner) {
+    const double *size = self->mj.geom_size + 3 * geom, *signs = point->signs;
+    vec3 corner = {size[0] * signs[0], size[1] * signs[1], size[2] * signs[2]};
+    to->center = add(capsule.center, rotate(frame.axes, corner));
+    to->middle = capsule.center;
+  } else {
+    to->center = add(capsule.center, scale(capsule.half, point->signs[0]));
+    to->radius = capsule.radius + SPARE * point->contact.is_bound_only;
+    to->axis = scale(frame.axes.z, self->mj.geom_type[geom] == mjGEOM_CAPSULE);
+    refuse_if(self, self->model->is_planar && fabs(to->axis.y) > 100 * ROUNDING,
+              "a capsule that leans out of its robot's plane", "geom_quat", geom);
+  }
+  double distance = sqrt(dot(to->center, to->center));
+  link->rbound = fmax(link->rbound, distance + to->radius + to->contact.solver.margin + SPARE);
+}
+
+static void derive_pair(const derivation *self, int index) {
+  const int32_t *geoms = self->model->pairs[index].geoms;
+  pair_params *to = &self->to.pairs[index];
+  to->contact = derive_contact(self, &self->model->pair_contacts[index], 1);
+  double radii = self->to.geoms[geoms[0]].radius + self->to.geoms[geoms[1]].radius;
+  to->rbound = radii + to->contact.solver.margin + SPARE;
+}
+
+static site_params derive_site(const derivation *self, es_lanes_site site) {
+  const es_lanes_fields *mj = &self->mj;
+  if (site.objtype == ES_LANES_XBODY) {
+    return in_link(self, site.body, (double[]){0, 0, 0}, (double[]){1, 0, 0, 0});
+  }
+  if (site.objtype == ES_LANES_BODY) {
+    return checked_frame(self, site.body, mj->body_ipos, mj->body_iquat, "body_iquat", site.id);
+  }
+  if (site.objtype == ES_LANES_GEOM) return geom_frame(self, site.id);
+  site_params frame =
+      checked_frame(self, site.body, mj->site_pos, mj->site_quat, "site_quat", site.id);
+  frame.size = load(mj->site_size + 3 * site.id);
+  refuse_if(self, least(frame.size) < 0, "a negative size", "site_size", site.id);
+  return frame;
+}
+
+static void derive_world(const derivation *self) {
+  const es_lanes_fields *mj = &self->mj;
+  int floor = self->model->floor;
+  self->to.world->gravity = scale(load(mj->opt_gravity), self->model->enables_gravity);
+  self->to.world->wind = load(mj->opt_wind);
+  if (floor < 0) return;
+  self->to.world->floor_height = mj->geom_pos[3 * floor + 2];
+  bool is_tilted = mj->geom_quat[4 * floor + 1] || mj->geom_quat[4 * floor + 2];
+  refuse_if(self, is_tilted, "a floor that is not level", "geom_quat", floor);
+}
+
+static es_lanes_fields fields_of(const es_lanes_model *model, const char *mj_model) {
+  const void *addresses[sizeof(es_lanes_fields) / sizeof(void *)];
+  for (size_t i = 0; i < sizeof addresses / sizeof *addresses; i++) {
+    const void *member = mj_model + model->places[i].offset;
+    addresses[i] = model->places[i].is_pointer ? *(const void *const *)member : member;
+  }
+  es_lanes_fields fields;
+  memcpy(&fields, addresses, sizeof fields);
+  return fields;
+}
+
+int32_t es_lanes_param_count(const es_lanes_model *model) {
+  return (int32_t)lay_out(model, NULL, &(params){0});
+}
+
+bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *values,
+                     char message[ES_LANES_MESSAGE_SIZE]) {
+  derivation self = {.model = model, .mj = fields_of(model, mj_model), .message = message};
+  memset(values, 0, sizeof *values * lay_out(model, values, &self.to));
+  message[0] = 0;
+  derive_world(&self);
+  for (int i = 0; i < model->nbody; i++) derive_body(&self, i);
+  for (int i = 0; i < model->nv; i++) derive_dof(&self, i);
+  for (int index = 1; index < model->link_count; index++) {
+    const es_lanes_link *link = &model->links[index];
+    derive_joint(&self, index);
+    derive_inertia(&self, index);
+    self.to.links[index].rbound = -INFINITY;
+    for (int i = 0; i < link->floor_point_count; i++) {
+      derive_floor_point(&self, link->first_floor_point + i, &self.to.links[index]);
+    }
+  }
+  for (int i = 0; i < model->geom_count; i++) {
+    int geom = model->geoms[i].id;
+    self.to.geoms[i] = bounding_capsule(&self, geom, geom_frame(&self, geom));
+  }
+  for (int i = 0; i < model->pair_count; i++) derive_pair(&self, i);
+  for (int i = 0; i < model->wrap_count; i++) {
+    self.to.wrap_prm[i] = i < model->nwrap ? self.mj.wrap_prm[i] : 1;
+  }
+  for (int i = 0; i < model->nu; i++) derive_actuator(&self, i);
+  for (int i = 0; i < model->actuator_count - model->nu; i++) derive_tendon(&self, i);
+  for (int i = 0; i < model->site_count; i++)
+    self.to.sites[i] = derive_site(&self, model->sites[i]);
+  return !message[0];
+}

@@ -1,0 +1,150 @@
+"""Record of mjData, and sensors, as the sensors that csrc/lanes/sensor.h reads."""
+
+from collections.abc import Collection, Mapping
+
+import mujoco
+
+from envscale._native import lib
+from envscale.errors import UnsupportedError
+from envscale.mujoco.lanes.features import is_disabled, label, refusal, word
+from envscale.mujoco.lanes.tree import Record, Tree
+
+Wanted = Collection[int] | None  # indices in the flattened field; None for all of it
+
+_POS, _VEL, _ACC = lib.ES_LANES_STAGE_POS, lib.ES_LANES_STAGE_VEL, lib.ES_LANES_STAGE_ACC
+# Each field's sensor, stage, values in a row, and the kind of thing that has a row.
+FIELDS = {
+    "xpos": ("FRAMEPOS", _POS, 3, "xbody"),
+    "xquat": ("FRAMEQUAT", _POS, 4, "xbody"),
+    "xmat": ("XMAT", _POS, 9, "xbody"),
+    "xipos": ("FRAMEPOS", _POS, 3, "body"),
+    "ximat": ("XMAT", _POS, 9, "body"),
+    "geom_xpos": ("FRAMEPOS", _POS, 3, "geom"),
+    "geom_xmat": ("XMAT", _POS, 9, "geom"),
+    "site_xpos": ("FRAMEPOS", _POS, 3, "site"),
+    "site_xmat": ("XMAT", _POS, 9, "site"),
+    "subtree_com": ("SUBTREECOM", _POS, 3, "body"),
+    "cinert": ("CINERT", _POS, 10, "body"),
+    "ten_length": ("TENDONPOS", _POS, 1, "tendon"),
+    "cvel": ("CVEL", _VEL, 6, "body"),
+    "subtree_linvel": ("SUBTREELINVEL", _VEL, 3, "body"),
+    "ten_velocity": ("TENDONVEL", _VEL, 1, "tendon"),
+    "actuator_force": ("ACTUATORFRC", _ACC, 1, "actuator"),
+    "qacc": ("QACC", _ACC, 0, ""),
+    "qfrc_actuator": ("QFRC_ACTUATOR", _ACC, 0, ""),
+    "qfrc_constraint": ("QFRC_CONSTRAINT", _ACC, 0, ""),
+    "cfrc_ext": ("CFRC_EXT", _ACC, 0, ""),
+}
+_AXES = ("FRAMEXAXIS", "FRAMEYAXIS", "FRAMEZAXIS")
+_MAY_BE_RELATIVE = ("FRAMEPOS", "FRAMEQUAT", *_AXES)
+_ON_A_SITES_BODY = ("FORCE", "TORQUE", "TOUCH")
+_OF_SITES = (
+    *(*_MAY_BE_RELATIVE, *_ON_A_SITES_BODY, "XMAT", "FRAMELINVEL", "FRAMEANGVEL"),
+    *("VELOCIMETER", "GYRO", "ACCELEROMETER"),
+)
+_OTHER_SENSORS = (
+    *("SUBTREECOM", "SUBTREELINVEL", "TENDONPOS", "TENDONVEL", "JOINTPOS", "JOINTVEL"),
+    *("ACTUATORFRC", "CONTACT"),
+)
+_OF_CONTACTS = (*_ON_A_SITES_BODY, "CONTACT", "CFRC_EXT")
+
+
+class Sensors:
+    def __init__(self, model: mujoco.MjModel, tree: Tree, outputs: Mapping[str, Wanted]) -> None:
+        """The outputs are numbered in the order given."""
+        self._model, self._tree = model, tree
+        self.sites: list[Record] = []
+        self.records: list[Record] = []
+        self.reads_contacts = False
+        for output, (name, wanted) in enumerate(outputs.items()):
+            if name == "sensordata":
+                self._add_sensors(output, () if is_disabled(model, "SENSOR") else wanted)
+            elif name in FIELDS:
+                self._add_field(output, name, wanted)
+            elif wanted != ():
+                raise UnsupportedError(
+                    f"lanes does not compute {name}; it has sensordata, {', '.join(FIELDS)}",
+                    engines=["native"],
+                )
+
+    def _add_field(self, output: int, name: str, wanted: Wanted) -> None:
+        sensor, stage, size, kind = FIELDS[name]
+        where = {"stage": stage, "output": output}
+        if not size:
+            self._add(sensor, where)
+            return
+        counts = {"xbody": self._model.nbody, "actuator": self._model.nu}
+        count = counts[kind] if kind in counts else getattr(self._model, f"n{kind}")
+        for row in range(count) if wanted is None else sorted({at // size for at in wanted}):
+            self._add(sensor, where | {"offset": row * size}, kind, row)
+
+    def _add_sensors(self, output: int, wanted: Wanted) -> None:
+        model = self._model
+        for index in range(model.nsensor):
+            start, size = int(model.sensor_adr[index]), int(model.sensor_dim[index])
+            if wanted is not None and not any(start + at in wanted for at in range(size)):
+                continue
+            sensor = word(mujoco.mjtSensor, model.sensor_type[index]).upper()
+            kind = word(mujoco.mjtObj, model.sensor_objtype[index])
+            ref_kind = word(mujoco.mjtObj, model.sensor_reftype[index])
+            objid, refid = int(model.sensor_objid[index]), int(model.sensor_refid[index])
+            if lack := self._what_lacks(index, sensor, kind, ref_kind):
+                raise refusal([f"{lack} ({label(model.sensor(index))})"])
+            where = {"stage": model.sensor_needstage[index], "in_sensordata": True}
+            where |= {"output": output, "offset": start}
+            if refid >= 0:
+                where["refid"] = refid if sensor == "CONTACT" else self._site(ref_kind, refid)
+            self._add(sensor, where, kind, objid)
+
+    def _what_lacks(self, index: int, sensor: str, kind: str, ref_kind: str) -> str:
+        model, name = self._model, sensor.lower()
+        if sensor not in (*_OF_SITES, *_OTHER_SENSORS):
+            return f"a {name} sensor"
+        if "camera" in (kind, ref_kind):
+            return f"a {name} sensor of a camera's frame"
+        if model.sensor_cutoff[index]:
+            return "a sensor's cutoff"
+        if sensor == "CONTACT":
+            only_counts = model.sensor_dim[index] == 1 and model.sensor_intprm[index, 0] == 1
+            has_gaps = model.geom_gap.any() or model.pair_gap.any()
+            is_plain = only_counts and kind == ref_kind == "geom" and not has_gaps
+            return "" if is_plain else 'a contact sensor other than data="found" of two geoms'
+        if model.sensor_refid[index] >= 0 and sensor not in _MAY_BE_RELATIVE:
+            return f"a relative {name} sensor"
+        if sensor == "TOUCH" and self._site_shape(model.sensor_objid[index]) not in (
+            "sphere",
+            "box",
+        ):
+            return "a touch sensor whose site is not a sphere or a box"
+        return ""
+
+    def _site_shape(self, site: int) -> str:
+        return word(mujoco.mjtGeom, self._model.site_type[site])
+
+    def _add(self, sensor: str, where: Record, kind: str = "", index: int = 0) -> None:
+        model, record = self._model, {"objid": index, "refid": -1} | where
+        self.reads_contacts |= sensor in _OF_CONTACTS
+        if sensor in _OF_SITES:
+            record["objid"] = self._site(kind, index)
+        if sensor in _ON_A_SITES_BODY:
+            record |= {
+                "refid": model.site_bodyid[index],
+                "intprm": self._site_shape(index) == "box",
+            }
+        elif sensor in _AXES:
+            record["intprm"], sensor = _AXES.index(sensor), "FRAMEAXIS"
+        elif kind == "tendon":
+            first = model.tendon_adr[index]
+            record |= {"objid": first, "refid": first + model.tendon_num[index]}
+        elif kind == "joint":
+            starts = model.jnt_qposadr if sensor == "JOINTPOS" else model.jnt_dofadr
+            record["objid"] = self._tree.place(starts[index])
+        self.records.append(record | {"type": getattr(lib, f"ES_LANES_{sensor}")})
+
+    def _site(self, kind: str, index: int) -> int:
+        body = index if kind.endswith("body") else getattr(self._model, f"{kind}_bodyid")[index]
+        site = {"objtype": getattr(lib, f"ES_LANES_{kind.upper()}"), "id": index, "body": body}
+        site["link"] = self._tree.link_of_body[body]
+        if site not in self.sites:
+            self.sites.append(site)
+        return self.sites.index(site)
