@@ -1,0 +1,316 @@
+"""Any features of a pool, in any order, give what Gymnasium and MuJoCo give env by env.
+
+A seed draws the pool and its calls. ENVSCALE_PROPERTY_SECONDS tries new seeds for that long, and
+ENVSCALE_PROPERTY_SEED says where to start.
+"""
+
+import copy
+import functools
+import importlib.util
+import itertools
+import operator
+import os
+import pickle
+import time
+
+import gymnasium
+import mujoco
+import numpy as np
+import pytest
+from wrapped_envs import ACTION_WRAPPERS, OTHER_WRAPPERS, build
+
+import envscale
+
+# Each with an argument that may differ between its envs.
+CLASSIC = {"CartPole-v1": None, "Acrobot-v1": None, "Pendulum-v1": "g"}
+CLASSIC["MountainCarContinuous-v0"] = "goal_velocity"
+MUJOCO = dict.fromkeys(("Hopper-v5", "HalfCheetah-v4", "Ant-v5", "Swimmer-v5"), "ctrl_cost_weight")
+MUJOCO |= {"Reacher-v5": "reward_dist_weight", "InvertedPendulum-v5": "reset_noise_scale"}
+FIELDS = ("body_mass", "body_inertia", "geom_friction", "dof_damping", "dof_armature")
+FIELDS += ("actuator_gear", "opt.gravity")
+CALLS = 25
+LANES_TOLERANCE = 1e-4  # of an episode's steps, which normalising wrappers magnify
+SECONDS = float(os.environ.get("ENVSCALE_PROPERTY_SECONDS", "0"))
+QUICK_SEEDS = 6
+HAS_JAX = importlib.util.find_spec("jax") is not None
+
+
+class Reference:
+    """One env of Gymnasium's. Its state is the list of what was done to it."""
+
+    def __init__(self, builder, mode, converges, history=()):
+        self._arguments = builder, mode, converges
+        self.envs = gymnasium.vector.SyncVectorEnv([builder], autoreset_mode=mode)
+        self.task = self.envs.envs[0].unwrapped
+        if converges:
+            self.task.model.opt.tolerance = 1e-14
+        self.history = []
+        self.observation, self.has_ended = None, False
+        for call in history:
+            self.do(*call)
+
+    def do(self, name, *arguments):
+        self.history.append((name, *arguments))
+        return getattr(self, name)(*arguments)
+
+    def with_history(self, history):
+        return Reference(*self._arguments, history)
+
+    def reset(self, seed):
+        self.observation, info = self.envs.reset(seed=seed)
+        self.has_ended = False
+        return self.observation, np.zeros(1), np.zeros(1, bool), np.zeros(1, bool), info
+
+    def step(self, action):
+        result = self.envs.step(action[None])
+        self.observation, self.has_ended = result[0], result[2][0] or result[3][0]
+        return result
+
+    def scale(self, field, factor):
+        model = self.task.model
+        operator.attrgetter(field)(model)[:] *= factor
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+
+    def move(self, name, shift):
+        state = {"qpos": self.task.data.qpos.copy(), "qvel": self.task.data.qvel.copy()}
+        state[name][0] += shift
+        self.task.set_state(**state)
+        self.observation = None  # Gymnasium's is stale until the next step
+
+    def freeze(self, updates):
+        self.envs.set_attr("update_running_mean", updates)
+
+
+class Run:
+    """Each public method makes one kind of call on the pool and its references."""
+
+    def __init__(self, seed, log):
+        self.rng = rng = np.random.default_rng(seed)
+        self.log = log
+        env_id = self._pick([*CLASSIC, *MUJOCO])
+        engines = ["native", "native", "auto", *["lanes"] * 3 * (env_id in MUJOCO)]
+        engine = "process" if rng.random() < 0.06 else self._pick(engines)
+        self.mode = self._pick(["NextStep", "SameStep", "Disabled"])
+        self.count = count = int(rng.integers(1, 6))
+        self.wrappers = self._draw_wrappers(env_id)
+        kwargs = {"max_episode_steps": int(rng.integers(2, 9))}
+        argument = (CLASSIC | MUJOCO)[env_id]
+        self.is_mixed = bool(argument) and count > 1 and rng.random() < 0.2
+        own = [{argument: 0.03 * (1 + i % 2)} if self.is_mixed else {} for i in range(count)]
+        builders = [functools.partial(build, env_id, self.wrappers, **kwargs, **o) for o in own]
+        settings = {"engine": engine, "autoreset_mode": self.mode}
+        settings["num_threads"] = 1 if engine == "process" else int(rng.integers(1, 3))
+        settings["batch_size"] = self._pick([count, int(rng.integers(1, count + 1))])
+        log.append(f"{count} of {env_id} {kwargs} {own} in {self.wrappers}, {settings}")
+        if self.wrappers or self.is_mixed or rng.random() < 0.3:
+            self.pool = envscale.make(builders, **settings)
+        else:
+            self.pool = envscale.make(env_id, count, **settings, **kwargs)
+        assert self.pool.engine == ("native" if engine == "auto" else engine)
+        self.is_exact = engine != "lanes"
+        self.references = [Reference(each, self.mode, not self.is_exact) for each in builders]
+        self.has_physics = env_id in MUJOCO and engine != "process"
+        self.saved, self.expanded, self.jitted = [], {}, None
+
+    def play(self):
+        calls = [self.step] * 3 + [self.masked_reset, self.send, self.save, self.restore]
+        calls += [self.rollout] * (self.mode != "Disabled")
+        calls += [self.jitted_steps] * (self.pool.engine != "process")
+        calls += [self.move] * self.has_physics
+        calls += [self.expand] * 2 * (self.has_physics and not self.is_mixed)
+        calls += [self.freeze] * any(name.startswith("normalize") for name in self.wrappers)
+        self._reset(np.ones(self.count, bool), int(self.rng.integers(1000)))
+        for _ in range(CALLS):
+            call = self.duplicate if self.rng.random() < 0.04 else self._pick(calls)
+            self.log.append(call.__name__)
+            call()
+            ended = np.array([reference.has_ended for reference in self.references])
+            if self.mode == "Disabled" and ended.any():
+                self._reset(ended, None)
+        self.step()
+
+    def step(self):
+        actions = self._actions(self.count)
+        self._compare_step(self.pool.step(actions), actions)
+
+    def masked_reset(self):
+        mask = np.isin(np.arange(self.count), self._some_ids())
+        self._reset(mask, self._pick([None, int(self.rng.integers(1000))]))
+
+    def send(self):
+        """Some envs step and others reset, while the model may change."""
+        ids = self._some_ids()
+        actions = self._actions(len(ids))
+        self.pool.send(actions, ids)
+        wanted = {i: self.references[i].do("step", a) for i, a in zip(ids, actions, strict=True)}
+        others = ~np.isin(np.arange(self.count), ids)
+        if others.any() and self.rng.random() < 0.5:
+            self.pool.async_reset(options={"reset_mask": others})
+            wanted |= {i: self.references[i].do("reset", None) for i in np.flatnonzero(others)}
+        if self.expanded and self.rng.random() < 0.5:
+            self.expand()
+        while wanted:
+            result = self.pool.recv(partial=True)
+            for row, env_id in enumerate(result[4].pop("env_id")):
+                self._compare(result, row, wanted.pop(env_id))
+
+    def rollout(self):
+        actions = self._actions(int(self.rng.integers(1, 5)), self.count)
+        results = self.pool.rollout(actions)
+        for number, batch in enumerate(actions):
+            self._compare_step(_step_of(results, number), batch)
+
+    def jitted_steps(self):
+        actions = self._actions(2, self.count)
+        actions = actions.astype(np.float32) if actions.dtype.kind == "f" else actions
+        if not HAS_JAX:
+            return
+        import jax
+
+        if self.jitted is None:
+            handle, _, _, step = self.pool.xla()
+            self.jitted = jax.jit(lambda actions: jax.lax.scan(step, handle, actions)[1])
+        results = jax.tree.map(np.array, self.jitted(actions))
+        del results[4]["env_id"]
+        for number, batch in enumerate(actions):
+            self._compare_step(_step_of(results, number), batch, is_narrowed=True)
+
+    def save(self):
+        ids = self._some_ids()
+        histories = [list(self.references[i].history) for i in ids]
+        self.saved.append((self.pool.get_state(ids), ids, histories))
+
+    def restore(self):
+        if not self.saved:
+            self.save()
+        state, ids, histories = self._pick(self.saved)
+        if not self.is_mixed:  # a state does not hold the task's arguments
+            ids = self._some_ids() if len(ids) == 1 else self.rng.permutation(self.count)[: len(ids)]
+        self.pool.set_state(state, ids, allow_pickle=True)
+        for env_id, history in zip(ids, itertools.cycle(histories), strict=False):
+            self.references[env_id] = self.references[env_id].with_history(history)
+
+    def duplicate(self):
+        with self.pool as original:
+            is_pickled = self.rng.random() < 0.5
+            self.pool = pickle.loads(pickle.dumps(original)) if is_pickled else copy.copy(original)
+        self.expanded, self.jitted = {}, None
+
+    def expand(self):
+        """An array that is kept stays live, with or without `set_const`."""
+        field = self._pick(FIELDS)
+        self.log[-1] += f" {field}"
+        if field not in self.expanded:
+            self.expanded[field] = self.pool.expand(field)
+        for env_id in self._some_ids():
+            factor = self.rng.uniform(0.7, 1.4)
+            self.expanded[field][env_id] *= factor
+            self.references[env_id].do("scale", field, factor)
+        if self.rng.random() < 0.3:
+            self.pool.set_const()
+
+    def move(self):
+        name = self._pick(["qpos", "qvel"])
+        values = getattr(self.pool, name).copy()
+        for env_id, reference in enumerate(self.references):
+            self._compare_values(values[env_id], getattr(reference.task.data, name), name)
+        for env_id in self._some_ids():
+            values[env_id, 0] += 0.01
+            self.references[env_id].do("move", name, 0.01)
+        setattr(self.pool, name, values)
+
+    def freeze(self):
+        updates = (self.rng.random(self.count) < 0.5).tolist()
+        self.pool.set_attr("update_running_mean", updates)
+        for reference, own in zip(self.references, updates, strict=True):
+            reference.do("freeze", own)
+
+    def _pick(self, choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def _some_ids(self):
+        return self.rng.permutation(self.count)[: self.rng.integers(1, self.count + 1)].tolist()
+
+    def _draw_wrappers(self, env_id):
+        if self.rng.random() < 0.25:
+            return ()
+        is_discrete = env_id in ("CartPole-v1", "Acrobot-v1")
+        names = [name for name in ACTION_WRAPPERS if self.rng.random() < 0.3 and not is_discrete]
+        others = self.rng.permutation(list(OTHER_WRAPPERS))[: self.rng.integers(5)]
+        return (*names, *others.tolist())
+
+    def _actions(self, *rows):
+        space = self.pool.single_action_space
+        if isinstance(space, gymnasium.spaces.Discrete):
+            return self.rng.integers(space.n, size=rows)
+        return self.rng.uniform(-1.2, 1.2, (*rows, *space.shape)).astype(self._pick(["f4", "f8"]))
+
+    def _reset(self, mask, seed):
+        observations, info = self.pool.reset(seed=seed, options={"reset_mask": mask})
+        for env_id, reference in enumerate(self.references):
+            wanted = {}
+            if mask[env_id]:
+                wanted = reference.do("reset", None if seed is None else seed + env_id)[4]
+            self._compare_info(info, env_id, wanted)
+            if reference.observation is not None:
+                self._compare_values(observations[env_id], reference.observation[0], "observation")
+
+    def _compare_step(self, result, actions, is_narrowed=False):
+        for env_id, reference in enumerate(self.references):
+            self._compare(result, env_id, reference.do("step", actions[env_id]), is_narrowed)
+
+    def _compare(self, result, row, wanted, is_narrowed=False):
+        names = "observation", "reward", "terminated", "truncated"
+        for name, ours, theirs in zip(names, result[:4], wanted[:4], strict=True):
+            assert is_narrowed or ours.dtype == theirs.dtype, name
+            self._compare_values(ours[row], theirs[0], name, is_narrowed)
+        self._compare_info(result[4], row, wanted[4], is_narrowed)
+
+    def _compare_info(self, info, row, wanted, is_narrowed=False):
+        reported = {key for key in info if key[0] != "_" and info[f"_{key}"][row]}
+        assert reported == {key for key in wanted if key[0] != "_"}
+        for key in reported - {"t"}:  # an episode's seconds
+            if isinstance(wanted[key], dict):
+                self._compare_info(info[key], row, wanted[key], is_narrowed)
+            else:
+                self._compare_values(info[key][row], wanted[key][0], key, is_narrowed)
+
+    def _compare_values(self, ours, theirs, name, is_narrowed=False):
+        theirs = np.asarray(theirs, np.float32 if is_narrowed else np.float64)
+        ours = np.asarray(ours, theirs.dtype)
+        tolerance = 0 if self.is_exact else LANES_TOLERANCE
+        assert ours.shape == theirs.shape, name
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=name)
+
+
+def _step_of(results, number):
+    if isinstance(results, dict):
+        return {key: _step_of(part, number) for key, part in results.items()}
+    if isinstance(results, tuple):
+        return tuple(_step_of(part, number) for part in results)
+    return results[number]
+
+
+def check(seed):
+    log, run = [], None
+    try:
+        run = Run(seed, log)
+        run.play()
+    except Exception as error:
+        error.add_note(f"ENVSCALE_PROPERTY_SEED={seed}: {', '.join(log)}")
+        raise
+    finally:
+        if run is not None:
+            run.pool.close()
+
+
+@pytest.mark.timeout(SECONDS + 300)
+@pytest.mark.filterwarnings("ignore:.*out of date:DeprecationWarning")
+def test_drawn_calls_on_drawn_pools_equal_gymnasium():
+    first = int(os.environ.get("ENVSCALE_PROPERTY_SEED", "0"))
+    deadline = time.monotonic() + SECONDS
+    for count, seed in enumerate(itertools.count(first), 1):
+        check(seed)
+        if count >= QUICK_SEEDS and time.monotonic() > deadline:
+            break
+    print(f"seeds {first} to {seed} passed")
