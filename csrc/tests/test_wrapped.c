@@ -70,7 +70,9 @@ static void run(int32_t threads, results *out) {
   for (int32_t id = 0; id < ENVS; id++) variant_of[id] = id % 3 == 0, actions[id] = 2;
   es_mixed mixed = {variants, 2, variant_of, 64, 64};
 
-  es_wrapper clip = {ES_WRAP_CLIP_ACTION, .count = 1, .low = &low, .high = &high};
+  const double zero = 0;
+  es_wrapper clip = {ES_WRAP_CLIP_ACTION, .count = 1,       .low = &low,
+                     .high = &high,       .at_zero = &zero, .at_negative_zero = &zero};
   es_wrapper record = {ES_WRAP_RECORD_EPISODE, 16, .time_limit = TIME_LIMIT, .column = 1,
                        .started = started};
   es_wrapper seeing[] = {{ES_WRAP_CAST, .count = 1, .type = ES_FLOAT64, .cast_type = ES_FLOAT32},

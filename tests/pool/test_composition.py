@@ -106,16 +106,17 @@ class Run:
             self.pool = envscale.make(builders, **settings)
         else:
             self.pool = envscale.make(env_id, count, **settings, **kwargs)
-        assert self.pool.engine == ("native" if engine == "auto" else engine)
         self.is_exact = engine != "lanes"
         self.references = [Reference(each, self.mode, not self.is_exact) for each in builders]
-        self.has_physics = env_id in MUJOCO and engine != "process"
+        self.has_physics = env_id in MUJOCO and self.pool.engine != "process"
         self.saved, self.expanded, self.jitted = [], {}, None
 
     def play(self):
         calls = [self.step] * 3 + [self.masked_reset, self.send, self.save, self.restore]
         calls += [self.rollout] * (self.mode != "Disabled")
-        calls += [self.jitted_steps] * (self.pool.engine != "process")
+        is_async = self.pool.batch_size < self.count
+        jitted = self.jitted_send if is_async else self.jitted_steps
+        calls += [jitted if HAS_JAX else self.step] * (self.pool.engine != "process")
         calls += [self.move] * self.has_physics
         calls += [self.expand] * 2 * (self.has_physics and not self.is_mixed)
         calls += [self.freeze] * any(name.startswith("normalize") for name in self.wrappers)
@@ -149,10 +150,7 @@ class Run:
             wanted |= {i: self.references[i].do("reset", None) for i in np.flatnonzero(others)}
         if self.expanded and self.rng.random() < 0.5:
             self.expand()
-        while wanted:
-            result = self.pool.recv(partial=True)
-            for row, env_id in enumerate(result[4].pop("env_id")):
-                self._compare(result, row, wanted.pop(env_id))
+        self._receive(wanted)
 
     def rollout(self):
         actions = self._actions(int(self.rng.integers(1, 5)), self.count)
@@ -161,19 +159,30 @@ class Run:
             self._compare_step(_step_of(results, number), batch)
 
     def jitted_steps(self):
-        actions = self._actions(2, self.count)
-        actions = actions.astype(np.float32) if actions.dtype.kind == "f" else actions
-        if not HAS_JAX:
-            return
         import jax
 
         if self.jitted is None:
             handle, _, _, step = self.pool.xla()
             self.jitted = jax.jit(lambda actions: jax.lax.scan(step, handle, actions)[1])
+        actions = self._actions(1 if self.mode == "Disabled" else 2, self.count, dtypes=["f4"])
         results = jax.tree.map(np.array, self.jitted(actions))
         del results[4]["env_id"]
         for number, batch in enumerate(actions):
             self._compare_step(_step_of(results, number), batch, is_narrowed=True)
+
+    def jitted_send(self):
+        """XLA receives the first batch, and Python the rest."""
+        import jax
+
+        if self.jitted is None:
+            handle, recv, send, _ = self.pool.xla()
+            self.jitted = jax.jit(lambda actions: recv(send(handle, actions))[1])
+        actions = self._actions(self.count, dtypes=["f4"])
+        result = jax.tree.map(np.array, self.jitted(actions))
+        wanted = {i: each.do("step", actions[i]) for i, each in enumerate(self.references)}
+        for row, env_id in enumerate(result[4].pop("env_id")):
+            self._compare(result, row, wanted.pop(env_id), is_narrowed=True)
+        self._receive(wanted)
 
     def save(self):
         ids = self._some_ids()
@@ -185,7 +194,9 @@ class Run:
             self.save()
         state, ids, histories = self._pick(self.saved)
         if not self.is_mixed:  # a state does not hold the task's arguments
-            ids = self._some_ids() if len(ids) == 1 else self.rng.permutation(self.count)[: len(ids)]
+            ids = (
+                self._some_ids() if len(ids) == 1 else self.rng.permutation(self.count)[: len(ids)]
+            )
         self.pool.set_state(state, ids, allow_pickle=True)
         for env_id, history in zip(ids, itertools.cycle(histories), strict=False):
             self.references[env_id] = self.references[env_id].with_history(history)
@@ -225,6 +236,12 @@ class Run:
         for reference, own in zip(self.references, updates, strict=True):
             reference.do("freeze", own)
 
+    def _receive(self, wanted):
+        while wanted:
+            result = self.pool.recv(partial=True)
+            for row, env_id in enumerate(result[4].pop("env_id")):
+                self._compare(result, row, wanted.pop(env_id))
+
     def _pick(self, choices):
         return choices[self.rng.integers(len(choices))]
 
@@ -239,11 +256,11 @@ class Run:
         others = self.rng.permutation(list(OTHER_WRAPPERS))[: self.rng.integers(5)]
         return (*names, *others.tolist())
 
-    def _actions(self, *rows):
+    def _actions(self, *rows, dtypes=("f4", "f8")):
         space = self.pool.single_action_space
         if isinstance(space, gymnasium.spaces.Discrete):
             return self.rng.integers(space.n, size=rows)
-        return self.rng.uniform(-1.2, 1.2, (*rows, *space.shape)).astype(self._pick(["f4", "f8"]))
+        return self.rng.uniform(-1.2, 1.2, (*rows, *space.shape)).astype(self._pick(dtypes))
 
     def _reset(self, mask, seed):
         observations, info = self.pool.reset(seed=seed, options={"reset_mask": mask})

@@ -1,14 +1,17 @@
 """`xla()` against the same pool called from Python."""
 
 import gc
+import os
+import subprocess
+import sys
+import threading
 
-import gymnasium
 import numpy as np
 import pytest
 from equality import assert_same
-from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics
 from requirements import need_module
 from tasks import random_actions
+from wrapped_envs import build
 
 import envscale
 
@@ -135,23 +138,98 @@ def test_calls_whose_results_are_unused_or_alike_still_happen(jax):
     assert envs.get_state() == twin.get_state()
 
 
-def test_a_builders_wrappers_and_per_env_models_apply(jax):
-    def build():
-        return NormalizeObservation(RecordEpisodeStatistics(gymnasium.make("Hopper-v5")))
+@pytest.mark.parametrize(
+    "names", [("statistics", "normalize"), ("halve_action", "tanh_reward", "statistics", "clip")]
+)
+def test_wrappers_apply_and_so_do_values_written_after_tracing(names, jax, any_route):
+    def builder():
+        return build("Hopper-v5", names, max_episode_steps=4)
 
-    wrapped, heavy = (
-        [started(build, engine="native") for _ in range(2)],
-        [started("Hopper-v5") for _ in range(2)],
-    )
-    for envs in heavy:
-        envs.expand("body_mass")[1] *= 2
-    for envs, twin in wrapped, heavy:
-        handle, _, _, step = envs.xla()
-        jitted, actions = jax.jit(step), np.ones((3, 3), np.float32)
-        for _ in range(25):
-            expected = twin.step(actions)
-            expected[4].get("episode", {}).pop("t", None)
-            assert_same_step(jax, jax.tree.map(np.array, jitted(handle, actions)[1]), expected)
+    envs, twin = (started(builder, engine="native", autoreset_mode="SameStep") for _ in range(2))
+    handle, _, _, step = envs.xla()
+    jitted, actions = jax.jit(step), np.ones((3, 3), np.float32)
+    for _ in range(9):
+        expected = twin.step(actions)
+        expected[4].get("final_info", {}).get("episode", {}).pop("t", None)
+        assert_same_step(jax, jax.tree.map(np.array, jitted(handle, actions)[1]), expected)
+        for each in envs, twin:
+            each.expand("body_mass")[1] *= 1.1
+    envs.expand("body_mass")[2] = -1
+    with pytest.raises(Exception, match=r"body_mass.* of env 2"):
+        jax.block_until_ready(jitted(handle, actions))
+
+
+def test_python_waits_for_steps_that_another_thread_dispatched(jax):
+    envs, twin = started(), started()
+    handle, _, _, step = envs.xla()
+    actions, held = np.zeros(3, np.int32), []
+
+    @jax.jit
+    def act(matrix):
+        slowly = jax.lax.fori_loop(0, 50, lambda _, product: product @ matrix, matrix)
+        return step(handle, actions + (slowly[0, 0] > 0))[1][0]
+
+    actor = threading.Thread(target=lambda: held.append(act(np.zeros((300, 300)))))
+    actor.start(), actor.join()
+    twin.step(actions)
+    assert envs.get_state() == twin.get_state()
+
+
+def test_a_callback_may_use_the_pool_between_jitted_steps(jax):
+    envs, twin = started(), started()
+    handle, _, _, step = envs.xla()
+    actions, saved = np.zeros(3, np.int32), []
+
+    @jax.jit
+    def act(matrix):
+        slowly = jax.lax.fori_loop(0, 20, lambda _, product: product @ matrix, matrix)
+        after, _ = step(handle, actions + (slowly[0, 0] > 0))
+        jax.debug.callback(lambda _: saved.append(envs.get_state()), after)
+        return after
+
+    act(np.zeros((200, 200))).block_until_ready()
+    jax.effects_barrier()
+    twin.step(actions)
+    assert saved == [twin.get_state()]
+
+
+ON_TWO_DEVICES = """
+import envscale, jax, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+envs, twin = (envscale.make("Pendulum-v1", 4) for _ in range(2))
+envs.reset(seed=0), twin.reset(seed=0)
+handle, _, _, step = envs.xla()
+observe = jax.jit(lambda actions: step(handle, actions)[1][0])
+actions = np.full((4, 1), 0.5, np.float32)
+assert "callback" not in observe.lower(actions).as_text()
+rows = NamedSharding(Mesh(np.array(jax.devices()), ("rows",)), PartitionSpec("rows"))
+for given in (jax.device_put(actions, rows), actions):
+    assert np.array_equal(observe(given), twin.step(actions)[0])
+"""
+
+
+def test_arguments_on_several_devices_give_one_step(jax):
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", ON_TWO_DEVICES], env=os.environ | flags, check=True)
+
+
+def test_vmap_is_refused_and_takes_no_step(jax, any_route):
+    envs = started()
+    handle, _, _, step = envs.xla()
+    before = envs.get_state()
+    with pytest.raises(ValueError, match="vmap cannot"):
+        jax.vmap(lambda actions: step(handle, actions)[1][1])(np.zeros((2, 3), np.int32))
+    assert envs.get_state() == before
+
+
+def test_calls_work_without_jit_and_take_bfloat16(jax):
+    envs, twin = started("Pendulum-v1"), started("Pendulum-v1")
+    handle, _, _, step = envs.xla()
+    for is_disabled in (False, True):
+        with jax.disable_jit(is_disabled):
+            result = step(handle, jax.numpy.ones((3, 1), jax.numpy.bfloat16))[1]
+        assert_same(np.array(result[0]), twin.step(np.ones((3, 1), np.float32))[0])
 
 
 def test_a_gradient_treats_results_as_constants(jax):

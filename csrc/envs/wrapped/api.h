@@ -23,6 +23,7 @@ typedef struct es_wrapper {
   int32_t count;
   es_type type, cast_type;
   const double *low, *high, *gradient, *intercept;
+  const double *at_zero, *at_negative_zero;  // what a clip makes of these
 
   double gamma, epsilon;
 

@@ -6,15 +6,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static double clip(double value, double low, double high) {
-  return value < low ? low : value > high ? high : value;
+static double clip(const es_wrapper *w, int32_t i, double value) {
+  if (value == 0) return signbit(value) ? w->at_negative_zero[i] : w->at_zero[i];
+  return value < w->low[i] ? w->low[i] : value > w->high[i] ? w->high[i] : value;
 }
 
 void es_wrap_action(const es_wrapper_chain *chain, double *controls, bool in_float32) {
   for (const es_wrapper *w = chain->wrappers; w < chain->wrappers + chain->count; w++) {
     for (int32_t i = 0; i < w->count; i++) {
       if (w->kind == ES_WRAP_CLIP_ACTION) {
-        controls[i] = clip(controls[i], w->low[i], w->high[i]);
+        controls[i] = clip(w, i, controls[i]);
       } else if (in_float32) {
         controls[i] = ((float)controls[i] - (float)w->intercept[i]) / (float)w->gradient[i];
       } else {
@@ -73,7 +74,7 @@ double es_wrap_outcome(const es_wrapper_chain *chain, char *env, int32_t id, es_
     if (w->kind == ES_WRAP_RECORD_EPISODE) {
       record_episode(w, state, id, outcome, infos);
     } else if (w->kind == ES_WRAP_CLIP_REWARD) {
-      outcome.reward = clip(outcome.reward, *w->low, *w->high);
+      outcome.reward = clip(w, 0, outcome.reward);
     } else {
       outcome.reward = normalize_reward(w, state, outcome);
     }

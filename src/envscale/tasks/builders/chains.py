@@ -23,7 +23,7 @@ Array = NDArray[Any]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _TYPES = {_FLOAT64: lib.ES_FLOAT64, _FLOAT32: lib.ES_FLOAT32, np.dtype(np.uint8): lib.ES_UINT8}
-_ARRAYS = ("low", "high", "gradient", "intercept")
+_ARRAYS = ("low", "high", "at_zero", "at_negative_zero", "gradient", "intercept")
 _NUMBERS = ("gamma", "epsilon", "frames", "time_limit", "is_monitor")
 
 

@@ -107,9 +107,18 @@ def _number(value: Any) -> float:
     return float(value)
 
 
+def _clipped_zeros(wrapper: Any, zero: Any) -> dict[str, Any]:
+    """At a bound of 0, their signs depend on NumPy's release, the CPU and the other bound."""
+    return {
+        "at_zero": np.asarray(wrapper.func(zero)),
+        "at_negative_zero": np.asarray(wrapper.func(-zero)),
+    }
+
+
 def _clip_action(wrapper: Any) -> _Reading:
     inner = wrapper.env.action_space
-    return lib.ES_WRAP_CLIP_ACTION, {"low": inner.low, "high": inner.high}, b""
+    bounds = {"low": inner.low, "high": inner.high}
+    return lib.ES_WRAP_CLIP_ACTION, bounds | _clipped_zeros(wrapper, np.zeros_like(inner.low)), b""
 
 
 def _rescale_action(wrapper: Any) -> _Reading:
@@ -142,7 +151,7 @@ def _clip_reward(wrapper: Any) -> _Reading:
         "low": np.array(-np.inf if low is None else _number(low)),
         "high": np.array(np.inf if high is None else _number(high)),
     }
-    return lib.ES_WRAP_CLIP_REWARD, bounds, b""
+    return lib.ES_WRAP_CLIP_REWARD, bounds | _clipped_zeros(wrapper, 0.0), b""
 
 
 def _normalize_reward(wrapper: Any) -> _Reading:
