@@ -151,12 +151,14 @@ def mark_notes(cells: Sequence[Cell]) -> list[str]:
         for (mark, caveat), alike in marked.items()
     ]
     ran = [part for cell in cells for part in cell.parts if part.ok]
-    unsettled = grouped((cell for cell in ran if cell.unsettled), lambda cell: cell.unsettled)
-    notes += [
-        f"{UNSETTLED} {_named(alike)}: not the long-run rate: {reason}; "
-        "raise duration= or lower num_envs=."
-        for reason, alike in unsettled.items()
-    ]
+    if unsettled := [cell for cell in ran if cell.unsettled]:
+        reason = unsettled[0].unsettled
+        if any(cell.unsettled != reason for cell in unsettled):
+            reason = f"for the first, {reason}"
+        notes.append(
+            f"{UNSETTLED} {_named(unsettled)}: not the long-run rate: {reason}; "
+            "raise duration= or lower num_envs=."
+        )
     if continued := [cell for cell in ran if cell.earlier_attempts]:
         notes.append(
             f"{CONTINUED} {_named(continued)}: a run had earlier attempts, and only the last is "

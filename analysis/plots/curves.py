@@ -102,7 +102,7 @@ def _draw_curve(axes: Axes, series: Series, places: list[float], look: dict[str,
     for place, figure, cell in zip(places, figures, series.curve, strict=True):
         if marks := marks_of([cell]):
             beside: dict[str, Any] = {"xytext": (3, 3), "textcoords": "offset points"}
-            axes.annotate(marks, (place, figure.value), color=look["color"], **beside)
+            axes.annotate(marks, (place, figure.value), **beside)
     if bounded := [pair for pair in zip(places, figures, strict=True) if pair[1].low]:
         at, known = zip(*bounded, strict=True)
         values = [each.value for each in known]

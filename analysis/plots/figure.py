@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import textwrap
 import warnings
 from collections import Counter
@@ -9,8 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -92,8 +92,11 @@ def compose(
     for index, (axes, heading) in enumerate(zip(figure.axes, headings, strict=True)):
         right = (index % columns + 1) / columns * figure.bbox.width - _EDGE * figure.dpi
         _wrap_to(heading, [heading.get_text()], right - axes.bbox.x0)
-        _thin_x_ticks(axes)
+        _thin_ticks(axes.xaxis)
     _lay_out(figure)
+    for axes in figure.axes:
+        if axes.get_yscale() == "log":
+            _thin_ticks(axes.yaxis)
     figure.set_layout_engine("none")
     return figure
 
@@ -156,18 +159,19 @@ def _wrap_to(text: Text, paragraphs: Sequence[str], pixels: float) -> None:
         text.set_text("\n".join(textwrap.fill(each, length) for each in paragraphs))
 
 
-def _thin_x_ticks(axes: Axes) -> None:
+def _thin_ticks(axis: Axis) -> None:
     """A tick whose label would touch the one before it goes without."""
-    blank, end = set(), -1.0
-    for place, label in _shown(axes.xaxis):
+    blank, end = set(), -math.inf
+    for place, label in _shown(axis):
         box = label.get_window_extent()
-        if box.x0 < end + box.height / 3:
+        low, high = box.intervalx if isinstance(axis, XAxis) else box.intervaly
+        if low < end + box.height / 3:
             blank.add(place)
         else:
-            end = box.x1
+            end = high
     if blank:
-        write: Callable[..., str] = axes.xaxis.get_major_formatter()
-        axes.xaxis.set_major_formatter(lambda x, index: "" if x in blank else write(x, index))
+        write: Callable[..., str] = axis.get_major_formatter()
+        axis.set_major_formatter(lambda x, index: "" if x in blank else write(x, index))
 
 
 def _shown(axis: Axis) -> list[tuple[float, Text]]:

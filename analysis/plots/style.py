@@ -178,7 +178,9 @@ def label_rows(axes: Axes, rows: int, labels: Sequence[tuple[float, str, dict[st
 def log_ticks(axis: Any, limits: tuple[float, float], write: Callable[[float], str]) -> None:
     decades = math.log10(limits[1] / limits[0])
     steps = next((steps for most, steps in _TICK_STEPS if decades < most), (1.0,))
-    axis.set_major_locator(LogLocator(subs=steps) if decades > 0.35 else MaxNLocator(5))
+    # Left to itself, the locator gives a short axis no ticks at all.
+    locator = LogLocator(subs=steps, numticks=12) if decades > 0.35 else MaxNLocator(5)
+    axis.set_major_locator(locator)
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     axis.set_minor_formatter(NullFormatter())
 

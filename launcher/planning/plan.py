@@ -124,7 +124,9 @@ def _unused_axes(cells: Iterable[CellSpec]) -> Iterator[str]:
         named = placeholders(cell.command)
         for key in cell.axes if cell.command else ():
             is_argument = key in ("seed", "num_envs", "batch_size") or key.startswith("params.")
-            if is_argument and not any(f"{key}.".startswith(f"{name}.") for name in named):
+            is_whole = any(f"{key}.".startswith(f"{name}.") for name in named)
+            is_in_parts = any(name.startswith(f"{key}.") for name in named)
+            if is_argument and not (is_whole or is_in_parts):
                 yield f"{key} is swept, but the command has no {{{key}}}"
 
 

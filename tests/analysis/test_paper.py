@@ -18,7 +18,9 @@ from envscale.analysis.plots.style import Style, styled
 from envscale.analysis.report import TABLES, Report
 from envscale.analysis.sources import read_results
 from envscale.study.estimates import Estimate
+from envscale.study.folder import Origin, Study, add_extension, create_study
 from envscale.study.notation import number, percent, plain, times
+from envscale.study.resultfile import write_result
 
 EVERY_TABLE = ("--table", ",".join(TABLES))
 RATES = {"forloop": 5e4, "envpool_sync": 7e5, "envpool_async": 7.2e5, "native_async": 3.9e7}
@@ -141,6 +143,14 @@ def test_overlaid_machines_have_error_bars_side_by_side(wide):
     assert "AMD EPYC 9654" in [text.get_text() for text in figure.legends[0].get_texts()]
 
 
+def test_a_short_axis_keeps_its_numbers(wide):
+    figure = drawn(wide, "scaling", Style(3.3, 2.4, font_size=8, overlay=True, matplotlibrc=False))
+    [axes] = figure.axes
+    low, high = axes.get_ylim()
+    labels = [each for each in axes.get_yticklabels() if low <= each.get_position()[1] <= high]
+    assert sum(bool(each.get_text()) for each in labels) >= 2 and not is_crowded(figure)
+
+
 def test_size_font_and_matplotlibrc_are_obeyed(tmp_path, envscale, monkeypatch):
     folder = study(tmp_path / "s", [result(rates=around(100)), result("lanes")])
     own = tmp_path / "matplotlibrc"
@@ -185,6 +195,16 @@ def test_the_page_has_its_dates_and_commands(tmp_path, envscale):
     assert "2023-11-14 <code>envscale run env=ant,pong</code>" in html
     assert re.search(r"20\d\d-\d\d-\d\d \d\d:\d\d UTC", html)
     assert f"envscale report {folder} --table cells --where &#x27;workers&lt;2&#x27;" in html
+
+
+def test_the_page_has_the_config_folders_and_extensions(tmp_path, envscale):
+    planned = Study(tmp_path / "s", (), Origin(overrides=("a=1",), config={"config_dirs": ["my"]}))
+    made = result(provenance={"finished_at": 1.7e9})
+    create_study(planned)
+    add_extension(planned, ["seed=7"], [made.spec])
+    write_result(planned.result_path(made.spec.id), made)
+    html = envscale("report", planned.folder, "--table", "cells", "--format", "html")
+    assert "envscale run --config-dir my a=1 out=s &amp;&amp; envscale extend s seed=7" in html
 
 
 @pytest.mark.slow

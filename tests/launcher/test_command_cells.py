@@ -87,6 +87,8 @@ def test_a_programs_worker_counts_share_a_job(desk):
 def test_an_axis_that_the_program_cannot_see_is_pointed_out(desk):
     err = desk.envscale("plan", "seed=0,1", "params.a=1,2", "--", "echo", "{params.a}").err
     assert "the command has no {seed}" in err and "params.a" not in err
+    err = desk.envscale("plan", "params.a={n:1},{n:2}", "--", "echo", "{params.a.n}").err
+    assert "the command has no" not in err
 
 
 @pytest.mark.parametrize(
