@@ -186,6 +186,8 @@ class _Rank:
         # Its last words must reach the log even if it is killed.
         self._environment = {"PYTHONUNBUFFERED": "1"}
         self._environment |= rank_environment(binding, spec.rank, self.number, sum(counts))
+        if "workers" in spec.cell.axes:  # a count that the shell exports would flatten the curve
+            self._environment |= dict.fromkeys(MATH_THREAD_VARIABLES, str(spec.placement.workers))
         self._environment |= {
             "ENVSCALE_METRICS": str(self._metrics),
             "ENVSCALE_FOLDER": str(folder),

@@ -10,8 +10,8 @@ from envscale.study.sample import Cause
 from envscale.system.cpu_list import format_list
 
 THREADS_ADVICE = (
-    "Give each worker one thread: `export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "
-    "MKL_NUM_THREADS=1`, which `envscale.make` does for its workers. Where the code sets its own "
+    "Give each worker one thread, as `envscale.make` does: put `env OMP_NUM_THREADS=1 "
+    "OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1` before the command. Where the code sets its own "
     "count, as with `torch.set_num_threads`, set it to 1."
 )
 LOCK_ADVICE = (

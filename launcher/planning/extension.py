@@ -214,6 +214,6 @@ def _with_stored_shapes(
 
 def _swept(cell: CellSpec, added: set[str]) -> CellSpec:
     """So that its description tells it from the cells before it."""
-    plain = {key: getattr(cell, key) for key in added & {"seed", "pause", "nodes"}}
+    plain = {key: getattr(cell, key) for key in added & {"seed", "pause", "nodes", "workers"}}
     plain |= {key: value_at(vars(cell), key) for key in added if key.startswith("params.")}
     return dataclasses.replace(cell, axes=cell.axes | plain)

@@ -260,3 +260,12 @@ def test_a_gigabyte_of_output_does_not_fill_memory(desk):
         size = log.stat().st_size
         log.unlink()
     assert size == 10**9
+
+
+@pytest.mark.parametrize(("axes", "threads"), [({"workers": 1}, "1 1"), ({}, "7 5")])
+def test_swept_workers_beat_exported_thread_counts(tmp_path, monkeypatch, axes, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    monkeypatch.setenv("MKL_NUM_THREADS", "5")
+    seen = tmp_path / "seen"
+    run(tmp_path, "sh", "-c", f"echo $OMP_NUM_THREADS $MKL_NUM_THREADS > {seen}", axes=axes)
+    assert seen.read_text().strip() == threads
