@@ -111,8 +111,11 @@ def classify(seconds: float, uses: Sequence[ProcessUse], load: Load) -> Moment:
         return Moment.SINGLE
     if has_twins:
         return Moment.ONE_WORKER if dominates else Moment.IN_TURN
-    own_turns, other_turns = top.sleeps, max(use.sleeps for use in others)
-    is_stepping = min(own_turns, other_turns) / seconds >= _TURNS_PER_SECOND
+    # Workers that it wakes on its own CPU may have answered before it comes to wait for them.
+    own_turns, other_turns = max(top.sleeps, top.exchanges), max(use.sleeps for use in others)
+    # A loop that waits for a CPU makes fewer steps a second, but no fewer for its CPU time.
+    unhindered_seconds = seconds * top.cpu / top.demand if top.cpu else seconds
+    is_stepping = min(own_turns, other_turns) / unhindered_seconds >= _TURNS_PER_SECOND
     return Moment.BETWEEN_STEPS if is_stepping else Moment.APART
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ class ProcessUse:
     mask: tuple[int, ...]  # of its busy threads together
     pool_threads: int = 0  # of envscale's C pools, beside the thread that calls them
     pool_demand: float = 0.0  # their part of `demand`
+    exchanges: int = 0  # its main thread's writes or reads, whichever were fewer
 
     @property
     def demand(self) -> float:
@@ -62,6 +64,8 @@ class _Process(NamedTuple):
     sleeps: int = 0
     threads: dict[int, _Thread] = {}  # noqa: RUF012 (never changed)
     pool: tuple[int, ...] = ()
+    reads: int = 0  # calls by its main thread, as are the writes
+    writes: int = 0
 
 
 class Snapshot:
@@ -118,6 +122,8 @@ def _read(process: psutil.Process) -> _Process:
             threads[int(task.name)] = _Thread(int(counters[0]) / 1e9, int(counters[1]) / 1e9)
             if read_kernel_file(task / "comm").strip() == _POOL_THREAD:
                 pool.append(int(task.name))
+    io = read_kernel_file(Path(f"/proc/{process.pid}/task/{process.pid}/io"))
+    calls = dict(re.findall(r"(sysc[rw]): (\d+)", io))
     with process.oneshot():
         times = process.cpu_times()
         words = process.cmdline() or [process.name()]
@@ -129,6 +135,8 @@ def _read(process: psutil.Process) -> _Process:
             process.num_ctx_switches().voluntary,
             threads,
             tuple(tid for tid in pool if tid != process.pid),  # the command has that name too
+            int(calls.get("syscr", 0)),
+            int(calls.get("syscw", 0)),
         )
 
 
@@ -156,4 +164,5 @@ def _use(pid: int, now: _Process, before: _Process) -> ProcessUse:
         tuple(sorted(mask)),
         len(now.pool),
         sum(demands[tid] for tid in now.pool),
+        max(0, min(now.reads - before.reads, now.writes - before.writes)),
     )

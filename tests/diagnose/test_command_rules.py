@@ -16,8 +16,8 @@ MACHINE = Machine(EIGHT, 8, EIGHT, 8, 8, None)
 SHELL = ProcessUse(1, 0, "sh train.sh", 0, 0, 1, 0, 0, EIGHT)
 
 
-def main(cpu, sleeps=0):
-    return [SHELL, ProcessUse(2, 1, "python train.py", cpu, 0, 1, 1, sleeps, EIGHT)]
+def main(cpu, sleeps=0, waiting=0):
+    return [SHELL, ProcessUse(2, 1, "python train.py", cpu, waiting, 1, 1, sleeps, EIGHT)]
 
 
 def workers(cpu, count=4, sleeps=0, waiting=0, threads=1, mask=EIGHT, first=10):
@@ -56,6 +56,18 @@ CASES = {
     "a short update": (watched(*[SAMPLING] * 8, *[LEARNING] * 2), []),
     "learner": (watched(*[SAMPLING] * 2, *[LEARNING] * 8), ["learner_bound"]),
     "inference": (steady(main(0.9, 300) + workers(0.05, sleeps=300)), ["inference_bound"]),
+    "inference, short of CPU": (
+        steady(main(0.12, 15, waiting=0.85) + workers(0.001, sleeps=15)),
+        ["inference_bound"],
+    ),
+    "inference, on its workers' CPU": (
+        steady([replace(main(0.95)[1], exchanges=200), *workers(0.01, sleeps=100)]),
+        ["inference_bound"],
+    ),
+    "learner, short of CPU": (
+        steady(main(0.12, 1, waiting=0.85) + workers(0.001, sleeps=30)),
+        ["learner_bound"],
+    ),
     "cheap": (steady(main(0.6, 5000) + workers(0.15, sleeps=5000)), ["env_too_cheap"]),
     "cheap, on more cores": (
         steady(main(0.9, 5000) + workers(0.3, sleeps=5000)),
