@@ -4,12 +4,15 @@ import collections
 import math
 
 from envscale.jobs.stepper import Stepper
+from envscale.jobs.timing import Window
 
 TOLERANCE = 0.02  # of the rate
 
 _OVERTIME_DURATIONS = 5
 _USUAL_OVERTIME_SECONDS = 10.0
 _LEAST_SLOW_CALL_SECONDS = 0.025  # a busy machine delays any call by less than this
+_SLOW_RESET_SECONDS = 0.002  # beside a lead-in
+_RESET_LEEWAY = 1.5  # over the timed one, before a reset is a slow call
 _CALLS_OF_AN_ENDLESS_EPISODE = 5000
 
 
@@ -73,6 +76,7 @@ class LongRun:
         self.reset_seconds = 0.0  # of all the envs
         self.least_elsewhere = 0.0  # `length.least` in another pool of the same env
         self.length = EpisodeLength(num_envs)
+        self.counted_early: list[Window] = []  # in lead-ins; the caller takes them
         self.finished = False
         self.doubt = ""
         self._in_overtime = False
@@ -85,16 +89,25 @@ class LongRun:
         self._take_resets(steps)
         return False
 
+    def leading_in(self, calls: int, steps: int, seconds: float) -> bool:
+        """A lead-in counts where that restores the resets' share.
+
+        Slow resets end turns and lead-ins, so they do not fall into the two in proportion.
+        """
+        resets = self._take_resets(steps)
+        lacking = sum(self._reset_errors()) / 2
+        if resets / self._num_envs * self.reset_seconds > _SLOW_RESET_SECONDS:
+            is_wanted = lacking >= 0
+        else:  # an async pool's first results were made before the turn
+            is_wanted = lacking < -TOLERANCE / 2 and self._stepper.reset_lag == 1
+        if is_wanted:
+            self._count(calls, steps, seconds, resets)
+            self.counted_early.append(Window((seconds,), (steps,)))
+        return False
+
     def counted(self, calls: int, steps: int, seconds: float) -> bool:
         """True once the window should close."""
-        resets = self._take_resets(steps)
-        self._calls += calls
-        self._steps += steps
-        self._resets += resets
-        self._seconds += seconds
-        # In a pool that resets its envs side by side, one reset takes as long as all.
-        in_resets = math.ceil(resets / self._num_envs) * self.reset_seconds
-        self._slowest = max(self._slowest, (seconds - 1.5 * in_resets, calls))
+        self._count(calls, steps, seconds, self._take_resets(steps))
         if self._seconds >= self._duration:
             self.finished = self._has_enough()
             self._in_overtime = True
@@ -109,6 +122,15 @@ class LongRun:
     def episode_steps(self) -> float | None:
         return self.length.least if self.length.generations else None
 
+    def _count(self, calls: int, steps: int, seconds: float, resets: int) -> None:
+        self._calls += calls
+        self._steps += steps
+        self._resets += resets
+        self._seconds += seconds
+        # In a pool that resets its envs side by side, one reset takes as long as all.
+        in_resets = math.ceil(resets / self._num_envs) * self.reset_seconds
+        self._slowest = max(self._slowest, (seconds - _RESET_LEEWAY * in_resets, calls))
+
     def _take_resets(self, steps: int) -> int:
         if not (ends := self._stepper.episode_ends):
             return 0
@@ -120,9 +142,8 @@ class LongRun:
             total += resets
         ends.clear()
         # However a window is placed, it gains or loses at most one reset of each env.
-        if self.reset_seconds < TOLERANCE / 2 * self._duration and (
-            self.length.generations or self.length.age > _CALLS_OF_AN_ENDLESS_EPISODE
-        ):
+        is_cheap = self.reset_seconds < min(TOLERANCE / 2 * self._duration, _SLOW_RESET_SECONDS)
+        if is_cheap and (self.length.generations or self.length.age > _CALLS_OF_AN_ENDLESS_EPISODE):
             self._stepper.episode_ends = None  # counting would slow a cheap env's calls
         return total
 
@@ -147,8 +168,9 @@ class LongRun:
         """The time of resets that the window lacks, as a share of it, at either bound on length."""
         if self._stepper.episode_ends is None or not self._steps:
             return 0.0, 0.0
-        # A reset takes the place of a step.
-        cost = max(0.0, self.reset_seconds / self._num_envs - self._seconds / self._steps)
+        reset = self.reset_seconds / self._num_envs
+        step = max(0.0, self._seconds - self._resets * reset) / max(1, self._steps - self._resets)
+        cost = max(0.0, reset - step)  # it takes the place of a step
         fewest, most = self._steps / self.length.most, self._steps / self._least_length
         return (
             (fewest - self._resets) * cost / self._seconds,
@@ -166,7 +188,7 @@ class LongRun:
             share = error / (1 + error)
             return f"too few episodes ended, and resets may take up to {share:.0%} of the time"
         if error > TOLERANCE:
-            return f"the share of its time in resets may be off by {error:.0%}"
+            return f"resets did not have their true share, so it may be off by {error:.0%}"
         if (slow := self._slow_call_seconds()) > TOLERANCE * self._seconds:
             return f"one slow call took {slow / self._seconds:.0%} of the time counted"
         return ""

@@ -52,13 +52,17 @@ class Measurement:
         self._long_run.reset_seconds = self.stepper.time_reset()
         if not order.try_stopping:
             return Prepared()
+        waiting_calls = self._rank.num_envs // self._rank.batch_size
+        each_reset = self._long_run.reset_seconds / self._rank.num_envs
+        if self._rank.batch_size < self._rank.num_envs and each_reset > _LEAST_LEAD_IN_SECONDS:
+            return Prepared("a slow reset that waits for something would go on while it is stopped")
 
         def call() -> None:
             steps = self.stepper.run(1)
             self._long_run.uncounted(1, steps, 0.0)
             self._uncounted_steps += steps
 
-        return Prepared(pacing.why_not_stop(call, self._rank.num_envs // self._rank.batch_size))
+        return Prepared(pacing.why_not_stop(call, waiting_calls))
 
     def take(self, turn: Turn) -> Counted:
         self._long_run.least_elsewhere = turn.least_episode_steps
@@ -77,13 +81,20 @@ class Measurement:
             self._late_seconds = self._started_at - turn.opens
         cpus = self._cpus if self._cpus[1:] else sorted(os.sched_getaffinity(0))  # it may tour
         before = conditions.read_counters(cpus)
+        cpu_before, long_run = observe.cpu_clocks(self._pids), self._long_run
         if not turn.whole:
             # Another cell had the caches. And an async pool's results that were ready when it was
             # stopped must go uncounted, so nothing slow may come between this and the window.
-            self._step_until(max(turn.opens, time.time() + _LEAST_LEAD_IN_SECONDS))
-        cpu_before = observe.cpu_clocks(self._pids)
+            lead_in = max(turn.opens - time.time(), _LEAST_LEAD_IN_SECONDS)
+            self._uncounted_steps += self._loop.warm_up(lead_in, long_run.leading_in)
+            if not long_run.counted_early:
+                cpu_before = observe.cpu_clocks(self._pids)
         slices = math.ceil(SLICES * turn.seconds / self._rank.cell.duration) if turn.whole else 1
-        window = self._loop.measure(turn.seconds, slices, self._long_run.counted)
+        window = self._loop.measure(turn.seconds, slices, long_run.counted)
+        if early := long_run.counted_early:
+            self._uncounted_steps -= sum(part.steps for part in early)
+            window = Window.joined([*early, window])
+            early.clear()
         self._cpu_seconds += observe.cpu_seconds_since(cpu_before)
         self._spans.append((before, conditions.read_counters(cpus)))
         self._windows.append(window)

@@ -1,0 +1,39 @@
+"""The default study, on envs whose long-run rates are known."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from envscale.study import estimates
+
+NUM_ENVS, STEP = 2, 0.004
+SLACK = 0.04  # the loop's own time is in the figure, but not in the truth
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    ("name", "truth", "marked"),
+    [
+        ("Plain", 1 / STEP, False),
+        ("SlowResets", 41 / (40 * STEP + 0.3), False),
+        ("LongEpisodes", 2001 / (2000 * STEP + 0.5), True),
+        ("RareSlowSteps", 1 / (STEP + 0.02 * 0.05), False),
+        ("Paced", NUM_ENVS / (5 * STEP), False),
+    ],
+)
+def test_the_interval_holds_the_truth_or_the_figure_is_marked(desk, name, truth, marked):
+    shutil.copy(Path(__file__).parent / "data/planted_rates.py", desk.folder)
+    # With one worker, both methods step the envs one after the other.
+    cells = "method=forloop,process", "workers=1", f"num_envs={NUM_ENVS}"
+    answer = desk.envscale("run", f"env.id=planted_rates:{name}", *cells, "out=study")
+    assert answer.status == 0, answer.err
+    for result in desk.results():
+        doubts = [sample.unsettled for sample in result.samples if sample.unsettled]
+        assert bool(doubts) == marked, doubts
+        assert ("wall clock" in result.whole_windows) == (name == "Paced")
+        if not marked:
+            rate = estimates.median(result.summary().steps_per_second)
+            assert rate.low * (1 - SLACK) <= truth <= rate.high * (1 + SLACK), rate
+    assert ("long-run rate" in answer.out) == marked
