@@ -16,8 +16,8 @@ from batch import SCENES, load_scene
 
 import envscale
 from envscale.mujoco.lanes.physics import Physics, converged
-from envscale.mujoco.lanes.tree import Array
 from envscale.mujoco.lanes.rows import simulate
+from envscale.mujoco.lanes.tree import Array
 from envscale.pool.task import simd_path
 from envscale.tasks import registry
 

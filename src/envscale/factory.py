@@ -166,7 +166,8 @@ def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engi
 def _process_plan(named: list[Named], kwargs: dict[str, Any]) -> ProcessPlan:
     distinct = {id(each): each for each in named}
     envs = {key: python_env(each, kwargs) for key, each in distinct.items()}
-    spec = _applied_spec(named[0], kwargs) if len(distinct) == 1 else None
+    is_one_id = len(distinct) == 1 and not callable(named[0])
+    spec = _applied_spec(envs[id(named[0])], kwargs) if is_one_id else None
     if isinstance(named[0], EnvSpec):
         hints.refuse_arguments_that_fail_a_step(named[0], kwargs)
     return ProcessPlan([envs[id(each)] for each in named], kwargs, spec)
@@ -189,11 +190,9 @@ def python_env(named: Named, kwargs: Mapping[str, Any]) -> str | Builder:
     return named.id
 
 
-def _applied_spec(named: Named, kwargs: Mapping[str, Any]) -> EnvSpec | None:
-    """The spec that `gymnasium.make` gives its env."""
-    spec = gymnasium.registry.get(named.id) if isinstance(named, Entry) else named
-    if not isinstance(spec, EnvSpec):
-        return None
+def _applied_spec(env: Any, kwargs: Mapping[str, Any]) -> EnvSpec:
+    """The spec that `gymnasium.make` gives the `python_env` of an id or a spec."""
+    spec: EnvSpec = gymnasium.registry[env] if isinstance(env, str) else env.args[0]
     own = dict(kwargs)
     own.pop("disable_env_checker", None)
     limit = own.pop("max_episode_steps", None) or spec.max_episode_steps

@@ -87,11 +87,13 @@ class ProcessPlan:
         """
         from envscale.pool.process import snapshots
 
-        if all(isinstance(env, str) for env in self.envs):
-            return self
         envs = list(self.envs) * (pool.num_envs // len(self.envs))
-        for env_id, snapshot in zip(unreset, pool._snapshots(unreset), strict=True):
-            envs[env_id] = functools.partial(snapshots.build, snapshot)
+        try:
+            for env_id, snapshot in zip(unreset, pool._snapshots(unreset), strict=True):
+                envs[env_id] = functools.partial(snapshots.build, snapshot)
+        except TypeError:  # it cannot be saved, but an id says what it is
+            if self.spec is None and any(map(callable, self.envs)):
+                raise
         return dataclasses.replace(self, envs=envs, state_identity=pool._state_identity)
 
 

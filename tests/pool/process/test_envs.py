@@ -103,7 +103,16 @@ def test_infos_merge_as_gymnasiums_do_however_the_envs_are_shared_out(seed):
         collector.add(env_id, info)
         if env_id == 8 or rng.random() < 0.3:
             columns += collector.take()
-    assert_same(infos.merge(columns, 9), expected)
+    merged = infos.merge(columns, 9)
+    for env_id, info in enumerate(each):
+        collector.add(env_id, info)
+    assert_same(merged, infos.merge(collector.take(), 9))
+    for key in expected.keys() & {"mixed", "always"}:
+        given = [float(info.get(key, 0)) for info in each]
+        if expected[key].dtype.kind != "f" and expected[key].tolist() != given:  # cut there
+            np.testing.assert_allclose(merged.pop(key), given, rtol=1e-6)
+            del expected[key]
+    assert_same(merged, expected)
 
 
 def test_async_batches_hold_the_rows_and_infos_of_their_envs():
@@ -232,3 +241,14 @@ def test_a_state_that_would_not_repeat_the_run_is_refused():
         envs.call("run", lambda: np.random.random())
         with pytest.raises(TypeError, match="global generator"):
             envs.get_state()
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [([0, 0.7], float), ([True, 3], int), ([1, np.nan], float), ([1, 2.0], int), ([0.5, 1], float)],
+)
+def test_one_envs_info_never_cuts_anothers(values, dtype):
+    collector = infos.Collector()
+    for env_id, value in enumerate(values):
+        collector.add(env_id, {"cost": value})
+    assert_same(infos.merge(collector.take(), 2)["cost"], np.array(values, dtype))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from envscale.pool.process.layout import MAX_NESTING, Path, follow
 
@@ -142,10 +143,20 @@ def _merge_column(
             for row, value in zip(rows, values, strict=True):
                 target[row] = value
         else:
+            node[key] = target = _wide_enough(target, np.asarray(values))
             target[rows] = values
     if f"_{key}" not in node:
         node[f"_{key}"] = np.zeros(size, np.bool_)
     node[f"_{key}"][rows] = True
+
+
+def _wide_enough(target: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """Gymnasium would cut one env's 0.7 to 0, where an earlier env has given a whole number."""
+    if target.dtype.kind not in "biu" or values.dtype.kind not in "iuf":
+        return target
+    with np.errstate(invalid="ignore"):
+        survives = np.array_equal(values.astype(target.dtype), values)
+    return target if survives else target.astype(np.result_type(target, values))
 
 
 def _empty(kind: type, values: Any, size: int) -> Any:
