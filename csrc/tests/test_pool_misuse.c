@@ -192,6 +192,42 @@ static void test_a_failed_open_leaves_nothing(void) {
   refuse(config_for(&f), ES_BAD_ARGUMENT, "ES_FAMILY_ABI");
 }
 
+static int32_t written, accepted;
+
+static bool is_written(const void *context) { return *(const int32_t *)context != accepted; }
+
+static const char *accept_unless_negative(void *context) {
+  if (*(int32_t *)context < 0) {
+    written = accepted;
+    return "below 0";
+  }
+  accepted = written;
+  return NULL;
+}
+
+static void test_a_commit_precedes_each_use_of_the_envs(void) {
+  es_pool_config config = config_for(&HASH_FAMILY);
+  config.commit = (es_commit){&written, is_written, accept_unless_negative};
+  open_with(config);
+#define COMMITS(call)                          \
+  written = -1;                                \
+  REFUSED(call, ES_COMMIT_REFUSED, "below 0"); \
+  written++;                                   \
+  CHECK((call) == ES_OK && accepted == written)
+  COMMITS(es_pool_reset(pool, &SEEDED, batch));
+  COMMITS(step_well());
+  COMMITS(es_pool_save(
+      pool, NULL, &(int32_t){0},
+      &(es_saved){1, (uint64_t[8]){0}, &(uint32_t){0}, &(uint8_t){0}, .extra_count = 0}));
+  COMMITS(es_pool_send(pool, GOOD, ES_INT64, NULL, ENVS));
+  COMMITS(es_pool_commit(pool));
+  COMMITS(es_pool_send_reset(pool, &SEEDED));
+#undef COMMITS
+  es_pool_close(pool);
+  config.commit.run = NULL;
+  refuse(config, ES_BAD_ARGUMENT, "only one of");
+}
+
 int main(void) {
   attach(&out);
   test_bad_arguments();
@@ -199,5 +235,6 @@ int main(void) {
   test_other_threads_handlers_and_children();
   test_controls_and_several_choices();
   test_a_failed_open_leaves_nothing();
+  test_a_commit_precedes_each_use_of_the_envs();
   return 0;
 }

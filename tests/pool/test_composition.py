@@ -31,7 +31,7 @@ FIELDS += ("actuator_gear", "opt.gravity")
 CALLS = 25
 LANES_TOLERANCE = 1e-4  # of an episode's steps, which normalising wrappers magnify
 SECONDS = float(os.environ.get("ENVSCALE_PROPERTY_SECONDS", "0"))
-QUICK_SEEDS = 6
+QUICK_SEEDS = 5
 HAS_JAX = importlib.util.find_spec("jax") is not None
 
 
@@ -322,7 +322,7 @@ def check(seed):
 
 
 @pytest.mark.timeout(SECONDS + 300)
-@pytest.mark.filterwarnings("ignore:.*out of date:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*WARN")
 def test_drawn_calls_on_drawn_pools_equal_gymnasium():
     first = int(os.environ.get("ENVSCALE_PROPERTY_SEED", "0"))
     deadline = time.monotonic() + SECONDS

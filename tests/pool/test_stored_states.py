@@ -4,12 +4,16 @@ A file in states/ is never rewritten. After raising a state version, add that ve
 `PYTHONPATH=tests/support python tests/pool/test_stored_states.py`.
 """
 
+import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from tasks import ATARI, LANES, NATIVE, PROCESS, random_actions
+from wrapped_envs import build
 
+import envscale
 from envscale.pool import states
 
 FOLDER = Path(__file__).with_name("states")
@@ -44,6 +48,27 @@ def test_every_stored_version_goes_on_as_it_did(case):
                 # Another MuJoCo or libm rounds otherwise; a lost field is off by far more.
                 future = play(envs, STEPS_AFTER, seed=1)
                 np.testing.assert_allclose(future, stored["future"], rtol=1e-5, atol=1e-5)
+
+
+def composed_pools():
+    """Those whose states hold more than one task's bytes."""
+    hopper = partial(build, "Hopper-v5", max_episode_steps=23)
+    return {
+        "expanded": [hopper],
+        "mixed": [partial(hopper, ctrl_cost_weight=weight) for weight in (0.1, 0.2)],
+        "wrapped": [partial(hopper, ("statistics", "normalize", "stack", "clip"))],
+    }
+
+
+@pytest.mark.parametrize("name", composed_pools())
+def test_composed_states_and_pickles_of_release_0_1_go_on_as_they_did(name):
+    with np.load(FOLDER / f"{name}.release-0.1.npz") as stored:
+        made = envscale.make(composed_pools()[name], engine="native")
+        made.set_state(stored["state"].tobytes())
+        for envs in made, pickle.loads(stored["pickle"].tobytes()):
+            with envs:
+                future = envs.rollout(stored["actions"])[0]
+            np.testing.assert_allclose(future, stored["future"], rtol=1e-5, atol=1e-5)
 
 
 def path_for(case, state):

@@ -4,6 +4,11 @@ import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
+
+def clip(observation):
+    return np.clip(observation, -3, 3)
+
+
 # In this order, each fits what the earlier ones leave.
 ACTION_WRAPPERS = {
     "rescale_action": lambda env: wrappers.RescaleAction(env, np.float32(-2), np.float32(2)),
@@ -19,7 +24,7 @@ OTHER_WRAPPERS = {
     "stack": lambda env: wrappers.FrameStackObservation(env, 2),
     "flatten": wrappers.FlattenObservation,
     "narrow": lambda env: wrappers.DtypeObservation(env, np.float32),
-    "clip": lambda env: wrappers.TransformObservation(env, lambda o: np.clip(o, -3, 3), None),
+    "clip": lambda env: wrappers.TransformObservation(env, clip, None),
 }
 
 

@@ -91,6 +91,15 @@ def test_the_usual_make_env_with_256_envs():
     assert_equals_sync([built("HalfCheetah-v4", usual_wrappers, max_episode_steps=12)] * 256)
 
 
+@pytest.mark.parametrize("bounds", [(None, 0), (0, None), (0, 1), (-1, 0), (-1, 1)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_clipped_zero_has_the_sign_that_numpy_gives(bounds, sign):
+    def clipped(env):
+        return w.ClipReward(w.TransformReward(env, lambda reward: sign * reward), *bounds)
+
+    assert_equals_sync([built("CartPole-v1", clipped, sutton_barto_reward=True)] * 2, steps=3)
+
+
 def counting(wrapper, *arguments):
     """Its function has a memory, so each env's own must be called, and as often as in Gymnasium."""
 
