@@ -1,6 +1,8 @@
 """`envscale.envpool` against the installed EnvPool, and against the envs whose dynamics it has."""
 
+import copy
 import os
+import pickle
 
 import envpool_program as program
 import gymnasium
@@ -156,12 +158,93 @@ def test_gymnasiums_wrappers_of_both_kinds_take_it():
     assert infos[-1]["episode"]["r"].tolist() == [3, 3]
 
 
-def test_seeds_are_fixed_by_make():
+def test_seeds_come_from_make_unless_a_reset_gives_them():
     first, second = (ours.make_gym("CartPole-v1", num_envs=2, seed=s) for s in (42, [43, 42]))
-    with pytest.warns(UserWarning, match="pass seed= to make"):
-        observations, _ = first.reset(seed=0)
+    observations, _ = first.reset()
     assert_same(observations, second.reset(np.array([1, 0]))[0])
     assert (first.reset()[0] != observations).all()
+    assert_same(second.reset(seed=42)[0], observations)
+    assert_same(ours.make_gym("CartPole-v1", num_envs=2, seed=0).reset(seed=42)[0], observations)
+
+
+def test_a_reset_opens_a_closed_pool_anew():
+    envs = ours.make_gym("CartPole-v1", num_envs=2)
+    first = envs.reset()
+    envs.close()
+    with pytest.raises(gymnasium.error.ClosedEnvironmentError):
+        envs.step(np.zeros(2, int))
+    assert_same(envs.reset(), first)
+    assert not envs.closed
+
+
+@pytest.mark.parametrize("batch_size", [3, 1])
+def test_only_ended_envs_take_the_actions_of_all(batch_size):
+    envs = ours.make_gym("CartPole-v1", num_envs=3, batch_size=batch_size, max_episode_steps=1)
+    ids, actions = envs.reset(np.array([2]))[1]["env_id"], np.ones(3, int)
+    with pytest.raises(ValueError, match="shape"):
+        envs.step(actions, ids)
+    assert envs.step({"action": actions[:1], "env_id": ids, "players.env_id": ids})[3].all()
+    assert envs.step(actions, ids)[4]["elapsed_step"].tolist() == [0]
+
+
+def test_a_mask_may_be_of_integers_but_not_of_ids():
+    envs = ours.make_gym("CartPole-v1", num_envs=2)
+    assert envs.reset(options={"reset_mask": [0, 1]})[1]["env_id"].tolist() == [1]
+    with pytest.raises(ValueError, match="pass ids as env_id"):
+        envs.reset(options={"reset_mask": [0, 2]})
+
+
+@pytest.mark.parametrize(("task_id", "size"), [("Ant-v5", 27), ("Humanoid-v5", 348)])
+def test_without_contact_forces(task_id, size):
+    envs = ours.make_gym(task_id, use_contact_force=False, terminate_when_unhealthy=False)
+    assert envs.reset()[0].shape == (1, size)
+    info = envs.rollout(np.zeros((40, 1, *envs.action_space.shape)))[4]
+    assert not info.get("reward_contact", info.get("reward_impact")).any()
+
+
+@pytest.mark.parametrize("engine", ["native", "lanes"])
+def test_the_pools_other_features(engine):
+    envs = ours.make_gym("Hopper-v5", num_envs=2, seed=0, engine=engine)
+    plain = envscale.make("Hopper-v5", 2, engine=engine)
+    envs.reset(), plain.reset(seed=0)
+    for each in (envs, plain):
+        each.expand("body_mass")[1] *= 2
+        each.set_const()
+        each.qvel = each.qvel + 0.5
+    actions, state = np.full((3, 2, 3), 0.2), envs.get_state()
+    copies = [copy.deepcopy(envs), pickle.loads(pickle.dumps(envs))]
+    result = envs.rollout(actions)
+    assert_same(result[0], plain.rollout(actions)[0])
+    assert result[4]["elapsed_step"].tolist() == [[1, 1], [2, 2], [3, 3]]
+    envs.set_state(state)
+    for each in (envs, *copies):
+        assert_same(np.array([each.step(batch)[0] for batch in actions]), result[0])
+    assert getattr(envs, "fallback_share", None) == getattr(plain, "fallback_share", None)
+
+
+@pytest.mark.parametrize("task_id", ["Acrobot-v1", "Pong-v5", "FingerSpin-v1"])
+def test_a_rollout_of_time_steps(task_id):
+    need_module("dm_control")
+    envs = ours.make_dm(task_id, num_envs=2, max_episode_steps=2)
+    envs.reset()
+    other = copy.deepcopy(envs)
+    actions = np.array([program.actions_for(envs, step, 2) for step in range(4)])
+    result, steps = envs.rollout(actions), [other.step(batch) for batch in actions]
+    assert_same(result.step_type, np.array([step.step_type for step in steps]))
+    for name in result.observation._fields[2:]:
+        expected = [getattr(step.observation, name) for step in steps]
+        assert_same(getattr(result.observation, name), np.array(expected))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [{"render_width": 64}, {"render_width": 64, "render_height": 300}])
+def test_pictures_of_a_chosen_size(size, theirs):
+    pair = [
+        module.make_gym("Pong-v5", render_mode="rgb_array", **size) for module in (ours, theirs)
+    ]
+    for envs in pair:
+        envs.reset()
+    assert_same(*(envs.render() for envs in pair))
 
 
 def test_render_and_pinning():
@@ -170,7 +253,7 @@ def test_render_and_pinning():
     ) as envs:
         envs.reset()
         assert (envs.render().shape, len(envs.render([1, 0]))) == ((1, 210, 160, 3), 2)
-        assert all(len(worker.cpus) == 1 for worker in envs._pool.placement()[1:])
+        assert all(len(worker.cpus) == 1 for worker in envs.placement()[1:])
 
 
 @pytest.mark.parametrize(
@@ -216,17 +299,16 @@ def test_a_bad_argument_is_refused(task_id, kwargs, error, message):
 
 @pytest.mark.parametrize("batch_size", [4, 2])
 def test_what_crashes_or_hangs_envpool_raises_and_changes_nothing(batch_size):
-    envs, twin = (ours.make_gym("CartPole-v1", num_envs=4, batch_size=batch_size) for _ in range(2))
+    envs, other = (
+        ours.make_gym("CartPole-v1", num_envs=4, batch_size=batch_size) for _ in range(2)
+    )
     with pytest.raises(gymnasium.error.NoAsyncCallError):
         envs.recv()
-    for pool in envs, twin:
+    for pool in envs, other:
         pool.async_reset()
         for _ in range(4 // batch_size):
             pool.recv()
     for actions, ids in ([0, 9], [0, 1]), ([0, 0], [0, 4]), ([0, 0], [1, 1]), ([0], [0, 1]):
         with pytest.raises(ValueError):
             envs.step(np.array(actions), np.array(ids))
-    assert envs._pool.get_state() == twin._pool.get_state()
-    envs.close()
-    with pytest.raises(gymnasium.error.ClosedEnvironmentError):
-        envs.reset()
+    assert envs.get_state() == other.get_state()

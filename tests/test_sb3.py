@@ -301,3 +301,14 @@ def test_make_atari_env_runs_in_c(sb3):
         assert ours.pool.engine == "native"
         endings = assert_runs_alike(ours, make(), steps=400)
     assert {"episode" in info for info in endings} == {False, True}  # lives, and whole games
+
+
+@pytest.mark.parametrize(("kwargs", "has_monitor"), [({}, True), ({"episode_info": False}, False)])
+def test_a_preset_tells_evaluate_policy_of_its_monitor(kwargs, has_monitor, sb3):
+    from stable_baselines3.common.monitor import Monitor
+
+    from envscale.sb3 import PoolVecEnv
+
+    envs = PoolVecEnv("BreakoutNoFrameskip-v4", 2, preset="sb3", **kwargs)
+    assert envs.env_is_wrapped(Monitor) == [has_monitor] * 2
+    envs.close()

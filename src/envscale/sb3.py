@@ -1,6 +1,5 @@
 """A pool as a Stable-Baselines3 `VecEnv`, which returns what `DummyVecEnv` returns."""
 
-import contextlib
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,14 +11,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
-from envscale.errors import UnsupportedError
 from envscale.factory import make
 from envscale.pool.arguments import env_id_array
-from envscale.pool.base import EnvIds, Info, Pool
+from envscale.pool.base import EnvIds, Info
 from envscale.pool.process.engine import ProcessPool
 from envscale.wrappers._info import info_per_env, set_in_each
 
 try:
+    from stable_baselines3.common.monitor import Monitor
     from stable_baselines3.common.vec_env import VecEnv
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 except ModuleNotFoundError as error:
@@ -45,6 +44,8 @@ class PoolVecEnv(VecEnv):
     It takes a list of builders as `DummyVecEnv` does, so it serves as a `vec_env_cls`.
     """
 
+    _has_monitor = False
+
     def __init__(self, env: Any, num_envs: int | None = None, **kwargs: Any):
         if isinstance(env, VectorEnv):
             raise TypeError("PoolVecEnv makes its own pool: give it the arguments of envscale.make")
@@ -53,7 +54,9 @@ class PoolVecEnv(VecEnv):
                 raise TypeError(f"Stable-Baselines3 {habit}: leave out {name}")
         if kwargs.get("preset"):
             kwargs.setdefault("episode_info", "monitor")  # as make_atari_env has a Monitor
-        self.pool = pool = _make_pool(env, num_envs, kwargs)
+        # evaluate_policy reads the scores of whole games only where it is told of a Monitor.
+        self._has_monitor = bool(kwargs.get("preset")) and kwargs["episode_info"] == "monitor"
+        pool = self.pool = make(env, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
         if getattr(pool, "possible_agents", None) is not None:
             pool.close()
             raise TypeError("Stable-Baselines3 has no agent axis: use envscale.make for PettingZoo")
@@ -139,6 +142,8 @@ class PoolVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         wrappers = self.pool.wrapper_types(self._env_ids(indices))
+        if self._has_monitor:
+            wrappers = tuple([*types, Monitor] for types in wrappers)
         return [any(issubclass(each, wrapper_class) for each in types) for types in wrappers]
 
     def _env_ids(self, indices: VecEnvIndices) -> EnvIds:
@@ -157,14 +162,6 @@ class PoolVecEnv(VecEnv):
         if isinstance(space, spaces.MultiBinary) and np.isin(actions, (0, 1)).all():
             return np.asarray(actions, space.dtype)
         return actions
-
-
-def _make_pool(env: Any, num_envs: int | None, kwargs: dict[str, Any]) -> Pool:
-    kwargs = {"autoreset_mode": AutoresetMode.SAME_STEP, **kwargs}
-    if isinstance(env, list | tuple) and "engine" not in kwargs:
-        with contextlib.suppress(UnsupportedError):  # `make` then says what keeps them out of C
-            return make(env, num_envs, engine="native", **kwargs)
-    return make(env, num_envs, **kwargs)
 
 
 def _per_env(info: Info, rows: NDArray[np.intp], shared: Mapping[str, Any] = {}) -> list[Info]:

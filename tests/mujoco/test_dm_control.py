@@ -5,7 +5,6 @@
 
 import pickle
 
-import gymnasium
 import numpy as np
 import pytest
 from equality import assert_same
@@ -16,6 +15,8 @@ from tasks import DM_CONTROL_IDS, WHOLE_SUITE
 import envscale
 from envscale.errors import UnsupportedError
 from envscale.mujoco import control_env, library
+from envscale.pool import moved_names
+from envscale.pool.process import description, snapshots
 from envscale.tasks import registry
 
 QUICK = ("finger-turn_hard", "manipulator-insert_peg", "quadruped-fetch", "lqr-lqr_6_2")
@@ -51,7 +52,7 @@ def load(suite, env_id, seed):
 
 
 def assert_env_is(observations, row, time_step, where):
-    assert list(observations) == list(time_step.observation)
+    assert observations.keys() == time_step.observation.keys()
     for name, expected in time_step.observation.items():
         assert_same(observations[name][row, ...], np.asarray(expected), f"{where}, {name}")
 
@@ -69,7 +70,7 @@ def test_resets_steps_and_far_off_states(env_id, suite):
     """Random actions seldom earn a reward, so each episode also jumps to another's poses."""
     rng, theirs = np.random.default_rng(0), load(suite, env_id, 6)
     episodes = 3 if "dog" in env_id or "cheetah" in env_id else 25 if "manipulator" in env_id else 8
-    with native(env_id, 2, 2, flat_observation=False) as ours:
+    with native(env_id, 2, 2) as ours:
         for episode in range(episodes):
             observations, _ = ours.reset(seed=None if episode else 5)
             assert_env_is(observations, 1, theirs.reset(), f"reset {episode}")
@@ -96,8 +97,8 @@ def test_resets_steps_and_far_off_states(env_id, suite):
 def test_two_whole_episodes_at_any_thread_count(env_id, suite):
     theirs, rng = load(suite, env_id, 12), np.random.default_rng(1)
     with (
-        native(env_id, 2, 2, flat_observation=False) as ours,
-        native(env_id, 1, 1, flat_observation=False) as alone,
+        native(env_id, 2, 2) as ours,
+        native(env_id, 1, 1) as alone,
     ):
         assert_env_is(ours.reset(seed=11)[0], 1, first := theirs.reset(), "reset")
         assert_env_is(alone.reset(seed=12)[0], 0, first, "reset")
@@ -153,8 +154,7 @@ def test_lqr_ends_at_rest():
 @pytest.mark.parametrize(
     ("env_id", "constant", "value", "message"),
     [
-        ("WalkerWalk-v1", "walker._WALK_SPEED", 2, "differs in the reward"),
-        ("WalkerWalk-v1", "walker._CONTROL_TIMESTEP", 0.05, "time limit, which is 500 steps"),
+        ("WalkerWalk-v1", "walker._WALK_SPEED", 2, "dm_control .* in the reward"),
         ("FingerSpin-v1", "finger._SPIN_VELOCITY", 14.0, "_SPIN_VELOCITY, which is 14.0"),
         ("FishSwim-v1", "fish._JOINTS", ["tail1"], "its observations"),
     ],
@@ -180,13 +180,107 @@ def test_quadruped_escape_runs_on_the_process_engine(suite, monkeypatch):
         assert_same(ours.reset(), expected)
 
 
+def test_the_time_limit_is_the_installed_dm_controls(monkeypatch):
+    monkeypatch.setattr("dm_control.suite.walker._CONTROL_TIMESTEP", 0.05)
+    with native("WalkerWalk-v1") as envs:
+        assert envs.spec.max_episode_steps == 500
+    assert control_env.make_env("WalkerWalk-v1").spec.max_episode_steps == 500
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keys"),
+    [
+        ("dm_control/walker-walk-v0", ["height", "orientations", "velocity"]),
+        ("WalkerWalk-v1", ["orientations", "height", "velocity"]),
+        ("dm_control/cheetah-run-v0", ["position", "velocity"]),
+    ],
+)
+def test_each_id_has_its_own_order_of_keys(env_id, keys):
+    with native(env_id) as envs:
+        assert list(envs.single_observation_space) == list(envs.reset(seed=0)[0]) == keys
+    assert list(control_env.make_env(env_id).observation_space) == keys
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "in_c"),
+    [
+        ({"task_kwargs": {"time_limit": 0.075}}, True),
+        ({"task_kwargs": {"time_limit": 0.07}, "visualize_reward": True}, True),
+        ({"environment_kwargs": {"flat_observation": True}}, True),
+        ({"task_kwargs": {"random": 3, "time_limit": 0.03}}, False),
+        ({"environment_kwargs": {"n_sub_steps": 200}}, False),
+    ],
+    ids=str,
+)
+def test_shimmys_arguments_are_dm_controls(kwargs, in_c, suite):
+    env_id, task_kwargs = "dm_control/pendulum-swingup-v0", kwargs.get("task_kwargs", {})
+    seeded = {**kwargs, "task_kwargs": {"random": 3, **task_kwargs}}
+    theirs, ours = (
+        suite.load("pendulum", "swingup", **seeded),
+        control_env.make_env(env_id, **kwargs),
+    )
+    observation, _ = ours.reset(seed=None if "random" in task_kwargs else 3)
+    assert_same(observation, dict(theirs.reset().observation))
+    for _ in range(10):
+        observation, _, _, truncated, _ = ours.step([0.5])
+        expected = theirs.step([0.5])
+        assert_same((observation, truncated), (dict(expected.observation), expected.last()))
+        if truncated:
+            break
+    if in_c:
+        assert_runs_alike(env_id, 10, **kwargs)
+    else:
+        with pytest.raises(UnsupportedError, match="may hold only"):
+            native(env_id, **kwargs)
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan"), "2"])
+def test_a_bad_time_limit_is_refused(seconds):
+    with pytest.raises(ValueError, match="time_limit must be a positive number"):
+        envscale.make("dm_control/pendulum-swingup-v0", task_kwargs={"time_limit": seconds})
+
+
+def test_shimmys_other_pictures(monkeypatch):
+    def draw(camera_id=0, depth=False, height=4):
+        return np.full((height, 2) if depth else (height, 2, 3), camera_id + 1, np.uint8)
+
+    def picture(mode):
+        env = control_env.ControlEnv("FishSwim-v1", render_mode=mode, render_kwargs={"height": 1})
+        monkeypatch.setattr(env.physics, "render", draw)
+        return env.render()
+
+    assert picture("depth_array").shape == (1, 2)
+    assert picture("multi_camera")[:, ::2, 0].tolist() == [[1, 2, 3], [4, 5, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs", "identity"),
+    [
+        ("walker-walk", {}, "Python ControlEnv f7a42779"),
+        ("cheetah-run", {"flat_observation": True}, "Python CheetahRunEnv fdb611e6"),
+        ("cheetah-run", {"flat_observation": False}, "Python CheetahRunEnv 359aece3"),
+    ],
+)
+def test_the_process_engine_knows_the_identities_that_releases_wrote(name, kwargs, identity):
+    env = control_env.make_env(f"dm_control/{name}-v0", **kwargs)
+    assert identity in description.describe(env, kwargs).identities
+
+
+def test_a_state_with_keys_in_dm_controls_order_still_loads():
+    old, new = map(control_env.make_env, ("WalkerWalk-v1", "dm_control/walker-walk-v0"))
+    observation, _ = old.reset(seed=0)
+    state = snapshots.save(old, [observation[key] for key in old.observation_space])
+    loaded = snapshots.load(state, new)
+    assert list(loaded.env.observation_space) == list(new.observation_space)
+    assert_same(loaded.observation, [observation[key] for key in new.observation_space])
+
+
 def test_the_process_engines_first_cheetah_states_still_load():
     """They are pickles of this class, with only these attributes."""
-    env = gymnasium.make(control_env.spec("CheetahRun-v1")).unwrapped
-    assert type(env).__module__.endswith(".cheetah_run_env")
-    assert (type(env).__name__, env.spec.kwargs) == ("CheetahRunEnv", {})
+    env = control_env.ControlEnv("CheetahRun-v1", flat_observation=True)
     env.reset(seed=0)
-    old = object.__new__(type(env))
+    stored_name = b"cenvscale.pool.tasks.mujoco.cheetah_run_env\nCheetahRunEnv\n."
+    old = object.__new__(moved_names.load_stored(stored_name))
     names = ("_env", "physics", "render_mode", "_render_kwargs")
     vars(old).update(pickle.loads(pickle.dumps({name: vars(env)[name] for name in names})))
     assert_same(old.reset(seed=1), env.reset(seed=1))

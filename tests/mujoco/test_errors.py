@@ -10,7 +10,6 @@ import mujoco
 import numpy as np
 import pytest
 from equality import assert_same
-from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from mujoco_tasks import ASSETS, edited_model, native, random_actions, reference
 from tasks import grow_until_threads_share, working_threads
 
@@ -138,15 +137,6 @@ def test_the_users_clock_and_warning_handler_stay(tmp_path):
         mujoco.set_mju_user_warning(None)
 
 
-def test_a_gymnasium_with_other_rules_is_noticed(monkeypatch):
-    monkeypatch.setattr(HopperEnv, "control_cost", lambda self, action: np.abs(action).sum())
-    monkeypatch.setattr(
-        "envscale.tasks.unmodified.require_unmodified_class", bool
-    )  # as if it were released
-    with pytest.raises(UnsupportedError, match="differs in the reward from Gymnasium"):
-        native("Hopper-v5")
-
-
 def test_an_id_that_was_registered_again_runs_what_it_now_names(monkeypatch):
     monkeypatch.setitem(gymnasium.registry, "Ant-v5", gymnasium.spec("Hopper-v5"))
     with native("Ant-v5") as envs:
@@ -226,7 +216,8 @@ def test_a_worker_reports_divergence_as_the_caller_does(tmp_path):
     grow_until_threads_share(diverge)
 
 
-def test_a_reset_that_diverges_is_reported():
+def test_a_reset_that_diverges_is_reported(monkeypatch):
+    monkeypatch.setattr("envscale.mujoco.task.MujocoTask.check", bool)  # which would refuse it
     with native("Hopper-v5", reset_noise_scale=1e12) as envs:
         with pytest.raises(envscale.EnvError, match="unstable") as raised:
             envs.reset(seed=0)

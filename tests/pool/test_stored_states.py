@@ -31,7 +31,8 @@ def play(envs, steps, seed):
     for actions in random_actions(envs.single_action_space, steps, 1, seed):
         observation, *rest, _ = envs.step(actions)
         if isinstance(observation, dict):
-            observation = np.concatenate([part.ravel() for part in observation.values()])
+            keys = envs._task.row_keys  # dm_control's order, which the files have
+            observation = np.concatenate([observation[key].ravel() for key in keys])
         sums = [part.sum(dtype=np.float64) for part in np.array_split(observation.ravel(), 16)]
         rows.append(np.concatenate([*rest, sums]))
     return np.array(rows)

@@ -33,12 +33,10 @@ def native(env_id, num_envs=2, num_threads=1, **kwargs):
 
 
 def reference(env_id, num_envs=2, **kwargs):
-    spec = env_id
-    if env_id in registry.dm_control_tasks():
-        spec = control_env.spec(env_id, kwargs.get("action_repeat", 1))
+    make = control_env.make_env if env_id in registry.dm_control_tasks() else gymnasium.make
     with library.silenced_warnings():  # Gymnasium's too, that version 4 is out of date
         envs = SyncVectorEnv(
-            [lambda: gymnasium.make(spec, disable_env_checker=True, **kwargs)] * num_envs
+            [lambda: make(env_id, disable_env_checker=True, **kwargs)] * num_envs
         )
     return contextlib.closing(envs)
 

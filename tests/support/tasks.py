@@ -48,12 +48,10 @@ class Case:
 
             gymnasium.register_envs(ale_py)
             return gymnasium.make_vec(self.env_id, num_envs, autoreset_mode=mode, **kwargs)
-        spec = self.env_id
-        if spec not in gymnasium.registry:
-            from envscale.mujoco import control_env
-
-            spec = control_env.spec(self.env_id)
-        builders = [lambda: gymnasium.make(spec, **kwargs)] * num_envs
+        make = gymnasium.make
+        if self.env_id not in gymnasium.registry:
+            from envscale.mujoco.control_env import make_env as make
+        builders = [lambda: make(self.env_id, **kwargs)] * num_envs
         return gymnasium.vector.SyncVectorEnv(builders, autoreset_mode=mode)
 
 

@@ -96,7 +96,7 @@ def test_a_patched_class_is_refused(monkeypatch, owner, name, env):
 
 def test_a_changed_constant_of_a_class_is_refused(monkeypatch):
     monkeypatch.setattr(AcrobotEnv, "LINK_MASS_1", 2.0)
-    with pytest.raises(UnsupportedError, match="LINK_MASS_1"):
+    with pytest.raises(UnsupportedError, match="Acrobot-v1 differs from Gymnasium"):
         envscale.make("Acrobot-v1", engine="native")
 
 

@@ -6,7 +6,7 @@ Atari returns EnvPool's bytes. The other tasks have Gymnasium's or dm_control's 
 from typing import TYPE_CHECKING, Any
 
 from envscale.envpool.catalog import list_all_envs
-from envscale.envpool.face import GymnasiumEnvPool
+from envscale.envpool.pools import GymnasiumEnvPool
 from envscale.envpool.spec import EnvSpec
 
 if TYPE_CHECKING:

@@ -25,6 +25,10 @@ _RENAMED = {
     "contact_cost_weight": "impact_cost_weight",
     "contact_cost_range": "impact_cost_range",
 }
+_WITHOUT_CONTACT_FORCES: Mapping[str, Mapping[str, Any]] = {  # EnvPool's use_contact_force=False
+    "Ant-v5": {"contact_cost_weight": 0.0, "include_cfrc_ext_in_observation": False},
+    "Humanoid-v5": {"contact_cost_weight": 0.0},
+}
 
 
 def list_all_envs() -> list[str]:
@@ -72,10 +76,10 @@ def info_names(entry: Entry) -> list[str]:
     return list(_row(entry).get("infos", ()))
 
 
-def shared_observations(entry: Entry) -> Mapping[str, list[int]]:
+def shared_observations(entry: Entry) -> Mapping[str, tuple[int, ...]]:
     """The shape of each key that all tasks of a dm_control domain have, if some lack any."""
     domain, _ = registry.dm_control_tasks().get(entry.id, ("", ""))
-    return dict(_table()["observations"].get(domain, {}))
+    return {key: tuple(shape) for key, shape in _table()["observations"].get(domain, {}).items()}
 
 
 def defaults(entry: Entry) -> dict[str, Any]:
@@ -94,11 +98,11 @@ def task_arguments(entry: Entry, given: Mapping[str, Any], known: list[str]) -> 
     if entry.family == "atari":
         return dict(given)
     arguments = {"max_episode_steps": given.get("max_episode_steps", own["max_episode_steps"])}
-    if entry.family == "dm_control":
-        arguments["flat_observation"] = False
     parameters = _gymnasiums_parameters(entry)
     for name, value in given.items():
         if name in ("max_episode_steps", "reward_threshold") or np.array_equal(value, own[name]):
+            continue
+        if name == "use_contact_force" and entry.id in _WITHOUT_CONTACT_FORCES:
             continue
         stem, _, end = name.rpartition("_")
         theirs = f"{stem}_range" if end in ("min", "max") else name
@@ -112,6 +116,8 @@ def task_arguments(entry: Entry, given: Mapping[str, Any], known: list[str]) -> 
             low, high = arguments.get(theirs, parameters[theirs].default)
             value = (value, high) if end == "min" else (low, value)
         arguments[theirs] = value
+    if not given.get("use_contact_force", True):
+        arguments |= _WITHOUT_CONTACT_FORCES.get(entry.id, {})
     return arguments
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from envscale.envpool.dm_specs import dm_env, state
-from envscale.envpool.face import EnvPool
+from envscale.envpool.pools import EnvPool
 from envscale.pool.base import Step
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
 
 from envscale.envpool import catalog
 from envscale.errors import UnsupportedError, unknown_name
@@ -33,7 +34,17 @@ _COMMON = {
     "env_seed": [],
     "gym_reset_return_info": True,
 }
-_BESIDE_CONFIG = {"engine": "native", "render_mode": None, "render_env_id": 0, "from_pixels": False}
+_BESIDE_CONFIG = {
+    "engine": "auto",
+    "render_mode": None,
+    "render_env_id": 0,
+    "render_width": 0,
+    "render_height": 0,
+    "render_camera_id": -1,
+    "from_pixels": False,
+}
+_ENGINES = {"auto": "native", "native": "native", "lanes": "lanes"}
+_MAX_PICTURE_SIDE = 16_384
 _ONLY_VALUES = {"max_num_players": 1, "gym_reset_return_info": True, "from_pixels": False}
 # Gymnasium's names for an info, where it has none of EnvPool's.
 _RENAMED_INFOS = {
@@ -61,13 +72,18 @@ class EnvSpec:
         for name, value in _ONLY_VALUES.items():
             if shared[name] != value:
                 raise ValueError(f"{name}={shared[name]!r} is not supported: leave it out")
-        if shared["engine"] not in ("native", "lanes"):
-            raise ValueError(unknown_name("engine", str(shared["engine"]), ("native", "lanes")))
+        if shared["engine"] not in _ENGINES:
+            raise ValueError(unknown_name("engine", str(shared["engine"]), _ENGINES))
+        shared["engine"] = _ENGINES[shared["engine"]]
         substeps = own.pop("frame_skip", None) if entry.family == "dm_control" else None
         arguments = catalog.task_arguments(entry, own, [*shared])
         if shared["render_mode"] is not None:
-            arguments["render_mode"] = shared["render_mode"]
-        task = create_task(Choice(entry, arguments), shared["engine"])
+            arguments |= _render_arguments(entry, shared)
+        try:
+            task = create_task(Choice(entry, arguments), shared["engine"])
+        except UnsupportedError as error:
+            error.advise(native="leave out engine", process="envscale.make runs its Python env")
+            raise
         try:
             own = catalog.defaults(entry) | own | _from_task(entry, task, substeps)
             return cls(entry, task, shared, own), task
@@ -126,6 +142,15 @@ class EnvSpec:
     def __repr__(self) -> str:
         return f"EnvSpec({self._entry.id!r}, {repr(self.config).removeprefix('Config(')}"
 
+    def _in_render_size(self, picture: NDArray[np.uint8]) -> NDArray[Any]:
+        height, width = picture.shape[:2]
+        size = self._shared["render_width"] or width, self._shared["render_height"] or height
+        if size == (width, height):
+            return picture
+        import cv2
+
+        return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
     def _as_envpool(self, step: Step, xp: ModuleType) -> Step:
         """A result of the pool in EnvPool's layout. `xp` is NumPy or JAX's version of it."""
         observations, rewards, terminated, truncated, given = step
@@ -138,7 +163,7 @@ class EnvSpec:
         info["elapsed_step"] = elapsed
         if self._padding:
             observations = {
-                name: observations[name] if name in observations else xp.zeros((len(ids), *shape))
+                name: observations[name] if name in observations else xp.zeros(ids.shape + shape)
                 for name, shape in self._padding.items()
             }
         return observations, rewards, terminated > truncated, truncated, info
@@ -147,10 +172,10 @@ class EnvSpec:
 def _derived_info(name: str, observations: Any, elapsed: Any, xp: ModuleType) -> Any:
     """An info that EnvPool has and Gymnasium lacks."""
     if name == "state":  # Acrobot's angles
-        return xp.arctan2(observations[:, 1:4:2], observations[:, 0:4:2])
+        return xp.arctan2(observations[..., 1:4:2], observations[..., 0:4:2])
     if name == "reward_alive":  # HumanoidStandup's
         return xp.where(elapsed > 0, 1.0, 0.0)
-    return xp.zeros(len(elapsed))  # the cost of contacts in a task that has none
+    return xp.zeros(elapsed.shape)  # the cost of contacts in a task that has none
 
 
 def _from_task(entry: Entry, task: Any, substeps: int | None) -> dict[str, Any]:
@@ -164,6 +189,17 @@ def _from_task(entry: Entry, task: Any, substeps: int | None) -> dict[str, Any]:
             f"which has only frame_skip={own}"
         )
     return {"frame_skip": own}
+
+
+def _render_arguments(entry: Entry, shared: Mapping[str, Any]) -> dict[str, Any]:
+    """MuJoCo draws in any size. The other tasks' pictures are resized."""
+    chosen = {}
+    for name in ("width", "height", "camera_id"):
+        key, unset = f"render_{name}", -1 if name == "camera_id" else 0
+        if whole_number(key, shared[key], unset, _MAX_PICTURE_SIDE) != unset:
+            chosen[name] = shared[key]
+    by_family = {"mujoco": chosen, "dm_control": {"render_kwargs": chosen}}
+    return {"render_mode": shared["render_mode"], **by_family.get(entry.family, {})}
 
 
 def _settings(shared: Mapping[str, Any]) -> Settings:

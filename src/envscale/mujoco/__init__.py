@@ -11,6 +11,4 @@ def create(env_id: str, **kwargs: Any) -> Task:
     from envscale.mujoco.gymnasium_task import GymnasiumTask
 
     is_control = registry.entries()[env_id].family == "dm_control"
-    task = ControlTask(env_id, **kwargs) if is_control else GymnasiumTask(env_id, **kwargs)
-    task.require_equality()
-    return task
+    return (ControlTask if is_control else GymnasiumTask)(env_id, **kwargs)

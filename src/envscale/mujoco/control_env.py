@@ -2,15 +2,17 @@
 
 import functools
 import importlib
+import inspect
 import math
 from collections.abc import Mapping
+from numbers import Real
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Space
 from numpy.typing import NDArray
 
 from envscale.errors import unknown_name
@@ -19,38 +21,45 @@ from envscale.mujoco.arguments import MAX_FRAME_SKIP, switch
 from envscale.pool.settings import whole_number
 from envscale.tasks import registry
 
-EPISODE_STEPS = 1000
-_ARGUMENTS = ("action_repeat", "flat_observation", "render_mode", "render_kwargs")
+RENDER_MODES = ("rgb_array", "depth_array", "multi_camera")
+_DICTS = ("task_kwargs", "environment_kwargs", "render_kwargs")
+_SWITCHES = ("flat_observation", "visualize_reward")
 _OF_GYMNASIUM_MAKE = ("max_episode_steps", "disable_env_checker")
+_ARGUMENTS = (*_DICTS, *_SWITCHES, *_OF_GYMNASIUM_MAKE, "action_repeat", "render_mode")
 
 
-def spec(env_id: str, action_repeat: int = 1) -> EnvSpec:
-    """For `gymnasium.make`. It is not registered, since other packages register these ids."""
-    domain, _ = registry.dm_control_tasks()[env_id]
-    steps = None if domain == "lqr" else math.ceil(EPISODE_STEPS / action_repeat)
-    if domain == "cheetah":
-        entry_point = f"{__package__}.cheetah_run_env:CheetahRunEnv"
-        return EnvSpec(env_id, entry_point, max_episode_steps=steps)
-    entry_point = f"{__name__}:ControlEnv"
-    return EnvSpec(env_id, entry_point, max_episode_steps=steps, kwargs={"env_id": env_id})
+def spec(env_id: str) -> EnvSpec:
+    """It is not registered, since Shimmy registers these ids."""
+    return EnvSpec(env_id, f"{__name__}:ControlEnv", kwargs={"env_id": env_id})
+
+
+def make_env(env_id: str, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+    """As `gymnasium.make`. The time limit is dm_control's unless `max_episode_steps` is given."""
+    env: Any = gymnasium.make(spec(env_id), **kwargs)
+    if kwargs.get("max_episode_steps") is None and (limit := env.unwrapped.step_limit):
+        return gymnasium.wrappers.TimeLimit(env, limit)
+    return cast(gymnasium.Env[Any, Any], env)
 
 
 def builder(env_id: str, kwargs: Mapping[str, Any]) -> functools.partial[Any]:
-    """It takes these arguments, and builds the env with its time limit."""
+    """It takes these arguments."""
     check_arguments(kwargs)
     import_domain(registry.dm_control_tasks()[env_id][0])
-    return functools.partial(gymnasium.make, spec(env_id, kwargs.get("action_repeat", 1)))
+    return functools.partial(make_env, env_id)
 
 
 def check_arguments(kwargs: Mapping[str, Any]) -> None:
-    for name in kwargs:
-        if name not in (known := (*_ARGUMENTS, *_OF_GYMNASIUM_MAKE)):
-            raise TypeError(unknown_name("argument", name, known))
-    if not isinstance(options := kwargs.get("render_kwargs"), Mapping | None):
-        raise TypeError(f"render_kwargs must be a dict, not {options!r}")
-    if whole_number("action_repeat", kwargs.get("action_repeat", 1), 1) > MAX_FRAME_SKIP:
-        raise ValueError(f"action_repeat must be at most {MAX_FRAME_SKIP}")
-    switch("flat_observation", kwargs.get("flat_observation", False))
+    for name, value in kwargs.items():
+        if name not in _ARGUMENTS:
+            raise TypeError(unknown_name("argument", name, _ARGUMENTS))
+        if name in _DICTS and not isinstance(value, Mapping | None):
+            raise TypeError(f"{name} must be a dict, not {value!r}")
+        if name in _SWITCHES:
+            switch(name, value)
+    whole_number("action_repeat", kwargs.get("action_repeat", 1), 1, MAX_FRAME_SKIP)
+    seconds = (kwargs.get("task_kwargs") or {}).get("time_limit", math.inf)
+    if not isinstance(seconds, Real) or not float(seconds) > 0:
+        raise ValueError(f"time_limit must be a positive number of seconds, not {seconds!r}")
 
 
 def import_domain(domain: str) -> ModuleType:
@@ -68,37 +77,52 @@ def import_domain(domain: str) -> ModuleType:
 class ControlEnv(gymnasium.Env[Any, NDArray[np.float64]]):
     """`reset(seed=s)` gives the env that `task_kwargs={"random": s}` does.
 
-    It has no time limit of its own: that is in `spec`.
+    It takes Shimmy's arguments, and leaves it to a `TimeLimit` to apply `step_limit`.
     """
 
-    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (as Env has it)
+    metadata = {"render_modes": list(RENDER_MODES)}  # noqa: RUF012 (as Env has it)
+    # For stored states that lack these attributes. The first release had only cheetah run.
+    _domain, _task, _action_repeat, _is_flat = "cheetah", "run", 1, True
+    _task_kwargs: Mapping[str, Any] = {}
+    _visualizes_reward = False
 
     def __init__(
         self,
         env_id: str,
         *,
+        task_kwargs: Mapping[str, Any] | None = None,
+        environment_kwargs: Mapping[str, Any] | None = None,
+        visualize_reward: bool = False,
         action_repeat: int = 1,
         flat_observation: bool = False,
         render_mode: str | None = None,
         render_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
         self._domain, self._task = registry.dm_control_tasks()[env_id]
+        self._task_kwargs = dict(task_kwargs or {})
+        if environment_kwargs is not None:
+            self._task_kwargs["environment_kwargs"] = environment_kwargs
+        self._visualizes_reward = visualize_reward
         self._action_repeat = action_repeat
         self._is_flat = flat_observation
         self.render_mode = render_mode
         self._render_kwargs = render_kwargs or {}
         self._load(seed=0)
-        self._env.task.random.seed()  # for a first reset without a seed
+        if "random" not in self._task_kwargs:
+            self._env.task.random.seed()  # for a first reset without a seed
 
         self.shapes = {name: part.shape for name, part in self._env.observation_spec().items()}
-        size = sum(map(math.prod, self.shapes.values()))
-        parts = [(name, _unbounded(shape)) for name, shape in self.shapes.items()]
-        self.observation_space = _unbounded((size,)) if self._is_flat else Dict(parts)
+        # Shimmy's keys are in the order of their names, and EnvPool's in dm_control's.
+        self.observation_space = self._space(sorts_keys=env_id.startswith("dm_control/"))
         bounds = self._env.action_spec()
         self.action_space = Box(bounds.minimum, bounds.maximum, bounds.shape, np.float64)
-        self.frame_skip = round(self._env.control_timestep() / self.physics.timestep())
-        frame_rate = round(1 / (self._env.control_timestep() * action_repeat))
+        step_seconds = self._env.control_timestep()
+        self.frame_skip = round(step_seconds / self.physics.timestep())
+        frame_rate = round(1 / (step_seconds * action_repeat))
         self.metadata = {**self.metadata, "render_fps": max(1, frame_rate)}
+        usual = inspect.signature(self._loader()).parameters["time_limit"].default
+        steps = self._task_kwargs.get("time_limit", usual) / step_seconds
+        self.step_limit = math.ceil(steps / action_repeat) if steps < math.inf else None
 
     @property
     def model(self) -> Any:
@@ -109,8 +133,8 @@ class ControlEnv(gymnasium.Env[Any, NDArray[np.float64]]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        if seed is not None and self._domain == "lqr":  # it draws its model as it is loaded
-            self._load(seed)
+        if seed is not None and self._domain == "lqr" and "random" not in self._task_kwargs:
+            self._load(seed)  # it draws its model as it is loaded
         elif seed is not None:
             self._env.task.random.seed(seed)
         if self.render_mode is None:  # else quadruped escape needs OpenGL, to upload its terrain
@@ -126,17 +150,57 @@ class ControlEnv(gymnasium.Env[Any, NDArray[np.float64]]):
                 break
         return self._observation(result), reward, result.last(), False, {}
 
+    def set_state(self, qpos: NDArray[np.float64], qvel: NDArray[np.float64]) -> None:
+        """As Gymnasium's MuJoCo envs have it."""
+        self.physics.data.qpos, self.physics.data.qvel = qpos, qvel
+        self.physics.forward()
+
     def render(self) -> Any:
+        if self.render_mode == "multi_camera":
+            return self._every_camera()
+        if self.render_mode == "depth_array":
+            return self.physics.render(**{**self._render_kwargs, "depth": True})
         return self.physics.render(**self._render_kwargs) if self.render_mode else None
 
     def close(self) -> None:
         self.physics.free()
 
+    def forms_in_older_states(
+        self, arguments: Mapping[str, Any]
+    ) -> list[tuple[str, Mapping[str, Any], Space[Any]]]:
+        """The class name, arguments and observation space in the states of earlier releases."""
+        space = self._space(sorts_keys=False)
+        if self._domain != "cheetah":
+            return [("ControlEnv", arguments, space)]
+        given = {name: value for name, value in arguments.items() if name != "env_id"}
+        bare = {name: value for name, value in given.items() if name != "flat_observation"}
+        return [("CheetahRunEnv", given, space), ("CheetahRunEnv", bare, space)]
+
+    def _loader(self) -> Any:
+        return import_domain(self._domain).SUITE[self._task]
+
     def _load(self, seed: int) -> None:
-        load = import_domain(self._domain).SUITE[self._task]
         with library.silenced_warnings():
-            self._env = load(time_limit=np.inf, random=seed)
+            self._env = self._loader()(
+                **{"random": seed, **self._task_kwargs, "time_limit": np.inf}
+            )
+        self._env.task.visualize_reward = self._visualizes_reward
         self.physics = self._env.physics
+
+    def _space(self, *, sorts_keys: bool) -> Space[Any]:
+        if self._is_flat:
+            return _unbounded((sum(map(math.prod, self.shapes.values())),))
+        names = sorted(self.shapes) if sorts_keys else list(self.shapes)
+        return Dict([(name, _unbounded(self.shapes[name])) for name in names])
+
+    def _every_camera(self) -> NDArray[np.uint8]:
+        """Their pictures in a grid that is as square as can be."""
+        cameras = range(self.model.ncam)
+        pictures = [self.physics.render(camera_id=i, **self._render_kwargs) for i in cameras]
+        columns = math.ceil(math.sqrt(len(pictures)))
+        pictures += [np.zeros_like(pictures[0])] * (-len(pictures) % columns)
+        rows = [np.hstack(pictures[i : i + columns]) for i in range(0, len(pictures), columns)]
+        return np.vstack(rows)
 
     def _observation(self, result: Any) -> Any:
         parts = {name: np.array(part, np.float64) for name, part in result.observation.items()}

@@ -2,14 +2,14 @@
 
 import copy
 import importlib
-import inspect
 import operator
+from collections.abc import Mapping
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 import mujoco
-import numpy as np
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.spaces import Dict
 
 from envscale.errors import UnsupportedError
 from envscale.mujoco import control_env, library
@@ -30,29 +30,39 @@ class ControlTask(MujocoTask):
     def __init__(self, env_id: str, *, max_episode_steps: int | None = None, **kwargs: Any) -> None:
         control_env.check_arguments(kwargs)
         kwargs.pop("disable_env_checker", None)  # an argument of gymnasium.make
-        self.render_mode = checked_render_mode(kwargs.get("render_mode"), ("rgb_array",))
+        _refuse_python_only_arguments(kwargs)
+        self.render_mode = checked_render_mode(kwargs.get("render_mode"), control_env.RENDER_MODES)
         self.action_repeat = int(kwargs.get("action_repeat", 1))
-        spec = control_env.spec(env_id, self.action_repeat)
-        self.spec = applied_spec(spec, max_episode_steps, {**spec.kwargs, **kwargs})
-        self.max_episode_steps = self.spec.max_episode_steps
-
         domain, name = registry.dm_control_tasks()[env_id]
         self._domain = control_env.import_domain(domain)
         self._description = _description(domain, name)
         library.refuse_callbacks()
-        self.reference = load_env_creator(str(spec.entry_point))(**self.spec.kwargs)
+
+        self.reference = control_env.ControlEnv(env_id, **kwargs)
+        spec = replace(control_env.spec(env_id), max_episode_steps=self.reference.step_limit)
+        self.spec = applied_spec(spec, max_episode_steps, {**spec.kwargs, **kwargs})
+        self.max_episode_steps = self.spec.max_episode_steps
+        if isinstance(self.reference.observation_space, Dict):
+            self.row_keys = list(self.reference.shapes)
         self.observation_space = self.reference.observation_space
         self.action_space = self.reference.action_space
         self.metadata = self.reference.metadata
         self.model = copy.copy(self.reference.model)
         self._description.edit(self.model)
+        check = self.new_check()
         try:
             self.rules = Rules(self._description, self.model, self.reference.frame_skip)
         except LookupError as error:
-            raise self._difference(f"its model: {error}") from None
-        self._check_what_a_trial_may_miss(name)
+            raise check.refusal(f"its model: {error}") from None
+        for constant, assumed in self._description.assumes.items():
+            if (found := _constant(self._domain, constant)) != assumed:
+                raise check.refusal(f"{constant}, which is {found} and not {assumed}")
         shimmy_id = f"dm_control/{domain}-{name}-v0"
         self.identity, self.older_identities = self.rules.identities(shimmy_id)
+        self.check()
+
+    def edges(self) -> list[tuple[int | slice, float]]:
+        return [(slice(None), 0)] if self._description.ends_at_rest else []
 
     def tune_model(self) -> mujoco.MjModel:
         def load_spec() -> Any:
@@ -72,25 +82,13 @@ class ControlTask(MujocoTask):
             mujoco.mj_setState(physics.model.ptr, physics.data.ptr, env.state, STATE_PARTS)
         return self.reference.render()
 
-    def _check_what_a_trial_may_miss(self, name: str) -> None:
-        if list(self.rules.observation_shapes.items()) != list(self.reference.shapes.items()):
-            raise self._difference(f"its observations, {self.reference.shapes}")
-        for constant, assumed in self._description.assumes.items():
-            if (found := _constant(self._domain, constant)) != assumed:
-                raise self._difference(f"{constant}, which is {found} and not {assumed}")
-        seconds = inspect.signature(self._domain.SUITE[name]).parameters["time_limit"].default
-        steps = np.ceil(seconds / (self.model.opt.timestep * self.reference.frame_skip))
-        if steps != (control_env.spec(self._env_id).max_episode_steps or np.inf):
-            raise self._difference(f"its time limit, which is {steps:.0f} steps")
 
-    @property
-    def _env_id(self) -> str:
-        return str(self.spec and self.spec.id)
-
-    def _difference(self, what: str) -> UnsupportedError:
-        return UnsupportedError(
-            f"the native {self._env_id} differs from {self.reference_name} in {what}"
-        )
+def _refuse_python_only_arguments(kwargs: Mapping[str, Any]) -> None:
+    for name, in_c in ("task_kwargs", "time_limit"), ("environment_kwargs", "flat_observation"):
+        if others := [key for key in kwargs.get(name) or () if key != in_c]:
+            raise UnsupportedError(f"in C, {name} may hold only {in_c!r}, not {others[0]!r}")
+    if kwargs.get("visualize_reward") and kwargs.get("render_mode"):
+        raise UnsupportedError("pictures of a task in C have no visualize_reward")
 
 
 def _description(domain: str, name: str) -> ControlDescription:

@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import math
 import os
 from typing import Any
 
@@ -20,14 +21,16 @@ from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
 from envscale.pool.task import InfoKey
 from envscale.tasks import registry
+from envscale.tasks.reference import GYMNASIUM
 
 _RENDER_MODES = ("rgb_array", "depth_array", "rgbd_tuple")
+_EDGE_WIDTH = 0.05  # of a bound: more than one step from rest moves an env
 
 
 class GymnasiumTask(MujocoTask):
     """Gymnasium's own env loads the model, and gives the spaces and the infos' types."""
 
-    reference_name = f"Gymnasium {gymnasium.__version__}"
+    reference_name = GYMNASIUM
 
     def __init__(self, env_id: str, *, max_episode_steps: int | None = None, **kwargs: Any) -> None:
         self._camera_aims: dict[int, Any] = {}
@@ -51,17 +54,24 @@ class GymnasiumTask(MujocoTask):
             self.action_space = self.reference.action_space
             keys = self._probe_info_keys(description)
             self.rules = Rules(description, self.model, int(self.reference.frame_skip))
-        if set(keys) != set(self.rules.info_names):
-            raise UnsupportedError(f"this release of Gymnasium has other infos: {list(keys)}")
-        self.info_keys = [keys[name] for name in self.rules.info_names]
-        sizes = (self.observation_space.shape, sum(np.prod(key.shape) for key in self.info_keys))
-        if sizes != ((self.rules.pointer.observation_count,), self.rules.pointer.info_count):
-            raise UnsupportedError("this release of Gymnasium has other observations or infos")
-
         self.spec = applied_spec(spec, max_episode_steps, kwargs)
         self.max_episode_steps = self.spec.max_episode_steps
         self.metadata = {**self.reference.metadata, "render_modes": list(_RENDER_MODES)}
         self.identity, self.older_identities = self.rules.identities(env_id)
+        if set(keys) != set(self.rules.info_names):
+            raise self.new_check().refusal(f"the keys of the info, which are {list(keys)}")
+        self.info_keys = [keys[name] for name in self.rules.info_names]
+        self._healthy_ranges = description.healthy_ranges()
+        self.check()
+
+    def edges(self) -> list[tuple[int | slice, float]]:
+        return [
+            (index, bound + side * _EDGE_WIDTH * (abs(bound) or 1))
+            for index, bounds in self._healthy_ranges.items()
+            for bound in bounds
+            if math.isfinite(bound)
+            for side in (-1, 1)
+        ]
 
     def tune_model(self) -> mujoco.MjModel:
         path = self.reference.fullpath

@@ -1,12 +1,12 @@
 """What Gymnasium's and dm_control's tasks have in common."""
 
+import contextlib
 import dataclasses
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import gymnasium
 import mujoco
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -18,10 +18,10 @@ from envscale.mujoco import library
 from envscale.mujoco.exact.engine import Engine, LoneEnv
 from envscale.mujoco.expansion import Expansions, has_model_values
 from envscale.mujoco.language.rules import EnvView, Rules
+from envscale.pool.base import Pool
 from envscale.pool.settings import whole_number
 from envscale.pool.task import Task
-
-_TRIAL_STEPS = 8
+from envscale.tasks.reference import Check, check_task
 
 
 class MujocoTask(Task):
@@ -123,47 +123,28 @@ class MujocoTask(Task):
     def close(self) -> None:
         self.reference.close()
 
-    def require_equality(self) -> None:
+    def new_check(self) -> Check:
+        reference = f"{self.reference_name} on MuJoCo {mujoco.__version__}"
+        return Check(f"the native {self.spec and self.spec.id}", reference)
+
+    @abstractmethod
+    def edges(self) -> list[tuple[int | slice, float]]:
+        """Changes to a first state's qpos and qvel that put an env next to an ending."""
+
+    def check(self) -> Check:
+        """On the native engine, whichever will step the task."""
+        moves = [functools.partial(self._move, *edge) for edge in self.edges()]
+        family = functools.partial(MujocoTask.family, self)
         with library.silenced_warnings():
-            difference = next(self._differences(), None)
-        if difference:
-            raise UnsupportedError(
-                f"the native {self.spec and self.spec.id} differs in {difference} from "
-                f"{self.reference_name} on MuJoCo {mujoco.__version__}, "
-                "with this model and these arguments"
-            )
+            return check_task(self.new_check(), self, self.reference, moves, family)
 
-    def _differences(self) -> Iterator[str]:
-        """Run a few steps both ways, while another env takes turns on the same mjData."""
-        engine = self.new_engine(0)
-        env, neighbour = (LoneEnv(engine, np.zeros(engine.env_size, np.uint8)) for _ in range(2))
-        neighbour.reset(seed=1)
-        neighbour.step(np.ones(self.model.nu))
-        if env.reset(seed=0):
-            return  # the pool will report the failure, for each env that it happens to
-        observation, info = self.reference.reset(seed=0)
-        yield from self._compare(env, observation, info)
-        actions = np.random.default_rng(0).uniform(-1, 1, (_TRIAL_STEPS, self.model.nu))
-        for number, row in enumerate(actions):
-            action = row.astype(np.float32) if number % 2 else row
-            neighbour.step(-action)
-            if env.step(action):
-                return
-            observation, reward, terminated, _, info = self.reference.step(action)
-            outcome = {"the reward": reward, "ending": terminated}
-            yield from self._compare(env, observation, outcome | info)
-
-    def _compare(self, env: LoneEnv, observation: Any, rest: Mapping[str, Any]) -> Iterator[str]:
-        flat: Any = gymnasium.spaces.flatten(self.reference.observation_space, observation)
-        if not np.array_equal(env.view.observation, flat, equal_nan=True):
-            yield "the observation"
-        ours = {"the reward": [env.results.reward], "ending": [env.results.terminated]}
-        ends = np.cumsum([np.prod(key.shape) for key in self.info_keys], dtype=int)
-        for key, column in zip(self.info_keys, np.split(env.info, ends), strict=False):
-            ours[key.name] = column.tolist()
-        for name, value in rest.items():
-            if not np.array_equal(ours[name], np.ravel(value), equal_nan=True):
-                yield name
+    def _move(self, index: int | slice, value: float, pool: Pool) -> None:
+        states = np.hstack([pool.qpos, pool.qvel])
+        states[0, index] = value
+        qpos, qvel = np.hsplit(states, [self.model.nq])
+        with contextlib.suppress(ValueError):  # MuJoCo refuses the state
+            pool.qpos, pool.qvel = qpos, qvel
+            self.reference.set_state(qpos[0], qvel[0])
 
 
 def applied_spec(spec: EnvSpec, max_episode_steps: int | None, kwargs: dict[str, Any]) -> EnvSpec:

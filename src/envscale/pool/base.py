@@ -45,6 +45,7 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     # has, and never cast to another env's type.
     plain_infos = False
     _state_identity: str  # a saved state loads only into a pool with the same one
+    _older_identities: Sequence[str]  # which earlier releases wrote in its place
 
     def __init__(
         self,
@@ -206,9 +207,6 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     def _write_physics(self, name: str, given: Any) -> None:
         raise AttributeError(self._needs_c(name))
 
-    def _accepts_identity(self, identity: str) -> bool:
-        return identity == self._state_identity
-
     def _unpack_for(self, state: bytes, count: int) -> states.SavedEnvs:
         """A state of this pool's task, with `count` envs or with one."""
         saved = states.unpack(state)
@@ -217,7 +215,7 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
                 "the state holds Python envs, and this pool is stepped in C: pass engine='process' "
                 "to make()"
             )
-        if not self._accepts_identity(saved.identity):
+        if saved.identity not in (self._state_identity, *self._older_identities):
             raise ValueError(
                 f"the state is of another task: it was saved from {saved.identity!r}, "
                 f"and this pool runs {self._state_identity!r}"

@@ -6,15 +6,17 @@ from typing import Any
 
 _MOVED_MODULES = {
     "envscale.pool.factory": "envscale.factory",
-    "envscale.pool.tasks.mujoco.cheetah_run_env": "envscale.mujoco.cheetah_run_env",
+    "envscale.pool.tasks.mujoco.cheetah_run_env": "envscale.mujoco.control_env",
     "envscale.pool.tasks.mujoco.control_env": "envscale.mujoco.control_env",
     "envscale.pool.tasks.shared_library": "envscale.tasks.c_env",
 }
+_RENAMED = {("envscale.mujoco.control_env", "CheetahRunEnv"): "ControlEnv"}
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(_MOVED_MODULES.get(module, module), name)
+        module = _MOVED_MODULES.get(module, module)
+        return super().find_class(module, _RENAMED.get((module, name), name))
 
 
 def load_stored(data: bytes) -> Any:

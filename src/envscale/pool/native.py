@@ -72,7 +72,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         self.spec = task.spec
         self.plain_infos = self._counts_steps = counts_steps
         self._task = task
-        self._state_identity = task.identity
+        self._state_identity, self._older_identities = task.identity, task.older_identities
         self._same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
         self._handle = Handle(task)
         self._handle.close_with(self)
@@ -445,9 +445,6 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         check(lib.es_pool_failure(self._id, failed[0]))
         first = "" if len(failed) == 1 else f"; env {failed[0]}"
         raise EnvError(f"{name_envs(failed)} failed{first}: {last_error()}", failed, result)
-
-    def _accepts_identity(self, identity: str) -> bool:
-        return identity in (self._state_identity, *self._task.older_identities)
 
     def _placement(self) -> list[WorkerPlacement]:
         placements = []

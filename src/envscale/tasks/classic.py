@@ -2,9 +2,11 @@
 
 import ctypes
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -16,36 +18,38 @@ from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.pool.task import Task
 from envscale.tasks import registry
+from envscale.tasks.reference import GYMNASIUM, Check, check_task
 
 
 @dataclass(frozen=True)
 class _Kind:
     code: int
-    state_size: int
     options: Mapping[str, float]  # of reset, with their defaults
+    edges: Sequence[tuple[float, ...]]  # states on both sides of each ending, and past each bound
 
 
-_CARTPOLE = _Kind(lib.ES_CARTPOLE, 4, {"low": -0.05, "high": 0.05})
+_CARTPOLE = _Kind(
+    lib.ES_CARTPOLE,
+    {"low": -0.05, "high": 0.05},
+    [(x, 0, 0, 0) for x in (-2.41, -2.39, 2.39, 2.41)]
+    + [(0, 0, angle, 0) for angle in (-0.21, -0.209, 0.209, 0.21)],
+)
+_ACROBOT = _Kind(
+    lib.ES_ACROBOT,
+    {"low": -0.1, "high": 0.1},
+    [(2.1, 0, 0, 0), (2.3, 0, 0, 0), (3, 1, 20, 40), (-3, -1, -20, -40)],
+)
 _VALLEY = {"low": -0.6, "high": -0.4}
+_SLOPES = [(-1.19, -0.08), (0.59, 0.08), *((x, 0.02) for x in (0.425, 0.44, 0.475, 0.49))]
 _KINDS = {
-    "Acrobot-v1": _Kind(lib.ES_ACROBOT, 4, {"low": -0.1, "high": 0.1}),
+    "Acrobot-v1": _ACROBOT,
     "CartPole-v0": _CARTPOLE,
     "CartPole-v1": _CARTPOLE,
-    "MountainCar-v0": _Kind(lib.ES_MOUNTAIN_CAR, 2, _VALLEY),
-    "MountainCarContinuous-v0": _Kind(lib.ES_MOUNTAIN_CAR_CONTINUOUS, 2, _VALLEY),
-    "Pendulum-v1": _Kind(lib.ES_PENDULUM, 2, {"x_init": math.pi, "y_init": 1.0}),
+    "MountainCar-v0": _Kind(lib.ES_MOUNTAIN_CAR, _VALLEY, _SLOPES),
+    "MountainCarContinuous-v0": _Kind(lib.ES_MOUNTAIN_CAR_CONTINUOUS, _VALLEY, _SLOPES),
+    "Pendulum-v1": _Kind(lib.ES_PENDULUM, {"x_init": math.pi, "y_init": 1.0}, [(2, 9), (-5, -9)]),
 }
-# Acrobot keeps its constants on its class, where a user may change them for all envs.
-_ACROBOT_IN_C: Mapping[str, Any] = {
-    **dict.fromkeys(("LINK_LENGTH_1", "LINK_MASS_1", "LINK_MASS_2", "LINK_MOI"), 1.0),
-    **dict.fromkeys(("LINK_COM_POS_1", "LINK_COM_POS_2"), 0.5),
-    "MAX_VEL_1": 4 * math.pi,
-    "MAX_VEL_2": 9 * math.pi,
-    "AVAIL_TORQUE": [-1, 0, 1],
-    "dt": 0.2,
-    "torque_noise_max": 0,
-    "book_or_nips": "book",
-}
+_checked: set[str] = set()
 
 
 def create(env_id: str, **kwargs: Any) -> Task:
@@ -57,7 +61,11 @@ def create(env_id: str, **kwargs: Any) -> Task:
         kwargs={},
         additional_wrappers=(),
     )
-    return _ClassicTask(_KINDS[env_id], gymnasium.make(spec, **kwargs))
+    task = _ClassicTask(_KINDS[env_id], gymnasium.make(spec, **kwargs))
+    if (rules := task.rules()) not in _checked:  # the check takes longer than the rest of `make`
+        task.check()
+        _checked.add(rules)
+    return task
 
 
 class _ClassicTask(Task):
@@ -80,11 +88,30 @@ class _ClassicTask(Task):
         self._constants.goal_velocity = self._number("goal_velocity")
         self._constants.gravity = self._number("g")
         if kind.code == lib.ES_ACROBOT:
-            for name, value in _ACROBOT_IN_C.items():
-                if not np.array_equal(getattr(self._reference, name), value):
-                    raise UnsupportedError(f"AcrobotEnv.{name} has been changed from {value}")
             self._constants.float32_sin = _float32_loop(np.sin)
             self._constants.float32_cos = _float32_loop(np.cos)
+
+    def rules(self) -> str:
+        """What a check's verdict depends on. A user may change the constants on a class."""
+        env_class = type(self._reference)
+        constants = [v for v in vars(env_class).values() if isinstance(v, Real | str | list)]
+        assert self.spec is not None
+        switches = [name for name, value in self.spec.kwargs.items() if value]
+        return repr((env_class, constants, switches))
+
+    def check(self) -> Check:
+        moves = [functools.partial(self._move, state) for state in self._kind.edges]
+        check = Check(f"the native {self.identity}", GYMNASIUM)
+        return check_task(check, self, self._reference, moves)
+
+    def _move(self, state: tuple[float, ...], _: object) -> None:
+        ids = np.zeros(1, np.int32)
+        copies = self.envs.copy_out("check", ids)
+        self._state_in(copies.envs[0])[:] = self._reference.state = np.array(state, np.float64)
+        self.envs.copy_in(ids, copies)
+
+    def _state_in(self, env: NDArray[np.uint8]) -> NDArray[np.float64]:
+        return env.view(np.float64)[: len(self._kind.edges[0])]
 
     def _number(self, name: str) -> float:
         value = getattr(self._reference, name, 0.0)
@@ -109,10 +136,10 @@ class _ClassicTask(Task):
         return first, second
 
     def render(self, env: NDArray[np.uint8]) -> Any:
-        state = env[:32].view(np.float64)
-        self._reference.state = state[: self._kind.state_size].copy()
+        self._reference.state = self._state_in(env).copy()
         if self._kind.code == lib.ES_PENDULUM:
-            self._reference.last_u = None if math.isnan(state[2]) else state[2]
+            torque = env.view(np.float64)[2]
+            self._reference.last_u = None if math.isnan(torque) else torque
         return self._reference.render()
 
     def close(self) -> None:

@@ -5,15 +5,22 @@ followed or refused, and never differs in silence.
 """
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Mapping
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
-from envscale.errors import UnsupportedError, warn_user
+from envscale.errors import EnvError, UnsupportedError, warn_user
+from envscale.pool.forwarding import ForwardingTask
+from envscale.pool.native import NativePool
+from envscale.pool.settings import Settings
+from envscale.pool.task import Task
 
 GYMNASIUM = f"Gymnasium {gymnasium.__version__}"
+_TIME_LIMIT = 6
 _OF_A_RESET = ("the first observation", "the first info")
 _OF_A_STEP = ("the observation", "the reward", "terminated", "truncated", "the info")
 
@@ -106,6 +113,82 @@ class Check:
             raise self.refusal(f"{what}, by {error:.0e}")
 
 
+def check_task(
+    check: Check,
+    task: Task,
+    reference: gymnasium.Env[Any, Any],
+    moves: Sequence[Callable[[NativePool], None]],
+    family: Callable[[int], Any] | None = None,
+) -> Check:
+    """An episode up to a short time limit, and then an idle step after each of `moves`.
+
+    A move puts env 0 and `reference` into one state, such as one next to an ending. Env 1 shares
+    the thread, so that it would show if envs disturbed each other.
+    """
+    actions = sample_actions(task.action_space, _TIME_LIMIT)
+    idle = [0 * actions[0]]
+    theirs = gymnasium.wrappers.TimeLimit(reference, _TIME_LIMIT)
+
+    def play(actions: list[Any], seed: int, move: Callable[[], None] | None = None) -> None:
+        try:
+            check.play(_FirstEnv(pool), theirs, actions, seed=seed, after_reset=move)
+        except EnvError as error:  # as a model may, under large actions or in an odd pose
+            check.obstacle = str(error)
+
+    with check, open_for_check(check, _Borrowed(task, family or task.family), 2) as pool:
+        play(actions, 0)
+        for seed, move in enumerate(moves, 1):
+            play(idle, seed, functools.partial(move, pool))
+        if not check.truncations:
+            play(idle * _TIME_LIMIT, 0)
+    return check
+
+
+def open_for_check(check: Check, task: Task, num_envs: int) -> NativePool:
+    settings = Settings(num_envs, num_envs, 1, None, AutoresetMode.NEXT_STEP, copy=True)
+    try:
+        return NativePool(task, settings, "native")
+    except UnsupportedError:
+        raise
+    except ValueError as error:
+        raise check.refusal(f"its observations, actions or infos ({error})") from None
+
+
+class _Borrowed(ForwardingTask):
+    """The task under the check's time limit. It stays open for the pool that follows."""
+
+    def __init__(self, task: Task, family: Callable[[int], Any]) -> None:
+        super().__init__(task)
+        self.max_episode_steps, self._family = _TIME_LIMIT, family
+
+    def family(self, num_threads: int) -> Any:
+        return self._family(num_threads)
+
+    def close(self) -> None:
+        pass
+
+
+class _FirstEnv:
+    """A pool with the calls of one env. All its envs get the same action."""
+
+    def __init__(self, pool: NativePool) -> None:
+        self._pool = pool
+
+    def reset(self, seed: int | None) -> list[Any]:
+        return [_first_row(part) for part in self._pool.reset(seed=seed)]
+
+    def step(self, action: Any) -> list[Any]:
+        actions = np.array([action] * self._pool.num_envs)
+        return [_first_row(part) for part in self._pool.step(actions)]
+
+
+def _first_row(batch: Any) -> Any:
+    if not isinstance(batch, dict):
+        return batch[0]
+    keys = [key for key in batch if not key.startswith("_") and batch.get(f"_{key}", [True])[0]]
+    return {key: batch[key][0] for key in keys}
+
+
 def relative_error(ours: Any, theirs: Any) -> float:
     """The largest of any row, each relative to that row's largest value."""
     errors = np.abs(ours - theirs).max(axis=-1, initial=0)
@@ -134,6 +217,8 @@ def sample_actions(space: gymnasium.Space[Any], count: int) -> list[Any]:
     actions = [space.sample() for _ in range(count)]
     if not (isinstance(space, gymnasium.spaces.Box) and np.issubdtype(space.dtype, np.floating)):
         return actions
+    # Some spaces stand for no bounds with huge ones, and such actions would fail every step.
+    actions = [np.where(abs(action) < 1e6, action, np.sign(action)) for action in actions]
     return [
         1.5 * action.astype(np.float32 if number % 2 else np.float64)
         for number, action in enumerate(actions)

@@ -129,7 +129,6 @@ class GymnasiumOnLanes(_OnLanes, GymnasiumTask):
 class ControlOnLanes(_OnLanes, ControlTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
-        self.require_equality()  # of the description with the installed dm_control
         self.move_to_lanes(converge)
 
 

@@ -21,7 +21,7 @@ class Description:
     agents: tuple[Any, ...] | None  # None for a Gymnasium env
     metadata: dict[str, Any]
     render_mode: str | None
-    identity: str
+    identities: tuple[str, ...]  # for its states, and then those that earlier releases wrote
 
     @property
     def num_agents(self) -> int | None:
@@ -77,7 +77,7 @@ def describe(env: Any, kwargs: Mapping[str, Any]) -> Description:
         env.agents if isinstance(env, AgentAxis) else None,
         dict(env.metadata),
         env.render_mode,
-        _identity(env, kwargs),
+        _identities(env, kwargs),
     )
 
 
@@ -94,21 +94,29 @@ def innermost(env: Any) -> Any:
     return getattr(last, "unwrapped", last)
 
 
-def _identity(env: Any, kwargs: Mapping[str, Any]) -> str:
-    """The env's class, and a checksum of its wrappers, arguments and shapes."""
+def _identities(env: Any, kwargs: Mapping[str, Any]) -> tuple[str, ...]:
     inner = innermost(env)
     arguments = {**getattr(getattr(inner, "spec", None), "kwargs", {}), **kwargs}
     arguments.pop("render_mode", None)
+    forms = [(type(inner).__name__, arguments, env.observation_space)]
+    if hasattr(type(inner), "forms_in_older_states"):  # dm_control's tasks
+        forms += inner.forms_in_older_states(arguments)
+    return tuple(_identity(env, *form) for form in forms)
+
+
+def _identity(env: Any, name: str, arguments: Mapping[str, Any], observations: Space[Any]) -> str:
+    """The env's class, and a checksum of its wrappers, arguments and shapes."""
+    inner = innermost(env)
     facts = [
-        [type(layer).__name__ for layer in layers(env)],
+        [name if layer is inner else type(layer).__name__ for layer in layers(env)],
         _plain(arguments),
         [
             (_plain(path), leaf.shape, str(leaf.dtype))
-            for space in (env.observation_space, env.action_space)
+            for space in (observations, env.action_space)
             for path, leaf in leaves_of(space)
         ],
     ]
-    return f"Python {type(inner).__name__} {zlib.crc32(json.dumps(facts).encode()):08x}"
+    return f"Python {name} {zlib.crc32(json.dumps(facts).encode()):08x}"
 
 
 def _plain(value: Any, depth: int = 8) -> Any:

@@ -50,7 +50,7 @@ class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dir
             self._buffers = Buffers(memory_fd, env.observation_space, num_envs, env.num_agents)
             self._stages = Stages(self._buffers.stages)
             self.possible_agents = env.agents
-            self._state_identity = env.identity
+            self._state_identity, *self._older_identities = env.identities
             self._copies = settings.copy
             self._check_actions = action_batches.Checker(env.action_space)
             self._has_plain_actions = isinstance(env.action_space, ArraySpace)

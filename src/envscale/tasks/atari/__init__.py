@@ -8,6 +8,7 @@ from gymnasium.envs.registration import EnvSpec
 from envscale.errors import UnsupportedError
 from envscale.pool.task import Task
 from envscale.tasks.atari import games
+from envscale.tasks.atari.check import check_game
 from envscale.tasks.atari.options import read_options
 from envscale.tasks.atari.task import AtariTask
 
@@ -22,6 +23,7 @@ def mix(choices: Sequence[tuple[str, Mapping[str, Any]]]) -> Task:
     for env_id, kwargs in choices:
         game = games.game_of(env_id)
         lineup.append((game, read_options(env_id, game, kwargs)))
+        check_game(env_id, game, kwargs)
     name = "+".join(dict.fromkeys(env_id for env_id, _ in choices))
     return AtariTask(name, EnvSpec(choices[0][0], kwargs=dict(choices[0][1])), lineup)
 

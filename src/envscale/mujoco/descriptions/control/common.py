@@ -24,6 +24,7 @@ class ControlDescription(Description):
     draws_from_random_state = True
     # Constants of dm_control's module whose change the few steps of the check might not show.
     assumes: ClassVar[Mapping[str, Any]] = {}
+    ends_at_rest: ClassVar[bool] = False
 
     def source(self, domain: ModuleType) -> Source:
         source: Source = domain.get_model_and_assets()

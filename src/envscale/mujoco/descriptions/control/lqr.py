@@ -17,6 +17,7 @@ class Regulate(ControlDescription):
     masses: int
     motors: int
     assumes = MappingProxyType({"LQRLevel._TERMINAL_TOL": _AT_REST})
+    ends_at_rest = True
 
     def source(self, domain: ModuleType) -> Source:
         source: Source = domain.get_model_and_assets(

@@ -22,6 +22,9 @@ class _Ant(GymDescription):
     def track(self, env: Env) -> Value:
         return env.body(self.given.main_body).xpos[:2]
 
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        return {2: self.given.healthy_z_range}
+
     def is_healthy(self, env: Env) -> Any:
         low, high = self.given.healthy_z_range
         is_finite = env.qpos_and_qvel.all_inside(-np.inf, np.inf)

@@ -37,6 +37,10 @@ class GymDescription(Description):
     def observe(self, env: Env) -> Value:
         return join(self.positions(env), env.qvel)
 
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        """For the check against Gymnasium: where an episode ends, by index in qpos and qvel."""
+        return {}
+
     def layout(self, env: Env) -> list[int]:
         main_body = env.model.body(self._arguments.get("main_body", 0)).id
         return [self._skipped, main_body, *map(self.includes, _OPTIONAL_PARTS)]

@@ -7,6 +7,10 @@ from envscale.mujoco.language.description import Env
 
 
 class _Hopper(walker2d.Planar):
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        forward_speed = -6  # no step changes it by much
+        return super().healthy_ranges() | {forward_speed: self.given.healthy_state_range}
+
     def is_healthy(self, env: Env) -> Any:
         is_calm = env.qpos_and_qvel[2:].all_inside(*self.given.healthy_state_range)
         return super().is_healthy(env) & is_calm

@@ -42,6 +42,9 @@ class _Humanoid(Body):
         moments = [sum_of_products(env.body_mass, env.xipos[:, i], fused=fused) for i in (0, 1)]
         return join(*moments) / env.body_mass.sum()
 
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        return {2: self.given.healthy_z_range}
+
     def is_healthy(self, env: Env) -> Value:
         return env.qpos[2].all_inside(*self.given.healthy_z_range)
 

@@ -20,6 +20,9 @@ class V5(GymDescription):
     has_normal_velocities = True
     observed_forces = 1
 
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        return {1: (-0.57, 0.57)}  # the tilt at which a straight pendulum's tip falls to 1 m
+
     def observe(self, env: Env) -> Value:
         angles: Any = env.qpos[1:]
         clipped = join(env.qvel, env.qfrc_constraint[: self.observed_forces]).clip(-10, 10)

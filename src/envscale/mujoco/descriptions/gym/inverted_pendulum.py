@@ -8,13 +8,18 @@ import numpy as np
 from envscale.mujoco.descriptions.gym.common import GymDescription
 from envscale.mujoco.language.description import Env, Outcome
 
+_MOST_TILT = 0.2
+
 
 def _is_up(env: Env) -> Any:
-    return env.qpos_and_qvel.all_inside(-np.inf, np.inf) & (abs(env.qpos[1]) <= 0.2)
+    return env.qpos_and_qvel.all_inside(-np.inf, np.inf) & (abs(env.qpos[1]) <= _MOST_TILT)
 
 
 class V5(GymDescription):
     least_positions = 2
+
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        return {1: (-_MOST_TILT, _MOST_TILT)}
 
     def score(self, env: Env) -> Outcome:
         is_up = _is_up(env)

@@ -16,6 +16,9 @@ class Planar(GymDescription):
     def track(self, env: Env) -> Value:
         return env.qpos[:1]
 
+    def healthy_ranges(self) -> dict[int, tuple[float, float]]:
+        return {1: self.given.healthy_z_range, 2: self.given.healthy_angle_range}
+
     def is_healthy(self, env: Env) -> Any:
         is_high = env.qpos[1].all_inside(*self.given.healthy_z_range)
         return is_high & env.qpos[2].all_inside(*self.given.healthy_angle_range)

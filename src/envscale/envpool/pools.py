@@ -1,10 +1,10 @@
-"""EnvPool's calls, as calls of the C pool."""
+"""EnvPool's calls, on a C pool that each adapter holds."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -12,25 +12,45 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from envscale.envpool.spec import EnvSpec
-from envscale.pool.arguments import env_id_array, split_reset_options
+from envscale.pool.arguments import Seeds, env_id_array, seed_list, split_reset_options
 from envscale.pool.base import EnvIds, Step
 from envscale.pool.native import NativePool
+
+
+def _of_the_pool(name: str) -> Any:
+    return property(
+        lambda adapter: getattr(adapter._pool, name),
+        lambda adapter, value: setattr(adapter._pool, name, value),
+    )
 
 
 class EnvPool(ABC):
     """With `batch_size` equal to `num_envs`, `recv` returns what was sent, in that order."""
 
+    expand = _of_the_pool("expand")
+    set_const = _of_the_pool("set_const")
+    qpos = _of_the_pool("qpos")
+    qvel = _of_the_pool("qvel")
+    get_state = _of_the_pool("get_state")
+    placement = _of_the_pool("placement")
+    fallback_share = _of_the_pool("fallback_share")
+
     def __init__(self, task_id: str, kwargs: Mapping[str, Any]) -> None:
-        self._spec, task = EnvSpec.with_task(task_id, kwargs)
-        settings = self._spec._settings
-        self._pool = NativePool(task, settings, self._spec._shared["engine"], counts_steps=True)
-        self._is_whole = settings.batch_size == settings.num_envs
-        self._unseeded: NDArray[np.bool_] | None = np.ones(settings.num_envs, np.bool_)
-        self._sent: list[EnvIds] = []
-        self.all_env_ids = np.arange(settings.num_envs, dtype=np.int32)
+        self._made_with = task_id, dict(kwargs)
+        self._open()
+        self.all_env_ids = np.arange(len(self), dtype=np.int32)
         self.is_async = not self._is_whole
         self.spec: Any = self._spec
         self.config = self._spec.config._asdict()
+
+    def _open(self) -> None:
+        self._spec, self._task = EnvSpec.with_task(*self._made_with)
+        settings, engine = self._spec._settings, self._spec._shared["engine"]
+        self._pool = NativePool(self._task, settings, engine, counts_steps=True)
+        self._is_whole = settings.batch_size == settings.num_envs
+        self._unseeded: NDArray[np.bool_] | None = np.ones(settings.num_envs, np.bool_)
+        self._sent: list[EnvIds] = []
+        self.closed = False
 
     def async_reset(self) -> None:
         """Start a reset of every env. The results come from `recv`."""
@@ -39,6 +59,8 @@ class EnvPool(ABC):
     def send(self, action: Any, env_id: Any = None) -> None:
         """Start a step of these envs (default: all). An env's first step is a reset."""
         action, env_id = _unpacked(action, env_id)
+        if env_id is not None and np.shape(action)[:1] == self.all_env_ids.shape:
+            action = self._without_spare_rows(action, env_id_array(env_id, len(self)))
         if self._unseeded is None and not self._is_whole:
             self._pool.send(action, env_id)
             return
@@ -76,6 +98,15 @@ class EnvPool(ABC):
         self.send(action, env_id)
         return self.recv()
 
+    def rollout(self, actions: Any) -> Any:
+        """A `step` of all envs for each of `actions`, with the results stacked."""
+        return self._present(self._pool.rollout(actions), np, False)
+
+    def set_state(self, state: bytes, env_ids: Any = None) -> None:
+        """Put envs from `get_state` in place of these (default: all)."""
+        self._pool.set_state(state, env_ids)
+        self._mark_seeded(env_id_array(env_ids, len(self)))
+
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
         """`handle, recv, send, step` for use under `jax.jit`. Reset the envs beforehand."""
         from envscale.pool.xla import jnp
@@ -100,15 +131,18 @@ class EnvPool(ABC):
         if self._pool.render_mode != "rgb_array":
             raise RuntimeError("render needs a pool made with render_mode='rgb_array'")
         if camera_id is not None:
-            raise ValueError("camera_id is not supported: leave it out")
+            raise ValueError("camera_id is not supported: give render_camera_id to make")
         chosen = self._spec._shared["render_env_id"] if env_ids is None else env_ids
-        return np.stack(self._pool.render(np.atleast_1d(chosen)))
+        pictures = self._pool.render(np.atleast_1d(chosen))
+        return np.stack([self._spec._in_render_size(picture) for picture in pictures])
 
     def seed(self, seed: Any = None) -> None:
         warnings.warn("seed() does nothing, as in EnvPool: pass seed= to make", stacklevel=2)
 
     def close(self, **kwargs: Any) -> None:
+        """End the threads. As EnvPool's pools go on after this, a reset opens the pool anew."""
         self._pool.close()
+        self.closed = True
 
     def __enter__(self) -> Self:
         return self
@@ -116,8 +150,11 @@ class EnvPool(ABC):
     def __exit__(self, *exception: object) -> Any:
         self.close()
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("this pool cannot be pickled or copied: call make in each process")
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._made_with, self._pool.get_state()
+
+    def __setstate__(self, state: bytes) -> None:
+        self.set_state(state)
 
     def __len__(self) -> int:
         return self._pool.num_envs
@@ -127,23 +164,35 @@ class EnvPool(ABC):
 
     __str__ = __repr__
 
-    def _reset(self, env_id: Any) -> Any:
-        self._send_reset(env_id_array(env_id, len(self)))
+    def _reset(self, env_id: Any, seed: Seeds = None) -> Any:
+        self._send_reset(env_id_array(env_id, len(self)), seed)
         return self.recv(reset=True)
 
-    def _send_reset(self, ids: EnvIds) -> None:
-        """Each env gets its seed at its first reset."""
+    def _send_reset(self, ids: EnvIds, seed: Seeds = None) -> None:
+        """Without `seed`, each env gets that of `make` at its first reset."""
+        if self._pool.closed:
+            self._open()
         mask = np.zeros(len(self), np.bool_)
         mask[ids] = True
-        seeds = None
         if self._unseeded is not None:
-            pairs = zip(self._spec._seeds, self._unseeded.tolist(), strict=True)
-            seeds = [seed if is_due else None for seed, is_due in pairs]
-        self._pool.async_reset(seeds, {"reset_mask": mask})
+            given = seed_list(seed, len(self), self._task.seed_limit)
+            seeds = zip(given, self._spec._seeds, self._unseeded.tolist(), strict=True)
+            seed = [first if own is None and is_due else own for own, first, is_due in seeds]
+        self._pool.async_reset(seed, {"reset_mask": mask})
         self._sent = [ids] if mask.all() else [*self._sent, ids]
+        self._mark_seeded(ids)
+
+    def _mark_seeded(self, ids: EnvIds) -> None:
         if self._unseeded is not None:
-            left = self._unseeded & ~mask
-            self._unseeded = left if left.any() else None
+            self._unseeded[ids] = False
+            self._unseeded = self._unseeded if self._unseeded.any() else None
+
+    def _without_spare_rows(self, action: Any, ids: EnvIds) -> Any:
+        """Programs restart ended envs with the actions of all. For a running env, EnvPool would
+        take another's action."""
+        if len(ids) < len(self) and self._task.envs.copy_out("send", ids).ended.all():
+            return action[: len(ids)]
+        return action
 
     @abstractmethod
     def _present(self, result: Step, xp: ModuleType, is_reset: bool) -> Any: ...
@@ -166,18 +215,18 @@ class GymnasiumEnvPool(EnvPool, VectorEnv[Any, Any, Any], gymnasium.Env[Any, Any
         self, env_id: Any = None, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> Any:
         """Reset these envs (default: all), or those in `options["reset_mask"]`."""
-        if seed is not None:
-            warnings.warn("reset ignores its seed, as in EnvPool: pass seed= to make", stacklevel=2)
-        mask, others = split_reset_options(options, len(self))
-        if others:
-            raise ValueError(f"the only reset option is 'reset_mask', not {list(others)}")
-        if options and env_id is not None:
+        options = dict(options or {})
+        mask = options.pop("reset_mask", None)
+        if options:
+            raise ValueError(f"the only reset option is 'reset_mask', not {list(options)}")
+        if mask is None:
+            return self._reset(env_id, seed)
+        if env_id is not None:
             raise ValueError("pass env_id or a reset_mask, not both")
-        return self._reset(np.flatnonzero(mask) if options else env_id)
-
-    def close(self, **kwargs: Any) -> None:
-        super().close()
-        self.closed = True
+        if not np.isin(mask, (0, 1)).all():
+            raise ValueError("reset_mask must hold only 0 and 1: pass ids as env_id")
+        mask, _ = split_reset_options({"reset_mask": np.asarray(mask, np.bool_)}, len(self))
+        return self._reset(np.flatnonzero(mask), seed)
 
     def _present(self, result: Step, xp: ModuleType, is_reset: bool) -> Any:
         result = self._spec._as_envpool(result, xp)
@@ -187,7 +236,7 @@ class GymnasiumEnvPool(EnvPool, VectorEnv[Any, Any, Any], gymnasium.Env[Any, Any
 def _unpacked(action: Any, env_id: Any) -> tuple[Any, Any]:
     if not isinstance(action, dict):
         return action, env_id
-    if "action" not in action or action.keys() - {"action", "env_id", "players"}:
+    if "action" not in action or action.keys() - {"action", "env_id", "players", "players.env_id"}:
         raise ValueError(f"a dict of actions has 'action' and maybe 'env_id', not {list(action)}")
     return action["action"], action.get("env_id", env_id)
 
