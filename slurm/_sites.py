@@ -14,6 +14,8 @@ class Site:
 
 SITES = {
     "grace-time": Site(partition="GraceTime=20"),
+    # Under proctrack/cgroup too, by default, SIGTERM reaches a task and not all that it started.
+    "signals-tasks": Site(("ProctrackType=proctrack/pgid",)),
     "reserved-cores": Site(("TaskPluginParam=SlurmdOffSpec",), node="CoreSpecCount=1"),
     "cpus-are-cores": Site(("SlurmdParameters=config_overrides",)),  # see Cluster._node_shape
     "private-data": Site(("PrivateData=jobs,nodes,partitions",)),

@@ -10,7 +10,7 @@ from typing import Any
 
 from envscale.launcher.dispatch import outcomes
 from envscale.launcher.dispatch.comparison import Comparison, Entrant, joined_where_short
-from envscale.launcher.dispatch.crew import Crew
+from envscale.launcher.dispatch.job_nodes import JobNodes
 from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
 from envscale.launcher.dispatch.scheduler import Allocation
 from envscale.launcher.dispatch.working_folder import enter_working_folder
@@ -52,14 +52,14 @@ class Worker:
         node, nodes, restarts = allocation.node, allocation.nodes, allocation.restarts
         meeting_place = run_folder.path / f"job-{job}-nodes" / str(restarts)
         self._timeout = study.origin.config.get("timeout")
-        self._crew = Crew(study, meeting_place, node, nodes, self._machine)
+        self._job_nodes = JobNodes(study, meeting_place, node, nodes, self._machine)
 
     def work(self) -> None:
         planned = {cell.id: cell for cell in self._study.cells}
         check_fit(stored_profile(self._study), self._machine)
         enter_working_folder(self._study)
         if self._allocation.node > 0:
-            self._crew.follow(planned)
+            self._job_nodes.follow(planned)
             return
         self._note("begin")
         self._notice(f"{self._machine.summary()} (read from {self._machine.source})")
@@ -73,7 +73,7 @@ class Worker:
             comparison = Comparison(self._study, group, spare + sum(c.allowance for c in group))
             self._measure(comparison)
             spare = comparison.seconds_left() if any(c.max_time for c in group) else spare
-        self._crew.dismiss()
+        self._job_nodes.dismiss()
 
     def _measure(self, comparison: Comparison) -> None:
         """A repeat of every cell in each round, so that the machine's drift hits all alike."""
@@ -96,7 +96,7 @@ class Worker:
         self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
         results: Mapping[str, RepeatOutcome | str]
         if len(company) == 1:
-            results = {first.cell.id: self._crew.lead(first.cell, first.next_repeat)}
+            results = {first.cell.id: self._job_nodes.lead(first.cell, first.next_repeat)}
         else:
             numbers = {each.cell.id: each.next_repeat for each in company}
             untried = [each.cell.id for each in company if each.may_gain_from_stops]

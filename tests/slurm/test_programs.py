@@ -89,9 +89,9 @@ def test_a_script_is_swept_on_two_partitions_preempted_and_extended(desk, site):
         assert cost["core_hours"] == pytest.approx(hours * cost["workers"])
 
 
-@pytest.mark.parametrize("slow_rank", [0, 1])
-def test_a_pre_empted_program_has_the_grace_time_on_every_node(desk, site, slow_rank):
-    site("grace-time")
+@pytest.mark.parametrize(("slow_rank", "habits"), [(0, ()), (1, ()), (1, ["signals-tasks"])])
+def test_a_pre_empted_program_has_the_grace_time_on_every_node(desk, site, slow_rank, habits):
+    site("grace-time", *habits)
     # Longer than KillWait, while the other node's rank dies at once.
     program = wrapped(f"$(( {{rank}} == {slow_rank} ? 12 : 0 ))")
     assert desk.envscale("submit", "nodes=2", "workers=1", "out=study", "--", *program).status == 0

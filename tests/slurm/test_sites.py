@@ -58,7 +58,7 @@ def test_on_a_hard_site_every_cell_of_a_scaling_sweep_is_done_once(desk, site):
     site("grace-time", "reserved-cores", "cpus-are-cores", "private-data")
     set_nodes("DRAIN")
     sweep = ("sweep=scaling", "env.id=trap_env:make", "env.kwargs.tag=a,b", "method=process")
-    apart = "duration=2.1"  # shorter ones would share a set, and one env must end before the other
+    apart = "duration=3"  # shorter ones would share a set, and one env must end before the other
     request = (*sweep, apart, *BRIEF[2:], "slurm.exclusive=false", "out=study")
     assert "not available" in desk.refusal("submit", *request, "nodes=3")
     answer = desk.envscale("submit", *request)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from envscale.cli._study import add_folder_argument, status_lines
-from envscale.launcher.dispatch.outlook import Outlook, outlooks
 from envscale.launcher.dispatch.status import CellStatus, StudyStatus, study_status
+from envscale.launcher.dispatch.time_left import TimeLeft, times_left
 from envscale.launcher.wording import identity, rough_time
 from envscale.study.folder import read_study
 
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     study = read_study(args.folder)
     status = study_status(study)
-    jobs = sorted(outlooks(status), key=lambda each: each.job.state.phase != "running")
+    jobs = sorted(times_left(status), key=lambda each: each.job.state.phase != "running")
     if args.json:
         content = {"folder": str(study.folder), "active": status.is_active, "counts": status.counts}
         content |= {"jobs": [*map(_job_json, jobs)], "cells": [*map(_cell_json, status.cells)]}
@@ -34,7 +34,7 @@ def execute(args: argparse.Namespace) -> int:
     return status.exit_status
 
 
-def _progress_lines(status: StudyStatus, jobs: Sequence[Outlook]) -> Iterator[str]:
+def _progress_lines(status: StudyStatus, jobs: Sequence[TimeLeft]) -> Iterator[str]:
     runnable = [each for each in status.cells if each.state != "unavailable"]
     done = sum(each.repeats for each in runnable)
     wanted = sum(
@@ -56,10 +56,10 @@ def _progress_lines(status: StudyStatus, jobs: Sequence[Outlook]) -> Iterator[st
         yield f"and {len(jobs) - _JOBS_SHOWN:,} more jobs"
 
 
-def _job_json(outlook: Outlook) -> dict[str, Any]:
-    state = outlook.job.state
-    times = {"seconds_of_work": outlook.seconds, "seconds_to_limit": state.seconds_left}
-    return {"job": outlook.job.job.slurm_id, "state": state.phase, **times}
+def _job_json(left: TimeLeft) -> dict[str, Any]:
+    state = left.job.state
+    times = {"seconds_of_work": left.seconds, "seconds_to_limit": state.seconds_left}
+    return {"job": left.job.job.slurm_id, "state": state.phase, **times}
 
 
 def _cell_json(status: CellStatus) -> dict[str, Any]:

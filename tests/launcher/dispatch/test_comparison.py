@@ -30,7 +30,7 @@ class Bench:
         self._runs = itertools.count(1)
         monkeypatch.chdir(folder.parent)
         monkeypatch.setattr(measuring, "run_set", self._run_set)
-        monkeypatch.setattr(measuring.Crew, "lead", self._run_alone)
+        monkeypatch.setattr(measuring.JobNodes, "lead", self._run_alone)
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
 
     def run(self, cells):

@@ -37,7 +37,7 @@ class _Order:
     repeat: int = 0
 
 
-class Crew:
+class JobNodes:
     def __init__(
         self, study: Study, folder: Path, node: int, nodes: int, machine: Topology
     ) -> None:

@@ -10,19 +10,19 @@ from envscale.launcher.planning.estimates import estimated_seconds, repeat_secon
 
 
 @dataclass(frozen=True)
-class Outlook:
+class TimeLeft:
     job: JobStatus
     seconds: float | None  # of work; None until something tells how long a program runs
 
 
-def outlooks(status: StudyStatus) -> list[Outlook]:
+def times_left(status: StudyStatus) -> list[TimeLeft]:
     if not status.is_active:
         return []
     attempts = [_last_attempt(job) for job in status.jobs]
     cells = {each.cell.id: each for each in status.cells if each.state in ("running", "queued")}
     usual = _pace(attempts)
     return [
-        Outlook(job, _seconds_left(own, events if job.state.phase == "running" else [], usual))
+        TimeLeft(job, _seconds_left(own, events if job.state.phase == "running" else [], usual))
         for job, events in zip(status.jobs, attempts, strict=True)
         if job.state.is_alive
         for own in [[cells[each] for each in job.job.cells if each in cells]]
