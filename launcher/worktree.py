@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from envscale.study.folder import MANIFEST
+from envscale.study.folder import FORMAT, MANIFEST
 
 _GIT_SECONDS = 60
 _MOST_BYTES_READ = 2**28
@@ -79,7 +79,8 @@ def tracked_files(root: Path) -> dict[str, Version]:
             files |= {f"{name}/{inner}": v for inner, v in tracked_files(root / name).items()}
         else:  # A changed file is listed twice, and as changed the second time.
             files[name] = version_of(root / name) if state == "C" else Version(blob)
-    studies = tuple(name.removesuffix(MANIFEST) for name in files if name.endswith(f"/{MANIFEST}"))
+    plans = (name for name in files if name.endswith(f"/{MANIFEST}") and _is_plan(root / name))
+    studies = tuple(name.removesuffix(MANIFEST) for name in plans)
     return {name: version for name, version in files.items() if not name.startswith(studies)}
 
 
@@ -104,7 +105,16 @@ def _files_among(root: Path, names: list[str]) -> Iterator[Path]:
             yield root / name
             continue
         for folder, folders, files in os.walk(root / name):
-            if MANIFEST in files or "pyvenv.cfg" in files:
+            if "pyvenv.cfg" in files or _is_plan(Path(folder, MANIFEST)):
                 folders.clear()
             else:
                 yield from (Path(folder, file) for file in files)
+
+
+def _is_plan(path: Path) -> bool:
+    """A study's, and not a file of the user's with that name."""
+    try:
+        with path.open("rb") as file:
+            return FORMAT.encode() in file.read(100)
+    except OSError:
+        return False

@@ -9,6 +9,7 @@ from requirements import need_program
 from envscale.jobs.conditions import during, read_counters
 from envscale.launcher.software import Stamp
 from envscale.launcher.user_code import UserCode
+from envscale.study.folder import Study, create_study
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 from envscale.system import energy
@@ -97,13 +98,13 @@ def test_a_programs_digest_covers_its_git_tree(project):
     (project / "set.json").write_text("[]")
     edited = code_of("python", "train.py")
     assert all(first) and edited[0] != first[0]
-    (project / "study").mkdir()
-    (project / "study/study.json").touch()
+    create_study(Study(project / "study", ()))
     (project / "train.log").touch()
     assert code_of("python", "train.py") == edited
     git("add study set.json", "commit -qm second")
     assert code_of("python", "train.py") == edited
-    (project / "new.json").touch()
+    (project / "own").mkdir()
+    (project / "own/study.json").write_text("{}")
     digest, untracked = code_of("python", "train.py")
     assert digest == edited[0] and untracked not in ("", edited[1])
 

@@ -2,7 +2,10 @@
 
 import importlib.metadata
 import json
+import subprocess
 
+import pytest
+from requirements import need_program
 from studies import BRIEF
 
 from envscale.analysis import load
@@ -33,3 +36,16 @@ def test_a_result_names_the_atari_back_end(desk, monkeypatch):
     monkeypatch.setenv("ENVSCALE_ATARI_ENGINE", "plain")
     desk.envscale("run", "env=pong", "method=native_sync", "num_envs=1", *BRIEF, "out=study")
     assert list(load("study")["version.atari"]) == ["plain"]
+
+
+@pytest.mark.slow
+def test_studies_of_a_program_in_git_are_pooled_until_a_file_changes(desk):
+    desk.write("train.sh", "cat settings.json")
+    desk.write("settings.json", "1")
+    for words in ("init -q", "add train.sh settings.json"):
+        subprocess.run([need_program("git"), *words.split()], check=True)
+    for name in "abc":
+        desk.write("settings.json", "2" if name == "c" else "1")
+        assert desk.envscale("run", "workers=1", f"out={name}", "--", "sh", "train.sh").status == 0
+    text = desk.envscale("report", "a", "b", "c", "--table", "scaling", "--format", "json").out
+    assert [row["repeats"] for row in json.loads(text)["tables"]["scaling"]] == [2, 1]
