@@ -45,7 +45,8 @@ endfunction()
 # Each family's folder adds its sources to es_core, and declares for Python in its api.h.
 file(GLOB part_lists CONFIGURE_DEPENDS os/CMakeLists.txt ipc/CMakeLists.txt
      pool/CMakeLists.txt wrappers/CMakeLists.txt
-     xla/CMakeLists.txt lanes/CMakeLists.txt program/CMakeLists.txt envs/*/CMakeLists.txt)
+     xla/CMakeLists.txt lanes/CMakeLists.txt batch/CMakeLists.txt
+     program/CMakeLists.txt envs/*/CMakeLists.txt)
 foreach(part_list ${part_lists})
   get_filename_component(folder ${part_list} DIRECTORY)
   add_subdirectory(${folder})
@@ -57,7 +58,8 @@ if(SKBUILD)
   endif()
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   file(GLOB family_headers CONFIGURE_DEPENDS envs/*/api.h)
-  list(APPEND family_headers ${CMAKE_CURRENT_SOURCE_DIR}/lanes/api.h)
+  list(APPEND family_headers ${CMAKE_CURRENT_SOURCE_DIR}/lanes/api.h
+       ${CMAKE_CURRENT_SOURCE_DIR}/batch/api.h)
   file(GLOB core_headers CONFIGURE_DEPENDS common/api.h ipc/api.h pool/api.h wrappers/api.h
        program/api.h python/api.h xla/api.h)
   add_custom_command(

@@ -256,27 +256,8 @@ typedef struct es_lanes_job {
   es_lanes_stage fresh_stage;
   const es_lanes_output *outputs;
   bool has_fresh_actuation;  // qfrc_actuator is read at the new state too, which takes no solve
+  bool continues;            // the same envs as in the last run, in the same lanes
 } es_lanes_job;
-
-// A thread's scratch is 64-byte aligned, is zero at first, and serves one model.
-size_t es_lanes_scratch_size(const es_lanes_model *model, es_simd simd);
-
-// Simulations in the rows of one array, each in the order of mjSTATE_INTEGRATION.
-typedef struct es_lanes_rows {
-  const es_lanes_model *model;
-  es_simd simd;
-  es_lanes_job job;
-  double *states;
-  size_t state_size;
-  int32_t qpos, qvel, qacc_warmstart, ctrl, qfrc_applied, xfrc_applied;  // where a row has them
-  const int32_t *ids;
-  uint8_t *outcomes;  // one for each id
-  int32_t count;
-  int64_t taken;  // 0 at first
-} es_lanes_rows;
-
-// Takes simulations until none is left. Several threads may call it at once.
-void es_lanes_run_rows(es_lanes_rows *rows, void *scratch);
 
 // Physics steps of single envs: all of them, and those that MuJoCo took.
 typedef struct es_lanes_counts {

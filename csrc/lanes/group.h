@@ -98,9 +98,11 @@ static void store_state(const es_lanes_model *model, workspace *work, es_lanes_e
 static void run_group(const es_lanes_model *model, void *scratch, const es_lanes_job *job,
                       es_lanes_env *envs, int32_t count) {
   workspace *work = scratch;
-  load_params(model, envs, count, work);
+  if (!job->continues) {
+    load_params(model, envs, count, work);
+    work->evaluation++;  // the last group's rows are no guess for this one
+  }
   load_state(model, envs, count, work);
-  work->evaluation++;  // the last group's rows are no guess for this one
   work->fallback = NO_LANES;
   for (int i = 0; i < model->nu; i++) {
     work->fallback |= ~below(magnitude(work->ctrl[i]), splat(INFINITY));  // a clamp hides NaN

@@ -206,7 +206,8 @@ static bool open_thread(const void *constants, void *scratch, int32_t thread) {
 
 static void close_thread(const void *constants, void *scratch, int32_t thread) {
   (void)scratch;
-  es_mujoco_free_workspace(((const engine *)constants)->task->exact, thread);
+  const es_mujoco_engine *exact = ((const engine *)constants)->task->exact;
+  es_mujoco_free_workspace(exact->models, thread);
 }
 
 static int32_t estimate_step_ns(const engine *self) {

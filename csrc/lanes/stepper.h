@@ -12,6 +12,7 @@
 
 typedef struct es_lanes_stepper {
   int32_t width;
+  // A thread's scratch is 64-byte aligned, is zero at first, and serves one model.
   size_t (*scratch_size)(const es_lanes_model *model);
   // `count` is from 1 to `width`.
   void (*run)(const es_lanes_model *model, void *scratch, const es_lanes_job *job,

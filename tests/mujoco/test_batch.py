@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
+import psutil
 import pytest
 from requirements import REPOSITORY, need_module
 
 import envscale
+from envscale.mujoco.expansion import FIELDS
 
 exact = pytest.importorskip("mujoco.batch")
 
@@ -34,6 +36,8 @@ WALKER = """<mujoco>
 <contact geom1="foot" geom2="floor" data="found" reduce="mindist"/></sensor>
 <keyframe><key qpos="0 0 .32 1 0 0 0 .1 .9"/></keyframe>
 </mujoco>"""
+EXTRAS = """<tendon><fixed stiffness="2"><joint joint="left" coef="1"/></fixed></tendon>
+<contact><pair geom1="foot" geom2="floor" friction=".5 .5"/></contact>"""
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +62,20 @@ def program(make, model, threads=2):
     yield from (batch.sensordata, batch.joint("left").qvel, batch.get_data(5).qpos)
     control = rng.uniform(-1, 1, (3, 6, 2))
     record = ("qpos", "sensordata", mujoco.mjtState.mjSTATE_FULLPHYSICS)
-    yield from batch.rollout(6, control, record=record, ids=[1, 2, 9]).values()
+    yield from batch.rollout(6, control, record=record, ids=[1, 3, 9]).values()
+    pushes = rng.normal(size=(SIMS, 4, 2 + 6 * model.nbody)) * (rng.random((SIMS, 4, 1)) < 0.2)
+    spec = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_XFRC_APPLIED)
+    yield from (*batch.rollout(4, pushes, spec, ["qvel"]).values(), xpos, batch.state)
+    yield from batch.jac(2, rng.normal(size=(SIMS, 3)))
+    directions = rng.normal(size=(5, 3))
+    yield from batch.ray(
+        qpos[::2, None, :3], directions, None, True, 1, np.arange(0, SIMS, 2), True
+    )
+    batch.expand("qpos0")[:, 2] += rng.uniform(0, 0.1, SIMS)
+    batch.set_const()
+    batch.reset([0, 5])
+    yield from (batch.state, xpos, batch.sensordata, batch.body("trunk").subtreemass)
+    yield batch.get_model(7).dof_invweight0
 
 
 def test_a_program_gives_mujocos_results(model):
@@ -69,34 +86,85 @@ def test_a_program_gives_mujocos_results(model):
 
 
 def test_threads_change_no_bit(model):
-    batches = []
-
-    def make(model, sims, threads):
-        batches.append(envscale.Batch(model, sims, threads))
-        return batches[-1]
-
-    for _ in range(50):  # on a busy machine a helper may come too late
-        both = zip(program(make, model, 1), program(make, model, 3), strict=True)
-        assert all(one.tobytes() == three.tobytes() for one, three in both)
-        if any(scratch.any() for scratch in batches[-1]._scratches[1:]):
-            return
-    pytest.fail("one thread did all the work")
+    both = zip(program(envscale.Batch, model, 1), program(envscale.Batch, model, 3), strict=True)
+    assert all(one.tobytes() == three.tobytes() for one, three in both)
 
 
-def test_lanes_takes_all_steps_but_those_where_the_boxes_are_near(model, monkeypatch):
-    batch, left = envscale.Batch(model, 8), []
-    monkeypatch.setattr(exact.Batch, "step", lambda self, ids, *_: left.extend(ids))
+def test_it_has_the_threads_that_were_asked_for_and_ends_them(model):
+    before = psutil.Process().num_threads()
+    batch = envscale.Batch(model, SIMS, 3)
+    batch.xfrc_applied[::2, 1, 0] = 1
+    batch.step(nstep=3)
+    assert psutil.Process().num_threads() == before + 2 and batch.nthread == 3
+    del batch
+    assert psutil.Process().num_threads() == before
+
+
+def test_a_rollout_is_a_step_of_that_length_whatever_the_neighbours(model):
+    stepped, rolled, alone = (envscale.Batch(model, 9) for _ in range(3))
+    for batch in (stepped, rolled, alone):
+        batch.ctrl = np.random.default_rng(0).uniform([-1, -1], [1, 0], (9, 2))
+    rolled.xfrc_applied[0, 1, 0] = 1
+    stepped.step(nstep=40)
+    rolled.rollout(40)
+    alone.rollout(40, ids=[2])
+    assert rolled.state[1:].tobytes() == stepped.state[1:].tobytes()
+    assert alone.state[2].tobytes() == stepped.state[2].tobytes()
+
+
+def test_lanes_takes_all_steps_but_those_where_the_boxes_are_near(model):
+    batch = envscale.Batch(model, 8)
+    assert batch.fallback_share == 0
     batch.qpos[5, -1] = 0.76
     batch.step()
-    assert left == [5] and np.flatnonzero(batch.time == 0).tolist() == [5]
+    batch.bind("xpos")
+    assert batch.fallback_share == 1 / 8 and batch.time.all()
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_each_field_follows_mujoco_on_lanes_and_in_its_own_steps(name):
+    model = mujoco.MjModel.from_xml_string(WALKER.replace("<actuator>", EXTRAS + "<actuator>"))
+    states = []
+    for make in (envscale.Batch, exact.Batch):
+        batch, rng = make(model, 4), np.random.default_rng(0)
+        values = batch.expand(name)
+        values *= rng.uniform(
+            0.7, 1.3, (4, *(1,) * (values.ndim - 1)) if "fric" in name else values.shape
+        )
+        if name == "body_iquat":
+            values /= np.linalg.norm(values, axis=-1, keepdims=True)
+        batch.set_const()
+        batch.bind("sensordata")
+        batch.reset()
+        batch.ctrl, batch.xfrc_applied[3, 1, 0] = [1, -1], 1
+        batch.step(nstep=30)
+        states.append(np.hstack([batch.qpos, batch.qvel, batch.sensordata]))
+    np.testing.assert_allclose(*states, rtol=1e-6, atol=1e-6)
+
+
+def test_a_value_that_lanes_refuses_undoes_all_changes(model):
+    batch, untouched = envscale.Batch(model, 4), envscale.Batch(model, 4)
+    batch.expand("body_mass")[0] *= 2
+    batch.expand("jnt_range")[2, 1] = [0.1, -0.1]
+    with pytest.raises(ValueError, match=r"simulation 2.*jnt_range.*undone"):
+        batch.step()
+    assert (batch.expand("body_mass") == model.body_mass).all() and not batch.time.any()
+    for each in (batch, untouched):
+        each.step(nstep=20)
+    assert batch.state.tobytes() == untouched.state.tobytes()
 
 
 def test_a_diverging_simulation_is_reported_as_by_mujoco_and_spares_the_others(model, tmp_path):
     ours, theirs = envscale.Batch(model, 6), exact.Batch(model, 6)
+    records = []
     with contextlib.chdir(tmp_path):
         for batch in (ours, theirs):
             batch.qvel[2, 0], batch.ctrl[4, 0] = 1e200, np.nan
             batch.step(nstep=3)
+            control = np.zeros((6, 4, 2))
+            control[1, 2] = np.nan
+            records.append(batch.rollout(4, control)["qpos"])
+    np.testing.assert_allclose(*records, atol=1e-8)
     assert np.array_equal(ours.warning, theirs.warning) and ours.warning[2].any()
     np.testing.assert_allclose(ours.state, theirs.state, atol=1e-8)
 
@@ -108,8 +176,9 @@ def test_calls_from_several_threads_take_turns(model):
     assert batch.time == pytest.approx(10 * 0.004)
 
 
-def test_a_forked_child_steps_alone(model):
+def test_a_forked_child_steps_on_threads_of_its_own(model):
     batch = envscale.Batch(model, 256, 2)
+    batch.xfrc_applied[::7, 1, 0] = 1
     batch.step()
     if (child := os.fork()) == 0:
         batch.step()
@@ -128,7 +197,13 @@ def test_a_forked_child_steps_alone(model):
         (lambda b: b.step([2, 1]), "sorted and unique"),
         (lambda b: b.step([99]), "must be in [0, 4)"),
         (lambda b: b.step(nstep=-1), "nstep"),
-        (lambda b: (b.expand("body_mass").fill(np.nan), b.step()), "body_mass of simulation 0"),
+        (lambda b: (b.expand("body_mass").fill(np.nan), b.step()), "[0] of simulation 0"),
+        (lambda b: (b.expand("dof_damping").fill(-1), b.step()), "must be at least 0"),
+        (lambda b: b.step(stage=4), "stage"),
+        (lambda b: b.rollout(2, 0, mujoco.mjtState.mjSTATE_QPOS), "bits of mjSTATE_USER"),
+        (lambda b: b.rollout(2, out={"qpos": np.empty((4, 2, 18))[..., ::2]}), "contiguous"),
+        (lambda b: b.jac(4, np.zeros(3)), "body must be whole numbers in [0, 4)"),
+        (lambda b: b.ray(np.zeros(3), np.ones(3), [1]), "geomgroup"),
     ],
 )
 def test_a_mistake_is_named_and_steps_nothing(model, mistake, message):
@@ -144,6 +219,9 @@ def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
     with pytest.raises(ValueError, match=r"iterations=1.*converge=True"):
         envscale.Batch(hasty, 4)
     assert envscale.Batch(hasty, 4, converge=True).model is hasty
+    sleeping = WALKER.replace('tolerance="0"/>', '><flag sleep="enable"/></option>')
+    with pytest.raises(ValueError, match=r"flag sleep.*mujoco.batch.Batch"):
+        envscale.Batch(mujoco.MjModel.from_xml_string(sleeping), 4, persistent=True)
     ranging = WALKER.replace("<sensor>", '<sensor><rangefinder name="eye" site="imu"/>')
     batch = envscale.Batch(mujoco.MjModel.from_xml_string(ranging), 4)
     with pytest.raises(ValueError, match=r"rangefinder.*'eye'.*mujoco.batch.Batch"):

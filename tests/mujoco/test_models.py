@@ -10,6 +10,7 @@ from lanes_tasks import lanes
 from mujoco_tasks import native, random_actions, reference
 from requirements import need_module
 
+from envscale.mujoco.descriptions.control.common import ControlDescription
 from envscale.mujoco.expansion import FIELDS
 from envscale.pool import states
 
@@ -20,6 +21,8 @@ def randomise(ours, theirs, names, seed=0):
     for name in names:
         values = ours.expand(name)
         values *= rng.uniform(0.6, 1.5, values.shape)
+        if name == "body_iquat":
+            values /= np.linalg.norm(values, axis=-1, keepdims=True)
         if name.startswith(("dof_", "jnt_", "tendon_", "opt.")):
             values += rng.uniform(0, 0.2, values.shape)
         for env, row in zip(theirs.envs if theirs else (), values, strict=False):
@@ -42,14 +45,18 @@ def test_each_ant_is_a_gymnasium_ant_with_that_model(name):
 
 
 @pytest.mark.parametrize(
-    "env_id", ["Ant-v5", "Hopper-v5", "Humanoid-v5", "QuadrupedWalk-v1", "BallInCupCatch-v1"]
+    "env_id", ["Ant-v5", "Walker2d-v5", "Humanoid-v5", "QuadrupedWalk-v1", "BallInCupCatch-v1"]
 )
 def test_all_fields_at_once(env_id):
+    names = list(FIELDS)
     if env_id.endswith("-v1"):
         need_module("dm_control")
+        names = [
+            name for name in names if name not in (*ControlDescription.shared_fields, "wrap_prm")
+        ]
     limit = {"max_episode_steps": 25}
     with native(env_id, 2, 2, **limit) as ours, reference(env_id, 2, **limit) as theirs:
-        randomise(ours, theirs, FIELDS)
+        randomise(ours, theirs, names)
         ours.set_const()
         assert_same(ours.reset(seed=0), theirs.reset(seed=0))
         assert_step_alike(ours, theirs, 40)
@@ -104,8 +111,11 @@ def test_a_state_holds_its_envs_values():
     ("damage", "message"),
     [
         (lambda env: env[:-8], "damaged"),
-        (lambda env: env.replace(b"body_mass", b"body_ipos"), "damaged"),
-        (lambda env: env[:-8] + np.float64(0).tobytes(), "body_mass.* in the state must be above"),
+        (lambda env: env.replace(b"body_mass", b"body_quat"), "damaged"),
+        (
+            lambda env: env[:-8] + np.float64(0).tobytes(),
+            "body_mass.* of the saved env must be above",
+        ),
     ],
 )
 def test_damaged_values_in_a_state_are_refused(damage, message):
@@ -156,6 +166,22 @@ def test_a_field_that_the_task_draws_is_refused():
     need_module("dm_control")
     with native("LqrLqr21-v1") as envs, pytest.raises(ValueError, match="this task draws it"):
         envs.expand("jnt_stiffness")
+    with native("BallInCupCatch-v1") as envs:
+        with pytest.raises(ValueError, match="this task starts from the model's"):
+            envs.expand("jnt_range")
+        with pytest.raises(ValueError, match="a spatial tendon keeps ids there"):
+            envs.expand("wrap_prm")
+
+
+def test_a_refusal_after_set_state_goes_back_to_the_states_values():
+    with native("Hopper-v5") as first, native("Hopper-v5") as second:
+        first.expand("body_mass")[:] *= 2
+        first.reset(seed=0)
+        second.set_state(first.get_state())
+        second.expand("body_mass")[1] = -1
+        with pytest.raises(ValueError, match="undone"):
+            second.set_const()
+        assert_step_alike(first, second, 5)
 
 
 @pytest.mark.parametrize("env_id", ["Ant-v5", "Humanoid-v5", "Reacher-v4"])

@@ -25,16 +25,16 @@ def tuned_model_of(path):
 @pytest.mark.parametrize(
     ("name", "pairs"), [("ant.xml", 13), ("half_cheetah.xml", 8), ("hopper.xml", 7)]
 )
-def test_stock_models_skip_the_broad_phase(name, pairs):
+def test_gymnasiums_models_skip_the_broad_phase(name, pairs):
     tuned = tuned_model_of(ASSETS / name)
     assert tuned.npair == pairs
     assert not tuned.geom_contype.any()
 
 
 @pytest.mark.parametrize("name", ["ant.xml", "half_cheetah.xml", "humanoid.xml", "pusher_v5.xml"])
-def test_stock_motors_are_taken_over(name):
+def test_gymnasiums_motors_are_taken_over(name):
     model = tuned_model_of(ASSETS / name)
-    assert len(motors.take_over(model)[1]) == model.nu
+    assert len(motors.plain_motors(model)) == model.nu
 
 
 def test_a_motor_that_only_seems_plain_fails_the_comparison(monkeypatch, tmp_path):
@@ -42,8 +42,8 @@ def test_a_motor_that_only_seems_plain_fails_the_comparison(monkeypatch, tmp_pat
     model = tuned_model_of(
         edited_model(tmp_path, "ant.xml", ("<motor ", '<motor forcerange="-.5 .5" '))
     )
-    assert motors._plain_motors(model)
-    assert motors.take_over(model) == (model, [])
+    assert motors._candidates(model)
+    assert not motors.plain_motors(model)
 
 
 def test_a_wrong_pair_fails_the_comparison(monkeypatch):

@@ -6,12 +6,20 @@ typedef void (*es_mujoco_stage)(const void *model, void *data);
 // The functions of the installed libmujoco, under their own names. Models and data are opaque.
 typedef struct es_mujoco_library {
   es_mujoco_stage mj_step, mj_step2, mj_forward, mj_resetData, mj_kinematics, mj_collision;
+  es_mujoco_stage mj_comPos, mj_fwdPosition, mj_sensorPos, mj_fwdVelocity, mj_sensorVel;
+  void (*mj_setConst)(void *model, void *data);
   void *(*mj_copyModel)(void *destination, const void *model);
   void *(*mj_makeData)(const void *model);
   void (*mj_deleteModel)(void *model);
   void (*mj_deleteData)(void *data);
   void (*mj_getState)(const void *model, const void *data, double *state, int parts);
   void (*mj_setState)(const void *model, void *data, const double *state, int parts);
+  void (*mj_jac)(const void *model, const void *data, double *jacp, double *jacr,
+                 const double *point, int body);
+  // As it is in MuJoCo 4, the only one in which it is called.
+  double (*mj_ray)(const void *model, const void *data, const double *pnt, const double *vec,
+                   const uint8_t *geomgroup, bool flg_static, int bodyexclude, int *geomid,
+                   double *normal);
   const char *(*mju_warningText)(int warning, size_t info);
 
   // This thread's handlers, in newer releases
@@ -40,17 +48,80 @@ typedef struct es_mujoco_place {
   bool in_model, is_pointer;
 } es_mujoco_place;
 
-typedef struct es_mujoco_motor {
-  int32_t dof, gear, gain;  // indices in qfrc_applied, actuator_gear and actuator_gainprm
-  double low, high;         // of its control
-} es_mujoco_motor;
+enum { ES_MUJOCO_MESSAGE_SIZE = 512, ES_MUJOCO_MAX_EXPANSIONS = 128 };
 
-// A field of the model that has a value for each env.
+typedef enum es_mujoco_bound {
+  ES_MUJOCO_ANY_SIGN,
+  ES_MUJOCO_NOT_NEGATIVE,
+  ES_MUJOCO_POSITIVE  // where the model's own value is; else not negative
+} es_mujoco_bound;
+
+// A field of the model that has a row for each env: one that the user writes, or one that
+// mj_setConst derives from those.
 typedef struct es_mujoco_expansion {
   es_mujoco_place place;
-  size_t size;  // of a row, in bytes
-  const char *rows;
+  size_t size;          // of a row, in bytes
+  char *rows;           // what steps use
+  const void *initial;  // the model's own row
+
+  // Only for a field that the user writes, which is of doubles.
+  const char *name;
+  es_mujoco_bound bound;
+  int32_t columns;  // 0 if the model's array has one dimension
+  char *written;    // by the user, at any time
+  char *accepted;   // by es_mujoco_set_const; with one more row, for es_mujoco_check_values
+  char *previous;   // what a refusal goes back to
 } es_mujoco_expansion;
+
+// Whether an env's `rows` are yet to be derived from its accepted values.
+typedef enum es_mujoco_freshness {
+  ES_MUJOCO_FRESH,
+  ES_MUJOCO_STALE,
+  ES_MUJOCO_ON_TRIAL  // stale, and with `previous` values
+} es_mujoco_freshness;
+
+// One mjModel for each env, kept as the fields in which they differ. A pool and a Batch have one.
+typedef struct es_mujoco_models {
+  const es_mujoco_library *library;
+  const void *model;
+  // One per thread, then one for the calling thread's single envs, and one for mj_setConst. Each is
+  // NULL at first, and has its own copy of the model.
+  void **workspaces;
+  int32_t thread_count;
+  size_t scratch_size;  // of each
+  es_mujoco_place warning;
+  int32_t warning_kinds;
+
+  // The rest may change between steps.
+  int32_t env_count, expansion_count;
+  es_mujoco_expansion expansions[ES_MUJOCO_MAX_EXPANSIONS];
+  uint8_t *freshness;  // per env
+  const char *noun;    // for an env, in `refusal`
+  char refusal[2 * ES_MUJOCO_MESSAGE_SIZE];
+
+  // The pairs of geoms that exact/tuning.py listed, whose friction follows the geoms'.
+  int32_t listed_pair_count;
+  es_mujoco_place pair_geom1, pair_geom2, pair_friction, geom_friction;
+
+  // If lanes steps these envs: its model, and es_lanes_set_env.
+  struct es_lanes_model *lanes;
+  bool (*set_lanes_env)(struct es_lanes_model *lanes, const void *model, int32_t env,
+                        int32_t env_count, char *message);
+} es_mujoco_models;
+
+// These two are a pool's es_commit, for an es_mujoco_models. The first is safe during steps.
+bool es_mujoco_has_changes(const void *models);
+// Checks what was written, and derives each changed env's constants. Returns NULL, or why a value
+// was refused: then all that was written is undone.
+const char *es_mujoco_set_const(void *models);
+// The same checks for the extra row of accepted values, which belongs to no env.
+const char *es_mujoco_check_values(es_mujoco_models *models);
+// It is made again on its next use.
+void es_mujoco_free_workspace(const es_mujoco_models *models, int32_t index);
+
+typedef struct es_mujoco_motor {
+  int32_t dof, gear, gain;  // indices in qfrc_applied, actuator_gear and actuator_gainprm
+} es_mujoco_motor;
 
 // mjOption.disableflags, in turn.
 typedef struct es_mujoco_flags {
@@ -59,15 +130,12 @@ typedef struct es_mujoco_flags {
 
 typedef struct es_mujoco_engine {
   es_mujoco_rules rules;
-  const es_mujoco_library *library;
-  const void *model;  // each thread makes its own copy
-  void **workspaces;  // one per thread and one to spare, NULL at first
-  int32_t thread_count;
+  const es_mujoco_models *models;
 
   const es_mujoco_place *requests;
-  es_mujoco_place ctrl, qfrc_applied, cfrc_ext, ncon, warning;
-  es_mujoco_place disableflags, actuator_gear, actuator_gainprm;
-  int32_t nbody, warning_kinds;
+  es_mujoco_place ctrl, qfrc_applied, cfrc_ext, ncon;
+  es_mujoco_place disableflags, actuator_gear, actuator_gainprm, actuator_ctrlrange;
+  int32_t nbody;
   int32_t state_parts;  // mjtState bits
 
   es_mujoco_flags flags;
@@ -76,18 +144,14 @@ typedef struct es_mujoco_engine {
   bool actuates_in_reset;
   int32_t action_repeat;
   bool keeps_replay;
-
-  // These two may change between steps.
-  const es_mujoco_expansion *expansions;
-  int32_t expansion_count;
 } es_mujoco_engine;
 
+// Of the scratch that the engine needs in each workspace.
+size_t es_mujoco_scratch_size(const es_mujoco_rules *rules);
 // Returns the size of an env.
 size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
-// The pool frees those of its threads. The spare one is number `thread_count`.
-void es_mujoco_free_workspace(const es_mujoco_engine *engine, int32_t thread);
 
-// One env outside any pool, on the spare workspace. `id` chooses its expanded values.
+// One env outside any pool, on the calling thread. `id` chooses its expanded values.
 typedef enum es_mujoco_errand {
   ES_MUJOCO_RESET_ENV,
   ES_MUJOCO_START_ENV,  // a reset without its observation

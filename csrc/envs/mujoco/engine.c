@@ -1,24 +1,37 @@
 // The tasks on MuJoCo itself. For each step, an env's state is loaded into its thread's mjData, and
 // its own model values into its thread's mjModel.
+#include <math.h>
 #include <string.h>
 
 #include "envs/mujoco/guard.h"
 #include "envs/mujoco/workspace.h"
-#include "program/numpy_math.h"
 
 static const double LARGEST_SANE_VALUE = 1e10;  // mjMAXVAL
 
 // One env's reset or step.
 typedef struct env_job {
   const es_mujoco_engine *engine;
+  void (*work)(struct env_job *job);
   int32_t thread, id;
   es_mujoco_env *env;
   const double *controls;
   bool was_float32;
   double reward, *info;
   bool terminated;
+  const es_mujoco_library *library;
   es_mujoco_workspace *workspace;
+  es_mujoco_machine *machine;
 } env_job;
+
+// What the engine keeps in a workspace's scratch.
+typedef struct interpreter {
+  es_mujoco_machine machine;
+  double scratch[];
+} interpreter;
+
+size_t es_mujoco_scratch_size(const es_mujoco_rules *rules) {
+  return sizeof(interpreter) + (size_t)rules->scratch_count * sizeof(double);
+}
 
 static void *field(const env_job *job, es_mujoco_place place) {
   return es_mujoco_field(job->workspace, place);
@@ -29,7 +42,7 @@ static void run_stage(const env_job *job, es_mujoco_stage stage) {
 }
 
 static void run_program(const env_job *job, const es_mujoco_program *program) {
-  if (!es_mujoco_run(program, &job->workspace->machine)) {
+  if (!es_mujoco_run(program, job->machine)) {
     es_mujoco_abandon("the task found no starting pose that is free of contacts");
   }
 }
@@ -41,8 +54,14 @@ static void disable(const env_job *job, int32_t flags) {
 static void load(const env_job *job) {
   const es_mujoco_engine *engine = job->engine;
   if (engine->rules.vary.length) run_program(job, &engine->rules.vary);
-  engine->library->mj_setState(job->workspace->model, job->workspace->data, job->env->state,
-                               engine->state_parts);
+  job->library->mj_setState(job->workspace->model, job->workspace->data, job->env->state,
+                            engine->state_parts);
+}
+
+// As MuJoCo does it, also for a range whose ends have crossed.
+static double clamp(double control, const double range[2]) {
+  if (control < range[0]) return range[0];
+  return control > range[1] ? range[1] : control;
 }
 
 // NULL means zeros.
@@ -56,36 +75,28 @@ static void set_controls(const env_job *job, const double *controls, bool actuat
   double *forces = field(job, engine->qfrc_applied);
   const double *gears = field(job, engine->actuator_gear);
   const double *gains = field(job, engine->actuator_gainprm);
+  const double (*ranges)[2] = field(job, engine->actuator_ctrlrange);
   for (int i = 0; i < engine->rules.nu; i++) {
     const es_mujoco_motor *motor = &engine->motors[i];
-    double force = gains[motor->gain] * clip(controls ? controls[i] : 0, motor->low, motor->high);
+    double force = gains[motor->gain] * clamp(controls ? controls[i] : 0, ranges[i]);
     // MuJoCo adds the force to a zero, so it is never -0.
     forces[motor->dof] = actuates ? 0.0 + gears[motor->gear] * force : 0;
-  }
-}
-
-// MuJoCo meets a divergence by resetting the data and going on, so only its counters tell.
-static void check_warnings(const env_job *job) {
-  const es_mujoco_engine *engine = job->engine;
-  const int32_t *warning = field(job, engine->warning);  // lastinfo and number, for each kind
-  for (int kind = 0; kind < engine->warning_kinds; kind++, warning += 2) {
-    if (warning[1]) es_mujoco_abandon(engine->library->mju_warningText(kind, (size_t)warning[0]));
   }
 }
 
 static void advance(const env_job *job, int steps, int32_t flags) {
   disable(job, flags);
   for (int i = 0; i < steps; i++) {
-    run_stage(job, job->engine->library->mj_step);
-    check_warnings(job);
+    run_stage(job, job->library->mj_step);
+    es_mujoco_check_warnings(job->engine->models, job->workspace);
   }
 }
 
 static void store(const env_job *job) {
   const es_mujoco_engine *engine = job->engine;
-  check_warnings(job);
-  engine->library->mj_getState(job->workspace->model, job->workspace->data, job->env->state,
-                               engine->state_parts);
+  es_mujoco_check_warnings(job->engine->models, job->workspace);
+  job->library->mj_getState(job->workspace->model, job->workspace->data, job->env->state,
+                            engine->state_parts);
   // MuJoCo would notice this in the next step, which an ending episode never takes.
   const double *values = es_mujoco_qpos(job->env);
   bool is_sane = true;
@@ -106,13 +117,13 @@ static int serve(void *context, const es_mujoco_instruction *instruction) {
   set_controls(job, NULL, settles || engine->actuates_in_reset);
   disable(job, settles ? engine->flags.early_substeps : engine->flags.reset);
   if (settles) {
-    run_stage(job, engine->library->mj_step2);
+    run_stage(job, job->library->mj_step2);
     advance(job, instruction->detail - 1, engine->flags.early_substeps);
   } else if (instruction->operation == ES_MUJOCO_COLLIDE) {
-    run_stage(job, engine->library->mj_kinematics);
-    run_stage(job, engine->library->mj_collision);
+    run_stage(job, job->library->mj_kinematics);
+    run_stage(job, job->library->mj_collision);
   } else {
-    run_stage(job, engine->library->mj_forward);
+    run_stage(job, job->library->mj_forward);
   }
   store(job);
   return *(const int32_t *)field(job, engine->ncon);
@@ -120,38 +131,32 @@ static int serve(void *context, const es_mujoco_instruction *instruction) {
 
 static void begin(env_job *job) {
   const es_mujoco_engine *engine = job->engine;
-  job->workspace = es_mujoco_workspace_of(engine, job->thread);
-  es_mujoco_machine *machine = &job->workspace->machine;
+  interpreter *own = (interpreter *)job->workspace->scratch;
+  es_mujoco_machine *machine = job->machine = &own->machine;
+  if (!machine->rules) {
+    machine->rules = &engine->rules;
+    machine->arrays[ES_MUJOCO_SCRATCH] = own->scratch;
+    for (int32_t i = 0; i < engine->rules.request_count; i++) {
+      machine->arrays[ES_MUJOCO_REQUESTED + i] = field(job, engine->requests[i]);
+    }
+  }
   es_mujoco_attach(machine, job->env, job->controls, job->was_float32, job->info);
   machine->physics = serve;
   machine->engine = job;
-  for (int32_t i = 0; i < engine->expansion_count; i++) {
-    const es_mujoco_expansion *each = &engine->expansions[i];
-    memcpy(field(job, each->place), each->rows + (size_t)job->id * each->size, each->size);
-  }
 }
 
-static void observe_at_rest(env_job *job) {
+static void observe_env(env_job *job) {
   // All that mj_resetData clears and mj_forward does not set, without its 160 KB of statistics.
   memset(field(job, job->engine->cfrc_ext), 0, (size_t)job->engine->nbody * 6 * sizeof(double));
   serve(job, &(es_mujoco_instruction){.operation = ES_MUJOCO_FORWARD});
   run_program(job, &job->engine->rules.observe);
 }
 
-static void observe_env(void *job) {
-  begin(job);
-  observe_at_rest(job);
-}
+static void start_env(env_job *job) { run_program(job, &job->engine->rules.start); }
 
-static void start_env(void *context) {
-  env_job *job = context;
-  begin(job);
-  run_program(job, &job->engine->rules.start);
-}
-
-static void reset_env(void *job) {
+static void reset_env(env_job *job) {
   start_env(job);
-  observe_at_rest(job);
+  observe_env(job);
 }
 
 static void keep_replay(const env_job *job) {
@@ -161,10 +166,8 @@ static void keep_replay(const env_job *job) {
   memcpy(replay + rules->state_count, job->controls, (size_t)rules->nu * sizeof(double));
 }
 
-static void step_env(void *context) {
-  env_job *job = context;
+static void step_env(env_job *job) {
   const es_mujoco_engine *engine = job->engine;
-  begin(job);
   if (engine->keeps_replay) keep_replay(job);
   load(job);
   set_controls(job, job->controls, true);
@@ -178,17 +181,24 @@ static void step_env(void *context) {
     }
     store(job);
     run_program(job, &engine->rules.step);
-    double reward = es_mujoco_reward(&job->workspace->machine);
+    double reward = es_mujoco_reward(job->machine);
     job->reward = repeat ? job->reward + reward : reward;
-    job->terminated = es_mujoco_terminated(&job->workspace->machine);
+    job->terminated = es_mujoco_terminated(job->machine);
   }
   job->env->has_replay = engine->keeps_replay;
 }
 
-static bool succeeds(env_job *job, void (*work)(void *job), char message[ES_MUJOCO_MESSAGE_SIZE]) {
-  if (es_mujoco_guard(job->engine->library, work, job, message)) return true;
-  if (job->workspace) run_stage(job, job->engine->library->mj_resetData);
-  return false;
+static void run_job(es_mujoco_workspace *workspace, void *context) {
+  env_job *job = context;
+  job->library = job->engine->models->library;
+  job->workspace = workspace;
+  begin(job);
+  job->work(job);
+}
+
+static bool succeeds(env_job *job, void (*work)(env_job *), char message[ES_MUJOCO_MESSAGE_SIZE]) {
+  job->work = work;
+  return es_mujoco_with_env(job->engine->models, job->thread, job->id, run_job, job, message);
 }
 
 static env_job job_for(const es_call *call, int32_t id) {
@@ -222,22 +232,16 @@ static void step(const es_call *call) {
   }
 }
 
-static void make_workspace(void *context) {
-  const env_job *job = context;
-  es_mujoco_workspace_of(job->engine, job->thread);
-}
-
 static void close_thread(const void *engine, void *scratch, int32_t thread) {
   (void)scratch;
-  es_mujoco_free_workspace(engine, thread);
+  es_mujoco_free_workspace(((const es_mujoco_engine *)engine)->models, thread);
 }
 
 static bool open_thread(const void *engine, void *scratch, int32_t thread) {
+  (void)scratch;
   char message[ES_MUJOCO_MESSAGE_SIZE];
-  if (succeeds(&(env_job){.engine = engine, .thread = thread}, make_workspace, message))
-    return true;
-  close_thread(engine, scratch, thread);
-  return false;
+  return es_mujoco_with_env(((const es_mujoco_engine *)engine)->models, thread, -1, NULL, NULL,
+                            message);
 }
 
 size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns) {
@@ -252,12 +256,12 @@ size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, 
 
 bool es_mujoco_run_alone(const es_mujoco_engine *engine, es_mujoco_errand errand,
                          es_mujoco_lone_env *env) {
-  return es_mujoco_run_on(engine, engine->thread_count, errand, env);
+  return es_mujoco_run_on(engine, engine->models->thread_count, errand, env);
 }
 
 bool es_mujoco_run_on(const es_mujoco_engine *engine, int32_t thread, es_mujoco_errand errand,
                       es_mujoco_lone_env *env) {
-  static void (*const works[])(void *job) = {[ES_MUJOCO_START_ENV] = start_env,
+  static void (*const works[])(env_job *) = {[ES_MUJOCO_START_ENV] = start_env,
                                              [ES_MUJOCO_RESET_ENV] = reset_env,
                                              [ES_MUJOCO_STEP_ENV] = step_env,
                                              [ES_MUJOCO_OBSERVE_ENV] = observe_env};

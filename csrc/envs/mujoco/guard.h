@@ -4,8 +4,6 @@
 
 #include "envs/mujoco/engine.h"
 
-enum { ES_MUJOCO_MESSAGE_SIZE = 512 };
-
 // Runs work(context) with MuJoCo's warnings dropped on this thread. An error abandons the work:
 // then the result is false, `message` says why, and the mjData needs mj_resetData.
 bool es_mujoco_guard(const es_mujoco_library *library, void (*work)(void *context), void *context,

@@ -7,38 +7,66 @@
 
 enum { CACHE_LINE = 64 };
 
-static es_mujoco_workspace *allocate(const es_mujoco_rules *rules) {
-  size_t size = sizeof(es_mujoco_workspace) + (size_t)rules->scratch_count * sizeof(double);
+typedef struct request {
+  const es_mujoco_models *models;
+  int32_t index, env;
+  void (*work)(es_mujoco_workspace *workspace, void *context);
+  void *context;
+} request;
+
+// Each part is kept as soon as it exists, since MuJoCo may abandon the next.
+static es_mujoco_workspace *make_workspace(const es_mujoco_models *models, int32_t index) {
+  size_t size = sizeof(es_mujoco_workspace) + models->scratch_size;
   size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-  void *workspace = aligned_alloc(CACHE_LINE, size);
+  es_mujoco_workspace *workspace = aligned_alloc(CACHE_LINE, size);
   if (!workspace) es_mujoco_abandon("out of memory");
-  return memset(workspace, 0, size);
-}
-
-es_mujoco_workspace *es_mujoco_workspace_of(const es_mujoco_engine *engine, int32_t thread) {
-  es_mujoco_workspace *workspace = engine->workspaces[thread];
-  if (workspace && workspace->data) return workspace;
-
-  // Each part is kept as soon as it exists, since MuJoCo may abandon the next.
-  if (!workspace) workspace = engine->workspaces[thread] = allocate(&engine->rules);
-  if (!workspace->model) workspace->model = engine->library->mj_copyModel(NULL, engine->model);
-  if (workspace->model) workspace->data = engine->library->mj_makeData(workspace->model);
+  models->workspaces[index] = memset(workspace, 0, size);
+  workspace->model = models->library->mj_copyModel(NULL, models->model);
+  if (workspace->model) workspace->data = models->library->mj_makeData(workspace->model);
   if (!workspace->data) es_mujoco_abandon("out of memory");
-
-  es_mujoco_machine *machine = &workspace->machine;
-  machine->rules = &engine->rules;
-  machine->arrays[ES_MUJOCO_SCRATCH] = workspace->scratch;
-  for (int32_t i = 0; i < engine->rules.request_count; i++) {
-    machine->arrays[ES_MUJOCO_REQUESTED + i] = es_mujoco_field(workspace, engine->requests[i]);
-  }
   return workspace;
 }
 
-void es_mujoco_free_workspace(const es_mujoco_engine *engine, int32_t thread) {
-  es_mujoco_workspace *workspace = engine->workspaces[thread];
+static void serve(void *context) {
+  const request *own = context;
+  const es_mujoco_models *models = own->models;
+  es_mujoco_workspace *workspace = models->workspaces[own->index];
+  if (!workspace) workspace = make_workspace(models, own->index);
+  for (int32_t i = 0; own->env >= 0 && i < models->expansion_count; i++) {
+    const es_mujoco_expansion *each = &models->expansions[i];
+    const char *row = each->rows + (size_t)own->env * each->size;
+    memcpy(es_mujoco_field(workspace, each->place), row, each->size);
+  }
+  if (own->work) own->work(workspace, own->context);
+}
+
+bool es_mujoco_with_env(const es_mujoco_models *models, int32_t index, int32_t env,
+                        void (*work)(es_mujoco_workspace *workspace, void *context), void *context,
+                        char message[ES_MUJOCO_MESSAGE_SIZE]) {
+  request own = {models, index, env, work, context};
+  if (es_mujoco_guard(models->library, serve, &own, message)) return true;
+  es_mujoco_workspace *workspace = models->workspaces[index];
+  if (workspace && workspace->data) {
+    models->library->mj_resetData(workspace->model, workspace->data);
+  } else {
+    es_mujoco_free_workspace(models, index);
+  }
+  return false;
+}
+
+void es_mujoco_check_warnings(const es_mujoco_models *models,
+                              const es_mujoco_workspace *workspace) {
+  const int32_t *warning = es_mujoco_field(workspace, models->warning);  // lastinfo and number
+  for (int kind = 0; kind < models->warning_kinds; kind++, warning += 2) {
+    if (warning[1]) es_mujoco_abandon(models->library->mju_warningText(kind, (size_t)warning[0]));
+  }
+}
+
+void es_mujoco_free_workspace(const es_mujoco_models *models, int32_t index) {
+  es_mujoco_workspace *workspace = models->workspaces[index];
   if (!workspace) return;
-  if (workspace->data) engine->library->mj_deleteData(workspace->data);
-  if (workspace->model) engine->library->mj_deleteModel(workspace->model);
+  if (workspace->data) models->library->mj_deleteData(workspace->data);
+  if (workspace->model) models->library->mj_deleteModel(workspace->model);
   free(workspace);
-  engine->workspaces[thread] = NULL;
+  models->workspaces[index] = NULL;
 }

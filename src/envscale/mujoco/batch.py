@@ -1,4 +1,4 @@
-"""`mujoco.batch.Batch`, stepped on the lanes engine.
+"""`mujoco.batch.Batch`, stepped on the lanes engine and on a pool's threads.
 
     batch = envscale.Batch(model, nsim=1024)
     qpos, ctrl = batch.bind("qpos"), batch.bind("ctrl")
@@ -6,14 +6,13 @@
         ctrl[:] = policy(qpos)
         batch.step()
 
-MuJoCo's own class keeps the states and the models, and takes the rare step that lanes cannot.
+MuJoCo's own class, without threads, keeps the arrays and gives the named views. It also takes any
+call in which a simulation meets a warning or an error, and so reports those in its usual way.
 """
 
 import copy
-import os
 import threading
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mujoco
@@ -23,17 +22,24 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
+from envscale.mujoco.expansion import FIELDS, Models
 from envscale.mujoco.lanes import sensors
 from envscale.mujoco.lanes.check import check_physics
-from envscale.mujoco.lanes.fields import PER_ENV
+from envscale.mujoco.lanes.features import require_mujoco_4
 from envscale.mujoco.lanes.physics import Physics, converged
-from envscale.mujoco.lanes.rows import Rows
+from envscale.mujoco.lanes.rows import Rows, choice_of, state_slices
+from envscale.mujoco.lanes.tree import Array
+from envscale.mujoco.places import pointer_to
+from envscale.pool.handle import open_threads
+from envscale.pool.settings import MAX_THREADS, whole_number
+from envscale.pool.status import check
 from envscale.system.cpus import usable_cpu_count
 
 try:
+    require_mujoco_4()
     from mujoco import batch as exact
-except ImportError:
-    raise ImportError("envscale.Batch needs MuJoCo 3.17 or later; upgrade mujoco") from None
+except UnsupportedError as error:
+    raise ImportError(f"envscale.Batch cannot be used: {error}") from None
 
 _STATE = mujoco.mjtState
 _STATE_FIELDS = (
@@ -45,7 +51,8 @@ _STATE_FIELDS = (
 _ONLY_AS_SENSORS = {"cfrc_ext": "touch or force", "subtree_linvel": "subtreelinvel"}
 _OUTPUTS = ("sensordata", *(name for name in sensors.FIELDS if name not in _ONLY_AS_SENSORS))
 _NEVER_SIMULATED = ("key_", "light_", "cam_", "mat_", "numeric_", "geom_rgba", "site_rgba")
-_SIMS_FOR_A_THREAD = 32  # fewer are done before another thread has woken
+_MOST_STEPS = 2**31 - 1
+_LINK_STEP_NS = 300  # a first guess, for a group of lanes
 
 
 class Batch(exact.Batch):  # type: ignore[misc]
@@ -63,19 +70,33 @@ class Batch(exact.Batch):  # type: ignore[misc]
         if not isinstance(model, mujoco.MjModel):
             raise TypeError(f"model must be a mujoco.MjModel, not {type(model).__name__}")
         library.refuse_callbacks()
-        super().__init__(converged(model), nsim, nthread or usable_cpu_count())
+        physics, simd = _checked_physics(copy.copy(model), [], converge)
+        thorough = converged(model)
+        super().__init__(thorough, nsim, 1)
         self.model, self._is_persistent = model, persistent
+        nthread = whole_number("nthread", nthread, 0, MAX_THREADS) or usable_cpu_count()
+        self._nthread = min(nthread, self.nsim)
+        self._threads = open_threads(self._nthread)
+        self._own_models = Models(thorough, thorough, self._nthread)
+        self._own_models.serve(self.nsim, "simulation")
         self._all = np.arange(self.nsim, dtype=np.int32)
-        self._outputs: dict[str, NDArray[np.float64]] = {}
-        self._live: dict[str, NDArray[np.float64]] = {}  # the expanded fields
-        self._helpers, self._helpers_pid = ThreadPoolExecutor(self.nthread, "envscale"), os.getpid()
-        self._helping: list[Future[None]] = []
-        self._lock = threading.Lock()  # the C code reads this object's arrays without the GIL
-        self._prepare(self._physics_with(copy.copy(model), [], converge))
+        self._outputs: dict[str, Array] = {}
+        self._lock = threading.RLock()  # the C code reads this object's arrays without the GIL
+        self._use(physics, simd, {"steps": 0, "fallback_steps": 0})
+
+    @property
+    def nthread(self) -> int:
+        return self._nthread
 
     @property
     def persistent(self) -> bool:
         return self._is_persistent
+
+    @property
+    def fallback_share(self) -> float:
+        """The share of the physics steps so far that MuJoCo took, in place of lanes."""
+        counts = self._rows.pointer.counts
+        return float(counts.fallback_steps / max(counts.steps, 1))
 
     def bind(self, name: str) -> NDArray[Any]:
         if name in _STATE_FIELDS or name in self._outputs or name not in exact.DATA_FIELDS:
@@ -84,28 +105,40 @@ class Batch(exact.Batch):  # type: ignore[misc]
             raise _refusal(f"bind {name}; a {_ONLY_AS_SENSORS[name]} sensor gives it")
         if name not in _OUTPUTS:
             raise _refusal(f"bind {name}, only the state and {', '.join(_OUTPUTS)}")
-        physics = self._physics_with(self._physics.model, [*self._outputs, name], converge=True)
         with self._lock:
+            names = [*self._outputs, name]
+            physics, simd = _checked_physics(self._rows.physics.model, names, converge=True)
             self._outputs[name] = super().bind(name)
-            self._prepare(physics)
+            self._use(physics, simd, self._rows.pointer.counts)
         return self._outputs[name]
 
     def expand(self, name: str) -> NDArray[Any]:
-        is_allowed = name in PER_ENV or name.startswith(_NEVER_SIMULATED)
-        if not is_allowed and name in exact.MODEL_FIELDS:
-            raise _refusal(f"expand {name}, only {', '.join(PER_ENV)}")
-        values: NDArray[Any] = super().expand(name)
-        self._find_expanded()
-        return values
+        with self._lock:
+            if name in FIELDS:
+                return self._own_models.expand(name, self._shared_rows)
+        if name in self._own_models.in_use:  # derived from those; a named view reads it this way
+            values: NDArray[Any] = self.expanded(name)
+            return values
+        if name in exact.MODEL_FIELDS and not name.startswith(_NEVER_SIMULATED):
+            raise _refusal(f"expand {name}, only {', '.join(FIELDS)}")
+        return super().expand(name)  # type: ignore[no-any-return]
+
+    def expanded(self, name: str) -> Any:
+        self.set_const()
+        return super().expanded(name)
 
     def set_const(self, ids: Any = None) -> None:
-        try:
-            super().set_const(ids)
-        finally:
-            self._find_expanded()
+        """Any call that reads the models does this first, for all simulations that changed."""
+        self._chosen(ids)
+        with self._lock:
+            self._own_models.set_const()
 
     def set_models(self, *_: Any, **__: Any) -> None:
         raise _refusal("run a model for each simulation; expand the fields that differ")
+
+    def get_model(self, sim: int, model: mujoco.MjModel | None = None) -> mujoco.MjModel:
+        self.set_const()
+        return super().get_model(sim, model)
 
     def get_data(self, sim: int, data: mujoco.MjData | None = None) -> mujoco.MjData:
         data = super().get_data(sim, data)
@@ -113,16 +146,27 @@ class Batch(exact.Batch):  # type: ignore[misc]
             mujoco.mj_forward(self.get_model(sim), data)
         return data
 
+    def reset(
+        self, ids: Any = None, keyframe: Any = -1, stage: int = lib.ES_LANES_STAGE_ACC
+    ) -> None:
+        stage = _checked_stage(stage)
+        self.set_const()
+        super().reset(ids, keyframe, lib.ES_LANES_STAGE_NONE)
+        if stage != lib.ES_LANES_STAGE_NONE:
+            self.forward(ids, stage)
+
     def step(self, ids: Any = None, nstep: int = 1, stage: int = lib.ES_LANES_STAGE_NONE) -> None:
-        is_plain = isinstance(nstep, int | np.integer) and 0 < nstep < 2**31
-        left = self._run(ids, int(nstep), int(stage)) if is_plain else ids
-        if left is None or np.size(left):
-            super().step(left, nstep, stage)
+        nstep, stage = whole_number("nstep", nstep, 1, _MOST_STEPS), _checked_stage(stage)
+        chosen = self._chosen(ids)
+        plan = ffi.new("es_sims_plan *", {"substeps": 1, "steps": nstep, "stage": stage})
+        if (failed := self._run(lib.es_sims_step, chosen, plan)).size:
+            super().step(chosen[failed], nstep, stage)
 
     def forward(self, ids: Any = None, stage: int = lib.ES_LANES_STAGE_ACC) -> None:
-        left = self._run(ids, 0, int(stage))
-        if left is None or np.size(left):
-            super().forward(left, stage)
+        stage, chosen = _checked_stage(stage), self._chosen(ids)
+        plan = ffi.new("es_sims_plan *", {"substeps": 1, "steps": 0, "stage": stage})
+        if (failed := self._run(lib.es_sims_step, chosen, plan)).size:
+            super().forward(chosen[failed], stage)
 
     def rollout(
         self,
@@ -133,124 +177,191 @@ class Batch(exact.Batch):  # type: ignore[misc]
         ids: Any = None,
         out: dict[Any, NDArray[Any]] | None = None,
     ) -> dict[Any, NDArray[Any]]:
-        chosen = self._sorted_ids(ids)
-        is_odd = nstep < 1 or int(control_spec) & ~int(_STATE.mjSTATE_USER)
-        if chosen is None or not chosen.size or is_odd:
-            return super().rollout(nstep, control, control_spec, record, ids, out)  # type: ignore[no-any-return]
-        columns = self._columns(control_spec)
+        nstep, chosen = whole_number("nstep", nstep, 1, _MOST_STEPS), self._chosen(ids)
+        leading, controls, records, results = (len(chosen), nstep), [], [], {}
         if control is not None:
-            control = np.broadcast_to(control, (len(chosen), nstep, len(columns)))
-        sources = {
-            item: (self.bind(item), ...)
-            if isinstance(item, str)
-            else (self.state, self._columns(item))
-            for item in record
+            parts = self._state_parts("control_spec", control_spec, _STATE.mjSTATE_USER)
+            shape = (*leading, sum(part.shape[1] for part in parts))
+            control = np.ascontiguousarray(np.broadcast_to(control, shape), np.float64)
+            controls = _series(parts, control)
+        for item in dict.fromkeys(record):
+            if isinstance(item, str):
+                rows = self.bind(item)
+                parts, shape = [rows.reshape(self.nsim, rows[0].size)], (*leading, *rows.shape[1:])
+            else:
+                parts = self._state_parts("record", item, _STATE.mjSTATE_INTEGRATION)
+                shape = (*leading, sum(part.shape[1] for part in parts))
+            results[item] = _result_array(item, (out or {}).get(item), shape)
+            records += _series(parts, results[item])
+        plan = {
+            "substeps": nstep,
+            "steps": 1,
+            "controls": ffi.new("es_sims_series[]", controls),
+            "control_count": len(controls),
+            "records": ffi.new("es_sims_series[]", records),
+            "record_count": len(records),
+            "records_outputs": any(item in self._outputs for item in results),
         }
-        records = {}
-        for item, (rows, part) in sources.items():
-            shape = (len(chosen), nstep, *rows[:1][:, part].shape[1:])
-            records[item] = (out or {}).get(item, np.empty(shape))
-            if records[item].shape != shape or records[item].dtype != np.float64:
-                raise ValueError(f"out[{item!r}] must be a float64 array of shape {shape}")
-        warnings, is_live = self.warning[chosen], np.ones(len(chosen), np.bool_)
-        for substep in range(nstep):
-            if control is not None:
-                self.state[chosen[is_live, None], columns] = control[is_live, substep]
-            self.step(chosen[is_live])
-            is_live &= (self.warning[chosen] == warnings).reshape(len(chosen), -1).all(1)
-            for item, (rows, part) in sources.items():
-                records[item][:, substep] = rows[chosen][:, part]
-        return records
+        starts = self.state[chosen]
+        if (failed := self._run(lib.es_sims_step, chosen, ffi.new("es_sims_plan *", plan))).size:
+            self.state[chosen[failed]] = starts[failed]
+            control = None if control is None else control[failed]
+            items = [_STATE.mjSTATE_TIME if item == "time" else item for item in results]
+            again = super().rollout(nstep, control, control_spec, items, chosen[failed])
+            for item, values in zip(items, results.values(), strict=True):
+                values[failed] = again[item].reshape(values[failed].shape)
+        return results
 
-    def _columns(self, spec: int) -> NDArray[np.intp]:
-        """Of `state`, for some mjtState bits."""
-        whole = int(_STATE.mjSTATE_INTEGRATION)
-        bits = [1 << place for place in range(whole.bit_length()) if whole >> place & 1]
-        sizes = [mujoco.mj_stateSize(self.model, bit) for bit in bits]
-        return np.flatnonzero(np.repeat([int(spec) & bit for bit in bits], sizes))
+    def jac(self, body: Any, point: Any, ids: Any = None) -> Any:
+        chosen = self._chosen(ids)
+        arrays = {
+            "body": self._body_ids("body", body, 0, (len(chosen),)),
+            "point": np.ascontiguousarray(np.broadcast_to(point, (len(chosen), 3)), np.float64),
+            "jacp": np.empty((len(chosen), 3, self.model.nv)),
+            "jacr": np.empty((len(chosen), 3, self.model.nv)),
+        }
+        query = ffi.new("es_sims_jacobians *", {k: pointer_to(v) for k, v in arrays.items()})
+        if self._run(lib.es_sims_jac, chosen, query).size:
+            return super().jac(body, point, ids)
+        return arrays["jacp"], arrays["jacr"]
 
-    def _physics_with(self, model: mujoco.MjModel, outputs: list[str], converge: bool) -> Physics:
-        try:
-            with library.silenced_warnings():
-                physics = Physics(model, dict.fromkeys(outputs))
-            self._simd = check_physics(physics, converge=converge)
-        except UnsupportedError as error:
-            error.advise(native="use mujoco.batch.Batch")
-            raise
-        return physics
+    def ray(
+        self,
+        pnt: Any,
+        vec: Any,
+        geomgroup: Any = None,
+        flg_static: bool = True,
+        bodyexclude: Any = -1,
+        ids: Any = None,
+        normal: bool = False,
+    ) -> Any:
+        chosen, pnt, vec = self._chosen(ids), np.atleast_2d(pnt), np.atleast_2d(vec)
+        shape = (len(chosen), np.broadcast_shapes(pnt.shape[:-1], vec.shape[:-1])[-1])
+        arrays = {
+            "pnt": np.ascontiguousarray(np.broadcast_to(pnt, (*shape, 3)), np.float64),
+            "vec": np.ascontiguousarray(np.broadcast_to(vec, (*shape, 3)), np.float64),
+            "bodyexclude": self._body_ids("bodyexclude", bodyexclude, -1, shape),
+        }
+        if geomgroup is not None:
+            arrays["geomgroup"] = np.ascontiguousarray(geomgroup, np.uint8)
+            if arrays["geomgroup"].shape != (mujoco.mjNGROUP,):
+                raise ValueError(f"geomgroup must have the shape ({mujoco.mjNGROUP},)")
+        hits = {"dist": np.empty(shape), "geomid": np.empty(shape, np.int32)}
+        if normal:
+            hits["normal"] = np.zeros((*shape, 3))
+        query = ffi.new("es_sims_rays *", {k: pointer_to(v) for k, v in (arrays | hits).items()})
+        query.ray_count, query.flg_static = shape[1], bool(flg_static)
+        # A ray passes through what is transparent, and only MuJoCo's class has the colors.
+        has_colors = any(self.expanded(name) is not None for name in ("geom_rgba", "mat_rgba"))
+        if has_colors or self._run(lib.es_sims_ray, chosen, query).size:
+            return super().ray(pnt, vec, geomgroup, flg_static, bodyexclude, ids, normal)
+        return tuple(hits.values())
 
-    def _prepare(self, physics: Physics) -> None:
-        self._physics = physics
-        self._rows = Rows(physics, self._simd, self.state, list(self._outputs.values()))
-        self._scratches = [self._rows.new_scratch() for _ in range(self.nthread)]
-        self._seen: dict[str, NDArray[np.float64]] = {}  # `_live`, as the physics has it
+    def _use(self, physics: Physics, simd: int, counts: Any) -> None:
+        rows = Rows(physics, simd, self.state, self._outputs, self._nthread)
+        places = ffi.new("es_mujoco_place[]", list(map(self._own_models.locate, self._outputs)))
+        rows.pointer.models, rows.pointer.output_places = self._own_models.pointer, places
+        rows.pointer.counts = counts
+        rows.pointer.group_step_ns = _LINK_STEP_NS * physics.pointer.link_count
+        self._own_models.pass_on_to(physics.pointer)
+        self._rows, self._output_places = rows, places
 
-    def _find_expanded(self) -> None:
-        self._live = {name: rows for name in PER_ENV if (rows := self.expanded(name)) is not None}
+    def _run(self, call: Callable[..., int], ids: NDArray[np.int32], argument: Any) -> NDArray[Any]:
+        """Returns the positions in `ids` of the simulations that are left to MuJoCo's class."""
+        library.refuse_callbacks()
+        with self._lock:
+            self._own_models.set_const()
+            outcomes = np.zeros(len(ids), np.uint8)
+            if self.status.any():  # only MuJoCo can clear its last error
+                outcomes[self.status[ids] != 0] = lib.ES_LANES_FALLBACK
+            sims, choice = self._rows.pointer, choice_of(ids, outcomes)
+            sims.threads = self._threads[0]
+            if (status := call(sims, choice, argument)) == lib.ES_FORKED:
+                self._threads = open_threads(self._nthread)  # a child inherits none
+                return self._run(call, ids, argument)
+        check(status)
+        return np.flatnonzero(outcomes)
 
-    def _follow_expanded(self) -> None:
-        """A write to an expanded field holds from the next call on, and nothing announces it."""
-        changed = [
-            name
-            for name, rows in self._live.items()
-            if name not in self._seen or _bytes_of(rows) != _bytes_of(self._seen[name])
-        ]
-        if not changed:
-            return
-        is_stale = np.zeros(self.nsim, np.bool_)
-        for name in changed:
-            rows = self._live[name]
-            is_stale |= (rows != self._seen.get(name, np.nan)).reshape(self.nsim, -1).any(1)
-            if not np.isfinite(rows).all():
-                raise ValueError(
-                    f"{name} of simulation {np.argwhere(~np.isfinite(rows))[0, 0]} is not finite"
-                )
-        for sim in np.flatnonzero(is_stale).tolist():
-            self._physics.set_env(self.get_model(sim), sim, self.nsim)
-        self._seen |= {name: self._live[name].copy() for name in changed}
+    def _shared_rows(self, name: str) -> Any:
+        return super().expand(name) if name in exact.MODEL_FIELDS else None
 
-    def _sorted_ids(self, ids: Any) -> NDArray[np.int32] | None:
-        """None for what MuJoCo would refuse."""
+    def _chosen(self, ids: Any) -> NDArray[np.int32]:
+        """By MuJoCo's rules: all, a mask, or sorted ids."""
         if ids is None:
             return self._all
         ids = np.asarray(ids)
         if ids.dtype == np.bool_:
-            return self._all[ids] if ids.shape == (self.nsim,) else None
-        if ids.ndim != 1 or ids.dtype.kind not in "iu" or not (ids[1:] > ids[:-1]).all():
-            return None
-        return ids.astype(np.int32) if ids.size == 0 or 0 <= ids[0] <= ids[-1] < self.nsim else None
+            if ids.shape != (self.nsim,):
+                raise ValueError(f"a mask of ids must have the shape ({self.nsim},)")
+            return self._all[ids]
+        if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+            raise ValueError("ids must be a list of whole numbers, or a mask")
+        if not (ids[1:] > ids[:-1]).all():
+            raise ValueError("ids must be sorted and unique")
+        if ids.size and not 0 <= ids[0] <= ids[-1] < self.nsim:
+            raise ValueError(f"ids must be in [0, {self.nsim})")
+        return ids.astype(np.int32)
 
-    def _run(self, ids: Any, steps: int, stage: int) -> Any:
-        """Returns the ids that are left for MuJoCo to step, or to refuse in its own words."""
-        chosen = self._sorted_ids(ids)
-        if chosen is None or not lib.ES_LANES_STAGE_NONE <= stage <= lib.ES_LANES_STAGE_ACC:
-            return ids
-        with self._lock:
-            self._wait_for_helpers()  # an interrupt may have cut the last wait short
-            self._follow_expanded()
-            is_left = self.status[chosen] != 0  # only MuJoCo can clear its last error
-            outcomes = self._rows.aim(chosen[~is_left], steps, stage)
-            threads = 1 + len(outcomes) * max(steps, 1) // _SIMS_FOR_A_THREAD
-            for scratch in self._scratches[1:threads] if os.getpid() == self._helpers_pid else ():
-                self._helping.append(self._helpers.submit(self._rows.run, scratch))
-            try:
-                self._rows.run(self._scratches[0])
-            finally:
-                self._wait_for_helpers()
-        is_left[~is_left] = outcomes != lib.ES_LANES_DONE
-        return chosen[is_left]
+    def _body_ids(self, name: str, ids: Any, least: int, shape: tuple[int, ...]) -> NDArray[Any]:
+        ids, nbody = np.asarray(ids), self._rows.pointer.lanes.nbody
+        if ids.dtype.kind not in "iu" or (ids < least).any() or (ids >= nbody).any():
+            raise ValueError(f"{name} must be whole numbers in [{least}, {nbody})")
+        return np.ascontiguousarray(np.broadcast_to(ids, shape), np.int32)
 
-    def _wait_for_helpers(self) -> None:
-        for future in self._helping:
-            if not future.cancel():
-                future.result()
-        self._helping.clear()
+    def _state_parts(self, name: str, spec: Any, allowed: Any) -> list[Array]:
+        """Views of `state`, for some mjtState bits."""
+        if int(spec) & ~int(allowed):
+            raise ValueError(f"{name} takes bits of {allowed.name}, not {spec!r}")
+        return [self.state[:, part] for part in state_slices(self.model, int(spec))]
+
+
+def _checked_physics(
+    model: mujoco.MjModel, outputs: list[str], converge: bool
+) -> tuple[Physics, int]:
+    """With its `es_simd`."""
+    try:
+        with library.silenced_warnings():
+            physics = Physics(model, dict.fromkeys(outputs))
+        return physics, check_physics(physics, converge=converge)
+    except UnsupportedError as error:
+        error.advise(native="use mujoco.batch.Batch")
+        raise
+
+
+def _checked_stage(stage: Any) -> int:
+    return whole_number("stage", stage, lib.ES_LANES_STAGE_NONE, lib.ES_LANES_STAGE_ACC)
+
+
+def _series(parts: list[Array], values: Array) -> list[dict[str, Any]]:
+    """An `es_sims_series` for each part of the rows. In `values` they stand side by side."""
+    series, start, width = [], 0, sum(part.shape[1] for part in parts)
+    for part in parts:
+        if part.size:
+            series.append(
+                {
+                    "rows": pointer_to(part),
+                    "row_stride": part.strides[0] // part.itemsize,
+                    "values": ffi.cast("double *", pointer_to(values)) + start,
+                    "value_stride": width,
+                    "size": part.shape[1],
+                }
+            )
+        start += part.shape[1]
+    return series
+
+
+def _result_array(item: Any, given: Any, shape: tuple[int, ...]) -> Array:
+    if given is None:
+        return np.empty(shape)
+    is_array = isinstance(given, np.ndarray) and given.flags.c_contiguous and given.flags.writeable
+    if not is_array or given.shape != shape or given.dtype != np.float64:
+        raise ValueError(
+            f"out[{item!r}] must be a writable, contiguous float64 array of shape {shape}"
+        )
+    return given  # type: ignore[no-any-return]
 
 
 def _refusal(what: str) -> UnsupportedError:
-    return UnsupportedError(f"envscale.Batch cannot {what}. mujoco.batch.Batch can.")
-
-
-def _bytes_of(rows: NDArray[np.float64]) -> Any:
-    """They compare without a copy."""
-    return ffi.buffer(ffi.cast("char *", rows.ctypes.data), rows.nbytes)
+    error = UnsupportedError(f"envscale.Batch cannot {what}", engines=["native"])
+    error.advise(native="use mujoco.batch.Batch")
+    return error

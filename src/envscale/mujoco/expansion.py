@@ -1,114 +1,167 @@
-"""Fields of the model that have a value for each env."""
+"""Fields of the model that have a value for each env, in a pool and in a Batch alike.
+
+This lays out their rows. csrc/envs/mujoco/set_const.c checks what is written, and takes it up.
+"""
 
 import contextlib
 import copy
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from envscale._native import ffi
+from envscale._native import ffi, lib
 from envscale.errors import unknown_name
-from envscale.mujoco import library
-from envscale.mujoco.exact import tuning
-from envscale.mujoco.exact.engine import Engine
-from envscale.mujoco.places import model_field
+from envscale.mujoco import library, places
+from envscale.mujoco.places import model_field, pointer_to
 
-Rows = dict[str, NDArray[Any]]  # by field, with a row for each of some envs
+Rows = dict[str, NDArray[Any]]  # by field, with a row for each env
 
-_POSITIVE = ("body_mass", "body_inertia", "geom_size", "site_size")  # where the model's value is
+_POSITIVE = ("body_mass", "body_inertia", "geom_size", "site_size")
 _NOT_NEGATIVE = (
-    *("geom_friction", "jnt_stiffness", "tendon_stiffness", "tendon_damping"),
+    *("geom_friction", "pair_friction", "jnt_stiffness", "tendon_stiffness", "tendon_damping"),
     *("dof_damping", "dof_armature", "dof_frictionloss"),
 )
-_SIGNED = ("actuator_gear", "actuator_gainprm", "actuator_biasprm", "opt.gravity")
-FIELDS = (*_POSITIVE, *_NOT_NEGATIVE, *_SIGNED)
+_ANY_SIGN = (
+    *("body_ipos", "body_iquat", "geom_pos", "site_pos", "qpos0", "qpos_spring"),
+    *("jnt_range", "jnt_actfrcrange", "actuator_ctrlrange", "actuator_forcerange"),
+    *("actuator_gear", "actuator_gainprm", "actuator_biasprm", "wrap_prm"),
+    *("opt.gravity", "opt.wind"),
+)
+FIELDS = {
+    **dict.fromkeys(_POSITIVE, lib.ES_MUJOCO_POSITIVE),
+    **dict.fromkeys(_NOT_NEGATIVE, lib.ES_MUJOCO_NOT_NEGATIVE),
+    **dict.fromkeys(_ANY_SIGN, lib.ES_MUJOCO_ANY_SIGN),
+}
+_INERTIAL_FRAME = ("body_ipos", "body_iquat")
+_MOVE_BOUNDING_VOLUMES = ("geom_size", "geom_pos", *_INERTIAL_FRAME)
 _MEAN_INERTIA = "stat.meaninertia"  # the one statistic that the physics reads
-_MOST_ROWS = 128  # of fields, with all that derive from them
 _SAVED_MARK = b"model1"
 
 
-class Expansions:
-    """The user writes to drafts. `commit` checks them, and only then does the engine see them."""
+class Models:
+    """Owns `pointer`, an `es_mujoco_models *`: `model` for each thread, with any env's values.
 
-    def __init__(self, engine: Engine, num_envs: int, wait_for_steps: Callable[[], None]) -> None:
-        self._engine, self._num_envs, self._wait_for_steps = engine, num_envs, wait_for_steps
-        self._stock = engine.rules.model
-        self._scratch = copy.copy(engine.model)
-        self._data = mujoco.MjData(self._scratch)
-        library.remove_default_timer()
-        self._drafts: Rows = {}
+    `model` may be a tuned form of `original`, which is the one that the user knows.
+    """
+
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        original: mujoco.MjModel,
+        num_threads: int,
+        scratch_size: int = 0,
+    ) -> None:
+        self._model, self._original, self._data = model, original, mujoco.MjData(model)
+        self._written: Rows = {}
         self._accepted: Rows = {}
-        self._in_use: Rows = {}  # by the engine: the accepted values, and what derives from them
-        engine.pointer.expansions = self._table = ffi.new("es_mujoco_expansion[]", _MOST_ROWS)
+        self.in_use: Rows = {}  # by steps: the accepted values, and what derives from them
+        self._kept: list[Any] = []  # all else that the C struct points to
+        workspaces = ffi.new("void *[]", num_threads + 2)
+        fields = {
+            "library": library.functions(),
+            "model": ffi.cast("void *", model._address),
+            "workspaces": workspaces,
+            "thread_count": num_threads,
+            "scratch_size": scratch_size,
+            "warning": self.locate("warning.lastinfo"),
+            "warning_kinds": int(mujoco.mjtWarning.mjNWARNING),
+            "listed_pair_count": model.npair - original.npair,
+        }
+        for name in ("pair_geom1", "pair_geom2", "pair_friction", "geom_friction"):
+            fields[name] = self.locate(name)
 
-    def expand(self, name: str) -> NDArray[Any]:
-        if name not in self._drafts:
+        def free_workspaces(pointer: Any) -> None:
+            for index in range(len(workspaces)):
+                lib.es_mujoco_free_workspace(pointer, index)
+
+        self.pointer = ffi.gc(ffi.new("es_mujoco_models *", fields), free_workspaces)
+        library.remove_default_timer()  # last, since some releases start it with each MjData
+
+    def locate(self, name: str) -> places.Place:
+        return places.locate(self._model, self._data, name)
+
+    def serve(self, env_count: int, noun: str) -> None:
+        """Call this once, before `expand`. `noun` is what an error calls one env."""
+        self._freshness = np.zeros(env_count, np.uint8)
+        self._noun = ffi.new("char[]", noun.encode())
+        self.pointer.env_count, self.pointer.noun = env_count, self._noun
+        self.pointer.freshness = pointer_to(self._freshness)
+
+    def pass_on_to(self, lanes_model: Any) -> None:
+        """From the next `set_const` on, this `es_lanes_model *` has every env's values too."""
+        self.pointer.set_lanes_env = ffi.addressof(lib, "es_lanes_set_env")
+        self.pointer.lanes = lanes_model
+        self._derive_all_anew()
+
+    def is_expanded(self, name: str) -> bool:
+        return isinstance(name, str) and name in self._written
+
+    def expand(
+        self, name: str, rows_of: Callable[[str], NDArray[Any] | None] = lambda _: None
+    ) -> NDArray[np.float64]:
+        """No step may be running. `rows_of` may give a field's rows in use, to share them."""
+        if not self.is_expanded(name):
             self._refuse_if_fixed(name)
-            derived = self._derived_from(name)
-            if name == "geom_size" and "geom_rbound" not in derived:
-                raise ValueError("geom_size can differ between envs only on a newer MuJoCo")
-            self._wait_for_steps()
-            for field in (name, *derived):
-                self._hand_to_engine(field)
-            self._accepted[name] = _tiled(model_field(self._stock, name), self._num_envs)
-            self._drafts[name] = self._accepted[name].copy()
-        view = self._drafts[name].view(_FieldArray)
+            initial = np.array(model_field(self._original, name))
+            accepted = _tiled(initial, self.pointer.env_count + 1)
+            written, previous = accepted[:-1].copy(), np.empty_like(accepted)
+            c_name = ffi.new("char[]", name.encode())
+            self._kept += [initial, accepted, written, previous, c_name]
+            if initial.size:
+                self._derive_all_anew()
+                for field in (*self._derived_from(name), name):
+                    self._add_rows(field, rows_of)
+                entry = self.pointer.expansions[list(self.in_use).index(name)]
+                entry.name, entry.bound = c_name, FIELDS[name]
+                entry.columns = initial.shape[1] if initial.ndim > 1 else 0
+                entry.initial, entry.previous = pointer_to(initial), pointer_to(previous)
+                entry.accepted = pointer_to(accepted)
+                entry.written = pointer_to(written)  # last, since it puts the others to use
+            self._accepted[name], self._written[name] = accepted, written
+        view = self._written[name].view(_FieldArray)
         view.field = name
         return view
 
-    def commit(self) -> None:
-        """Take up all changes to the drafts, or undo them all."""
-        changed = [
-            (draft != self._accepted[name]).reshape(self._num_envs, -1).any(axis=1)
-            for name, draft in self._drafts.items()
-            if not np.array_equal(draft, self._accepted[name])
-        ]
-        if not changed:
-            return
-        ids = np.flatnonzero(np.any(changed, axis=0))
-        chosen = {name: draft[ids] for name, draft in self._drafts.items()}
-        try:
-            in_use = self._with_derived(chosen, ids)
-        except ValueError as error:
-            for name, draft in self._drafts.items():
-                draft[:] = self._accepted[name]
-            raise ValueError(f"{error}; all changes since the last set_const are undone") from None
-        self._wait_for_steps()
-        # Last the accepted values, so that the next call does it again after an interrupt.
-        for table, rows in ((self._in_use, in_use), (self._accepted, chosen)):
-            for name in rows:
-                table[name][ids] = rows[name]
+    def set_const(self) -> None:
+        """Take up all that was written, or undo it all. No step may be running."""
+        if lib.es_mujoco_has_changes(self.pointer):
+            _raise_if_refused(lib.es_mujoco_set_const(self.pointer))
 
-    def save(self, ids: NDArray[np.int32]) -> list[bytes]:
+    def save(self, ids: NDArray[np.int32]) -> list[bytes] | None:
         """For each env: a mark, a line of JSON with the fields' names, and their values."""
-        names = sorted(self._drafts)
-        head = _SAVED_MARK + json.dumps(names).encode() + b"\n" if names else b""
+        if not (names := sorted(self._written)):
+            return None
+        head = _SAVED_MARK + json.dumps(names).encode() + b"\n"
         return [head + b"".join(self._accepted[name][i].tobytes() for name in names) for i in ids]
 
-    def load(self, extras: list[bytes]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    def load(
+        self, extras: list[bytes], expand: Callable[[str], object]
+    ) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         """As `Task.load_extras`. A field that a saved env lacks goes back to the model's value."""
-        saved = [self._parse(extra) for extra in extras]
-        for values in saved:
-            self._check({name: value[None] for name, value in values.items()}, ["in the state"])
-        for name in {name for values in saved for name in values}:
-            self.expand(name)
-        chosen = {
-            name: np.array([values.get(name, model_field(self._stock, name)) for values in saved])
-            for name in self._drafts
-        }
-        in_use = self._with_derived(chosen, ["in the state"] * len(saved))
-        tables = ((self._drafts, chosen), (self._accepted, chosen), (self._in_use, in_use))
-        return [(table[name], rows[name]) for table, rows in tables for name in rows]
+        saved = {extra: self._parse(extra) for extra in extras}
+        for name in sorted({name for values in saved.values() for name in values}):
+            expand(name)
+        if not self._written:
+            return []
+        for values in saved.values():
+            for name, accepted in self._accepted.items():
+                accepted[-1] = values.setdefault(name, model_field(self._original, name))
+            _raise_if_refused(lib.es_mujoco_check_values(self.pointer))
+        pairs = [(self._freshness, np.full(len(extras), lib.ES_MUJOCO_STALE, np.uint8))]
+        for name, written in self._written.items():
+            rows = np.array([saved[extra][name] for extra in extras])
+            pairs += [(written, rows), (self._accepted[name][:-1], rows)]
+        return pairs
 
     def write(self, model: mujoco.MjModel, env_id: int) -> None:
-        """Give a copy of the stock model one env's values."""
-        for name in self._drafts:
-            set_model_field(model, name, self._accepted[name][env_id])
-        if self._drafts:
+        """Give a copy of the original model one env's values."""
+        for name, accepted in self._accepted.items():
+            model_field(model, name)[:] = accepted[env_id]
+        if self._accepted:
             mujoco.mj_setConst(model, mujoco.MjData(model))
             library.remove_default_timer()
 
@@ -117,93 +170,65 @@ class Expansions:
             raise TypeError(f"expand takes a field's name, such as 'body_mass', not {name!r}")
         if name not in FIELDS:
             with contextlib.suppress(AttributeError):
-                model_field(self._stock, name)
-                raise ValueError(f"{name} cannot differ between envs; these can: {FIELDS}")
+                model_field(self._original, name)
+                raise ValueError(f"{name} cannot differ between envs; these can: {tuple(FIELDS)}")
             raise ValueError(unknown_name("model field", name, FIELDS))
-        if any(field == name for field, _ in self._engine.rules.needs.varied):
-            raise ValueError(f"{name} cannot be expanded: this task draws it at a reset")
+        if name in _MOVE_BOUNDING_VOLUMES and "geom_rbound" not in self._derived_from("geom_size"):
+            raise ValueError(f"{name} can differ between envs only on a newer MuJoCo")
+        if name == "wrap_prm" and (self._model.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT).any():
+            raise ValueError(
+                "wrap_prm cannot differ between envs: a spatial tendon keeps ids there"
+            )
 
     def _derived_from(self, name: str) -> list[str]:
         """Found by trying, since what mj_setConst derives depends on the release."""
-        template, trial = self._engine.model, copy.copy(self._engine.model)
+        trial = copy.copy(self._model)
         values = model_field(trial, name)
-        values *= np.random.default_rng(0).uniform(1.1, 1.5, values.shape)
-        values += 0 if name in _POSITIVE else 0.01
-        self._set_const(trial)
+        changed = values * np.random.default_rng(0).uniform(1.1, 1.5, values.shape)
+        changed += 0 if name in _POSITIVE else 0.01
+        # MuJoCo refuses to move the inertial frame of a body that it has compiled as simple.
+        rows = trial.body_simple == 0 if name in _INERTIAL_FRAME else slice(None)
+        values[rows] = changed[rows]
+        with library.silenced_warnings():
+            mujoco.mj_setConst(trial, self._data)
         arrays = [each for each in dir(trial) if isinstance(getattr(trial, each), np.ndarray)]
-        return [
+        derived = [
             field
             for field in (*arrays, _MEAN_INERTIA)
-            if not np.array_equal(model_field(trial, field), model_field(template, field))
+            if not np.array_equal(model_field(trial, field), model_field(self._model, field))
         ]
+        if name == "geom_friction" and self.pointer.listed_pair_count:
+            derived.append("pair_friction")
+        return derived
 
-    def _hand_to_engine(self, name: str) -> None:
-        rows = self._in_use.get(name)
-        if rows is None:
-            rows = self._in_use[name] = _tiled(
-                model_field(self._engine.model, name), self._num_envs
-            )
-        self._table[list(self._in_use).index(name)] = {
-            "place": self._engine.locate(name),
-            "size": rows[0].nbytes,
-            "rows": ffi.cast("char *", rows.ctypes.data),
-        }
-        self._engine.pointer.expansion_count = len(self._in_use)
+    def _add_rows(self, name: str, rows_of: Callable[[str], NDArray[Any] | None]) -> None:
+        if name not in self.in_use:
+            initial = np.array(model_field(self._model, name))
+            if (rows := rows_of(name)) is None:
+                rows = _tiled(initial, self.pointer.env_count)
+            self._kept.append(initial)
+            self.pointer.expansions[len(self.in_use)] = {
+                "place": self.locate(name),
+                "size": rows[0].nbytes,
+                "rows": pointer_to(rows),
+                "initial": pointer_to(initial),
+            }
+            self.in_use[name] = rows
+        self.pointer.expansion_count = len(self.in_use)
 
-    def _with_derived(self, chosen: Rows, envs: Any) -> Rows:
-        self._check(chosen, envs)
-        template, model = self._engine.model, self._scratch
-        defaults = {name: model_field(template, name) for name in self._in_use}
-        rows = {name: _tiled(default, len(envs)) for name, default in defaults.items()}
-        differs = np.zeros(len(envs), np.bool_)
-        for name, values in chosen.items():
-            differs |= (values != model_field(self._stock, name)).reshape(len(envs), -1).any(axis=1)
-        with library.silenced_warnings():
-            for row in np.flatnonzero(differs):
-                for name in rows:
-                    set_model_field(
-                        model, name, chosen[name][row] if name in chosen else rows[name][row]
-                    )
-                try:
-                    self._set_const(model)
-                except mujoco.FatalError as error:
-                    raise ValueError(
-                        f"MuJoCo refuses the {', '.join(chosen)} of env {envs[row]}: {error}"
-                    ) from None
-                for name in rows:
-                    rows[name][row] = model_field(model, name)
-        return rows
+    def _derive_all_anew(self) -> None:
+        if self.in_use:
+            self._freshness[:] = lib.ES_MUJOCO_STALE
 
-    def _set_const(self, model: mujoco.MjModel) -> None:
-        mujoco.mj_setConst(model, self._data)
-        if model.npair and not self._stock.npair:  # the contacts that tuning.py listed
-            geoms = model.pair_geom1, model.pair_geom2
-            model.pair_friction[:] = tuning.pair_friction(model.geom_friction, *geoms)
-
-    def _check(self, chosen: Rows, envs: Any) -> None:
-        for name, values in chosen.items():
-            faults = {"a finite number": ~np.isfinite(values)}
-            if name in _POSITIVE:
-                faults["above 0"] = (values <= 0) & (model_field(self._stock, name) > 0)
-            if name not in _SIGNED:
-                faults["at least 0"] = values < 0
-            for wanted, is_faulty in faults.items():
-                if is_faulty.any():
-                    row, *index = np.argwhere(is_faulty)[0].tolist()
-                    value = values[row][*index]
-                    raise ValueError(
-                        f"{name}{index} of env {envs[row]} must be {wanted}, not {value}"
-                    )
-
-    def _parse(self, extra: bytes) -> Mapping[str, NDArray[np.float64]]:
+    def _parse(self, extra: bytes) -> Rows:
         if not extra:
             return {}
         head, _, body = extra.partition(b"\n")
         try:
             names = json.loads(head.removeprefix(_SAVED_MARK))
-            if not has_model_values(head) or not set(names) <= set(FIELDS):
+            if not head.startswith(_SAVED_MARK) or not set(names) <= set(FIELDS):
                 raise ValueError
-            defaults = [model_field(self._stock, name) for name in names]
+            defaults = [model_field(self._original, name) for name in names]
             *parts, rest = np.split(
                 np.frombuffer(body), np.cumsum([each.size for each in defaults])
             )
@@ -213,10 +238,6 @@ class Expansions:
         except (ValueError, TypeError, RecursionError):
             raise ValueError("the state is damaged: its envs are not of this task's size") from None
         return dict(zip(names, shaped, strict=True))
-
-
-def has_model_values(extra: bytes) -> bool:
-    return extra.startswith(_SAVED_MARK)
 
 
 class _FieldArray(np.ndarray[Any, Any]):
@@ -236,10 +257,10 @@ class _FieldArray(np.ndarray[Any, Any]):
         return array[()] if return_scalar else array
 
 
+def _raise_if_refused(refusal: Any) -> None:
+    if refusal:
+        raise ValueError(ffi.string(refusal).decode(errors="replace"))
+
+
 def _tiled(values: NDArray[Any], count: int) -> NDArray[Any]:
     return np.repeat(values[None], count, axis=0)
-
-
-def set_model_field(model: mujoco.MjModel, name: str, values: Any) -> None:
-    struct, _, member = name.rpartition(".")
-    setattr(getattr(model, struct) if struct else model, member, values)

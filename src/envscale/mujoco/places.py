@@ -23,6 +23,11 @@ _MEMBER = re.compile(
 )
 
 
+def pointer_to(values: NDArray[Any]) -> Any:
+    """A `void *` that does not keep the array alive."""
+    return ffi.cast("void *", values.ctypes.data)
+
+
 def array(model: mujoco.MjModel, data: mujoco.MjData, name: str) -> NDArray[Any]:
     """A field of either struct, such as "xpos", "body_mass" or "opt.gravity"."""
     return np.asarray(operator.attrgetter(name)(model if _is_in_model(name) else data))

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -16,9 +16,9 @@ from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError, unknown_name
 from envscale.mujoco import library
 from envscale.mujoco.exact.engine import Engine, LoneEnv
-from envscale.mujoco.expansion import Expansions, has_model_values
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.pool.base import Pool
+from envscale.pool.envs import Envs
 from envscale.pool.settings import whole_number
 from envscale.pool.task import Task
 from envscale.tasks.reference import Check, check_task
@@ -34,7 +34,6 @@ class MujocoTask(Task):
     action_repeat = 1
     keeps_replay = False
     has_physics = True
-    expansions: Expansions | None = None
 
     @abstractmethod
     def tune_model(self) -> mujoco.MjModel:
@@ -59,28 +58,24 @@ class MujocoTask(Task):
         return self.engine.family
 
     def commit_hook(self) -> dict[str, Any]:
-        def run(_: Any) -> Any:
-            try:
-                self.open_expansions().commit()
-            except ValueError as error:
-                self._refusal = ffi.new("char[]", str(error).encode())
-                return self._refusal
-            return ffi.NULL
-
-        self._hook = {
-            "is_due": ffi.callback("bool(*)(const void *)", lambda _: self.expansions is not None),
-            "run": ffi.callback("const char *(*)(void *)", run),
+        return {
+            "context": self.engine.models.pointer,
+            "is_due": ffi.addressof(lib, "es_mujoco_has_changes"),
+            "run": ffi.addressof(lib, "es_mujoco_set_const"),
         }
-        return self._hook
 
-    def open_expansions(self) -> Expansions:
-        if self.expansions is None:
-            wait = functools.partial(lib.es_pool_wait, self.envs.handle, -1)
-            self.expansions = self.new_expansions(self.envs.count, wait)
-        return self.expansions
+    def attach(self, envs: Envs) -> None:
+        super().attach(envs)
+        self.engine.models.serve(envs.count, "env")
 
     def expand(self, name: str) -> NDArray[np.float64]:
-        return self.open_expansions().expand(name)
+        if any(field == name for field, _ in self.rules.needs.varied):
+            raise ValueError(f"{name} cannot be expanded: this task draws it at a reset")
+        if name in self.rules.description.shared_fields:
+            raise ValueError(f"{name} cannot be expanded: this task starts from the model's")
+        if not self.engine.models.is_expanded(name):
+            self.envs.wait()
+        return self.engine.models.expand(name)
 
     def physics_view(self, name: str, envs: NDArray[np.uint8]) -> NDArray[np.float64]:
         view: NDArray[np.float64] = getattr(EnvView(self.rules, envs), name)
@@ -89,16 +84,11 @@ class MujocoTask(Task):
     def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
         return LoneEnv(self.engine, env, env_id).observe()
 
-    def new_expansions(self, num_envs: int, wait_for_steps: Callable[[], None]) -> Expansions:
-        return Expansions(self.engine, num_envs, wait_for_steps)
-
     def save_extras(self, ids: NDArray[np.int32]) -> list[bytes] | None:
-        return None if self.expansions is None else self.expansions.save(ids)
+        return self.engine.models.save(ids)
 
     def load_extras(self, extras: list[bytes]) -> Sequence[tuple[NDArray[Any], NDArray[Any]]]:
-        if self.expansions is None and not any(map(has_model_values, extras)):
-            return super().load_extras(extras)
-        return self.open_expansions().load(extras)
+        return self.engine.models.load(extras, self.expand)
 
     def render_envs(self, ids: NDArray[np.int32], envs: NDArray[np.uint8]) -> tuple[Any, ...]:
         if self.render_mode is None:
@@ -106,8 +96,7 @@ class MujocoTask(Task):
         drawn = []
         with library.silenced_warnings():
             for env, env_id in zip(envs, ids.tolist(), strict=True):
-                if self.expansions is not None:
-                    self.expansions.write(self.reference.model, env_id)
+                self.engine.models.write(self.reference.model, env_id)
                 drawn.append(self.picture(EnvView(self.rules, env), env_id))
         return tuple(drawn)
 

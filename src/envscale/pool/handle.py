@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 from envscale._native import ffi, lib
 from envscale.pool.fields import FieldTable, c_type
-from envscale.pool.places import places_of
+from envscale.pool.places import mask_before_pinning, places_of
 from envscale.pool.settings import Settings
 from envscale.pool.status import check
 from envscale.pool.task import Task
@@ -21,6 +21,16 @@ _AUTORESET = {
 }
 # What a C pool points to must stay until it is closed, even if a finalizer is cut short.
 _not_closed: set["Handle"] = set()
+
+
+def open_threads(num_threads: int) -> Any:
+    """An `es_handle *` of a pool without envs, for `es_pool_run`. It closes when it is dropped."""
+    config = {"num_envs": 1, "num_threads": num_threads}
+    if (mask := mask_before_pinning()) is not None:
+        config |= {"allowed_cpus": ffi.new("int32_t[]", mask), "allowed_cpu_count": len(mask)}
+    handle = ffi.gc(ffi.new("es_handle *"), lib.es_pool_close_at)
+    check(lib.es_pool_open(ffi.new("es_pool_config *", config), handle))
+    return handle
 
 
 class Handle:

@@ -1,6 +1,5 @@
 """The C family that steps a task on MuJoCo itself."""
 
-import weakref
 from typing import Any
 
 import mujoco
@@ -8,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.mujoco import library, places
+from envscale.mujoco import library
 from envscale.mujoco.exact import motors
+from envscale.mujoco.expansion import Models
 from envscale.mujoco.language.description import STATE_PARTS
-from envscale.mujoco.language.rules import EnvView, Rules, pointer_to
+from envscale.mujoco.language.rules import EnvView, Rules
+from envscale.mujoco.places import pointer_to
 
 _NO_SENSORS = int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
 _NO_ACTUATION = int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
@@ -31,8 +32,7 @@ _FRESH_STAGES: dict[str, tuple[tuple[str, ...], set[str | int]]] = {
 }
 _PLACES = {
     **{name: name for name in ("ctrl", "qfrc_applied", "cfrc_ext", "ncon")},
-    **{name: name for name in ("actuator_gear", "actuator_gainprm")},
-    "warning": "warning.lastinfo",
+    **{name: name for name in ("actuator_gear", "actuator_gainprm", "actuator_ctrlrange")},
     "disableflags": "opt.disableflags",
 }
 
@@ -50,40 +50,32 @@ class Engine:
         keeps_replay: bool = False,
     ) -> None:
         self.rules = rules
-        self.model, plain_motors = motors.take_over(model)
-        self._data = mujoco.MjData(self.model)
+        scratch_size = lib.es_mujoco_scratch_size(rules.pointer)
+        plain_motors = motors.plain_motors(model)
+        self.models = Models(model, rules.model, num_threads, scratch_size)
         aliases = {"qfrc_actuator": "qfrc_applied"} if plain_motors else {}
-        requests = [self.locate(aliases.get(name, name)) for name in rules.needs.requests]
+        requests = [self.models.locate(aliases.get(name, name)) for name in rules.needs.requests]
         stages = [library.stage(name) for name in _output_stages(rules)]
         self._arrays = {
             "motors": ffi.new("es_mujoco_motor[]", plain_motors) if plain_motors else ffi.NULL,
             "requests": ffi.new("es_mujoco_place[]", requests),
             "output_stages": ffi.new("es_mujoco_stage[]", [*stages, ffi.NULL]),
-            "workspaces": ffi.new("void *[]", num_threads + 1),
         }
         fields = {
             "rules": rules.pointer[0],
-            "library": library.functions(),
-            "model": ffi.cast("void *", self.model._address),
-            "thread_count": num_threads,
+            "models": self.models.pointer,
             "nbody": model.nbody,
-            "warning_kinds": int(mujoco.mjtWarning.mjNWARNING),
             "state_parts": STATE_PARTS,
-            "flags": _flags(rules, self.model.opt.disableflags),
+            "flags": _flags(rules, model.opt.disableflags | (_NO_ACTUATION if plain_motors else 0)),
             "actuates_in_reset": not rules.description.reads_new_state,
             "action_repeat": action_repeat,
             "keeps_replay": keeps_replay,
         }
-        located = {member: self.locate(name) for member, name in _PLACES.items()}
+        located = {member: self.models.locate(name) for member, name in _PLACES.items()}
         self.pointer = ffi.new("es_mujoco_engine *", fields | located | self._arrays)
-        weakref.finalize(self, _free_spare_workspace, self.pointer, self._arrays)
         self.family = ffi.new("es_family *")
         step_ns = min(_rough_step_ns(model) * rules.pointer.frame_skip * action_repeat, 10**9)
         self.env_size: int = lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
-        library.remove_default_timer()  # last, since some releases start it again with each MjData
-
-    def locate(self, name: str) -> places.Place:
-        return places.locate(self.model, self._data, name)
 
 
 class LoneEnv:
@@ -116,10 +108,6 @@ class LoneEnv:
         if lib.es_mujoco_run_alone(self._engine.pointer, errand, self.results):
             return None
         return str(ffi.string(self.results.failure).decode(errors="replace"))
-
-
-def _free_spare_workspace(engine: Any, _kept_alive: object) -> None:
-    lib.es_mujoco_free_workspace(engine, engine.thread_count)
 
 
 def _output_stages(rules: Rules) -> list[str]:

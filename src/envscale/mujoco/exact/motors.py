@@ -33,19 +33,14 @@ _TRIALS = 8
 Motor = dict[str, Any]  # an es_mujoco_motor
 
 
-def take_over(model: mujoco.MjModel) -> tuple[mujoco.MjModel, list[Motor]]:
-    """A copy of `model` with actuation off, and its motors; or `model` itself and no motors."""
-    motors = _plain_motors(model)
-    if motors:
-        passive = copy.copy(model)
-        passive.opt.disableflags |= _NO_ACTUATION
-        with library.silenced_warnings():
-            if _accelerates_alike(model, passive, motors):
-                return passive, motors
-    return model, []
+def plain_motors(model: mujoco.MjModel) -> list[Motor]:
+    """One for each actuator, to be applied with MuJoCo's actuation off; or none."""
+    motors = _candidates(model)
+    with library.silenced_warnings():
+        return motors if motors and _accelerates_alike(model, motors) else []
 
 
-def _plain_motors(model: mujoco.MjModel) -> list[Motor]:
+def _candidates(model: mujoco.MjModel) -> list[Motor]:
     joints = model.actuator_trnid[:, 0]
     is_plain = (
         not model.opt.disableflags & (_NO_ACTUATION | _NO_CLAMPING)
@@ -57,26 +52,23 @@ def _plain_motors(model: mujoco.MjModel) -> list[Motor]:
     if not is_plain:
         return []
     gears, gains = model.actuator_gear.shape[1], model.actuator_gainprm.shape[1]
-    columns = zip(model.jnt_dofadr[joints].tolist(), model.actuator_ctrlrange.tolist(), strict=True)
-    return [
-        {"dof": dof, "gear": i * gears, "gain": i * gains, "low": low, "high": high}
-        for i, (dof, (low, high)) in enumerate(columns)
-    ]
+    dofs = model.jnt_dofadr[joints].tolist()
+    return [{"dof": dof, "gear": i * gears, "gain": i * gains} for i, dof in enumerate(dofs)]
 
 
-def _accelerates_alike(stock: mujoco.MjModel, passive: mujoco.MjModel, motors: list[Motor]) -> bool:
+def _accelerates_alike(model: mujoco.MjModel, motors: list[Motor]) -> bool:
+    passive = copy.copy(model)
+    passive.opt.disableflags |= _NO_ACTUATION
     rng = np.random.default_rng(0)
-    theirs, ours = mujoco.MjData(stock), mujoco.MjData(passive)
+    theirs, ours = mujoco.MjData(model), mujoco.MjData(passive)
     for _ in range(_TRIALS):
-        theirs.qvel = ours.qvel = rng.normal(size=stock.nv)
-        theirs.ctrl = rng.normal(size=stock.nu) * np.abs(stock.actuator_ctrlrange).max(axis=1)
-        for motor, control in zip(motors, theirs.ctrl, strict=True):
-            gear = stock.actuator_gear.flat[motor["gear"]]
-            gain = stock.actuator_gainprm.flat[motor["gain"]]
-            force = gain * np.clip(control, motor["low"], motor["high"])
-            ours.qfrc_applied[motor["dof"]] = gear * force
+        theirs.qvel = ours.qvel = rng.normal(size=model.nv)
+        theirs.ctrl = rng.normal(size=model.nu) * np.abs(model.actuator_ctrlrange).max(axis=1)
+        controls = np.clip(theirs.ctrl, *model.actuator_ctrlrange.T)
+        forces = model.actuator_gear[:, 0] * (model.actuator_gainprm[:, 0] * controls)
+        ours.qfrc_applied[[motor["dof"] for motor in motors]] = forces
         try:
-            mujoco.mj_step(stock, theirs)
+            mujoco.mj_step(model, theirs)
             mujoco.mj_step(passive, ours)
         except mujoco.FatalError:
             return False

@@ -1,7 +1,7 @@
 """A model that steps to the same bytes in less time.
 
 Each saving needs a structural reason to change nothing, and must then pass a comparison with the
-stock model on the installed MuJoCo. Otherwise the stock model is used.
+original model on the installed MuJoCo. Otherwise the original model is used.
 """
 
 import copy
@@ -35,30 +35,30 @@ _MarginRule = Callable[[NDArray[np.float64]], float]
 
 
 def tune_model(
-    stock: mujoco.MjModel,
+    original: mujoco.MjModel,
     load_spec: Callable[[], Any],
     edit: Callable[[mujoco.MjModel], None] | None = None,
 ) -> mujoco.MjModel:
-    """`stock` is left as it is. It came from an MjSpec like `load_spec`'s, and then had `edit`."""
+    """`original` stays as it is. It came from an MjSpec like `load_spec`'s, and then had `edit`."""
     try:
-        for candidate in _candidates(stock, load_spec):
+        for candidate in _candidates(original, load_spec):
             if edit:
                 edit(candidate)
-            if _steps_alike(stock, candidate):
+            if _steps_alike(original, candidate):
                 return candidate
     except (AttributeError, mujoco.FatalError):
         pass  # a release has renamed a field, or a trial pose needs more memory than is reserved
-    return copy.copy(stock)
+    return copy.copy(original)
 
 
-def _candidates(stock: mujoco.MjModel, load_spec: Callable[[], Any]) -> Iterator[mujoco.MjModel]:
+def _candidates(original: mujoco.MjModel, load_spec: Callable[[], Any]) -> Iterator[mujoco.MjModel]:
     """The fastest first."""
-    pairs = _possible_contacts(stock)
+    pairs = _possible_contacts(original)
     if pairs:
         for margin_rule in (np.sum, np.max):  # which one MuJoCo uses depends on its release
-            if (model := _recompiled(stock, load_spec, pairs, margin_rule)) is not None:
+            if (model := _recompiled(original, load_spec, pairs, margin_rule)) is not None:
                 yield _without_islands(model)
-    for model in (_recompiled(stock, load_spec), copy.copy(stock)):
+    for model in (_recompiled(original, load_spec), copy.copy(original)):
         if model is not None:
             if pairs == []:
                 model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
@@ -110,7 +110,7 @@ def _mixes_evenly(model: mujoco.MjModel, pair: list[int]) -> bool:
 
 
 def _recompiled(
-    stock: mujoco.MjModel,
+    original: mujoco.MjModel,
     load_spec: Callable[[], Any],
     pairs: list[list[int]] | None = None,
     margin_rule: _MarginRule = np.sum,
@@ -118,15 +118,15 @@ def _recompiled(
     try:
         spec = load_spec()
         _remove_looks(spec)
-        has_lost_meshes = _remove_visual_meshes(spec, stock)
+        has_lost_meshes = _remove_visual_meshes(spec, original)
         if pairs:
-            _list_pairs(spec, stock, pairs, margin_rule)
+            _list_pairs(spec, original, pairs, margin_rule)
         model = spec.compile()
         for name in _INERTIAL_ARRAYS if has_lost_meshes else ():
-            getattr(model, name)[:] = getattr(stock, name)  # to the last bit
+            getattr(model, name)[:] = getattr(original, name)  # to the last bit
     except (AttributeError, KeyError, TypeError, ValueError):  # older releases lack this MjSpec
         return None
-    model.opt.disableflags = stock.opt.disableflags
+    model.opt.disableflags = original.opt.disableflags
     return model
 
 
@@ -140,14 +140,14 @@ def _remove_looks(spec: Any) -> None:
             spec.delete(prop)
 
 
-def _remove_visual_meshes(spec: Any, stock: mujoco.MjModel) -> bool:
+def _remove_visual_meshes(spec: Any, original: mujoco.MjModel) -> bool:
     """If no mesh can touch, put points in their place and give the bodies their inertia outright.
 
     Each thread would otherwise hold 55 MB of the dog's bones.
     """
-    is_mesh = stock.geom_dataid >= 0
-    can_touch = stock.npair or (stock.geom_contype | stock.geom_conaffinity)[is_mesh].any()
-    if not stock.nmesh or can_touch or not hasattr(spec, "delete"):
+    is_mesh = original.geom_dataid >= 0
+    can_touch = original.npair or (original.geom_contype | original.geom_conaffinity)[is_mesh].any()
+    if not original.nmesh or can_touch or not hasattr(spec, "delete"):
         return False
     for geom in spec.geoms:
         if geom.meshname:
@@ -157,14 +157,14 @@ def _remove_visual_meshes(spec: Any, stock: mujoco.MjModel) -> bool:
         spec.delete(mesh)
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
     for number, body in enumerate(spec.bodies[1:], 1):
-        body.explicitinertial, body.mass = True, stock.body_mass[number]
-        body.ipos, body.iquat = stock.body_ipos[number], stock.body_iquat[number]
-        body.inertia = stock.body_inertia[number]
+        body.explicitinertial, body.mass = True, original.body_mass[number]
+        body.ipos, body.iquat = original.body_ipos[number], original.body_iquat[number]
+        body.inertia = original.body_inertia[number]
     return True
 
 
 def _list_pairs(
-    spec: Any, stock: mujoco.MjModel, pairs: list[list[int]], margin_rule: _MarginRule
+    spec: Any, original: mujoco.MjModel, pairs: list[list[int]], margin_rule: _MarginRule
 ) -> None:
     """Spell out the possible contacts, which spares MuJoCo the broad phase."""
     spec.compile()  # numbers the geoms
@@ -176,30 +176,25 @@ def _list_pairs(
         spec.add_pair(
             geomname1=names[pair[0]],
             geomname2=names[pair[1]],
-            condim=stock.geom_condim[pair].max(),
-            friction=pair_friction(stock.geom_friction, *pair),
-            solref=stock.geom_solref[pair].mean(axis=0),
+            condim=original.geom_condim[pair].max(),
+            friction=original.geom_friction[pair].max(axis=0)[[0, 0, 1, 2, 2]],
+            solref=original.geom_solref[pair].mean(axis=0),
             solreffriction=[0, 0],
-            solimp=stock.geom_solimp[pair].mean(axis=0),
-            margin=margin_rule(stock.geom_margin[pair]),
+            solimp=original.geom_solimp[pair].mean(axis=0),
+            margin=margin_rule(original.geom_margin[pair]),
             gap=0,
         )
 
 
-def pair_friction(geom_friction: NDArray[np.float64], first: Any, second: Any) -> Any:
-    """The five coefficients of contacts between those geoms."""
-    return np.maximum(geom_friction[first], geom_friction[second])[..., [0, 0, 1, 2, 2]]
-
-
-def _steps_alike(stock: mujoco.MjModel, candidate: mujoco.MjModel) -> bool:
+def _steps_alike(original: mujoco.MjModel, candidate: mujoco.MjModel) -> bool:
     """Whether both find the same contacts and forces in poses that touch all that can touch."""
-    if (candidate.ngeom, candidate.nq) != (stock.ngeom, stock.nq):
+    if (candidate.ngeom, candidate.nq) != (original.ngeom, original.nq):
         return False
     rng = np.random.default_rng(0)
-    datas = {model: mujoco.MjData(model) for model in (stock, candidate)}
-    untouched = {*candidate.pair_geom1, *candidate.pair_geom2} if not stock.npair else set()
+    datas = {model: mujoco.MjData(model) for model in (original, candidate)}
+    untouched = {*candidate.pair_geom1, *candidate.pair_geom2} if not original.npair else set()
     for _ in range(_TRIAL_POSES):
-        qpos, qvel = _tangled_pose(stock, rng), rng.normal(size=stock.nv)
+        qpos, qvel = _tangled_pose(original, rng), rng.normal(size=original.nv)
         outcomes = set()
         for model, data in datas.items():
             data.qpos, data.qvel = qpos, qvel
@@ -207,7 +202,7 @@ def _steps_alike(stock: mujoco.MjModel, candidate: mujoco.MjModel) -> bool:
             outcomes.add((data.contact.geom.tobytes(), data.qacc.tobytes()))
         if len(outcomes) > 1:
             return False
-        untouched.difference_update(datas[stock].contact.geom.flat)
+        untouched.difference_update(datas[original].contact.geom.flat)
     return not untouched
 
 

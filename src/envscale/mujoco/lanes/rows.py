@@ -1,6 +1,6 @@
 """Simulations in the rows of one array, each as `mj_getState` writes mjSTATE_INTEGRATION."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.mujoco.lanes.physics import Physics
 from envscale.mujoco.lanes.tree import Array
+from envscale.mujoco.places import pointer_to
 
 _CACHE_LINE = 64
 _STATE = mujoco.mjtState
+_WHOLE = int(_STATE.mjSTATE_INTEGRATION)
 _PARTS = {
     "qpos": _STATE.mjSTATE_QPOS,
     "qvel": _STATE.mjSTATE_QVEL,
@@ -24,50 +26,56 @@ _PARTS = {
 }
 
 
-def state_slices(model: mujoco.MjModel) -> dict[str, slice]:
-    """Where a row has each part. They come in the order of their bits."""
-    slices = {}
-    for name, bit in _PARTS.items():
-        start = mujoco.mj_stateSize(model, int(_STATE.mjSTATE_INTEGRATION) & (int(bit) - 1))
-        slices[name] = slice(start, start + mujoco.mj_stateSize(model, int(bit)))
+def state_slices(model: mujoco.MjModel, spec: int) -> list[slice]:
+    """Where a row has each of some mjtState bits, in their order."""
+    bits = [1 << place for place in range(spec.bit_length()) if spec >> place & 1]
+    slices = []
+    for bit in bits:
+        start = mujoco.mj_stateSize(model, _WHOLE & (bit - 1))
+        slices.append(slice(start, start + mujoco.mj_stateSize(model, bit)))
     return slices
 
 
 class Rows:
-    """Owns `pointer`, an `es_lanes_rows *`, and keeps the arrays that it points into alive."""
+    """Owns `pointer`, an `es_sims *`, and keeps the arrays that it points into alive."""
 
     def __init__(
-        self, physics: Physics, simd: int, states: Array, outputs: Sequence[Array]
+        self,
+        physics: Physics,
+        simd: int,
+        states: Array,
+        outputs: Mapping[str, Array],
+        num_threads: int = 1,
     ) -> None:
         """`outputs` has an array for each of the physics', with a row for each simulation."""
-        self.scratch_size = lib.es_lanes_scratch_size(physics.pointer, simd)
-        tables = [(ffi.cast("double *", each.ctypes.data), each[0].size) for each in outputs]
-        self._kept = physics, states, outputs, ffi.new("es_lanes_output[]", tables)
-        starts = {name: part.start for name, part in state_slices(physics.model).items()}
-        fields = {"model": physics.pointer, "simd": simd, "job": {"outputs": self._kept[-1]}}
-        fields |= {
-            "states": ffi.cast("double *", states.ctypes.data),
-            "state_size": states.shape[1],
+        self.physics = physics
+        self.parts = {
+            name: state_slices(physics.model, int(bit))[0] for name, bit in _PARTS.items()
         }
-        self.pointer = ffi.new("es_lanes_rows *", fields | starts)
+        table = [(pointer_to(rows), rows[0].size) for rows in outputs.values()]
+        fields = {
+            "lanes": physics.pointer,
+            "simd": simd,
+            "states": pointer_to(states),
+            "state_size": states.shape[1],
+            "state_parts": _WHOLE,
+            "outputs": ffi.new("es_lanes_output[]", table),
+            "output_count": len(table),
+        }
+        starts = {name: part.start for name, part in self.parts.items()}
+        self.pointer = ffi.new("es_sims *", fields | starts)
+        # Its pages are taken by the thread that first uses them.
+        room = np.zeros(
+            num_threads * lib.es_sims_scratch_size(self.pointer) + _CACHE_LINE, np.uint8
+        )
+        self.pointer.scratch = pointer_to(room[-room.ctypes.data % _CACHE_LINE :])
+        self._kept = states, dict(outputs), fields, room
 
-    def aim(self, ids: NDArray[np.int32], steps: int, fresh_stage: int) -> NDArray[np.uint8]:
-        """Returns where the es_lanes_outcome of each will be."""
-        outcomes = np.zeros(len(ids), np.uint8)
-        self._aimed = ids, outcomes
-        self.pointer.ids = ffi.cast("int32_t *", ids.ctypes.data)
-        self.pointer.outcomes = ffi.cast("uint8_t *", outcomes.ctypes.data)
-        self.pointer.job.steps, self.pointer.job.fresh_stage = steps, fresh_stage
-        self.pointer.count, self.pointer.taken = len(ids), 0
-        return outcomes
 
-    def new_scratch(self) -> NDArray[np.uint8]:
-        """Its pages are taken by the thread that first uses them."""
-        room = np.zeros(self.scratch_size + _CACHE_LINE, np.uint8)
-        return room[-room.ctypes.data % _CACHE_LINE :]
-
-    def run(self, scratch: NDArray[np.uint8]) -> None:
-        lib.es_lanes_run_rows(self.pointer, ffi.from_buffer(scratch))
+def choice_of(ids: NDArray[np.int32], outcomes: NDArray[np.uint8]) -> Any:
+    """An `es_sims_choice *`, which does not keep the arrays alive."""
+    buffers = ffi.from_buffer("int32_t[]", ids), ffi.from_buffer("uint8_t[]", outcomes)
+    return ffi.new("es_sims_choice *", [*buffers, len(ids)])
 
 
 @dataclass(frozen=True)
@@ -83,16 +91,17 @@ class Outcome:
 def simulate(
     physics: Physics, simd: int, steps: int, fresh_stage: int = 0, **given: Array
 ) -> Outcome:
-    """`mj_step` from a state for each row of `qpos`, `qvel` and `ctrl`, outside any pool."""
+    """`mj_step` on lanes alone, from a state for each row of `qpos`, `qvel` and `ctrl`."""
     model, count = physics.model, len(given["qpos"])
-    states = np.zeros((count, mujoco.mj_stateSize(model, int(_STATE.mjSTATE_INTEGRATION))))
-    fields = {name: states[:, part] for name, part in state_slices(model).items()}
-    for name, values in given.items():
-        fields[name][:] = values
+    states = np.zeros((count, mujoco.mj_stateSize(model, _WHOLE)))
     data = mujoco.MjData(model)
     shapes = {name: np.shape(getattr(data, name, 0)) for name in physics.outputs}
     outputs = {name: np.zeros((count, *shape)) for name, shape in shapes.items()}
-    rows = Rows(physics, simd, states, list(outputs.values()))
-    outcomes = rows.aim(np.arange(count, dtype=np.int32), steps, fresh_stage)
-    rows.run(rows.new_scratch())
+    rows = Rows(physics, simd, states, outputs)
+    fields = {name: states[:, part] for name, part in rows.parts.items()}
+    for name, values in given.items():
+        fields[name][:] = values
+    ids, outcomes = np.arange(count, dtype=np.int32), np.zeros(count, np.uint8)
+    plan = ffi.new("es_sims_plan *", {"substeps": 1, "steps": steps, "stage": fresh_stage})
+    lib.es_sims_step(rows.pointer, choice_of(ids, outcomes), plan)
     return Outcome(fields | outputs, outcomes)

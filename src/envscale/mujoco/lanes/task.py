@@ -1,18 +1,17 @@
 """A task's description, over the lanes engine's physics."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library, places
 from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
-from envscale.mujoco.expansion import Expansions, Rows, set_model_field
 from envscale.mujoco.gymnasium_task import GymnasiumTask
 from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.physics import Physics, converged
@@ -54,14 +53,20 @@ class _OnLanes(MujocoTask):
 
     def family(self, num_threads: int) -> Any:
         self.engine = Engine(self.rules, self.tuned_model, num_threads)
+        self.engine.models.pass_on_to(self.physics.pointer)
         self.pointer.exact = self.engine.pointer
         if not (family := lib.es_lanes_new_family(self.pointer)):
             raise MemoryError
         self._family = ffi.gc(family, lib.es_lanes_free_family)
         return self._family
 
-    def new_expansions(self, num_envs: int, wait_for_steps: Callable[[], None]) -> Expansions:
-        return _LanesExpansions(self, num_envs, wait_for_steps)
+    def expand(self, name: str) -> NDArray[np.float64]:
+        values = super().expand(name)
+        for source, request in zip(self.pointer.sources, self.physics.outputs, strict=False):
+            if (rows := self.engine.models.in_use.get(request)) is not None:
+                source.values = places.pointer_to(rows)
+                source.row_size = rows[0].size
+        return values
 
     def physics_steps(self) -> tuple[int, int]:
         return self.pointer.counts.steps, self.pointer.counts.fallback_steps
@@ -78,9 +83,7 @@ class _OnLanes(MujocoTask):
 
     def _source(self, name: str) -> dict[str, Any]:
         if not hasattr(mujoco.MjData, name):
-            return {
-                "values": ffi.cast("double *", places.model_field(self.model, name).ctypes.data)
-            }
+            return {"values": places.pointer_to(places.model_field(self.model, name))}
         size = max(1, getattr(self.rules.needs.data, name).size)
         return {"output_size": size, "is_zero_at_reset": name == "cfrc_ext"}
 
@@ -130,39 +133,3 @@ class ControlOnLanes(_OnLanes, ControlTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         self.move_to_lanes(converge)
-
-
-class _LanesExpansions(Expansions):
-    """What the native engine takes up, the lanes' parameters follow before the next step."""
-
-    def __init__(self, task: _OnLanes, num_envs: int, wait_for_steps: Callable[[], None]) -> None:
-        super().__init__(task.engine, num_envs, wait_for_steps)
-        self._physics, self._task = task.physics, task.pointer
-        self._is_stale = np.zeros(num_envs, np.bool_)
-
-    def commit(self) -> None:
-        super().commit()
-        if not self._is_stale.any():
-            return
-        self._wait_for_steps()
-        for env in np.flatnonzero(self._is_stale):
-            self._physics.set_env(self._model_of(self._in_use, env), env, self._num_envs)
-        for source, name in zip(self._task.sources, self._physics.outputs, strict=False):
-            if (rows := self._accepted.get(name)) is not None:
-                source.values, source.row_size = (
-                    ffi.cast("double *", rows.ctypes.data),
-                    rows[0].size,
-                )
-        self._is_stale[:] = False
-
-    def _model_of(self, rows: Rows, row: int) -> mujoco.MjModel:
-        for name, values in rows.items():
-            set_model_field(self._scratch, name, values[row])
-        return self._scratch
-
-    def _with_derived(self, chosen: Rows, envs: Any) -> Rows:
-        rows = super()._with_derived(chosen, envs)
-        for row in range(len(envs)):
-            self._physics.set_env(self._model_of(rows, row), -1, self._num_envs)
-        self._is_stale[envs if isinstance(envs, np.ndarray) else slice(None)] = True
-        return rows

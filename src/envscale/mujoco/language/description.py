@@ -39,6 +39,9 @@ class Description(ABC):
     # velocities is of the new state, and a reset has no actuation, as in dm_control.
     reads_new_state: ClassVar[bool]
     draws_from_random_state: ClassVar[bool]  # NumPy's legacy generator, in place of PCG64
+    shared_fields: ClassVar[
+        tuple[str, ...]
+    ] = ()  # read from `env.model`, so no env may change them
 
     @abstractmethod
     def start(self, env: "Env") -> None:

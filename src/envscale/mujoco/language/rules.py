@@ -37,11 +37,6 @@ _CHECKSUM_FIELDS = (
 )
 
 
-def pointer_to(array: NDArray[Any]) -> Any:
-    """A `void *` that does not keep the array alive."""
-    return ffi.cast("void *", array.ctypes.data)
-
-
 class Rules:
     """Owns `pointer`, an `es_mujoco_rules *`, and all that it points to."""
 

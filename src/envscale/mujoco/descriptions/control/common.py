@@ -22,6 +22,7 @@ _FREE, _BALL, _SLIDE, _HINGE = range(4)  # mjtJoint
 class ControlDescription(Description):
     reads_new_state = True
     draws_from_random_state = True
+    shared_fields = ("qpos0", "jnt_range", "actuator_ctrlrange")
     # Constants of dm_control's module whose change the few steps of the check might not show.
     assumes: ClassVar[Mapping[str, Any]] = {}
     ends_at_rest: ClassVar[bool] = False

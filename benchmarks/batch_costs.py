@@ -1,0 +1,69 @@
+"""What `set_const` and `rollout` cost on lanes: python benchmarks/batch_costs.py
+
+Prints a Markdown table of medians, on one thread. Go1 is the scene of batch.py, with its sensors
+bound, and every env has its own masses and friction.
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import mujoco
+import numpy as np
+from batch import Robots, load_scene
+
+import envscale
+
+ENVS, TURNS, SUBSTEPS = 1024, 15, 20
+
+
+def seconds(call: Callable[[], object]) -> float:
+    start = time.thread_time()
+    call()
+    return time.thread_time() - start
+
+
+def set_const_ms(envs: Any) -> float:
+    """After one env has had new masses, as at its reset."""
+    masses, times = envs.expand("body_mass"), []
+    for turn in range(TURNS):
+        masses[61 * turn] *= 1.01
+        times.append(seconds(envs.set_const))
+    return 1e3 * statistics.median(times)
+
+
+def rollout_over_step(robots: Robots) -> float:
+    """Both take the same steps from the same states."""
+    batch, ratios = robots.batch, []
+    record = [mujoco.mjtState.mjSTATE_FULLPHYSICS]
+    for _ in range(TURNS):
+        robots.aim()
+        start, control = batch.state.copy(), np.repeat(batch.ctrl[:, None], SUBSTEPS, 1)
+        stepping = seconds(lambda: batch.step(nstep=SUBSTEPS))
+        batch.state[:] = start
+        rolling = seconds(lambda control=control: batch.rollout(SUBSTEPS, control, record=record))
+        ratios.append(rolling / stepping)
+    return statistics.median(ratios)
+
+
+def main() -> None:
+    robots = Robots(envscale.Batch(load_scene("Go1"), ENVS, 1, converge=True))
+    with envscale.make("Ant-v5", ENVS, num_threads=1, engine="lanes") as ants:
+        for name in ("body_mass", "geom_friction"):
+            ants.expand(name)[:] *= np.random.default_rng(0).uniform(
+                0.8, 1.2, ants.expand(name).shape
+            )
+        ants.set_const()
+        rows = {
+            "`set_const` for one changed Ant in a pool": f"{set_const_ms(ants):.2f} ms",
+            "`set_const` for one changed Go1 in a `Batch`": f"{set_const_ms(robots.batch):.2f} ms",
+            "Go1's `rollout`, against `step(nstep=)`": f"{rollout_over_step(robots):.2f}x",
+        }
+    print(f"| With {ENVS:,} envs | Time |\n|---|--:|")
+    for name, figure in rows.items():
+        print(f"| {name} | {figure} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+target_sources(es_core PRIVATE queries.c step.c)

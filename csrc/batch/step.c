@@ -1,0 +1,189 @@
+// Steps a batch's simulations, a group of lanes at a time. MuJoCo takes what lanes cannot.
+#include <string.h>
+
+#include "batch/sims.h"
+
+enum { CACHE_LINE = 64 };
+
+typedef struct call {
+  es_sims *sims;
+  const es_sims_choice *choice;
+  const es_sims_plan *plan;
+  const es_lanes_stepper *stepper;
+  size_t scratch_size;
+} call;
+
+typedef struct fallback {
+  const call *call;
+  int32_t id;
+} fallback;
+
+// A thread's scratch is the stepper's, and then a spare state for each lane.
+static size_t spare_size(const es_sims *sims) {
+  return ES_LANES_MAX_WIDTH * sims->state_size * sizeof(double);
+}
+
+size_t es_sims_scratch_size(const es_sims *sims) {
+  size_t size = es_lanes_stepper_for(sims->lanes, sims->simd)->scratch_size(sims->lanes);
+  return (size + spare_size(sims) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
+
+static bool has_xfrc_applied(const es_sims *sims, const double *state) {
+  bool is_nonzero = false;
+  for (int32_t i = 0; i < 6 * sims->lanes->nbody; i++) {
+    is_nonzero |= state[sims->xfrc_applied + i] != 0;
+  }
+  return is_nonzero;
+}
+
+static void step_in_mujoco(es_mujoco_workspace *workspace, void *context) {
+  const fallback *job = context;
+  const es_sims *sims = job->call->sims;
+  const es_sims_plan *plan = job->call->plan;
+  const es_mujoco_library *library = sims->models->library;
+  void *model = workspace->model, *data = workspace->data;
+  double *state = es_sims_state(sims, job->id);
+
+  library->mj_setState(model, data, state, sims->state_parts);
+  for (int32_t step = 0; step < plan->steps; step++) {
+    library->mj_step(model, data);
+    es_mujoco_check_warnings(sims->models, workspace);
+  }
+  if (plan->stage == ES_LANES_STAGE_ACC) {
+    library->mj_forward(model, data);
+  } else if (plan->stage >= ES_LANES_STAGE_POS) {
+    library->mj_fwdPosition(model, data);
+    library->mj_sensorPos(model, data);
+  }
+  if (plan->stage == ES_LANES_STAGE_VEL) {
+    library->mj_fwdVelocity(model, data);
+    library->mj_sensorVel(model, data);
+  }
+  es_mujoco_check_warnings(sims->models, workspace);
+
+  library->mj_getState(model, data, state, sims->state_parts);
+  for (int32_t i = 0; i < sims->output_count; i++) {
+    const es_lanes_output *output = &sims->outputs[i];
+    memcpy(output->values + (size_t)job->id * output->row_size,
+           es_mujoco_field(workspace, sims->output_places[i]), output->row_size * sizeof(double));
+  }
+}
+
+static bool falls_back(const call *self, int32_t thread, int32_t id) {
+  char message[ES_MUJOCO_MESSAGE_SIZE];
+  const es_mujoco_models *models = self->sims->models;
+  return models &&
+         es_mujoco_with_env(models, thread, id, step_in_mujoco, &(fallback){self, id}, message);
+}
+
+static double *row_in(const es_sims_series *series, int32_t id) {
+  return series->rows + (size_t)id * series->row_stride;
+}
+
+// `moment` counts the substeps of the call's simulations, one simulation after another.
+static void set_controls(const es_sims_plan *plan, int32_t id, size_t moment) {
+  for (int32_t i = 0; i < plan->control_count; i++) {
+    const es_sims_series *each = &plan->controls[i];
+    memcpy(row_in(each, id), each->values + moment * each->value_stride,
+           each->size * sizeof(double));
+  }
+}
+
+static void record(const es_sims_plan *plan, int32_t id, size_t moment) {
+  for (int32_t i = 0; i < plan->record_count; i++) {
+    const es_sims_series *each = &plan->records[i];
+    memcpy(each->values + moment * each->value_stride, row_in(each, id),
+           each->size * sizeof(double));
+  }
+}
+
+static es_lanes_env env_at(const es_sims *sims, double *state, int32_t id) {
+  return (es_lanes_env){.qpos = state + sims->qpos,
+                        .qvel = state + sims->qvel,
+                        .qacc_warmstart = state + sims->qacc_warmstart,
+                        .ctrl = state + sims->ctrl,
+                        .qfrc_applied = state + sims->qfrc_applied,
+                        .id = id,
+                        .output_row = id};
+}
+
+// One substep of the `count` simulations from number `first` of the call. Each keeps its lane
+// through all substeps, so that the solver's guesses are its own. One that lanes must not move
+// leaves a copy there.
+static void step_group(const call *self, int32_t thread, int32_t first, int32_t count,
+                       int32_t substep, es_lanes_counts *counts) {
+  const es_sims *sims = self->sims;
+  const es_sims_plan *plan = self->plan;
+  const int32_t *ids = self->choice->ids + first;
+  uint8_t *outcomes = self->choice->outcomes + first;
+  char *scratch = sims->scratch + (size_t)thread * self->scratch_size;
+  double *spare = (double *)(scratch + self->scratch_size - spare_size(sims));
+  size_t substeps = (size_t)plan->substeps, moment = (size_t)first * substeps + (size_t)substep;
+
+  es_lanes_env envs[ES_LANES_MAX_WIDTH];
+  bool is_on_lanes[ES_LANES_MAX_WIDTH], needs_lanes = substeps > 1;
+  for (int32_t lane = 0; lane < count; lane++) {
+    double *state = es_sims_state(sims, ids[lane]);
+    bool is_running = outcomes[lane] == ES_LANES_DONE;
+    if (is_running) set_controls(plan, ids[lane], moment + (size_t)lane * substeps);
+    is_on_lanes[lane] = is_running && !has_xfrc_applied(sims, state);
+    needs_lanes |= is_on_lanes[lane];
+    if (!is_on_lanes[lane]) {
+      state =
+          memcpy(spare + (size_t)lane * sims->state_size, state, sims->state_size * sizeof(double));
+    }
+    envs[lane] = env_at(sims, state, ids[lane]);
+  }
+
+  bool reads = plan->records_outputs || substep == plan->substeps - 1;
+  es_lanes_job job = {.steps = plan->steps,
+                      .fresh_stage = plan->stage,
+                      .outputs = reads ? sims->outputs : NULL,
+                      .continues = substep > 0};
+  if (needs_lanes) self->stepper->run(sims->lanes, scratch, &job, envs, count);
+
+  counts->steps += (int64_t)count * plan->steps;
+  for (int32_t lane = 0; lane < count; lane++) {
+    if (is_on_lanes[lane] && envs[lane].outcome == ES_LANES_DONE) {
+      double *time = es_sims_state(sims, ids[lane]);
+      for (int32_t step = 0; step < plan->steps; step++) *time += sims->lanes->timestep;
+    } else {
+      counts->fallback_steps += plan->steps;
+      if (outcomes[lane] != ES_LANES_DONE) continue;
+      es_lanes_outcome outcome = is_on_lanes[lane] ? envs[lane].outcome : ES_LANES_FALLBACK;
+      if (outcome == ES_LANES_DIVERGED || !falls_back(self, thread, ids[lane])) {
+        outcomes[lane] = (uint8_t)outcome;
+        continue;
+      }
+    }
+    record(plan, ids[lane], moment + (size_t)lane * substeps);
+  }
+}
+
+static void step_groups(void *context, int32_t thread, int32_t first_group, int32_t end_group) {
+  const call *self = context;
+  int32_t width = self->stepper->width;
+  es_lanes_counts counts = {0};
+  for (int32_t first = first_group * width; first < end_group * width; first += width) {
+    int32_t left = self->choice->count - first;
+    for (int32_t substep = 0; substep < self->plan->substeps; substep++) {
+      step_group(self, thread, first, left < width ? left : width, substep, &counts);
+    }
+  }
+  es_lanes_count(&self->sims->counts, counts.steps, counts.fallback_steps);
+}
+
+es_status es_sims_step(es_sims *sims, const es_sims_choice *choice, const es_sims_plan *plan) {
+  call self = {sims, choice, plan, es_lanes_stepper_for(sims->lanes, sims->simd),
+               es_sims_scratch_size(sims)};
+  int32_t groups = (choice->count + self.stepper->width - 1) / self.stepper->width;
+  if (!sims->threads) {
+    step_groups(&self, 0, 0, groups);
+    return ES_OK;
+  }
+  double steps = (double)plan->substeps * (plan->steps ? plan->steps : 1);
+  double group_ns = sims->group_step_ns * steps;
+  es_status status = es_pool_run(sims->threads, step_groups, &self, groups, &group_ns);
+  sims->group_step_ns = group_ns / steps;
+  return status;
+}
