@@ -8,8 +8,8 @@ enum {
   LEAST_WAKE_NS = 20000,
   MOST_WAKE_NS = 100000,
   LEAST_SPIN_NS = 50000,
-  ALWAYS_BRIDGED_NS = 100000,  // workers spin through a pause this short,
-  NEVER_BRIDGED_NS = 2000000,  // and through one up to this if it is short beside their work
+  SHORT_PAUSE_NS = 100000,  // workers spin through a pause this short,
+  LONG_PAUSE_NS = 2000000,  // and through one up to this if it is short beside their work
 };
 
 // A mean of logarithms: one preempted round does little harm, and a real change shows at once.
@@ -42,10 +42,10 @@ void es_note_return(es_pool *pool, int64_t envs) {
   costs->gap = es_min(gap, costs->last_gap);
   costs->last_gap = gap;
   double step_ns = es_step_ns(pool), work_ns = step_ns * (double)envs / pool->layout.num_threads;
-  double bridged_ns = fmin(fmax(work_ns / 2, ALWAYS_BRIDGED_NS), NEVER_BRIDGED_NS);
-  costs->workers_stay_awake = pool->may_spin && (double)costs->gap <= bridged_ns;
+  double spun_pause_ns = fmin(fmax(work_ns / 2, SHORT_PAUSE_NS), LONG_PAUSE_NS);
+  costs->workers_stay_awake = pool->may_spin && (double)costs->gap <= spun_pause_ns;
   // A worker that is done also waits for the last chunk of the others.
-  double idle_ns = 2 * (double)costs->gap + fmin(2 * step_ns * pool->family.lanes, bridged_ns);
+  double idle_ns = 2 * (double)costs->gap + fmin(2 * step_ns * pool->family.lanes, spun_pause_ns);
   costs->spin = LEAST_SPIN_NS + (costs->workers_stay_awake ? (int64_t)idle_ns : 0);
   if (!pool->may_spin) costs->spin = 0;
   if (pool->forced_spin_ns) costs->spin = pool->forced_spin_ns;
@@ -65,12 +65,12 @@ int32_t es_threads_worth_using(es_pool *pool, double work_ns) {
 }
 
 // How long a shard has for its own work before others take it. With even envs, they never do.
-void es_set_patience(es_pool *pool, bool every_shard_is_staffed, double chunk_ns) {
-  bool waits = every_shard_is_staffed && pool->layout.shard_count > 1;
-  pool->costs.patience = waits ? (int64_t)fmin(chunk_ns + wake_ns(pool), 1e9) : 0;
+void es_set_steal_delay(es_pool *pool, bool every_shard_has_a_thread, double chunk_ns) {
+  bool waits = every_shard_has_a_thread && pool->layout.shard_count > 1;
+  pool->costs.steal_delay = waits ? (int64_t)fmin(chunk_ns + wake_ns(pool), 1e9) : 0;
 }
 
 int64_t es_caller_spin_ns(const es_pool *pool, double chunk_ns) {
   if (pool->forced_spin_ns || !pool->may_spin) return pool->forced_spin_ns;
-  return (int64_t)fmin(ALWAYS_BRIDGED_NS + 2 * chunk_ns, NEVER_BRIDGED_NS / 4);
+  return (int64_t)fmin(SHORT_PAUSE_NS + 2 * chunk_ns, LONG_PAUSE_NS / 4);
 }

@@ -31,8 +31,6 @@ typedef struct es_episode {
   uint8_t ended, reset_requested, has_seed;
 } es_episode;
 
-// Where an env stands in the order of calls.
-
 // Arrays with a row per env, indexed by id. Each shard's pointers are a page further on than the
 // last one's, so two shards never share a page.
 typedef struct es_rows {
@@ -86,7 +84,7 @@ struct es_shard {
   _Atomic uint64_t sent;
   _Atomic int32_t queue_chunk;
   _Atomic bool awaits_first_wake;
-  _Atomic int64_t spin_ns, patience_ns;
+  _Atomic int64_t spin_ns, steal_delay_ns;
   _Atomic uint64_t awaited;  // the value of `finished` at which the caller wants to know
 
   // Written by the shard's threads. Counters run on for ever, so the caller only reads them.
@@ -122,7 +120,7 @@ typedef struct es_costs {
   double wake;
   double queued_steps[ES_KEPT_SAMPLES];  // send and recv's last samples of `step`, newest first
   int64_t gap, last_gap, left_at;        // the caller's time between calls
-  int64_t spin, patience;
+  int64_t spin, steal_delay;
   bool workers_stay_awake;
 } es_costs;
 
@@ -239,7 +237,7 @@ int32_t es_chunk_size(double item_ns, int32_t multiple);
 void es_note_return(es_pool *pool, int64_t envs);
 void es_note_leaving(es_pool *pool);
 int32_t es_threads_worth_using(es_pool *pool, double work_ns);
-void es_set_patience(es_pool *pool, bool every_shard_is_staffed, double chunk_ns);
+void es_set_steal_delay(es_pool *pool, bool every_shard_has_a_thread, double chunk_ns);
 int64_t es_caller_spin_ns(const es_pool *pool, double chunk_ns);
 
 // rounds.c. A shard's items are its envs, an even part of `count`, or its item_count as it stands.

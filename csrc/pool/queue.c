@@ -34,7 +34,7 @@ static double chunk_ns(const es_pool *pool) { return es_step_ns(pool) * queue_ch
 // borrows from the next shards.
 static void plan_helpers(es_pool *pool, int32_t chunk_size) {
   int32_t shards = pool->layout.shard_count, lacking = 0;
-  bool all_are_staffed = true;
+  bool all_have_a_thread = true;
   for (int32_t i = 0; i < shards; i++) {
     es_shard *shard = &pool->shards[i];
     int64_t unfinished = (int64_t)(shard->queued - atomic_load(&shard->finished));
@@ -42,14 +42,14 @@ static void plan_helpers(es_pool *pool, int32_t chunk_size) {
                             es_threads_worth_using(pool, es_step_ns(pool) * (double)unfinished));
     shard->helpers = (int32_t)es_min(wanted + lacking, shard->worker_count);
     lacking += (int32_t)wanted - shard->helpers;
-    all_are_staffed &= unfinished == 0 || shard->helpers > 0 || i == 0;
+    all_have_a_thread &= unfinished == 0 || shard->helpers > 0 || i == 0;
   }
   for (int32_t i = 0; i < shards && lacking > 0; i++) {
     int32_t more = (int32_t)es_min(lacking, pool->shards[i].worker_count - pool->shards[i].helpers);
     pool->shards[i].helpers += more;
     lacking -= more;
   }
-  es_set_patience(pool, all_are_staffed, chunk_ns(pool));
+  es_set_steal_delay(pool, all_have_a_thread, chunk_ns(pool));
 }
 
 static void announce(es_pool *pool) {
@@ -185,13 +185,13 @@ bool es_await(es_pool *pool, int32_t count, int64_t timeout_ns) {
     if (start_ns == 0) start_ns = now;
     int64_t limit_ns = timeout_ns < 0 ? 0 : timeout_ns - (now - start_ns);
     if (timeout_ns >= 0 && limit_ns <= 0) return false;
-    if (pool->costs.patience ? es_help_queue(pool->threads, pool->shards) : help_in_turn(pool))
+    if (pool->costs.steal_delay ? es_help_queue(pool->threads, pool->shards) : help_in_turn(pool))
       continue;
     if (!is_idle) idle_since = now;
     is_idle = true;
-    int64_t patience_ns = pool->costs.patience - (now - idle_since);
-    if (patience_ns <= 0 && es_help_others(pool->threads, es_help_queue)) continue;
-    if (patience_ns > 0) limit_ns = limit_ns ? es_min(limit_ns, patience_ns) : patience_ns;
+    int64_t steal_delay_ns = pool->costs.steal_delay - (now - idle_since);
+    if (steal_delay_ns <= 0 && es_help_others(pool->threads, es_help_queue)) continue;
+    if (steal_delay_ns > 0) limit_ns = limit_ns ? es_min(limit_ns, steal_delay_ns) : steal_delay_ns;
     if (ask_for_notice(pool, missing)) {
       es_event_wait(&pool->progress, seen, es_caller_spin_ns(pool, chunk_ns(pool)), limit_ns);
     }

@@ -106,7 +106,7 @@ static void announce(es_pool *pool, const es_job *job, int32_t chunk_size, int32
   ticket_word round = {.fields = {.number = ++pool->round_number,
                                   .chunk_size = (uint32_t)chunk_size,
                                   .is_in_lanes = job->multiple > 1}};
-  bool wakes = false, staffs_all = pool->costs.patience > 0;
+  bool wakes = false, uses_every_shard = pool->costs.steal_delay > 0;
   for (int32_t i = 0, left = helpers; i < shards; i++) {
     es_shard *shard = &pool->shards[i];
     if (shard->item_count == 0) continue;
@@ -116,7 +116,7 @@ static void announce(es_pool *pool, const es_job *job, int32_t chunk_size, int32
     round.fields.count = (uint32_t)shard->item_count;
     atomic_store_explicit(&shard->ticket, round.word, memory_order_release);
     int32_t in_proportion = (helpers * shard->worker_count + workers - 1) / workers;
-    wakes |= es_announce_work(pool, shard, staffs_all ? in_proportion : left);
+    wakes |= es_announce_work(pool, shard, uses_every_shard ? in_proportion : left);
     left -= shard->worker_count;
   }
   if (wakes) es_wake_workers(pool);
@@ -149,11 +149,11 @@ uint32_t es_run_as_divided(es_pool *pool, const es_job *job) {
     spent_ns = es_now_ns() - start_ns;
   } else {
     double chunk_ns = item_ns * job->repeats * chunk_size;
-    es_set_patience(pool, threads >= pool->layout.shard_count, chunk_ns);
+    es_set_steal_delay(pool, threads >= pool->layout.shard_count, chunk_ns);
     announce(pool, job, chunk_size, (int32_t)threads - 1);
     es_help_round(pool->threads, pool->shards);
-    int64_t spin_ns = es_caller_spin_ns(pool, chunk_ns), patience_ns = pool->costs.patience;
-    if (patience_ns == 0 || !wait_for_shards(pool, spin_ns, patience_ns)) {
+    int64_t spin_ns = es_caller_spin_ns(pool, chunk_ns), steal_delay_ns = pool->costs.steal_delay;
+    if (steal_delay_ns == 0 || !wait_for_shards(pool, spin_ns, steal_delay_ns)) {
       while (es_help_others(pool->threads, es_help_round)) continue;
       wait_for_shards(pool, spin_ns, 0);
     }

@@ -38,7 +38,7 @@ static void pass_wakes_on(es_pool *pool, es_shard *own) {
 bool es_announce_work(es_pool *pool, es_shard *shard, int32_t helpers) {
   if (shard->worker_count == 0) return false;
   atomic_store_explicit(&shard->spin_ns, pool->costs.spin, memory_order_relaxed);
-  atomic_store_explicit(&shard->patience_ns, pool->costs.patience, memory_order_relaxed);
+  atomic_store_explicit(&shard->steal_delay_ns, pool->costs.steal_delay, memory_order_relaxed);
   int32_t awake = shard->worker_count - es_event_post(&shard->work);
   int32_t owed = (int32_t)es_min(helpers, shard->worker_count) - awake;
   if (owed <= 0) return false;
@@ -85,8 +85,8 @@ static void serve(es_thread *thread) {
     uint32_t seen = es_event_read(&shard->work);
     while (help(thread, shard)) continue;
     if (is_stopping(thread->pool)) return;
-    int64_t patience_ns = atomic_load_explicit(&shard->patience_ns, memory_order_relaxed);
-    if (patience_ns && wait_for_work(thread, seen, patience_ns)) continue;
+    int64_t steal_delay_ns = atomic_load_explicit(&shard->steal_delay_ns, memory_order_relaxed);
+    if (steal_delay_ns && wait_for_work(thread, seen, steal_delay_ns)) continue;
     while (es_event_read(&shard->work) == seen && es_help_others(thread, help)) continue;
     wait_for_work(thread, seen, 0);
   }

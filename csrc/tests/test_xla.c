@@ -25,7 +25,7 @@ static es_handle started(int32_t num_envs) {
 
 int main(void) {
   attach(&expected);
-  es_handle pool = started(ENVS), twin = started(ENVS), larger = started(ENVS + 1), returned;
+  es_handle pool = started(ENVS), reference = started(ENVS), larger = started(ENVS + 1), returned;
   es_xla_plan *plan = malloc(sizeof *plan + sizeof WANTED);
   *plan = (es_xla_plan){ES_XLA_STEP, ES_INT32, ENVS};
   memcpy(plan->results, WANTED, sizeof WANTED);
@@ -37,7 +37,7 @@ int main(void) {
 
   for (int turn = 0; turn < 30; turn++) {
     CHECK(!es_xla_call(plan, in, out, 1 + RESULTS) && returned == pool);
-    CHECK(es_pool_step(twin, actions, ES_INT32, &expected.batch) == ES_OK);
+    CHECK(es_pool_step(reference, actions, ES_INT32, &expected.batch) == ES_OK);
     for (int id = 0; id < ENVS; id++) {
       uint32_t final = expected.restarted[id] ? (uint32_t)expected.final_hashes[id] : 0;
       CHECK(((uint32_t *)out[1].data)[id] == (uint32_t)expected.hashes[id]);
@@ -57,7 +57,7 @@ int main(void) {
   CHECK(es_pool_close(pool) == ES_OK);
   CHECK(strstr(es_xla_call(plan, in, out, 1 + RESULTS), "closed"));
 
-  CHECK(es_pool_close(twin) == ES_OK && es_pool_close(larger) == ES_OK);
+  CHECK(es_pool_close(reference) == ES_OK && es_pool_close(larger) == ES_OK);
   for (int i = 0; i < RESULTS; i++) free(out[1 + i].data);
   free(plan);
   return 0;

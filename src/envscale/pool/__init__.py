@@ -1,1 +1,1 @@
-"""The stepping library's Python face. Private: use `envscale.make`."""
+"""The pools, in C and in processes. Private: use `envscale.make`."""

@@ -32,7 +32,7 @@ from envscale.pool.envs import SIGNAL_CHECK_NS, Copies, Envs
 from envscale.pool.fields import C_TYPES, nest
 from envscale.pool.guard import guarded, step_array
 from envscale.pool.handle import Handle
-from envscale.pool.outputs import Outputs, Supply
+from envscale.pool.outputs import OutputCache, Outputs
 from envscale.pool.seeding import last_seeds, seed_fields
 from envscale.pool.settings import Settings
 from envscale.pool.status import check, last_error
@@ -79,7 +79,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         try:
             self._open(settings)
             if any(seed is not None for seed in seeds):
-                self._request_reset(lib.es_pool_reset, seeds, None, self._supply.take().batch)
+                self._request_reset(lib.es_pool_reset, seeds, None, self._cache.take().batch)
             task.attach(self._envs)
         except BaseException:
             self._handle.close()
@@ -101,9 +101,9 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         self._action_types = {} if task.adapts_controls else {d: C_TYPES[d] for d in dtypes}
         self._step_shape = (self.num_envs, *self._action_shape)
         self._form = self._step_form()
-        self._supply = self._rollout_supply = self._new_supply(self.num_envs)
+        self._cache = self._rollout_cache = self._new_cache(self.num_envs)
         is_whole = self.batch_size == self.num_envs
-        self._batch_supply = self._supply if is_whole else self._new_supply(self.batch_size)
+        self._batch_cache = self._cache if is_whole else self._new_cache(self.batch_size)
 
     def _step_form(self) -> tuple[Any, ...] | None:
         """For `step_array`, unless all actions must pass through Python."""
@@ -118,7 +118,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
     def reset(
         self, *, seed: Seeds = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        outputs = self._supply.take()
+        outputs = self._cache.take()
         self._request_reset(lib.es_pool_reset, seed, options, outputs.batch)
         observations, *_, info = self._stepped(outputs, lib.ES_OK)
         if outputs.batch.summary & lib.ES_SOME_FAILED:
@@ -130,7 +130,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         # tenth of its speed. Whatever C declines, `_step` does or explains.
         if self._form:
             try:
-                result: Step | None = step_array(self._form, actions, self._supply.slots, self)
+                result: Step | None = step_array(self._form, actions, self._cache.slots, self)
             finally:
                 if self._closes_after_call:
                     self.close()
@@ -144,7 +144,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
 
     def _step_once(self, actions: Any) -> Step:
         values, c_type = self._prepare_step(actions, self._step_shape, None)
-        outputs = self._supply.take()
+        outputs = self._cache.take()
         if status := lib.es_pool_step(self._id, _from_buffer(values), c_type, outputs.batch):
             self._explain(status, actions, None)
         return self._stepped(outputs, status)
@@ -152,7 +152,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
     def _stepped(self, outputs: Outputs, status: int) -> Step:
         if status:
             check(status)
-        result = self._results(outputs, self._supply)
+        result = self._results(outputs, self._cache)
         if self._python_wrappers:
             result = self._python_wrappers.wrap_results(result, outputs.env_ids, outputs.events)
         if status:
@@ -173,19 +173,19 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
             return self._roll_out_in_python(batches)
         given = batches.reshape(rows, *self._action_shape)
         values, c_type = self._prepare_step(given, given.shape, None)
-        supply = self._rollout_supply
-        if supply.rows != rows:
+        cache = self._rollout_cache
+        if cache.rows != rows:
             size = rows * self._table.family.observation_size
             if size > _KEPT_ROLLOUT_BYTES and size > available_bytes():
                 raise MemoryError(f"{steps:,} steps' results do not fit in memory: take fewer")
-            supply = self._new_supply(rows)
+            cache = self._new_cache(rows)
             if size <= _KEPT_ROLLOUT_BYTES:
-                self._rollout_supply = supply
-        outputs = supply.take()
+                self._rollout_cache = cache
+        outputs = cache.take()
         status = lib.es_pool_rollout(self._id, _from_buffer(values), c_type, steps, outputs.batch)
         if status:
             self._explain(status, given, np.arange(rows, dtype=np.int32) % self.num_envs)
-        result: Step = _split_steps(self._results(outputs, supply), steps)
+        result: Step = _split_steps(self._results(outputs, cache), steps)
         if status:
             self._raise_failures(outputs, result)
         return result
@@ -223,7 +223,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
 
     @guarded
     def recv(self, *, partial: bool = False) -> Step:
-        outputs = self._batch_supply.take()
+        outputs = self._batch_cache.take()
         status = lib.ES_TIMED_OUT
         while status == lib.ES_TIMED_OUT:
             status = lib.es_pool_peek(self._id, bool(partial), SIGNAL_CHECK_NS, outputs.batch)
@@ -231,7 +231,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
             check(status)
         filled = outputs.batch.filled
         rows = ... if filled == self.batch_size else slice(filled)
-        result = self._results(outputs, self._batch_supply, rows)
+        result = self._results(outputs, self._batch_cache, rows)
         result[4]["env_id"] = ids = outputs.env_ids[rows]
         # An interrupt until here leaves the results for the next recv. Wrappers see them once.
         if refusal := lib.es_pool_accept(self._id):
@@ -410,11 +410,11 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
             fields["mask"] = _from_buffer("uint8_t[]", mask)
         check(function(self._id, ffi.new("es_reset *", fields), *batch))
 
-    def _new_supply(self, rows: int) -> Supply:
+    def _new_cache(self, rows: int) -> OutputCache:
         reward = self._task.reward_dtype
-        return Supply(rows, self._table, reward, self._same_step, self._counts_steps)
+        return OutputCache(rows, self._table, reward, self._same_step, self._counts_steps)
 
-    def _results(self, outputs: Outputs, supply: Supply, rows: Any = ...) -> Step:
+    def _results(self, outputs: Outputs, cache: OutputCache, rows: Any = ...) -> Step:
         """Every result passes through here, as flat rows."""
         if self._observes_dict:
             observations = nest(self._table.observations, [a[rows] for a in outputs.observations])
@@ -426,7 +426,7 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
             info = self._info_layout.build(outputs.infos, rows, outputs.batch.summary)
         if self._same_step and (summary := outputs.batch.summary) & _SOME_RESTARTED:
             restarted = outputs.restarted[rows]
-            info["final_obs"] = supply.final_objects(outputs, restarted)
+            info["final_obs"] = cache.final_objects(outputs, restarted)
             info["_final_obs"] = restarted.copy()
             info["final_info"] = self._info_layout.build(outputs.infos, rows, summary, final=True)
             info["_final_info"] = restarted.copy()

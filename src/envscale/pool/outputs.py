@@ -90,7 +90,7 @@ class Outputs:
         return observations, self.rewards, self.terminated, self.truncated, address, self
 
 
-class Supply:
+class OutputCache:
     """Hands out `Outputs` of `rows` rows that nobody else holds."""
 
     def __init__(

@@ -35,8 +35,9 @@ class Call:
     def emit(self, *arguments: Any, device_count: int = 1) -> Sequence[Any]:
         if self.is_on_cpu and device_count == 1 and self.in_python is None:
             call = jax.ffi.ffi_call(target(), self.types, has_side_effect=True)
-            return call(*arguments, plan=np.array(self.plan, np.int32))
-        results: Sequence[Any] = io_callback(self._on_host, list(self.types), *arguments)
+            results: Sequence[Any] = call(*arguments, plan=np.array(self.plan, np.int32))
+        else:
+            results = io_callback(self._on_host, list(self.types), *arguments)
         return results
 
     def _on_host(self, *arguments: Any) -> list[Any]:

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.pool.arguments import EnvIds, action_array, check_action_values, env_id_array
-from envscale.pool.task import Info, Step, episode_keys
+from envscale.pool.task import Info, PythonWrappers, Step, episode_keys
 from envscale.tasks.builders.chains import Array, Chains, Form, Rows
 from envscale.tasks.builders.reading import Build
 
 _FLAG = Form(np.dtype(np.bool_), ())
 
 
-class OuterWrappers:
-    """A task's `PythonWrappers`. Their states are in the envs' bytes, like the others'."""
+class OuterWrappers(PythonWrappers):
+    """Their states are in the envs' bytes, like the others'."""
 
     addresses: NDArray[np.uintp]  # of the envs, once the pool is open
 
