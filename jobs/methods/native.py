@@ -54,6 +54,7 @@ class OwnPool(Method):
                 **self.kwargs(rank.cell.env),
             )
         except UnsupportedError as error:
+            error.advise(native="use method=native_sync", process="use method=process")
             raise UnavailableError(str(error)) from error
 
     def open(self, rank: RankSpec) -> Stepper:
@@ -162,6 +163,7 @@ class NativeSync(OwnPool):
         try:
             simd_path()
         except ValueError as error:
+            error.advise(native="use method=native_sync", process="use method=process")
             raise UnavailableError(str(error)) from error
         return super().make(rank)
 

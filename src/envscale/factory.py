@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -15,15 +15,14 @@ from envscale import hints
 from envscale.errors import UnsupportedError, unknown_name
 from envscale.plans import CEnvPlan, CPlan, ProcessPlan
 from envscale.pool.base import Pool
-from envscale.pool.process.generators import restorer_of_generators
-from envscale.pool.process.recipe import Recipe, builder_of
 from envscale.pool.settings import MAX_THREADS, Settings, check_settings
 from envscale.tasks import resolving
-from envscale.tasks.builders.building import read_builders
-from envscale.tasks.builders.reading import UnknownTaskError
 from envscale.tasks.c_env import CEnv
 from envscale.tasks.registry import Entry
 from envscale.tasks.resolving import Builder, Named
+
+if TYPE_CHECKING:  # an id in C needs neither the process engine nor builders, which load on use
+    from envscale.pool.process.recipe import Recipe
 
 Plan = CPlan | CEnvPlan | ProcessPlan
 
@@ -90,7 +89,7 @@ def make(
     pool._remember(plan, options)
     # As in SyncVectorEnv, a batched space starts from the seed that the builder gave.
     for name in ("observation_space", "action_space"):
-        if getattr(pool, f"single_{name}")._np_random is not None:
+        if getattr(getattr(pool, f"single_{name}"), "_np_random", None) is not None:
             getattr(pool, name)
     return pool
 
@@ -110,9 +109,8 @@ def _open(
         return c_plan, c_plan.open(settings)
     except UnsupportedError as error:
         if any(resolving.lacks_python_env(each, kwargs) for each in named):
-            error.advise(native="pass engine='native'")
-            raise
-        if not is_auto:
+            error.engines = tuple(name for name in error.engines if name != "process")
+        if not is_auto or "process" not in error.engines:
             error.advise(native="pass engine='native'", process="pass engine='process'")
             raise
         obstacle = error.reason
@@ -123,6 +121,9 @@ def _open_builders_in_c_if_exact(
     named: list[Named], kwargs: dict[str, Any], settings: Settings
 ) -> tuple[Plan, Pool]:
     """Only a call shows what a builder builds. If that is not for C, the call leaves no trace."""
+    from envscale.pool.process.generators import restorer_of_generators
+    from envscale.tasks.builders.reading import UnknownTaskError
+
     process_plan, recipe = _process_plan(named, kwargs), None
     with contextlib.suppress(TypeError):  # C also takes a builder that does not pickle
         recipe = process_plan.recipe()
@@ -141,7 +142,7 @@ def _open_builders_in_c_if_exact(
 
 
 def _fall_back(
-    plan: ProcessPlan, recipe: Recipe | None, settings: Settings, obstacle: str | None
+    plan: ProcessPlan, recipe: "Recipe | None", settings: Settings, obstacle: str | None
 ) -> tuple[Plan, Pool]:
     pool = plan.open(settings, recipe)
     try:
@@ -157,6 +158,10 @@ def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engi
     c_engine = "native" if engine == "auto" else engine
     if all(map(resolving.is_bare_task, named)):
         return CPlan(c_engine, [resolving.choose(each, kwargs) for each in named])
+
+    from envscale.pool.process.recipe import builder_of
+    from envscale.tasks.builders.building import read_builders
+
     envs = [builder_of(python_env(each, kwargs)) for each in named]
     envs *= settings.num_envs // len(envs)
     built = read_builders(envs, kwargs, must_be_exact=engine == "auto")
@@ -166,11 +171,16 @@ def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engi
 def _process_plan(named: list[Named], kwargs: dict[str, Any]) -> ProcessPlan:
     distinct = {id(each): each for each in named}
     envs = {key: python_env(each, kwargs) for key, each in distinct.items()}
-    is_one_id = len(distinct) == 1 and not callable(named[0])
-    spec = _applied_spec(envs[id(named[0])], kwargs) if is_one_id else None
-    if isinstance(named[0], EnvSpec):
-        hints.refuse_arguments_that_fail_a_step(named[0], kwargs)
-    return ProcessPlan([envs[id(each)] for each in named], kwargs, spec)
+    first = named[0]
+    if isinstance(first, EnvSpec):
+        hints.refuse_arguments_that_fail_a_step(first, kwargs)
+    targets = [envs[id(each)] for each in named]
+    if len(distinct) > 1 or callable(first):
+        return ProcessPlan(targets, kwargs)
+    if isinstance(first, Entry) and first.family == "dm_control":
+        return ProcessPlan(targets, kwargs, asks_for_spec=True)
+    spec = first if isinstance(first, EnvSpec) else gymnasium.registry[first.id]
+    return ProcessPlan(targets, kwargs, _applied_spec(spec, kwargs))
 
 
 def python_env(named: Named, kwargs: Mapping[str, Any]) -> str | Builder:
@@ -190,9 +200,8 @@ def python_env(named: Named, kwargs: Mapping[str, Any]) -> str | Builder:
     return named.id
 
 
-def _applied_spec(env: Any, kwargs: Mapping[str, Any]) -> EnvSpec:
-    """The spec that `gymnasium.make` gives the `python_env` of an id or a spec."""
-    spec: EnvSpec = gymnasium.registry[env] if isinstance(env, str) else env.args[0]
+def _applied_spec(spec: EnvSpec, kwargs: Mapping[str, Any]) -> EnvSpec:
+    """The spec that `gymnasium.make` gives its env."""
     own = dict(kwargs)
     own.pop("disable_env_checker", None)
     limit = own.pop("max_episode_steps", None) or spec.max_episode_steps

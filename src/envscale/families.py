@@ -9,7 +9,6 @@ from gymnasium.envs.registration import load_env_creator
 
 from envscale.errors import UnsupportedError
 from envscale.pool.task import Task
-from envscale.tasks.builders.tasks import MixedTask
 from envscale.tasks.comparing import same
 from envscale.tasks.registry import Family
 from envscale.tasks.resolving import Choice
@@ -54,6 +53,8 @@ def task_for(choices: Sequence[Choice], engine: str) -> Task:
                 f"env {index} is {choice.entry.id} and env 0 is {first.entry.id}, "
                 "and one pool in C cannot have both"
             )
+    from envscale.tasks.builders.tasks import MixedTask
+
     return MixedTask([create_task(choice, engine) for choice in variants], variant_of)
 
 

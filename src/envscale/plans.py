@@ -5,9 +5,10 @@ Pickled pools hold these classes: a change of their fields needs a new `copying.
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium.envs.registration import EnvSpec
 
@@ -15,21 +16,22 @@ from envscale import hints
 from envscale.families import task_for
 from envscale.pool.base import Pool
 from envscale.pool.native import NativePool
-from envscale.pool.process.recipe import Recipe, recipe_for
 from envscale.pool.settings import Settings
 from envscale.pool.task import Task
-from envscale.tasks.builders.building import Built
-from envscale.tasks.builders.tasks import WrappedTask
 from envscale.tasks.c_env import CEnv, SharedLibraryTask
 from envscale.tasks.comparing import same
 from envscale.tasks.resolving import Builder, Choice
+
+if TYPE_CHECKING:  # an id in C needs neither, so they load on use
+    from envscale.pool.process.recipe import Recipe
+    from envscale.tasks.builders.building import Built
 
 
 @dataclass(frozen=True)
 class CPlan:
     engine: str
     choices: Sequence[Choice]  # one for all envs, or one for each
-    built: Built | None = None  # what builders have put around those tasks
+    built: "Built | None" = None  # what builders have put around those tasks
 
     def open(self, settings: Settings) -> Pool:
         task = task_for(self.choices, self.engine)
@@ -61,19 +63,24 @@ class ProcessPlan:
     envs: Sequence[str | Builder]  # a registered id or a builder: one for all, or one for each
     kwargs: Mapping[str, Any]
     spec: EnvSpec | None = None
+    asks_for_spec: bool = False  # where only the env knows its time limit
     state_identity: str | None = None  # of the pool that this one is a copy of
 
-    def recipe(self) -> Recipe:
+    def recipe(self) -> "Recipe":
+        from envscale.pool.process.recipe import recipe_for
+
         return recipe_for(self.envs, self.kwargs)
 
-    def open(self, settings: Settings, recipe: Recipe | None = None) -> Pool:
+    def open(self, settings: Settings, recipe: "Recipe | None" = None) -> Pool:
         from envscale.pool.process.engine import ProcessPool
 
         pool = ProcessPool(recipe or self.recipe(), settings)
-        pool.spec = self.spec
         if self.state_identity is not None:
             pool._state_identity = self.state_identity
         try:
+            pool.spec = (
+                pool._inspect(operator.attrgetter("spec")) if self.asks_for_spec else self.spec
+            )
             hints.warn_of_missing_callbacks(pool._inspect)
         except BaseException:  # a warning may be an error
             pool.close()
@@ -92,13 +99,15 @@ class ProcessPlan:
             for env_id, snapshot in zip(unreset, pool._snapshots(unreset), strict=True):
                 envs[env_id] = functools.partial(snapshots.build, snapshot)
         except TypeError:  # it cannot be saved, but an id says what it is
-            if self.spec is None and any(map(callable, self.envs)):
+            if pool.spec is None and any(map(callable, self.envs)):
                 raise
         return dataclasses.replace(self, envs=envs, state_identity=pool._state_identity)
 
 
-def _as_built(task: Task, built: Built, settings: Settings) -> Task:
+def _as_built(task: Task, built: "Built", settings: Settings) -> Task:
     """`task` with the builders' time limit, spec, metadata, spaces and wrappers."""
+    from envscale.tasks.builders.tasks import WrappedTask
+
     first = built.builds[0]
     limits = [limit for limit in (task.max_episode_steps, first.time_limit) if limit]
     task.max_episode_steps = min(limits, default=None)

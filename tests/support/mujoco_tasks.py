@@ -35,9 +35,7 @@ def native(env_id, num_envs=2, num_threads=1, **kwargs):
 def reference(env_id, num_envs=2, **kwargs):
     make = control_env.make_env if env_id in registry.dm_control_tasks() else gymnasium.make
     with library.silenced_warnings():  # Gymnasium's too, that version 4 is out of date
-        envs = SyncVectorEnv(
-            [lambda: make(env_id, disable_env_checker=True, **kwargs)] * num_envs
-        )
+        envs = SyncVectorEnv([lambda: make(env_id, disable_env_checker=True, **kwargs)] * num_envs)
     return contextlib.closing(envs)
 
 

@@ -1,6 +1,7 @@
 """A task is chosen by what Gymnasium resolves, not by how its id is spelt."""
 
 import builtins
+import copy
 import dataclasses
 import re
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from equality import assert_same
 from gymnasium.envs.classic_control import PendulumEnv
 from gymnasium.envs.registration import EnvSpec
+from requirements import need_module
 from tasks import random_actions
 
 import envscale
@@ -121,6 +123,15 @@ def test_the_process_engines_spec_has_the_arguments():
         for needs_python in (lambda: envs.set_state(state), lambda: envs.get_attr("g")):
             with pytest.raises((ValueError, AttributeError), match="engine='process'"):
                 needs_python()
+
+
+@pytest.mark.slow
+def test_the_process_engines_spec_has_dm_controls_time_limit():
+    need_module("dm_control")
+    with envscale.make("dm_control/pendulum-swingup-v0", engine="process", action_repeat=4) as envs:
+        assert envs.spec.max_episode_steps == 250
+        with copy.deepcopy(envs) as other:
+            assert_same(other.reset(seed=0), envs.reset(seed=0))
 
 
 def test_the_errors_that_the_docs_name_import_from_envscale():
