@@ -341,9 +341,13 @@ def gaps_in(cells: Iterable[Cell]) -> list[Cell]:
 
 def marks_of(cells: Iterable[Cell | None]) -> str:
     """For a figure that rests on all these cells."""
-    ran = [cell for cell in cells if cell and cell.ok]
-    marks = UNSETTLED if any(cell.unsettled for cell in ran) else ""
-    return marks + (CONTINUED if any(cell.earlier_attempts for cell in ran) else "")
+    unsettled = continued = ""
+    for cell in cells:
+        if cell and cell.unsettled and cell.ok:
+            unsettled = UNSETTLED
+        if cell and cell.earlier_attempts and cell.ok:
+            continued = CONTINUED
+    return unsettled + continued
 
 
 def utc_text(unix_time: float) -> str:

@@ -81,15 +81,22 @@ def read_csv(path: Path, data: bytes) -> CsvCells:
             raise UsageError(f"larger than the {MAX_BYTES // 2**20} MB that a table may have")
         if data.startswith(_WORKBOOKS):
             raise UsageError("neither a result file nor text; save a spreadsheet as CSV in UTF-8")
-        sheet = read_sheet(decode(data), _is_header)
+        text = decode(data)
+        sheet = read_sheet(text, _is_header)
         if sheet is None:
             raise UsageError(
                 "neither a result file nor a table with the columns 'workers' and 'fps' (or "
                 f"'seconds') in its first {MAX_TITLE_ROWS} rows"
             )
-        return _cells_of(sheet, path)
+        table = _cells_of(sheet, path)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+    digest = digest_of(text)
+    for study, cells in grouped(table.cells, lambda cell: cell.study).items():
+        study_id = digest_of(f"{digest} {study}")
+        for cell in cells:
+            cell.study_id = study_id
+    return table
 
 
 def _column_name(title: str) -> str:
@@ -231,7 +238,6 @@ def _cell(
         approximate=row.get("approximate", "").casefold() in ("true", "yes", "1"),
         earlier_attempts=int(row.get("earlier_attempts") or 0),
         source=str(path),
-        study_id=digest_of(f"{path.absolute()} {facts.get('study', '')}"),
         **typing.cast(dict[str, Any], facts | own),
     )
 

@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     style: str = ""  # "best", "problem", "code" or "detail"
 
     def adding(self, detail: str) -> "Entry":
-        return self._replace(detail=f"{self.detail} {detail}".strip())
+        return self._replace(detail=f"{self.detail} {detail}".strip()) if detail else self
 
 
 ABSENT = Entry("-")
