@@ -9,7 +9,7 @@ from typing import Any
 
 from envscale.study.spec import RankSpec
 
-_QUICK_RESET_SECONDS = 0.02
+_QUICK_RESET_SECONDS = 0.1
 
 
 class UnavailableError(Exception):
@@ -125,7 +125,7 @@ class AsyncStepper(PoolStepper):
 
 
 def seconds_of(reset: Callable[[], object]) -> float:
-    """A quick one is timed twice, since cold caches would be much of it."""
+    """A quick one is timed twice, since cold caches or a busy machine could be much of it."""
     began = time.perf_counter()
     reset()
     between = time.perf_counter()

@@ -50,7 +50,7 @@ def test_files_extend_packaged_ones(load):
     assert (env.label, env.id) == ("calm", "Ant-v5")
     assert env.kwargs == {"reset_noise_scale": 0.01, "xml_file": "7"}
     assert (method.name, method.options) == ("envpool_async", {"pin": True})
-    assert (cell.repeats, cell.duration) == (6, 0.16)
+    assert (cell.repeats, cell.duration) == (5, 0.41)
 
 
 def test_a_file_of_a_packaged_name_wins_and_says_so(load):
