@@ -287,8 +287,8 @@ def test_it_is_a_vec_env_cls_for_make_vec_env(env_id, engine, sb3):
 def test_a_deep_copy_goes_on_alike(pool_vec_env):
     envs = pool_vec_env("ALE/Pong-v5", 2, max_num_frames_per_episode=60, noop_max=0)
     envs.reset()
-    with contextlib.closing(copy.deepcopy(envs)) as twin:
-        assert assert_runs_alike(twin, envs)
+    with contextlib.closing(copy.deepcopy(envs)) as other:
+        assert assert_runs_alike(other, envs)
 
 
 @pytest.mark.slow
@@ -312,3 +312,23 @@ def test_a_preset_tells_evaluate_policy_of_its_monitor(kwargs, has_monitor, sb3)
     envs = PoolVecEnv("BreakoutNoFrameskip-v4", 2, preset="sb3", **kwargs)
     assert envs.env_is_wrapped(Monitor) == [has_monitor] * 2
     envs.close()
+
+
+def test_the_pools_features_hold_inside_a_builders_wrappers(sb3, pool_vec_env):
+    def build():
+        env = gymnasium.wrappers.ClipAction(gymnasium.make("Hopper-v5"))
+        return sb3.common.monitor.Monitor(env)
+
+    ours, theirs = pool_vec_env([build] * 2), dummy_vec_env(sb3, build, 2)
+    assert ours.pool.engine == "native"
+    ours.pool.expand("dof_damping")[1] *= 3
+    theirs.envs[1].unwrapped.model.dof_damping *= 3
+    for envs in (ours, theirs):
+        envs.seed(0)
+        envs.reset()
+    state, actions = ours.pool.get_state(), np.full((2, 3), 2, np.float32)
+    expected = theirs.step(actions)[0]
+    for _ in range(2):
+        assert np.array_equal(ours.step(actions)[0], expected)
+        assert np.array_equal(ours.pool.qpos[1], theirs.envs[1].unwrapped.data.qpos)
+        ours.pool.set_state(state)

@@ -230,7 +230,7 @@ def test_shimmys_arguments_are_dm_controls(kwargs, in_c, suite):
     if in_c:
         assert_runs_alike(env_id, 10, **kwargs)
     else:
-        with pytest.raises(UnsupportedError, match="may hold only"):
+        with pytest.raises(UnsupportedError, match="and C takes only"):
             native(env_id, **kwargs)
 
 

@@ -86,7 +86,7 @@ class ControlTask(MujocoTask):
 def _refuse_python_only_arguments(kwargs: Mapping[str, Any]) -> None:
     for name, in_c in ("task_kwargs", "time_limit"), ("environment_kwargs", "flat_observation"):
         if others := [key for key in kwargs.get(name) or () if key != in_c]:
-            raise UnsupportedError(f"in C, {name} may hold only {in_c!r}, not {others[0]!r}")
+            raise UnsupportedError(f"{name} has {others[0]!r}, and C takes only {in_c!r}")
     if kwargs.get("visualize_reward") and kwargs.get("render_mode"):
         raise UnsupportedError("pictures of a task in C have no visualize_reward")
 

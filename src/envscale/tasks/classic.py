@@ -1,6 +1,5 @@
 """Gymnasium's classic-control tasks."""
 
-import ctypes
 import dataclasses
 import functools
 import math
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.pool.task import Task
-from envscale.tasks import registry
+from envscale.tasks import registry, ufuncs
 from envscale.tasks.reference import GYMNASIUM, Check, check_task
 
 
@@ -88,8 +87,8 @@ class _ClassicTask(Task):
         self._constants.goal_velocity = self._number("goal_velocity")
         self._constants.gravity = self._number("g")
         if kind.code == lib.ES_ACROBOT:
-            self._constants.float32_sin = _float32_loop(np.sin)
-            self._constants.float32_cos = _float32_loop(np.cos)
+            self._constants.float32_sin = ufuncs.inner_loop(np.sin, "f->f")
+            self._constants.float32_cos = ufuncs.inner_loop(np.cos, "f->f")
 
     def rules(self) -> str:
         """What a check's verdict depends on. A user may change the constants on a class."""
@@ -144,32 +143,3 @@ class _ClassicTask(Task):
 
     def close(self) -> None:
         self._reference.close()
-
-
-class _UfuncStart(ctypes.Structure):
-    """The first fields of PyUFuncObject, which are part of NumPy's C interface."""
-
-    _fields_ = (
-        ("object_header", ctypes.c_byte * object.__basicsize__),
-        ("nin", ctypes.c_int),
-        ("nout", ctypes.c_int),
-        ("nargs", ctypes.c_int),
-        ("identity", ctypes.c_int),
-        ("functions", ctypes.POINTER(ctypes.c_void_p)),
-        ("data", ctypes.POINTER(ctypes.c_void_p)),
-        ("ntypes", ctypes.c_int),
-    )
-
-
-def _float32_loop(ufunc: np.ufunc) -> dict[str, Any]:
-    """The `es_numpy_loop` that `ufunc` runs on float32 values."""
-    start = _UfuncStart.from_address(id(ufunc))
-    is_known = (start.nin, start.nout, start.nargs, start.ntypes) == (1, 1, 2, ufunc.ntypes)
-    if not is_known or "f->f" not in ufunc.types:
-        raise UnsupportedError(f"cannot find the float32 {ufunc.__name__} of this NumPy")
-    index = ufunc.types.index("f->f")
-    data = start.data[index] if start.data else None
-    return {
-        "run": ffi.cast("void *", start.functions[index]),
-        "data": ffi.cast("void *", data or 0),
-    }

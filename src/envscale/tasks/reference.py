@@ -89,8 +89,8 @@ class Check:
             result = ours.step(copy.copy(action))
             self._compare_results(_OF_A_STEP, result, theirs.step(copy.copy(action)))
             terminated, truncated = result[2:4]
-            self.terminations += np.count_nonzero(terminated)
-            self.truncations += np.count_nonzero(truncated)
+            self.terminations += int(np.count_nonzero(terminated))
+            self.truncations += int(np.count_nonzero(truncated))
             if np.ndim(terminated) == 0 and (terminated or truncated):
                 return
 

@@ -77,7 +77,7 @@ class RescaleObservation(vector.RescaleObservation):
 
 class ReshapeObservation(vector.ReshapeObservation):
     def observations(self, observations: Any) -> Any:
-        return _for_user(self, np.reshape(observations, self.observation_space.shape), observations)
+        return _for_user(self, np.reshape(observations, self.out.shape), observations)
 
 
 class FilterObservation(vector.FilterObservation):

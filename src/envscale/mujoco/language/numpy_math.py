@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from envscale._native import ffi
 from envscale.errors import UnsupportedError
 from envscale.mujoco.library import function_address
+from envscale.tasks import ufuncs
 
 _Vector = NDArray[np.float64]
 _SAMPLES = 48
@@ -52,31 +52,10 @@ def einsum_is_fused() -> bool:
     return _is_fused("einsum", functools.partial(np.einsum, "b,bj->j"), (14,), (14, 3))
 
 
-class _UfuncHead(ctypes.Structure):
-    """The beginning of NumPy's public PyUFuncObject."""
-
-    _fields_ = (
-        ("object", ctypes.c_char * object.__basicsize__),
-        *((name, ctypes.c_int) for name in ("nin", "nout", "nargs", "identity")),
-        *((name, ctypes.POINTER(ctypes.c_void_p)) for name in ("functions", "data")),
-        ("ntypes", ctypes.c_int),
-    )
-
-
 @functools.cache
-def inner_loop(ufunc: np.ufunc) -> dict[str, Any]:
+def inner_loop(ufunc: np.ufunc) -> tuple[Any, Any, int]:
     """An `es_mujoco_ufunc`. With AVX-512, NumPy's `exp` and others are not the C library's."""
-    head = _UfuncHead.from_address(id(ufunc))
-    if (head.nin, head.nout, head.ntypes) == (ufunc.nin, 1, ufunc.ntypes):
-        index = ufunc.types.index("d" * ufunc.nin + "->d")
-        if loop := head.functions[index]:
-            data = head.data[index] if head.data else None
-            return {
-                "loop": ffi.cast("void *", loop),
-                "data": ffi.cast("void *", data or 0),
-                "inputs": ufunc.nin,
-            }
-    raise UnsupportedError(f"this NumPy's {ufunc.__name__} cannot be called from C")
+    return *ufuncs.inner_loop(ufunc, "d" * ufunc.nin + "->d"), ufunc.nin
 
 
 @functools.cache

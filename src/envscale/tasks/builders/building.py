@@ -88,7 +88,7 @@ class _Session:
         return [self._read(index) for index in range(len(self._builders))]
 
     def layers_to_try(self) -> Sequence[Layer]:
-        """Env 0's, with other functions: a trial must leave nothing in what a function keeps."""
+        """Env 0's, with other functions: the check must leave nothing in what a function keeps."""
         assert self._first is not None
         try:
             return duplicate(self._first.layers)

@@ -151,7 +151,7 @@ def _replayed(check: Check, name: str, calls: list[tuple[Any, Any]]) -> Function
         argument, result = next(waiting)
         is_scalar = np.ndim(argument) == 0
         pair = (np.float64(value), np.float64(argument)) if is_scalar else (value, argument)
-        check.compare(f"the argument of {name}", *map(np.asarray, pair))
+        check.compare(f"the argument of {name}", np.asarray(pair[0]), np.asarray(pair[1]))
         return result
 
     return replayed
