@@ -79,7 +79,7 @@ class Measurement:
             self._threads_before = observe.threads_of(self._pids)
             self._started_at = max(turn.opens, time.time())
             self._late_seconds = self._started_at - turn.opens
-        cpus = self._cpus if self._cpus[1:] else sorted(os.sched_getaffinity(0))  # it may tour
+        cpus = self._cpus if self._cpus[1:] else sorted(os.sched_getaffinity(0))  # they may rotate
         before = conditions.read_counters(cpus)
         cpu_before, long_run = observe.cpu_clocks(self._pids), self._long_run
         if not turn.whole:

@@ -21,8 +21,8 @@ from pathlib import Path
 from envscale.jobs import protocol
 from envscale.launcher.ranks import Rank, RankError, wait_until
 from envscale.launcher.repeat import SETTING_UP, RepeatOutcome, Side
+from envscale.launcher.rotation import CpuRotation
 from envscale.launcher.topology import Topology
-from envscale.launcher.tours import Tour
 from envscale.study.spec import CellSpec
 from envscale.system.memory import available_bytes
 from envscale.system.proc import process_tree
@@ -75,14 +75,14 @@ class TurnTaker(Side):
     """Stopped by the kernel between its turns, so that neither an async pool's queue nor a
     spinning thread uses a CPU. An async pool also resumes as full as it was."""
 
-    tour: Tour | None = None
+    rotation: CpuRotation | None = None
     _groups: Mapping[int, int] = {}  # of its processes
 
     def avoid(self, busy: Sequence[int]) -> None:
-        """Start on the least busy CPU of its tour, or all one-worker cells would queue for one."""
-        if self.tour:
-            self.tour.home = min(self.tour.cpus, key=busy.count)
-            self.placements = [dataclasses.replace(self.placements[0], cpus=(self.tour.home,))]
+        """Start on its least busy CPU, or all the one-worker cells would queue for the first."""
+        if self.rotation:
+            self.rotation.home = min(self.rotation.cpus, key=busy.count)
+            self.placements = [dataclasses.replace(self.placements[0], cpus=(self.rotation.home,))]
 
     def find_processes(self) -> None:
         groups = {}
@@ -104,8 +104,8 @@ class TurnTaker(Side):
         return why_not_stop
 
     def step(self, uncounted: float, counted: float, least_episode_steps: float = 0.0) -> None:
-        if self.tour and counted:
-            self.tour.move_on(self._groups)
+        if self.rotation and counted:
+            self.rotation.move_on(self._groups)
         self.send(signal.SIGCONT)
         lead_in = _LEAD_IN_SECONDS + _LEAD_IN_SECONDS_PER_PROCESS * len(self._groups)
         lead_in = min(lead_in, _LONGEST_LEAD_IN_SECONDS)
@@ -122,8 +122,8 @@ class TurnTaker(Side):
         self.__exit__()
 
     def finish(self) -> None:
-        if self.tour:
-            self.tour.return_home(self._groups)
+        if self.rotation:
+            self.rotation.return_home(self._groups)
         self.send(signal.SIGCONT)
         super().finish()
 
@@ -148,7 +148,7 @@ class _Set:
         used = {cpu for side in self._sides for cpu in side.cpus}
         for side in self._sides:
             if len(side.cpus) == 1:
-                side.tour = Tour(side.cpus[0], used, self._machine)
+                side.rotation = CpuRotation(side.cpus[0], used, self._machine)
         self._set_up([side for side in self._shuffled() if side.cell.id not in untried])
         for side in self._shuffled():
             if side.cell.id in untried:  # one at a time: the trial must be its first stop
@@ -167,8 +167,8 @@ class _Set:
                 side.collect()
         set_id = uuid.uuid4().hex[:12]
         for side in self._sides:
-            toured = side.tour.cpus if side.tour and side.tour.cpus[1:] else ()
-            self._outcomes[side.cell.id] = side.outcome(set_id=set_id, toured_cpus=toured)
+            visited = side.rotation.cpus if side.rotation and side.rotation.cpus[1:] else ()
+            self._outcomes[side.cell.id] = side.outcome(set_id=set_id, toured_cpus=visited)
         return self._outcomes
 
     def _prepare(self, side: TurnTaker, try_stopping: bool) -> None:
@@ -201,7 +201,7 @@ class _Set:
         while waiting or unready:
             if waiting and len(unready) < _STARTING_AT_ONCE:
                 side = waiting.pop()
-                side.avoid([each.cpus[0] for each in unready if each.tour])
+                side.avoid([each.cpus[0] for each in unready if each.rotation])
                 with self._failing_alone(side, starting=True):
                     side.start()
                     unready[side] = side.ranks

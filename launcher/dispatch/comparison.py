@@ -21,7 +21,7 @@ _LONGEST_SHARED_SET_SECONDS = 10.0  # counted
 
 
 @dataclass(eq=False)
-class Entrant:
+class Member:
     """A cell that is being measured."""
 
     cell: CellSpec
@@ -51,34 +51,34 @@ class Entrant:
 class Comparison:
     def __init__(self, study: Study, cells: Sequence[CellSpec], seconds: float) -> None:
         """`seconds` is its share of `max_time`."""
-        self.entrants = [_entrant(study, cell) for cell in cells]
+        self.members = [_member(study, cell) for cell in cells]
         self._seconds = seconds
-        self._rounds = min(len(each.repeats) for each in self.entrants)
+        self._rounds = min(len(each.repeats) for each in self.members)
         self._round_seconds: list[float] = []
-        self._companies = [sorted(self.entrants, key=_point_of)]
-        while large := next((c for c in self._companies if len(c) > MOST_IN_A_SET), None):
+        self._sets = [sorted(self.members, key=_point_of)]
+        while large := next((c for c in self._sets if len(c) > MOST_IN_A_SET), None):
             self.part(large[0])
 
-    def due(self) -> list[Entrant]:
+    def due(self) -> list[Member]:
         """Those that need another repeat."""
-        open_ended = any(each.cell.max_time for each in self.entrants) and not self._is_precise()
-        return [each for each in self.entrants if self._needs_more(each, open_ended)]
+        open_ended = any(each.cell.max_time for each in self.members) and not self._is_precise()
+        return [each for each in self.members if self._needs_more(each, open_ended)]
 
-    def companies(self, due: Sequence[Entrant]) -> Iterator[list[Entrant]]:
+    def sets(self, due: Sequence[Member]) -> Iterator[list[Member]]:
         """Each shares the machine as one set. A cell that takes whole windows is one by itself."""
-        for company in self._companies:
-            if together := [each for each in company if each in due and not each.alone]:
+        for members in self._sets:
+            if together := [each for each in members if each in due and not each.alone]:
                 yield together
         yield from ([each] for each in due if each.alone)
 
-    def part(self, member: Entrant, why: str = "") -> None:
-        """Halve its company: between two envs if it has several, or else two worker counts."""
-        company = next(each for each in self._companies if member in each)
-        middle = len(company) // 2
-        changes = _changes(company, lambda e: subject_of(e.cell)) or _changes(company, _point_of)
+    def part(self, member: Member, why: str = "") -> None:
+        """Halve its set: between two envs if it has several, or else two worker counts."""
+        members = next(each for each in self._sets if member in each)
+        middle = len(members) // 2
+        changes = _changes(members, lambda e: subject_of(e.cell)) or _changes(members, _point_of)
         cut = min(changes or [middle], key=lambda at: abs(at - middle))
-        halves, at = [company[:cut], company[cut:]], self._companies.index(company)
-        self._companies[at : at + 1] = halves
+        halves, at = [members[:cut], members[cut:]], self._sets.index(members)
+        self._sets[at : at + 1] = halves
         for half in halves:
             if len(half) == 1:
                 half[0].alone = half[0].alone or why
@@ -92,16 +92,16 @@ class Comparison:
         each = sum(self._round_seconds) / max(1, len(self._round_seconds))
         return self._seconds - (self._rounds + after_rounds) * each
 
-    def _needs_more(self, entrant: Entrant, open_ended: bool) -> bool:
-        count, cell = len(entrant.repeats), entrant.cell
+    def _needs_more(self, member: Member, open_ended: bool) -> bool:
+        count, cell = len(member.repeats), member.cell
         if not cell.max_time or not count:
             return count < cell.repeats
         wanted = MAX_REPEATS if open_ended else cell.repeats
         return count < wanted and self.seconds_left(after_rounds=1) >= 0
 
     def _is_precise(self) -> bool:
-        target = min((e.cell.precision for e in self.entrants if e.cell.precision), default=0)
-        rates = [each.rates() for each in self.entrants]
+        target = min((e.cell.precision for e in self.members if e.cell.precision), default=0)
+        rates = [each.rates() for each in self.members]
         enough = all(len(each.values) >= estimates.MIN_SEQUENTIAL_REPEATS for each in rates)
         return bool(target) and enough and estimates.widest_margin(rates) <= target
 
@@ -114,7 +114,7 @@ def joined_where_short(groups: Iterable[list[CellSpec]]) -> Iterator[list[CellSp
     """
     shared: list[CellSpec] = []
     for group in groups:
-        if not _gains_from_company(group):
+        if not _gains_from_sharing(group):
             yield group
             continue
         both = shared + group
@@ -127,27 +127,27 @@ def joined_where_short(groups: Iterable[list[CellSpec]]) -> Iterator[list[CellSp
         yield shared
 
 
-def _gains_from_company(group: Sequence[CellSpec]) -> bool:
+def _gains_from_sharing(group: Sequence[CellSpec]) -> bool:
     has_own_end = any(cell.max_time for cell in group)
     return not has_own_end and len({cell.workers for cell in group if not _why_alone(cell)}) > 1
 
 
-def _changes(company: Sequence[Entrant], key: Callable[[Entrant], object]) -> list[int]:
-    keys = list(map(key, company))
+def _changes(members: Sequence[Member], key: Callable[[Member], object]) -> list[int]:
+    keys = list(map(key, members))
     return [at for at in range(1, len(keys)) if keys[at] != keys[at - 1]]
 
 
-def _entrant(study: Study, cell: CellSpec) -> Entrant:
+def _member(study: Study, cell: CellSpec) -> Member:
     repeats = outcomes.saved_repeats(study, cell)
-    entrant = Entrant(cell, repeats, inherited=bool(repeats), alone=_why_alone(cell))
+    member = Member(cell, repeats, inherited=bool(repeats), alone=_why_alone(cell))
     if cell.precision and cell.first_repeat:
         for other in study.cells:
             if other.point == cell.point and other.id != cell.id:
                 with contextlib.suppress(ResultError):
                     summary = read_summary(study.result_path(other.id))
                     sets = summary.sets or ("",) * len(summary.frames_per_second)
-                    entrant.earlier += zip(summary.frames_per_second, sets, strict=True)
-    return entrant
+                    member.earlier += zip(summary.frames_per_second, sets, strict=True)
+    return member
 
 
 def _why_alone(cell: CellSpec) -> str:
@@ -156,5 +156,5 @@ def _why_alone(cell: CellSpec) -> str:
     return method_named(cell.method.name).whole_windows or ("" if cell.turn else "turn=0")
 
 
-def _point_of(entrant: Entrant) -> tuple[str, int, int]:
-    return subject_of(entrant.cell), entrant.cell.seed, entrant.cell.workers
+def _point_of(member: Member) -> tuple[str, int, int]:
+    return subject_of(member.cell), member.cell.seed, member.cell.workers

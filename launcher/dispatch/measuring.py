@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envscale.launcher.dispatch import outcomes
-from envscale.launcher.dispatch.comparison import Comparison, Entrant, joined_where_short
+from envscale.launcher.dispatch.comparison import Comparison, Member, joined_where_short
 from envscale.launcher.dispatch.job_nodes import JobNodes
 from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
 from envscale.launcher.dispatch.scheduler import Allocation
@@ -77,29 +77,29 @@ class Worker:
 
     def _measure(self, comparison: Comparison) -> None:
         """A repeat of every cell in each round, so that the machine's drift hits all alike."""
-        self._settled += sum(min(len(e.repeats), e.cell.repeats) for e in comparison.entrants)
+        self._settled += sum(min(len(e.repeats), e.cell.repeats) for e in comparison.members)
         while due := comparison.due():
             began = time.monotonic()
             while due:
-                self._repeat(comparison, next(comparison.companies(due)), due)
+                self._repeat(comparison, next(comparison.sets(due)), due)
             comparison.round_took(time.monotonic() - began)
-        for entrant in list(comparison.entrants):
-            self._finish(comparison, entrant, RepeatOutcome("ok"))
+        for member in list(comparison.members):
+            self._finish(comparison, member, RepeatOutcome("ok"))
 
-    def _repeat(self, comparison: Comparison, company: list[Entrant], due: list[Entrant]) -> None:
+    def _repeat(self, comparison: Comparison, members: list[Member], due: list[Member]) -> None:
         """One repeat of each. Those that have had theirs leave `due`."""
-        first, cells = company[0], [each.cell for each in company]
+        first, cells = members[0], [each.cell for each in members]
         self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
         beside = tuple(cell.id for cell in cells[1:])
         self._note("repeat", first.cell.id, str(first.next_repeat), beside)
         enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
         self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
         results: Mapping[str, RepeatOutcome | str]
-        if len(company) == 1:
+        if len(members) == 1:
             results = {first.cell.id: self._job_nodes.lead(first.cell, first.next_repeat)}
         else:
-            numbers = {each.cell.id: each.next_repeat for each in company}
-            untried = [each.cell.id for each in company if each.may_gain_from_stops]
+            numbers = {each.cell.id: each.next_repeat for each in members}
+            untried = [each.cell.id for each in members if each.may_gain_from_stops]
             try:
                 results = run_set(
                     cells, numbers, self._machine, self._timeout, self._study.repeat_folder, untried
@@ -108,16 +108,16 @@ class Worker:
                 self._notice("the compared cells do not fit in memory together; fewer take turns")
                 comparison.part(first, "it does not fit in memory beside the others")
                 return
-        for entrant in company:
-            outcome = results[entrant.cell.id]
+        for member in members:
+            outcome = results[member.cell.id]
             if isinstance(outcome, str):
-                entrant.alone = outcome
+                member.alone = outcome
             else:
-                due.remove(entrant)
-                self._keep(comparison, entrant, outcome)
+                due.remove(member)
+                self._keep(comparison, member, outcome)
 
-    def _keep(self, comparison: Comparison, entrant: Entrant, outcome: RepeatOutcome) -> None:
-        cell, repeats, number = entrant.cell, entrant.repeats, entrant.next_repeat
+    def _keep(self, comparison: Comparison, member: Member, outcome: RepeatOutcome) -> None:
+        cell, repeats, number = member.cell, member.repeats, member.next_repeat
         for notice in outcome.notices:
             self._notice(notice)
         if outcome.status == "ok":
@@ -125,13 +125,13 @@ class Worker:
                 outcome, samples=self._stamps[cell.id].on(outcome.samples)
             )
             outcomes.save_repeat(self._study, cell, number, outcome.samples)
-            if entrant.inherited:
-                entrant.inherited = False
+            if member.inherited:
+                member.inherited = False
                 self._set_aside_unlike(cell, repeats, outcome.samples)
             repeats[number] = outcome.samples
             self._settled += len(repeats) <= cell.repeats
         if outcome.status != "ok" or (len(repeats) >= cell.repeats and not cell.max_time):
-            self._finish(comparison, entrant, outcome)
+            self._finish(comparison, member, outcome)
 
     def _set_aside_unlike(
         self, cell: CellSpec, repeats: outcomes.Repeats, fresh: Sequence[RankSample]
@@ -150,9 +150,9 @@ class Worker:
                 f"they are kept in {self._study.folder / outcomes.SET_ASIDE_REPEATS}"
             )
 
-    def _finish(self, comparison: Comparison, entrant: Entrant, last: RepeatOutcome) -> None:
-        comparison.entrants.remove(entrant)
-        cell, repeats = entrant.cell, entrant.repeats
+    def _finish(self, comparison: Comparison, member: Member, last: RepeatOutcome) -> None:
+        comparison.members.remove(member)
+        cell, repeats = member.cell, member.repeats
         stamp = self._stamps.pop(cell.id, None) or Stamp(cell, self._machine.cpus)
         provenance = Provenance(
             study=self._study.folder.name,
@@ -175,7 +175,7 @@ class Worker:
         if cell.command:
             exit_status = 0 if last.status == "ok" else last.exit_status
             result = dataclasses.replace(result, exit_status=exit_status)
-        outcomes.commit(self._study, dataclasses.replace(result, whole_windows=entrant.alone))
+        outcomes.commit(self._study, dataclasses.replace(result, whole_windows=member.alone))
         self._settled += max(0, cell.repeats - len(repeats))
         if last.status == "ok":
             rate = statistics.median(result.summary().frames_per_second)

@@ -71,6 +71,7 @@ class TestForReal:
         steps = len(made) - made.count("r")
         assert 0 < sample.steps + sample.warmup_steps <= steps
         assert set(made) == set("012r")
+        assert sample.reset_seconds > 0 and 5 < sample.episode_steps < 20  # they have 10
         assert set((tmp_path / "tally.interfaces").read_text().split()) == {"lo"}
 
     def test_ppos_phases_make_up_an_iteration(self):
@@ -82,6 +83,7 @@ class TestForReal:
         phases = [extras[f"{phase}_seconds"] for phase in ("sampling", "learning", "sync", "other")]
         assert min(phases) > 0 and sum(phases) == pytest.approx(sample.seconds / 2, rel=0.2)
         assert 0 < extras["return"] <= 100
+        assert sample.episode_steps == pytest.approx(50, rel=0.2)
 
     def test_brax_names_its_device(self):
         sample = measured("InvertedPendulum-v5", "brax", num_envs=4)

@@ -188,3 +188,20 @@ def test_a_pause_comes_before_every_step_and_keeps_the_thread_busy(method):
         began, used = time.perf_counter(), time.thread_time()
         assert stepper.run(20) == 20 * stepper.batch_size
         assert time.perf_counter() - began >= 0.04 and time.thread_time() - used > 0.005
+
+
+@pytest.mark.parametrize(
+    ("method", "batch_size"),
+    [
+        *((name, 3) for name in ("forloop", "native_sync", "mujoco_batch", "envpool_sync")),
+        *((name, 2) for name in ("native_async", "envpool_async")),
+    ],
+)
+def test_methods_time_a_reset_and_count_the_episodes_that_end(method, batch_size):
+    if method.startswith("envpool"):
+        need_module("envpool")
+    env = EnvSpec("HalfCheetah-v5", kwargs={"max_episode_steps": 9})
+    with opened(env, method, num_envs=3, batch_size=batch_size) as stepper:
+        assert stepper.time_reset() > 0
+        steps = stepper.run(300)
+        assert sum(stepper.episode_ends) == pytest.approx(steps / 10, abs=3)

@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from envscale.launcher import turns
+from envscale.launcher.rotation import CpuRotation
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.synthetic import parse_synthetic
-from envscale.launcher.tours import Tour
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 
@@ -104,13 +104,20 @@ def test_a_one_worker_cell_takes_its_turns_on_the_cpus_of_the_wider_ones():
     if len(detect().cores) < 2:
         pytest.skip("two cores are needed")
     wide = CellSpec(EnvSpec("CartPole-v1"), MethodSpec("native_sync"), 2, 8, 8, 0.05, 0)
-    [narrow], [beside] = (outcome.samples for outcome in run(cell("a", "Tourist"), wide))
+    [narrow], [beside] = (outcome.samples for outcome in run(cell("a", "CpuLogger"), wide))
     assert narrow.toured_cpus == beside.planned.cpus and not beside.toured_cpus
     assert set(diary().splitlines()) == {str({cpu}) for cpu in beside.planned.cpus}
     assert not narrow.observed.mismatches
 
 
-def test_a_tour_stays_on_its_own_kind_of_core():
+def test_a_rotation_stays_on_its_own_kind_of_core():
     machine = parse_synthetic("pack:2 numa:1 l3:2 core:2 pu:2")
-    assert Tour(0, range(16), machine).cpus == (0, machine.cores[1].cpus[0])
-    assert Tour(0, [0], machine).cpus == (0,)
+    assert CpuRotation(0, range(16), machine).cpus == (0, machine.cores[1].cpus[0])
+    assert CpuRotation(0, [0], machine).cpus == (0,)
+
+
+def test_an_env_that_would_make_up_for_its_stops_leaves_the_set():
+    cells = cell("a", duration=0.05), cell("p", "Paced", duration=0.05)
+    ids = [each.id for each in cells]
+    found = turns.run_set(cells, dict.fromkeys(ids, 0), detect(), None, untried=ids[1:])
+    assert found[ids[0]].status == "ok" and found[ids[1]] == "its env keeps to the wall clock"

@@ -36,7 +36,7 @@ class Spinner(Diarist):
                 time.sleep(0.001)
 
 
-class Tourist(Diarist):
+class CpuLogger(Diarist):
     def step(self, action):
         self.tag = f"{os.sched_getaffinity(0)}\n".encode()
         return super().step(action)
@@ -64,3 +64,12 @@ class Exclusive(Diarist):
     def __init__(self, tag):
         super().__init__(tag)
         fcntl.flock(self.diary, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+class Paced(Diarist):
+    due = None
+
+    def step(self, action):
+        self.due = (self.due or time.monotonic()) + 0.02
+        time.sleep(max(0, self.due - time.monotonic()))
+        return super().step(action)

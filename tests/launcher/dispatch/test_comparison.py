@@ -127,7 +127,7 @@ def test_cells_that_do_not_fit_together_are_parted_and_say_so(bench):
     assert ["memory" in each.whole_windows for each in summaries] == [True, False, False]
 
 
-def test_a_cell_that_fails_only_in_company_takes_whole_windows(bench):
+def test_a_cell_that_fails_only_in_a_set_takes_whole_windows(bench):
     bench.shy = cells(3, repeats=2)[0].id
     shy, *others = bench.run(cells(3, repeats=2))
     assert (shy.status, shy.sets, shy.whole_windows) == (

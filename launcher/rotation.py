@@ -14,7 +14,7 @@ from envscale.launcher.topology import Topology
 from envscale.system.proc import PROC
 
 
-class Tour:
+class CpuRotation:
     def __init__(self, home: int, used: Collection[int], machine: Topology) -> None:
         """It visits only cores like its own: of that kind, on that L3 cache and NUMA node."""
         kinds = {c.cpus: dataclasses.replace(c, cpus=()) for c in machine.cores}
