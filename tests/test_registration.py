@@ -40,4 +40,4 @@ def test_each_family_is_registered(name, engine):
     importlib.import_module("envscale.registration")
     with gymnasium.make_vec(f"envscale/{name}", 2, engine=engine) as envs:
         assert isinstance(envs, Pool) and envs.engine == engine
-        assert envs.reset(seed=0)[0].shape == envs.observation_space.shape
+        assert envs.reset(seed=0)[0] in envs.observation_space

@@ -98,7 +98,7 @@ def test_every_other_task_follows_mujoco(env_id):
 @pytest.mark.parametrize("name", ["Humanoid", "HumanoidStandup"])
 def test_the_humanoids_follow_a_converged_mujoco(name, version, monkeypatch):
     monkeypatch.setattr(GymnasiumTask, "tune_model", lambda task: converged(task.model))
-    monkeypatch.setattr(GymnasiumTask, "require_equality", lambda task: None)
+    monkeypatch.setattr(GymnasiumTask, "check", lambda task: None)
     assert_follows_mujoco(f"{name}-{version}", steps=60)
 
 
