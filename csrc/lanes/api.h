@@ -169,6 +169,7 @@ typedef struct es_lanes_fields {
   const double *actuator_ctrlrange, *actuator_forcerange;
   const int32_t *dof_jntid, *geom_type, *geom_bodyid, *geom_priority;
   const int32_t *actuator_biastype, *actuator_trntype;
+  const uint8_t *geom_sameframe, *site_sameframe;
   const bool *jnt_actfrclimited, *actuator_ctrllimited, *actuator_forcelimited;
 } es_lanes_fields;
 

@@ -10,6 +10,7 @@ typedef double vec;  // one env
 // MuJoCo's constants, under its names.
 enum { mjGEOM_SPHERE = 2, mjGEOM_CAPSULE = 3, mjGEOM_CYLINDER = 5, mjGEOM_MESH = 7 };
 enum { mjFRICMIX_GEOMETRIC = 1, mjFRICMIX_MIN = 2, mjBIAS_AFFINE = 1, mjTRN_TENDON = 3 };
+enum { mjSAMEFRAME_BODY = 1, mjSAMEFRAME_INERTIA, mjSAMEFRAME_BODYROT, mjSAMEFRAME_INERTIAROT };
 enum { mjNREF = 2, mjNIMP = 5, mjNGAIN = 10, mjNBIAS = 10 };
 static const double mjMINVAL = 1e-15, mjMINMU = 1e-5, mjMINIMP = 1e-4, mjMAXIMP = 0.9999;
 
@@ -53,9 +54,17 @@ static basis axes_of(quaternion q) {
                  {2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z}};
 }
 
-// A frame that is given in a body's, in that of the body's link.
-static site_params in_link(const derivation *self, int body, const double *pos,
+// A frame that is given in a body's, in that of the body's link. As in MuJoCo, `sameframe` may put
+// the body's own frame, or its inertial one, in place of `pos` and `quat`.
+static site_params in_link(const derivation *self, int body, int sameframe, const double *pos,
                            const double *quat) {
+  static const double origin[3] = {0, 0, 0}, identity[4] = {1, 0, 0, 0};
+  if (sameframe == mjSAMEFRAME_BODY) pos = origin;
+  if (sameframe == mjSAMEFRAME_INERTIA) pos = self->mj.body_ipos + 3 * body;
+  if (sameframe == mjSAMEFRAME_BODY || sameframe == mjSAMEFRAME_BODYROT) quat = identity;
+  if (sameframe == mjSAMEFRAME_INERTIA || sameframe == mjSAMEFRAME_INERTIAROT) {
+    quat = self->mj.body_iquat + 4 * body;
+  }
   const es_lanes_frame *frame = &self->model->body_frames[body];
   basis axes = {load(frame->axes[0]), load(frame->axes[1]), load(frame->axes[2])};
   vec3 a = load(frame->quat + 1), b = load(quat + 1);
@@ -67,17 +76,18 @@ static site_params in_link(const derivation *self, int body, const double *pos,
                        .orientation = product};
 }
 
-static site_params checked_frame(const derivation *self, int body, const double *pos,
-                                 const double *quat, const char *field, int row) {
-  site_params frame = in_link(self, body, pos + 3 * row, quat + 4 * row);
+static site_params require_unit(const derivation *self, site_params frame, const char *field,
+                                int row) {
   bool is_unit = fabs(dot(frame.axes.x, frame.axes.x) - 1) < 1e-6;
   refuse_if(self, !is_unit, "a quaternion that is not of unit length", field, row);
   return frame;
 }
 
-static site_params geom_frame(const derivation *self, int geom) {
+static site_params geom_frame(const derivation *self, int id) {
   const es_lanes_fields *mj = &self->mj;
-  return checked_frame(self, mj->geom_bodyid[geom], mj->geom_pos, mj->geom_quat, "geom_quat", geom);
+  site_params frame = in_link(self, mj->geom_bodyid[id], mj->geom_sameframe[id],
+                              mj->geom_pos + 3 * id, mj->geom_quat + 4 * id);
+  return require_unit(self, frame, "geom_quat", id);
 }
 
 static void derive_range(const derivation *self, bool is_limited, const double *ranges,
@@ -133,7 +143,8 @@ static void derive_fluid(const es_lanes_model *model, body_params *body) {
 
 static void derive_body(const derivation *self, int id) {
   const es_lanes_fields *mj = &self->mj;
-  site_params frame = in_link(self, id, mj->body_ipos + 3 * id, mj->body_iquat + 4 * id);
+  site_params frame = in_link(self, id, mjSAMEFRAME_INERTIA, NULL, NULL);
+  require_unit(self, frame, "body_iquat", id);
   body_params *body = &self->to.bodies[id];
   body->mass = mj->body_mass[id];
   body->center = frame.position;
@@ -400,29 +411,26 @@ static void derive_pair(const derivation *self, int index) {
 
 static site_params derive_site(const derivation *self, es_lanes_site site) {
   const es_lanes_fields *mj = &self->mj;
-  if (site.objtype == ES_LANES_XBODY) {
-    return in_link(self, site.body, (double[]){0, 0, 0}, (double[]){1, 0, 0, 0});
-  }
-  if (site.objtype == ES_LANES_BODY) {
-    return checked_frame(self, site.body, mj->body_ipos, mj->body_iquat, "body_iquat", site.id);
-  }
-  if (site.objtype == ES_LANES_GEOM) return geom_frame(self, site.id);
-  site_params frame =
-      checked_frame(self, site.body, mj->site_pos, mj->site_quat, "site_quat", site.id);
-  frame.size = load(mj->site_size + 3 * site.id);
-  refuse_if(self, least(frame.size) < 0, "a negative size", "site_size", site.id);
-  return frame;
+  int id = site.id;
+  if (site.objtype == ES_LANES_XBODY) return in_link(self, id, mjSAMEFRAME_BODY, NULL, NULL);
+  if (site.objtype == ES_LANES_BODY) return in_link(self, id, mjSAMEFRAME_INERTIA, NULL, NULL);
+  if (site.objtype == ES_LANES_GEOM) return geom_frame(self, id);
+  site_params frame = in_link(self, site.body, mj->site_sameframe[id], mj->site_pos + 3 * id,
+                              mj->site_quat + 4 * id);
+  frame.size = load(mj->site_size + 3 * id);
+  refuse_if(self, least(frame.size) < 0, "a negative size", "site_size", id);
+  return require_unit(self, frame, "site_quat", id);
 }
 
 static void derive_world(const derivation *self) {
-  const es_lanes_fields *mj = &self->mj;
-  int floor = self->model->floor;
-  self->to.world->gravity = scale(load(mj->opt_gravity), self->model->enables_gravity);
-  self->to.world->wind = load(mj->opt_wind);
-  if (floor < 0) return;
-  self->to.world->floor_height = mj->geom_pos[3 * floor + 2];
-  bool is_tilted = mj->geom_quat[4 * floor + 1] || mj->geom_quat[4 * floor + 2];
-  refuse_if(self, is_tilted, "a floor that is not level", "geom_quat", floor);
+  int geom = self->model->floor;
+  self->to.world->gravity = scale(load(self->mj.opt_gravity), self->model->enables_gravity);
+  self->to.world->wind = load(self->mj.opt_wind);
+  if (geom < 0) return;
+  site_params floor = geom_frame(self, geom);
+  self->to.world->floor_height = floor.position.z;
+  bool is_tilted = floor.orientation.v.x || floor.orientation.v.y;
+  refuse_if(self, is_tilted, "a floor that is not level", "geom_quat", geom);
 }
 
 static es_lanes_fields fields_of(const es_lanes_model *model, const char *mj_model) {

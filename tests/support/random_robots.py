@@ -3,6 +3,8 @@
 import mujoco
 import numpy as np
 
+HAS_MIXING_RULES = hasattr(mujoco.MjOption, "fricmix")
+
 
 def element(tag, *children, **attributes):
     text = (f'{k}="{" ".join(map(str, np.ravel(v)))}"' for k, v in attributes.items())
@@ -10,10 +12,12 @@ def element(tag, *children, **attributes):
 
 
 class RandomRobot:
-    def __init__(self, seed, *, is_planar):
+    def __init__(self, seed, *, is_planar, depth=2):
+        self.depth = depth
         self.rng, self.is_planar, self.joints = np.random.default_rng(seed), is_planar, []
         self.sites, self.geoms, self.bodies = [], [], []
         self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
+        self.has_gaps = self.rng.random() < 0.5
         self.is_explicit = self.integrator != "implicitfast"
 
     def compile(self):
@@ -23,6 +27,8 @@ class RandomRobot:
             pos=[0, 0, rng.uniform(-0.2, 0.2)], **self.surface(),
         )  # fmt: skip
         trees = [self.tree() for _ in range(1 if self.is_planar else rng.integers(1, 3))]
+        if not self.is_planar and rng.random() < 0.4:
+            trees.append(self.lone_body())
         flags = ("eulerdamp", "refsafe", "gravity", "limit", "clampctrl", "frictionloss")
         fluid = self.some(0.3 * self.is_explicit, density=300, viscosity=0.3, wind=self.point())
         option = element(
@@ -33,6 +39,9 @@ class RandomRobot:
             gravity=rng.normal([0, 0, -9]),
             impratio=rng.choice([1, 3]),
             tolerance=0,
+            **self.some(
+                0.5 * HAS_MIXING_RULES, fricmix=rng.choice(["min", "geometric"]), solmix="series"
+            ),
             **fluid,
         )
         world = element("worldbody", floor, *trees)
@@ -42,6 +51,7 @@ class RandomRobot:
         sections = (
             *(element("compiler", angle="radian"), option, world, element("tendon", *tendons)),
             *(element("actuator", *motors), element("sensor", *self.sensors())),
+            element("contact", self.pair("floor", self.geoms[-1]), self.pair(*self.end_geoms())),
         )
         return mujoco.MjModel.from_xml_string(element("mujoco", *sections))
 
@@ -69,10 +79,9 @@ class RandomRobot:
             0.4,
             friction=rng.uniform(0.1, 2),
             margin=rng.uniform(0.01, 0.03),
-            gap=0.005,
+            gap=0.005 * self.has_gaps,
             solref=self.solref(),
             solimp=self.solimp(),
-            solmix=rng.uniform(0.1, 3),
             priority=1,
         )
 
@@ -86,6 +95,14 @@ class RandomRobot:
             pos=self.point(), euler=self.turn(), contype=1 + 2 * meets_others,
             conaffinity=2 * meets_others, **self.surface(),
         )  # fmt: skip
+
+    def end_geoms(self):
+        return self.geoms[0], self.geoms[-1]
+
+    def pair(self, first, second):
+        surface = self.surface()
+        own = {key: surface[key] for key in surface.keys() - {"priority", "friction"}}
+        return element("pair", geom1=first, geom2=second, friction=[0.6, 0.6], **own)
 
     def site(self):
         self.sites.append(f"site{len(self.sites)}")
@@ -114,6 +131,8 @@ class RandomRobot:
             relative = relative if "vel" not in kind and self.rng.random() < 0.5 else {}
             yield element(f"frame{kind}", objtype=own, objname=pick(things[own]), **relative)
         yield from (element(f"subtree{kind}", body=pick(self.bodies)) for kind in ("com", "linvel"))
+        if not self.has_gaps:
+            yield element("contact", geom1="floor", geom2=pick(self.geoms), data="found")
         for kind in ("pos", "vel") if self.joints else ():
             yield element(f"joint{kind}", joint=pick(self.joints))
             yield element(f"tendon{kind}", tendon="tendon1")
@@ -182,7 +201,18 @@ class RandomRobot:
             root = [self.joint() for _ in range(rng.integers(0, 4))]
         turn = [0, 0, 0] if self.is_planar else self.turn()
         return element(
-            "body", *root, *self.contents(2), name=self.name(), pos=self.point() + 0.3, euler=turn
+            "body",
+            *root,
+            *self.contents(self.depth),
+            name=self.name(),
+            pos=self.point() + 0.3,
+            euler=turn,
+        )
+
+    def lone_body(self):
+        root = element("joint", type="free", **self.drag())
+        return element(
+            "body", root, *self.contents(0), name=self.name(), pos=self.point() - [1, 0, 0]
         )
 
     def drag(self):

@@ -72,7 +72,7 @@ REFUSED = [
     ),
     ("a floor that is not level (geom_quat[0])", on("floor", 'euler="5 0 0"')),
     (
-        "torsional or rolling friction (the condim of geom 'torso_geom')",
+        "torsional or rolling friction (condim 4 on geom 'torso_geom')",
         on("torso_geom", 'condim="4"'),
     ),
     ("anisotropic friction", pair('geom2="floor" friction="1 .5 0 0 0"')),

@@ -1,6 +1,7 @@
 """A last check before a model is used, for what the list of missing features does not foresee,
 such as a later release of MuJoCo."""
 
+import copy
 from dataclasses import dataclass
 
 import mujoco
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from envscale._native import lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
-from envscale.mujoco.lanes.features import early_stop, word
+from envscale.mujoco.lanes.features import early_stop, is_disabled, word
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import simulate
 from envscale.mujoco.lanes.tree import Array
@@ -44,6 +45,11 @@ def check_physics(physics: Physics, *, converge: bool) -> int:
     starts = _starts(physics)
     theirs = _on_mujoco(physics, converged(model), starts)
     ours = _on_lanes(physics, simd, starts)
+    if not ours.is_done.any() and not is_disabled(model, "CONTACT"):
+        # As on a table, where every pose falls back. What lanes would step is still checked.
+        contactless = copy.copy(model)
+        contactless.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+        return check_physics(Physics(contactless, physics.outputs), converge=converge)
     if simd != lib.ES_SIMD_PORTABLE:
         portable = _on_lanes(physics, lib.ES_SIMD_PORTABLE, starts)
         has_rows = (portable.is_done & theirs.is_done).any()

@@ -11,6 +11,7 @@ from envscale.mujoco.lanes.features import label, refusal, word
 
 _ROUND = ("sphere", "capsule")
 _BOUNDED = (*_ROUND, "box", "cylinder", "ellipsoid", "mesh")
+_HEAP_RADIUS = 1e3  # more than any negative margin takes away
 _CORNERS = [(x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
 
 
@@ -75,12 +76,13 @@ def _all_at_once(model: mujoco.MjModel) -> mujoco.MjData:
     heap = copy.copy(model)
     is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
     heap.geom_type[~is_plane] = int(mujoco.mjtGeom.mjGEOM_SPHERE)
-    heap.geom_size[~is_plane] = heap.geom_rbound[~is_plane] = 1
-    heap.geom_aabb[~is_plane] = [0, 0, 0, 1, 1, 1]
+    heap.geom_size[~is_plane] = heap.geom_rbound[~is_plane] = _HEAP_RADIUS
+    heap.geom_aabb[~is_plane] = [0, 0, 0, *3 * [_HEAP_RADIUS]]
     heap.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     data = mujoco.MjData(heap)
     mujoco.mj_kinematics(heap, data)
     data.geom_xpos = np.random.default_rng(0).uniform(-0.1, 0.1, data.geom_xpos.shape)
+    data.geom_xmat = np.eye(3).ravel()
     mujoco.mj_collision(heap, data)
     if data.warning.number.any():
         raise refusal(["too little memory for all its contacts at once (narena)"])
@@ -95,14 +97,16 @@ def _has_floor_contact(model: mujoco.MjModel, found: Any) -> bool:
     if _bounded_shape(model, geom.id) not in (*_ROUND, "box"):
         return False
     if found.dim not in (1, 3):
-        raise refusal([f"torsional or rolling friction (the condim of geom {label(geom)})"])
+        raise refusal([f"torsional or rolling friction (condim {found.dim} on geom {label(geom)})"])
     return True
 
 
 def _has_contact(model: mujoco.MjModel, found: Any) -> bool:
     shapes = {_bounded_shape(model, geom) for geom in found.geom}
     is_plain = found.dim == 1 or (found.dim == 3 and found.friction[0] == found.friction[1])
-    return is_plain and shapes <= set(_ROUND)
+    # MuJoCo finds a contact between geoms that move as one, and gives it no force.
+    first, second = model.body_weldid[model.geom_bodyid[found.geom]]
+    return bool(is_plain and shapes <= set(_ROUND) and first != second)
 
 
 def _bounded_shape(model: mujoco.MjModel, geom: int) -> str:

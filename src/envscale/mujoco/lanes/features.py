@@ -99,6 +99,8 @@ def integrator_of(model: mujoco.MjModel) -> str:
 
 def _options(model: mujoco.MjModel) -> Iterator[str]:
     option = model.opt
+    if option.timestep <= 0:
+        yield "a timestep that is not above 0"
     if (integrator := integrator_of(model)) not in ("euler", "rk4", "implicitfast"):
         yield f"the {integrator} integrator"
     if integrator == "implicitfast" and (option.density or option.viscosity):

@@ -44,7 +44,7 @@ _DERIVED = """
     stat signature B_* M_* D_* mapM2M mapM2D mapD2M bvh_* oct_* ten_J_*
     body_rootid body_weldid body_treeid body_jntnum body_jntadr body_dofnum body_dofadr
     body_geomnum body_geomadr body_bvhnum body_bvhadr body_simple body_subtreemass body_margin
-    *_sameframe jnt_qposadr jnt_dofadr jnt_actuatorid geom_rbound
+    body_sameframe jnt_qposadr jnt_dofadr jnt_actuatorid geom_rbound
     dof_bodyid dof_parentid dof_treeid dof_Madr dof_simplenum dof_M0 dof_length
     tree_bodyadr tree_bodynum tree_dofadr tree_dofnum
     tendon_type tendon_actuatorid tendon_treenum tendon_treeid tendon_length0 tendon_invweight0

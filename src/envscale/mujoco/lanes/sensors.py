@@ -103,7 +103,7 @@ class Sensors:
         if "camera" in (kind, ref_kind):
             return f"a {name} sensor of a camera's frame"
         if model.sensor_cutoff[index]:
-            return "a sensor's cutoff"
+            return "a sensor_cutoff"
         if sensor == "CONTACT":
             only_counts = model.sensor_dim[index] == 1 and model.sensor_intprm[index, 0] == 1
             has_gaps = model.geom_gap.any() or model.pair_gap.any()

@@ -120,10 +120,10 @@ class GymnasiumOnLanes(_OnLanes, GymnasiumTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         # The Humanoids' solver stops a little short; docs/lanes.md says by how much.
-        is_stock = env_id.startswith("Humanoid") and self._has_stock_model()
-        self.move_to_lanes(converge, by_default=is_stock)
+        is_humanoid = env_id.startswith("Humanoid") and self._has_gymnasiums_model()
+        self.move_to_lanes(converge, by_default=is_humanoid)
 
-    def _has_stock_model(self) -> bool:
+    def _has_gymnasiums_model(self) -> bool:
         import gymnasium.envs.mujoco
 
         return str(self.reference.fullpath).startswith(gymnasium.envs.mujoco.__path__[0])
