@@ -162,10 +162,15 @@ def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engi
     from envscale.pool.process.recipe import builder_of
     from envscale.tasks.builders.building import read_builders
 
+    kwargs = dict(kwargs)
+    own = {"converge": kwargs.pop("converge")} if engine == "lanes" and "converge" in kwargs else {}
     envs = [builder_of(python_env(each, kwargs)) for each in named]
     envs *= settings.num_envs // len(envs)
     built = read_builders(envs, kwargs, must_be_exact=engine == "auto")
-    return CPlan(c_engine, [build.choice for build in built.builds], built)
+    choices = [build.choice for build in built.builds]
+    if own:  # the engine's argument, and not the builder's
+        choices = [dataclasses.replace(each, kwargs={**each.kwargs, **own}) for each in choices]
+    return CPlan(c_engine, choices, built)
 
 
 def _process_plan(named: list[Named], kwargs: dict[str, Any]) -> ProcessPlan:

@@ -5,7 +5,7 @@ import pytest
 from mujoco_tasks import native, random_actions
 
 import envscale
-from envscale._native import lib
+from envscale._native import ffi, lib
 
 TASKS = ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "Hopper-v5")
 VECTOR_PATHS = [
@@ -19,6 +19,15 @@ VECTOR_PATHS = [
 
 def lanes(env_id, num_envs=2, num_threads=1, **kwargs):
     return envscale.make(env_id, num_envs, num_threads=num_threads, engine="lanes", **kwargs)
+
+
+def set_envs(physics, models):
+    """Give each env the values of a changed copy of the model."""
+    message = ffi.new("char[]", lib.ES_LANES_MESSAGE_SIZE)
+    for env, model in enumerate(models):
+        address = ffi.cast("void *", model._address)
+        if not lib.es_lanes_set_env(physics.pointer, address, env, len(models), message):
+            raise ValueError(ffi.string(message).decode())
 
 
 def largest_difference(ours, theirs):

@@ -76,7 +76,9 @@ class EnvSpec:
             raise ValueError(unknown_name("engine", str(shared["engine"]), _ENGINES))
         shared["engine"] = _ENGINES[shared["engine"]]
         substeps = own.pop("frame_skip", None) if entry.family == "dm_control" else None
-        arguments = catalog.task_arguments(entry, own, [*shared])
+        has_converge = shared["engine"] == "lanes" and "converge" in own
+        arguments = {"converge": own.pop("converge")} if has_converge else {}
+        arguments |= catalog.task_arguments(entry, own, [*shared])
         if shared["render_mode"] is not None:
             arguments |= _render_arguments(entry, shared)
         try:

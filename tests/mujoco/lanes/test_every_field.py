@@ -6,21 +6,22 @@ long in all, and ENVSCALE_PROPERTY_SEED sets the first round's seed.
 
 import collections
 import copy
+import functools
 import itertools
 import os
 import time
 from operator import attrgetter
 
 import mujoco
-import mujoco.batch
 import numpy as np
 import pytest
+from lanes_tasks import set_envs
 from mujoco.introspect.structs import STRUCTS
 from random_robots import RandomRobot
 
 import envscale
 from envscale._native import lib
-from envscale.mujoco import library
+from envscale.mujoco import expansion, library
 from envscale.mujoco.lanes import fields, sensors
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import simulate
@@ -70,9 +71,9 @@ ALSO_NAMED = {
 }
 
 
-def changed(stock, name, rng):
+def changed(original, name, rng):
     """A copy with other values in that field, or None if it is empty or MuJoCo refuses them."""
-    model = copy.copy(stock)
+    model = copy.copy(original)
     old = np.array(attrgetter(name)(model))
     if not old.size:
         return None
@@ -153,29 +154,32 @@ def assert_lanes_follow(physics, models, starts, tally):
         assert_follows(models[row], starts, row, ours.fields if ours.is_done[row] else None, tally)
 
 
-def in_the_file(stock, name, rng, tally):
+def in_the_file(original, name, rng, tally):
     """Without the check against MuJoCo that `make` adds, which would hide a gap in the lists."""
-    if (model := changed(stock, name, rng)) is not None:
+    if (model := changed(original, name, rng)) is not None:
         starts = starts_of(model, rng)
         assert_lanes_follow(Physics(model, OUTPUTS), [model] * STATES, starts, tally)
 
 
-def per_env(stock, name, rng, tally):
+def per_env(original, name, rng, tally):
     if name in fields.PER_ENV:
-        models = [changed(stock, name, rng) or stock for _ in range(STATES)]
-        physics = Physics(stock, OUTPUTS)
-        for env, model in enumerate(models):
-            physics.set_env(model, env, STATES)
-        assert_lanes_follow(physics, models, starts_of(stock, rng), tally)
+        models = [changed(original, name, rng) or original for _ in range(STATES)]
+        physics = Physics(original, OUTPUTS)
+        set_envs(physics, models)
+        assert_lanes_follow(physics, models, starts_of(original, rng), tally)
 
 
-def through_batch(stock, name, rng, tally, batches={}):  # noqa: B006
-    if stock not in batches:
-        batches.clear()
-        batches[stock] = envscale.Batch(stock, STATES, 1, converge=True)
-    batch = batches[stock]
-    models = [changed(stock, name, rng) or stock for _ in range(STATES)]
-    rows, starts = batch.expand(name), starts_of(stock, rng)
+@functools.lru_cache(maxsize=1)
+def batch_of(model):
+    return envscale.Batch(model, STATES, 1, converge=True)
+
+
+def through_batch(original, name, rng, tally):
+    batch = batch_of(original)
+    rows, starts = batch.expand(name), starts_of(original, rng)
+    if not rows.flags.writeable:  # set_const derives it
+        return
+    models = [changed(original, name, rng) or original for _ in range(STATES)]
     results = {output: batch.bind(output) for output in BATCH_OUTPUTS}
     try:
         rows[:] = np.reshape([attrgetter(name)(model) for model in models], rows.shape)
@@ -189,7 +193,7 @@ def through_batch(stock, name, rng, tally, batches={}):  # noqa: B006
     except mujoco.FatalError:
         tally["unstable"] += 1
     finally:
-        rows[:] = attrgetter(name)(stock)
+        rows[:] = attrgetter(name)(original)
         batch.set_const()
 
 
@@ -202,10 +206,10 @@ def robot(seed):
     return RandomRobot(seed, is_planar=seed % 3 == 2, depth=1).compile()
 
 
-def try_field(way, stock, seed, name, tally):
+def try_field(way, original, seed, name, tally):
     rng = np.random.default_rng([seed, NAMES.index(name)])
     try:
-        way(stock, name, rng, tally)
+        way(original, name, rng, tally)
     except ValueError as refusal:
         assert is_named(name, str(refusal)), f"refused as: {refusal}"
         tally["refused"] += 1
@@ -220,10 +224,10 @@ def test_lanes_follows_mujoco_or_refuses_by_name(way):
     tally = collections.Counter()
     with library.silenced_warnings():
         for seed in itertools.count(int(os.environ.get("ENVSCALE_PROPERTY_SEED", 0))):
-            stock = robot(seed)
+            original = robot(seed)
             for name in NAMES:
                 try:
-                    try_field(way, stock, seed, name, tally)
+                    try_field(way, original, seed, name, tally)
                 except Exception as failure:
                     failure.add_note(f"with {name} changed; ENVSCALE_PROPERTY_SEED={seed}")
                     raise
@@ -232,6 +236,10 @@ def test_lanes_follows_mujoco_or_refuses_by_name(way):
     print(f"up to seed {seed}: {dict(tally)}")
     assert tally["refused"] and tally["followed"] > 20
     assert tally["followed"] > 20 * tally["ill-conditioned"]
+
+
+def test_lanes_reads_each_field_that_can_be_expanded_from_every_env():
+    assert set(expansion.FIELDS) <= set(fields.PER_ENV)
 
 
 def test_the_lists_see_every_field_that_mujoco_declares():

@@ -1,10 +1,7 @@
 """The physics alone, against MuJoCo's on random robots."""
 
 import collections
-import copy
 import functools
-import itertools
-from operator import attrgetter
 
 import mujoco
 import numpy as np
@@ -40,13 +37,12 @@ def starts_of(model, seed):
     return {"qpos": qpos} | {name: rng.normal(0, 2, (STATES, n)) for name, n in sizes.items()}
 
 
-def assert_steps_as_mujoco(seed, is_planar, model_of=None, physics=None):
+def assert_steps_as_mujoco(seed, is_planar):
     """Returns what MuJoCo met in the states that lanes stepped itself."""
-    stock, shared = robot(seed, is_planar)
-    starts, met = starts_of(stock, seed), collections.Counter()
-    ours = simulate(physics or shared, simd_path(), STEPS, **starts)
+    model, physics = robot(seed, is_planar)
+    starts, met = starts_of(model, seed), collections.Counter()
+    ours = simulate(physics, simd_path(), STEPS, **starts)
     for i in np.flatnonzero(ours.is_done):
-        model = model_of(i) if model_of else stock
         data = mujoco.MjData(model)
         for name, rows in starts.items():
             setattr(data, name, rows[i])
@@ -77,26 +73,6 @@ def test_random_robots_step_as_in_mujoco(path, is_planar, monkeypatch):
 def test_many_more_random_robots(is_planar):
     for seed in range(20, 220):
         assert_steps_as_mujoco(seed, is_planar)
-
-
-@KINDS
-def test_each_env_may_have_its_own_model(is_planar):
-    names = ["body_mass", "body_inertia", "geom_size", "geom_friction", "dof_damping"]
-    names += ["dof_armature", "dof_frictionloss", "jnt_stiffness", "actuator_gear"]
-    names += ["actuator_gainprm", "actuator_biasprm", "wrap_prm", "jnt_range", "opt.gravity"]
-    for seed in range(5):
-        stock, rng = robot(seed, is_planar)[0], np.random.default_rng(seed)
-        models = [copy.copy(stock) for _ in range(STATES)]
-        for model, name in itertools.product(models, names):
-            values = attrgetter(name)(model)
-            values *= rng.uniform(0.8, 1, values.shape if name != "body_inertia" else ())
-        for model in models:
-            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
-            mujoco.mj_setConst(model, mujoco.MjData(model))
-        physics = Physics(stock, OUTPUTS)
-        for env, model in enumerate(models):
-            physics.set_env(model, env, STATES)
-        assert_steps_as_mujoco(seed, is_planar, models.__getitem__, physics)
 
 
 @KINDS

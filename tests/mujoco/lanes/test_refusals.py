@@ -1,13 +1,16 @@
 """A model that the engine cannot simulate is refused, by the name of the feature."""
 
+import functools
 import re
 
+import gymnasium
 import mujoco
 import pytest
 from equality import assert_same
 from lanes_tasks import assert_follows_mujoco, lanes
 from mujoco_tasks import edited_model, random_actions
 
+import envscale.envpool
 from envscale.errors import UnsupportedError
 from envscale.mujoco.lanes import features, fields, physics
 from envscale.mujoco.lanes.physics import Physics
@@ -165,6 +168,16 @@ def test_a_solver_that_stops_early_needs_converge(setting, reason, tmp_path):
 def test_only_the_stock_humanoid_is_accepted_without_converge(tmp_path):
     with pytest.raises(UnsupportedError, match="PGS"):
         lanes("Humanoid-v5", xml_file=edited_model(tmp_path, "humanoid.xml", ("0.003", "0.002")))
+
+
+def test_each_call_that_is_told_to_pass_converge_takes_it(tmp_path):
+    path = edited_model(tmp_path, "ant.xml", option('solver="PGS"'))
+    builder = functools.partial(lanes, lambda: gymnasium.make("Ant-v5", xml_file=path))
+    envpool = functools.partial(envscale.envpool.make_gym, "Ant-v5", engine="lanes", xml_file=path)
+    for make in (builder, envpool):
+        with pytest.raises(UnsupportedError, match="converge=True"):
+            make()
+        make(converge=True).close()
 
 
 def test_an_explicit_converge_false_holds_for_the_stock_humanoid_too():

@@ -149,3 +149,25 @@ def test_a_value_that_lanes_cannot_serve_is_refused_and_undone():
         ):
             envs.set_const()
         assert not envs.expand("dof_frictionloss").any()
+
+
+def test_fallback_share_counts_the_steps_that_mujoco_takes():
+    with lanes("Hopper-v5", 4) as envs:
+        envs.reset(seed=0)
+        for actions in random_actions(envs, 10):
+            envs.step(actions)
+        assert envs.fallback_share == 0
+    with lanes("HalfCheetah-v5", 4) as ours, native("HalfCheetah-v5", 4) as theirs:
+        theirs.expand("geom_friction")[0] = 0  # too stiff a contact for any but MuJoCo's rounding
+        theirs.reset(seed=0)
+        for actions in random_actions(theirs, 40):
+            ours.set_state(theirs.get_state())
+            assert largest_difference(ours.step(actions), theirs.step(actions)) < 1e-3
+        assert 0.05 < ours.fallback_share <= 0.25
+
+
+def test_a_reset_shows_the_force_of_a_motor_whose_range_leaves_out_zero():
+    with lanes("Humanoid-v5") as ours, native("Humanoid-v5", 2) as theirs:
+        for envs in (ours, theirs):
+            envs.expand("actuator_ctrlrange")[1, :, 0] = 0.1
+        assert largest_difference(ours.reset(seed=0), theirs.reset(seed=0)) < 1e-10

@@ -81,13 +81,6 @@ class Physics:
         self._attach("is_varied", count)
         self._drawn: list[tuple[int, int]] = []
 
-    def set_env(self, model: mujoco.MjModel, env: int, env_count: int) -> None:
-        """Give one env the values of a changed copy of the model. No step may be under way."""
-        message = ffi.new("char[]", lib.ES_LANES_MESSAGE_SIZE)
-        address = ffi.cast("void *", model._address)
-        if not lib.es_lanes_set_env(self.pointer, address, env, env_count, message):
-            raise refusal([ffi.string(message).decode()])
-
     def add_drawn(self, name: str, row: int, offsets: NDArray[Any]) -> None:
         """Take a row of a model's field from each env's memory, at these offsets."""
         if fields.is_among(name, fields.NEVER_SIMULATED):
