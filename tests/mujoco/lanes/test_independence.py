@@ -8,6 +8,7 @@ from mujoco_tasks import edited_model, random_actions
 from tasks import grow_until_threads_share, working_threads
 
 import envscale
+from envscale.mujoco.gymnasium_task import GymnasiumTask
 
 NUM_ENVS, STEPS = 19, 120  # two full groups on the widest path, and part of a third
 
@@ -82,7 +83,8 @@ def test_divergence_names_its_env_and_spares_the_others(
 
 
 @pytest.mark.parametrize("env_id", TASKS)
-def test_an_absurd_start_is_reported_at_the_first_step(env_id):
+def test_an_absurd_start_is_reported_at_the_first_step(env_id, monkeypatch):
+    monkeypatch.setattr(GymnasiumTask, "check", lambda task: None)  # which would refuse it
     with lanes(env_id, reset_noise_scale=1e12) as envs:
         envs.reset(seed=0)
         with pytest.raises(envscale.EnvError, match="diverged") as raised:
