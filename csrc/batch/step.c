@@ -107,70 +107,100 @@ static es_lanes_env env_at(const es_sims *sims, double *state, int32_t id) {
                         .output_row = id};
 }
 
-// One substep of the `count` simulations from number `first` of the call. Each keeps its lane
-// through all substeps, so that the solver's guesses are its own. One that lanes must not move
-// leaves a copy there.
-static void step_group(const call *self, int32_t thread, int32_t first, int32_t count,
-                       int32_t substep, es_lanes_counts *counts) {
-  const es_sims *sims = self->sims;
-  const es_sims_plan *plan = self->plan;
-  const int32_t *ids = self->choice->ids + first;
-  uint8_t *outcomes = self->choice->outcomes + first;
-  char *scratch = sims->scratch + (size_t)thread * self->scratch_size;
-  double *spare = (double *)(scratch + self->scratch_size - spare_size(sims));
-  size_t substeps = (size_t)plan->substeps, moment = (size_t)first * substeps + (size_t)substep;
-
+// Up to one simulation for each lane. Each keeps its lane through all substeps, so that the
+// solver's guesses are its own.
+typedef struct group {
+  const call *call;
+  int32_t thread, count;
+  int32_t first;  // among the simulations of the call
+  const int32_t *ids;
+  uint8_t *outcomes;
+  char *scratch;
+  es_lanes_counts counts;
+  bool is_pushed[ES_LANES_MAX_WIDTH];  // by xfrc_applied, which only MuJoCo follows
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
-  bool is_on_lanes[ES_LANES_MAX_WIDTH], needs_lanes = substeps > 1;
-  for (int32_t lane = 0; lane < count; lane++) {
-    double *state = es_sims_state(sims, ids[lane]);
-    bool is_running = outcomes[lane] == ES_LANES_DONE;
-    if (is_running) set_controls(plan, ids[lane], moment + (size_t)lane * substeps);
-    is_on_lanes[lane] = is_running && !has_xfrc_applied(sims, state);
-    needs_lanes |= is_on_lanes[lane];
-    if (!is_on_lanes[lane]) {
-      state =
-          memcpy(spare + (size_t)lane * sims->state_size, state, sims->state_size * sizeof(double));
-    }
-    envs[lane] = env_at(sims, state, ids[lane]);
-  }
+} group;
 
+static size_t moment_of(const group *self, int32_t lane, int32_t substep) {
+  return (size_t)(self->first + lane) * (size_t)self->call->plan->substeps + (size_t)substep;
+}
+
+static bool is_on_lanes(const group *self, int32_t lane) {
+  return self->outcomes[lane] == ES_LANES_DONE && !self->is_pushed[lane];
+}
+
+// A simulation that lanes must not move leaves a copy in its lane.
+static void enter_lane(group *self, int32_t lane, int32_t substep) {
+  const es_sims *sims = self->call->sims;
+  const es_sims_plan *plan = self->call->plan;
+  int32_t id = self->ids[lane];
+  double *state = es_sims_state(sims, id);
+  if (self->outcomes[lane] == ES_LANES_DONE) set_controls(plan, id, moment_of(self, lane, substep));
+  if (substep == 0 || plan->controls_xfrc_applied) {
+    self->is_pushed[lane] = has_xfrc_applied(sims, state);
+  }
+  if (!is_on_lanes(self, lane)) {
+    double *spare = (double *)(self->scratch + self->call->scratch_size - spare_size(sims));
+    spare += (size_t)lane * sims->state_size;
+    state = memcpy(spare, state, sims->state_size * sizeof(double));
+  }
+  self->envs[lane] = env_at(sims, state, id);
+}
+
+static void leave_lane(group *self, int32_t lane, int32_t substep) {
+  const es_sims *sims = self->call->sims;
+  const es_sims_plan *plan = self->call->plan;
+  int32_t id = self->ids[lane];
+  es_lanes_outcome outcome = is_on_lanes(self, lane) ? self->envs[lane].outcome : ES_LANES_FALLBACK;
+  self->counts.steps += plan->steps;
+  if (outcome == ES_LANES_DONE) {
+    double *time = es_sims_state(sims, id);
+    for (int32_t step = 0; step < plan->steps; step++) *time += sims->lanes->timestep;
+  } else {
+    self->counts.fallback_steps += plan->steps;
+    if (self->outcomes[lane] != ES_LANES_DONE) return;
+    if (outcome == ES_LANES_DIVERGED || !falls_back(self->call, self->thread, id)) {
+      self->outcomes[lane] = (uint8_t)outcome;
+      return;
+    }
+  }
+  record(plan, id, moment_of(self, lane, substep));
+}
+
+static void take_substep(group *self, int32_t substep) {
+  const es_sims *sims = self->call->sims;
+  const es_sims_plan *plan = self->call->plan;
+  bool needs_lanes = plan->substeps > 1;  // for its guesses, even if no simulation moves there
+  for (int32_t lane = 0; lane < self->count; lane++) {
+    enter_lane(self, lane, substep);
+    needs_lanes |= is_on_lanes(self, lane);
+  }
   bool reads = plan->records_outputs || substep == plan->substeps - 1;
   es_lanes_job job = {.steps = plan->steps,
                       .fresh_stage = plan->stage,
                       .outputs = reads ? sims->outputs : NULL,
                       .continues = substep > 0};
-  if (needs_lanes) self->stepper->run(sims->lanes, scratch, &job, envs, count);
-
-  counts->steps += (int64_t)count * plan->steps;
-  for (int32_t lane = 0; lane < count; lane++) {
-    if (is_on_lanes[lane] && envs[lane].outcome == ES_LANES_DONE) {
-      double *time = es_sims_state(sims, ids[lane]);
-      for (int32_t step = 0; step < plan->steps; step++) *time += sims->lanes->timestep;
-    } else {
-      counts->fallback_steps += plan->steps;
-      if (outcomes[lane] != ES_LANES_DONE) continue;
-      es_lanes_outcome outcome = is_on_lanes[lane] ? envs[lane].outcome : ES_LANES_FALLBACK;
-      if (outcome == ES_LANES_DIVERGED || !falls_back(self, thread, ids[lane])) {
-        outcomes[lane] = (uint8_t)outcome;
-        continue;
-      }
-    }
-    record(plan, ids[lane], moment + (size_t)lane * substeps);
+  if (needs_lanes) {
+    self->call->stepper->run(sims->lanes, self->scratch, &job, self->envs, self->count);
   }
+  for (int32_t lane = 0; lane < self->count; lane++) leave_lane(self, lane, substep);
 }
 
 static void step_groups(void *context, int32_t thread, int32_t first_group, int32_t end_group) {
-  const call *self = context;
-  int32_t width = self->stepper->width;
-  es_lanes_counts counts = {0};
-  for (int32_t first = first_group * width; first < end_group * width; first += width) {
-    int32_t left = self->choice->count - first;
-    for (int32_t substep = 0; substep < self->plan->substeps; substep++) {
-      step_group(self, thread, first, left < width ? left : width, substep, &counts);
-    }
+  const call *own = context;
+  int32_t width = own->stepper->width;
+  group self = {.call = own,
+                .thread = thread,
+                .scratch = own->sims->scratch + (size_t)thread * own->scratch_size};
+  for (self.first = first_group * width; self.first < end_group * width; self.first += width) {
+    int32_t left = own->choice->count - self.first;
+    self.count = left < width ? left : width;
+    self.ids = own->choice->ids + self.first;
+    self.outcomes = own->choice->outcomes + self.first;
+    for (int32_t substep = 0; substep < own->plan->substeps; substep++)
+      take_substep(&self, substep);
   }
-  es_lanes_count(&self->sims->counts, counts.steps, counts.fallback_steps);
+  es_lanes_count(&own->sims->counts, self.counts.steps, self.counts.fallback_steps);
 }
 
 es_status es_sims_step(es_sims *sims, const es_sims_choice *choice, const es_sims_plan *plan) {

@@ -84,15 +84,15 @@ static bool run_program(group *self, const es_mujoco_program *program, const es_
 }
 
 // False if the env failed.
-static bool fall_back(const group *self, es_mujoco_errand errand, int32_t id,
+static bool fall_back(const group *self, es_mujoco_single_call what, int32_t id,
                       const double *controls, double *reward) {
   const es_call *call = self->call;
-  es_mujoco_lone_env env = {.bytes = es_env(call, id),
-                            .id = id,
-                            .controls = controls,
-                            .was_float32 = reward && call->was_float32[id],
-                            .info = es_mujoco_info_of(call, id)};
-  if (!es_mujoco_run_on(self->engine->task->exact, call->thread, errand, &env)) {
+  es_mujoco_single_env env = {.bytes = es_env(call, id),
+                              .id = id,
+                              .controls = controls,
+                              .was_float32 = reward && call->was_float32[id],
+                              .info = es_mujoco_info_of(call, id)};
+  if (!es_mujoco_run_single(self->engine->task->exact, call->thread, what, &env)) {
     es_fail(call, id, env.failure);
     return false;
   }

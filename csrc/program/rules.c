@@ -12,12 +12,6 @@ static void store_seed(const void *constants, void *bytes, const es_seed *seed) 
   for (int32_t i = 0; i < rules->memory_count; i++) memory[i] = rules->initial_memory[i];
 }
 
-void es_mujoco_seed_alone(const es_mujoco_rules *rules, void *env, uint32_t seed,
-                          const uint64_t *generator) {
-  es_rng rng = {generator[0], generator[1], generator[2], generator[3]};
-  store_seed(rules, env, &(es_seed){.value = seed, .rng = rng});
-}
-
 static void observe(const es_call *call, void *rows) {
   const es_mujoco_rules *rules = call->constants;
   size_t size = (size_t)rules->observation_count * sizeof(double);

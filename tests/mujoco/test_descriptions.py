@@ -4,11 +4,16 @@ import mujoco
 import numpy as np
 import pytest
 from equality import assert_same
+from gymnasium.spaces import Box
 
-from envscale.mujoco.exact.engine import Engine, LoneEnv
+from envscale import EnvError
+from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.language.description import Description, Outcome
 from envscale.mujoco.language.rules import Rules
 from envscale.mujoco.language.values import join
+from envscale.pool.native import NativePool
+from envscale.pool.settings import check_settings
+from envscale.pool.task import Task
 
 MODEL = """<mujoco><worldbody><body><joint name="a"/><geom size="1"/></body></worldbody>
 <actuator><motor joint="a"/></actuator></mujoco>"""
@@ -33,10 +38,23 @@ class Calculator(Description):
         return Outcome(0)
 
 
-def lone_env(description):
-    model = mujoco.MjModel.from_xml_string(MODEL)
-    engine = Engine(Rules(description, model, 1), model, 0)
-    return LoneEnv(engine, np.zeros(engine.env_size, np.uint8))
+class DescribedTask(Task):
+    identity = "a calculator"
+    action_space = Box(-1, 1, (1,))
+
+    def __init__(self, description):
+        self.rules = Rules(description, mujoco.MjModel.from_xml_string(MODEL), 1)
+        shape = (self.rules.pointer.observation_count,)
+        self.observation_space = Box(-np.inf, np.inf, shape, np.float64)
+
+    def family(self, num_threads):
+        self.engine = Engine(self.rules, self.rules.model, num_threads)
+        return self.engine.family
+
+
+def pool_of(description, num_envs=1):
+    settings = check_settings(num_envs, None, 1, None, "next_step", True)
+    return NativePool(DescribedTask(description), settings, "native")
 
 
 FORMULAS = {
@@ -56,11 +74,11 @@ FORMULAS = {
 
 @pytest.mark.parametrize("name", FORMULAS)
 def test_formulas(name):
-    env = lone_env(Calculator(FORMULAS[name]))
-    for seed in range(20):
-        assert env.reset(seed) is None
+    with pool_of(Calculator(FORMULAS[name]), 20) as envs:
+        observations, _ = envs.reset(seed=0)
+    for seed, observation in enumerate(observations):
         expected = FORMULAS[name](np.random.RandomState(seed).randn(COUNT))
-        assert_same(env.view.observation, np.hstack([np.ravel(part) for part in expected]))
+        assert_same(observation, np.hstack([np.ravel(part) for part in expected]))
 
 
 def test_a_search_that_cannot_succeed_fails_the_env():
@@ -68,9 +86,13 @@ def test_a_search_that_cannot_succeed_fails_the_env():
         def start(self, env):
             env.retry(lambda: env.random() < 2)
 
-    assert "no starting pose" in lone_env(Hopeless(lambda x: [x])).reset(0)
+    with (
+        pool_of(Hopeless(lambda x: [x])) as envs,
+        pytest.raises(EnvError, match="no starting pose"),
+    ):
+        envs.reset(seed=0)
 
 
 def test_python_cannot_branch_on_a_value():
     with pytest.raises(TypeError, match="where"):
-        lone_env(Calculator(lambda x: [x if x[0] > 0 else -x]))
+        pool_of(Calculator(lambda x: [x if x[0] > 0 else -x]))

@@ -148,33 +148,25 @@ typedef struct es_mujoco_engine {
 
 // Of the scratch that the engine needs in each workspace.
 size_t es_mujoco_scratch_size(const es_mujoco_rules *rules);
-// Returns the size of an env.
-size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
+void es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
 
-// One env outside any pool, on the calling thread. `id` chooses its expanded values.
-typedef enum es_mujoco_errand {
-  ES_MUJOCO_RESET_ENV,
+typedef enum es_mujoco_single_call {
   ES_MUJOCO_START_ENV,  // a reset without its observation
   ES_MUJOCO_STEP_ENV,
   ES_MUJOCO_OBSERVE_ENV  // after a change to its state
-} es_mujoco_errand;
+} es_mujoco_single_call;
 
-typedef struct es_mujoco_lone_env {
+typedef struct es_mujoco_single_env {
   void *bytes;
-  int32_t id;
+  int32_t id;  // chooses its model
   const double *controls;
   bool was_float32;
   double reward, *info;
   bool terminated;
-  char failure[512];
-} es_mujoco_lone_env;
+  char failure[ES_MUJOCO_MESSAGE_SIZE];
+} es_mujoco_single_env;
 
-// `generator` holds the four words of PCG64's state and increment.
-void es_mujoco_seed_alone(const es_mujoco_rules *rules, void *env, uint32_t seed,
-                          const uint64_t *generator);
-// Returns false if the env failed.
-bool es_mujoco_run_alone(const es_mujoco_engine *engine, es_mujoco_errand errand,
-                         es_mujoco_lone_env *env);
-// The same on a pool thread's workspace, for another engine.
-bool es_mujoco_run_on(const es_mujoco_engine *engine, int32_t thread, es_mujoco_errand errand,
-                      es_mujoco_lone_env *env);
+// One env outside the family's own calls: for lanes, or after the user has moved it. `thread` may
+// be the models' thread_count, for the calling thread. Returns false if the env failed.
+bool es_mujoco_run_single(const es_mujoco_engine *engine, int32_t thread,
+                          es_mujoco_single_call what, es_mujoco_single_env *env);

@@ -244,25 +244,19 @@ static bool open_thread(const void *engine, void *scratch, int32_t thread) {
                             message);
 }
 
-size_t es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns) {
+void es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns) {
   *family = es_mujoco_family(&engine->rules);
   family->step_ns = step_ns;
   family->reset = reset;
   family->step = step;
   family->open_thread = open_thread;
   family->close_thread = close_thread;
-  return family->env_size;
 }
 
-bool es_mujoco_run_alone(const es_mujoco_engine *engine, es_mujoco_errand errand,
-                         es_mujoco_lone_env *env) {
-  return es_mujoco_run_on(engine, engine->models->thread_count, errand, env);
-}
-
-bool es_mujoco_run_on(const es_mujoco_engine *engine, int32_t thread, es_mujoco_errand errand,
-                      es_mujoco_lone_env *env) {
+bool es_mujoco_run_single(const es_mujoco_engine *engine, int32_t thread,
+                          es_mujoco_single_call what, es_mujoco_single_env *env) {
   static void (*const works[])(env_job *) = {[ES_MUJOCO_START_ENV] = start_env,
-                                             [ES_MUJOCO_RESET_ENV] = reset_env,
+
                                              [ES_MUJOCO_STEP_ENV] = step_env,
                                              [ES_MUJOCO_OBSERVE_ENV] = observe_env};
   env_job job = {.engine = engine,
@@ -272,7 +266,7 @@ bool es_mujoco_run_on(const es_mujoco_engine *engine, int32_t thread, es_mujoco_
                  .controls = env->controls,
                  .was_float32 = env->was_float32,
                  .info = env->info};
-  bool succeeded = succeeds(&job, works[errand], env->failure);
+  bool succeeded = succeeds(&job, works[what], env->failure);
   env->reward = job.reward;
   env->terminated = job.terminated;
   return succeeded;

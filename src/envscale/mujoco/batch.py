@@ -200,6 +200,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
             "control_count": len(controls),
             "records": ffi.new("es_sims_series[]", records),
             "record_count": len(records),
+            "controls_xfrc_applied": bool(int(control_spec) & int(_STATE.mjSTATE_XFRC_APPLIED)),
             "records_outputs": any(item in self._outputs for item in results),
         }
         starts = self.state[chosen]

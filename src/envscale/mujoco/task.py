@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError, unknown_name
 from envscale.mujoco import library
-from envscale.mujoco.exact.engine import Engine, LoneEnv
+from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.pool.base import Pool
 from envscale.pool.envs import Envs
@@ -31,6 +31,7 @@ class MujocoTask(Task):
     reference_name: str
     model: mujoco.MjModel  # a copy of the reference's, which pictures change
     rules: Rules
+    engine: Engine  # from `family` on
     action_repeat = 1
     keeps_replay = False
     has_physics = True
@@ -48,13 +49,14 @@ class MujocoTask(Task):
     def picture(self, env: EnvView, env_id: int) -> Any:
         """What the reference draws. Its model has the env's expanded values."""
 
-    @functools.cached_property
-    def engine(self) -> Engine:
-        """The pool's, or else one for single envs."""
-        return self.new_engine(0)
-
     def family(self, num_threads: int) -> Any:
-        self.engine = self.new_engine(num_threads)
+        self.engine = Engine(
+            self.rules,
+            self.tuned_model,
+            num_threads,
+            action_repeat=self.action_repeat,
+            keeps_replay=self.keeps_replay,
+        )
         return self.engine.family
 
     def commit_hook(self) -> dict[str, Any]:
@@ -82,7 +84,7 @@ class MujocoTask(Task):
         return view
 
     def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
-        return LoneEnv(self.engine, env, env_id).observe()
+        return self.engine.forward(env_id, env)
 
     def save_extras(self, ids: NDArray[np.int32]) -> list[bytes] | None:
         return self.engine.models.save(ids)
@@ -99,15 +101,6 @@ class MujocoTask(Task):
                 self.engine.models.write(self.reference.model, env_id)
                 drawn.append(self.picture(EnvView(self.rules, env), env_id))
         return tuple(drawn)
-
-    def new_engine(self, num_threads: int) -> Engine:
-        return Engine(
-            self.rules,
-            self.tuned_model,
-            num_threads,
-            action_repeat=self.action_repeat,
-            keeps_replay=self.keeps_replay,
-        )
 
     def close(self) -> None:
         self.reference.close()

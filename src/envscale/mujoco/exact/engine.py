@@ -1,7 +1,5 @@
 """The C family that steps a task on MuJoCo itself."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +9,7 @@ from envscale.mujoco import library
 from envscale.mujoco.exact import motors
 from envscale.mujoco.expansion import Models
 from envscale.mujoco.language.description import STATE_PARTS
-from envscale.mujoco.language.rules import EnvView, Rules
+from envscale.mujoco.language.rules import Rules
 from envscale.mujoco.places import pointer_to
 
 _NO_SENSORS = int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
@@ -75,39 +73,16 @@ class Engine:
         self.pointer = ffi.new("es_mujoco_engine *", fields | located | self._arrays)
         self.family = ffi.new("es_family *")
         step_ns = min(_rough_step_ns(model) * rules.pointer.frame_skip * action_repeat, 10**9)
-        self.env_size: int = lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
+        lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
 
-
-class LoneEnv:
-    """One env outside any pool. Each call returns why the env failed, or None."""
-
-    def __init__(self, engine: Engine, env: NDArray[np.uint8], env_id: int = 0) -> None:
-        self._engine, self._bytes = engine, env
-        self.view = EnvView(engine.rules, env)
-        self.info = np.zeros(engine.rules.pointer.info_count)
-        fields = {"bytes": pointer_to(env), "id": env_id, "info": pointer_to(self.info)}
-        self.results = ffi.new("es_mujoco_lone_env *", fields)
-
-    def reset(self, seed: int) -> str | None:
-        generator = np.random.PCG64(seed).state["state"]
-        words = [word for name in ("state", "inc") for word in divmod(generator[name], 2**64)[::-1]]
-        lib.es_mujoco_seed_alone(self._engine.rules.pointer, self.results.bytes, seed, words)
-        return self._run(lib.ES_MUJOCO_RESET_ENV)
-
-    def step(self, action: NDArray[Any]) -> str | None:
-        controls = action.astype(np.float64)
-        self.results.controls = pointer_to(controls)
-        self.results.was_float32 = action.dtype == np.float32
-        return self._run(lib.ES_MUJOCO_STEP_ENV)
-
-    def observe(self) -> str | None:
-        """Bring all else up to date with a changed state."""
-        return self._run(lib.ES_MUJOCO_OBSERVE_ENV)
-
-    def _run(self, errand: int) -> str | None:
-        if lib.es_mujoco_run_alone(self._engine.pointer, errand, self.results):
+    def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
+        """Bring an env's bytes up to date with their changed state. Returns why that failed."""
+        info = np.zeros(self.rules.pointer.info_count)
+        fields = {"bytes": pointer_to(env), "id": env_id, "info": pointer_to(info)}
+        single, caller = ffi.new("es_mujoco_single_env *", fields), self.models.pointer.thread_count
+        if lib.es_mujoco_run_single(self.pointer, caller, lib.ES_MUJOCO_OBSERVE_ENV, single):
             return None
-        return str(ffi.string(self.results.failure).decode(errors="replace"))
+        return str(ffi.string(single.failure).decode(errors="replace"))
 
 
 def _output_stages(rules: Rules) -> list[str]:

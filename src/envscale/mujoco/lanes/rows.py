@@ -27,12 +27,15 @@ _PARTS = {
 
 
 def state_slices(model: mujoco.MjModel, spec: int) -> list[slice]:
-    """Where a row has each of some mjtState bits, in their order."""
+    """Where a row has some mjtState bits, in their order. Neighbours share a slice."""
     bits = [1 << place for place in range(spec.bit_length()) if spec >> place & 1]
-    slices = []
+    slices: list[slice] = []
     for bit in bits:
         start = mujoco.mj_stateSize(model, _WHOLE & (bit - 1))
-        slices.append(slice(start, start + mujoco.mj_stateSize(model, bit)))
+        stop = start + mujoco.mj_stateSize(model, bit)
+        if slices and slices[-1].stop == start:
+            start = slices.pop().start
+        slices.append(slice(start, stop))
     return slices
 
 
