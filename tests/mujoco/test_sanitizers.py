@@ -1,7 +1,7 @@
 """The engine on the real MuJoCo, under the sanitizers: steps, failures and saved states.
 
 The C tests cannot do this, since Python compiles a task. So the extension is built again here, with
-only the pool, its Python calls and two families, and a child process runs `exercise` on it.
+only the pool, its Python calls two families and lanes, and a child process runs `exercise` on it.
 """
 
 import importlib.util
@@ -15,11 +15,23 @@ import pytest
 from requirements import REPOSITORY, need_module
 
 SOURCES = REPOSITORY / "csrc"
-FOLDERS = ("common", "pool", "python", "program", "envs/classic", "envs/mujoco")
+FOLDERS = (
+    *("common", "os", "pool", "python", "program"),
+    *("envs/classic", "envs/mujoco", "lanes", "batch"),
+)
+# Lanes is built for the portable path alone, which stands in for the others.
+PORTABLE_ONLY = [
+    "-DES_SIMD_SUFFIX=portable",
+    *(
+        f"-Wl,--defsym=es_lanes_{geometry}_{path}=es_lanes_{geometry}_portable"
+        for geometry in ("planar", "spatial")
+        for path in ("avx2", "avx512")
+    ),
+]
 
 
 def build(folder, sanitizers):
-    first = [SOURCES / name / "api.h" for name in ("common", "pool", "program")]
+    first = [SOURCES / name / "api.h" for name in FOLDERS if name != "os"]
     headers = dict.fromkeys([*first, *sorted(SOURCES.glob("**/api.h"))])
     binding, extension = folder / "native.c", folder / "_native.so"
     subprocess.run([sys.executable, SOURCES / "binding.py", binding, *headers], check=True)
@@ -30,7 +42,18 @@ def build(folder, sanitizers):
     flags = ["-O1", "-g", "-ffp-contract=off", f"-fsanitize={sanitizers}", "-fno-sanitize-recover"]
     sources = [source for name in FOLDERS for source in (SOURCES / name).glob("*.c")]
     subprocess.run(
-        [*cc, *flags, "-shared", *sources, folder / "native.o", "-lm", "-o", extension], check=True
+        [
+            *cc,
+            *flags,
+            *PORTABLE_ONLY,
+            "-shared",
+            *sources,
+            folder / "native.o",
+            "-lm",
+            "-o",
+            extension,
+        ],
+        check=True,
     )
     return extension
 
@@ -59,6 +82,7 @@ def test_the_engine_is_clean(sanitizers, runtime, tmp_path):
 
 
 def exercise(folder):
+    import mujoco
     import numpy as np
     from equality import assert_same
     from mujoco_tasks import edited_model, native, random_actions
@@ -88,6 +112,17 @@ def exercise(folder):
             with pytest.raises(envscale.EnvError, match="MuJoCo"):
                 envs.step(np.full((8, 8), 1e30) * (np.arange(8) % 2)[:, None])
             envs.step(np.zeros((8, 8)))
+
+    mujoco.set_mju_user_warning(lambda _: None)
+    batch = envscale.Batch(mujoco.MjModel.from_xml_path(str(path)), 37, 3)
+    batch.expand("body_mass")[1::2] *= 1.5
+    batch.xfrc_applied[::5, 1, 0], batch.qvel[3] = 1, 1e200
+    for ids in (None, [2, 3, 5, 36]):
+        batch.rollout(9, np.ones(8), record=["qpos", "xpos"], ids=ids)
+        batch.step(ids, nstep=3, stage=2)
+        batch.jac(1, np.ones(3), ids)
+        batch.ray(np.ones(3), -np.eye(3), ids=ids, normal=True)
+        batch.reset(ids)
 
     for mode in ("NextStep", "SameStep"):  # MuJoCo's pools do not take csrc/python's short cuts
         with native("CartPole-v1", 500, 3, autoreset_mode=mode) as envs:
