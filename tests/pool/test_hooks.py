@@ -46,6 +46,8 @@ def test_a_pool_without_a_feature_says_so():
         assert not hasattr(envs, "qpos") and not hasattr(envs, "fallback_share")
         with pytest.raises(TypeError, match="needs a MuJoCo task"):
             envs.expand("body_mass")
+        with pytest.raises(AttributeError, match="engine='process'"):
+            _ = envs.np_random
 
 
 def test_skrl_finds_gymnasiums_class_among_the_direct_bases():

@@ -275,7 +275,9 @@ def test_a_mistake_in_a_shape_or_type_raises_while_tracing(jax):
 
 
 def test_a_failed_env_raises(jax):
-    handle, _, _, step = started("HalfCheetah-v5", reset_noise_scale=1e5).xla()
+    envs = started("HalfCheetah-v5")
+    envs.expand("opt.gravity")[1, 2] = -1e12
+    handle, _, _, step = envs.xla()
     with pytest.raises(Exception, match="not finite"):
         jax.block_until_ready(jax.jit(step)(handle, np.full((3, 6), np.nan, "f")))
     with pytest.raises(Exception, match=r"env \d failed"):
