@@ -4,6 +4,7 @@ Prints a Markdown table of medians, on one thread. Go1 is the scene of batch.py,
 bound, and every env has its own masses and friction.
 """
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -42,7 +43,7 @@ def rollout_over_step(robots: Robots) -> float:
         start, control = batch.state.copy(), np.repeat(batch.ctrl[:, None], SUBSTEPS, 1)
         stepping = seconds(lambda: batch.step(nstep=SUBSTEPS))
         batch.state[:] = start
-        rolling = seconds(lambda control=control: batch.rollout(SUBSTEPS, control, record=record))
+        rolling = seconds(functools.partial(batch.rollout, SUBSTEPS, control, record=record))
         ratios.append(rolling / stepping)
     return statistics.median(ratios)
 

@@ -178,7 +178,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
         out: dict[Any, NDArray[Any]] | None = None,
     ) -> dict[Any, NDArray[Any]]:
         nstep, chosen = whole_number("nstep", nstep, 1, _MOST_STEPS), self._chosen(ids)
-        leading, controls, records, results = (len(chosen), nstep), [], [], {}
+        leading: tuple[int, ...] = (len(chosen), nstep)
+        controls, records, results = [], [], {}
         if control is not None:
             parts = self._state_parts("control_spec", control_spec, _STATE.mjSTATE_USER)
             shape = (*leading, sum(part.shape[1] for part in parts))
@@ -247,7 +248,10 @@ class Batch(exact.Batch):  # type: ignore[misc]
             arrays["geomgroup"] = np.ascontiguousarray(geomgroup, np.uint8)
             if arrays["geomgroup"].shape != (mujoco.mjNGROUP,):
                 raise ValueError(f"geomgroup must have the shape ({mujoco.mjNGROUP},)")
-        hits = {"dist": np.empty(shape), "geomid": np.empty(shape, np.int32)}
+        hits: dict[str, NDArray[Any]] = {
+            "dist": np.empty(shape),
+            "geomid": np.empty(shape, np.int32),
+        }
         if normal:
             hits["normal"] = np.zeros((*shape, 3))
         query = ffi.new("es_sims_rays *", {k: pointer_to(v) for k, v in (arrays | hits).items()})
@@ -294,14 +298,14 @@ class Batch(exact.Batch):  # type: ignore[misc]
         if ids.dtype == np.bool_:
             if ids.shape != (self.nsim,):
                 raise ValueError(f"a mask of ids must have the shape ({self.nsim},)")
-            return self._all[ids]
+            return np.flatnonzero(ids).astype(np.int32)
         if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
             raise ValueError("ids must be a list of whole numbers, or a mask")
         if not (ids[1:] > ids[:-1]).all():
             raise ValueError("ids must be sorted and unique")
         if ids.size and not 0 <= ids[0] <= ids[-1] < self.nsim:
             raise ValueError(f"ids must be in [0, {self.nsim})")
-        return ids.astype(np.int32)
+        return np.array(ids, np.int32)
 
     def _body_ids(self, name: str, ids: Any, least: int, shape: tuple[int, ...]) -> NDArray[Any]:
         ids, nbody = np.asarray(ids), self._rows.pointer.lanes.nbody
