@@ -46,7 +46,7 @@ class Errors:
     own_solver: Array  # of the model's own solver settings, from the same states
     is_fallen: Array
     touches_itself: Array
-    deferred_share: float
+    fallback_share: float
 
 
 def model_and_starts(name: str) -> tuple[mujoco.MjModel, Array]:
@@ -67,7 +67,7 @@ def stepwise_errors(name: str, count: int) -> Errors:
     stock = mujoco.batch.Batch(model, SIMS, 1) if model.opt.iterations <= 50 else None
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
     scales = np.resize([0.1, 1, 10], (SIMS, 1))
-    rows, deferred, probe = [], 0, mujoco.MjData(thorough)
+    rows, fallbacks, probe = [], 0, mujoco.MjData(thorough)
     for step in range(-(-count // SIMS)):
         if step % EPISODE_STEPS == 0:
             batch.reset(stage=0)
@@ -97,8 +97,8 @@ def stepwise_errors(name: str, count: int) -> Errors:
         touches = (model.body_weldid[model.geom_bodyid[probe.contact.geom]] > 0).all(1).any()
         shares = np.full((2, SIMS), [[probe.xmat[1, 8] < 0.5], [touches]])
         rows.append(np.stack([errors, own, *shares])[:, ours.is_done])
-        deferred += np.count_nonzero(~ours.is_done)
-    return Errors(*np.hstack(rows), deferred / (len(rows) * SIMS))
+        fallbacks += np.count_nonzero(~ours.is_done)
+    return Errors(*np.hstack(rows), fallbacks / (len(rows) * SIMS))
 
 
 def main(count: int, names: list[str]) -> None:
@@ -116,7 +116,7 @@ def main(count: int, names: list[str]) -> None:
         cells = [
             name.removeprefix("dm_control/"),
             *shares,
-            f"{found.deferred_share:.1%}",
+            f"{found.fallback_share:.1%}",
             *errors,
             own,
         ]

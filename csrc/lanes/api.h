@@ -212,7 +212,6 @@ typedef struct es_lanes_model {
   int32_t *varied;       // those that each env has in its row of env_params; with room for all
   bool *is_varied;       // for each
   double *env_params;
-  bool is_storing;  // the lock on those three
   const es_lanes_drawn_param *drawn;
 } es_lanes_model;
 
@@ -224,7 +223,7 @@ bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *
 // Turns on what acts with these parameters.
 void es_lanes_enable(es_lanes_model *model, double *params);
 // Derives them and makes them one env's; with `env` below 0, only checks. A refused env stays as it
-// was. Threads may set different envs at once, but no step may be running.
+// was. No step, and no other such call, may be running.
 bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, int32_t env_count,
                       char message[ES_LANES_MESSAGE_SIZE]);
 void es_lanes_free_envs(es_lanes_model *model);

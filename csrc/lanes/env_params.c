@@ -1,5 +1,4 @@
 // Keeps each env's own parameters. An env pays only for those in which some env differs.
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -51,17 +50,13 @@ static bool widen(es_lanes_model *model, const double *values, int32_t env_count
 }
 
 static bool store(es_lanes_model *model, double *values, int32_t env, int32_t env_count) {
-  while (__atomic_test_and_set(&model->is_storing, __ATOMIC_ACQUIRE)) sched_yield();
-  bool has_room = widen(model, values, env_count);
-  if (has_room) {
-    size_t count = (size_t)model->varied_count;
-    for (size_t i = 0; i < count; i++) {
-      model->env_params[(size_t)env * count + i] = values[model->varied[i]];
-    }
-    es_lanes_enable(model, values);
+  if (!widen(model, values, env_count)) return false;
+  size_t count = (size_t)model->varied_count;
+  for (size_t i = 0; i < count; i++) {
+    model->env_params[(size_t)env * count + i] = values[model->varied[i]];
   }
-  __atomic_clear(&model->is_storing, __ATOMIC_RELEASE);
-  return has_room;
+  es_lanes_enable(model, values);
+  return true;
 }
 
 bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, int32_t env_count,

@@ -387,6 +387,7 @@ static void derive_floor_point(const derivation *self, int index, link_params *l
   to->contact = derive_contact(self, &point->contact, 4);
   if (point->is_corner) {
     const double *size = self->mj.geom_size + 3 * geom, *signs = point->signs;
+    refuse_if(self, least(load(size)) == 0, "a flat box", "geom_size", geom);
     vec3 corner = {size[0] * signs[0], size[1] * signs[1], size[2] * signs[2]};
     to->center = add(capsule.center, rotate(frame.axes, corner));
     to->middle = capsule.center;

@@ -26,6 +26,7 @@ from envscale.mujoco.expansion import FIELDS, Models
 from envscale.mujoco.lanes import sensors
 from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.features import require_mujoco_4
+from envscale.mujoco.lanes.fields import NEVER_SIMULATED, is_among
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import Rows, choice_of, state_slices
 from envscale.mujoco.lanes.tree import Array
@@ -50,7 +51,6 @@ _STATE_FIELDS = (
 # MuJoCo leaves these stale unless a sensor needs them, so a step that it takes could not give them.
 _ONLY_AS_SENSORS = {"cfrc_ext": "touch or force", "subtree_linvel": "subtreelinvel"}
 _OUTPUTS = ("sensordata", *(name for name in sensors.FIELDS if name not in _ONLY_AS_SENSORS))
-_NEVER_SIMULATED = ("key_", "light_", "cam_", "mat_", "numeric_", "geom_rgba", "site_rgba")
 _MOST_STEPS = 2**31 - 1
 _LINK_STEP_NS = 300  # a first guess, for a group of lanes
 
@@ -119,7 +119,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
         if name in self._own_models.in_use:  # derived from those; a named view reads it this way
             values: NDArray[Any] = self.expanded(name)
             return values
-        if name in exact.MODEL_FIELDS and not name.startswith(_NEVER_SIMULATED):
+        if name in exact.MODEL_FIELDS and not is_among(name, NEVER_SIMULATED):
             raise _refusal(f"expand {name}, only {', '.join(FIELDS)}")
         return super().expand(name)  # type: ignore[no-any-return]
 

@@ -74,9 +74,11 @@ class Models:
         for name in ("pair_geom1", "pair_geom2", "pair_friction", "geom_friction"):
             fields[name] = self.locate(name)
 
+        free = lib.es_mujoco_free_workspace  # `lib` may be gone when the interpreter exits
+
         def free_workspaces(pointer: Any) -> None:
             for index in range(len(workspaces)):
-                lib.es_mujoco_free_workspace(pointer, index)
+                free(pointer, index)
 
         self.pointer = ffi.gc(ffi.new("es_mujoco_models *", fields), free_workspaces)
         library.remove_default_timer()  # last, since some releases start it with each MjData

@@ -5,6 +5,7 @@ import re
 
 import gymnasium
 import mujoco
+import numpy as np
 import pytest
 from equality import assert_same
 from lanes_tasks import assert_follows_mujoco, lanes
@@ -223,6 +224,14 @@ def test_the_check_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
     monkeypatch.setattr(physics, "_options", lambda model: options(model) | {"impratio": 1.1})
     path = edited_model(tmp_path, "ant.xml", ('pos="0 0 0.75"', 'pos="0 0 6"'))
     assert_refused("differs from MuJoCo", xml_file=path)
+
+
+@pytest.mark.parametrize("name", ["body_pos", "body_inertia"])
+def test_a_field_that_a_task_draws_is_refused_unless_lanes_only_copies_it(name):
+    body = '<body><freejoint/><geom size=".1"/></body>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{body}</worldbody></mujoco>")
+    with pytest.raises(UnsupportedError, match=f"{name} that its task draws"):
+        Physics(model, {}).add_drawn(name, 1, np.arange(3))
 
 
 def test_a_long_list_of_features_is_cut_short():

@@ -36,7 +36,7 @@ def floor_points(model: mujoco.MjModel, contact: Contact) -> list[dict[str, Any]
     geom = contact.geoms[1]
     shape = shape_of(model, geom)
     point = {"body": model.geom_bodyid[geom], "is_corner": shape == "box"}
-    all_signs = {"box": _CORNERS, "sphere": [(0,)]}.get(shape, [(1,), (-1,)])
+    all_signs = {"box": _CORNERS, "sphere": [(0, 0, 0)]}.get(shape, [(1, 0, 0), (-1, 0, 0)])
     return [point | {"signs": signs, "contact": contact._asdict()} for signs in all_signs]
 
 

@@ -94,7 +94,7 @@ class Physics:
         for param in np.flatnonzero(found != self._params):
             if found[param] not in marks:  # lanes needs more than a copy of it
                 raise refused
-            self._drawn.append((param, offsets[marks == found[param]].item()))
+            self._drawn.append((int(param), offsets[marks == found[param]].item()))
         self._attach("drawn", self._drawn)
         self.pointer.drawn_count = len(self._drawn)
 
