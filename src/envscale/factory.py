@@ -1,11 +1,12 @@
 """`envscale.make`: resolve what the user named, plan an engine for it, and open that plan."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -15,16 +16,12 @@ from envscale import hints
 from envscale.errors import UnsupportedError, unknown_name
 from envscale.plans import CEnvPlan, CPlan, ProcessPlan
 from envscale.pool.base import Pool
+from envscale.pool.copying import Plan
 from envscale.pool.settings import MAX_THREADS, Settings, check_settings
 from envscale.tasks import resolving
 from envscale.tasks.c_env import CEnv
 from envscale.tasks.registry import Entry
 from envscale.tasks.resolving import Builder, Named
-
-if TYPE_CHECKING:  # an id in C needs neither the process engine nor builders, which load on use
-    from envscale.pool.process.recipe import Recipe
-
-Plan = CPlan | CEnvPlan | ProcessPlan
 
 ENGINES = ("auto", "native", "process", "lanes")
 
@@ -114,7 +111,8 @@ def _open(
             error.advise(native="pass engine='native'", process="pass engine='process'")
             raise
         obstacle = error.reason
-    return _fall_back(_process_plan(named, kwargs), None, settings, obstacle)
+    plan = _process_plan(named, kwargs)
+    return plan, plan.open(settings, obstacle=obstacle)
 
 
 def _open_builders_in_c_if_exact(
@@ -138,45 +136,36 @@ def _open_builders_in_c_if_exact(
         if isinstance(error, ValueError) and not isinstance(error, UnknownTaskError):
             obstacle = error.reason if isinstance(error, UnsupportedError) else str(error)
     restore_generators()
-    return _fall_back(process_plan, recipe, settings, obstacle)
-
-
-def _fall_back(
-    plan: ProcessPlan, recipe: "Recipe | None", settings: Settings, obstacle: str | None
-) -> tuple[Plan, Pool]:
-    pool = plan.open(settings, recipe)
-    try:
-        if obstacle is not None:
-            hints.warn_of_slow_path(obstacle)
-    except BaseException:  # a warning may be an error
-        pool.close()
-        raise
-    return plan, pool
+    return process_plan, process_plan.open(settings, recipe, obstacle)
 
 
 def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engine: str) -> CPlan:
-    c_engine = "native" if engine == "auto" else engine
+    built = None
     if all(map(resolving.is_bare_task, named)):
-        return CPlan(c_engine, [resolving.choose(each, kwargs) for each in named])
+        choices = [resolving.choose(each, kwargs) for each in named]
+        own = {}
+    else:
+        from envscale.pool.process.recipe import builder_of
+        from envscale.tasks.builders.building import read_builders
 
-    from envscale.pool.process.recipe import builder_of
-    from envscale.tasks.builders.building import read_builders
-
-    kwargs = dict(kwargs)
-    own = {"converge": kwargs.pop("converge")} if engine == "lanes" and "converge" in kwargs else {}
-    envs = [builder_of(python_env(each, kwargs)) for each in named]
-    envs *= settings.num_envs // len(envs)
-    built = read_builders(envs, kwargs, must_be_exact=engine == "auto")
-    choices = [build.choice for build in built.builds]
-    if own:  # the engine's argument, and not the builder's
-        choices = [dataclasses.replace(each, kwargs={**each.kwargs, **own}) for each in choices]
-    return CPlan(c_engine, choices, built)
+        kwargs = dict(kwargs)
+        has_own = engine == "lanes" and "converge" in kwargs  # the engine's, not the builder's
+        own = {"converge": kwargs.pop("converge")} if has_own else {}
+        envs = [builder_of(python_env(each, kwargs)) for each in named]
+        envs *= settings.num_envs // len(envs)
+        built = read_builders(envs, kwargs, must_be_exact=engine == "auto")
+        choices = [build.choice for build in built.builds]
+    # A copy of the pool is made from these, after the user may have changed a list among them.
+    choices = [replace(each, kwargs=deepcopy({**each.kwargs, **own})) for each in choices]
+    return CPlan("native" if engine == "auto" else engine, choices, built)
 
 
 def _process_plan(named: list[Named], kwargs: dict[str, Any]) -> ProcessPlan:
     distinct = {id(each): each for each in named}
     envs = {key: python_env(each, kwargs) for key, each in distinct.items()}
     first = named[0]
+    if resolving.is_atari(first) and kwargs.get("preset"):
+        raise ValueError("a preset runs only in C: leave out engine, or wrap the env in a builder")
     if isinstance(first, EnvSpec):
         hints.refuse_arguments_that_fail_a_step(first, kwargs)
     targets = [envs[id(each)] for each in named]
@@ -210,6 +199,6 @@ def _applied_spec(spec: EnvSpec, kwargs: Mapping[str, Any]) -> EnvSpec:
     own = dict(kwargs)
     own.pop("disable_env_checker", None)
     limit = own.pop("max_episode_steps", None) or spec.max_episode_steps
-    return dataclasses.replace(
+    return replace(
         spec, kwargs={**spec.kwargs, **own}, max_episode_steps=None if limit == -1 else limit
     )

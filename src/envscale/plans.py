@@ -71,7 +71,10 @@ class ProcessPlan:
 
         return recipe_for(self.envs, self.kwargs)
 
-    def open(self, settings: Settings, recipe: "Recipe | None" = None) -> Pool:
+    def open(
+        self, settings: Settings, recipe: "Recipe | None" = None, obstacle: str | None = None
+    ) -> Pool:
+        """`obstacle` is what kept these envs out of C."""
         from envscale.pool.process.engine import ProcessPool
 
         pool = ProcessPool(recipe or self.recipe(), settings)
@@ -82,6 +85,8 @@ class ProcessPlan:
                 pool._inspect(operator.attrgetter("spec")) if self.asks_for_spec else self.spec
             )
             hints.warn_of_missing_callbacks(pool._inspect)
+            if obstacle is not None:
+                hints.warn_of_slow_path(obstacle)
         except BaseException:  # a warning may be an error
             pool.close()
             raise

@@ -109,6 +109,37 @@ def test_stored_pools_go_on_as_they_did(name):
         np.testing.assert_allclose(envs.step(actions)[0], observations, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("env", ["Hopper-v5", lambda **own: gymnasium.make("Hopper-v5", **own)])
+def test_a_copy_has_the_arguments_as_they_were_at_make(env):
+    heights = [0.7, 9.0]
+    with envscale.make(env, healthy_z_range=heights) as envs:
+        envs.reset(seed=0)
+        heights[0] = 5.0
+        with copy.deepcopy(envs) as other:
+            assert_same(other.step(np.zeros((1, 3))), envs.step(np.zeros((1, 3))))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, through_pickle])
+@pytest.mark.parametrize("engine", ["native", pytest.param("process", marks=pytest.mark.slow)])
+def test_functions_that_share_a_variable_share_it_in_a_copy(duplicate, engine):
+    def build():
+        steps = 0
+
+        def count(action):
+            nonlocal steps
+            steps += 1
+            return action
+
+        env = gymnasium.wrappers.TransformAction(gymnasium.make("CartPole-v1"), count, None)
+        return gymnasium.wrappers.TransformReward(env, lambda reward: float(steps))
+
+    with envscale.make(build, engine=engine) as envs:
+        envs.reset(seed=0)
+        envs.step([0])
+        with duplicate(envs) as other:
+            assert [each.step([1])[1][0] for each in (other, other, envs)] == [2, 3, 2]
+
+
 def test_envs_that_had_no_reset_stay_so_and_pending_ones_are_refused():
     with envscale.make("CartPole-v1", 3) as envs:
         with copy.deepcopy(envs) as other, pytest.raises(ResetNeeded, match="envs 0, 1, 2"):

@@ -51,6 +51,19 @@ def test_every_stored_version_goes_on_as_it_did(case):
                 np.testing.assert_allclose(future, stored["future"], rtol=1e-5, atol=1e-5)
 
 
+def test_a_released_state_of_python_envs_is_told_all_that_it_needs_to_load():
+    """Release 0.1 ran builders, v4 ids and aliases on processes by default."""
+    with np.load(FOLDER / "process-CartPole-v1.format1-env1.npz") as stored:
+        state, future = stored["state"].tobytes(), stored["future"]
+    builder = partial(build, "CartPole-v1", max_episode_steps=23)
+    advice = r"engine='process'.*allow_pickle=True"
+    with envscale.make(builder) as envs, pytest.raises(ValueError, match=advice):
+        envs.set_state(state)
+    with envscale.make(builder, engine="process") as envs:
+        envs.set_state(state, allow_pickle=True)
+        np.testing.assert_allclose(play(envs, STEPS_AFTER, seed=1), future, rtol=1e-5, atol=1e-5)
+
+
 def composed_pools():
     """Those whose states hold more than one task's bytes."""
     hopper = partial(build, "Hopper-v5", max_episode_steps=23)

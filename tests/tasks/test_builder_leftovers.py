@@ -199,6 +199,37 @@ def test_functions_that_share_a_variable_are_called_in_gymnasiums_order():
         assert_equals_sync(lambda: build, "process")
 
 
+@pytest.mark.slow
+def test_plain_arithmetic_on_a_number_that_another_function_sets_keeps_gymnasiums_order():
+    def build():
+        last = 0.0
+
+        def note(reward):
+            nonlocal last
+            last = float(reward)
+            return reward
+
+        return w.TransformObservation(w.TransformReward(swing(), note), lambda o: o + last, None)
+
+    with pytest.warns(envscale.SlowPathWarning, match="another order"):
+        assert_equals_sync(lambda: build, "process")
+
+
+def test_floats_that_follow_whole_numbers_are_not_cut():
+    def build(stacks=False):
+        calls = []
+
+        def blank_at_first(observation):
+            calls.append(None)
+            return np.zeros(3, int) if len(calls) < 11 else observation
+
+        env = w.TransformObservation(swing(), blank_at_first, None)
+        return w.FlattenObservation(env) if stacks else env
+
+    assert_equals_sync(lambda: build, "native")
+    assert_equals_sync(lambda: lambda: build(stacks=True), "native")
+
+
 def test_statistics_are_shared_only_while_they_are_frozen():
     shared = RunningMeanStd(shape=(3,), dtype=np.float32)
     shared.mean += 0.5

@@ -128,6 +128,19 @@ def test_builders_whose_spaces_differ_are_refused_by_index(engine):
             ValueError,
             "fails in its first steps",
         ),
+        ("ALE/Pong-v5", {"preset": "sb3", "engine": "process"}, ValueError, "only in C"),
+        (
+            lambda: w.TransformObservation(w.DtypeObservation(swing(), np.int32), np.cos, None),
+            {"engine": "native"},
+            ValueError,
+            "is float64, which its space would cut to int32",
+        ),
+        (
+            lambda: w.TransformObservation(swing(), lambda o: o if o[0] > 0 else [0, 0, 0], None),
+            {"engine": "native"},
+            ValueError,
+            "returns float32 and int64 in turn",
+        ),
         (
             lambda: w.TransformObservation(swing(), lambda obs: obs[:2], None),
             {"engine": "native"},

@@ -123,6 +123,13 @@ def test_the_process_engines_spec_has_the_arguments():
         for needs_python in (lambda: envs.set_state(state), lambda: envs.get_attr("g")):
             with pytest.raises((ValueError, AttributeError), match="engine='process'"):
                 needs_python()
+        envs.reset(seed=0)
+        state = envs.get_state()
+    with (
+        envscale.make("Pendulum-v1", engine="process") as envs,
+        pytest.raises(ValueError, match="engine='native'"),
+    ):
+        envs.set_state(state)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """EnvPool's calls, on a C pool that each adapter holds."""
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -36,7 +37,7 @@ class EnvPool(ABC):
     fallback_share = _of_the_pool("fallback_share")
 
     def __init__(self, task_id: str, kwargs: Mapping[str, Any]) -> None:
-        self._made_with = task_id, dict(kwargs)
+        self._made_with = task_id, copy.deepcopy(kwargs)
         self._open()
         self.all_env_ids = np.arange(len(self), dtype=np.int32)
         self.is_async = not self._is_whole

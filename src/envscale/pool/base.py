@@ -210,10 +210,16 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     def _unpack_for(self, state: bytes, count: int) -> states.SavedEnvs:
         """A state of this pool's task, with `count` envs or with one."""
         saved = states.unpack(state)
-        if saved.identity.startswith("Python ") and self.engine != "process":
+        has_python_envs = saved.identity.startswith("Python ")
+        if has_python_envs and self.engine != "process":
             raise ValueError(
-                "the state holds Python envs, and this pool is stepped in C: pass engine='process' "
-                "to make()"
+                "the state holds Python envs, and this pool is stepped in C: make the pool with "
+                "engine='process', and if another process saved the state, pass allow_pickle=True"
+            )
+        if self.engine == "process" and not has_python_envs:
+            raise ValueError(
+                f"the state is of {saved.identity!r} in C, and this pool has Python envs: make "
+                "the pool with engine='native', or 'lanes' if it was saved there"
             )
         if saved.identity not in (self._state_identity, *self._older_identities):
             raise ValueError(

@@ -48,9 +48,9 @@ class Copyable:
         return copy.deepcopy(self)  # two pools on one set of workers would close each other
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # builders are often lambdas
+        from envscale.pool.pickler import Pickler  # builders are often lambdas
 
-        return _unpickle, (VERSION, cloudpickle.dumps(_parts_of(self)))
+        return _unpickle, (VERSION, Pickler().dumps(_parts_of(self)))
 
 
 def _parts_of(pool: Any) -> tuple[tuple[Plan, _Options], _Saved, dict[str, Any]]:

@@ -5,14 +5,13 @@ that it comes back, and goes into saved states, by name.
 """
 
 import functools
-import io
 import pickle
 import sys
 from multiprocessing.reduction import ForkingPickler
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
-import cloudpickle
+from envscale.pool.pickler import Pickler
 
 # A plain pickle of a pipe or a shared value would name a file that the worker does not have.
 _PROCESS_REDUCERS: dict[type, Any] = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
@@ -21,25 +20,23 @@ _SHARING_FILES = [f"multiprocessing.{name}" for name in ("connection", "heap", "
 _unpickling = False
 
 
-class _OutboundPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+class _OutboundPickler(Pickler):
+    def __init__(self) -> None:
+        super().__init__()
         self.from_main: dict[str, Any] = {}
-        self.by_value: list[ModuleType] = []
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | FunctionType):
             if _is_named_in_main(obj):
                 self.from_main[obj.__qualname__] = obj
             elif _needs_sending(obj.__module__):
-                self.by_value.append(sys.modules[obj.__module__])
-                cloudpickle.register_pickle_by_value(self.by_value[-1])
+                self.include_code_of(obj.__module__)
         elif (reduce := _PROCESS_REDUCERS.get(type(obj))) and reduce.__module__ in _SHARING_FILES:
             return reduce(obj)
         return super().reducer_override(obj)
 
 
-class InboundPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class InboundPickler(Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | FunctionType) and _is_named_in_main(obj):
             return NotImplemented
@@ -47,15 +44,9 @@ class InboundPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def dump_for_worker(value: Any) -> bytes:
-    file = io.BytesIO()
-    pickler = _OutboundPickler(file)
-    try:
-        # `from_main` has been filled by the time the pickler reaches it.
-        pickler.dump((value, pickler.from_main))
-    finally:
-        for module in pickler.by_value:
-            cloudpickle.unregister_pickle_by_value(module)
-    return file.getvalue()
+    pickler = _OutboundPickler()
+    # `from_main` has been filled by the time the pickler reaches it.
+    return pickler.dumps((value, pickler.from_main))
 
 
 def load_in_worker(data: bytes) -> Any:
@@ -78,9 +69,7 @@ def dump_for_parent(value: Any) -> bytes:
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except (pickle.PicklingError, AttributeError, TypeError):
-        file = io.BytesIO()
-        InboundPickler(file).dump(value)
-        return file.getvalue()
+        return InboundPickler().dumps(value)
 
 
 def _is_named_in_main(obj: type | FunctionType) -> bool:
@@ -92,8 +81,7 @@ def _needs_sending(name: str | None) -> bool:
     """Whether a module was loaded straight from a file, where no import would find it."""
     if name is None or name == "__main__" or not hasattr(sys.modules.get(name), "__file__"):
         return False
-    package = name.partition(".")[0]
-    return not _can_import(package) and name not in cloudpickle.list_registry_pickle_by_value()
+    return not _can_import(name.partition(".")[0])
 
 
 @functools.cache

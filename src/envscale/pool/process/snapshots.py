@@ -3,7 +3,6 @@
 Stored states name `_as_view`, `_blank` and `_fill`: those keep their names and their place.
 """
 
-import io
 import pickle
 import zlib
 from typing import Any, NamedTuple
@@ -30,12 +29,11 @@ def save(env: Any, observation: list[NDArray[Any]]) -> bytes:
     inner = env.env if isinstance(env, AgentAxis) else env
     if isinstance(inner, gymnasium.Env):
         inner.unwrapped.np_random  # noqa: B018 (made now, not from fresh entropy after a restore)
-    file = io.BytesIO()
-    pickler = _StatePickler(file)
+    pickler = _StatePickler()
     try:
-        pickler.dump((inner, observation))
+        pickled = pickler.dumps((inner, observation))
         pickler.refuse_views_of_physics()
-        pickle.loads(file.getbuffer())  # better to fail now than when the state is needed
+        pickle.loads(pickled)  # better to fail now than when the state is needed
     except _UnsavableError as error:
         raise TypeError(f"the state of {_name(env)} cannot be saved: {error}") from None
     except Exception as error:
@@ -43,7 +41,7 @@ def save(env: Any, observation: list[NDArray[Any]]) -> bytes:
             f"the state of {_name(env)} cannot be saved ({error}): give the env a __getstate__ "
             "and a __setstate__ that save and rebuild what pickle cannot"
         ) from error
-    return zlib.compress(file.getbuffer(), 1)
+    return zlib.compress(pickled, 1)
 
 
 def load(state: bytes, replaced: Any) -> Loaded:
@@ -74,8 +72,8 @@ class _UnsavableError(Exception):
 
 
 class _StatePickler(InboundPickler):
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+    def __init__(self) -> None:
+        super().__init__()
         self._physics: list[Any] = []
         self._borrowed: list[NDArray[Any]] = []
 

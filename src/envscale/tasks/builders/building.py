@@ -69,8 +69,8 @@ def read_builders(
         if not isinstance(space, ArraySpace):
             raise UnsupportedError(f"a wrapped env in C has arrays in its spaces, not {space}")
     recording = _try(spare, tried)
-    if must_be_exact and len(opaque) > 1:
-        _require_independent_functions(first.layers, opaque, recording)
+    if must_be_exact and opaque:
+        _require_independent_functions(first.layers, recording)
     return Built(builds, recording.samples)
 
 
@@ -160,14 +160,14 @@ def _try(spare: Parts, layers: Sequence[Layer]) -> check.Recording:
     return recording
 
 
-def _require_independent_functions(
-    layers: Sequence[Layer], opaque: list[int], recording: check.Recording
-) -> None:
+def _require_independent_functions(layers: Sequence[Layer], recording: check.Recording) -> None:
     """The pool calls one wrapper's functions for all envs, and then the next wrapper's.
 
     That order is of no account if each function alone gives what it gave among the others.
+    Plain arithmetic counts too: another function may assign to a number that it reads.
     """
-    for index in opaque:
+    users = [index for index, layer in enumerate(layers) if layer.kind is None]
+    for index in users if len(users) > 1 else ():
         restore_generators = restorer_of_generators()
         try:
             function: Any = duplicate(layers[index].function)

@@ -73,7 +73,7 @@ class Run:
     """Consecutive wrappers in C."""
 
     def __init__(self, form: Form | None = None) -> None:
-        self.form = form  # of the result, in a chain of observations
+        self.input_form = self.form = form  # and that of the result, in a chain of observations
         self.chain = ffi.new("es_wrapper_chain *")
         self._wrappers: list[dict[str, Any]] = []
         if form is not None:
@@ -84,6 +84,17 @@ class Run:
         self._wrappers.append(wrapper)  # which keeps its arrays alive
         self.chain.wrappers = self._table = ffi.new("es_wrapper[]", self._wrappers)
         self.chain.count = len(self._wrappers)
+
+    def as_input(self, values: Array) -> Array:
+        """A function of the user's may have returned another dtype than it did at first."""
+        assert self.input_form is not None
+        dtype = self.input_form.dtype
+        if values.dtype != dtype and not np.can_cast(values.dtype, dtype, "same_kind"):
+            raise ValueError(
+                f"TransformObservation's function returned {values.dtype}, not {dtype} as at "
+                "first: let it return one dtype, or pass engine='process'"
+            )
+        return np.ascontiguousarray(values, dtype)
 
     def set_form(self, form: Form) -> None:
         self.form, self.chain.output_size = form, form.size
@@ -188,7 +199,7 @@ class Chains:
             assert step.form is not None
             shape = (len(values), *step.form.shape)
             if isinstance(step, Call):
-                values = step(rows.ids, values).astype(step.form.dtype, copy=False)
+                values = step(rows.ids, values)
                 if values.shape != shape:
                     raise ValueError(
                         f"{step.name}'s function returned shape {values.shape[1:]}, "
@@ -197,7 +208,7 @@ class Chains:
             elif step.chain.count == 0:
                 values = values.reshape(shape)
             else:
-                inputs, values = np.ascontiguousarray(values), np.empty(shape, step.form.dtype)
+                inputs, values = step.as_input(values), np.empty(shape, step.form.dtype)
                 buffers = map(ffi.from_buffer, (inputs, values, np.empty(step.chain.widest // 4)))
                 lib.es_wrap_observations(step.chain, rows.pointer, *buffers)
         return values

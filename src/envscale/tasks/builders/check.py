@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from gymnasium import ObservationWrapper
 
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
@@ -60,6 +61,14 @@ def record(parts: Parts) -> Recording:
         raise
     except Exception as error:
         raise ValueError(f"the builder's env fails in its first steps: {error!r}") from error
+    for index, calls in recording.calls.items():
+        wrapper = parts.wrappers[index]
+        dtypes = {np.asarray(result).dtype.name for _, result in calls}
+        if len(dtypes) > 1 and isinstance(wrapper, ObservationWrapper):
+            raise UnsupportedError(
+                f"{type(wrapper).__name__}'s function returns {' and '.join(sorted(dtypes))} in "
+                "turn, and C takes one dtype"
+            )
     return recording
 
 

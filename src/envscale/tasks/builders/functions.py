@@ -4,15 +4,14 @@ import dis
 import functools
 import io
 import pickle
-import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
-import cloudpickle
 import gymnasium
 import numpy as np
 
+from envscale.pool.pickler import Pickler
 from envscale.tasks.builders.leftovers import RetiredEnv
 from envscale.tasks.unmodified import is_users_function
 
@@ -35,23 +34,15 @@ def duplicate(value: _Value) -> _Value:
     Classes and modules are shared, and a Python env becomes a retired one. It raises whatever
     pickling does.
     """
-    file = io.BytesIO()
-    pickler = _Pickler(file)
-    try:
-        pickler.dump(value)
-    finally:
-        for module in pickler.by_value:
-            cloudpickle.unregister_pickle_by_value(module)
-    file.seek(0)
-    copied: _Value = _Unpickler(file, pickler.shared).load()
+    pickler = _Pickler()
+    copied: _Value = _Unpickler(io.BytesIO(pickler.dumps(value)), pickler.shared).load()
     return copied
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+class _Pickler(Pickler):
+    def __init__(self) -> None:
+        super().__init__()
         self.shared: list[object] = []
-        self.by_value: list[ModuleType] = []
 
     def persistent_id(self, value: object) -> int | None:
         if not isinstance(value, type | ModuleType | gymnasium.Env):
@@ -62,10 +53,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, FunctionType) and is_users_function(value):
-            name = value.__module__
-            if name in sys.modules and name not in cloudpickle.list_registry_pickle_by_value():
-                self.by_value.append(sys.modules[name])
-                cloudpickle.register_pickle_by_value(sys.modules[name])
+            self.include_code_of(value.__module__)
         return super().reducer_override(value)
 
 

@@ -81,7 +81,7 @@ class OuterWrappers(PythonWrappers):
             results = np.delete(results, finals, axis=0)
         else:
             results = self._chains.wrap_observations(steps, batch, given)
-        observations = results.astype(declared.dtype, copy=False)
+        observations = results.astype(declared.dtype, casting="same_kind", copy=False)
         batch.write(self._last_observation, observations)
         return observations
 

@@ -123,6 +123,11 @@ class WrappedTask(ForwardingTask):
             raise ValueError(
                 f"an observation has shape {final.shape}, but its space has {declared.shape}"
             )
+        if not np.can_cast(final.dtype, declared.dtype, "same_kind"):
+            raise UnsupportedError(
+                f"an observation is {final.dtype}, which its space would cut to {declared.dtype}: "
+                "give the wrapper its observation_space"
+            )
         self._wrapper_types = build.wrapper_types
         self.observation_space = build.observation_space
         self._outer = None
