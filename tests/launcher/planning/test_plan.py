@@ -189,7 +189,7 @@ PYTHON_METHODS = ["forloop", "subprocess", "process"]
         ("env.id=own:Team sweep=scaling", ["process", "process_async"]),
         ("env.id=own:in_c", ["native_sync", "native_async"]),
         ("env.id=broken:Env", [*PYTHON_METHODS, "native_sync", "native_async"]),
-        ("env=ant", ["forloop", "subprocess", "native_sync", "native_async"]),
+        ("env=ant", ["forloop", "subprocess", "native_sync", "native_async", "lanes"]),
     ],
 )
 def test_a_sweep_chooses_the_methods_that_can_run_the_env(desk, overrides, methods):
