@@ -3,14 +3,13 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from envscale.errors import SlowPathWarning, UnsupportedError, warn_user
-from envscale.tasks.registry import Entry
 from envscale.tasks.resolving import entry_for
 
 _INSTEAD_OF = {
@@ -48,7 +47,12 @@ def refuse_arguments_that_fail_a_step(spec: EnvSpec, kwargs: Mapping[str, Any]) 
     own = {name: value for name, value in kwargs.items() if name not in _CHECKED_BY_GYMNASIUM}
     if entry is None or entry.family == "atari" or not own or spec.additional_wrappers:
         return
-    with warnings.catch_warnings(action="ignore"), _silenced(entry):
+    silenced: Any = warnings.catch_warnings(action="ignore")
+    if entry.family == "mujoco":
+        from envscale.mujoco import library
+
+        silenced = library.silenced_warnings()
+    with silenced:
         try:
             env = gymnasium.make(spec, **own, render_mode=None, disable_env_checker=True)
         except Exception:
@@ -95,11 +99,3 @@ def _callback() -> str | None:
         except UnsupportedError as error:
             return error.reason
     return None
-
-
-def _silenced(entry: Entry) -> AbstractContextManager[None]:
-    if entry.family != "mujoco":
-        return nullcontext()
-    from envscale.mujoco import library
-
-    return library.silenced_warnings()

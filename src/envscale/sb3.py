@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from envscale.factory import make
 from envscale.pool.arguments import env_id_array
 from envscale.pool.base import EnvIds, Info
-from envscale.pool.process.engine import ProcessPool
 from envscale.wrappers._info import info_per_env, set_in_each
 
 try:
@@ -124,7 +123,7 @@ class PoolVecEnv(VecEnv):
         return list(self.pool.render() or ())
 
     def has_attr(self, attr_name: str) -> bool:
-        if isinstance(self.pool, ProcessPool):  # the value itself might not pickle
+        if self.pool.engine == "process":  # the value itself might not pickle
             return all(self.pool.call("has_wrapper_attr", attr_name))
         return super().has_attr(attr_name)
 

@@ -126,6 +126,11 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
 
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[Any, ...]:  # type: ignore[override]
+        """The envs' own, and so refused in C. VectorEnv's generator is none of theirs."""
+        return self.get_attr("np_random")
+
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
         """Set `name` in each env: from a list or tuple with a value per env, or to one value."""
         ids = env_id_array(env_ids, self.num_envs)
@@ -216,15 +221,12 @@ class Pool(Guarded, Copyable, VectorEnv[Any, Any, NDArray[Any]], ABC):
                 "the state holds Python envs, and this pool is stepped in C: make the pool with "
                 "engine='process', and if another process saved the state, pass allow_pickle=True"
             )
-        if self.engine == "process" and not has_python_envs:
-            raise ValueError(
-                f"the state is of {saved.identity!r} in C, and this pool has Python envs: make "
-                "the pool with engine='native', or 'lanes' if it was saved there"
-            )
         if saved.identity not in (self._state_identity, *self._older_identities):
+            needs_c = self.engine == "process" and not has_python_envs
+            advice = "; a state from C needs engine='native' or 'lanes'" if needs_c else ""
             raise ValueError(
                 f"the state is of another task: it was saved from {saved.identity!r}, "
-                f"and this pool runs {self._state_identity!r}"
+                f"and this pool runs {self._state_identity!r}{advice}"
             )
         if len(saved.envs) not in (1, count):
             raise ValueError(

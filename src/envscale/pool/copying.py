@@ -100,17 +100,16 @@ def _unpickle(version: int, parts: bytes) -> Any:
     if version > VERSION:
         raise ValueError(f"the pickled pool has version {version}: upgrade envscale to load it")
     origin, saved, attributes = load_stored(parts)
-    pool = _open(*origin) if version > 1 else _make_version_1(*origin, attributes)
+    pool = _open(*origin) if version > 1 else _make_version_1(origin, attributes)
     return _restored(pool, saved, attributes)
 
 
-def _make_version_1(
-    make: Callable[..., Any], args: Any, kwargs: dict[str, Any], attributes: dict[str, Any]
-) -> Any:
+def _make_version_1(call: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
     """It holds a call of `make`, whose arguments must mean what they meant then.
 
     Renames the `attributes` in place.
     """
+    make, args, kwargs = call
     for name in ("_adapts_info", "_casts_infos"):
         if name in attributes:
             attributes["plain_infos"] = not attributes.pop(name)

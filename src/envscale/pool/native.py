@@ -332,11 +332,6 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         calls = xla.Calls(self, self._id, self._task, self._table, self._counts_steps)
         return calls.handle, calls.recv, calls.send, calls.step
 
-    @property  # type: ignore[misc]
-    def np_random(self) -> tuple[Any, ...]:  # type: ignore[override]
-        """Refused: VectorEnv's own generator is none of the envs'."""
-        return self.get_attr("np_random")
-
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
         words = ffi.new("uint64_t[]", 2 * self.num_envs)

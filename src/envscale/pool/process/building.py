@@ -10,7 +10,14 @@ import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
 from envscale.pool.process import module_state
-from envscale.pool.process.description import Description, describe, innermost, layers, steppable
+from envscale.pool.process.description import (
+    Description,
+    describe,
+    innermost,
+    layers,
+    require_same_spaces,
+    steppable,
+)
 from envscale.pool.process.generators import GlobalGenerators, changed_by_imports
 from envscale.pool.process.pickling import load_in_worker
 from envscale.pool.process.recipe import Recipe
@@ -63,7 +70,7 @@ def build_envs(
             description = describe(env, getattr(builder, "keywords", {}))
             modules = module_state.modules_that_matter(layers(env))
             survey = module_state.Survey(imported, module_state.variables(modules), None)
-        description.check_same(env, env_id, ids[0])
+        require_same_spaces(description, env, ids[0], env_id)
     if len(ids) == 1:
         return Report(description, survey, [])
     survey.after_last = module_state.variables(modules)

@@ -27,15 +27,16 @@ class Description:
     def num_agents(self) -> int | None:
         return None if self.agents is None else len(self.agents)
 
-    def check_same(self, other: "Description | Any", env_id: int, own_id: int) -> None:
-        """Raise unless `other`, an env or its description, can share a batch with this."""
-        names = ["observation_space", "action_space"] + ["agents"] * (self.agents is not None)
-        for name in names:
-            if not _are_alike(own := getattr(self, name), theirs := getattr(other, name, None)):
-                raise ValueError(
-                    f"every env of a pool needs the same {name}: env {env_id} has {theirs}, "
-                    f"and env {own_id} has {own}"
-                )
+
+def require_same_spaces(first: Any, other: Any, first_id: int, other_id: int) -> None:
+    """Raise unless the two can share a batch. Each is an env, or has an env's spaces."""
+    has_agents = getattr(first, "agents", None) is not None
+    for name in ["observation_space", "action_space"] + ["agents"] * has_agents:
+        if not _are_alike(own := getattr(first, name), theirs := getattr(other, name, None)):
+            raise ValueError(
+                f"every env of a pool needs the same {name}: env {other_id} has {theirs}, "
+                f"and env {first_id} has {own}"
+            )
 
 
 def _are_alike(first: Any, second: Any) -> bool:

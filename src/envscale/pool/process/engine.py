@@ -24,6 +24,7 @@ from envscale.pool.process import infos, snapshots
 from envscale.pool.process.atomic import Change, at_once
 from envscale.pool.process.building import Report
 from envscale.pool.process.children import Masks
+from envscale.pool.process.description import require_same_spaces
 from envscale.pool.process.layout import Buffers
 from envscale.pool.process.pickling import dump_for_worker
 from envscale.pool.process.recipe import Recipe
@@ -60,10 +61,6 @@ class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dir
         except BaseException:
             workers.stop()
             raise
-
-    @property  # type: ignore[misc]
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
-        return self.get_attr("np_random")
 
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -226,7 +223,7 @@ class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dir
         }
         reports: list[Report] = self._workers.ask("build", requests)
         for ids, report in zip(shares, reports, strict=True):
-            reports[0].description.check_same(report.description, ids[0], 0)
+            require_same_spaces(reports[0].description, report.description, 0, ids[0])
         for warning in reports[-1].warnings():  # no worker has more envs than the last
             warn_user(warning)
         return reports[0]
@@ -262,23 +259,22 @@ class ProcessPool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dir
                 yield worker, rising[start:end].tolist(), order[start:end]
 
     def _requests(
-        self, ids: EnvIds | None, per_env: Sequence[Sequence[Any]] = (), shared: Sequence[Any] = ()
+        self, ids: EnvIds, per_env: Sequence[Sequence[Any]] = (), shared: Sequence[Any] = ()
     ) -> Requests:
         """Per worker: its envs, its part of each list in `per_env`, then `shared`."""
-        ids = np.arange(self.num_envs, dtype=np.int32) if ids is None else ids
         return {
             worker: (own, *([values[row] for row in rows] for values in per_env), *shared)
             for worker, own, rows in self._shares(ids)
         }
 
-    def _ask_each(self, name: str, ids: EnvIds | None, *shared: Any) -> tuple[Any, ...]:
+    def _ask_each(self, name: str, ids: EnvIds, *shared: Any) -> tuple[Any, ...]:
         requests = self._requests(ids, shared=shared)
         answer_of: dict[int, Any] = {}
         for asked, answers in zip(
             requests.values(), self._workers.ask(name, requests), strict=True
         ):
             answer_of.update(zip(asked[0], answers, strict=True))
-        return tuple(answer_of.values() if ids is None else map(answer_of.get, ids.tolist()))
+        return tuple(map(answer_of.get, ids.tolist()))
 
     def _gather(self, batch: list[Results], ids: EnvIds | None) -> Step:
         """The rows of `ids` (None: all) out of shared memory, with what `batch` adds."""

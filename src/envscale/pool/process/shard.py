@@ -40,7 +40,7 @@ class Shard:
         self._warning = ""
         self._calls, self._next_survey = 0, 2
         self._has_had_reset = False
-        self._loaded: dict[int, snapshots.Loaded] = {}
+        self._loaded: dict[int, tuple[Any, list[Any]]] = {}
         self._generators = GlobalGenerators()
 
     def build(self, recipe: Recipe, ids: range, num_envs: int, mode: AutoresetMode) -> Report:
@@ -159,10 +159,9 @@ class Shard:
 
     def commit(self, ids: Sequence[int], ended: list[bool]) -> None:
         for env_id, has_ended in zip(ids, ended, strict=True):
-            loaded = self._loaded.pop(env_id)
             _close(self._envs[env_id])
-            self._envs[env_id] = loaded.env
-            for rows, last in zip(self._buffers.observations, loaded.observation, strict=True):
+            self._envs[env_id], observation = self._loaded.pop(env_id)
+            for rows, last in zip(self._buffers.observations, observation, strict=True):
                 rows[env_id : env_id + 1] = last
             if self._has_agents:
                 self._buffers.acting[env_id] = self._envs[env_id].acting()
@@ -180,7 +179,8 @@ class Shard:
         has_own_generators = bool(self._generators.parked)
         self._calls += 1
         if self._calls == self._next_survey:
-            self._survey_variables()
+            self._next_survey *= _SURVEY_SPACING  # ever more rarely: it takes a millisecond or more
+            self._warning = self._shared_variables.warning() or self._warning
         for env_id, action in zip(ids, actions, strict=False):
             if has_own_generators:
                 self._generators.hand_to(env_id)
@@ -211,11 +211,6 @@ class Shard:
                 if self._resets_at_once:
                     self._restart_failed(env_id)
             yield
-
-    def _survey_variables(self) -> None:
-        """Ever more rarely, since it takes a millisecond or more."""
-        self._next_survey *= _SURVEY_SPACING
-        self._warning = self._shared_variables.warning() or self._warning
 
     def _store_outcome(self, env_id: int, *values: Any) -> None:
         """The slow way, for numbers that come wrapped in arrays or tensors."""

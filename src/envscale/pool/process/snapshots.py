@@ -5,7 +5,7 @@ Stored states name `_as_view`, `_blank` and `_fill`: those keep their names and 
 
 import pickle
 import zlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -18,11 +18,6 @@ from envscale.pool.process.description import innermost, steppable
 from envscale.pool.process.pickling import InboundPickler
 
 VERSION = 1
-
-
-class Loaded(NamedTuple):
-    env: Any
-    observation: list[NDArray[Any]]
 
 
 def save(env: Any, observation: list[NDArray[Any]]) -> bytes:
@@ -44,7 +39,8 @@ def save(env: Any, observation: list[NDArray[Any]]) -> bytes:
     return zlib.compress(pickled, 1)
 
 
-def load(state: bytes, replaced: Any) -> Loaded:
+def load(state: bytes, replaced: Any) -> tuple[Any, list[NDArray[Any]]]:
+    """The arguments of `save`."""
     try:
         inner, observation = load_stored(zlib.decompress(state))
     except Exception as error:
@@ -59,7 +55,7 @@ def load(state: bytes, replaced: Any) -> Loaded:
         # Up to release 0.2, Shimmy's ids had their keys in dm_control's order.
         observation = [observation[list(stored).index(key)] for key in space]
         innermost(inner).observation_space = space
-    return Loaded(steppable(inner), observation)
+    return steppable(inner), observation
 
 
 def build(state: bytes, /, **arguments: Any) -> Any:

@@ -34,7 +34,7 @@ def main(
     if sys.stderr is not None:
         faulthandler.enable()
     shard = Shard(results_fd)
-    _Server(open_channel(channel_fd, workers), place, shard).run()
+    _serve(open_channel(channel_fd, workers), place, shard)
     shard.close()
 
 
@@ -64,44 +64,37 @@ def _die_with_parent(lifeline_fd: int) -> None:
         sys.exit()  # the parent had died already
 
 
-class _Server:
-    def __init__(self, channel: Any, place: int, shard: Shard) -> None:
-        self._channel = channel
-        self._place = place
-        self._shard = shard
-
-    def run(self) -> None:
-        channel, place, shard = self._channel, self._place, self._shard
-        while True:
-            message = lib.es_channel_await_request(channel, place)
-            if (kind := message.kind) == lib.ES_NO_MESSAGE:
-                continue
-            body = body_of(message)
-            lib.es_channel_take(channel, place, lib.ES_REQUESTS)
-            name, arguments = pickle.loads(body) if kind == REQUEST else ("step", (body, chr(kind)))
-            if name == "close":
-                return
-            if name.startswith("async_"):
-                self._report_in_parts(name, arguments)
-                continue
-            try:
-                answer = getattr(shard, name)(*arguments)
-                self._send(lib.ES_ANSWERS, ANSWER, b"" if answer is None else _dump_answer(answer))
-            except Exception as error:
-                self._send(lib.ES_ANSWERS, RAISED, _dump_error(error))
-
-    def _report_in_parts(self, name: str, arguments: tuple[Any, ...]) -> None:
-        try:
-            parts = getattr(self._shard, name)(*arguments)
-        except Exception as error:  # nobody waits for an answer, so it must reach `recv`
-            ids = arguments[0]
-            parts = [Results(ids, [], [], dict.fromkeys(ids, explain(error)))]
-        for results in parts:
-            self._send(lib.ES_RESULTS, RESULTS, _dump_results(results))
-
-    def _send(self, queue: int, kind: int, body: bytes) -> None:
-        if not lib.es_channel_reply(self._channel, self._place, queue, kind, body, len(body)):
+def _serve(channel: Any, place: int, shard: Shard) -> None:
+    def send(queue: int, kind: int, body: bytes) -> None:
+        if not lib.es_channel_reply(channel, place, queue, kind, body, len(body)):
             raise MemoryError(NO_ROOM)
+
+    while True:
+        message = lib.es_channel_await_request(channel, place)
+        if (kind := message.kind) == lib.ES_NO_MESSAGE:
+            continue
+        body = body_of(message)
+        lib.es_channel_take(channel, place, lib.ES_REQUESTS)
+        name, arguments = pickle.loads(body) if kind == REQUEST else ("step", (body, chr(kind)))
+        if name == "close":
+            return
+        if name.startswith("async_"):
+            for results in _parts(shard, name, arguments):
+                send(lib.ES_RESULTS, RESULTS, _dump_results(results))
+            continue
+        try:
+            answer = getattr(shard, name)(*arguments)
+            send(lib.ES_ANSWERS, ANSWER, b"" if answer is None else _dump_answer(answer))
+        except Exception as error:
+            send(lib.ES_ANSWERS, RAISED, _dump_error(error))
+
+
+def _parts(shard: Shard, name: str, arguments: tuple[Any, ...]) -> Any:
+    try:
+        return getattr(shard, name)(*arguments)
+    except Exception as error:  # nobody waits for an answer, so it must reach `recv`
+        ids = arguments[0]
+        return [Results(ids, [], [], dict.fromkeys(ids, explain(error)))]
 
 
 def _dump_answer(answer: Any) -> bytes:

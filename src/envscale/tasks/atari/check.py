@@ -72,8 +72,7 @@ def _play(check: Check, game: Game, kwargs: Mapping[str, Any], frames: int) -> N
         "full_action_space": kwargs.get("full_action_space", False),
         "repeat_action_probability": kwargs.get("repeat_action_probability", 0.25),
     }
-    open_reference = _open_preset if kwargs.get("preset") else _open_vector_env
-    theirs, arguments = open_reference(game, kwargs, of_the_env)
+    theirs, arguments = _open_reference(game, kwargs, of_the_env)
     env_id = f"ALE/{game.title}-v5"
     options = read_options(env_id, game, arguments)
     task = AtariTask(env_id, EnvSpec(env_id), [(game, options)])
@@ -83,20 +82,15 @@ def _play(check: Check, game: Game, kwargs: Mapping[str, Any], frames: int) -> N
         check.play(ours, theirs, actions, seed=0)
 
 
-def _open_vector_env(
-    game: Game, kwargs: Mapping[str, Any], of_the_env: dict[str, Any]
-) -> tuple[VectorEnv[Any, Any, Any], dict[str, Any]]:
-    from ale_py.vector_env import AtariVectorEnv
-
-    arguments = _taken_by(AtariVectorEnv, kwargs) | of_the_env
-    return AtariVectorEnv(game.name, 1, num_threads=1, **arguments), arguments
-
-
-def _open_preset(
+def _open_reference(
     game: Game, kwargs: Mapping[str, Any], of_the_env: dict[str, Any]
 ) -> tuple[VectorEnv[Any, Any, Any], dict[str, Any]]:
     from ale_py.env import AtariEnv
+    from ale_py.vector_env import AtariVectorEnv
 
+    if not kwargs.get("preset"):
+        arguments = _taken_by(AtariVectorEnv, kwargs) | of_the_env
+        return AtariVectorEnv(game.name, 1, num_threads=1, **arguments), arguments
     wrapper: Any = gymnasium.wrappers.AtariPreprocessing
     if kwargs["preset"] == "sb3":
         from stable_baselines3.common.atari_wrappers import AtariWrapper

@@ -11,6 +11,7 @@ import numpy as np
 
 from envscale.errors import UnsupportedError
 from envscale.pool.arguments import ArraySpace
+from envscale.pool.process.description import require_same_spaces
 from envscale.pool.process.generators import restorer_of_generators
 from envscale.tasks.builders import check
 from envscale.tasks.builders.chains import Chains, Form
@@ -21,7 +22,6 @@ from envscale.tasks.builders.reading import (
     Build,
     Parts,
     Reader,
-    require_same_spaces,
     require_same_wrappers,
 )
 from envscale.tasks.resolving import Builder
@@ -51,8 +51,9 @@ def read_builders(
     builders: Sequence[Builder], kwargs: Mapping[str, Any], *, must_be_exact: bool
 ) -> Built:
     """With `must_be_exact`, also refuse what might fail later or differ in the order of calls."""
-    with contextlib.closing(_Session(builders, kwargs)) as session:
-        builds = session.read_all()
+    with contextlib.closing(Reader()) as reader:
+        session = _Session(builders, kwargs, reader)
+        builds = [session.read(index) for index in range(len(builders))]
         first, spare = builds[0], session.spare
         tried = session.layers_to_try() if spare else ()
         held = must_be_exact and session.has_held_envs()
@@ -77,15 +78,11 @@ def read_builders(
 class _Session:
     """The calls of one pool's builders. It keeps none of the envs that they return."""
 
-    def __init__(self, builders: Sequence[Builder], kwargs: Mapping[str, Any]) -> None:
-        self._builders, self._kwargs = builders, kwargs
-        self._reader = Reader()
+    def __init__(self, builders: Sequence[Builder], kwargs: Mapping[str, Any], reader: Reader):
+        self._builders, self._kwargs, self._reader = builders, kwargs, reader
         self._first: Build | None = None
         self.leftovers = Leftovers()
         self.spare: Parts | None = None  # of env 0, if it has wrappers to try
-
-    def read_all(self) -> list[Build]:
-        return [self._read(index) for index in range(len(self._builders))]
 
     def layers_to_try(self) -> Sequence[Layer]:
         """Env 0's, with other functions: the check must leave nothing in what a function keeps."""
@@ -93,7 +90,7 @@ class _Session:
         try:
             return duplicate(self._first.layers)
         except _UNCOPYABLE:
-            again = self._read(0).layers
+            again = self.read(0).layers
         return [
             replace(layer, function=other.function) if layer.kind is None else layer
             for layer, other in zip(self._first.layers, again, strict=True)
@@ -112,15 +109,12 @@ class _Session:
         self.leftovers.watch(index, again)
         return True
 
-    def close(self) -> None:
-        self._reader.close()
-
-    def _read(self, index: int) -> Build:
+    def read(self, index: int) -> Build:
         env, unshared = self._builders[index](**self._kwargs), object()
         is_ours = sys.getrefcount(env) == sys.getrefcount(unshared)
         try:
             if self._first is not None:
-                require_same_spaces(self._first, env, index)
+                require_same_spaces(self._first, env, 0, index)
             build, parts = self._reader.read(env, self._first)
             if self._first is None:
                 self._first, self.spare = build, parts.spare() if build.layers else None

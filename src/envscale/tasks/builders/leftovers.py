@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium
 
 from envscale.errors import UnsupportedError
+from envscale.pool.process.description import layers
 
 Env = gymnasium.Env[Any, Any]
 
@@ -104,12 +105,9 @@ class Leftovers:
 
 def nest(env: Env) -> list[Env]:
     """The unwrapped env, and then each wrapper outwards."""
-    layers = [env]
-    while isinstance(layers[-1], gymnasium.Wrapper):
-        if len(layers) > MAX_WRAPPERS:
-            raise UnsupportedError(f"at most {MAX_WRAPPERS} wrappers run in C")
-        layers.append(layers[-1].env)
-    return layers[::-1]
+    if len(found := layers(env)) > MAX_WRAPPERS + 1:
+        raise UnsupportedError(f"at most {MAX_WRAPPERS} wrappers run in C")
+    return found[::-1]
 
 
 def _parts_of(layer: Env) -> Iterator[tuple[str, object]]:

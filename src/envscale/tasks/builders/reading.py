@@ -127,15 +127,6 @@ class Reader:
         unmodified.require_unchanged(env, fresh)
 
 
-def require_same_spaces(first: Build, env: Any, index: int) -> None:
-    for name in ("observation_space", "action_space"):
-        ours, theirs = getattr(env, name, None), getattr(first, name)
-        if not same(ours, theirs) and ours != theirs:
-            raise ValueError(
-                f"all envs must have the same {name}: env {index} has {ours}, env 0 has {theirs}"
-            )
-
-
 def require_same_wrappers(first: Build, other: Build, index: int) -> None:
     names, others = ([layer.name for layer in build.layers] for build in (first, other))
     differences = [
