@@ -12,8 +12,9 @@ from envscale.study.records import to_json
 
 def masked_cell(cell: Cell, found: set[str]) -> Cell:
     """Adds its secrets to `found`."""
-    texts = {"reason": cell.reason, "recipe": cell.recipe, "pooled_over": cell.pooled_over}
-    if not may_hold_secret(to_json([cell.settings, cell.invocation, *texts.values()])):
+    texts = {"recipe": cell.recipe, "pooled_over": cell.pooled_over}
+    quoted = [cell.invocation, cell.reason, cell.causes, *texts.values()]
+    if not may_hold_secret(to_json([cell.settings, quoted])):
         return cell
     secrets = Secrets(cell.settings, cell.invocation)
     settings = secrets.masked(cell.settings)
@@ -21,8 +22,15 @@ def masked_cell(cell: Cell, found: set[str]) -> Cell:
         settings["command"] = secrets.masked_command(command)
     invocation = secrets.masked_command(cell.invocation)
     texts = secrets.masked(texts)
+    texts["reason"] = secrets.masked_output(cell.reason)
+    causes = tuple(
+        dataclasses.replace(cause, evidence=secrets.masked_output(cause.evidence))
+        for cause in cell.causes
+    )
     found |= secrets.used
-    return dataclasses.replace(cell, settings=settings, invocation=invocation, **texts)
+    return dataclasses.replace(
+        cell, settings=settings, invocation=invocation, causes=causes, **texts
+    )
 
 
 def masked_document(name: str, data: bytes, found: set[str]) -> bytes:

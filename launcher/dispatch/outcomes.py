@@ -15,9 +15,10 @@ from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
 from envscale.launcher.dispatch.runs import stored_profile
 from envscale.study.folder import Study, known_secrets, read_versioned
+from envscale.study.masking import Secrets
 from envscale.study.records import from_data, to_json
 from envscale.study.result import CellResult, Provenance
-from envscale.study.resultfile import write_result
+from envscale.study.resultfile import masked_samples, write_result
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
 from envscale.system.files import write_whole, writing
@@ -40,7 +41,8 @@ def save_repeat(study: Study, cell: CellSpec, repeat: int, samples: Sequence[Ran
     with writing(path):
         path.parent.mkdir(exist_ok=True)
     set_aside_repeat(study, cell, repeat)  # one that could not be read
-    content = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "samples": samples}
+    masked = masked_samples(samples, Secrets(cell, known=known_secrets(study)))
+    content = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "samples": masked}
     write_whole(path, to_json(content))
 
 

@@ -12,7 +12,8 @@ from envscale.analysis import load
 from envscale.study.folder import read_study
 from envscale.study.masking import Secrets, mask_of
 from envscale.study.records import to_json
-from envscale.study.resultfile import read_result, store_result
+from envscale.study.resultfile import read_result, store_result, write_result
+from envscale.study.sample import Cause, RankSample
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 HIDDEN = "hunter2"
@@ -49,6 +50,10 @@ def masked(data):
         [f"--storage=redis://:{HIDDEN}@db"],
         [f"https://db/runs?user=ada&access_token={HIDDEN}&page=2"],
         ["curl", "-H", f"Authorization: Bearer {HIDDEN}"],
+        ["sh", "-c", f"wandb login {HIDDEN} && train"],
+        ["sh", "-c", f"train --api-key \\\n\t{HIDDEN}"],
+        {"params": {"hftoken": HIDDEN, "db_pass": HIDDEN, "WANDBKEY": HIDDEN}},
+        f"wandb:\n  api_key: {HIDDEN}\nlr: 3",
         [json.dumps({"token": HIDDEN})],
         [f"params={{lr:3,token:{HIDDEN}}}"],
         f"envscale.make('Ant-v5', api_key='{HIDDEN}')",
@@ -68,6 +73,8 @@ def test_a_secret_is_masked_once(data):
         ["params.key=range(10)", "params.token=${oc.env:TOKEN}", "--token-file", "/etc/t"],
         ["train", "--use-token", "--lr", "3", "--token", "$TOKEN", "http://host:80/a@b"],
         "KeyError: 'reward'",
+        {"params": {"obs_key": "pixels", "metric_key": "eval/return", "eos_token": "</s>"}},
+        ["--goal-key", "desired_goal", "--rng-key", "123456789"],
     ],
     ids=str,
 )
@@ -160,6 +167,39 @@ def test_what_was_stored_with_its_secrets_is_masked_when_passed_on(failed):
     (study.folder / "study.json").write_text(re.sub(r',"secrets":\[.*?\]', "", plan))
     assert pass_on(failed, "study") == []
     assert "made-up" not in load(failed.folder / "shared/all.h5").to_csv()
+
+
+def test_a_secret_that_a_limit_cuts_through_is_masked(desk):
+    secret = "made-up-and-long-made-up"
+    lines = ["print(key + 'z' * (16384 - 12))", "print(key + 'z' * 188)"]
+    lines += ["open(os.environ['ENVSCALE_METRICS'], 'w').write('z' * 87 + key); sys.exit()"]
+    for seed, line in enumerate(lines):
+        desk.write(f"{seed}.py", f"import os, sys\nkey = sys.argv[2]\n{line}\nsys.exit(1)")
+    command = ("sh", "-c", f"{sys.executable} {{seed}}.py --token {secret}")
+    desk.envscale("run", "workers=1", "seed=0,1,2", "out=study", "--", *command)
+    assert "3 failed" in desk.envscale("status", "study").out
+    assert [name for name in leaks(desk.folder / "study") if "metrics" not in name] == []
+    assert pass_on(desk, "study") == []
+
+
+@pytest.mark.parametrize("stored_by", ["this release", "0.1.0"])
+def test_a_command_line_that_the_watcher_quotes_is_masked(failed, stored_by):
+    study = read_study(failed.folder / "study")
+    path = study.result_path(study.cells[0].id)
+    command = ("train", "--token", "made-up-and-long")
+    cell = dataclasses.replace(study.cells[0], command=command, params={}, axes={})
+    cause = Cause("serial", 0.5, "only process 7 (worker made-up-and) was busy", "")
+    sample = RankSample(0, 0, 0, 1, 1.0, causes=(cause,))
+    result = dataclasses.replace(
+        read_result(path), spec=cell, status="ok", reason="", log="", samples=(sample,)
+    )
+    if stored_by == "0.1.0":
+        with h5py.File(path, "w") as file:
+            store_result(file, result)
+    else:
+        write_result(path, result)
+        assert leaks(failed.folder) == []
+    assert pass_on(failed, "study") == []
 
 
 def test_a_table_with_a_secret_is_merged_without_it(desk):

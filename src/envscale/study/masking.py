@@ -15,10 +15,19 @@ from envscale.study.records import to_json
 # A shorter value is masked only beside its name: elsewhere the same letters may mean anything.
 _SHORTEST_SOUGHT = 8
 
-_HINT = re.compile(r"token|key|pass|secret|credential|authorization|bearer|setup|://", re.I)
+_HINT = re.compile(r"token|key|pass|secret|credential|authorization|bearer|login|setup|://")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PASSWORD = re.compile(r"password|passwd|passphrase|secret(?!ar)|credential|authorization")
-_KEY = re.compile(r"(^| )(token|key)( value)?$|(api|access|auth|private) ?(key|token)")
+_PASSWORD = re.compile(
+    r"password|passwd|passphrase|(db|user|admin) pass$|secret(?!ar)|credential|authorization"
+    r"|(api|access|auth|private|wandb) ?(key|token)|^wandb login$"
+)
+_KEY = re.compile(r"(token|(^| )key)( value)?$")
+# An entry of an observation or a log, a random generator's state, a word of a vocabulary.
+_ORDINARY = re.compile(
+    r"(^| )((obs|observation|state|image|pixels?|camera|goal|action|reward|cost|done|info|value"
+    r"|policy|env|task|metric|score|loss|sort|input|output|p?rng|random) key"
+    r"|(bos|eos|pad|unk|sep|cls|mask|start|stop|end) token)$"
+)
 _WHERE_IT_IS_KEPT = re.compile(r" (file|path|dir|stdin)$")
 _SETUP = re.compile(r"(slurm|requests\.[\w-]+)\.setup$")  # a run's record has one for each array
 _MASK = re.compile(r"masked-[0-9a-f]{5}")
@@ -31,10 +40,12 @@ _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 _ANOTHER_FLAG = re.compile(r"--.*|-\w")
 _ASSIGNMENT = re.compile(r"(?P<name>[-+\w.]+)=(?P<value>.*)", re.S)
 _NAME_IN_TEXT = re.compile(
-    r"(?<![\w.-])(?:(?P<flag>--?[\w.-]++) +(?!--)|(?P<key>[\w.-]++)(?:=|['\"]: *)"
+    r"(?<![\w.-])(?:(?P<flag>--?[\w.-]++|wandb login)(?:[ \t]|\\\n)++(?!--)"
+    r"|(?P<key>[\w.-]++)(?:=|['\"]: *)"
     r"|(?:(?<=[{,])|(?<=, ))(?P<entry>[\w.-]++): *"
-    r"|(?P<header>Authorization|X-[\w-]++): +(?:Bearer |Basic )?)",
-    re.I,
+    r"|(?P<header>Authorization|X-[\w-]++): +(?:Bearer |Basic )?"
+    r"|(?:^|(?<=  ))(?P<yaml>[\w.-]++): +)",
+    re.I | re.M,
 )
 _VALUE_IN_TEXT = re.compile(r"'([^'\n]*)'|\"([^\"\n]*)\"|((?:\$?\{[\w.:]+\}|[^\s'\"&;}])+)")
 _URL_PASSWORD = re.compile(r"://(?:[^\s/:@]*+:([^\s/]+)|([^\s/:@]{20,}))@")
@@ -42,7 +53,7 @@ _URL_PASSWORD = re.compile(r"://(?:[^\s/:@]*+:([^\s/]+)|([^\s/:@]{20,}))@")
 
 def may_hold_secret(text: str) -> bool:
     """A quick test that lets most files be read without a search."""
-    return _HINT.search(text) is not None
+    return _HINT.search(text.lower()) is not None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -83,6 +94,18 @@ class Secrets:
         """A record or JSON value, as JSON data with masks in place of its secrets."""
         return self._by_value(self._by_name(json.loads(to_json(data)), ()))
 
+    def masked_output(self, text: str) -> str:
+        """For a log or a message, whose limit on length may have cut through a secret."""
+        text = self._by_value(self._in_text(text))
+        for value in self._values:
+            for length in range(min(len(value) - 1, len(text)), _SHORTEST_SOUGHT - 1, -1):
+                start, end = value[:length], value[-length:]
+                if start in text:
+                    text = re.sub(rf"{re.escape(start)}(?=\)|$)", mask_of(value), text)
+                if end in text:
+                    text = re.sub(rf"(^|(?<=: )){re.escape(end)}", mask_of(value), text)
+        return text
+
     def masked_command(self, command: str) -> str:
         """For a line of a shell, where one quoted word may hold spaces."""
         with contextlib.suppress(ValueError):
@@ -92,6 +115,8 @@ class Secrets:
         return str(self.masked(command))
 
     def _by_value(self, data: Any) -> Any:
+        if not self._values:
+            return data
         if isinstance(data, dict):
             return {key: self._by_value(value) for key, value in data.items()}
         if isinstance(data, list):
@@ -103,6 +128,8 @@ class Secrets:
 
     def _by_name(self, data: Any, path: tuple[str, ...]) -> Any:
         """`path` holds the keys that lead to `data`."""
+        if not self._params and not may_hold_secret(f"{path} {data}"):
+            return data  # most of a plan, which may have 100,000 cells
         if isinstance(data, dict):
             return {key: self._by_name(value, (*path, key)) for key, value in data.items()}
         if isinstance(data, list):
@@ -171,6 +198,8 @@ def _names_secret(name: str, value: str) -> bool:
         return False
     if _PASSWORD.search(words):
         return True
+    if _ORDINARY.search(words):
+        return False
     # A small number under such a name is a seed or an index.
     return _KEY.search(words) is not None and not _NUMBERS.fullmatch(value)
 

@@ -1,11 +1,10 @@
 """One HDF5 file per cell, written whole and renamed into place. docs/results.md has the layout."""
 
 import contextlib
-import dataclasses
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +16,6 @@ from envscale.study.masking import Secrets, may_hold_secret
 from envscale.study.records import from_data, from_json, to_json
 from envscale.study.result import CellResult, CellSummary
 from envscale.study.sample import RankSample
-from envscale.study.spec import CellSpec
 from envscale.system.files import write_whole
 
 FORMAT = "envscale-cell"
@@ -25,7 +23,6 @@ FORMAT_VERSION = 1
 SUFFIX = ".h5"
 
 _Outcome = TypeVar("_Outcome", CellResult, CellSummary)
-_MAY_HOLD_SECRETS = ("spec", "config", "reason", "log", "recipe")
 
 _SAMPLE_TABLE = np.dtype(
     [(name, "<i8") for name in ("repeat", "node", "rank", "steps", "frame_skip", "warmup_steps")]
@@ -55,9 +52,25 @@ def write_result(path: Path, result: CellResult, known_secrets: Iterable[str] = 
 
 
 def _masked(record: _Outcome, secrets: Secrets) -> _Outcome:
-    parts = {name: value for name, value in vars(record).items() if name in _MAY_HOLD_SECRETS}
-    masked = secrets.masked(parts)
-    return dataclasses.replace(record, **masked | {"spec": from_data(CellSpec, masked["spec"])})
+    return from_data(type(record), _masked_fields(json.loads(to_json(record)), secrets))
+
+
+def _masked_fields(fields: dict[str, Any], secrets: Secrets) -> dict[str, Any]:
+    """Of a result, a summary, a sample or a cause, whose evidence quotes a command line."""
+    masked = dict(fields)
+    for name, value in fields.items():
+        if name in ("spec", "config", "recipe"):
+            masked[name] = secrets.masked(value)
+        elif name in ("reason", "log", "evidence"):
+            masked[name] = secrets.masked_output(value)
+        elif name in ("samples", "causes"):
+            masked[name] = [_masked_fields(each, secrets) for each in value]
+    return masked
+
+
+def masked_samples(samples: Sequence[Any], secrets: Secrets) -> list[dict[str, Any]]:
+    """Records or JSON data, as JSON data."""
+    return [_masked_fields(sample, secrets) for sample in json.loads(to_json(samples))]
 
 
 def copy_result(source: h5py.Group, parent: h5py.Group, name: str) -> None:
@@ -65,14 +78,14 @@ def copy_result(source: h5py.Group, parent: h5py.Group, name: str) -> None:
 
     Nothing is copied and then changed: HDF5 would leave the old bytes in the file.
     """
-    stored = {key: source[key].asstr("utf-8")[()] for key in ("config", "log")}
+    stored = {key: source[key].asstr("utf-8")[()] for key in ("ranks", "config", "log")}
     summary, config = json.loads(source.attrs["summary"]), json.loads(stored["config"])
-    parts = {key: value for key, value in summary.items() if key in _MAY_HOLD_SECRETS}
-    secrets = Secrets(parts, config)
+    secrets = Secrets(summary["spec"], config)
     group = parent.create_group(name)
-    group.attrs.update({**source.attrs, "summary": to_json(summary | secrets.masked(parts))})
+    group.attrs.update({**source.attrs, "summary": to_json(_masked_fields(summary, secrets))})
+    group["ranks"] = to_json(masked_samples(json.loads(stored["ranks"]), secrets))
     group["config"] = to_json(secrets.masked(config))
-    group["log"] = _storable(secrets.masked(stored["log"]))
+    group["log"] = _storable(secrets.masked_output(stored["log"]))
     for key in source.keys() - stored.keys():
         source.copy(key, group)
 
@@ -145,7 +158,8 @@ def _summary_in(location: Any, name: str) -> CellSummary:
             f"({FORMAT_VERSION}); upgrade envscale"
         )
     summary = from_json(CellSummary, _attribute(location, b"summary"))
-    if may_hold_secret(to_json([summary.spec, summary.reason])):  # 0.1.0 stored them as they were
+    # 0.1.0 stored them as they were.
+    if may_hold_secret(to_json([summary.spec, summary.reason, summary.causes])):
         return _masked(summary, Secrets(summary.spec))
     return summary
 
