@@ -301,7 +301,7 @@ def _from_repeats(summary: CellSummary, path: str) -> Cell:
         split={phase: sum(each) / timed for phase, each in summary.split.items() if timed},
         causes=summary.causes,
         node_cores=summary.provenance.node_cores,
-        code=next(iter(summary.code), ""),
+        code=next(iter(summary.code), summary.provenance.failed_code),
         software=_software_columns(summary.provenance.software),
         watts=statistics.median(watts) if watts else None,
         date=utc_text(summary.provenance.finished_at),

@@ -56,7 +56,10 @@ class Pair:
             return self.before is not None
         if not (self.before.ok and self.after.ok):
             return self.before.ok
-        return len(gaps_in([self.after])) > len(gaps_in([self.before]))
+        before, after = gaps_in([self.before]), gaps_in([self.after])
+        had = {part.pooled_over for part in self.before.parts if part.ok}
+        has = {part.pooled_over for part in self.after.parts if part.ok}
+        return len(after) > len(before) or any(gap.pooled_over in had - has for gap in after)
 
 
 @dataclass

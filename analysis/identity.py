@@ -119,7 +119,14 @@ def _with_known_facts(cells: Sequence[Cell]) -> list[Cell]:
         for hardware in (cell.hardware, *UNNAMED_HARDWARE)
         for key in kin(cell, hardware)
     }
-    codes = {(cell.study_key, _task(cell)): cell.code for cell in cells if cell.ok}
+    codes: dict[Hashable, list[str]] = {}
+    for cell in sorted((cell for cell in cells if cell.ok), key=lambda cell: cell.date):
+        codes.setdefault((cell.study_key, _task(cell)), []).append(cell.code.partition("+")[0])
+
+    def code_of(cell: Cell) -> str:
+        """Its own if that gave a figure, else the latest that did: it must count somewhere."""
+        own, known = cell.code.partition("+")[0], codes.get((cell.study_key, _task(cell)), [""])
+        return own if own in known else known[-1]
 
     def completed(cell: Cell) -> Cell:
         closest = (examples[key] for key in kin(cell, cell.hardware) if key in examples)
@@ -132,7 +139,7 @@ def _with_known_facts(cells: Sequence[Cell]) -> list[Cell]:
             frame_skip=example.frame_skip,
             versions=example.versions if example.method == cell.method else cell.versions,
             software=example.software,
-            code=codes.get((cell.study_key, _task(cell)), "").partition("+")[0],
+            code=code_of(cell),
         )
 
     return [cell if cell.ok else completed(cell) for cell in cells]

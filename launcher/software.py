@@ -36,6 +36,10 @@ class Stamp:
         # A rank in another interpreter reports the envscale that it has there.
         self._envscale = {} if cell.method.python else {"envscale": __version__ + revision()}
 
+    def code_after_run(self) -> str:
+        self._code.finish()
+        return self._code.digest
+
     def on(self, samples: Sequence[RankSample]) -> tuple[RankSample, ...]:
         """Call it just after that repeat."""
         self._code.finish()

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,10 @@ _MOST_UNTRACKED, _MOST_UNTRACKED_BYTES = 5000, 2**20
 _SUBMODULE = "160000"
 # Logs, reports and byte code: what a program is taken not to read.
 _BYPRODUCTS = {"", ".log", ".out", ".err", ".pyc", ".md", ".tex", ".html", ".pdf", ".png", ".svg"}
+# Other text may be a program's input, as a prompt is.
+_DOCUMENTATION = re.compile(
+    r"(.*/)?(README|CHANGELOG|CONTRIBUTING|LICEN[CS]E|CITATION)(\.(md|rst|txt|cff))?", re.I
+)
 
 
 class Version(NamedTuple):
@@ -69,7 +74,10 @@ def root_of(folder: Path) -> Path | None:
 
 
 def tracked_files(root: Path) -> dict[str, Version]:
-    """By their paths from the root, with uncommitted changes and submodules, without studies."""
+    """By their paths from the root, with uncommitted changes and submodules.
+
+    Studies and documentation are left out.
+    """
     listing = git(root, "ls-files", "-z", "-t", "--stage", "--modified") or ""
     files: dict[str, Version] = {}
     for entry in listing.split("\0")[:-1]:
@@ -77,7 +85,8 @@ def tracked_files(root: Path) -> dict[str, Version]:
         state, mode, blob, _ = facts.split()
         if mode == _SUBMODULE and (root / name / ".git").exists():
             files |= {f"{name}/{inner}": v for inner, v in tracked_files(root / name).items()}
-        else:  # A changed file is listed twice, and as changed the second time.
+        elif not _DOCUMENTATION.fullmatch(name):
+            # A changed file is listed twice, and as changed the second time.
             files[name] = version_of(root / name) if state == "C" else Version(blob)
     plans = (name for name in files if name.endswith(f"/{MANIFEST}") and _is_plan(root / name))
     studies = tuple(name.removesuffix(MANIFEST) for name in plans)

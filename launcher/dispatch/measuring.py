@@ -165,6 +165,7 @@ class Worker:
             node_cores=self._machine.shape.cores,
             granted_cores=len(self._machine.cores),
             software=stamp.software,
+            failed_code=stamp.code_after_run() if last.status == "failed" else "",
         )
         samples = tuple(sample for _, ranks in sorted(repeats.items()) for sample in ranks)
         config = outcomes.resolved_config(self._study, cell, self._allocation.request)
@@ -196,7 +197,7 @@ class Worker:
     def _note(
         self, kind: Any, cell: str = "", text: str = "", beside: tuple[str, ...] = ()
     ) -> None:
-        text = Secrets(known=known_secrets(self._study)).masked(text)
+        text = Secrets(known=known_secrets(self._study)).masked_output(text)
         self._run_folder.note(
             self._job, Event(kind, cell, text, self._settled, beside, time.time())
         )

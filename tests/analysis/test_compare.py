@@ -149,3 +149,12 @@ def test_the_gate_over_200_nights(tmp_path, capsys, speed, fewest, most):
         statuses.append(main(["compare", *map(str, paths), "--tolerance", "5"]))
         capsys.readouterr()
     assert set(statuses) <= {0, 1} and fewest <= statuses.count(1) <= most
+
+
+def test_a_seed_that_fails_only_in_b_is_lost_although_another_recovered(tmp_path):
+    for name, failed in (("a", 0), ("b", 1)):
+        rows = [f"m,1,{s},,failed" if s == failed else f"m,1,{s},10{s},ok" for s in range(5)]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["method,workers,seed,fps,status", *rows]))
+    a, b = (str(tmp_path / name) for name in ("a.csv", "b.csv"))
+    assert main(["compare", a, a]) == 0
+    assert main(["compare", a, b]) == 1

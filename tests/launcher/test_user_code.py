@@ -1,5 +1,6 @@
 """A result names its code."""
 
+import csv
 import subprocess
 from pathlib import Path
 
@@ -107,6 +108,26 @@ def test_a_programs_digest_covers_its_git_tree(project):
     (project / "own/study.json").write_text("{}")
     digest, untracked = code_of("python", "train.py")
     assert digest == edited[0] and untracked not in ("", edited[1])
+
+
+def test_a_readme_is_no_code_unless_the_command_names_it(project):
+    (project / "README.md").write_text("first")
+    git("init -q", "add .")
+    before = code_of("python", "train.py"), code_of("cat", "README.md")
+    (project / "README.md").write_text("second")
+    assert code_of("python", "train.py") == before[0]
+    assert code_of("cat", "README.md") != before[1]
+
+
+def test_a_failed_seed_counts_against_the_code_that_it_ran(desk):
+    desk.write("train.sh", "[ $1 != 1 ]")
+    desk.envscale("run", "workers=1", "seed=0,1", "out=study", "--", "sh", "train.sh", "{seed}")
+    desk.write("train.sh", "true")
+    desk.envscale("extend", "study", "seed=2,3")
+    desk.envscale("report", "study", "--pool", "seed", "--table", "scaling", "-o", "t.csv")
+    with (desk.folder / "t.csv").open() as table:
+        rows = {row["repeats"]: row["left_out"] for row in csv.DictReader(table)}
+    assert rows == {"1": "seed=1 failed", "2": ""}
 
 
 def test_what_git_ignores_leaves_the_code_unknown(project):

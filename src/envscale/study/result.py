@@ -46,6 +46,7 @@ class Provenance:
     node_cores: int = 0  # of one whole machine; 0 where it was not recorded
     granted_cores: int = 0  # those that the job could use
     software: Software = Software()
+    failed_code: str = ""  # the digest of the user's code in a run that failed, and left no sample
 
 
 @dataclass(frozen=True)
