@@ -163,7 +163,6 @@ class NativeSync(OwnPool):
         try:
             simd_path()
         except ValueError as error:
-            error.advise(native="use method=native_sync", process="use method=process")
             raise UnavailableError(str(error)) from error
         return super().make(rank)
 
