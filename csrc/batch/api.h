@@ -46,7 +46,8 @@ typedef struct es_sims_plan {
   es_lanes_stage stage;
   const es_sims_series *controls, *records;
   int32_t control_count, record_count;
-  bool controls_xfrc_applied, records_outputs;
+  bool controls_forces;  // qfrc_applied or xfrc_applied
+  bool records_outputs;
 } es_sims_plan;
 
 es_status es_sims_step(es_sims *sims, const es_sims_choice *choice, const es_sims_plan *plan);

@@ -6,12 +6,8 @@ typedef struct call {
   const es_sims_choice *choice;
   void (*answer)(const struct call *call, const es_mujoco_workspace *workspace, size_t row);
   const void *query;
+  int32_t row;  // in a thread's own copy
 } call;
-
-typedef struct item {
-  const call *call;
-  int32_t row;
-} item;
 
 static void answer_jac(const call *self, const es_mujoco_workspace *workspace, size_t row) {
   const es_mujoco_library *library = self->sims->models->library;
@@ -34,31 +30,31 @@ static void answer_rays(const call *self, const es_mujoco_workspace *workspace, 
 }
 
 static void place_and_answer(es_mujoco_workspace *workspace, void *context) {
-  const item *own = context;
-  const es_sims *sims = own->call->sims;
-  const double *state = es_sims_state(sims, own->call->choice->ids[own->row]);
+  const call *self = context;
+  const es_sims *sims = self->sims;
+  const double *state = es_sims_state(sims, self->choice->ids[self->row]);
   sims->models->library->mj_setState(workspace->model, workspace->data, state, sims->state_parts);
   sims->models->library->mj_kinematics(workspace->model, workspace->data);
-  own->call->answer(own->call, workspace, (size_t)own->row);
+  self->answer(self, workspace, (size_t)self->row);
 }
 
 static void answer_rows(void *context, int32_t thread, int32_t first, int32_t end) {
-  const call *self = context;
-  for (int32_t row = first; row < end; row++) {
-    char message[ES_MUJOCO_MESSAGE_SIZE];
-    if (!es_mujoco_with_env(self->sims->models, thread, self->choice->ids[row], place_and_answer,
-                            &(item){self, row}, message)) {
-      self->choice->outcomes[row] = ES_LANES_FALLBACK;
+  call self = *(const call *)context;
+  char message[ES_MUJOCO_MESSAGE_SIZE];
+  for (self.row = first; self.row < end; self.row++) {
+    int32_t id = self.choice->ids[self.row];
+    if (!es_mujoco_with_env(self.sims->models, thread, id, place_and_answer, &self, message)) {
+      self.choice->outcomes[self.row] = ES_LANES_FALLBACK;
     }
   }
 }
 
 es_status es_sims_jac(es_sims *sims, const es_sims_choice *choice, const es_sims_jacobians *query) {
-  call self = {sims, choice, answer_jac, query};
+  call self = {sims, choice, answer_jac, .query = query};
   return es_pool_run(sims->threads, answer_rows, &self, choice->count, &sims->jac_ns);
 }
 
 es_status es_sims_ray(es_sims *sims, const es_sims_choice *choice, const es_sims_rays *query) {
-  call self = {sims, choice, answer_rays, query};
+  call self = {sims, choice, answer_rays, .query = query};
   return es_pool_run(sims->threads, answer_rows, &self, choice->count, &sims->ray_ns);
 }

@@ -1,7 +1,6 @@
 #ifndef ENVSCALE_BATCH_SIMS_H
 #define ENVSCALE_BATCH_SIMS_H
 
-#include "envs/mujoco/workspace.h"
 #include "lanes/stepper.h"
 
 #include "pool/api.h"

@@ -76,37 +76,6 @@ static bool falls_back(const call *self, int32_t thread, int32_t id) {
          es_mujoco_with_env(models, thread, id, step_in_mujoco, &(fallback){self, id}, message);
 }
 
-static double *row_in(const es_sims_series *series, int32_t id) {
-  return series->rows + (size_t)id * series->row_stride;
-}
-
-// `moment` counts the substeps of the call's simulations, one simulation after another.
-static void set_controls(const es_sims_plan *plan, int32_t id, size_t moment) {
-  for (int32_t i = 0; i < plan->control_count; i++) {
-    const es_sims_series *each = &plan->controls[i];
-    memcpy(row_in(each, id), each->values + moment * each->value_stride,
-           each->size * sizeof(double));
-  }
-}
-
-static void record(const es_sims_plan *plan, int32_t id, size_t moment) {
-  for (int32_t i = 0; i < plan->record_count; i++) {
-    const es_sims_series *each = &plan->records[i];
-    memcpy(each->values + moment * each->value_stride, row_in(each, id),
-           each->size * sizeof(double));
-  }
-}
-
-static es_lanes_env env_at(const es_sims *sims, double *state, int32_t id) {
-  return (es_lanes_env){.qpos = state + sims->qpos,
-                        .qvel = state + sims->qvel,
-                        .qacc_warmstart = state + sims->qacc_warmstart,
-                        .ctrl = state + sims->ctrl,
-                        .qfrc_applied = state + sims->qfrc_applied,
-                        .id = id,
-                        .output_row = id};
-}
-
 // Up to one simulation for each lane. Each keeps its lane through all substeps, so that the
 // solver's guesses are its own.
 typedef struct group {
@@ -117,37 +86,53 @@ typedef struct group {
   uint8_t *outcomes;
   char *scratch;
   es_lanes_counts counts;
+  bool lanes_took_all;                 // in the last substep, so that they still hold the states
   bool is_pushed[ES_LANES_MAX_WIDTH];  // by xfrc_applied, which only MuJoCo follows
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
 } group;
-
-static size_t moment_of(const group *self, int32_t lane, int32_t substep) {
-  return (size_t)(self->first + lane) * (size_t)self->call->plan->substeps + (size_t)substep;
-}
 
 static bool is_on_lanes(const group *self, int32_t lane) {
   return self->outcomes[lane] == ES_LANES_DONE && !self->is_pushed[lane];
 }
 
-// A simulation that lanes must not move leaves a copy in its lane.
-static void enter_lane(group *self, int32_t lane, int32_t substep) {
-  const es_sims *sims = self->call->sims;
-  const es_sims_plan *plan = self->call->plan;
-  int32_t id = self->ids[lane];
-  double *state = es_sims_state(sims, id);
-  if (self->outcomes[lane] == ES_LANES_DONE) set_controls(plan, id, moment_of(self, lane, substep));
-  if (substep == 0 || plan->controls_xfrc_applied) {
-    self->is_pushed[lane] = has_xfrc_applied(sims, state);
+// Between the group's rows and one substep's values, for the simulations that have not failed.
+static void copy_series(const group *self, const es_sims_series *series, int32_t substep,
+                        bool records) {
+  size_t stride = (size_t)self->call->plan->substeps * series->value_stride;
+  size_t size = series->size * sizeof(double),
+         next_group = (size_t)self->count * stride * sizeof(double);
+  double *values =
+      series->values + (size_t)self->first * stride + (size_t)substep * series->value_stride;
+  for (int32_t lane = 0; lane < self->count; lane++, values += stride) {
+    // The lanes' values lie too far apart for the CPU to foresee them.
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+      __builtin_prefetch((char *)values + next_group + at);
+    if (self->outcomes[lane] != ES_LANES_DONE) continue;
+    double *row = series->rows + (size_t)self->ids[lane] * series->row_stride;
+    memcpy(records ? values : row, records ? row : values, size);
   }
+}
+
+// A simulation that lanes must not move leaves a copy in its lane.
+static void enter_lane(group *self, int32_t lane) {
+  const es_sims *sims = self->call->sims;
+  es_lanes_env *env = &self->envs[lane];
+  double *state = es_sims_state(sims, self->ids[lane]);
+  self->is_pushed[lane] = has_xfrc_applied(sims, state);
   if (!is_on_lanes(self, lane)) {
     double *spare = (double *)(self->scratch + self->call->scratch_size - spare_size(sims));
     spare += (size_t)lane * sims->state_size;
     state = memcpy(spare, state, sims->state_size * sizeof(double));
   }
-  self->envs[lane] = env_at(sims, state, id);
+  env->id = env->output_row = self->ids[lane];
+  env->qpos = state + sims->qpos;
+  env->qvel = state + sims->qvel;
+  env->qacc_warmstart = state + sims->qacc_warmstart;
+  env->ctrl = state + sims->ctrl;
+  env->qfrc_applied = state + sims->qfrc_applied;
 }
 
-static void leave_lane(group *self, int32_t lane, int32_t substep) {
+static void leave_lane(group *self, int32_t lane) {
   const es_sims *sims = self->call->sims;
   const es_sims_plan *plan = self->call->plan;
   int32_t id = self->ids[lane];
@@ -157,33 +142,41 @@ static void leave_lane(group *self, int32_t lane, int32_t substep) {
     double *time = es_sims_state(sims, id);
     for (int32_t step = 0; step < plan->steps; step++) *time += sims->lanes->timestep;
   } else {
+    self->lanes_took_all = false;
     self->counts.fallback_steps += plan->steps;
     if (self->outcomes[lane] != ES_LANES_DONE) return;
     if (outcome == ES_LANES_DIVERGED || !falls_back(self->call, self->thread, id)) {
       self->outcomes[lane] = (uint8_t)outcome;
-      return;
     }
   }
-  record(plan, id, moment_of(self, lane, substep));
 }
 
 static void take_substep(group *self, int32_t substep) {
   const es_sims *sims = self->call->sims;
   const es_sims_plan *plan = self->call->plan;
   bool needs_lanes = plan->substeps > 1;  // for its guesses, even if no simulation moves there
+  bool keeps_states = substep > 0 && self->lanes_took_all && !plan->controls_forces;
+  for (int32_t i = 0; i < plan->control_count; i++) {
+    copy_series(self, &plan->controls[i], substep, false);
+  }
   for (int32_t lane = 0; lane < self->count; lane++) {
-    enter_lane(self, lane, substep);
+    if (!keeps_states) enter_lane(self, lane);
     needs_lanes |= is_on_lanes(self, lane);
   }
   bool reads = plan->records_outputs || substep == plan->substeps - 1;
   es_lanes_job job = {.steps = plan->steps,
                       .fresh_stage = plan->stage,
                       .outputs = reads ? sims->outputs : NULL,
-                      .continues = substep > 0};
+                      .continues = substep > 0,
+                      .keeps_states = keeps_states};
   if (needs_lanes) {
     self->call->stepper->run(sims->lanes, self->scratch, &job, self->envs, self->count);
   }
-  for (int32_t lane = 0; lane < self->count; lane++) leave_lane(self, lane, substep);
+  self->lanes_took_all = true;
+  for (int32_t lane = 0; lane < self->count; lane++) leave_lane(self, lane);
+  for (int32_t i = 0; i < plan->record_count; i++) {
+    copy_series(self, &plan->records[i], substep, true);
+  }
 }
 
 static void step_groups(void *context, int32_t thread, int32_t first_group, int32_t end_group) {

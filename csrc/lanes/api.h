@@ -257,6 +257,7 @@ typedef struct es_lanes_job {
   const es_lanes_output *outputs;
   bool has_fresh_actuation;  // qfrc_actuator is read at the new state too, which takes no solve
   bool continues;            // the same envs as in the last run, in the same lanes
+  bool keeps_states;         // and their qpos, qvel and qfrc_applied are as that run left them
 } es_lanes_job;
 
 // Physics steps of single envs: all of them, and those that MuJoCo took.

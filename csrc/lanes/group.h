@@ -47,22 +47,24 @@ static void load_params(const es_lanes_model *model, const es_lanes_env *envs, i
   world_kinematics(work->params.world->gravity, &work->links[0].frame);
 }
 
-static void load_state(const es_lanes_model *model, const es_lanes_env *envs, int count,
-                       workspace *work) {
-  FOR_EACH_LANE(qpos, envs, count, env->qpos);
-  FOR_EACH_LANE(qvel, envs, count, env->qvel);
-  FOR_EACH_LANE(applied, envs, count, env->qfrc_applied);
+static void load_state(const es_lanes_model *model, const es_lanes_job *job,
+                       const es_lanes_env *envs, int count, workspace *work) {
+  if (!job->keeps_states) {
+    FOR_EACH_LANE(qpos, envs, count, env->qpos);
+    FOR_EACH_LANE(qvel, envs, count, env->qvel);
+    FOR_EACH_LANE(applied, envs, count, env->qfrc_applied);
+    gather_all(qpos, model->nq, work->qpos);
+    gather_all(qvel, model->nv, work->qvel);
+    gather_all(applied, model->nv, work->qfrc_applied);
+    swap_slides(model, work->qfrc_applied);
+  }
   FOR_EACH_LANE(ctrl, envs, count, env->ctrl);
-  gather_all(qpos, model->nq, work->qpos);
-  gather_all(qvel, model->nv, work->qvel);
-  gather_all(applied, model->nv, work->qfrc_applied);
   gather_all(ctrl, model->nu, work->ctrl);
   if (model->has_friction) {  // for the solver's first guess
     FOR_EACH_LANE(qacc, envs, count, env->qacc_warmstart);
     gather_all(qacc, model->nv, work->qacc);
   }
   swap_slides(model, work->qpos), swap_slides(model, work->qvel);
-  swap_slides(model, work->qfrc_applied);
 }
 
 INLINE mask is_bounded(const vec *values, int count) {
@@ -102,7 +104,7 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
     load_params(model, envs, count, work);
     work->evaluation++;  // the last group's rows are no guess for this one
   }
-  load_state(model, envs, count, work);
+  load_state(model, job, envs, count, work);
   work->fallback = NO_LANES;
   for (int i = 0; i < model->nu; i++) {
     work->fallback |= ~below(magnitude(work->ctrl[i]), splat(INFINITY));  // a clamp hides NaN

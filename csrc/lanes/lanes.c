@@ -84,25 +84,14 @@ static bool run_program(group *self, const es_mujoco_program *program, const es_
 }
 
 // False if the env failed.
-static bool fall_back(const group *self, es_mujoco_single_call what, int32_t id,
-                      const double *controls, double *reward) {
-  const es_call *call = self->call;
-  es_mujoco_single_env env = {.bytes = es_env(call, id),
-                              .id = id,
-                              .controls = controls,
-                              .was_float32 = reward && call->was_float32[id],
-                              .info = es_mujoco_info_of(call, id)};
-  if (!es_mujoco_run_single(self->engine->task->exact, call->thread, what, &env)) {
-    es_fail(call, id, env.failure);
-    return false;
-  }
-  if (reward) *reward = env.reward, call->terminated[id] = env.terminated;
-  return true;
+static bool fall_back(const group *self, int parts, int32_t id, const double *controls,
+                      double *reward) {
+  return es_mujoco_run_env(self->engine->task->exact, self->call, id, parts, controls, reward);
 }
 
 static void start(group *self, int32_t id) {
   const es_lanes_task *task = self->engine->task;
-  if (task->starts_in_mujoco && !fall_back(self, ES_MUJOCO_START_ENV, id, NULL, NULL)) return;
+  if (task->starts_in_mujoco && !fall_back(self, ES_MUJOCO_START, id, NULL, NULL)) return;
   join(self, id, NULL);
   const es_lanes_env *env = &self->envs[self->count - 1];
   if (!task->starts_in_mujoco && !run_program(self, &self->engine->rules.start, env)) {
@@ -120,7 +109,7 @@ static void settle(group *self) {
     if (env->outcome == ES_LANES_DONE) continue;
     double *clock = ((es_mujoco_env *)es_env(self->call, env->id))->state, time = *clock;
     for (int32_t done = 0; done < steps; done += self->engine->rules.frame_skip) {
-      if (!fall_back(self, ES_MUJOCO_STEP_ENV, env->id, no_action, NULL)) break;
+      if (!fall_back(self, ES_MUJOCO_STEP, env->id, no_action, NULL)) break;
     }
     *clock = time;
   }
@@ -133,7 +122,7 @@ static void reset_group(group *self, const int32_t *ids, int32_t count) {
   if (task->model->sensor_count) simulate(self, 0, task->reset_stage, true);
   for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
     if (task->reset_stage == ES_LANES_STAGE_ACC && env->outcome == ES_LANES_FALLBACK) {
-      fall_back(self, ES_MUJOCO_OBSERVE_ENV, env->id, NULL, NULL);
+      fall_back(self, ES_MUJOCO_OBSERVE, env->id, NULL, NULL);
       continue;
     }
     for (int32_t i = 0; i < self->engine->rules.request_count; i++) {
@@ -148,7 +137,7 @@ static void reset_group(group *self, const int32_t *ids, int32_t count) {
 static bool finish_step(group *self, const es_lanes_env *env, double *reward) {
   const es_mujoco_rules *rules = &self->engine->rules;
   if (env->outcome == ES_LANES_FALLBACK) {
-    return fall_back(self, ES_MUJOCO_STEP_ENV, env->id, env->ctrl, reward);
+    return fall_back(self, ES_MUJOCO_STEP, env->id, env->ctrl, reward);
   }
   if (env->outcome == ES_LANES_DIVERGED) {
     es_fail(self->call, env->id, DIVERGED);

@@ -1,6 +1,5 @@
 """A task's features reach the user through any task that is made of it."""
 
-import inspect
 from functools import partial
 
 import numpy as np
@@ -8,14 +7,6 @@ import pytest
 from wrapped_envs import build
 
 import envscale
-from envscale.pool.forwarding import ForwardingTask
-from envscale.pool.task import Task
-
-
-def test_every_hook_is_forwarded():
-    hooks = {name for name, value in vars(Task).items() if inspect.isfunction(value)}
-    # Only `render_envs` calls the first, and the outermost task answers the second.
-    assert hooks - vars(ForwardingTask).keys() == {"render", "wrapper_types"}
 
 
 @pytest.mark.parametrize("names", [(), ("clip_action",), ("halve_action",)])

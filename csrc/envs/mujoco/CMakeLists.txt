@@ -1,1 +1,1 @@
-target_sources(es_core PRIVATE engine.c guard.c set_const.c workspace.c)
+target_sources(es_core PRIVATE engine.c set_const.c workspace.c)

@@ -150,23 +150,6 @@ typedef struct es_mujoco_engine {
 size_t es_mujoco_scratch_size(const es_mujoco_rules *rules);
 void es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
 
-typedef enum es_mujoco_single_call {
-  ES_MUJOCO_START_ENV,  // a reset without its observation
-  ES_MUJOCO_STEP_ENV,
-  ES_MUJOCO_OBSERVE_ENV  // after a change to its state
-} es_mujoco_single_call;
-
-typedef struct es_mujoco_single_env {
-  void *bytes;
-  int32_t id;  // chooses its model
-  const double *controls;
-  bool was_float32;
-  double reward, *info;
-  bool terminated;
-  char failure[ES_MUJOCO_MESSAGE_SIZE];
-} es_mujoco_single_env;
-
-// One env outside the family's own calls: for lanes, or after the user has moved it. `thread` may
-// be the models' thread_count, for the calling thread. Returns false if the env failed.
-bool es_mujoco_run_single(const es_mujoco_engine *engine, int32_t thread,
-                          es_mujoco_single_call what, es_mujoco_single_env *env);
+// Brings an env's bytes up to date with a state that the user has changed. False if that failed.
+bool es_mujoco_observe_moved(const es_mujoco_engine *engine, int32_t id, void *bytes, double *info,
+                             char message[ES_MUJOCO_MESSAGE_SIZE]);

@@ -3,16 +3,14 @@
 #include <math.h>
 #include <string.h>
 
-#include "envs/mujoco/guard.h"
-#include "envs/mujoco/workspace.h"
+#include "envs/mujoco/engine.h"
 
 static const double LARGEST_SANE_VALUE = 1e10;  // mjMAXVAL
 
 // One env's reset or step.
 typedef struct env_job {
   const es_mujoco_engine *engine;
-  void (*work)(struct env_job *job);
-  int32_t thread, id;
+  int parts;
   es_mujoco_env *env;
   const double *controls;
   bool was_float32;
@@ -152,13 +150,6 @@ static void observe_env(env_job *job) {
   run_program(job, &job->engine->rules.observe);
 }
 
-static void start_env(env_job *job) { run_program(job, &job->engine->rules.start); }
-
-static void reset_env(env_job *job) {
-  start_env(job);
-  observe_env(job);
-}
-
 static void keep_replay(const env_job *job) {
   const es_mujoco_rules *rules = &job->engine->rules;
   double *replay = es_mujoco_replay(rules, job->env);
@@ -193,42 +184,50 @@ static void run_job(es_mujoco_workspace *workspace, void *context) {
   job->library = job->engine->models->library;
   job->workspace = workspace;
   begin(job);
-  job->work(job);
+  if (job->parts & ES_MUJOCO_START) run_program(job, &job->engine->rules.start);
+  if (job->parts & ES_MUJOCO_OBSERVE) observe_env(job);
+  if (job->parts & ES_MUJOCO_STEP) step_env(job);
 }
 
-static bool succeeds(env_job *job, void (*work)(env_job *), char message[ES_MUJOCO_MESSAGE_SIZE]) {
-  job->work = work;
-  return es_mujoco_with_env(job->engine->models, job->thread, job->id, run_job, job, message);
+bool es_mujoco_run_env(const es_mujoco_engine *engine, const es_call *call, int32_t id, int parts,
+                       const double *controls, double *reward) {
+  char message[ES_MUJOCO_MESSAGE_SIZE];
+  env_job job = {.engine = engine,
+                 .parts = parts,
+                 .env = es_env(call, id),
+                 .controls = controls,
+                 .was_float32 = reward && call->was_float32[id],
+                 .info = es_mujoco_info_of(call, id)};
+  if (!es_mujoco_with_env(engine->models, call->thread, id, run_job, &job, message)) {
+    es_fail(call, id, message);
+    return false;
+  }
+  if (reward) {
+    *reward = job.reward;
+    call->terminated[id] = job.terminated;
+  }
+  return true;
 }
 
-static env_job job_for(const es_call *call, int32_t id) {
-  return (env_job){.engine = call->constants,
-                   .thread = call->thread,
-                   .id = id,
-                   .env = es_env(call, id),
-                   .info = es_mujoco_info_of(call, id)};
+bool es_mujoco_observe_moved(const es_mujoco_engine *engine, int32_t id, void *bytes, double *info,
+                             char message[ES_MUJOCO_MESSAGE_SIZE]) {
+  env_job job = {.engine = engine, .parts = ES_MUJOCO_OBSERVE, .env = bytes, .info = info};
+  return es_mujoco_with_env(engine->models, engine->models->thread_count, id, run_job, &job,
+                            message);
 }
 
 static void reset(const es_call *call) {
   for (int32_t i = 0; i < call->count; i++) {
-    char message[ES_MUJOCO_MESSAGE_SIZE];
-    env_job job = job_for(call, call->ids[i]);
-    if (!succeeds(&job, reset_env, message)) es_fail(call, job.id, message);
+    es_mujoco_run_env(call->constants, call, call->ids[i], ES_MUJOCO_START | ES_MUJOCO_OBSERVE,
+                      NULL, NULL);
   }
 }
 
 static void step(const es_call *call) {
   for (int32_t i = 0; i < call->count; i++) {
-    char message[ES_MUJOCO_MESSAGE_SIZE];
-    env_job job = job_for(call, call->ids[i]);
-    job.controls = es_mujoco_controls_of(call, job.id);
-    job.was_float32 = call->was_float32[job.id];
-    if (succeeds(&job, step_env, message)) {
-      call->rewards[job.id] = job.reward;
-      call->terminated[job.id] = job.terminated;
-    } else {
-      es_fail(call, job.id, message);
-    }
+    int32_t id = call->ids[i];
+    es_mujoco_run_env(call->constants, call, id, ES_MUJOCO_STEP, es_mujoco_controls_of(call, id),
+                      &call->rewards[id]);
   }
 }
 
@@ -251,23 +250,4 @@ void es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, in
   family->step = step;
   family->open_thread = open_thread;
   family->close_thread = close_thread;
-}
-
-bool es_mujoco_run_single(const es_mujoco_engine *engine, int32_t thread,
-                          es_mujoco_single_call what, es_mujoco_single_env *env) {
-  static void (*const works[])(env_job *) = {[ES_MUJOCO_START_ENV] = start_env,
-
-                                             [ES_MUJOCO_STEP_ENV] = step_env,
-                                             [ES_MUJOCO_OBSERVE_ENV] = observe_env};
-  env_job job = {.engine = engine,
-                 .thread = thread,
-                 .id = env->id,
-                 .env = env->bytes,
-                 .controls = env->controls,
-                 .was_float32 = env->was_float32,
-                 .info = env->info};
-  bool succeeded = succeeds(&job, works[what], env->failure);
-  env->reward = job.reward;
-  env->terminated = job.terminated;
-  return succeeded;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "envs/mujoco/workspace.h"
+#include "envs/mujoco/engine.h"
 
 #define FOR_EACH_FIELD(field, models)                           \
   for (const es_mujoco_expansion *field = (models)->expansions; \

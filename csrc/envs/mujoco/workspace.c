@@ -1,18 +1,55 @@
-#include "envs/mujoco/workspace.h"
-
+// Work on a thread's mjModel and mjData. By default, an error there would end the process, and
+// errors and warnings would write MUJOCO_LOG.TXT.
+#include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "envs/mujoco/guard.h"
+#include "envs/mujoco/engine.h"
 
 enum { CACHE_LINE = 64 };
 
-typedef struct request {
-  const es_mujoco_models *models;
-  int32_t index, env;
-  void (*work)(es_mujoco_workspace *workspace, void *context);
-  void *context;
-} request;
+// MuJoCo's handlers take no context.
+static _Thread_local jmp_buf *current_escape;
+static _Thread_local char *current_message;
+static _Thread_local const es_mujoco_library *current_library;
+
+_Noreturn void es_mujoco_abandon(const char *reason) {
+  snprintf(current_message, ES_MUJOCO_MESSAGE_SIZE, "MuJoCo: %.500s", reason);
+  longjmp(*current_escape, 1);
+}
+
+static void drop_warning(const char *text) { (void)text; }
+
+static void handle_log(const char *message) {
+  const es_mujoco_library *library = current_library;
+  if (*(const int *)(message + library->level_offset) < library->error_level) return;
+  if (current_escape) es_mujoco_abandon(message + library->subject_offset);
+  void *own = library->swap_log_handler(NULL);  // outside any work, an error takes its usual way
+  library->log(message);
+  library->swap_log_handler(own);
+}
+
+es_mujoco_handlers es_mujoco_silence(const es_mujoco_library *library) {
+  current_library = library;
+  if (library->swap_log_handler) {
+    return (es_mujoco_handlers){.log = library->swap_log_handler((void *)handle_log)};
+  }
+  es_mujoco_handlers last = {.error = library->get_error_handler(),
+                             .warning = library->get_warning_handler()};
+  library->set_warning_handler((void *)drop_warning);
+  if (current_escape) library->set_error_handler((void *)es_mujoco_abandon);
+  return last;
+}
+
+void es_mujoco_restore_handlers(const es_mujoco_library *library, es_mujoco_handlers handlers) {
+  if (library->swap_log_handler) {
+    library->swap_log_handler(handlers.log);
+  } else {
+    library->set_error_handler(handlers.error);
+    library->set_warning_handler(handlers.warning);
+  }
+}
 
 // Each part is kept as soon as it exists, since MuJoCo may abandon the next.
 static es_mujoco_workspace *make_workspace(const es_mujoco_models *models, int32_t index) {
@@ -27,24 +64,34 @@ static es_mujoco_workspace *make_workspace(const es_mujoco_models *models, int32
   return workspace;
 }
 
-static void serve(void *context) {
-  const request *own = context;
-  const es_mujoco_models *models = own->models;
-  es_mujoco_workspace *workspace = models->workspaces[own->index];
-  if (!workspace) workspace = make_workspace(models, own->index);
-  for (int32_t i = 0; own->env >= 0 && i < models->expansion_count; i++) {
+static es_mujoco_workspace *workspace_with(const es_mujoco_models *models, int32_t index,
+                                           int32_t env) {
+  es_mujoco_workspace *workspace = models->workspaces[index];
+  if (!workspace) workspace = make_workspace(models, index);
+  for (int32_t i = 0; env >= 0 && i < models->expansion_count; i++) {
     const es_mujoco_expansion *each = &models->expansions[i];
-    const char *row = each->rows + (size_t)own->env * each->size;
-    memcpy(es_mujoco_field(workspace, each->place), row, each->size);
+    memcpy(es_mujoco_field(workspace, each->place), each->rows + (size_t)env * each->size,
+           each->size);
   }
-  if (own->work) own->work(workspace, own->context);
+  return workspace;
 }
 
 bool es_mujoco_with_env(const es_mujoco_models *models, int32_t index, int32_t env,
                         void (*work)(es_mujoco_workspace *workspace, void *context), void *context,
                         char message[ES_MUJOCO_MESSAGE_SIZE]) {
-  request own = {models, index, env, work, context};
-  if (es_mujoco_guard(models->library, serve, &own, message)) return true;
+  jmp_buf escape;
+  current_escape = &escape;
+  current_message = message;
+  es_mujoco_handlers users = es_mujoco_silence(models->library);
+  volatile bool is_done = false;
+  if (setjmp(escape) == 0) {
+    es_mujoco_workspace *workspace = workspace_with(models, index, env);
+    if (work) work(workspace, context);
+    is_done = true;
+  }
+  es_mujoco_restore_handlers(models->library, users);
+  current_escape = NULL;
+  if (is_done) return true;
   es_mujoco_workspace *workspace = models->workspaces[index];
   if (workspace && workspace->data) {
     models->library->mj_resetData(workspace->model, workspace->data);

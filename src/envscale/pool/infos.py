@@ -35,7 +35,7 @@ class InfoLayout:
         info: dict[str, Any] = {name: arrays[place][rows] for name, place in plan.plain}
         for field, values, masks in plan.special:
             if (mask := arrays[masks][rows]).any():
-                put_masked(info, field.path, arrays[values][rows], mask)
+                _put_masked(info, field.path, arrays[values][rows], mask)
         return info
 
     def _plan(self, summary: int, final: bool) -> _Plan:
@@ -56,7 +56,7 @@ class InfoLayout:
         return plan
 
 
-def put_masked(info: Info, path: Sequence[str], values: Any, mask: Any) -> None:
+def _put_masked(info: Info, path: Sequence[str], values: Any, mask: Any) -> None:
     """A group's mask is true wherever one of its keys' is."""
     *groups, name = path
     for group in groups:

@@ -77,12 +77,11 @@ class Engine:
 
     def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
         """Bring an env's bytes up to date with their changed state. Returns why that failed."""
-        info = np.zeros(self.rules.pointer.info_count)
-        fields = {"bytes": pointer_to(env), "id": env_id, "info": pointer_to(info)}
-        single, caller = ffi.new("es_mujoco_single_env *", fields), self.models.pointer.thread_count
-        if lib.es_mujoco_run_single(self.pointer, caller, lib.ES_MUJOCO_OBSERVE_ENV, single):
+        info = ffi.new("double[]", self.rules.pointer.info_count)
+        failure = ffi.new("char[]", lib.ES_MUJOCO_MESSAGE_SIZE)
+        if lib.es_mujoco_observe_moved(self.pointer, env_id, pointer_to(env), info, failure):
             return None
-        return str(ffi.string(single.failure).decode(errors="replace"))
+        return str(ffi.string(failure).decode(errors="replace"))
 
 
 def _output_stages(rules: Rules) -> list[str]:

@@ -40,7 +40,6 @@ _CHECKSUM_FIELDS = (
 class Rules:
     """Owns `pointer`, an `es_mujoco_rules *`, and all that it points to."""
 
-    observation_shapes: dict[str, tuple[int, ...]]  # of its parts in order, if it has names
     info_names: list[str]  # in the order of the info row
 
     def __init__(self, description: Description, model: mujoco.MjModel, frame_skip: int) -> None:
@@ -75,15 +74,11 @@ class Rules:
         if not description.draws_from_random_state:
             rules.standard_normal = numpy_math.standard_normal()
 
-    def array_number(self, name: str) -> int:
-        """Under which the programs address a field of mjData; an unused one if they do not."""
-        requests = [*self.needs.requests, name]
-        return int(lib.ES_MUJOCO_REQUESTED + requests.index(name))
-
     def indices_read(self, name: str) -> set[int]:
-        """Of a field of mjData, flattened."""
+        """Of a requested field, flattened."""
+        number = lib.ES_MUJOCO_REQUESTED + self.needs.requests.index(name)
         read = map(array_and_index, self.needs.tables.read)
-        return {index for array, index in read if array == self.array_number(name)}
+        return {index for array, index in read if array == number}
 
     def identities(self, name: str) -> tuple[str, list[str]]:
         """For saved states: the task's identity, and the one that earlier releases wrote.
@@ -100,9 +95,7 @@ class Rules:
         """Record all that follows the physics."""
         description, program = self.description, env.program
         observation = description.observe(env)
-        self.observation_shapes = {}
         if isinstance(observation, Mapping):
-            self.observation_shapes = {name: part.shape for name, part in observation.items()}
             observation = join(*observation.values())
         self.pointer.observation_count = _deliver(env, lib.ES_MUJOCO_OBSERVATION, observation)
 

@@ -1,19 +1,18 @@
 """A C pool's `send`, `recv` and `step` as operations of JAX."""
 
 import functools
-from collections.abc import Sequence
+import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
-from numpy.typing import DTypeLike
 
 from envscale._native import lib
 from envscale.pool.arguments import check_action_form, check_id_form
 from envscale.pool.base import Pool
 from envscale.pool.fields import Field, FieldTable, c_type, info_fields, leaves, nest
-from envscale.pool.infos import put_masked
 from envscale.pool.task import Info, Step, Task
 
 try:
@@ -27,7 +26,9 @@ from envscale.pool.xla.primitive import Call, wait
 __all__ = ["Calls", "jnp", "wait"]
 
 _HANDLE = jax.ShapeDtypeStruct((8,), np.uint8)
-_Place = tuple[int, int]  # an es_xla_column, and the field in it
+# By es_xla_column and the field in it. A field's path leads to its array in a dict of results.
+_Columns = dict[tuple[int, int], Field]
+_OUTCOMES = ("observations", "rewards", "terminated", "truncated")
 
 
 class Calls:
@@ -41,13 +42,10 @@ class Calls:
     ) -> None:
         self.handle = np.frombuffer(np.uint64(handle).tobytes(), np.uint8)
         self._pool = pool  # which lives as long as these calls
-        self._task, self._counts_steps = task, counts_steps
+        self._task = task
         self._num_envs, self._batch_size = pool.num_envs, pool.batch_size
         self._same_step = pool.autoreset_mode is AutoresetMode.SAME_STEP
-        self._observations, self._infos = table.observations, table.infos
-        if wrappers := task.python_wrappers:
-            self._observations = list(leaves(wrappers.observation_space))
-            self._infos = table.infos + info_fields(wrappers.info_keys)
+        self._columns = _columns(task, table, self._same_step, counts_steps)
 
     def send(self, handle: Any, action: Any, env_id: Any = None) -> Any:
         ids = jnp.arange(self._num_envs, dtype=np.int32) if env_id is None else _ids(env_id)
@@ -80,83 +78,28 @@ class Calls:
         return values if values.dtype == np.int32 else values.astype(int)
 
     def _results(self, operation: int, rows: int, *arguments: Any) -> tuple[Any, Step]:
-        handle, arrays = self._call(operation, rows, *arguments)
-
-        def single(column: int) -> Any:
-            return arrays[column, 0]
-
-        def observations(column: int) -> Any:
-            fields = self._observations
-            return nest(fields, [arrays[column, index] for index in range(len(fields))])
-
-        info = self._info(arrays, lib.ES_XLA_INFOS, lib.ES_XLA_INFO_MASKS)
-        info["env_id"] = single(lib.ES_XLA_ENV_IDS)
-        if self._counts_steps:
-            info["episode_step"] = single(lib.ES_XLA_ELAPSED_STEPS)
+        handle, *arrays = self._call(operation, rows, *arguments)
+        named = nest(list(self._columns.values()), arrays)
+        info = _with_group_masks(named["info"])
         if self._same_step:
-            info["final_obs"] = observations(lib.ES_XLA_FINAL_OBSERVATIONS)
-            info["final_info"] = self._info(
-                arrays, lib.ES_XLA_FINAL_INFOS, lib.ES_XLA_FINAL_INFO_MASKS
-            )
-            info["_final_obs"] = info["_final_info"] = single(lib.ES_XLA_RESTARTED)
-        terminated, truncated = single(lib.ES_XLA_TERMINATED), single(lib.ES_XLA_TRUNCATED)
-        observed, rewards = observations(lib.ES_XLA_OBSERVATIONS), single(lib.ES_XLA_REWARDS)
-        return handle, (observed, rewards, terminated, truncated, info)
+            info["final_obs"] = named.get("final_obs", {})
+            info["final_info"] = _with_group_masks(named.get("final_info", {}))
+            info["_final_info"] = info["_final_obs"]
+        observations, rewards, terminated, truncated = (named.get(key, {}) for key in _OUTCOMES)
+        return handle, (observations, rewards, terminated, truncated, info)
 
-    def _info(self, arrays: dict[_Place, Any], values: int, masks: int) -> Info:
-        info: Info = {}
-        for index, field in enumerate(self._infos):
-            if (masks, index) in arrays:
-                put_masked(info, field.path, arrays[values, index], arrays[masks, index])
-            elif (values, index) in arrays:
-                info[field.path[0]] = arrays[values, index]
-        return info
-
-    @functools.cached_property
-    def _columns(self) -> dict[_Place, Field]:
-        def plain(dtype: DTypeLike) -> Field:
-            return Field((), np.dtype(dtype))
-
-        columns = {
-            (lib.ES_XLA_REWARDS, 0): plain(self._task.reward_dtype),
-            (lib.ES_XLA_TERMINATED, 0): plain(bool),
-            (lib.ES_XLA_TRUNCATED, 0): plain(bool),
-            (lib.ES_XLA_ENV_IDS, 0): plain(np.int32),
-        }
-        if self._counts_steps:
-            columns[lib.ES_XLA_ELAPSED_STEPS, 0] = plain(np.int32)
-        groups = [(lib.ES_XLA_OBSERVATIONS, lib.ES_XLA_INFOS, lib.ES_XLA_INFO_MASKS)]
-        if self._same_step:
-            columns[lib.ES_XLA_RESTARTED, 0] = plain(bool)
-            groups += [
-                (lib.ES_XLA_FINAL_OBSERVATIONS, lib.ES_XLA_FINAL_INFOS, lib.ES_XLA_FINAL_INFO_MASKS)
-            ]
-        for observations, infos, masks in groups:
-            columns |= {(observations, i): field for i, field in enumerate(self._observations)}
-            for index, field in enumerate(self._infos):
-                if field.in_float64 is False:  # the second form of the one before
-                    continue
-                columns[infos, index] = field
-                if self._task.masks_info or len(field.path) > 1 or field.when & lib.ES_IF_FLAGGED:
-                    columns[masks, index] = Field(field.path, np.dtype(bool))
-        return columns
-
-    def _call(
-        self, operation: int, rows: int, handle: Any, *inputs: Any
-    ) -> tuple[Any, dict[_Place, Any]]:
+    def _call(self, operation: int, rows: int, handle: Any, *inputs: Any) -> Any:
         handle = jnp.asarray(handle)
         if (handle.shape, handle.dtype) != (_HANDLE.shape, _HANDLE.dtype):
             raise TypeError("the first argument must be the handle that xla() or a call returned")
-        columns = self._columns if rows else {}
         plan, types = [operation, c_type(inputs[0].dtype) if inputs else 0, rows], [_HANDLE]
-        for place, field in columns.items():
+        for place, field in self._columns.items() if rows else ():
             dtype = jax.dtypes.canonicalize_dtype(field.dtype)
             plan += [*place, c_type(dtype)]
             types.append(jax.ShapeDtypeStruct((rows, *field.shape), dtype))
         in_python = self._call_python if self._task.python_wrappers else None
         call = Call(tuple(plan), tuple(types), jax.default_backend() == "cpu", in_python)
-        handle, *arrays = call(handle, *inputs)
-        return handle, dict(zip(columns, arrays, strict=True))
+        return call(handle, *inputs)
 
     def _call_python(self, operation: int, handle: Any, *inputs: Any) -> list[Any]:
         """What `es_xla_call` does, through the pool's Python methods."""
@@ -173,42 +116,67 @@ class Calls:
             result[4]["env_id"] = np.arange(self._num_envs)
         else:
             result = self._pool.recv(partial=self._batch_size == self._num_envs)
-        arrays = []
-        for (column, _), field in self._columns.items():
-            array = np.zeros((len(result[1]), *field.shape), field.dtype)
-            if (values := _pick(result, column, field.path)) is not None:
-                if values.dtype == object:
-                    values = [
-                        row if value is None else value
-                        for row, value in zip(array, values, strict=True)
-                    ]
-                array[:] = values
-            arrays.append(array)
-        return [self.handle, *arrays]
+        info = result[4]
+        named = info | dict(zip(_OUTCOMES, result, strict=False), info=info)
+        return [self.handle, *(_dense(named, f, len(result[1])) for f in self._columns.values())]
 
 
-def _pick(result: Step, column: int, path: Sequence[str]) -> Any:
-    """A column of a result that Python made, or None if no env reports it."""
-    observations, rewards, terminated, truncated, info = result
-    plain = {
-        lib.ES_XLA_OBSERVATIONS: observations,
-        lib.ES_XLA_REWARDS: rewards,
-        lib.ES_XLA_TERMINATED: terminated,
-        lib.ES_XLA_TRUNCATED: truncated,
-        lib.ES_XLA_ENV_IDS: info["env_id"],
-        lib.ES_XLA_ELAPSED_STEPS: info.get("episode_step"),
-        lib.ES_XLA_RESTARTED: info.get("_final_obs"),
-        lib.ES_XLA_FINAL_OBSERVATIONS: info.get("final_obs"),
+def _columns(task: Task, table: FieldTable, same_step: bool, counts_steps: bool) -> _Columns:
+    observations, infos = table.observations, table.infos
+    if wrappers := task.python_wrappers:
+        observations = list(leaves(wrappers.observation_space))
+        infos = infos + info_fields(wrappers.info_keys)
+    flag, integer = np.dtype(bool), np.dtype(np.int32)
+    columns = {
+        (lib.ES_XLA_REWARDS, 0): Field(("rewards",), np.dtype(task.reward_dtype)),
+        (lib.ES_XLA_TERMINATED, 0): Field(("terminated",), flag),
+        (lib.ES_XLA_TRUNCATED, 0): Field(("truncated",), flag),
     }
-    if column in plain:
-        return plain[column]
-    if column in (lib.ES_XLA_FINAL_INFOS, lib.ES_XLA_FINAL_INFO_MASKS):
-        info = info.get("final_info", {})
-    *groups, name = path
-    for group in groups:
-        info = info.get(group, {})
-    is_mask = column in (lib.ES_XLA_INFO_MASKS, lib.ES_XLA_FINAL_INFO_MASKS)
-    return info.get(f"_{name}" if is_mask else name)
+
+    def add_observations(key: str, column: int) -> None:
+        for index, field in enumerate(observations):
+            columns[column, index] = replace(field, path=(key, *field.path))
+
+    def add_infos(key: str, values: int, masks: int) -> None:
+        for index, field in enumerate(infos):
+            if field.in_float64 is False:  # the second form of the one before
+                continue
+            *groups, name = field.path
+            columns[values, index] = replace(field, path=(key, *groups, name))
+            if task.masks_info or groups or field.when & lib.ES_IF_FLAGGED:
+                columns[masks, index] = Field((key, *groups, f"_{name}"), flag)
+
+    add_observations("observations", lib.ES_XLA_OBSERVATIONS)
+    add_infos("info", lib.ES_XLA_INFOS, lib.ES_XLA_INFO_MASKS)
+    columns[lib.ES_XLA_ENV_IDS, 0] = Field(("info", "env_id"), integer)
+    if counts_steps:
+        columns[lib.ES_XLA_ELAPSED_STEPS, 0] = Field(("info", "episode_step"), integer)
+    if same_step:
+        columns[lib.ES_XLA_RESTARTED, 0] = Field(("info", "_final_obs"), flag)
+        add_observations("final_obs", lib.ES_XLA_FINAL_OBSERVATIONS)
+        add_infos("final_info", lib.ES_XLA_FINAL_INFOS, lib.ES_XLA_FINAL_INFO_MASKS)
+    return columns
+
+
+def _with_group_masks(info: Info) -> Info:
+    """A group's mask is true wherever one of its keys' is."""
+    for name, group in list(info.items()):
+        if isinstance(group, dict):
+            masks = [part for key, part in _with_group_masks(group).items() if key[0] == "_"]
+            info[f"_{name}"] = functools.reduce(operator.or_, masks)
+    return info
+
+
+def _dense(values: Any, field: Field, rows: int) -> Any:
+    """A field of a result that Python made, with zeros for the envs that do not report it."""
+    array = np.zeros((rows, *field.shape), field.dtype)
+    for key in field.path:
+        if (values := values.get(key)) is None:
+            return array
+    if values.dtype == object:
+        values = [zero if row is None else row for zero, row in zip(array, values, strict=True)]
+    array[:] = values
+    return array
 
 
 def _ids(env_id: Any) -> Any:

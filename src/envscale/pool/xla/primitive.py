@@ -6,6 +6,7 @@ makes the call on copies in host memory.
 
 import contextlib
 import functools
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from jax.interpreters import batching, mlir
 
 from envscale._native import ffi, lib
 from envscale.pool.xla.handler import target
+
+_is_ready = operator.methodcaller("is_ready")
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,12 @@ def wait() -> None:
     # A failure belongs to whoever awaits its results. Here, JAX would raise it for ever.
     with contextlib.suppress(jax.errors.JaxRuntimeError):
         jax.effects_barrier()
-    for array in jax.live_arrays():
+    # JAX tells of another thread's work only through its results. Mostly, all are ready.
+    arrays = jax.live_arrays()
+    with contextlib.suppress(RuntimeError):
+        if all(map(_is_ready, arrays)):
+            return
+    for array in arrays:
         with contextlib.suppress(RuntimeError):  # it failed, or was donated meanwhile
             array.block_until_ready()
 

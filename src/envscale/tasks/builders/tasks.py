@@ -167,13 +167,13 @@ class WrappedTask(ForwardingTask):
     def get_attr(self, name: str, ids: EnvIds) -> tuple[Any, ...]:
         """The normalising wrappers' attributes are copies."""
         if (index := self._layer_with(name)) is None:
-            return super().get_attr(name, ids)
+            return self.inner.get_attr(name, ids)
         moments, updates, _ = zip(*self._read_moments(index, ids), strict=True)
         return updates if name == "update_running_mean" else moments
 
     def set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
         if (index := self._layer_with(name)) is None:
-            super().set_attr(name, values, ids)
+            self.inner.set_attr(name, values, ids)
             return
         states = []
         for value, (old, updates, total) in zip(
