@@ -1,4 +1,4 @@
-"""Any features of a pool, in any order, give what Gymnasium and MuJoCo give env by env.
+"""Any features of a pool, in any order, give what Gymnasium, dm_control and ale-py give env by env.
 
 A seed draws the pool and its calls. ENVSCALE_PROPERTY_SECONDS tries new seeds for that long, and
 ENVSCALE_PROPERTY_SEED says where to start.
@@ -12,20 +12,27 @@ import operator
 import os
 import pickle
 import time
+import types
 
+import atari_presets
 import gymnasium
 import mujoco
 import numpy as np
 import pytest
+from requirements import need_module
 from wrapped_envs import ACTION_WRAPPERS, OTHER_WRAPPERS, build
 
 import envscale
+import envscale.envpool
+from envscale.mujoco import control_env
 
 # Each with an argument that may differ between its envs.
 CLASSIC = {"CartPole-v1": None, "Acrobot-v1": None, "Pendulum-v1": "g"}
 CLASSIC["MountainCarContinuous-v0"] = "goal_velocity"
 MUJOCO = dict.fromkeys(("Hopper-v5", "HalfCheetah-v4", "Ant-v5", "Swimmer-v5"), "ctrl_cost_weight")
 MUJOCO |= {"Reacher-v5": "reward_dist_weight", "InvertedPendulum-v5": "reset_noise_scale"}
+CONTROL = [f"dm_control/{name}-v0" for name in ("cheetah-run", "walker-walk", "cartpole-swingup")]
+ATARI = ["PongNoFrameskip-v4", "BreakoutNoFrameskip-v0"]
 FIELDS = ("body_mass", "body_inertia", "geom_friction", "dof_damping", "dof_armature")
 FIELDS += ("actuator_gear", "opt.gravity")
 CALLS = 25
@@ -53,6 +60,10 @@ class Reference:
         self.history.append((name, *arguments))
         return getattr(self, name)(*arguments)
 
+    @property
+    def data(self):
+        return getattr(self.task, "physics", self.task).data
+
     def with_history(self, history):
         return Reference(*self._arguments, history)
 
@@ -70,9 +81,11 @@ class Reference:
         model = self.task.model
         operator.attrgetter(field)(model)[:] *= factor
         mujoco.mj_setConst(model, mujoco.MjData(model))
+        if hasattr(self.task, "physics"):  # dm_control has begun its next step with the old values
+            self.task.physics.forward()
 
     def move(self, name, shift):
-        state = {"qpos": self.task.data.qpos.copy(), "qvel": self.task.data.qvel.copy()}
+        state = {"qpos": self.data.qpos.copy(), "qvel": self.data.qvel.copy()}
         state[name][0] += shift
         self.task.set_state(**state)
         self.observation = None  # Gymnasium's is stale until the next step
@@ -84,34 +97,46 @@ class Reference:
 class Run:
     """Each public method makes one kind of call on the pool and its references."""
 
+    wrappers, is_mixed, is_exact, has_physics = (), False, True, False
+
     def __init__(self, seed, log):
-        self.rng = rng = np.random.default_rng(seed)
-        self.log = log
+        self.rng, self.log = np.random.default_rng(seed), log
+        self.mode = self._pick(["NextStep", "SameStep", "Disabled"])
+        self.count = int(self.rng.integers(1, 6))
+        self.saved, self.expanded, self.jitted = [], {}, None
+        self.references = [Reference(each, self.mode, not self.is_exact) for each in self._open()]
+
+    def _settings(self, engine):
+        return {
+            "engine": engine,
+            "autoreset_mode": self.mode,
+            "num_threads": 1 if engine == "process" else int(self.rng.integers(1, 3)),
+            "batch_size": self._pick([self.count, int(self.rng.integers(1, self.count + 1))]),
+        }
+
+    def _open(self):
+        """Makes the pool, and returns a builder for each env."""
+        rng, count = self.rng, self.count
         env_id = self._pick([*CLASSIC, *MUJOCO])
         engines = ["native", "native", "auto", *["lanes"] * 3 * (env_id in MUJOCO)]
         engine = "process" if rng.random() < 0.06 else self._pick(engines)
-        self.mode = self._pick(["NextStep", "SameStep", "Disabled"])
-        self.count = count = int(rng.integers(1, 6))
         self.wrappers = self._draw_wrappers(env_id)
         kwargs = {"max_episode_steps": int(rng.integers(2, 9))}
         argument = (CLASSIC | MUJOCO)[env_id]
         self.is_mixed = bool(argument) and count > 1 and rng.random() < 0.2
         own = [{argument: 0.03 * (1 + i % 2)} if self.is_mixed else {} for i in range(count)]
         builders = [functools.partial(build, env_id, self.wrappers, **kwargs, **o) for o in own]
-        settings = {"engine": engine, "autoreset_mode": self.mode}
-        settings["num_threads"] = 1 if engine == "process" else int(rng.integers(1, 3))
-        settings["batch_size"] = self._pick([count, int(rng.integers(1, count + 1))])
-        log.append(f"{count} of {env_id} {kwargs} {own} in {self.wrappers}, {settings}")
+        settings = self._settings(engine)
+        self.log.append(f"{count} of {env_id} {kwargs} {own} in {self.wrappers}, {settings}")
         if self.wrappers or self.is_mixed or rng.random() < 0.3:
             self.pool = envscale.make(builders, **settings)
         else:
             self.pool = envscale.make(env_id, count, **settings, **kwargs)
         self.is_exact = engine != "lanes"
-        self.references = [Reference(each, self.mode, not self.is_exact) for each in builders]
         self.has_physics = env_id in MUJOCO and self.pool.engine != "process"
-        self.saved, self.expanded, self.jitted = [], {}, None
+        return builders
 
-    def play(self):
+    def _calls(self):
         calls = [self.step] * 3 + [self.masked_reset, self.send, self.save, self.restore]
         calls += [self.rollout] * (self.mode != "Disabled")
         is_async = self.pool.batch_size < self.count
@@ -120,6 +145,10 @@ class Run:
         calls += [self.move] * self.has_physics
         calls += [self.expand] * 2 * (self.has_physics and not self.is_mixed)
         calls += [self.freeze] * any(name.startswith("normalize") for name in self.wrappers)
+        return calls
+
+    def play(self):
+        calls = self._calls()
         self._reset(np.ones(self.count, bool), int(self.rng.integers(1000)))
         for _ in range(CALLS):
             call = self.duplicate if self.rng.random() < 0.04 else self._pick(calls)
@@ -197,7 +226,7 @@ class Run:
             ids = (
                 self._some_ids() if len(ids) == 1 else self.rng.permutation(self.count)[: len(ids)]
             )
-        self.pool.set_state(state, ids, allow_pickle=True)
+        self.pool.set_state(state, ids)
         for env_id, history in zip(ids, itertools.cycle(histories), strict=False):
             self.references[env_id] = self.references[env_id].with_history(history)
 
@@ -224,7 +253,7 @@ class Run:
         name = self._pick(["qpos", "qvel"])
         values = getattr(self.pool, name).copy()
         for env_id, reference in enumerate(self.references):
-            self._compare_values(values[env_id], getattr(reference.task.data, name), name)
+            self._compare_values(values[env_id], getattr(reference.data, name), name)
         for env_id in self._some_ids():
             values[env_id, 0] += 0.01
             self.references[env_id].do("move", name, 0.01)
@@ -270,7 +299,7 @@ class Run:
                 wanted = reference.do("reset", None if seed is None else seed + env_id)[4]
             self._compare_info(info, env_id, wanted)
             if reference.observation is not None:
-                self._compare_values(observations[env_id], reference.observation[0], "observation")
+                self._compare_row(observations, env_id, reference.observation, "observation")
 
     def _compare_step(self, result, actions, is_narrowed=False):
         for env_id, reference in enumerate(self.references):
@@ -279,16 +308,28 @@ class Run:
     def _compare(self, result, row, wanted, is_narrowed=False):
         names = "observation", "reward", "terminated", "truncated"
         for name, ours, theirs in zip(names, result[:4], wanted[:4], strict=True):
+            self._compare_row(ours, row, theirs, name, is_narrowed)
+        self._compare_info(result[4], row, wanted[4], is_narrowed)
+
+    def _compare_row(self, ours, row, theirs, name, is_narrowed=False):
+        if isinstance(theirs, dict):
+            assert ours.keys() == theirs.keys(), name
+            for key, part in theirs.items():
+                self._compare_row(ours[key], row, part, key, is_narrowed)
+        else:
             assert is_narrowed or ours.dtype == theirs.dtype, name
             self._compare_values(ours[row], theirs[0], name, is_narrowed)
-        self._compare_info(result[4], row, wanted[4], is_narrowed)
 
     def _compare_info(self, info, row, wanted, is_narrowed=False):
         reported = {key for key in info if key[0] != "_" and info[f"_{key}"][row]}
-        assert reported == {key for key in wanted if key[0] != "_"}
+        assert reported == {key for key in wanted if key[0] != "_"} - {"seeds"}  # ale-py's
         for key in reported - {"t"}:  # an episode's seconds
             if isinstance(wanted[key], dict):
                 self._compare_info(info[key], row, wanted[key], is_narrowed)
+            elif isinstance(final := wanted[key][0], dict):
+                ours = _step_of(info[key], row)
+                for name, part in final.items():
+                    self._compare_values(ours[name], part, name, is_narrowed)
             else:
                 self._compare_values(info[key][row], wanted[key][0], key, is_narrowed)
 
@@ -300,6 +341,106 @@ class Run:
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=name)
 
 
+class ControlRun(Run):
+    has_physics = True
+
+    def _open(self):
+        env_id, engine = self._pick(CONTROL), self._pick(["native", "lanes"])
+        kwargs = {"max_episode_steps": int(self.rng.integers(2, 9))}
+        kwargs["flat_observation"] = self._pick([False, True])
+        kwargs["action_repeat"] = self._pick([1, 2])
+        settings = self._settings(engine)
+        self.log.append(f"{self.count} of {env_id} {kwargs}, {settings}")
+        self.pool = envscale.make(env_id, self.count, **settings, **kwargs)
+        self.is_exact = engine != "lanes"
+        return [functools.partial(control_env.make_env, env_id, **kwargs)] * self.count
+
+
+class AtariRun(Run):
+    def _open(self):
+        env_id, settings = self._pick(ATARI), self._settings("native")
+        kwargs = {"max_num_frames_per_episode": int(self.rng.integers(20, 50)), "noop_max": 5}
+        kwargs["beneath"] = self._pick([None, gymnasium.wrappers.RecordEpisodeStatistics])
+        self.log.append(f"{self.count} of {env_id} {kwargs}, {settings}")
+        builders = [atari_presets.builder(env_id, "gymnasium", 2, **kwargs)] * self.count
+        self.pool = envscale.make(builders, **settings)
+        return builders
+
+
+class EnvPoolReference(Reference):
+    """One env with EnvPool's interface, which takes plain calls only. tests/envpool compares those
+    with EnvPool's and Gymnasium's."""
+
+    def __init__(self, builder, history=()):
+        self._builder, self.envs = builder, builder()
+        self.history, self.has_ended = [], False
+        for call in history:
+            self.do(*call)
+
+    @property
+    def data(self):
+        return types.SimpleNamespace(qpos=self.envs.qpos[0], qvel=self.envs.qvel[0])
+
+    def with_history(self, history):
+        return EnvPoolReference(self._builder, history)
+
+    def reset(self, seed):
+        return self.envs.reset(seed=seed)
+
+    def step(self, action):
+        return self.envs.step(action[None])
+
+    def scale(self, field, factor):
+        self.envs.expand(field)[0] *= factor
+        self.envs.set_const()
+
+    def move(self, name, shift):
+        values = getattr(self.envs, name).copy()
+        values[0, 0] += shift
+        setattr(self.envs, name, values)
+
+
+class EnvPoolRun(Run):
+    mode = "NextStep"
+
+    def __init__(self, seed, log):
+        self.rng, self.log = np.random.default_rng(seed), log
+        self.saved, self.expanded, self.jitted = [], {}, None
+        self.count = int(self.rng.integers(1, 6))
+        task_id = self._pick(["CartPole-v1", "Hopper-v4", "Ant-v5", "WalkerWalk-v1", "Pong-v5"])
+        self.has_physics = task_id not in ("CartPole-v1", "Pong-v5")
+        limit = int(self.rng.integers(2, 9))
+        log.append(f"{self.count} of {task_id} as EnvPool's, {limit} steps")
+        make = functools.partial(envscale.envpool.make_gymnasium, task_id, max_episode_steps=limit)
+        self.pool = make(num_envs=self.count, num_threads=int(self.rng.integers(1, 3)))
+        self.references = [EnvPoolReference(make) for _ in range(self.count)]
+
+    def _calls(self):
+        calls = [self.step, self.masked_reset, self.send, self.save, self.restore, self.rollout]
+        return calls + [self.jitted_steps] * HAS_JAX + [self.move, self.expand] * self.has_physics
+
+    def send(self):
+        ids = self._some_ids()
+        actions = self._actions(len(ids))
+        result = self.pool.step(actions, np.array(ids))
+        assert result[4]["env_id"].tolist() == ids
+        for row, env_id in enumerate(ids):
+            self._compare(result, row, self.references[env_id].do("step", actions[row]))
+
+    def _reset(self, mask, seed):
+        observations, info = self.pool.reset(seed=seed, options={"reset_mask": mask})
+        assert info["env_id"].tolist() == np.flatnonzero(mask).tolist()
+        for row, env_id in enumerate(info["env_id"].tolist()):
+            wanted = self.references[env_id].do("reset", None if seed is None else seed + env_id)
+            self._compare_row(observations, row, wanted[0], "observation")
+            self._compare_info(info, row, wanted[1])
+
+    def _compare_info(self, info, row, wanted, is_narrowed=False):
+        assert info.keys() | {"env_id"} == wanted.keys()
+        for key in wanted.keys() - {"env_id", "players"}:
+            self._compare_values(info[key][row], wanted[key][0], key, is_narrowed)
+
+
 def _step_of(results, number):
     if isinstance(results, dict):
         return {key: _step_of(part, number) for key, part in results.items()}
@@ -308,10 +449,10 @@ def _step_of(results, number):
     return results[number]
 
 
-def check(seed):
+def check(kind, seed):
     log, run = [], None
     try:
-        run = Run(seed, log)
+        run = kind(seed, log)
         run.play()
     except Exception as error:
         error.add_note(f"ENVSCALE_PROPERTY_SEED={seed}: {', '.join(log)}")
@@ -323,11 +464,23 @@ def check(seed):
 
 @pytest.mark.timeout(SECONDS + 300)
 @pytest.mark.filterwarnings("ignore:.*WARN")
-def test_drawn_calls_on_drawn_pools_equal_gymnasium():
+@pytest.mark.parametrize(
+    ("kind", "share"),
+    [
+        (Run, 0.55),
+        *(
+            pytest.param(kind, 0.15, marks=pytest.mark.slow)
+            for kind in (ControlRun, AtariRun, EnvPoolRun)
+        ),
+    ],
+)
+def test_drawn_calls_on_drawn_pools_equal_their_references(kind, share):
+    if kind is ControlRun:
+        need_module("dm_control")
     first = int(os.environ.get("ENVSCALE_PROPERTY_SEED", "0"))
-    deadline = time.monotonic() + SECONDS
+    deadline = time.monotonic() + share * SECONDS
     for count, seed in enumerate(itertools.count(first), 1):
-        check(seed)
+        check(kind, seed)
         if count >= QUICK_SEEDS and time.monotonic() > deadline:
             break
     print(f"seeds {first} to {seed} passed")

@@ -6,7 +6,6 @@ makes the call on copies in host memory.
 
 import contextlib
 import functools
-import operator
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,8 +19,6 @@ from jax.interpreters import batching, mlir
 
 from envscale._native import ffi, lib
 from envscale.pool.xla.handler import target
-
-_is_ready = operator.methodcaller("is_ready")
 
 
 @dataclass(frozen=True)
@@ -66,14 +63,14 @@ def wait() -> None:
     # A failure belongs to whoever awaits its results. Here, JAX would raise it for ever.
     with contextlib.suppress(jax.errors.JaxRuntimeError):
         jax.effects_barrier()
-    # JAX tells of another thread's work only through its results. Mostly, all are ready.
+    # JAX tells of another thread's work only through its results, and a CPU keeps no order.
     arrays = jax.live_arrays()
-    with contextlib.suppress(RuntimeError):
-        if all(map(_is_ready, arrays)):
-            return
-    for array in arrays:
-        with contextlib.suppress(RuntimeError):  # it failed, or was donated meanwhile
-            array.block_until_ready()
+    try:
+        jax.block_until_ready(arrays)  # type: ignore[no-untyped-call]
+    except RuntimeError:  # one has failed, or was donated meanwhile
+        for array in arrays:
+            with contextlib.suppress(RuntimeError):
+                array.block_until_ready()
 
 
 @functools.partial(jax.jit, static_argnums=0, inline=True)
