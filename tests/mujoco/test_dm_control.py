@@ -270,9 +270,9 @@ def test_a_state_with_keys_in_dm_controls_order_still_loads():
     old, new = map(control_env.make_env, ("WalkerWalk-v1", "dm_control/walker-walk-v0"))
     observation, _ = old.reset(seed=0)
     state = snapshots.save(old, [observation[key] for key in old.observation_space])
-    loaded = snapshots.load(state, new)
-    assert list(loaded.env.observation_space) == list(new.observation_space)
-    assert_same(loaded.observation, [observation[key] for key in new.observation_space])
+    env, loaded_observation = snapshots.load(state, new)
+    assert list(env.observation_space) == list(new.observation_space)
+    assert_same(loaded_observation, [observation[key] for key in new.observation_space])
 
 
 def test_the_process_engines_first_cheetah_states_still_load():

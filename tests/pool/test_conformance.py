@@ -170,7 +170,7 @@ import pickle, sys, tasks
 results = []
 for case, state, actions in pickle.load(sys.stdin.buffer):
     with case.make(2, autoreset_mode="SameStep", num_threads=1) as envs:
-        envs.set_state(state)
+        envs.set_state(state, allow_pickle=True)
         results.append(tasks.play(envs, actions))
 pickle.dump(results, sys.stdout.buffer)
 """

@@ -85,7 +85,7 @@ def test_shards_change_no_result(monkeypatch, env_id, engine, num_envs, mode):
     settings = {"engine": engine, "autoreset_mode": mode}
     one = envscale.make(env_id, num_envs, num_threads=1, **settings)
     many = envscale.make(env_id, num_envs, num_threads=7, cpus="auto", **settings)
-    assert [thread.shard for thread in many._threads()] == [0, 1, 2, 0, 1, 2, 0]
+    assert [thread.shard for thread in many._envs.threads()] == [0, 1, 2, 0, 1, 2, 0]
     assert_same(many.reset(seed=0), one.reset(seed=0))
     for step in range(24):
         actions = one.action_space.sample()

@@ -52,7 +52,7 @@ def load(state: bytes, replaced: Any) -> tuple[Any, list[NDArray[Any]]]:
         innermost(inner).render_mode = innermost(replaced).render_mode
     space, stored = replaced.observation_space, inner.observation_space
     if isinstance(stored, gymnasium.spaces.Dict) and list(stored) != list(space):
-        # Up to release 0.2, Shimmy's ids had their keys in dm_control's order.
+        # In release 0.1, Shimmy's ids had their keys in dm_control's order.
         observation = [observation[list(stored).index(key)] for key in space]
         innermost(inner).observation_space = space
     return steppable(inner), observation
