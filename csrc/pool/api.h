@@ -191,6 +191,7 @@ typedef struct es_saved {
   uint8_t *ended;
   const es_extra *extras;
   int32_t extra_count;
+  bool keeps_seeds;  // in a restore: these are the same envs, changed by hand
 } es_saved;
 
 // NULL ids mean all envs. `call` is the name that an error gives.

@@ -53,7 +53,7 @@ static uint32_t restore_chunk(const es_job *job, es_thread *thread, es_shard *ho
     *es_episode_of(pool, rows, id) = (es_episode){.elapsed_steps = saved->elapsed_steps[row],
                                                   .ended = saved->ended[row] != 0,
                                                   .has_seed = true};
-    memset(rows->seeds + 2 * (size_t)id, 0xFF, 2 * sizeof(uint64_t));
+    if (!saved->keeps_seeds) memset(rows->seeds + 2 * (size_t)id, 0xFF, 2 * sizeof(uint64_t));
     for (int32_t k = 0; k < saved->extra_count; k++) {
       const es_extra *extra = &saved->extras[k];
       memcpy((char *)extra->rows + (size_t)id * extra->row_size,

@@ -163,7 +163,8 @@ static void save_and_restore(fixture *f) {
   static uint8_t ended[MAX_ENVS];
   static row kept[MAX_ENVS];
   int32_t envs = f->shape.envs;
-  es_saved saved = {envs, hashes, elapsed, ended, &(es_extra){notes, hashes, sizeof *notes}, 1};
+  es_saved saved = {envs, hashes, elapsed, ended, &(es_extra){notes, hashes, sizeof *notes},
+                    1,    false};
   CHECK(es_pool_save(f->pool, NULL, NULL, &saved) == ES_OK);
   memcpy(kept, f->expected, sizeof kept);
   saved.count = 1;

@@ -74,7 +74,8 @@ static void test_calls_out_of_order(void) {
   config.max_episode_steps = 1;
   open_with(config);
   es_reset masked = {.mask = (uint8_t[]){1, 0, 0, 1}};
-  es_saved saved = {ENVS, (uint64_t[ENVS]){0}, (uint32_t[ENVS]){0}, (uint8_t[ENVS]){0}, NULL, 0};
+  es_saved saved = {ENVS, (uint64_t[ENVS]){0}, (uint32_t[ENVS]){0}, (uint8_t[ENVS]){0},
+                    .extra_count = 0};
   REFUSED(step_well(), ES_NEEDS_RESET, "step: envs 0, 1, 2, 3 never had a reset");
   REFUSED(es_pool_send(pool, GOOD, ES_INT64, NULL, ENVS), ES_NEEDS_RESET, "never had");
   REFUSED(es_pool_reset(pool, &masked, batch), ES_NEEDS_RESET, "envs 1, 2 never had");

@@ -7,7 +7,9 @@ import os
 import re
 import runpy
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import gymnasium
 import mujoco
 import numpy as np
 import psutil
@@ -250,3 +252,21 @@ def test_the_examples_quadruped_learns_to_walk_and_does_so_in_mujoco(capsys):
     runpy.run_path(str(REPOSITORY / "examples/quadruped.py"), run_name="__main__")
     ours, theirs = map(float, re.findall(r"(?:lanes|MuJoCo): (\S+) m/s", capsys.readouterr().out))
     assert theirs > 0.5 and ours == pytest.approx(theirs, rel=0.1)
+
+
+@pytest.mark.parametrize("spec", ["CTRL", "QFRC_APPLIED", "XFRC_APPLIED"])
+@pytest.mark.parametrize("name", ["half_cheetah", "ant"])
+def test_a_rollout_equals_steps_whichever_simulations_leave_the_lanes(name, spec):
+    path = Path(gymnasium.__file__).parent / f"envs/mujoco/assets/{name}.xml"
+    model, rng = mujoco.MjModel.from_xml_path(str(path)), np.random.default_rng(0)
+    rolled, stepped = (envscale.Batch(model, 11, 1, converge=True) for _ in range(2))
+    for batch in rolled, stepped:
+        batch.bind("xfrc_applied")[9, 1, 0] = 1  # which MuJoCo takes
+        batch.bind("qfrc_applied")[:, 0] = 1
+    field = stepped.bind(spec.lower())
+    control = rng.uniform(-1, 1, (11, 12, field[0].size)) * (rng.random((11, 12, 1)) < 0.3)
+    qpos = rolled.rollout(12, control, int(getattr(mujoco.mjtState, f"mjSTATE_{spec}")))["qpos"]
+    for substep in range(12):
+        field[:] = control[:, substep].reshape(field.shape)
+        stepped.step()
+        np.testing.assert_allclose(qpos[:, substep], stepped.bind("qpos"), atol=1e-10)

@@ -45,3 +45,10 @@ def test_skrl_finds_gymnasiums_class_among_the_direct_bases():
     for engine in ("native", "process"):
         with envscale.make("CartPole-v1", 1, engine=engine) as envs:
             assert any(base.__module__.startswith("gymnasium.") for base in type(envs).__bases__)
+
+
+def test_a_moved_env_keeps_its_seed():
+    with envscale.make("Hopper-v5", 2) as envs:
+        envs.reset(seed=5)
+        envs.qvel = envs.qvel + 1
+        assert envs.np_random_seed == (5, 6)

@@ -54,14 +54,16 @@ class Envs:
         check(lib.es_pool_save(self.handle, call.encode(), c_ids, saved))
         return copies
 
-    def copy_in(self, ids: EnvIds, copies: Copies, extras: ArrayPairs = ()) -> None:
+    def copy_in(
+        self, ids: EnvIds, copies: Copies, extras: ArrayPairs = (), *, keeps_seeds: bool = False
+    ) -> None:
         """Undo `copy_out`, or copy one env into all of `ids`. `extras` are `Task.load_extras`'."""
         table = []
         for rows, saved_rows in extras:
             row_size = rows[:1].nbytes
             assert len(rows) == self.count and saved_rows.nbytes == len(copies.envs) * row_size
             table.append((ffi.from_buffer(rows), ffi.from_buffer(saved_rows), row_size))
-        members = copies.members()
+        members = copies.members() | {"keeps_seeds": keeps_seeds}
         members |= {"extras": ffi.new("es_extra[]", table), "extra_count": len(table)}
         c_ids = ffi.from_buffer("int32_t[]", ids)
         check(lib.es_pool_restore(self.handle, c_ids, len(ids), ffi.new("es_saved *", members)))

@@ -309,7 +309,8 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
                 raise ValueError(f"{name} of env {env_id} is refused by {failure}")
             envs[env_id] = aligned
         if changed.size:
-            self._envs.copy_in(changed, Copies(envs[changed], elapsed[changed], ended[changed]))
+            moved = Copies(envs[changed], elapsed[changed], ended[changed])
+            self._envs.copy_in(changed, moved, keeps_seeds=True)
 
     def _copy_physics(self, name: str) -> tuple[Copies, NDArray[np.float64]]:
         if not self._task.has_physics:

@@ -66,7 +66,7 @@ def wait() -> None:
     # JAX tells of another thread's work only through its results, and a CPU keeps no order.
     arrays = jax.live_arrays()
     try:
-        jax.block_until_ready(arrays)  # type: ignore[no-untyped-call]
+        jax.block_until_ready(arrays)
     except RuntimeError:  # one has failed, or was donated meanwhile
         for array in arrays:
             with contextlib.suppress(RuntimeError):

@@ -16,7 +16,7 @@ Source = tuple[str | bytes, dict[str, bytes]]  # a model's XML and its assets
 
 X, Y, Z = range(3)
 XZ = slice(None, None, 2)  # the plane of the planar models
-_FREE, _BALL, _SLIDE, _HINGE = range(4)  # mjtJoint
+_FREE, _BALL, _HINGE = 0, 1, 3  # mjtJoint
 
 
 class ControlDescription(Description):
