@@ -16,6 +16,7 @@ from envscale.conf.schema import SlurmConfig
 from envscale.slurm.allocation import GRANT_FORMAT, GRANT_VARIABLE, REQUEUE_SUFFIX
 from envscale.slurm.commands import SlurmError, one_line
 from envscale.slurm.packing import Array
+from envscale.study.masking import Secrets, secrets_in_environment
 
 # sbatch's own answer, that of a site's wrapper which adds --parsable, and a wrapper's own words.
 _JOB_ID_PATTERNS = (r"Submitted batch job (\d+)", r"^ *(\d+)(?:;\S+)? *$", r"\bjob (\d+)")
@@ -108,9 +109,11 @@ def _checked_setup(slurm: SlurmConfig) -> Iterator[str]:
     """Not `set -e`: `module` and `conda` cannot bear it, and it lets `a && b` fail unnoticed."""
     if slurm.setup:
         yield _CHECK
+    secrets = Secrets(known=secrets_in_environment())
     for command in slurm.setup:
         yield command
-        yield f"_check $? {shlex.quote(command.splitlines()[0][:80])}"
+        shown = secrets.masked_output(command).splitlines()[0][:80]  # `status` prints it
+        yield f"_check $? {shlex.quote(shown)}"
 
 
 def _resources(array: Array, slurm: SlurmConfig) -> dict[str, Any]:

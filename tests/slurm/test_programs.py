@@ -111,6 +111,29 @@ def test_a_cancelled_program_has_the_sites_kill_wait(desk, site):
     assert diary() == SAVED and desk.reasons() == ["cancelled"]
 
 
+def test_keys_reach_the_program_on_each_try_and_no_file_that_others_can_read(desk, site):
+    site()
+    desk.write("train.sh", 'echo "$2 $WANDB_API_KEY" | tee -a given; test -e mended')
+    setup = "slurm.setup=export WANDB_API_KEY=hunter2-of-setup"
+    program = ("sh", "train.sh", "--token", "hunter2-of-command")
+    first = desk.envscale("submit", "--wait", setup, "workers=1", "out=study", "--", *program)
+    desk.write("mended")
+    second = desk.envscale("resume", "--wait", "study")
+    assert (first.status, second.status) == (1, 0)
+    given = (desk.folder / "given").read_text().splitlines()
+    assert given == 2 * ["hunter2-of-command hunter2-of-setup"]
+    assert "masked-" in first.out and "hunter2" not in f"{first}{second}"
+
+    def others_can_read(path):
+        folders = path.relative_to(desk.folder).parents[:-1]
+        return path.stat().st_mode & 0o044 and all(f.stat().st_mode & 0o011 for f in folders)
+
+    files = [path for path in (desk.folder / "study").rglob("*") if path.is_file()]
+    holders = [path for path in files if b"hunter2" in path.read_bytes()]
+    assert holders
+    assert [path for path in holders if others_can_read(path) or ".h5" in path.suffixes] == []
+
+
 def test_a_job_for_either_partition_may_outlast_the_limit_of_one(desk, site):
     site()
     ask("scontrol", "update", "PartitionName=sandbox", "MaxTime=UNLIMITED")

@@ -247,6 +247,17 @@ def test_each_setup_command_must_succeed(desk, setup, failed):
     assert failed is None or done.stderr.endswith(f": {failed}\n")
 
 
+@pytest.mark.parametrize(
+    "words",
+    ["--token {0}", "https://ada:{0}@localhost/x", "https://ada:{0}{0}{0}{0}{0}@localhost/x"],
+)
+def test_a_failed_setup_command_is_named_without_its_secret(desk, words):
+    setup = [f"false {words.format('hunter2hunter2hunter2')}"]
+    desk.write("conf/site/mine.yaml", json.dumps({"setup": setup}))
+    done = run_script(desk, "--config-dir", "conf", "site=mine")
+    assert "failed with status 1: false " in done.stderr and "hunter2" not in done.stderr
+
+
 def test_a_plan_away_from_the_cluster_says_that_it_is_unchecked(desk):
     status, out, err = desk.envscale("plan", *ONE_CELL, "slurm.partition=far")
     assert status == 0 and "--partition=far" in out
