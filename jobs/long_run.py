@@ -2,6 +2,9 @@
 
 import collections
 import math
+import statistics
+import time
+from collections.abc import Callable
 
 from envscale.jobs.stepper import Stepper
 from envscale.jobs.timing import Window
@@ -14,6 +17,8 @@ _LEAST_SLOW_CALL_SECONDS = 0.025  # a busy machine delays any call by less than 
 _SLOW_RESET_SECONDS = 0.002  # beside a lead-in
 _RESET_LEEWAY = 1.5  # over the timed one, before a reset is a slow call
 _CALLS_OF_AN_ENDLESS_EPISODE = 5000
+_MOST_RESET_TRIALS = 12
+_RESET_TRIAL_SECONDS = 0.25  # for those after the first
 
 
 def overtime(duration: float) -> float:
@@ -84,6 +89,21 @@ class LongRun:
         self._calls = self._steps = self._resets = 0  # counted, as are the seconds
         self._seconds = 0.0
         self._slowest = (0.0, 0)  # a burst's seconds apart from resets, and its calls
+        self._slow_reset_seconds = 0.0  # by how much the slowest timed one stood out
+
+    def time_resets(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        """Several where some may be slow, as when an env loads a new scene now and then."""
+        trials = _MOST_RESET_TRIALS if self._expects_slow_calls else 1
+        resets: list[float] = []
+        spans: list[float] = []
+        while len(spans) < trials and sum(spans[1:]) < _RESET_TRIAL_SECONDS:
+            began = clock()
+            resets.append(self._stepper.time_reset())
+            spans.append(clock() - began)
+        self.reset_seconds = statistics.median(resets)
+        # A trial resets twice if that is quick, so one may be twice as long as another.
+        excess = max(spans) - 2 * min(spans)
+        self._slow_reset_seconds = excess if excess > _LEAST_SLOW_CALL_SECONDS else 0.0
 
     def uncounted(self, calls: int, steps: int, seconds: float) -> bool:
         self._take_resets(steps)
@@ -191,4 +211,6 @@ class LongRun:
             return f"resets did not have their true share, so it may be off by {error:.0%}"
         if (slow := self._slow_call_seconds()) > TOLERANCE * self._seconds:
             return f"one slow call took {slow / self._seconds:.0%} of the time counted"
+        if self._slow_reset_seconds > TOLERANCE * self._seconds:
+            return f"some resets take {self._slow_reset_seconds:.2f} s longer than others"
         return ""

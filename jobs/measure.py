@@ -49,7 +49,7 @@ class Measurement:
         self._counted_seconds = self._cpu_seconds = self._started_at = self._late_seconds = 0.0
 
     def prepare(self, order: Prepare) -> Prepared:
-        self._long_run.reset_seconds = self.stepper.time_reset()
+        self._long_run.time_resets()
         if not order.try_stopping:
             return Prepared()
         waiting_calls = self._rank.num_envs // self._rank.batch_size

@@ -22,6 +22,7 @@ class Pool(Stepper):
         self.lengths, self.reset, self.delay = lengths, reset, delay
         self.left = [next(lengths) for _ in range(num_envs)]
         self.episode_ends, self.now = [], 0.0
+        self.reset_delay = lambda: 0.0
 
     def run(self, calls):
         for _ in range(calls):
@@ -31,6 +32,11 @@ class Pool(Stepper):
                 self.episode_ends.append(self.left.count(0))
         return calls * len(self.left)
 
+    def time_reset(self):
+        seconds = len(self.left) * self.reset
+        self.now += seconds + self.reset_delay()
+        return seconds
+
     def close(self):
         pass
 
@@ -38,7 +44,8 @@ class Pool(Stepper):
 def measured(pool, warmup=0.2, turn=None, elsewhere=0.0):
     """A repeat of one second: its window, and its doubt."""
     run = LongRun(pool, len(pool.left), 1.0, expects_slow_calls=True)
-    run.reset_seconds, run.least_elsewhere = len(pool.left) * pool.reset, elsewhere
+    run.time_resets(lambda: pool.now)
+    run.least_elsewhere = elsewhere
     loop, windows, jitter = TimingLoop(pool, lambda: pool.now), [], random.Random(0)
     loop.warm_up(warmup, run.uncounted)
     while not run.finished:
@@ -100,6 +107,14 @@ def test_a_rare_slow_step_is_counted_until_one_more_would_not_matter(delay, in_d
     if not in_doubt:
         truth = 700 / (700 * STEP + delay)
         assert window.steps / window.seconds == pytest.approx(truth, rel=TOLERANCE)
+
+
+@pytest.mark.parametrize("slow_trial", [0, 1, 7])
+def test_a_reset_that_is_seldom_slow_raises_doubt_though_the_window_has_none(slow_trial):
+    pool = Pool(1, itertools.repeat(30), STEP)
+    pool.reset_delay = (0.5 * (trial == slow_trial) for trial in itertools.count()).__next__
+    _, doubt = measured(pool)
+    assert doubt == "some resets take 0.50 s longer than others"
 
 
 class Simulator:

@@ -37,3 +37,13 @@ def test_the_interval_holds_the_truth_or_the_figure_is_marked(desk, name, truth,
             rate = estimates.median(result.summary().steps_per_second)
             assert rate.low * (1 - SLACK) <= truth <= rate.high * (1 + SLACK), rate
     assert ("long-run rate" in answer.out) == marked
+
+
+@pytest.mark.slow
+def test_a_slow_reset_that_no_window_reaches_marks_the_figure(desk):
+    shutil.copy(Path(__file__).parent / "data/planted_rates.py", desk.folder)
+    cells = "method=forloop,process_async", "workers=1", f"num_envs={NUM_ENVS}"
+    brief = "duration=0.1", "repeats=1", "out=study"
+    answer = desk.envscale("run", "env.id=planted_rates:SometimesSlowResets", *cells, *brief)
+    assert answer.status == 0 and "long-run rate" in answer.out
+    assert [bool(result.samples[0].unsettled) for result in desk.results()] == [True, True]

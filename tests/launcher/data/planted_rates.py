@@ -38,6 +38,15 @@ class SlowResets(Plain):
     reset_seconds = 0.3
 
 
+class SometimesSlowResets(Plain):
+    length, resets = 100, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += 1
+        take(0.5 * (self.resets % 8 == 0))
+        return super().reset(seed=seed)
+
+
 class LongEpisodes(Plain):
     length, reset_seconds = 2000, 0.5
 
