@@ -1,6 +1,6 @@
 """What `set_const` and `rollout` cost on lanes: python benchmarks/batch_costs.py
 
-Prints a Markdown table of medians, on one thread. Go1 is the scene of batch.py, with its sensors
+Prints a Markdown table of medians, on one thread. Go1 is Playground's, with its sensors
 bound, and every env has its own masses and friction.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from batch import Robots, load_scene
+from scenes import NAMED, Play
 
 import envscale
 
@@ -34,12 +34,13 @@ def set_const_ms(envs: Any) -> float:
     return 1e3 * statistics.median(times)
 
 
-def rollout_over_step(robots: Robots) -> float:
+def rollout_over_step(batch: Any, play: Play) -> float:
     """Both take the same steps from the same states."""
-    batch, ratios = robots.batch, []
+    batch.state[:], ratios = play.starts, []
     record = [mujoco.mjtState.mjSTATE_FULLPHYSICS]
     for _ in range(TURNS):
-        robots.aim()
+        play.restart_the_fallen(batch)
+        batch.ctrl = play.draw_controls()
         start, control = batch.state.copy(), np.repeat(batch.ctrl[:, None], SUBSTEPS, 1)
         stepping = seconds(lambda: batch.step(nstep=SUBSTEPS))
         batch.state[:] = start
@@ -49,17 +50,18 @@ def rollout_over_step(robots: Robots) -> float:
 
 
 def main() -> None:
-    robots = Robots(envscale.Batch(load_scene("Go1"), ENVS, 1, converge=True))
+    model, rng = NAMED["Go1"].load(), np.random.default_rng(0)
+    robots, play = envscale.Batch(model, ENVS, 1, converge=True), Play(NAMED["Go1"], model, ENVS)
+    robots.bind("sensordata")
     with envscale.make("Ant-v5", ENVS, num_threads=1, engine="lanes") as ants:
-        for name in ("body_mass", "geom_friction"):
-            ants.expand(name)[:] *= np.random.default_rng(0).uniform(
-                0.8, 1.2, ants.expand(name).shape
-            )
-        ants.set_const()
+        for envs in (ants, robots):
+            for name in ("body_mass", "geom_friction"):
+                envs.expand(name)[:] *= rng.uniform(0.8, 1.2, envs.expand(name).shape)
+            envs.set_const()
         rows = {
             "`set_const` for one changed Ant in a pool": f"{set_const_ms(ants):.2f} ms",
-            "`set_const` for one changed Go1 in a `Batch`": f"{set_const_ms(robots.batch):.2f} ms",
-            "Go1's `rollout`, against `step(nstep=)`": f"{rollout_over_step(robots):.2f}x",
+            "`set_const` for one changed Go1 in a `Batch`": f"{set_const_ms(robots):.2f} ms",
+            "Go1's `rollout`, against `step(nstep=)`": f"{rollout_over_step(robots, play):.2f}x",
         }
     print(f"| With {ENVS:,} envs | Time |\n|---|--:|")
     for name, figure in rows.items():

@@ -12,7 +12,7 @@ from typing import Any
 import mujoco
 import mujoco.batch
 import numpy as np
-from batch import SCENES, load_scene
+from scenes import NAMED, Play
 
 import envscale
 from envscale.mujoco.lanes.physics import Physics, converged
@@ -32,7 +32,7 @@ CONTROL += (
 MODELS = (
     *(env_id for env_id in registry.ids("lanes", "mujoco") if env_id.endswith("-v5")),
     *(f"dm_control/{task}-v0" for task in CONTROL),
-    *SCENES,
+    *NAMED,
 )
 SIMS = 96
 EPISODE_STEPS = 1000
@@ -50,9 +50,9 @@ class Errors:
 
 
 def model_and_starts(name: str) -> tuple[mujoco.MjModel, Array]:
-    if name in SCENES:
-        model = load_scene(name)
-        return model, np.tile(model.key_qpos[0], (SIMS, 1))
+    if name in NAMED:
+        model = NAMED[name].load()
+        return model, Play(NAMED[name], model, SIMS).starts[:, 1 : 1 + model.nq]
     with envscale.make(name, SIMS, engine="lanes", num_threads=1) as envs:
         envs.reset(seed=0)
         pool: Any = envs

@@ -235,16 +235,19 @@ def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
 def test_playgrounds_robots_follow_a_converged_mujoco(scene, monkeypatch):
     need_module("envpool")
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    benchmark = importlib.import_module("batch")
-    model = benchmark.load_scene(scene)
+    scenes = importlib.import_module("scenes")
+    model = scenes.NAMED[scene].load()
     model.opt.iterations, model.opt.ls_iterations, model.opt.tolerance = 100, 50, 0
-    ours, theirs = (benchmark.Robots(make(model, 8, 1)) for make in (envscale.Batch, exact.Batch))
+    play = scenes.Play(scenes.NAMED[scene], model, 8)
+    ours, theirs = envscale.Batch(model, 8, 1), exact.Batch(model, 8, 1)
+    sensors = ours.bind("sensordata"), theirs.bind("sensordata")
+    theirs.state[:] = play.starts
     for _ in range(60):
-        theirs.aim()
-        ours.batch.state[:] = theirs.batch.state
-        ours.batch.step(nstep=5), theirs.batch.step(nstep=5)
-        np.testing.assert_allclose(ours.batch.qvel, theirs.batch.qvel, atol=1e-7)
-        np.testing.assert_allclose(ours.batch.sensordata, theirs.batch.sensordata, atol=1e-5)
+        theirs.ctrl = play.draw_controls()
+        ours.state[:] = theirs.state
+        ours.step(nstep=5), theirs.step(nstep=5)
+        np.testing.assert_allclose(ours.qvel, theirs.qvel, atol=1e-7)
+        np.testing.assert_allclose(*sensors, atol=1e-5)
 
 
 @pytest.mark.slow
