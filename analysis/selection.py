@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from envscale.analysis.cell import Cell, value_text
-from envscale.conf.units import seconds_with_units
 from envscale.errors import UsageError, unknown_name
+from envscale.study.units import seconds_with_units
 
 _CONDITION = re.compile(r"\s*([^=!<>\s]+)\s*(!=|<=|>=|=|<|>)\s*(.+)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -1,12 +1,12 @@
 """Hardware profiles: a named machine to plan for, and the check that this is that machine."""
 
 import dataclasses
+import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from envscale.conf.library import user_path
 from envscale.errors import UsageError
 from envscale.launcher.topology import (
     Topology,
@@ -57,7 +57,7 @@ def self_contained(profile: HardwareProfile) -> HardwareProfile:
 def read_topology(description: str) -> Topology:
     """The machine of an XML file, of XML text, or of a synthetic line."""
     if _is_path(description):
-        return read_xml(user_path(description))
+        return read_xml(Path(os.path.expanduser(description)))  # noqa: PTH111 (it never raises)
     if _SYNTHETIC.match(description):
         return parse_synthetic(description)
     return parse_xml(description, "hardware.topology")

@@ -5,15 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envscale.conf.schema import SlurmConfig
-from envscale.conf.units import limit_seconds, slurm_minutes
 from envscale.errors import UsageError
 from envscale.launcher.placement import PlacementRequest
 from envscale.launcher.planning.estimates import comparisons, estimated_seconds
 from envscale.launcher.topology import Topology
 from envscale.launcher.wording import describe
+from envscale.slurm.config import SlurmConfig
 from envscale.slurm.site import Limits
 from envscale.study.spec import CellSpec
+from envscale.study.units import limit_seconds, slurm_minutes
 
 _SAFETY_FACTOR = 1.25
 _START_UP_MINUTES = 3

@@ -7,11 +7,11 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from envscale.conf.units import slurm_seconds
 from envscale.errors import UsageError
 from envscale.launcher.dispatch.runs import Job, Run
 from envscale.launcher.dispatch.scheduler import JobState
 from envscale.slurm.commands import SlurmError, ask, cluster_settings, rows_of
+from envscale.study.units import slurm_seconds
 from envscale.system.proc import user_name
 
 _ENDINGS = {

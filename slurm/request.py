@@ -9,13 +9,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envscale.conf.schema import SlurmConfig, typed
-from envscale.conf.units import slurm_minutes
 from envscale.errors import UsageError
 from envscale.launcher.dispatch.runs import Run
-from envscale.launcher.planning.config import changed_slurm
+from envscale.slurm.config import Change, SlurmConfig
 from envscale.study.folder import Study
 from envscale.study.records import from_data
+from envscale.study.units import slurm_minutes
 
 NodeType = Mapping[str, str | None]
 
@@ -47,7 +46,7 @@ _SWITCHES = (
 
 
 def request_for(
-    study: Study, node_type: NodeType, earlier: Sequence[Run] = (), overrides: Sequence[str] = ()
+    study: Study, node_type: NodeType, earlier: Sequence[Run] = (), change: Change | None = None
 ) -> SlurmConfig:
     """For the cells of one node type: what was last asked for them, with the `slurm.` overrides."""
     alike = {cell.id for cell in study.cells if cell.node_type == node_type}
@@ -58,7 +57,7 @@ def request_for(
         config, swept = study.origin.config, dict(node_type)
         first = config["sites"][swept.pop("site")] if "site" in swept else config["slurm"]
         slurm = from_data(SlurmConfig, (first or {}) | swept)
-    changed = changed_slurm(slurm, overrides)
+    changed = change(slurm) if change else slurm
     for key in node_type.keys() - {"site"}:
         if getattr(changed, key) != getattr(slurm, key):
             raise UsageError(f"the study sweeps slurm.{key}, so its cells cannot move to another")
@@ -100,7 +99,11 @@ def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
             problem = f"use {instead}= for" if instead else "envscale sets"
             raise UsageError(f"slurm.extra.{key}: {problem} sbatch's --{managed}")
     if name in _SWITCHES:
-        return [(name, None)] if value is None or typed(bool, value, f"slurm.extra.{key}") else []
+        if value is None or value.lower() in ("true", "yes", "on", "1"):
+            return [(name, None)]
+        if value.lower() in ("false", "no", "off", "0"):
+            return []
+        raise UsageError(f"slurm.extra.{key} must be true or false, not {value[:80]!r}")
     if not value:
         raise UsageError(f"slurm.extra.{key} has no value")
     if _CONTROL.search(value) or "\\" in value:

@@ -6,6 +6,7 @@ from envscale.launcher.dispatch.runs import Job, Run, RunFolder
 from envscale.launcher.dispatch.scheduler import JobState, Scheduler
 from envscale.slurm import queue
 from envscale.slurm.allocation import SlurmAllocation
+from envscale.slurm.config import Change
 from envscale.slurm.submission import Submission
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
@@ -17,9 +18,9 @@ class SlurmScheduler(Scheduler):
         study: Study,
         cells: Sequence[CellSpec],
         earlier: Sequence[Run] = (),
-        overrides: Sequence[str] = (),
+        change: Change | None = None,
     ) -> Submission:
-        return Submission.of(study, cells, earlier, overrides).rehearsed()
+        return Submission.of(study, cells, earlier, change).rehearsed()
 
     def states(self, runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
         return queue.job_states(runs, with_history)

@@ -12,9 +12,9 @@ from typing import Any
 import submitit
 from submitit.core.utils import DelayedSubmission, JobPaths
 
-from envscale.conf.schema import SlurmConfig
 from envscale.slurm.allocation import GRANT_FORMAT, GRANT_VARIABLE, REQUEUE_SUFFIX
 from envscale.slurm.commands import SlurmError, one_line
+from envscale.slurm.config import SlurmConfig
 from envscale.slurm.packing import Array
 from envscale.study.masking import Secrets, secrets_in_environment
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envscale.conf.schema import SlurmConfig
-from envscale.conf.units import slurm_seconds
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.hardware import HardwareProfile, topology_of
 from envscale.launcher.topology import Topology, parse_synthetic
 from envscale.slurm.commands import SlurmError, ask, cluster_settings, place_name, rows_of
+from envscale.slurm.config import SlurmConfig
+from envscale.study.units import slurm_seconds
 from envscale.system.proc import user_name
 
 _OUT_OF_SERVICE = re.compile("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT|RESERVED")

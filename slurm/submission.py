@@ -16,7 +16,6 @@ from typing import Self
 
 from submitit.core.utils import FailedJobError
 
-from envscale.conf.schema import SlurmConfig
 from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.runs import (
     Job,
@@ -27,11 +26,11 @@ from envscale.launcher.dispatch.runs import (
     stored_profile,
 )
 from envscale.launcher.hardware import HardwareProfile
-from envscale.launcher.planning.config import changed_slurm
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
+from envscale.slurm.config import Change, SlurmConfig
 from envscale.slurm.packing import Array, pack
 from envscale.slurm.queue import job_states
 from envscale.slurm.request import check_folder, megabytes, request_for
@@ -62,18 +61,17 @@ class Submission:
         study: Study,
         cells: Sequence[CellSpec],
         earlier: Sequence[Run] = (),
-        overrides: Sequence[str] = (),
+        change: Change | None = None,
         find: Callable[[SlurmConfig, HardwareProfile], Target] = target_for,
     ) -> Self:
         """Each node type's cells get arrays of their own."""
-        changed_slurm(SlurmConfig(), overrides)  # a mistake is refused even with no cell to send
         by_node_type = collections.defaultdict(list)
         for cell in cells:
             by_node_type[frozenset(cell.node_type.items())].append(cell)
         arrays: list[tuple[Array, Target]] = []
         absent: dict[str, CellSpec] = {}
         for alike in by_node_type.values():
-            slurm = request_for(study, alike[0].node_type, earlier, overrides)
+            slurm = request_for(study, alike[0].node_type, earlier, change)
             target = find(slurm, stored_profile(study))
             for cell in alike if earlier else ():  # the nodes may not be those of the plan
                 plan_ranks(cell, target.machine)

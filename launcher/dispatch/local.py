@@ -55,10 +55,8 @@ class LocalScheduler(Scheduler):
         study: Study,
         cells: Sequence[CellSpec],
         earlier: Sequence[Run] = (),
-        overrides: Sequence[str] = (),
+        change: object = None,
     ) -> "LocalRun":
-        if overrides:
-            raise UsageError(f"{overrides[0]:.80}: a study on this machine goes on as it was")
         if found := re.search("%[jtAa]", str(study.folder)):
             problem = f"submitit reads the {found[0]} in {study.folder} as a pattern"
             raise UsageError(f"{problem}; rename it")

@@ -9,11 +9,11 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
 from envscale.launcher.dispatch.runs import stored_profile
+from envscale.slurm.config import SlurmConfig
 from envscale.study.folder import Study, known_secrets, read_versioned
 from envscale.study.masking import Secrets
 from envscale.study.records import from_data, to_json

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from envscale.conf.schema import SlurmConfig
 from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
+from envscale.slurm.config import SlurmConfig
 from envscale.study.folder import Study, read_versioned, write_masked
 from envscale.study.records import from_data, from_json, to_json
 from envscale.system.files import draft_beside, write_whole, writing

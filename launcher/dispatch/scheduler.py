@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from envscale.conf.schema import SlurmConfig
 from envscale.launcher.dispatch.runs import Job, Run, RunFolder
+from envscale.slurm.config import Change, SlurmConfig
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
 
@@ -78,9 +78,9 @@ class Scheduler(ABC):
         study: Study,
         cells: Sequence[CellSpec],
         earlier: Sequence[Run] = (),
-        overrides: Sequence[str] = (),
+        change: Change | None = None,
     ) -> Dispatch:
-        """The run that follows the `earlier` ones. `overrides` are `slurm.` keys."""
+        """The run that follows the `earlier` ones."""
 
     @abstractmethod
     def states(self, runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:

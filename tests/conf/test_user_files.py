@@ -4,9 +4,9 @@ import codecs
 
 import pytest
 
+from envscale.conf.config import load_config
+from envscale.conf.plan import make_plan
 from envscale.errors import UsageError
-from envscale.launcher.planning.config import load_config
-from envscale.launcher.planning.plan import make_plan
 from envscale.launcher.topology import parse_synthetic
 
 SITE = "# Café\npartition: 010\ntime: 1:30:00\nqos: off\nsetup:\n  - export A=${HOME}/a\n"

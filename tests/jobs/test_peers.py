@@ -8,11 +8,11 @@ import pytest
 from ranks import rank_spec, run_rank
 from requirements import missing
 
+from envscale.conf.config import load_config
+from envscale.conf.expand import Expansion
 from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
 from envscale.jobs.peers import REQUIREMENTS, peer_python
-from envscale.launcher.planning.config import load_config
-from envscale.launcher.planning.expand import Expansion
 from envscale.launcher.topology.synthetic import parse_synthetic
 from envscale.study.sample import RankSample
 from envscale.study.spec import EnvSpec, MethodSpec

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from envscale.cli import main
+from envscale.conf.config import load_profile
+from envscale.conf.profiles import save
 from envscale.launcher.hardware import (
     HardwareMismatchError,
     HardwareProfile,
@@ -14,8 +16,6 @@ from envscale.launcher.hardware import (
     self_contained,
     topology_of,
 )
-from envscale.launcher.planning.config import load_profile
-from envscale.launcher.profile_files import save
 from envscale.launcher.topology import detect, parse_synthetic, read_xml
 
 DATA = Path(__file__).parent / "data"

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envscale.conf.schema import SlurmConfig
 from envscale.launcher.planning.estimates import estimated_seconds
 from envscale.launcher.topology import parse_synthetic
 from envscale.slurm.allocation import GRANT_VARIABLE, SlurmAllocation
 from envscale.slurm.commands import clean_environment
+from envscale.slurm.config import SlurmConfig
 from envscale.slurm.packing import pack
 from envscale.slurm.site import Limits
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec

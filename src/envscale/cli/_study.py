@@ -14,9 +14,9 @@ from envscale.launcher.wording import describe, say
 from envscale.study.folder import Study
 
 if TYPE_CHECKING:
+    from envscale.conf.plan import Plan
     from envscale.launcher.dispatch.scheduler import Dispatch
     from envscale.launcher.dispatch.status import StudyStatus
-    from envscale.launcher.planning.plan import Plan
 
 _SHOWN_PER_REASON = 5
 

@@ -60,9 +60,9 @@ def _candidates(earlier: list[str], word: str) -> Iterable[str]:
 
 
 def _overrides(earlier: list[str], word: str) -> Iterable[str]:
+    from envscale.conf.keys import KEYS, OPEN
     from envscale.conf.library import Library
     from envscale.launcher.placement import CHOICES
-    from envscale.launcher.planning.keys import KEYS, OPEN
 
     key, equals, text = word.lstrip("+").partition("=")
     if not equals:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envscale.cli import _study
+from envscale.conf.config import Config, NodeType, slurm_change
+from envscale.conf.extension import as_stored, by_key, new_cells, with_stored_label
+from envscale.conf.plan import Part, make_plan, part_for, plan_of
 from envscale.launcher.dispatch import control
 from envscale.launcher.dispatch.runs import stored_profile
 from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.dispatch.status import study_status
-from envscale.launcher.planning.config import Config, NodeType
-from envscale.launcher.planning.extension import as_stored, by_key, new_cells, with_stored_label
-from envscale.launcher.planning.plan import Part, make_plan, part_for, plan_of
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
@@ -53,12 +53,13 @@ def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: b
     on_cluster = study.origin.config.get("slurm") is not None
     adding = ("slurm.partition", "slurm.constraint") if on_cluster else ()
     request = [given.pop(k) for k in list(given) if k.startswith("slurm.") and k not in adding]
+    change = slurm_change(study, request)
     targets: dict[str, Target] = {}
 
     def part_of(config: Config, node_type: NodeType) -> Part:
         node_type = as_stored(study, node_type)
         if (key := repr(node_type.keys)) not in targets:
-            slurm = request_for(study, node_type.keys, status.runs, request)
+            slurm = request_for(study, node_type.keys, status.runs, change)
             targets[key] = target_for(slurm, config.hardware)
         return with_stored_label(study, part_for(config, node_type, targets[key]))
 
@@ -75,7 +76,7 @@ def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: b
         )
         return 0
     grown = dataclasses.replace(study, cells=(*study.cells, *cells))
-    dispatch = scheduler_of(study).prepare(grown, cells, status.runs, request)
+    dispatch = scheduler_of(study).prepare(grown, cells, status.runs, change)
     add_extension(study, list(given.values()), cells)
     say(f"adding {counted(len(cells), 'cell')} to {len(study.cells):,}")
     return _study.launch(grown, dispatch, wait)

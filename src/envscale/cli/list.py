@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envscale.cli._study import add_config_dir_argument
+from envscale.conf.keys import KEYS, NODE_KEYS, OPEN, is_axis
 from envscale.conf.library import GROUPS, PACKAGED, Library
 from envscale.conf.yamlfile import read_text
 from envscale.errors import UsageError, unknown_name
-from envscale.launcher.planning.keys import KEYS, NODE_KEYS, OPEN, is_axis
 
 TOPICS = (*GROUPS, "keys")
 

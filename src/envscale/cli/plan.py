@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from envscale.cli._study import add_config_arguments, print_config
-from envscale.conf.schema import SlurmConfig
+from envscale.conf.config import Config, load_config
+from envscale.conf.plan import Plan, make_cluster_plan
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods.command import words_for
 from envscale.launcher.binding import start_line
-from envscale.launcher.planning.config import Config, load_config
-from envscale.launcher.planning.plan import Plan, make_cluster_plan
 from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, identity, rough_time, say
 from envscale.slurm.commands import SlurmError
+from envscale.slurm.config import SlurmConfig
 from envscale.slurm.request import checked
 from envscale.slurm.site import Target, target_for, unchecked_target
 from envscale.slurm.submission import Submission

@@ -3,10 +3,10 @@
 import argparse
 
 from envscale.cli._study import add_config_arguments, launch, print_config
+from envscale.conf.config import load_config
+from envscale.conf.plan import make_plan
 from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.hardware import check_fit
-from envscale.launcher.planning.config import load_config
-from envscale.launcher.planning.plan import make_plan
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say

@@ -3,9 +3,9 @@
 import argparse
 
 from envscale.cli._study import add_config_arguments, add_wait_argument, launch, print_config
+from envscale.conf.config import load_config
+from envscale.conf.plan import make_cluster_plan
 from envscale.launcher.dispatch.scheduler import scheduler_of
-from envscale.launcher.planning.config import load_config
-from envscale.launcher.planning.plan import make_cluster_plan
 from envscale.launcher.wording import say
 from envscale.slurm.request import checked
 from envscale.slurm.site import target_for

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from envscale.launcher.profile_files import find_topology, save
+from envscale.conf.profiles import find_topology, save
 from envscale.launcher.topology import SOURCES, detect
 from envscale.launcher.topology.drawing import draw
 

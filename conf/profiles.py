@@ -13,7 +13,7 @@ def find_topology(description: str) -> Topology:
     """The machine of an XML file, a synthetic line, or a profile's name or file."""
     path = user_path(description)
     if path.suffix.lower() in SUFFIXES or (description.isidentifier() and not path.is_file()):
-        from envscale.launcher.planning.config import load_profile
+        from envscale.conf.config import load_profile
 
         return topology_of(load_profile(description))
     return read_topology(description)

@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from envscale.conf import keys
+from envscale.conf.keys import NODE_KEYS, Layer, is_axis, layered
 from envscale.conf.library import GROUPS, Library, user_path
 from envscale.conf.overrides import split_override
-from envscale.conf.schema import SlurmConfig
+from envscale.conf.sweep import Sweep, first_of, load_sweep, records_of
 from envscale.conf.tree import (
     Resolver,
     Tree,
@@ -28,9 +30,8 @@ from envscale.conf.tree import (
 )
 from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile, profile_of_xml, self_contained
-from envscale.launcher.planning import keys
-from envscale.launcher.planning.keys import NODE_KEYS, Layer, is_axis, layered
-from envscale.launcher.planning.sweep import Sweep, first_of, load_sweep, records_of
+from envscale.slurm.config import Change, SlurmConfig
+from envscale.study.folder import Study
 from envscale.study.records import from_data
 
 _Record = TypeVar("_Record")
@@ -135,6 +136,16 @@ def load_config(
         hydra,
         resolver,
     )
+
+
+def slurm_change(study: Study, overrides: Sequence[str]) -> Change | None:
+    """A mistake is refused even with no cell to send."""
+    if not overrides:
+        return None
+    if study.origin.config.get("slurm") is None:
+        raise UsageError(f"{overrides[0]:.80}: a study on this machine goes on as it was")
+    changed_slurm(SlurmConfig(), overrides)
+    return lambda slurm: changed_slurm(slurm, overrides)
 
 
 def changed_slurm(slurm: SlurmConfig, overrides: Sequence[str]) -> SlurmConfig:

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from envscale.conf.config import Config, NodeType, record
+from envscale.conf.counts import Counts, Names, doubling
+from envscale.conf.keys import CELL_KEYS, COUNTS, Layer, with_first
+from envscale.conf.sweep import MACHINE_CONDITIONS
 from envscale.conf.tree import Tree, has_link, merged, value_at
 from envscale.errors import UsageError
 from envscale.jobs.availability import can_run, method_named
 from envscale.jobs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
-from envscale.launcher.planning.config import Config, NodeType, record
-from envscale.launcher.planning.counts import Counts, Names, doubling
-from envscale.launcher.planning.keys import CELL_KEYS, COUNTS, Layer, with_first
-from envscale.launcher.planning.sweep import MACHINE_CONDITIONS
 from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 

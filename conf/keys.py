@@ -11,9 +11,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from envscale.conf.counts import Counts
 from envscale.conf.library import GROUPS, Library, flattened
 from envscale.conf.overrides import one_text, split_outside_brackets, split_override, values_of
-from envscale.conf.schema import SlurmConfig, fields_of, typed
+from envscale.conf.schema import fields_of, typed
 from envscale.conf.tree import (
     Resolver,
     Tree,
@@ -26,14 +27,14 @@ from envscale.conf.tree import (
     with_value,
     without,
 )
-from envscale.conf.units import Seconds, Share
 from envscale.conf.yamlfile import is_free_form
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.methods.command import COMMAND_METHODS
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import PlacementRequest
-from envscale.launcher.planning.counts import Counts
+from envscale.slurm.config import SlurmConfig
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+from envscale.study.units import Seconds, Share
 
 Layer = dict[str, Sequence[Any]]  # each key's values; none, if `~key` removed it
 

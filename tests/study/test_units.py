@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envscale.conf.units import seconds_with_units, slurm_minutes
 from envscale.errors import UsageError
+from envscale.study.units import seconds_with_units, slurm_minutes
 
 
 @pytest.mark.parametrize(

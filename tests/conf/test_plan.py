@@ -9,9 +9,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from envscale.conf.counts import Counts
 from envscale.conf.library import Library
 from envscale.errors import UsageError
-from envscale.launcher.planning.counts import Counts
 
 LAPTOP = "hardware=laptop"  # 6 cores, 12 CPUs
 

@@ -9,7 +9,7 @@ from studies import BRIEF, trapped
 from envscale.errors import UsageError
 from envscale.study.folder import add_extension, read_study
 
-FORMAT_1 = Path(__file__).parents[1] / "dispatch/data/study-v1"
+FORMAT_1 = Path(__file__).parents[1] / "launcher/dispatch/data/study-v1"
 
 
 @pytest.fixture

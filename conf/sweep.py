@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from envscale.conf import keys
+from envscale.conf.keys import Layer, is_axis, layered
 from envscale.conf.library import GROUPS, Library
 from envscale.conf.schema import typed
 from envscale.conf.tree import (
@@ -17,8 +19,6 @@ from envscale.conf.tree import (
 )
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.methods.command import COMMAND_METHODS, placeholders, program_name
-from envscale.launcher.planning import keys
-from envscale.launcher.planning.keys import Layer, is_axis, layered
 from envscale.tasks.registry import Family
 
 Facts = Mapping[str, set[str]]  # for each condition, the names that a cell goes by

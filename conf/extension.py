@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from envscale.conf import keys
+from envscale.conf.config import Config, NodeType, load_config
+from envscale.conf.expand import MAX_CELLS, MAX_TIME_FOR_A_PRECISION
 from envscale.conf.library import Library
 from envscale.conf.overrides import split_override
+from envscale.conf.plan import Part, check_amounts
 from envscale.conf.tree import value_at
 from envscale.errors import UsageError
-from envscale.launcher.planning import keys
-from envscale.launcher.planning.config import Config, NodeType, load_config
 from envscale.launcher.planning.estimates import with_allowances
-from envscale.launcher.planning.expand import MAX_CELLS, MAX_TIME_FOR_A_PRECISION
-from envscale.launcher.planning.plan import Part, check_amounts
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
