@@ -18,10 +18,10 @@ from pathlib import Path
 
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named, why_unavailable
-from envscale.launcher.ranks import gather
-from envscale.launcher.repeat import SETTING_UP
+from envscale.launcher.run.ranks import gather
+from envscale.launcher.run.repeat import SETTING_UP
+from envscale.launcher.run.turns import TurnTaker
 from envscale.launcher.topology import detect
-from envscale.launcher.turns import TurnTaker
 from envscale.study import estimates
 from envscale.study.resultfile import read_summary
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec

@@ -14,7 +14,7 @@ from envscale.conf.overrides import split_override
 from envscale.conf.plan import Part, check_amounts
 from envscale.conf.tree import value_at
 from envscale.errors import UsageError
-from envscale.launcher.planning.estimates import with_allowances
+from envscale.launcher.grouping import with_allowances
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec

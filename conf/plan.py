@@ -15,9 +15,9 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.command import placeholders
-from envscale.launcher.planning.estimates import with_allowances
+from envscale.launcher.grouping import with_allowances
+from envscale.launcher.placement import plan_ranks
 from envscale.launcher.planning.plan import MAX_REPEATS
-from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import counted
 from envscale.slurm.config import SlurmConfig

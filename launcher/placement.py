@@ -8,8 +8,10 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from envscale.errors import UsageError, unknown_name
+from envscale.jobs.availability import method_named
 from envscale.launcher.topology import Core, Gpu, Topology
 from envscale.launcher.topology.model import counted
+from envscale.study.spec import CellSpec
 from envscale.system.cpus import cpus_within_quota
 
 _Item = TypeVar("_Item")
@@ -81,14 +83,22 @@ def capacity(topology: Topology, request: PlacementRequest) -> int:
     return cpus_within_quota(len(_slots(topology, request, False)), topology.quota)
 
 
+def plan_ranks(cell: CellSpec, topology: Topology) -> tuple[RankPlacement, ...]:
+    """Where the cell's ranks go on one machine. Raises PlacementError if they do not fit."""
+    method, request = method_named(cell.method.name), PlacementRequest(**cell.placement)
+    if method.rank_per_worker:
+        return tuple(_rank([slot], request) for slot in _take(topology, request, cell.workers))
+    if method.spans_numa_nodes:
+        return (_rank(_take(topology, request, cell.workers, split=True), request),)
+    return place(topology, request, cell.workers, method.rank_per_numa_node)
+
+
 @lru_cache(maxsize=4096)
 def place(
     topology: Topology, request: PlacementRequest, workers: int, split: bool = False
 ) -> tuple[RankPlacement, ...]:
     """A CPU of its own for each of `workers`: in one rank, or `split` evenly over several."""
-    if not 1 <= workers <= capacity(topology, request):
-        raise PlacementError(_refusal(topology, request, workers))
-    chosen = _slots(topology, request, split)[:workers]
+    chosen = _take(topology, request, workers, split)
     if not split:
         return (_rank(chosen, request),)
     if request.rank_per == "gpu":
@@ -100,22 +110,12 @@ def place(
     return tuple(_rank(slots, request) for slots in groups)
 
 
-def place_across(
-    topology: Topology, request: PlacementRequest, workers: int
-) -> tuple[RankPlacement, ...]:
-    """The CPUs that split ranks of `workers` would get, in one rank."""
+def _take(
+    topology: Topology, request: PlacementRequest, workers: int, split: bool = False
+) -> tuple[_Slot, ...]:
     if not 1 <= workers <= capacity(topology, request):
         raise PlacementError(_refusal(topology, request, workers))
-    return (_rank(_slots(topology, request, True)[:workers], request),)
-
-
-def place_apart(
-    topology: Topology, request: PlacementRequest, workers: int
-) -> tuple[RankPlacement, ...]:
-    """The CPUs that one rank of `workers` would get, with a rank on each."""
-    if not 1 <= workers <= capacity(topology, request):
-        raise PlacementError(_refusal(topology, request, workers))
-    return tuple(_rank([slot], request) for slot in _slots(topology, request, False)[:workers])
+    return _slots(topology, request, split)[:workers]
 
 
 def _rank(

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError
-from envscale.launcher.processes import Interrupted
+from envscale.launcher.run.processes import Interrupted
 from envscale.slurm.commands import SlurmError, ask, place_name
 from envscale.slurm.config import SlurmConfig
 from envscale.study.units import slurm_seconds

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envscale.errors import UsageError
+from envscale.launcher.grouping import comparisons, estimated_seconds
 from envscale.launcher.placement import PlacementRequest
-from envscale.launcher.planning.estimates import comparisons, estimated_seconds
 from envscale.launcher.topology import Topology
 from envscale.launcher.wording import describe
 from envscale.slurm.config import SlurmConfig

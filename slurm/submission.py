@@ -26,7 +26,7 @@ from envscale.launcher.dispatch.runs import (
     stored_profile,
 )
 from envscale.launcher.hardware import HardwareProfile
-from envscale.launcher.repeat import plan_ranks
+from envscale.launcher.placement import plan_ranks
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line

@@ -8,7 +8,7 @@ from envscale.jobs.availability import method_named
 from envscale.jobs.families import family_of
 from envscale.launcher.dispatch import outcomes
 from envscale.launcher.planning.plan import MAX_REPEATS
-from envscale.launcher.turns import subject_of
+from envscale.launcher.run.turns import subject_of
 from envscale.study import estimates
 from envscale.study.folder import Study
 from envscale.study.result import CellResult

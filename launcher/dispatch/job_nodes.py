@@ -16,10 +16,10 @@ from pathlib import Path
 
 from envscale.errors import UsageError
 from envscale.jobs.protocol import agree_on_start
-from envscale.launcher.command_cell import Meeting, run_command
 from envscale.launcher.dispatch.working_folder import enter_working_folder, needs_working_folder
-from envscale.launcher.processes import Interrupted
-from envscale.launcher.repeat import RepeatOutcome, default_timeout, run_repeat
+from envscale.launcher.run.command_cell import Meeting, run_command
+from envscale.launcher.run.processes import Interrupted
+from envscale.launcher.run.repeat import RepeatOutcome, default_timeout, run_repeat
 from envscale.launcher.topology import Topology
 from envscale.study.folder import Study
 from envscale.study.records import from_json, to_json

@@ -27,14 +27,14 @@ from envscale.launcher.dispatch.runs import (
 from envscale.launcher.dispatch.scheduler import Allocation, JobState, Scheduler
 from envscale.launcher.dispatch.worker import work
 from envscale.launcher.hardware import check_fit
-from envscale.launcher.processes import (
+from envscale.launcher.placement import plan_ranks
+from envscale.launcher.run.processes import (
     INTERRUPTIONS,
     KILL_WAIT_SECONDS,
     Interrupted,
     handling,
     interruptible,
 )
-from envscale.launcher.repeat import plan_ranks
 from envscale.launcher.topology import detect
 from envscale.launcher.wording import describe, say
 from envscale.study.folder import Study

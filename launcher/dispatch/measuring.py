@@ -14,12 +14,12 @@ from envscale.launcher.dispatch.job_nodes import JobNodes
 from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
 from envscale.launcher.dispatch.scheduler import Allocation
 from envscale.launcher.dispatch.working_folder import enter_working_folder
+from envscale.launcher.grouping import comparisons, repeat_seconds
 from envscale.launcher.hardware import check_fit
-from envscale.launcher.planning.estimates import comparisons, repeat_seconds
-from envscale.launcher.repeat import RepeatOutcome
-from envscale.launcher.software import Stamp
+from envscale.launcher.provenance.software import Stamp
+from envscale.launcher.run.repeat import RepeatOutcome
+from envscale.launcher.run.turns import CrowdedError, run_set
 from envscale.launcher.topology import detect, to_xml
-from envscale.launcher.turns import CrowdedError, run_set
 from envscale.study import notation
 from envscale.study.folder import Study, known_secrets
 from envscale.study.masking import Secrets

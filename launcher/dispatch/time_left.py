@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from envscale.launcher.dispatch.runs import Event
 from envscale.launcher.dispatch.status import CellStatus, JobStatus, StudyStatus
-from envscale.launcher.planning.estimates import estimated_seconds, repeat_seconds
+from envscale.launcher.grouping import estimated_seconds, repeat_seconds
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from envscale.launcher.dispatch.measuring import Worker
 from envscale.launcher.dispatch.runs import Event, RunFolder
 from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError, scheduler_of
 from envscale.launcher.dispatch.status import with_results
-from envscale.launcher.processes import INTERRUPTIONS, Interrupted, handling
+from envscale.launcher.run.processes import INTERRUPTIONS, Interrupted, handling
 from envscale.study.folder import read_study_to_run
 
 _Variables = dict[str, str | None]

@@ -9,7 +9,7 @@ import pytest
 from numa_guest import CACHE, SHARE, run_in_guest
 from requirements import need_program
 
-from envscale.launcher.repeat import RepeatOutcome
+from envscale.launcher.run.repeat import RepeatOutcome
 from envscale.study.records import from_data
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guest"), pytest.mark.timeout(1300)]

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from machines import machines
 
 from envscale.errors import UsageError
-from envscale.launcher.binding import numactl_prefix
 from envscale.launcher.placement import CHOICES, PlacementError, PlacementRequest, capacity, place
+from envscale.launcher.run.binding import numactl_prefix
 from envscale.launcher.topology import parse_synthetic
 
 # Core n has CPUs n and n + 16. Two cores share an L3, four a node, eight a package.

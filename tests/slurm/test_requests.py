@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envscale.launcher.planning.estimates import estimated_seconds
+from envscale.launcher.grouping import estimated_seconds
 from envscale.launcher.topology import parse_synthetic
 from envscale.slurm.allocation import GRANT_VARIABLE, SlurmAllocation
 from envscale.slurm.commands import clean_environment

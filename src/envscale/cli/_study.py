@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envscale.launcher.processes import Interrupted
+from envscale.launcher.run.processes import Interrupted
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, say
 from envscale.study.folder import Study

@@ -11,7 +11,7 @@ from envscale.diagnose.measurements import EnvMeasurements
 from envscale.diagnose.supervisor import ProbeError, Request, measure_env
 from envscale.diagnose.watcher import watch
 from envscale.errors import UsageError
-from envscale.launcher.processes import describe_exit, interruptible
+from envscale.launcher.run.processes import describe_exit, interruptible
 from envscale.launcher.wording import say
 
 _ENV_SECONDS, _TIMEOUT_SECONDS = 40.0, 30.0

@@ -5,9 +5,9 @@ import shutil
 import sys
 
 from envscale.errors import UsageError
-from envscale.launcher.binding import bind, start_line
-from envscale.launcher.commands import run_on_each
 from envscale.launcher.placement import CHOICES, PlacementRequest, capacity, place
+from envscale.launcher.run.binding import bind, start_line
+from envscale.launcher.run.commands import run_on_each
 from envscale.launcher.topology import detect
 
 _HELP = {

@@ -11,8 +11,8 @@ from envscale.conf.config import Config, load_config
 from envscale.conf.plan import Plan, make_cluster_plan
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods.command import words_for
-from envscale.launcher.binding import start_line
-from envscale.launcher.repeat import plan_ranks
+from envscale.launcher.placement import plan_ranks
+from envscale.launcher.run.binding import start_line
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, identity, rough_time, say
 from envscale.slurm.commands import SlurmError

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import envscale
-from envscale.launcher.repeat import run_repeat
+from envscale.launcher.run.repeat import run_repeat
 from envscale.launcher.topology import detect
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec

@@ -11,9 +11,9 @@ from envscale.launcher.dispatch import measuring
 from envscale.launcher.dispatch.comparison import MOST_IN_A_SET
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
 from envscale.launcher.dispatch.scheduler import Allocation
-from envscale.launcher.planning.estimates import with_allowances
-from envscale.launcher.repeat import RepeatOutcome
-from envscale.launcher.turns import CrowdedError
+from envscale.launcher.grouping import with_allowances
+from envscale.launcher.run.repeat import RepeatOutcome
+from envscale.launcher.run.turns import CrowdedError
 from envscale.study import estimates
 from envscale.study.folder import Origin, Study, create_study
 from envscale.study.resultfile import read_summary

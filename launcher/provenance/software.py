@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from envscale.launcher.user_code import UserCode
-from envscale.launcher.worktree import git
+from envscale.launcher.provenance.user_code import UserCode
+from envscale.launcher.provenance.worktree import git
 from envscale.study.result import Software
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec

@@ -8,8 +8,8 @@ import pytest
 from requirements import need_program
 
 from envscale.jobs.conditions import during, read_counters
-from envscale.launcher.software import Stamp
-from envscale.launcher.user_code import UserCode
+from envscale.launcher.provenance.software import Stamp
+from envscale.launcher.provenance.user_code import UserCode
 from envscale.study.folder import Study, create_study
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec

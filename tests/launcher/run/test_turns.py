@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from envscale.launcher import turns
-from envscale.launcher.rotation import CpuRotation
+from envscale.launcher.run import turns
+from envscale.launcher.run.rotation import CpuRotation
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.synthetic import parse_synthetic
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec

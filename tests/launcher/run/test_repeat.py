@@ -12,9 +12,9 @@ import pytest
 from descendants import alive
 from requirements import need_program
 
-from envscale.launcher.mismatches import find_mismatches
-from envscale.launcher.processes import Interrupted, interruptible
-from envscale.launcher.repeat import run_repeat
+from envscale.launcher.run.mismatches import find_mismatches
+from envscale.launcher.run.processes import Interrupted, interruptible
+from envscale.launcher.run.repeat import run_repeat
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import Part
 from envscale.study.sample import ObservedPlacement, ObservedThread

@@ -12,8 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from envscale.jobs.methods.command import words_for
-from envscale.launcher.imports import ModuleSearch
-from envscale.launcher.worktree import Version, root_of, tracked_files, untracked_files, version_of
+from envscale.launcher.provenance.imports import ModuleSearch
+from envscale.launcher.provenance.worktree import (
+    Version,
+    root_of,
+    tracked_files,
+    untracked_files,
+    version_of,
+)
 from envscale.study.spec import CellSpec, PlannedPlacement, share_out
 
 _SCRIPTS = {".py", ".sh", ".jl", ".lua", ".r"}

@@ -5,9 +5,9 @@ import signal
 import subprocess
 from collections.abc import Sequence
 
-from envscale.launcher import keeper
-from envscale.launcher.binding import Binding
-from envscale.launcher.processes import Process, ProcessSet, handling, with_thread_counts
+from envscale.launcher.run import keeper
+from envscale.launcher.run.binding import Binding
+from envscale.launcher.run.processes import Process, ProcessSet, handling, with_thread_counts
 from envscale.launcher.topology.gpus import with_only
 from envscale.system.cpu_list import format_list
 

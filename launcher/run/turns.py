@@ -19,9 +19,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envscale.jobs import protocol
-from envscale.launcher.ranks import Rank, RankError, wait_until
-from envscale.launcher.repeat import SETTING_UP, RepeatOutcome, Side
-from envscale.launcher.rotation import CpuRotation
+from envscale.launcher.run.ranks import Rank, RankError, wait_until
+from envscale.launcher.run.repeat import SETTING_UP, RepeatOutcome, Side
+from envscale.launcher.run.rotation import CpuRotation
 from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec
 from envscale.system.memory import available_bytes

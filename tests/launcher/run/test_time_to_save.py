@@ -8,8 +8,8 @@ import pytest
 from descendants import assert_all_end
 from saving import SAVED, SAVER, await_saver, diary, wrapped
 
-from envscale.launcher import command_cell
 from envscale.launcher.dispatch import local
+from envscale.launcher.run import command_cell
 from envscale.launcher.topology import detect
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 

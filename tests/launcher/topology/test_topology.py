@@ -22,7 +22,7 @@ from envscale.launcher.topology import (
 from envscale.launcher.topology.hwloc_xml import MAX_XML_BYTES
 from envscale.system.cpu_list import format_list, parse_list
 
-ODD = Path(__file__).parent / "data/odd.v1.xml"
+ODD = Path(__file__).parents[1] / "data/odd.v1.xml"
 CAPTURED = REPOSITORY.parent / "shared/data/topologies"
 needs_captured = pytest.mark.skipif(
     not CAPTURED.is_dir(), reason="hwloc's test machines are absent"

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FrameType
 
-from envscale.launcher import keeper
-from envscale.launcher.binding import Binding
+from envscale.launcher.run import keeper
+from envscale.launcher.run.binding import Binding
 from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
 Process = subprocess.Popen[bytes]

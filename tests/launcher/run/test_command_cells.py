@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.jobs.methods.command import words_for
-from envscale.launcher.command_cell import run_command
+from envscale.launcher.run.command_cell import run_command
 from envscale.launcher.topology import detect, parse_synthetic
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, RankSpec
 
 LAPTOP = "hardware=laptop"
-AMDAHL = (sys.executable, "-S", str(Path(__file__).parents[1] / "support/amdahl.py"))
+AMDAHL = (sys.executable, "-S", str(Path(__file__).parents[2] / "support/amdahl.py"))
 METRIC = 'echo "$1" >> "$ENVSCALE_METRICS"'
 
 

@@ -12,19 +12,12 @@ from typing import Any, Self
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
 from envscale.jobs.long_run import overtime
-from envscale.launcher.binding import Binding, bind
-from envscale.launcher.keeper import SIGNAL_LAG_SECONDS
-from envscale.launcher.mismatches import find_mismatches
-from envscale.launcher.placement import (
-    PlacementError,
-    PlacementRequest,
-    RankPlacement,
-    place,
-    place_across,
-    place_apart,
-)
-from envscale.launcher.processes import ProcessSet, describe_exit
-from envscale.launcher.ranks import Rank, RankError, gather, wait_until
+from envscale.launcher.placement import PlacementError, RankPlacement, plan_ranks
+from envscale.launcher.run.binding import Binding, bind
+from envscale.launcher.run.keeper import SIGNAL_LAG_SECONDS
+from envscale.launcher.run.mismatches import find_mismatches
+from envscale.launcher.run.processes import ProcessSet, describe_exit
+from envscale.launcher.run.ranks import Rank, RankError, gather, wait_until
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.gpus import with_only
 from envscale.study.folder import log_path
@@ -47,16 +40,6 @@ class RepeatOutcome:
     log: str = ""  # a failure's traceback, or the end of what the rank printed
     notices: tuple[str, ...] = ()  # fallbacks and the like, for the user to see once
     exit_status: int | None = None  # of a user's program that failed
-
-
-def plan_ranks(cell: CellSpec, topology: Topology) -> tuple[RankPlacement, ...]:
-    """Where the cell's ranks go on one machine. Raises PlacementError if they do not fit."""
-    method, request = method_named(cell.method.name), PlacementRequest(**cell.placement)
-    if method.rank_per_worker:
-        return place_apart(topology, request, cell.workers)
-    if method.spans_numa_nodes:
-        return place_across(topology, request, cell.workers)
-    return place(topology, request, cell.workers, method.rank_per_numa_node)
 
 
 def default_timeout(cell: CellSpec) -> float:

@@ -17,13 +17,18 @@ from envscale.jobs.methods.command import words_for
 from envscale.jobs.metrics import last_values
 from envscale.jobs.watch.split import FOLDER_VARIABLE, published_split
 from envscale.jobs.watch.watcher import Watcher
-from envscale.launcher import keeper
-from envscale.launcher.binding import Binding, bind
-from envscale.launcher.commands import rank_environment
-from envscale.launcher.mismatches import find_mismatches
-from envscale.launcher.placement import PlacementError
-from envscale.launcher.processes import KILL_WAIT_SECONDS, Interrupted, ProcessSet, describe_exit
-from envscale.launcher.repeat import RepeatOutcome, plan_ranks, planned_as
+from envscale.launcher.placement import PlacementError, plan_ranks
+from envscale.launcher.run import keeper
+from envscale.launcher.run.binding import Binding, bind
+from envscale.launcher.run.commands import rank_environment
+from envscale.launcher.run.mismatches import find_mismatches
+from envscale.launcher.run.processes import (
+    KILL_WAIT_SECONDS,
+    Interrupted,
+    ProcessSet,
+    describe_exit,
+)
+from envscale.launcher.run.repeat import RepeatOutcome, planned_as
 from envscale.launcher.topology import Topology
 from envscale.study.folder import log_path, log_tail, open_log
 from envscale.study.sample import ObservedPlacement, RankSample

@@ -10,7 +10,7 @@ from subprocess import TimeoutExpired
 from typing import IO, TypeVar
 
 from envscale.jobs import protocol
-from envscale.launcher.processes import INTERRUPTIONS, Interrupted, Process, describe_exit
+from envscale.launcher.run.processes import INTERRUPTIONS, Interrupted, Process, describe_exit
 from envscale.study.folder import LOG_TAIL_BYTES, open_log
 
 _Expected = TypeVar("_Expected", bound=protocol.Message)
