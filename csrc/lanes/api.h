@@ -12,6 +12,7 @@ enum {
   ES_LANES_MAX_ACTUATORS = 128,
   ES_LANES_MAX_FLOOR_POINTS = 256,
   ES_LANES_MAX_GEOMS = 128,
+  ES_LANES_MAX_JOINT_ROWS = 64,  // of equalities, and of tendons' and ball joints' limits
   ES_LANES_MAX_OUTPUTS = 48,
   ES_LANES_MESSAGE_SIZE = 160
 };
@@ -46,7 +47,7 @@ typedef struct es_lanes_branch {
 // What happens whenever two geoms touch, with their parameters as MuJoCo mixes them.
 typedef struct es_lanes_contact {
   int32_t geoms[2], pair;  // in the mjModel: a floor is first, and the pair is -1 if not listed
-  bool has_friction;
+  int32_t dim;
   bool is_bound_only;  // lanes knows only a capsule around each; when those touch, it falls back
   double margin, solref[2], solimp[5];
 } es_lanes_contact;
@@ -198,6 +199,7 @@ typedef struct es_lanes_model {
   // From mjOption.
   double timestep, least_timeconst, impratio, density, viscosity;
   int32_t fricmix;
+  bool is_elliptic;
   bool uses_rk4, uses_implicitfast, damps_implicitly, has_fluid;
   bool enables_gravity, enables_frictionloss, enables_clampctrl;
 

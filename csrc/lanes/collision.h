@@ -1,8 +1,8 @@
-// Finds the contacts between spheres and capsules, and makes their coupled rows.
+// Finds the contacts between spheres and capsules.
 #ifndef ENVSCALE_LANES_COLLISION_H
 #define ENVSCALE_LANES_COLLISION_H
 
-#include "lanes/constraint.h"
+#include "lanes/contact.h"
 
 typedef struct world_capsule world_capsule;
 
@@ -35,33 +35,8 @@ INLINE closest_points nearest(const world_capsule *a, const world_capsule *b, ve
   return (closest_points){from, sub3(mul_add3(b->half, t, b->center), from), is_parallel};
 }
 
-// MuJoCo's choice of the first tangent, which turns the friction pyramid.
-INLINE vec3 tangent_to(vec3 normal) {
-  mask takes_y = below(magnitude(normal.y), splat(0.5));
-  vec3 start = {ZERO, only(takes_y, splat(1)), only(~takes_y, splat(1))};
-  vec3 tangent = mul_add3(normal, -dot(normal, start), start);
-  return mul3(tangent, 1 / square_root(dot(tangent, tangent)));
-}
-
-static void add_coupled_row(const es_lanes_model *model, const collision *found, vec3 direction,
-                            row_terms soft, workspace *work) {
-  coupled_row *self = &work->coupled[work->coupled_count++];
-  self->direction = direction;
-  vec speed = ZERO;
-  for (int side = 0; side < 2; side++) {
-    int link = self->links[side] = model->geoms[model->pairs[found->pair].geoms[side]].link;
-    vec3 force = mul3(direction, splat(side ? 1 : -1));
-    vec3 point = sub3(found->point, base_origin(model, work, link));
-    self->wrenches[side] = screw_of(cross(point, force), force);
-    speed = screw_dot_add(&self->wrenches[side], &work->links[link].frame.velocity, speed);
-  }
-  vec damping = work->params.pairs[found->pair].contact.solver.B;
-  set_row(&self->row, false, soft.D, mul_add(speed, -damping, soft.aref_at_rest), (guess){0});
-}
-
-// `rows` counts each lane's.
 static __attribute__((noinline)) void collide(const es_lanes_model *model, int index, mask near,
-                                              vec *rows, workspace *work) {
+                                              workspace *work) {
   const es_lanes_pair *pair = &model->pairs[index];
   const pair_params *both = &work->params.pairs[index];
   const geom_params *a = &work->params.geoms[pair->geoms[0]];
@@ -74,31 +49,21 @@ static __attribute__((noinline)) void collide(const es_lanes_model *model, int i
   work->fallback |= near & is_positive(both->contact.falls_back);
 
   vec distance = square_root(square), dist = distance - a->radius - b->radius;
-  int count = model->pair_contacts[index].has_friction ? 4 : 1;
-  mask touches = near & below(dist, both->contact.solver.margin);
-  *rows += only(touches, splat(count));
   // Where the axes cross, the normal is whatever MuJoCo's rounding makes it.
-  mask is_degenerate = closest.is_parallel | below(distance, splat(1e-7));
-  work->fallback |= near & (is_degenerate | below(splat(MAX_COUPLED_IN_A_LANE), *rows));
-  touches &= ~work->fallback;
+  work->fallback |= near & (closest.is_parallel | below(distance, splat(1e-7)));
+  mask touches = near & below(dist, both->contact.solver.margin) & ~work->fallback;
   if (!any(touches)) return;
 
-  vec3 normal = mul3(closest.across, 1 / choose(touches, distance, splat(INFINITY)));
-  collision *found = &work->collisions[work->collision_count++];
-  *found =
-      (collision){index, work->coupled_count, work->coupled_count + count,
-                  mul_add3(normal, mul_add(dist, splat(0.5), a->radius), closest.from), normal};
-  row_terms soft =
-      get_row_terms(&both->contact.solver, only(touches, both->contact.solver.margin - dist));
-  if (count == 1) {
-    add_coupled_row(model, found, normal, soft, work);
-    return;
-  }
-  vec3 tangent = tangent_to(normal), tangents[2] = {tangent, cross(normal, tangent)};
-  for (int edge = 0; edge < count; edge++) {
-    vec lean = edge % 2 ? -both->contact.friction : both->contact.friction;
-    add_coupled_row(model, found, mul_add3(tangents[edge / 2], lean, normal), soft, work);
-  }
+  const es_lanes_geom *first = &model->geoms[pair->geoms[0]],
+                      *second = &model->geoms[pair->geoms[1]];
+  vec3 normal = mul3(closest.across, 1 / distance);
+  contact_point point = {
+      .geoms = {splat(first->id), splat(second->id)},
+      .bodies = {splat(first->body), splat(second->body)},
+      .dist = dist,
+      .pos = mul_add3(normal, mul_add(dist, splat(0.5), a->radius), closest.from),
+      .normal = normal};
+  add_contact(model, work, first->link, second->link, &point, &both->contact, touches);
 }
 
 static void find_collisions(const es_lanes_model *model, workspace *work) {
@@ -108,12 +73,11 @@ static void find_collisions(const es_lanes_model *model, workspace *work) {
     work->geoms[index] = (world_capsule){locate(model, work, link, geom->center),
                                          direction_of(&work->links[link].frame, geom->half)};
   }
-  vec rows = ZERO;
   for (int index = 0; index < model->pair_count; index++) {
     const int32_t *geoms = model->pairs[index].geoms;
     mask near =
         may_touch(&work->geoms[geoms[0]], &work->geoms[geoms[1]], work->params.pairs[index].rbound);
-    if (any(near)) collide(model, index, near, &rows, work);
+    if (any(near)) collide(model, index, near, work);
   }
 }
 

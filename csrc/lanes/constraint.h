@@ -70,14 +70,42 @@ INLINE void find_limit(const es_lanes_link *link, int index, workspace *work) {
 }
 
 // The first guess is that the joint accelerates as it last did.
-INLINE void set_friction(int dof, const workspace *work, friction *self) {
+INLINE void set_friction(int dof, const workspace *work, friction_loss *self) {
   const dof_params *own = &work->params.dofs[dof];
   vec aref = -own->friction_B * work->qvel[dof];
-  *self = (friction){{own->friction_D, aref, work->qacc[dof] - aref, ZERO}, ZERO};
+  *self = (friction_loss){{own->friction_D, aref, work->qacc[dof] - aref, ZERO}, ZERO};
+}
+
+INLINE coupled_row *new_coupled_row(workspace *work, bool is_equality) {
+  coupled_row *self = &work->coupled[work->coupled_count++];
+  self->is_equality = is_equality;
+  self->links[0] = self->links[1] = 0;
+  self->joints = 0;
+  return self;
+}
+
+// Once it has its wrenches, or its joints.
+static void finish_coupled_row(const es_lanes_model *model, const workspace *work,
+                               coupled_row *self, row_terms soft, vec B) {
+  vec speed = ZERO, acceleration = ZERO;
+  for (int side = 0; side < 2; side++) {
+    if (!self->links[side]) continue;
+    const link_state *state = &work->links[self->links[side]];
+    speed = screw_dot_add(&self->wrenches[side], &state->frame.velocity, speed);
+    acceleration = screw_dot_add(&self->wrenches[side], &state->acceleration, acceleration);
+  }
+  FOR_EACH_BIT(bit, self->joints) {
+    int dof = model->links[bit + 1].dof;
+    speed = mul_add(self->J[bit], work->qvel[dof], speed);
+    acceleration = mul_add(self->J[bit], work->qacc[dof], acceleration);
+  }
+  vec aref = mul_add(speed, -B, soft.aref_at_rest);
+  self->row =
+      (row){.D = soft.D, .aref = aref, .jar = self->is_equality ? ZERO : acceleration - aref};
 }
 
 INLINE void set_contact(const floor_point_params *floor_point, const frame *self, vec dist,
-                        mask touches, bool was_seen, contact *result) {
+                        mask touches, bool was_seen, floor_contact *result) {
   result->pyramid =
       floor_pyramid(floor_point, self, mul_add(dist, splat(0.5), floor_point->radius));
   row_terms soft = get_row_terms(&floor_point->contact.solver,
@@ -114,7 +142,7 @@ INLINE int find_contacts(const es_lanes_model *model, int index, int count, work
       if (model->floor_points[b].is_corner)
         touches &= below(over_joint, height_over_joint(self, floor_point->middle));
       set_contact(floor_point, self, dist, touches, work->contact_seen[b] + 1 == work->evaluation,
-                  &work->contacts[b]);
+                  &work->floor_contacts[b]);
       work->contact_seen[b] = work->evaluation;
       work->touching[count++] = b;
     }

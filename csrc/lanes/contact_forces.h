@@ -5,54 +5,122 @@
 #include "lanes/solver.h"
 
 typedef struct solved_contact {
-  int32_t geoms[2], bodies[2];
+  int32_t links[2];  // in rising order
   mask exists;
-  vec3 point, normal;  // which leads from the first geom to the second
-  vec3 force;          // on the second
+  vec side;  // 1 where the second geom is on the second link, else -1
+  vec geoms[2], bodies[2];
+  vec3 point, normal;   // which leads from the first geom to the second
+  vec3 force, torque;   // on the second
+  const contact *slot;  // NULL for a floor point's
 } solved_contact;
 
-INLINE int ncon(const workspace *work) { return work->touching_count + work->collision_count; }
+// Readies get_contact, after a solve.
+static void list_contacts(workspace *work) {
+  const contact **next = work->solved;
+  for (int i = 0; i < work->link_pair_count; i++) {
+    for (const contact *slot = work->link_pairs[i]->first; slot; slot = slot->next) *next++ = slot;
+  }
+}
+
+INLINE int ncon(const workspace *work) { return work->touching_count + work->contact_count; }
+
+INLINE mask is_between(vec id, int first, int end) {
+  return below(splat(first - 1), id) & below(id, splat(end));
+}
+
+INLINE mask is_id(vec id, int which) { return is_between(id, which, which + 1); }
 
 INLINE solved_contact get_floor_contact(const es_lanes_model *model, const workspace *work,
                                         int index) {
   const es_lanes_floor_point *floor_point = &model->floor_points[index];
-  const contact *self = &work->contacts[index];
+  const floor_contact *self = &work->floor_contacts[index];
+  const int32_t *geoms = floor_point->contact.geoms;
+  int link = model->bodies[floor_point->body].link;
   vec forces[EDGES];
   UNROLLED for (int e = 0; e < EDGES; e++) forces[e] = force_of(&self->edges[e]);
-  vec3 origin = base_origin(model, work, model->bodies[floor_point->body].link);
-  return (solved_contact){{floor_point->contact.geoms[0], floor_point->contact.geoms[1]},
-                          {0, floor_point->body},
-                          is_positive(self->edges[0].D),
-                          add3(self->pyramid.point, origin),
-                          {ZERO, ZERO, splat(1)},
-                          sum_of_edges(&self->pyramid, forces)};
+  return (solved_contact){.links = {0, link},
+                          .exists = is_positive(self->edges[0].D),
+                          .side = splat(1),
+                          .geoms = {splat(geoms[0]), splat(geoms[1])},
+                          .bodies = {ZERO, splat(floor_point->body)},
+                          .point = add3(self->pyramid.point, base_origin(model, work, link)),
+                          .normal = {ZERO, ZERO, splat(1)},
+                          .force = sum_of_edges(&self->pyramid, forces),
+                          .torque = ZERO3,
+                          .slot = NULL};
 }
 
-static solved_contact get_contact(const es_lanes_model *model, const workspace *work, int number) {
-  if (number < work->touching_count) return get_floor_contact(model, work, work->touching[number]);
-  const collision *found = &work->collisions[number - work->touching_count];
-  const es_lanes_geom *a = &model->geoms[model->pairs[found->pair].geoms[0]];
-  const es_lanes_geom *b = &model->geoms[model->pairs[found->pair].geoms[1]];
-  vec3 force = ZERO3;
-  for (int i = found->first_row; i < found->row_end; i++) {
-    force = mul_add3(work->coupled[i].direction, force_of(&work->coupled[i].row), force);
+// As mj_contactForce: in the contact's frame.
+static void find_contact_force(const es_lanes_model *model, const contact *self,
+                               vec to[MAX_CONDIM]) {
+  for (int k = 0; k < MAX_CONDIM; k++) to[k] = ZERO;
+  if (self->coupled) {
+    to[0] = force_of(&self->coupled->row);
+    return;
   }
-  mask exists = is_positive(work->coupled[found->first_row].row.D);
-  return (solved_contact){{a->id, b->id}, {a->body, b->body}, exists,
-                          found->point,   found->normal,      force};
+  if (model->is_elliptic) to[0] = self->cone.forces[0];
+  vec scale = friction_scale(model, self);
+  for (int k = 1; k < self->dim; k++) {
+    if (model->is_elliptic) {
+      to[k] = self->cone.forces[k];
+    } else {
+      vec plus = force_of(&self->rows[2 * k - 2]), minus = force_of(&self->rows[2 * k - 1]);
+      to[0] += plus + minus;
+      to[k] = plus - minus;
+    }
+    to[k] *= scale * self->params.friction[k - 1];
+  }
 }
 
-INLINE vec3 force_on(const solved_contact *self, int side) {
-  return mul3(self->force, splat(side ? 1 : -1));
+static solved_contact get_slot_contact(const es_lanes_model *model, const contact *slot) {
+  const contact_point *point = &slot->point;
+  basis axes = contact_frame(point);
+  vec forces[MAX_CONDIM];
+  find_contact_force(model, slot, forces);
+  return (solved_contact){.links = {slot->pair->links[0], slot->pair->links[1]},
+                          .exists = slot->exists,
+                          .side = slot->side,
+                          .geoms = {point->geoms[0], point->geoms[1]},
+                          .bodies = {point->bodies[0], point->bodies[1]},
+                          .point = point->pos,
+                          .normal = point->normal,
+                          .force = rotate(&axes, load3(forces)),
+                          .torque = rotate(&axes, load3(forces + 3)),
+                          .slot = slot};
+}
+
+INLINE solved_contact get_contact(const es_lanes_model *model, const workspace *work, int number) {
+  if (number < work->touching_count) return get_floor_contact(model, work, work->touching[number]);
+  return get_slot_contact(model, work->solved[number - work->touching_count]);
+}
+
+// Whether that link is one of a contact's two. It spares finding the forces of the others.
+INLINE bool is_on_link(const es_lanes_model *model, const workspace *work, int number, int link) {
+  if (number < work->touching_count) {
+    return !link || model->bodies[model->floor_points[work->touching[number]].body].link == link;
+  }
+  const int32_t *links = work->solved[number - work->touching_count]->pair->links;
+  return links[0] == link || links[1] == link;
+}
+
+// 1 where only its second geom is on one of these bodies, -1 where only its first is, else 0.
+INLINE vec sign_for_bodies(const solved_contact *self, int first, int end) {
+  return only(is_between(self->bodies[1], first, end), splat(1)) -
+         only(is_between(self->bodies[0], first, end), splat(1));
+}
+
+// On its second geom.
+INLINE vec3 torque_about(const solved_contact *self, vec3 point) {
+  return cross_add(sub3(self->point, point), self->force, self->torque);
 }
 
 static vec count_contacts(const es_lanes_model *model, const workspace *work, int a, int b) {
   vec count = ZERO;
   for (int number = 0; number < ncon(work); number++) {
     solved_contact each = get_contact(model, work, number);
-    if ((each.geoms[0] == a && each.geoms[1] == b) || (each.geoms[0] == b && each.geoms[1] == a)) {
-      count += only(each.exists, splat(1));
-    }
+    mask matches = (is_id(each.geoms[0], a) & is_id(each.geoms[1], b)) |
+                   (is_id(each.geoms[0], b) & is_id(each.geoms[1], a));
+    count += only(each.exists & matches, splat(1));
   }
   return count;
 }
@@ -79,12 +147,14 @@ static vec sense_touch(const es_lanes_model *model, const workspace *work, int b
                        const basis *axes, vec3 size, bool is_box) {
   vec sum = ZERO;
   for (int number = 0; number < ncon(work); number++) {
+    if (!is_on_link(model, work, number, model->bodies[body].link)) continue;
     solved_contact each = get_contact(model, work, number);
-    if (each.bodies[0] != body && each.bodies[1] != body) continue;
-    vec3 outward = mul3(each.normal, splat(each.bodies[1] == body ? -1 : 1));
+    vec sign = sign_for_bodies(&each, body, body + 1);
+    vec3 outward = mul3(each.normal, -sign);
     mask is_in_zone = ray_meets(rotate_back(axes, sub3(each.point, center)),
                                 rotate_back(axes, outward), size, is_box);
-    sum += only(each.exists & is_in_zone, dot(each.force, each.normal));
+    sum +=
+        only(each.exists & is_in_zone & is_positive(magnitude(sign)), dot(each.force, each.normal));
   }
   return sum;
 }
@@ -95,9 +165,10 @@ static void find_constraint_forces(const es_lanes_model *model, const workspace 
   for (int number = 0; number < ncon(work); number++) {
     solved_contact each = get_contact(model, work, number);
     for (int side = 0; side < 2; side++) {
-      int link = model->bodies[each.bodies[side]].link;
-      vec3 arm = sub3(each.point, base_origin(model, work, link)), force = force_on(&each, side);
-      screw wrench = screw_of(cross(arm, force), force);
+      int link = each.links[side];
+      vec sign = side ? each.side : -each.side;
+      vec3 torque = torque_about(&each, base_origin(model, work, link));
+      screw wrench = screw_of(mul3(torque, sign), mul3(each.force, sign));
       add_screw(&wrenches[link], &wrench);
     }
   }

@@ -7,56 +7,70 @@
 #ifndef ENVSCALE_LANES_COUPLING_H
 #define ENVSCALE_LANES_COUPLING_H
 
-#include "lanes/tree.h"
-
-#define FOR_EACH_DOF(dof, set)                                                         \
-  for (uint64_t left = (set), dof; left && (dof = (uint64_t)__builtin_ctzll(left), 1); \
-       left &= left - 1)
+#include "lanes/link_pairs.h"
 
 INLINE void add_reduced(coupled_row *self, int dof, vec force) {
   self->J_reduced[dof] = self->path >> dof & 1 ? self->J_reduced[dof] + force : force;
   self->path |= UINT64_C(1) << dof;
 }
 
+INLINE void carry_up(const es_lanes_model *model, const workspace *work, int index, screw wrench,
+                     coupled_row *self) {
+  for (; index; index = model->links[index].parent) {
+    int dof = model->links[index].dof;
+    if (model->links[index].joint == ES_LANES_FREE) {
+      eliminate_again(&work->roots[dof / DIM], &wrench);
+      UNROLLED for (int i = 0; i < DIM; i++) add_reduced(self, dof + i, wrench.at[i]);
+    } else {
+      vec force = screw_dot_add(&work->links[index].S, &wrench, ZERO);
+      add_reduced(self, dof, force);
+      wrench = screw_mul_add(&work->links[index].UDinv, -force, &wrench);
+    }
+  }
+}
+
 static void reduce(const es_lanes_model *model, const workspace *work, coupled_row *self) {
   self->path = 0;
   for (int side = 0; side < 2; side++) {
-    screw wrench = self->wrenches[side];
-    for (int index = self->links[side]; index; index = model->links[index].parent) {
-      int dof = model->links[index].dof;
-      if (model->links[index].joint == ES_LANES_FREE) {
-        eliminate_again(&work->roots[dof / DIM], &wrench);
-        UNROLLED for (int i = 0; i < DIM; i++) add_reduced(self, dof + i, wrench.at[i]);
-      } else {
-        vec force = screw_dot_add(&work->links[index].S, &wrench, ZERO);
-        add_reduced(self, dof, force);
-        wrench = screw_mul_add(&work->links[index].UDinv, -force, &wrench);
-      }
-    }
+    carry_up(model, work, self->links[side], self->wrenches[side], self);
+  }
+  FOR_EACH_BIT(bit, self->joints) {
+    const es_lanes_link *link = &model->links[bit + 1];
+    add_reduced(self, link->dof, self->J[bit]);
+    carry_up(model, work, link->parent, screw_times(&work->links[bit + 1].UDinv, -self->J[bit]),
+             self);
+  }
+}
+
+// Goes on through the factors of the link pairs.
+static void reduce_further(const es_lanes_model *model, pair_hessian *pairs, coupled_row *self) {
+  FOR_EACH_BIT(k, pairs->dofs) {
+    if (!(self->path >> k & 1)) continue;
+    const vec *column = column_of(model, pairs, k);
+    FOR_EACH_BIT(i, pairs->later[k]) add_reduced(self, (int)i, -column[i] * self->J_reduced[k]);
   }
 }
 
 INLINE vec along_row(const coupled_row *self, const vec *Dinv_u) {
   vec sum = ZERO;
-  FOR_EACH_DOF(dof, self->path) sum = mul_add(self->J_reduced[dof], Dinv_u[dof], sum);
+  FOR_EACH_BIT(dof, self->path) sum = mul_add(self->J_reduced[dof], Dinv_u[dof], sum);
   return sum;
 }
 
 // A + R: how each active row accelerates under each one's force, with 1 / D on the diagonal.
-static void find_AR(workspace *work, vec *rhs) {
+static void find_AR(workspace *work, const vec *Dinv) {
   for (int i = 0; i < work->coupled_count; i++) {
     coupled_row *self = &work->coupled[i];
-    mask is_active = is_positive(activate(&self->row));
+    mask is_active = is_positive(self->row.active_D);
     for (int j = 0; j <= i; j++) {
       const coupled_row *other = &work->coupled[j];
       vec sum = ZERO;
-      FOR_EACH_DOF(dof, self->path & other->path) {
-        sum = mul_add(self->J_reduced[dof] * work->Dinv[dof], other->J_reduced[dof], sum);
+      FOR_EACH_BIT(dof, self->path & other->path) {
+        sum = mul_add(self->J_reduced[dof] * Dinv[dof], other->J_reduced[dof], sum);
       }
       work->AR[entry(i, j)] = only(is_active & is_positive(other->row.active_D), sum);
     }
     work->AR[entry(i, i)] += 1 / choose(is_active, self->row.active_D, splat(1));
-    rhs[i] = only(is_active, self->row.aref - along_row(self, work->Dinv_u));
   }
 }
 
@@ -79,25 +93,45 @@ static void solve_dense(vec *matrix, vec *values, int count) {
   }
 }
 
-// Writes coupled_Dinv_u. Returns the lanes in which a coupled row has left or entered the active
-// set.
-static __attribute__((noinline)) mask couple(const es_lanes_model *model, workspace *work) {
-  vec forces[MAX_COUPLED], *Dinv_u = work->coupled_Dinv_u;
-  for (int i = 0; i < work->coupled_count; i++) reduce(model, work, &work->coupled[i]);
-  find_AR(work, forces);
+// Returns the lanes in which a row has left or entered the active set.
+static mask couple_rows(const es_lanes_model *model, workspace *work, const vec *Dinv) {
+  vec before[MAX_COUPLED], forces[MAX_COUPLED], changes[ES_LANES_MAX_DOFS];
+  for (int i = 0; i < work->coupled_count; i++) {
+    coupled_row *self = &work->coupled[i];
+    reduce(model, work, self);
+    before[i] = along_row(self, work->coupled_Dinv_u);
+    if (work->pair_hessian.dofs) reduce_further(model, &work->pair_hessian, self);
+    self->row.active_D = self->is_equality ? self->row.D : activate(&self->row);
+    forces[i] = only(is_positive(self->row.active_D), self->row.aref - before[i]);
+  }
+  find_AR(work, Dinv);
   solve_dense(work->AR, forces, work->coupled_count);
-  for (int dof = 0; dof < model->nv; dof++) Dinv_u[dof] = work->Dinv_u[dof];
+  for (int dof = 0; dof < model->nv; dof++) changes[dof] = ZERO;
   for (int i = 0; i < work->coupled_count; i++) {
     const coupled_row *self = &work->coupled[i];
-    FOR_EACH_DOF(dof, self->path) {
-      Dinv_u[dof] = mul_add(self->J_reduced[dof] * work->Dinv[dof], forces[i], Dinv_u[dof]);
+    FOR_EACH_BIT(dof, self->path) {
+      changes[dof] = mul_add(self->J_reduced[dof] * Dinv[dof], forces[i], changes[dof]);
     }
   }
   mask flipped = NO_LANES;
   for (int i = 0; i < work->coupled_count; i++) {
-    flipped |= update_row(&work->coupled[i].row, along_row(&work->coupled[i], Dinv_u));
+    coupled_row *self = &work->coupled[i];
+    mask has_flipped = update_row(&self->row, before[i] + along_row(self, changes));
+    if (!self->is_equality) flipped |= has_flipped;
   }
+  substitute_pairs(model, &work->pair_hessian, changes);
+  for (int dof = 0; dof < model->nv; dof++) work->coupled_Dinv_u[dof] += changes[dof];
   return flipped;
+}
+
+// Writes coupled_Dinv_u, and returns those lanes.
+static __attribute__((noinline)) mask couple(const es_lanes_model *model, workspace *work) {
+  for (int dof = 0; dof < model->nv; dof++) work->coupled_Dinv_u[dof] = work->Dinv_u[dof];
+  if (!work->pair_hessian.dofs) return couple_rows(model, work, work->Dinv);
+  vec Dinv[ES_LANES_MAX_DOFS];
+  for (int dof = 0; dof < model->nv; dof++) Dinv[dof] = work->Dinv[dof];
+  couple_link_pairs(model, work, Dinv);
+  return work->coupled_count ? couple_rows(model, work, Dinv) : NO_LANES;
 }
 
 #endif

@@ -51,7 +51,7 @@ static void forward(const es_lanes_model *model, workspace *work) {
     contact_count = find_contacts(model, index, contact_count, work);
   }
   work->touching_count = contact_count;
-  work->collision_count = work->coupled_count = 0;
+  clear_contacts(work);
   if (model->pair_count) find_collisions(model, work);
   if (model->has_fluid) add_fluid_forces(model, work);
   solve(model, work);

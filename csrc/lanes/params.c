@@ -342,16 +342,12 @@ static geom_params bounding_capsule(const derivation *self, int geom, site_param
   return (geom_params){frame.position, half, radius, square ? 1 / square : 0};
 }
 
-static double contact_friction(const derivation *self, const es_lanes_contact *contact) {
+// Element `k` of mjContact's friction.
+static double contact_friction(const derivation *self, const es_lanes_contact *contact, int k) {
   const es_lanes_fields *mj = &self->mj;
-  if (contact->pair >= 0) {
-    const double *friction = mj->pair_friction + 5 * contact->pair;
-    refuse_if(self, fmax(friction[0], mjMINMU) != fmax(friction[1], mjMINMU),
-              "anisotropic friction", "pair_friction", contact->pair);
-    return friction[0];
-  }
-  int a = contact->geoms[0], b = contact->geoms[1];
-  double first = mj->geom_friction[3 * a], second = mj->geom_friction[3 * b];
+  if (contact->pair >= 0) return mj->pair_friction[5 * contact->pair + k];
+  int a = contact->geoms[0], b = contact->geoms[1], kind = k < 2 ? 0 : k == 2 ? 1 : 2;
+  double first = mj->geom_friction[3 * a + kind], second = mj->geom_friction[3 * b + kind];
   refuse_if(self, fmin(first, second) < 0, "negative friction", "geom_friction", first < 0 ? a : b);
   if (mj->geom_priority[a] != mj->geom_priority[b]) {
     return mj->geom_priority[a] > mj->geom_priority[b] ? first : second;
@@ -368,14 +364,19 @@ static contact_params derive_contact(const derivation *self, const es_lanes_cont
   const int32_t *bodies = self->mj.geom_bodyid, *geoms = contact->geoms;
   double invweight = self->mj.body_invweight0[2 * bodies[geoms[0]]] +
                      self->mj.body_invweight0[2 * bodies[geoms[1]]];
-  double mu = contact->has_friction ? fmax(contact_friction(self, contact), mjMINMU) : 0;
+  contact_params to = {0};
+  for (int k = 0; k < contact->dim - 1; k++) {
+    to.friction[k] = fmax(contact_friction(self, contact, k), mjMINMU);
+  }
+  double mu = self->model->is_elliptic ? 0 : to.friction[0];
   double softening = mu ? (1 + mu * mu) * 2 * (mu * mu) / self->model->impratio : rows;
   bool is_listed = contact->pair >= 0;
-  solver_params solver = derive_solver(
-      self, contact->margin, contact->solref, contact->solimp, invweight * softening,
-      is_listed ? "pair_solref" : "geom_solref", is_listed ? contact->pair : geoms[1]);
-  double d = solver.dmin + fmax(solver.dspan, 0);
-  return (contact_params){mu, d / (1 - d) > STIFFEST_CONTACT * softening, solver};
+  to.solver = derive_solver(self, contact->margin, contact->solref, contact->solimp,
+                            invweight * softening, is_listed ? "pair_solref" : "geom_solref",
+                            is_listed ? contact->pair : geoms[1]);
+  double d = to.solver.dmin + fmax(to.solver.dspan, 0);
+  to.falls_back = d / (1 - d) > STIFFEST_CONTACT * softening;
+  return to;
 }
 
 static void derive_floor_point(const derivation *self, int index, link_params *link) {
@@ -385,6 +386,8 @@ static void derive_floor_point(const derivation *self, int index, link_params *l
   site_params frame = geom_frame(self, geom);
   geom_params capsule = bounding_capsule(self, geom, frame);
   to->contact = derive_contact(self, &point->contact, 4);
+  refuse_if(self, to->contact.friction[0] != to->contact.friction[1], "anisotropic friction",
+            "pair_friction", point->contact.pair);
   if (point->is_corner) {
     const double *size = self->mj.geom_size + 3 * geom, *signs = point->signs;
     refuse_if(self, least(load(size)) == 0, "a flat box", "geom_size", geom);

@@ -31,8 +31,8 @@ typedef struct solver_params {
 } solver_params;
 
 typedef struct contact_params {
-  vec friction;
-  vec falls_back;  // 1 where MuJoCo takes the step in which it touches, else 0
+  vec friction[5];  // as in mjContact, but zero past its condim
+  vec falls_back;   // 1 where MuJoCo takes the step in which it touches, else 0
   solver_params solver;
 } contact_params;
 

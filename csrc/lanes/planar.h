@@ -155,7 +155,7 @@ INLINE vec height_over_joint(const frame *self, vec3 point) { return rotate2(sel
 INLINE pyramid floor_pyramid(const floor_point_params *floor_point, const frame *self, vec depth) {
   vec3 point = point_of(self, floor_point->center);
   point.z -= depth;
-  return (pyramid){point, floor_point->contact.friction};
+  return (pyramid){point, floor_point->contact.friction[0]};
 }
 
 INLINE void along_edges(const pyramid *contact, const screw *motion, vec edges[EDGES]) {

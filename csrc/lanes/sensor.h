@@ -10,7 +10,7 @@
 // One pass over the sensors, at one state.
 typedef struct sensor_pass {
   const es_lanes_model *model;
-  const workspace *work;
+  workspace *work;
   const es_lanes_job *job;
   const es_lanes_env *envs;
   int count;
@@ -141,11 +141,9 @@ static vec3 interaction(const sensor_pass *self, int top, vec3 about, bool is_to
   }
   for (int number = 0; number < ncon(self->work); number++) {
     solved_contact each = get_contact(self->model, self->work, number);
-    for (int side = 0; side < 2; side++) {
-      if (each.bodies[side] < top || each.bodies[side] >= end) continue;
-      force = sub3(force, force_on(&each, side));
-      torque = cross_add(force_on(&each, side), sub3(each.point, about), torque);
-    }
+    vec sign = -sign_for_bodies(&each, top, end);
+    force = mul_add3(each.force, sign, force);
+    torque = mul_add3(torque_about(&each, about), sign, torque);
   }
   return is_torque ? torque : force;
 }
@@ -157,15 +155,16 @@ static void write_contact_forces(sensor_pass *self, const es_lanes_sensor *senso
   for (int number = 0; number < ncon(self->work); number++) {
     solved_contact each = get_contact(self->model, self->work, number);
     for (int side = 0; side < 2; side++) {
-      int body = each.bodies[side];
-      if (body == 0) continue;
-      vec wrench[6];
-      store3(wrench, cross(sub3(each.point, tree_com(self, body)), force_on(&each, side)));
-      store3(wrench + 3, force_on(&each, side));
-      for (int lane = 0; lane < self->count; lane++) {
-        if (!has_lane(each.exists, lane)) continue;
+      vec wrench[6] = {0};
+      for (int lane = 0, last_body = 0; lane < self->count; lane++) {
+        int body = (int)each.bodies[side][lane];
+        if (!body || !has_lane(each.exists, lane)) continue;
+        if (body != last_body) {
+          store3(wrench, torque_about(&each, tree_com(self, last_body = body)));
+          store3(wrench + 3, each.force);
+        }
         double *to = output_of(self, sensor, lane) + 6 * body;
-        for (int i = 0; i < 6; i++) to[i] += wrench[i][lane];
+        for (int i = 0; i < 6; i++) to[i] += side ? wrench[i][lane] : -wrench[i][lane];
       }
     }
   }
@@ -298,6 +297,7 @@ static bool reads_forces_afterwards(const es_lanes_model *model, const es_lanes_
 
 static void read_sensors(sensor_pass *self, int moments) {
   self->com_root = -1;
+  list_contacts(self->work);
   for (int index = 0; index < self->model->sensor_count; index++) {
     const es_lanes_sensor *sensor = &self->model->sensors[index];
     if (!(moment_of(sensor, self->job) & moments)) continue;

@@ -188,7 +188,7 @@ INLINE pyramid floor_pyramid(const floor_point_params *floor_point, const frame 
   vec3 axis = rotate(&self->axes, floor_point->axis);
   vec square = mul_add(axis.x, axis.x, axis.y * axis.y);
   mask is_upright = below(square, splat(1e-30));
-  vec scale = floor_point->contact.friction / square_root(choose(is_upright, splat(1), square));
+  vec scale = floor_point->contact.friction[0] / square_root(choose(is_upright, splat(1), square));
   return (pyramid){point, choose(is_upright, splat(1), axis.x) * scale, axis.y * scale};
 }
 

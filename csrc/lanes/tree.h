@@ -1,8 +1,9 @@
 // Accelerations in time linear in the number of links, by the articulated-body algorithm.
 //
-// Once the active rows are known, a floor contact is only more inertia and force on its link, and a
-// limit or friction is more of both on its joint. So one backward and one forward pass make a
-// whole Newton step of MuJoCo's constraint problem, with no mass matrix, Jacobian or Hessian.
+// Once the active rows are known, a contact with the world is only more inertia and force on its
+// link, and a limit or friction is more of both on its joint. So one backward and one forward pass
+// make a whole Newton step of MuJoCo's constraint problem, with no mass matrix, Jacobian or
+// Hessian.
 #ifndef ENVSCALE_LANES_TREE_H
 #define ENVSCALE_LANES_TREE_H
 
@@ -13,27 +14,10 @@ typedef enum problem {
   DAMPED,       // qacc under (mass matrix + timestep * damping) and tau, all else left out
 } problem;
 
-typedef uint64_t link_set;  // as in es_lanes_branch
-#define ALL_LINKS UINT64_MAX
-
-// Where some row has left or entered the active set.
-typedef struct flips {
-  mask lanes;
-  link_set links;
-} flips;
-
-INLINE vec activate(row *self) { return self->active_D = only(is_negative(self->jar), self->D); }
-
-// Returns the lanes in which the row has left or entered the active set.
-INLINE mask update_row(row *self, vec acceleration) {
-  self->jar = acceleration - self->aref;
-  return (is_negative(self->jar) & is_positive(self->D)) ^ is_positive(self->active_D);
-}
-
 // A joint that is told to slide the other way is assumed to stick first, or Newton's steps would
 // often swing between the two. That is spared where the reversed force could not stop it: at
 // MuJoCo's usual impedance, reversing it takes 18 times the loss off the unclamped force.
-INLINE void activate_friction(friction *self, vec loss, bool searches) {
+INLINE void activate_friction(friction_loss *self, vec loss, bool searches) {
   vec unclamped = -self->row.D * self->row.jar;
   mask sticks = below(magnitude(unclamped), loss);
   if (!searches)
@@ -42,7 +26,7 @@ INLINE void activate_friction(friction *self, vec loss, bool searches) {
   self->sliding = only(~sticks, choose(is_negative(unclamped), -loss, loss));
 }
 
-INLINE mask update_friction(friction *self, vec loss, vec acceleration) {
+INLINE mask update_friction(friction_loss *self, vec loss, vec acceleration) {
   self->row.jar = acceleration - self->row.aref;
   vec unclamped = -self->row.D * self->row.jar;
   mask sticks = below(magnitude(unclamped), loss);
@@ -54,10 +38,10 @@ INLINE vec joint_inertia(const workspace *work, int dof, problem kind) {
   return kind == DAMPED ? armature + work->implicit_damping[dof] : armature;
 }
 
-INLINE void add_contacts(int index, workspace *work, articulated *body) {
+INLINE void add_floor_contacts(int index, workspace *work, articulated *body) {
   const link_constraints *found = &work->constraints[index];
   for (int c = found->first_contact; c < found->contact_end; c++) {
-    contact *self = &work->contacts[work->touching[c]];
+    floor_contact *self = &work->floor_contacts[work->touching[c]];
     vec D[EDGES], forces[EDGES];
     UNROLLED for (int e = 0; e < EDGES; e++) {
       D[e] = activate(&self->edges[e]);
@@ -67,11 +51,11 @@ INLINE void add_contacts(int index, workspace *work, articulated *body) {
   }
 }
 
-INLINE mask update_contacts(int index, workspace *work, const screw *acceleration) {
+INLINE mask update_floor_contacts(int index, workspace *work, const screw *acceleration) {
   const link_constraints *found = &work->constraints[index];
   mask flipped = NO_LANES;
   for (int c = found->first_contact; c < found->contact_end; c++) {
-    contact *self = &work->contacts[work->touching[c]];
+    floor_contact *self = &work->floor_contacts[work->touching[c]];
     vec edges[EDGES];
     along_edges(&self->pyramid, acceleration, edges);
     UNROLLED for (int e = 0; e < EDGES; e++) flipped |= update_row(&self->edges[e], edges[e]);
@@ -104,7 +88,7 @@ INLINE void articulate_joint(const es_lanes_model *model, int index, problem kin
     force = mul_add(mass * state->limit_side, state->limit.aref, force);
   }
   if (kind == CONSTRAINED && RARELY(model->links[index].has_friction)) {
-    friction *self = &work->frictions[index];
+    friction_loss *self = &work->frictions[index];
     activate_friction(self, work->params.dofs[dof].frictionloss, work->searches);
     inertia += self->row.active_D;
     force += mul_add(self->row.active_D, self->row.aref, self->sliding);
@@ -133,7 +117,9 @@ INLINE void backward_branch(const es_lanes_model *model, int branch, problem kin
     add_inertia(&work->params.links[index], &work->links[index].body, &body);
     if (kind == CONSTRAINED) {
       add_screw(&body.force, &work->links[index].body.force);
-      add_contacts(index, work, &body);
+      add_floor_contacts(index, work, &body);
+      const articulated *with_world = work->constraints[index].with_world;
+      if (RARELY(with_world != NULL)) add_articulated(&body, with_world);
     }
     if (model->links[index].joint == ES_LANES_FREE) {
       solve_free_joint(model, index, kind, work, &body);
@@ -175,7 +161,7 @@ INLINE flips forward_pass(const es_lanes_model *model, problem kind, workspace *
         flipped |= update_friction(&work->frictions[index], loss, own);
       }
     }
-    if (kind == CONSTRAINED) flipped |= update_contacts(index, work, &state->acceleration);
+    if (kind == CONSTRAINED) flipped |= update_floor_contacts(index, work, &state->acceleration);
     found.lanes |= flipped;
     found.links |= (link_set)any(flipped) << (index - 1);
   }

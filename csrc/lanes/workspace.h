@@ -2,50 +2,9 @@
 #ifndef ENVSCALE_LANES_WORKSPACE_H
 #define ENVSCALE_LANES_WORKSPACE_H
 
+#include "lanes/rows.h"
+
 #define MAX_QPOS (ES_LANES_MAX_DOFS + ES_LANES_MAX_DOFS / 6)
-// An env with more falls back. The limit is each lane's, so that neighbours do not matter.
-#define MAX_COUPLED_IN_A_LANE 24
-#define MAX_COUPLED (WIDTH * MAX_COUPLED_IN_A_LANE)
-#define MAX_ROWS (2 * ES_LANES_MAX_LINKS + EDGES * ES_LANES_MAX_FLOOR_POINTS + MAX_COUPLED)
-
-// A one-sided soft constraint: a joint limit, or an edge of a friction pyramid. Where the
-// acceleration along it is below aref, it is active and its force is -D * jar. The names are those
-// of mjData's efc_D and efc_aref, and of MuJoCo's solvers.
-typedef struct row {
-  vec D;  // zero in the lanes that do not have this constraint
-  vec aref;
-  vec jar;       // J * qacc - aref. The next solve takes the row as active where it is negative.
-  vec active_D;  // D where the last solve took it as active, else zero
-} row;
-
-// A joint's friction loss. Its row acts either way, but with no more than that loss.
-typedef struct friction {
-  row row;
-  vec sliding;  // the force, where the last solve assumed it to be at its bound
-} friction;
-
-// With the floor.
-typedef struct contact {
-  pyramid pyramid;
-  row edges[EDGES];
-} contact;
-
-// A row that acts on two links, and so fits in no pass over the tree.
-typedef struct coupled_row {
-  row row;
-  vec3 direction;  // of its force on the second link
-  int32_t links[2];
-  screw wrenches[2];  // of a unit force
-  // What the backward pass makes of that force at each degree of freedom in `path`.
-  uint64_t path;
-  vec J_reduced[ES_LANES_MAX_DOFS];
-} coupled_row;
-
-// A contact between two geoms.
-typedef struct collision {
-  int32_t pair, first_row, row_end;
-  vec3 point, normal;
-} collision;
 
 typedef struct link_state {
   rigid body;
@@ -64,6 +23,7 @@ typedef struct link_constraints {
   bool has_limit;
   int32_t first_contact, contact_end;  // in workspace.touching
   uint64_t limit_seen;                 // the last evaluation that had it
+  const articulated *with_world;       // the sum of its other contacts with the world, or NULL
 } link_constraints;
 
 typedef struct workspace {
@@ -79,10 +39,10 @@ typedef struct workspace {
   mask fallback;
 
   link_state links[ES_LANES_MAX_LINKS];
-  articulated branches[ES_LANES_MAX_LINKS];     // each one's IA, as its parent has it
-  articulated roots[ES_LANES_MAX_DOFS / DIM];   // each free joint's, eliminated
-  contact contacts[ES_LANES_MAX_FLOOR_POINTS];  // one per floor point
-  friction frictions[ES_LANES_MAX_LINKS];
+  articulated branches[ES_LANES_MAX_LINKS];                 // each one's IA, as its parent has it
+  articulated roots[ES_LANES_MAX_DOFS / DIM];               // each free joint's, eliminated
+  floor_contact floor_contacts[ES_LANES_MAX_FLOOR_POINTS];  // one per floor point
+  friction_loss frictions[ES_LANES_MAX_LINKS];
   bool searches;  // the solver has turned to its line search
 
   uint64_t evaluation;  // counts evaluations of the dynamics
@@ -102,18 +62,20 @@ typedef struct workspace {
   struct world_capsule {
     vec3 center, half;
   } geoms[ES_LANES_MAX_GEOMS];
-  int32_t collision_count, coupled_count;
-  collision collisions[MAX_COUPLED];
+
+  int32_t contact_count, link_pair_count, coupled_count;
+  vec contacts_in_lane, contact_rows_in_lane;
   vec coupled_Dinv_u[ES_LANES_MAX_DOFS];
+  pair_hessian pair_hessian;
+  link_pair *link_pairs[MAX_CONTACTS];  // sorted
+  const contact *solved[MAX_CONTACTS];  // the slots in that order, for the sensors
+
+  // A model touches only as much of these as it needs.
+  link_pair link_pair_pool[MAX_CONTACTS];
+  contact contacts[MAX_CONTACTS];
   coupled_row coupled[MAX_COUPLED];
   vec AR[MAX_COUPLED * (MAX_COUPLED + 1) / 2];  // among those; index it with `entry`
-
-  struct search_row {
-    row *row;
-    friction *friction;  // if it is one's
-    vec least, most;     // of its force
-    vec jar, force;      // at the best point so far
-  } search[MAX_ROWS];
+  search_row search[MAX_ROWS];
 
   vec values[];  // of the parameters
 } workspace;

@@ -78,7 +78,7 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
   }
   for (int i = 0; i < pair_count; i++) {
     pairs[i] = (es_lanes_pair){{i, i + length}};
-    pair_contacts[i].has_friction = i % 2 == 0;
+    pair_contacts[i].dim = i % 2 ? 1 : 3;
   }
   branches[0] = (es_lanes_branch){1, 1, 1, -1, UINT64_MAX};
   for (int leg = 1; leg <= legs; leg++) {
@@ -171,7 +171,7 @@ static void fill_params(const es_lanes_model *model, params *to) {
     vec friction = splat(draw(&random, 0, 2));
     to->floor_points[i] = (floor_point_params){point(0.1 * (i % POINTS_PER_LINK), 0, 0),
                                                0.05 * one,
-                                               {friction, ZERO, soft},
+                                               {{friction, friction}, ZERO, soft},
                                                point(i % 2, 0, 0),
                                                ZERO3};
   }
@@ -183,7 +183,7 @@ static void fill_params(const es_lanes_model *model, params *to) {
         {-one, one}, one, {ZERO, -0.1 * one, -0.001 * one}, {-0.9 * one, 0.9 * one}, 20 * one};
   }
   for (int i = 0; i < model->pair_count; i++) {
-    to->pairs[i] = (pair_params){0.251 * one, {one, ZERO, soft}};
+    to->pairs[i] = (pair_params){0.251 * one, {{one * (i % 2), one * (i % 2)}, ZERO, soft}};
   }
 }
 

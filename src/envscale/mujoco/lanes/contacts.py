@@ -20,7 +20,7 @@ class Contact(NamedTuple):
 
     geoms: tuple[int, int]
     pair: int
-    has_friction: bool
+    dim: int
     is_bound_only: bool
     margin: float
     solref: list[float]
@@ -56,7 +56,7 @@ def possible_contacts(model: mujoco.MjModel) -> tuple[list[Contact], list[Contac
         contact = Contact(
             geoms=(first, second),
             pair=numbers.pop(0) if numbers else -1,
-            has_friction=found.dim > 1,
+            dim=found.dim,
             is_bound_only=not (_has_floor_contact if is_floor else _has_contact)(model, found),
             margin=found.includemargin,
             solref=found.solref.tolist(),
@@ -103,10 +103,9 @@ def _has_floor_contact(model: mujoco.MjModel, found: Any) -> bool:
 
 def _has_contact(model: mujoco.MjModel, found: Any) -> bool:
     shapes = {_bounded_shape(model, geom) for geom in found.geom}
-    is_plain = found.dim == 1 or (found.dim == 3 and found.friction[0] == found.friction[1])
     # MuJoCo finds a contact between geoms that move as one, and gives it no force.
     first, second = model.body_weldid[model.geom_bodyid[found.geom]]
-    return bool(is_plain and shapes <= set(_ROUND) and first != second)
+    return bool(shapes <= set(_ROUND) and first != second)
 
 
 def _bounded_shape(model: mujoco.MjModel, geom: int) -> str:

@@ -118,7 +118,7 @@ class Physics:
             geom = contact.geoms[1]
             slides_level = self.tree.slides_level(link_of_body[self.model.geom_bodyid[geom]])
             # Such a contact moves nothing, as under Pusher's puck.
-            if contact.has_friction or not slides_level:
+            if contact.dim > 1 or not slides_level:
                 points += contacts.floor_points(self.model, contact)
             elif are_read:
                 raise refusal([f"contact forces on a body that only slides level (geom {geom})"])
@@ -175,6 +175,7 @@ def _options(model: mujoco.MjModel) -> Record:
         "viscosity": max(option.viscosity, 0),
         "has_fluid": option.density > 0 or option.viscosity > 0,
         "fricmix": getattr(option, "fricmix", 0),  # from MuJoCo 4.1
+        "is_elliptic": word(mujoco.mjtCone, option.cone) == "elliptic",
         "uses_rk4": integrator == "rk4",
         "uses_implicitfast": integrator == "implicitfast",
         "damps_implicitly": integrator == "implicitfast" or not is_disabled(model, "EULERDAMP"),
