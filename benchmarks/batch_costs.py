@@ -1,4 +1,4 @@
-"""What `set_const` and `rollout` cost on lanes: python benchmarks/batch_costs.py
+"""What `set_const`, `rollout` and rays cost on lanes: python benchmarks/batch_costs.py
 
 Prints a Markdown table of medians, on one thread. Go1 is Playground's, with its sensors
 bound, and every env has its own masses and friction.
@@ -11,12 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 import mujoco
+import mujoco.batch
 import numpy as np
 from scenes import NAMED, Play
 
 import envscale
 
-ENVS, TURNS, SUBSTEPS = 1024, 15, 20
+ENVS, TURNS, SUBSTEPS, SCANS = 1024, 15, 20, 128
+GROUND = [1, 0, 0, 0, 0, 0]  # the geom group of these scenes' terrain
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -49,6 +51,19 @@ def rollout_over_step(batch: Any, play: Play) -> float:
     return statistics.median(ratios)
 
 
+def scan_cost(name: str, geomgroup: list[int] | None) -> str:
+    """Of 17 by 11 rays, 10 cm apart, straight down around each robot."""
+    model = NAMED[name].load()
+    sides = envscale.Batch(model, SCANS, 1, converge=True), mujoco.batch.Batch(model, SCANS, 1)
+    starts = Play(NAMED[name], model, SCANS).starts
+    grid, medians = np.mgrid[-8:9, -5:6, 10:11].reshape(3, -1).T / 10, []
+    for batch, turns in zip(sides, (TURNS, 3), strict=True):
+        batch.state[:] = starts
+        scan = functools.partial(batch.ray, batch.qpos[:, None, :3] + grid, [0, 0, -1], geomgroup)
+        medians.append(1e6 * statistics.median(seconds(scan) for _ in range(turns)) / SCANS)
+    return f"{medians[0]:.1f} µs an env (`mujoco.batch`: {medians[1]:.0f})"
+
+
 def main() -> None:
     model, rng = NAMED["Go1"].load(), np.random.default_rng(0)
     robots, play = envscale.Batch(model, ENVS, 1, converge=True), Play(NAMED["Go1"], model, ENVS)
@@ -63,7 +78,12 @@ def main() -> None:
             "`set_const` for one changed Go1 in a `Batch`": f"{set_const_ms(robots):.2f} ms",
             "Go1's `rollout`, against `step(nstep=)`": f"{rollout_over_step(robots, play):.2f}x",
         }
-    print(f"| With {ENVS:,} envs | Time |\n|---|--:|")
+    rows |= {
+        "187 rays on a height field": scan_cost("Go1-rough", GROUND),
+        "187 rays on 1,024 boxes": scan_cost("Go1-boxes", GROUND),
+        "187 rays on a height field and Go1's own meshes": scan_cost("Go1-rough", None),
+    }
+    print(f"| With {ENVS:,} envs, or {SCANS} for rays | Time |\n|---|--:|")
     for name, figure in rows.items():
         print(f"| {name} | {figure} |")
 

@@ -119,11 +119,10 @@ static void enter_lane(group *self, int32_t lane) {
   es_lanes_env *env = &self->envs[lane];
   double *state = es_sims_state(sims, self->ids[lane]);
   self->is_pushed[lane] = has_xfrc_applied(sims, state);
-  if (!is_on_lanes(self, lane)) {
-    double *spare = (double *)(self->scratch + self->call->scratch_size - spare_size(sims));
-    spare += (size_t)lane * sims->state_size;
-    state = memcpy(spare, state, sims->state_size * sizeof(double));
-  }
+  double *spare = (double *)(self->scratch + self->call->scratch_size - spare_size(sims));
+  spare += (size_t)lane * sims->state_size;
+  if (!is_on_lanes(self, lane)) state = memcpy(spare, state, sims->state_size * sizeof(double));
+  env->earlier_qpos = sims->rangefinder_count ? spare + sims->qpos : NULL;
   env->id = env->output_row = self->ids[lane];
   env->qpos = state + sims->qpos;
   env->qvel = state + sims->qvel;
@@ -151,6 +150,18 @@ static void leave_lane(group *self, int32_t lane) {
   }
 }
 
+// As the other sensors are read: before the last step's move, unless a stage follows it.
+static void read_rangefinders(group *self, int32_t lane) {
+  const es_sims_plan *plan = self->call->plan;
+  const es_lanes_env *env = &self->envs[lane];
+  if (!is_on_lanes(self, lane) || env->outcome != ES_LANES_DONE) return;
+  if (!plan->steps && !plan->stage) return;
+  const double *qpos = plan->stage ? NULL : env->earlier_qpos;
+  if (!es_sims_read_rangefinders(self->call->sims, self->thread, env->id, qpos)) {
+    self->outcomes[lane] = ES_LANES_FALLBACK;
+  }
+}
+
 static void take_substep(group *self, int32_t substep) {
   const es_sims *sims = self->call->sims;
   const es_sims_plan *plan = self->call->plan;
@@ -173,7 +184,10 @@ static void take_substep(group *self, int32_t substep) {
     self->call->stepper->run(sims->lanes, self->scratch, &job, self->envs, self->count);
   }
   self->lanes_took_all = true;
-  for (int32_t lane = 0; lane < self->count; lane++) leave_lane(self, lane);
+  for (int32_t lane = 0; lane < self->count; lane++) {
+    leave_lane(self, lane);
+    if (reads && sims->rangefinder_count) read_rangefinders(self, lane);
+  }
   for (int32_t i = 0; i < plan->record_count; i++) {
     copy_series(self, &plan->records[i], substep, true);
   }

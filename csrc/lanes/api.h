@@ -242,6 +242,7 @@ typedef struct es_lanes_env {
   double *qpos, *qvel, *qacc_warmstart;
   const double *ctrl, *qfrc_applied;  // each may be NULL in all envs, for zeros
   const double *memory;               // for the drawn parameters
+  double *earlier_qpos;               // gets qpos before the last step; may be NULL in all envs
   int32_t id, output_row;
   es_lanes_outcome outcome;
 } es_lanes_env;

@@ -99,6 +99,15 @@ static void store_state(const es_lanes_model *model, workspace *work, es_lanes_e
   }
 }
 
+static void store_earlier_qpos(const es_lanes_model *model, workspace *work, es_lanes_env *envs,
+                               int count) {
+  swap_slides(model, work->qpos);
+  for (int lane = 0; lane < count; lane++) {
+    store_lane(work->qpos, model->nq, lane, envs[lane].earlier_qpos);
+  }
+  swap_slides(model, work->qpos);
+}
+
 static void run_group(const es_lanes_model *model, void *scratch, const es_lanes_job *job,
                       es_lanes_env *envs, int32_t count) {
   workspace *work = scratch;
@@ -120,6 +129,7 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
   for (int step = 1; step <= job->steps; step++) {
     if (any(diverged)) halt(model, diverged, work);
     sensor_pass *last = reads && step == job->steps ? &sensors : NULL;
+    if (step == job->steps && envs->earlier_qpos) store_earlier_qpos(model, work, envs, count);
     (model->uses_rk4 ? step_rk4 : step_euler)(model, work, last);
     mask is_bad = has_diverged(model, work) | ~is_bounded(work->qacc, model->nv);
     diverged |= is_bad & ~work->fallback;  // what lanes made of such an env means nothing

@@ -224,7 +224,9 @@ def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
     sleeping = WALKER.replace('tolerance="0"/>', '><flag sleep="enable"/></option>')
     with pytest.raises(ValueError, match=r"flag sleep.*mujoco.batch.Batch"):
         envscale.Batch(mujoco.MjModel.from_xml_string(sleeping), 4, persistent=True)
-    ranging = WALKER.replace("<sensor>", '<sensor><rangefinder name="eye" site="imu"/>')
+    ranging = WALKER.replace(
+        "<sensor>", '<sensor><rangefinder name="eye" site="imu" data="point"/>'
+    )
     batch = envscale.Batch(mujoco.MjModel.from_xml_string(ranging), 4)
     with pytest.raises(ValueError, match=r"rangefinder.*'eye'.*mujoco.batch.Batch"):
         batch.bind("sensordata")

@@ -16,10 +16,6 @@ typedef struct es_mujoco_library {
   void (*mj_setState)(const void *model, void *data, const double *state, int parts);
   void (*mj_jac)(const void *model, const void *data, double *jacp, double *jacr,
                  const double *point, int body);
-  // As it is in MuJoCo 4, the only one in which it is called.
-  double (*mj_ray)(const void *model, const void *data, const double *pnt, const double *vec,
-                   const uint8_t *geomgroup, bool flg_static, int bodyexclude, int *geomid,
-                   double *normal);
   const char *(*mju_warningText)(int warning, size_t info);
 
   // This thread's handlers, in newer releases

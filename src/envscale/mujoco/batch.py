@@ -23,7 +23,7 @@ from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
 from envscale.mujoco.expansion import FIELDS, Models
-from envscale.mujoco.lanes import sensors
+from envscale.mujoco.lanes import rays, sensors
 from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.features import require_mujoco_4
 from envscale.mujoco.lanes.fields import NEVER_SIMULATED, is_among
@@ -72,16 +72,19 @@ class Batch(exact.Batch):  # type: ignore[misc]
             raise TypeError(f"model must be a mujoco.MjModel, not {type(model).__name__}")
         library.refuse_callbacks()
         physics, simd = _checked_physics(copy.copy(model), [], converge)
-        thorough = converged(model)
+        thorough = self._thorough = converged(model)
+        thorough.vis.global_.bvactive = 0  # or threads would mark what they hit in shared data
         super().__init__(thorough, nsim, 1)
         self.model, self._is_persistent = model, persistent
         nthread = whole_number("nthread", nthread, 0, MAX_THREADS) or usable_cpu_count()
         self._nthread = min(nthread, self.nsim)
         self._threads = open_threads(self._nthread)
-        self._own_models = Models(thorough, thorough, self._nthread)
+        self._own_models = Models(thorough, thorough, self._nthread, rays.scratch_size(model))
         self._own_models.serve(self.nsim, "simulation")
         self._all = np.arange(self.nsim, dtype=np.int32)
         self._outputs: dict[str, Array] = {}
+        self._casts_rays, self._rangefinders = rays.can_cast(model), rays.rangefinders(model)
+        self._ray_scene: rays.Scene | None = None  # until it is needed
         self._lock = threading.RLock()  # the C code reads this object's arrays without the GIL
         self._use(physics, simd, {"steps": 0, "fallback_steps": 0})
 
@@ -106,6 +109,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
             raise _refusal(f"bind {name}; a {_ONLY_AS_SENSORS[name]} sensor gives it")
         if name not in _OUTPUTS:
             raise _refusal(f"bind {name}, only the state and {', '.join(_OUTPUTS)}")
+        if name == "sensordata" and self._rangefinders and not self._casts_rays:
+            raise _refusal("read rangefinders where colors or groups differ between simulations")
         with self._lock:
             names = [*self._outputs, name]
             physics, simd = _checked_physics(self._rows.physics.model, names, converge=True)
@@ -116,12 +121,19 @@ class Batch(exact.Batch):  # type: ignore[misc]
     def expand(self, name: str) -> NDArray[Any]:
         with self._lock:
             if name in FIELDS:
-                return self._own_models.expand(name, self._shared_rows)
+                written = self._own_models.expand(name, self._shared_rows)
+                if self._ray_scene:
+                    self._use_ray_scene()
+                return written
         if name in self._own_models.in_use:  # derived from those; a named view reads it this way
             values: NDArray[Any] = self.expanded(name)
             return values
         if name in exact.MODEL_FIELDS and not is_among(name, NEVER_SIMULATED):
             raise _refusal(f"expand {name}, only {', '.join(FIELDS)}")
+        if name in rays.VISIBILITY_FIELDS:
+            if self._rangefinders and "sensordata" in self._outputs:
+                raise _refusal(f"expand {name}, which decides what the model's rangefinders see")
+            self._casts_rays = False  # only MuJoCo's class has these
         return super().expand(name)  # type: ignore[no-any-return]
 
     def expanded(self, name: str) -> Any:
@@ -218,7 +230,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
     def jac(self, body: Any, point: Any, ids: Any = None) -> Any:
         chosen = self._chosen(ids)
         arrays = {
-            "body": self._body_ids("body", body, 0, (len(chosen),)),
+            "body": np.ascontiguousarray(self._body_ids("body", body, 0, (len(chosen),))),
             "point": np.ascontiguousarray(np.broadcast_to(point, (len(chosen), 3)), np.float64),
             "jacp": np.empty((len(chosen), 3, self.model.nv)),
             "jacr": np.empty((len(chosen), 3, self.model.nv)),
@@ -241,27 +253,32 @@ class Batch(exact.Batch):  # type: ignore[misc]
         chosen, pnt, vec = self._chosen(ids), np.atleast_2d(pnt), np.atleast_2d(vec)
         shape = (len(chosen), np.broadcast_shapes(pnt.shape[:-1], vec.shape[:-1])[-1])
         arrays = {
-            "pnt": np.ascontiguousarray(np.broadcast_to(pnt, (*shape, 3)), np.float64),
-            "vec": np.ascontiguousarray(np.broadcast_to(vec, (*shape, 3)), np.float64),
+            "pnt": _points(pnt, shape),
+            "vec": _points(vec, shape),
             "bodyexclude": self._body_ids("bodyexclude", bodyexclude, -1, shape),
         }
-        if geomgroup is not None:
-            arrays["geomgroup"] = np.ascontiguousarray(geomgroup, np.uint8)
-            if arrays["geomgroup"].shape != (mujoco.mjNGROUP,):
-                raise ValueError(f"geomgroup must have the shape ({mujoco.mjNGROUP},)")
+        fields = {"ray_count": shape[1], "groups": rays.group_bits(geomgroup, flg_static)}
         hits: dict[str, NDArray[Any]] = {
             "dist": np.empty(shape),
             "geomid": np.empty(shape, np.int32),
         }
         if normal:
             hits["normal"] = np.zeros((*shape, 3))
-        query = ffi.new("es_sims_rays *", {k: pointer_to(v) for k, v in (arrays | hits).items()})
-        query.ray_count, query.flg_static = shape[1], bool(flg_static)
-        # A ray passes through what is transparent, and only MuJoCo's class has the colors.
-        has_colors = any(self.expanded(name) is not None for name in ("geom_rgba", "mat_rgba"))
-        if has_colors or self._run(lib.es_sims_ray, chosen, query).size:
-            return super().ray(pnt, vec, geomgroup, flg_static, bodyexclude, ids, normal)
-        return tuple(hits.values())
+        query = ffi.new("es_sims_rays *", fields | {k: pointer_to(v) for k, v in hits.items()})
+        for name, array in arrays.items():
+            setattr(query, name, (pointer_to(array), *array.strides[:2]))
+        with self._lock:
+            if self._casts_rays:
+                self._use_ray_scene()
+                if not self._run(lib.es_sims_ray, chosen, query).size:
+                    return tuple(hits.values())
+        self.set_const()
+        return super().ray(pnt, vec, geomgroup, flg_static, bodyexclude, ids, normal)
+
+    def _use_ray_scene(self) -> None:
+        self._ray_scene = self._ray_scene or rays.Scene(self._thorough)
+        scene = self._rows.pointer.ray_scene = self._ray_scene.pointer
+        scene.statics_differ = not rays.POSE_FIELDS.isdisjoint(self._own_models.in_use)
 
     def _use(self, physics: Physics, simd: int, counts: Any) -> None:
         rows = Rows(physics, simd, self.state, self._outputs, self._nthread)
@@ -271,6 +288,9 @@ class Batch(exact.Batch):  # type: ignore[misc]
         rows.pointer.group_step_ns = _LINK_STEP_NS * physics.pointer.link_count
         self._own_models.pass_on_to(physics.pointer)
         self._rows, self._output_places = rows, places
+        if self._rangefinders and "sensordata" in self._outputs:
+            rows.read_rangefinders(self._rangefinders, self._outputs["sensordata"])
+            self._use_ray_scene()
 
     def _run(self, call: Callable[..., int], ids: NDArray[np.int32], argument: Any) -> NDArray[Any]:
         """Returns the positions in `ids` of the simulations that are left to MuJoCo's class."""
@@ -312,7 +332,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
         ids, nbody = np.asarray(ids), self._rows.pointer.lanes.nbody
         if ids.dtype.kind not in "iu" or (ids < least).any() or (ids >= nbody).any():
             raise ValueError(f"{name} must be whole numbers in [{least}, {nbody})")
-        return np.ascontiguousarray(np.broadcast_to(ids, shape), np.int32)
+        return np.broadcast_to(ids.astype(np.int32), shape)
 
     def _state_parts(self, name: str, spec: Any, allowed: Any) -> list[Array]:
         """Views of `state`, for some mjtState bits."""
@@ -325,9 +345,13 @@ def _checked_physics(
     model: mujoco.MjModel, outputs: list[str], converge: bool
 ) -> tuple[Physics, int]:
     """With its `es_simd`."""
+    wanted: dict[str, sensors.Wanted] = dict.fromkeys(outputs)
+    if "sensordata" in wanted:  # rangefinders are read after lanes' steps
+        ranges = {sensor["adr"] for sensor in rays.rangefinders(model)}
+        wanted["sensordata"] = set(range(model.nsensordata)) - ranges
     try:
         with library.silenced_warnings():
-            physics = Physics(model, dict.fromkeys(outputs))
+            physics = Physics(model, wanted)
         return physics, check_physics(physics, converge=converge)
     except UnsupportedError as error:
         error.advise(native="use mujoco.batch.Batch")
@@ -336,6 +360,12 @@ def _checked_physics(
 
 def _checked_stage(stage: Any) -> int:
     return whole_number("stage", stage, lib.ES_LANES_STAGE_NONE, lib.ES_LANES_STAGE_ACC)
+
+
+def _points(points: Any, shape: tuple[int, ...]) -> Array:
+    """Broadcast to a point for each ray of each simulation, without a copy for each."""
+    points = np.broadcast_to(points, (*points.shape[:-1], 3))
+    return np.broadcast_to(np.require(points, np.float64, "CA"), (*shape, 3))
 
 
 def _series(parts: list[Array], values: Array) -> list[dict[str, Any]]:
