@@ -55,7 +55,8 @@ typedef struct es_sims {
   double *states;  // a row for each simulation, of `state_parts`: mjSTATE_INTEGRATION
   size_t state_size;
   int32_t state_parts;
-  int32_t qpos, qvel, qacc_warmstart, ctrl, qfrc_applied, xfrc_applied;  // where a row has them
+  int32_t qpos, qvel, act, qacc_warmstart;  // where a row has them
+  int32_t ctrl, qfrc_applied, xfrc_applied, mocap_pos, mocap_quat;
 
   // Fields of mjData, with a row for each simulation.
   const es_lanes_output *outputs;
@@ -96,7 +97,7 @@ typedef struct es_sims_plan {
   es_lanes_stage stage;
   const es_sims_series *controls, *records;
   int32_t control_count, record_count;
-  bool controls_forces;  // qfrc_applied or xfrc_applied
+  bool controls_more;  // than ctrl
   bool records_outputs;
 } es_sims_plan;
 

@@ -28,14 +28,6 @@ size_t es_sims_scratch_size(const es_sims *sims) {
   return (size + spare_size(sims) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
 }
 
-static bool has_xfrc_applied(const es_sims *sims, const double *state) {
-  bool is_nonzero = false;
-  for (int32_t i = 0; i < 6 * sims->lanes->nbody; i++) {
-    is_nonzero |= state[sims->xfrc_applied + i] != 0;
-  }
-  return is_nonzero;
-}
-
 static void step_in_mujoco(es_mujoco_workspace *workspace, void *context) {
   const fallback *job = context;
   const es_sims *sims = job->call->sims;
@@ -87,12 +79,11 @@ typedef struct group {
   char *scratch;
   es_lanes_counts counts;
   bool lanes_took_all;                 // in the last substep, so that they still hold the states
-  bool is_pushed[ES_LANES_MAX_WIDTH];  // by xfrc_applied, which only MuJoCo follows
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
 } group;
 
 static bool is_on_lanes(const group *self, int32_t lane) {
-  return self->outcomes[lane] == ES_LANES_DONE && !self->is_pushed[lane];
+  return self->outcomes[lane] == ES_LANES_DONE;
 }
 
 // Between the group's rows and one substep's values, for the simulations that have not failed.
@@ -118,7 +109,6 @@ static void enter_lane(group *self, int32_t lane) {
   const es_sims *sims = self->call->sims;
   es_lanes_env *env = &self->envs[lane];
   double *state = es_sims_state(sims, self->ids[lane]);
-  self->is_pushed[lane] = has_xfrc_applied(sims, state);
   double *spare = (double *)(self->scratch + self->call->scratch_size - spare_size(sims));
   spare += (size_t)lane * sims->state_size;
   if (!is_on_lanes(self, lane)) state = memcpy(spare, state, sims->state_size * sizeof(double));
@@ -129,6 +119,10 @@ static void enter_lane(group *self, int32_t lane) {
   env->qacc_warmstart = state + sims->qacc_warmstart;
   env->ctrl = state + sims->ctrl;
   env->qfrc_applied = state + sims->qfrc_applied;
+  env->xfrc_applied = state + sims->xfrc_applied;
+  env->act = state + sims->act;
+  env->mocap_pos = state + sims->mocap_pos;
+  env->mocap_quat = state + sims->mocap_quat;
 }
 
 static void leave_lane(group *self, int32_t lane) {
@@ -166,7 +160,7 @@ static void take_substep(group *self, int32_t substep) {
   const es_sims *sims = self->call->sims;
   const es_sims_plan *plan = self->call->plan;
   bool needs_lanes = plan->substeps > 1;  // for its guesses, even if no simulation moves there
-  bool keeps_states = substep > 0 && self->lanes_took_all && !plan->controls_forces;
+  bool keeps_states = substep > 0 && self->lanes_took_all && !plan->controls_more;
   for (int32_t i = 0; i < plan->control_count; i++) {
     copy_series(self, &plan->controls[i], substep, false);
   }

@@ -5,11 +5,16 @@
 // joint. Link 0 is the world, and the order is depth first. In a spatial model a link's
 // z axis is its joint's axis. In a planar model every frame starts out parallel to the world's,
 // with its origin at y = 0, and hinges turn about y.
+//
+// A ball joint is three links of one dof each, which share the frame of its body. After the links
+// that move comes one for each mocap body: it has a frame, and is the world to all forces.
 
 enum {
   ES_LANES_MAX_LINKS = 65,
   ES_LANES_MAX_DOFS = 64,
+  ES_LANES_MAX_MOCAP = 64,
   ES_LANES_MAX_ACTUATORS = 128,
+  ES_LANES_MAX_CHAINS = 32,
   ES_LANES_MAX_FLOOR_POINTS = 256,
   ES_LANES_MAX_GEOMS = 128,
   ES_LANES_MAX_JOINT_ROWS = 64,  // of equalities, and of tendons' and ball joints' limits
@@ -18,7 +23,7 @@ enum {
 };
 
 // A planar model's free joint is three of MuJoCo's: a slide along x, one along z, a hinge about y.
-typedef enum es_lanes_joint { ES_LANES_HINGE, ES_LANES_SLIDE, ES_LANES_FREE } es_lanes_joint;
+typedef enum es_lanes_joint { ES_LANES_HINGE, ES_LANES_SLIDE, ES_LANES_FREE, ES_LANES_BALL } es_lanes_joint;
 
 typedef struct es_lanes_link {
   es_lanes_joint joint;
@@ -30,12 +35,9 @@ typedef struct es_lanes_link {
   bool is_limited, has_friction;
   bool has_implicit_spin;  // implicitfast, on a free body with no joint below it
   double axis_sign;        // planar: 1 or -1, the hinge axis's y
+  int32_t carrier;  // the link in whose frame it stands: its parent, or a mocap body's
+  int32_t ball_axis;
 } es_lanes_link;
-
-// Where a link is in its parent's frame at qpos0, or a body in its link's.
-typedef struct es_lanes_frame {
-  double pos[3], axes[3][3], quat[4];
-} es_lanes_frame;
 
 // A run of consecutive links, each the only child of the one before.
 typedef struct es_lanes_branch {
@@ -77,11 +79,15 @@ typedef struct es_lanes_wrap {
 // The first nu are the actuators. The others are each tendon's spring and damper.
 typedef struct es_lanes_actuator {
   int32_t first_wrap, wrap_end;
+  int32_t act;  // where its activation is, or -1
+  bool acts_early;
+  bool is_on_chain;  // implicitfast, and it has several joints, each below the last
 } es_lanes_actuator;
 
 typedef struct es_lanes_body {
   int32_t link;
   int32_t root, subtree_end;  // bodies
+  int32_t carrier;  // the link in whose frame it stands: `link`, or a mocap body's
 } es_lanes_body;
 
 // As mjtObj: a body's inertial frame, its own frame, a geom's or a site's.
@@ -95,7 +101,7 @@ typedef enum es_lanes_objtype {
 // Any frame that is fixed to a body, and that a sensor reads.
 typedef struct es_lanes_site {
   es_lanes_objtype objtype;
-  int32_t id, body, link;
+  int32_t id, body, link;  // its body's carrier
 } es_lanes_site;
 
 // Named after the sensor, or the field of mjData, that it gives.
@@ -160,6 +166,7 @@ typedef struct es_lanes_drawn_param {
 typedef struct es_lanes_fields {
   const double *opt_gravity, *opt_wind, *qpos0, *qpos_spring;
   const double *body_mass, *body_inertia, *body_ipos, *body_iquat, *body_invweight0;
+  const double *body_pos, *body_quat, *body_gravcomp, *jnt_pos, *jnt_axis;
   const double *jnt_stiffness, *jnt_range, *jnt_margin, *jnt_solref, *jnt_solimp, *jnt_actfrcrange;
   const double *dof_armature, *dof_damping, *dof_invweight0;
   const double *dof_frictionloss, *dof_solref, *dof_solimp;
@@ -167,17 +174,19 @@ typedef struct es_lanes_fields {
   const double *site_size, *site_pos, *site_quat;
   const double *tendon_stiffness, *tendon_damping, *tendon_lengthspring, *wrap_prm;
   const double *actuator_gear, *actuator_gainprm, *actuator_biasprm;
-  const double *actuator_ctrlrange, *actuator_forcerange;
+  const double *actuator_ctrlrange, *actuator_forcerange, *actuator_dynprm, *actuator_actrange;
+  const int32_t *body_parentid, *body_mocapid, *body_jntadr, *body_jntnum, *jnt_bodyid, *jnt_type;
+  const int32_t *actuator_dyntype, *dof_simplenum;
   const int32_t *dof_jntid, *geom_type, *geom_bodyid, *geom_priority;
   const int32_t *actuator_biastype, *actuator_trntype;
   const uint8_t *geom_sameframe, *site_sameframe;
-  const bool *jnt_actfrclimited, *actuator_ctrllimited, *actuator_forcelimited;
+  const bool *jnt_actfrclimited, *actuator_ctrllimited, *actuator_forcelimited, *actuator_actlimited;
 } es_lanes_fields;
 
 typedef struct es_lanes_model {
   bool is_planar;
   bool swaps_slides;  // MuJoCo's first slide is along z. Indices here have x first regardless
-  int32_t nq, nv, nu, nbody;
+  int32_t nq, nv, nu, na, nbody, nmocap;
   int32_t nwrap;  // the tendons' wraps, which come first
   int32_t floor;  // a geom, or -1
   int32_t link_count, branch_count, floor_point_count, geom_count, pair_count;
@@ -193,7 +202,6 @@ typedef struct es_lanes_model {
   const es_lanes_site *sites;
   const es_lanes_sensor *sensors;
   const es_lanes_contact *pair_contacts;
-  const es_lanes_frame *link_frames, *body_frames;
   const es_mujoco_place *places;  // of each of es_lanes_fields
 
   // From mjOption.
@@ -202,11 +210,13 @@ typedef struct es_lanes_model {
   bool is_elliptic;
   bool uses_rk4, uses_implicitfast, damps_implicitly, has_fluid;
   bool enables_gravity, enables_frictionloss, enables_clampctrl;
+  uint64_t actgravcomp;  // a bit for each dof
 
   // Whether it acts in any env. In the others it then adds exact zeros.
   bool has_implicit_damping;  // of the joints' dampers
   bool has_implicit_servos;   // implicitfast: of the actuators' too
-  bool has_feedback;          // some actuator's force depends on the state
+  bool has_feedback;          // qfrc_input depends on the state
+  bool has_damped_chains, has_gravcomp, has_ball_springs;
   bool has_friction;
 
   int32_t param_count, varied_count, drawn_count;
@@ -239,8 +249,9 @@ typedef enum es_lanes_outcome {
 
 // One env's arrays, laid out as mjData's.
 typedef struct es_lanes_env {
-  double *qpos, *qvel, *qacc_warmstart;
-  const double *ctrl, *qfrc_applied;  // each may be NULL in all envs, for zeros
+  double *qpos, *qvel, *act, *qacc_warmstart;
+  const double *ctrl, *qfrc_applied, *xfrc_applied;  // each may be NULL in all envs, for zeros
+  const double *mocap_pos, *mocap_quat;  // or NULL in all, for the model's
   const double *memory;               // for the drawn parameters
   double *earlier_qpos;               // gets qpos before the last step; may be NULL in all envs
   int32_t id, output_row;
@@ -260,7 +271,7 @@ typedef struct es_lanes_job {
   const es_lanes_output *outputs;
   bool has_fresh_actuation;  // qfrc_actuator is read at the new state too, which takes no solve
   bool continues;            // the same envs as in the last run, in the same lanes
-  bool keeps_states;         // and their qpos, qvel and qfrc_applied are as that run left them
+  bool keeps_states;         // and all of their states but ctrl is as that run left them
 } es_lanes_job;
 
 // Physics steps of single envs: all of them, and those that MuJoCo took.

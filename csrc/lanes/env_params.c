@@ -15,11 +15,15 @@ void es_lanes_enable(es_lanes_model *model, double *values) {
     link->has_friction |= own.dofs[link->dof].frictionloss > 0;
     model->has_friction |= link->has_friction;
     model->has_implicit_damping |= link->has_implicit_spin;
+    model->has_ball_springs |= own.links[index].ball_stiffness != 0;
   }
+  for (int i = 1; i < model->nbody; i++) model->has_gravcomp |= own.bodies[i].compensated_mass != 0;
+  model->has_feedback |= model->na || model->has_gravcomp || model->has_ball_springs;
   for (int i = 0; i < model->actuator_count; i++) {
     const double *bias = own.actuators[i].bias;
     model->has_feedback |= bias[0] || bias[1] || bias[2];
     model->has_implicit_servos |= model->uses_implicitfast && bias[2];
+    model->has_damped_chains |= model->actuators[i].is_on_chain && bias[2];
   }
   model->has_implicit_damping |= model->has_implicit_servos;
   for (int i = 0; i < model->nv; i++) {

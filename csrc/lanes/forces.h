@@ -1,8 +1,11 @@
-// The forces of actuators, of tendons' springs and dampers, and of the fluid.
+// The forces that are no constraint's: actuators, springs, gravity compensation, xfrc_applied and
+// the fluid.
 #ifndef ENVSCALE_LANES_FORCES_H
 #define ENVSCALE_LANES_FORCES_H
 
-#include "lanes/workspace.h"
+#include <string.h>
+
+#include "lanes/kinematics.h"
 
 INLINE vec tendon_length(const es_lanes_model *model, const workspace *work, int first, int end) {
   vec sum = ZERO;
@@ -12,18 +15,39 @@ INLINE vec tendon_length(const es_lanes_model *model, const workspace *work, int
   return sum;
 }
 
-INLINE vec tendon_velocity(const es_lanes_model *model, const workspace *work, int first, int end) {
+// How fast those wraps lengthen, with these values of the dofs.
+INLINE vec along_wraps(const es_lanes_model *model, const workspace *work, int first, int end,
+                       const vec *dofs) {
   vec sum = ZERO;
   for (int t = first; t < end; t++) {
-    sum = mul_add(work->params.wrap_prm[t], work->qvel[model->wraps[t].dof], sum);
+    sum = mul_add(work->params.wrap_prm[t], dofs[model->wraps[t].dof], sum);
   }
   return sum;
 }
 
-INLINE void apply_actuator(const es_lanes_model *model, int index, workspace *work, vec *forces) {
+INLINE vec tendon_velocity(const es_lanes_model *model, const workspace *work, int first, int end) {
+  return along_wraps(model, work, first, end, work->qvel);
+}
+
+INLINE vec next_activation(const activation_params *self, vec act, vec act_dot) {
+  return clamp(mul_add(act_dot, self->timestep, act), self->range);
+}
+
+// Sets act_dot, and returns what the gain multiplies.
+static vec activation(const es_lanes_model *model, int index, workspace *work) {
+  int at = model->actuators[index].act;
+  if (at < 0) return work->ctrl[index];
+  const activation_params *own = &work->params.activations[at];
+  vec act = work->act[at];
+  work->act_dot[at] = mul_add(-own->leak, act, work->ctrl[index]) * own->rate;
+  return model->actuators[index].acts_early ? next_activation(own, act, work->act_dot[at]) : act;
+}
+
+INLINE void apply_actuator(const es_lanes_model *model, int index, vec input, workspace *work,
+                           vec *forces) {
   const actuator_params *actuator = &work->params.actuators[index];
   int first = model->actuators[index].first_wrap, end = model->actuators[index].wrap_end;
-  vec scalar_force = index < model->nu ? actuator->gain * work->ctrl[index] : ZERO;
+  vec scalar_force = actuator->gain * input;
   if (model->has_feedback) {
     vec length = tendon_length(model, work, first, end) * actuator->gear;
     vec speed = tendon_velocity(model, work, first, end) * actuator->gear;
@@ -37,30 +61,77 @@ INLINE void apply_actuator(const es_lanes_model *model, int index, workspace *wo
   }
 }
 
-// From the controls and the state to qfrc_input.
-static void actuation(const es_lanes_model *model, workspace *work) {
-  for (int i = 0; i < model->nv; i++) work->qfrc_actuator[i] = ZERO;
-  for (int i = 0; i < model->nu; i++) apply_actuator(model, i, work, work->qfrc_actuator);
-  for (int i = 0; i < model->nv; i++) {
-    work->qfrc_actuator[i] = clamp(work->qfrc_actuator[i], work->params.dofs[i].forcerange);
-    work->qfrc_input[i] = work->qfrc_actuator[i] + work->qfrc_applied[i];
+// Adds to qfrc_actuator where a joint has actuatorgravcomp, and else to qfrc_input.
+static void compensate_gravity(const es_lanes_model *model, workspace *work) {
+  screw wrenches[ES_LANES_MAX_LINKS];
+  vec forces[ES_LANES_MAX_DOFS];
+  kinematics(model, work);
+  for (int index = 0; index < model->link_count; index++) wrenches[index] = (screw){0};
+  for (int index = 1; index < model->nbody; index++) {
+    const body_params *body = &work->params.bodies[index];
+    int link = model->bodies[index].link;
+    vec3 force = mul3(work->params.world->gravity, -body->compensated_mass);
+    screw wrench = screw_of(cross(point_of(&work->links[link].frame, body->center), force), force);
+    add_screw(&wrenches[link], &wrench);
   }
-  for (int i = model->nu; i < model->actuator_count; i++) {
-    apply_actuator(model, i, work, work->qfrc_input);
+  project_on_dofs(model, work, wrenches, forces);
+  for (int i = 0; i < model->nv; i++) {
+    (model->actgravcomp >> i & 1 ? work->qfrc_actuator : work->qfrc_input)[i] += forces[i];
   }
 }
 
-INLINE mask is_inside(vec x, const vec range[2]) { return below(range[0], x) & below(x, range[1]); }
+static void add_ball_springs(const es_lanes_model *model, workspace *work) {
+  for (int index = 1; index < model->link_count; index++) {
+    const es_lanes_link *link = &model->links[index];
+    if (link->joint != ES_LANES_BALL || link->ball_axis > 0) continue;
+    const link_params *own = &work->params.links[index];
+    quaternion turn = compose(conjugate(own->ball_spring), unit_quaternion(&work->qpos[link->qpos]));
+    vec *forces = &work->qfrc_input[link->dof];
+    store3(forces, mul_add3(rotation_vector(turn), -own->ball_stiffness, load3(forces)));
+  }
+}
 
-// An actuator at the end of its force range, or of its joint's, does not resist a change of speed.
-static void add_actuator_damping(const es_lanes_model *model, workspace *work) {
+// From the controls and the state to qfrc_input.
+static void actuation(const es_lanes_model *model, workspace *work) {
+  for (int i = 0; i < model->nv; i++) work->qfrc_actuator[i] = ZERO;
   for (int i = 0; i < model->nu; i++) {
-    const actuator_params *actuator = &work->params.actuators[i];
-    int dof = model->wraps[model->actuators[i].first_wrap].dof;
-    mask is_free = is_inside(work->actuator_force[i], actuator->forcerange) &
-                   is_inside(work->qfrc_actuator[dof], work->params.dofs[dof].forcerange);
-    vec damping = -actuator->bias[2] * actuator->gear * actuator->gear;
-    work->implicit_damping[dof] += only(is_free, damping * model->timestep);
+    vec input = RARELY(model->na) ? activation(model, i, work) : work->ctrl[i];
+    apply_actuator(model, i, input, work, work->qfrc_actuator);
+  }
+  const vec *applied = work->qfrc_applied;
+  if (RARELY(model->has_gravcomp)) {
+    applied = memcpy(work->qfrc_input, applied, sizeof(vec) * (size_t)model->nv);
+    compensate_gravity(model, work);
+  }
+  for (int i = 0; i < model->nv; i++) {
+    work->qfrc_actuator[i] = clamp(work->qfrc_actuator[i], work->params.dofs[i].forcerange);
+    work->qfrc_input[i] = work->qfrc_actuator[i] + applied[i];
+  }
+  for (int i = model->nu; i < model->actuator_count; i++) {
+    apply_actuator(model, i, ZERO, work, work->qfrc_input);
+  }
+  if (RARELY(model->has_ball_springs)) add_ball_springs(model, work);
+}
+
+// In the world's axes, at a body's center of mass.
+typedef struct applied_wrench {
+  vec3 force, torque;
+} applied_wrench;
+
+INLINE applied_wrench xfrc_applied(const workspace *work, int body) {
+  vec values[6];
+  for (int i = 0; i < 6; i++) values[i] = gather(work->xfrc_applied, 6 * body + i);
+  return (applied_wrench){load3(values), load3(values + 3)};
+}
+
+static void add_applied_forces(const es_lanes_model *model, workspace *work) {
+  for (int index = work->first_pushed; index < work->pushed_end; index++) {
+    if (model->bodies[index].link == 0) continue;
+    link_state *state = &work->links[model->bodies[index].link];
+    applied_wrench own = xfrc_applied(work, index);
+    vec3 center = point_of(&state->frame, work->params.bodies[index].center);
+    screw wrench = screw_of(cross_add(center, own.force, own.torque), own.force);
+    add_screw(&state->body.force, &wrench);
   }
 }
 

@@ -14,12 +14,6 @@
     rows[lane] = (address);                                       \
   }
 
-INLINE vec gather(const double *const rows[WIDTH], int index) {
-  vec gathered = ZERO;
-  UNROLLED for (int lane = 0; lane < WIDTH; lane++) gathered[lane] = rows[lane][index];
-  return gathered;
-}
-
 // Zeros if the rows are NULL.
 INLINE void gather_all(const double *const rows[WIDTH], int count, vec *to) {
   for (int i = 0; i < count; i++) to[i] = rows[0] ? gather(rows, i) : ZERO;
@@ -47,6 +41,40 @@ static void load_params(const es_lanes_model *model, const es_lanes_env *envs, i
   world_kinematics(work->params.world->gravity, &work->links[0].frame);
 }
 
+// Without a state of their own, they are where the model has them.
+static void load_mocap(const es_lanes_model *model, const es_lanes_env *envs, int count,
+                       workspace *work) {
+  FOR_EACH_LANE(positions, envs, count, env->mocap_pos);
+  FOR_EACH_LANE(quats, envs, count, env->mocap_quat);
+  for (int id = 0; id < model->nmocap; id++) {
+    const link_params *own = &work->params.links[model->link_count + id];
+    vec *pose = &work->qpos[model->links[model->link_count + id].qpos];
+    store3(pose, own->offset), pose[3] = own->orientation.w, store3(pose + 4, own->orientation.v);
+    if (!positions[0]) continue;
+    for (int i = 0; i < 3; i++) pose[i] = gather(positions, 3 * id + i);
+    for (int i = 0; i < 4; i++) pose[3 + i] = gather(quats, 4 * id + i);
+  }
+  mocap_kinematics(model, work);
+}
+
+// Finds the range of bodies that some lane pushes. It is nearly always empty, or one body.
+static void load_xfrc_applied(const es_lanes_model *model, const es_lanes_env *envs, int count,
+                              workspace *work) {
+  FOR_EACH_LANE(rows, envs, count, env->xfrc_applied);
+  memcpy(work->xfrc_applied, rows, sizeof rows);
+  work->first_pushed = work->pushed_end = 0;
+  for (int body = 1; rows[0] && body < model->nbody; body++) {
+    uint64_t wrenches[WIDTH][6], bits = 0;
+    UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
+      memcpy(wrenches[lane], rows[lane] + 6 * body, sizeof *wrenches);
+      UNROLLED for (int i = 0; i < 6; i++) bits |= wrenches[lane][i];
+    }
+    if (!(bits & ~SIGN_BIT)) continue;
+    if (!work->pushed_end) work->first_pushed = body;
+    work->pushed_end = body + 1;
+  }
+}
+
 static void load_state(const es_lanes_model *model, const es_lanes_job *job,
                        const es_lanes_env *envs, int count, workspace *work) {
   if (!job->keeps_states) {
@@ -57,6 +85,10 @@ static void load_state(const es_lanes_model *model, const es_lanes_job *job,
     gather_all(qvel, model->nv, work->qvel);
     gather_all(applied, model->nv, work->qfrc_applied);
     swap_slides(model, work->qfrc_applied);
+    FOR_EACH_LANE(act, envs, count, env->act);
+    gather_all(act, model->na, work->act);
+    load_xfrc_applied(model, envs, count, work);
+    if (model->nmocap) load_mocap(model, envs, count, work);
   }
   FOR_EACH_LANE(ctrl, envs, count, env->ctrl);
   gather_all(ctrl, model->nu, work->ctrl);
@@ -95,6 +127,7 @@ static void store_state(const es_lanes_model *model, workspace *work, es_lanes_e
     if (envs[lane].outcome != ES_LANES_DONE) continue;
     store_lane(work->qpos, model->nq, lane, envs[lane].qpos);
     store_lane(work->qvel, model->nv, lane, envs[lane].qvel);
+    store_lane(work->act, model->na, lane, envs[lane].act);
     store_lane(work->last_qacc, model->nv, lane, envs[lane].qacc_warmstart);
   }
 }
@@ -121,6 +154,7 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
     work->fallback |= ~below(magnitude(work->ctrl[i]), splat(INFINITY));  // a clamp hides NaN
     work->ctrl[i] = clamp(work->ctrl[i], work->params.actuators[i].ctrlrange);
   }
+  work->fallback |= ~is_bounded(work->act, model->na);
   if (!model->has_feedback) actuation(model, work);
 
   sensor_pass sensors = {model, work, job, envs, count, -1, ZERO3};

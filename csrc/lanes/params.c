@@ -10,6 +10,7 @@ typedef double vec;  // one env
 // MuJoCo's constants, under its names.
 enum { mjGEOM_SPHERE = 2, mjGEOM_CAPSULE = 3, mjGEOM_CYLINDER = 5, mjGEOM_MESH = 7 };
 enum { mjFRICMIX_GEOMETRIC = 1, mjFRICMIX_MIN = 2, mjBIAS_AFFINE = 1, mjTRN_TENDON = 3 };
+enum { mjJNT_FREE, mjJNT_BALL, mjDYN_INTEGRATOR = 1, mjDYN_FILTEREXACT = 3, mjNDYN = 10 };
 enum { mjSAMEFRAME_BODY = 1, mjSAMEFRAME_INERTIA, mjSAMEFRAME_BODYROT, mjSAMEFRAME_INERTIAROT };
 enum { mjNREF = 2, mjNIMP = 5, mjNGAIN = 10, mjNBIAS = 10 };
 static const double mjMINVAL = 1e-15, mjMINMU = 1e-5, mjMINIMP = 1e-4, mjMAXIMP = 0.9999;
@@ -54,7 +55,62 @@ static basis axes_of(quaternion q) {
                  {2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z}};
 }
 
-// A frame that is given in a body's, in that of the body's link. As in MuJoCo, `sameframe` may put
+typedef struct pose {
+  vec3 pos;
+  quaternion quat;
+} pose;
+
+static const pose UNMOVED = {.quat.w = 1};
+
+static quaternion load_quat(const double *from) { return (quaternion){from[0], load(from + 1)}; }
+
+static quaternion normalized(quaternion q) {
+  double length = sqrt(q.w * q.w + dot(q.v, q.v));
+  return length < mjMINVAL ? UNMOVED.quat : (quaternion){q.w / length, scale(q.v, 1 / length)};
+}
+
+// `inner` is given in `outer`.
+static pose within(pose outer, pose inner) {
+  vec3 a = outer.quat.v, b = inner.quat.v;
+  vec3 cross = {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+  return (pose){add(outer.pos, rotate(axes_of(outer.quat), inner.pos)),
+                {outer.quat.w * inner.quat.w - dot(a, b),
+                 add(add(scale(b, outer.quat.w), scale(a, inner.quat.w)), cross)}};
+}
+
+// A spatial link's frame, in its body's.
+static pose joint_pose(const es_lanes_fields *mj, int joint) {
+  if (mj->jnt_type[joint] == mjJNT_FREE) return UNMOVED;
+  vec3 anchor = load(mj->jnt_pos + 3 * joint), z = load(mj->jnt_axis + 3 * joint);
+  if (mj->jnt_type[joint] == mjJNT_BALL) return (pose){anchor, UNMOVED.quat};
+  // Each turns the z axis into the joint's, and is sound on its side of the equator.
+  quaternion north = {1 + z.z, {-z.y, z.x, 0}}, south = {-z.y, {1 - z.z, 0, z.x}};
+  return (pose){anchor, normalized(z.z < 0 ? south : north)};
+}
+
+static pose in_parent(const es_lanes_fields *mj, int body) {
+  return (pose){load(mj->body_pos + 3 * body), normalized(load_quat(mj->body_quat + 4 * body))};
+}
+
+// A body's frame at qpos0, in that of the link which carries it after so many of its own joints.
+static pose body_pose(const derivation *self, int body, int joint_count) {
+  const es_lanes_fields *mj = &self->mj;
+  int parent = mj->body_parentid[body], last = mj->body_jntadr[body] + joint_count - 1;
+  if (body == 0 || mj->body_mocapid[body] >= 0) return UNMOVED;
+  if (joint_count && !self->model->is_planar) {
+    pose link = joint_pose(mj, last);
+    quaternion back = {link.quat.w, scale(link.quat.v, -1)};
+    return (pose){rotate(axes_of(back), scale(link.pos, -1)), back};
+  }
+  pose frame = within(body_pose(self, parent, mj->body_jntnum[parent]), in_parent(mj, body));
+  if (joint_count) {
+    vec3 arm = rotate(axes_of(frame.quat), load(mj->jnt_pos + 3 * last));
+    frame.pos.x = -arm.x, frame.pos.z = -arm.z;
+  }
+  return frame;
+}
+
+// A frame that is given in a body's, in that of the body's carrier. As in MuJoCo, `sameframe` may put
 // the body's own frame, or its inertial one, in place of `pos` and `quat`.
 static site_params in_link(const derivation *self, int body, int sameframe, const double *pos,
                            const double *quat) {
@@ -65,15 +121,9 @@ static site_params in_link(const derivation *self, int body, int sameframe, cons
   if (sameframe == mjSAMEFRAME_INERTIA || sameframe == mjSAMEFRAME_INERTIAROT) {
     quat = self->mj.body_iquat + 4 * body;
   }
-  const es_lanes_frame *frame = &self->model->body_frames[body];
-  basis axes = {load(frame->axes[0]), load(frame->axes[1]), load(frame->axes[2])};
-  vec3 a = load(frame->quat + 1), b = load(quat + 1);
-  vec3 cross = {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
-  quaternion product = {frame->quat[0] * quat[0] - dot(a, b),
-                        add(add(scale(b, frame->quat[0]), scale(a, quat[0])), cross)};
-  return (site_params){.position = add(load(frame->pos), rotate(axes, load(pos))),
-                       .axes = axes_of(product),
-                       .orientation = product};
+  pose frame = within(body_pose(self, body, self->mj.body_jntnum[body]),
+                      (pose){load(pos), load_quat(quat)});
+  return (site_params){.position = frame.pos, .axes = axes_of(frame.quat), .orientation = frame.quat};
 }
 
 static site_params require_unit(const derivation *self, site_params frame, const char *field,
@@ -147,12 +197,16 @@ static void derive_body(const derivation *self, int id) {
   require_unit(self, frame, "body_iquat", id);
   body_params *body = &self->to.bodies[id];
   body->mass = mj->body_mass[id];
+  body->compensated_mass = body->mass * mj->body_gravcomp[id];
   body->center = frame.position;
   body->axes = frame.axes;
   body->moments = load(mj->body_inertia + 3 * id);
   refuse_if(self, body->mass < 0, "a negative mass", "body_mass", id);
   refuse_if(self, least(body->moments) < 0, "a negative inertia", "body_inertia", id);
   if (self->model->has_fluid && body->mass >= mjMINVAL) derive_fluid(self->model, body);
+  if (mj->body_mocapid[id] < 0) return;
+  link_params *link = &self->to.links[self->model->bodies[id].carrier];
+  link->offset = in_parent(mj, id).pos, link->orientation = in_parent(mj, id).quat;
 }
 
 // Jacobi's method. It leaves the eigenvalues on the diagonal, and rotates `axes` to their vectors.
@@ -246,20 +300,36 @@ static void derive_free_joint(const derivation *self, const es_lanes_link *link,
   to->qpos0 = mj->qpos0[2];
 }
 
+// In its carrier's frame, at qpos0.
+static pose link_pose(const derivation *self, const es_lanes_link *link) {
+  const es_lanes_fields *mj = &self->mj;
+  int joint = mj->dof_jntid[link->dof], body = mj->jnt_bodyid[joint];
+  if (link->ball_axis > 0) return UNMOVED;
+  pose frame = body_pose(self, body, joint - mj->body_jntadr[body]);
+  if (!self->model->is_planar) return within(frame, joint_pose(mj, joint));
+  vec3 anchor = within(frame, joint_pose(mj, link->joint == ES_LANES_FREE ? 2 : joint)).pos;
+  return (pose){{anchor.x, 0, anchor.z}, UNMOVED.quat};
+}
+
 static void derive_joint(const derivation *self, int index) {
   const es_lanes_fields *mj = &self->mj;
   const es_lanes_link *link = &self->model->links[index];
-  const es_lanes_frame *frame = &self->model->link_frames[index];
+  pose frame = link_pose(self, link);
   link_params *to = &self->to.links[index];
-  to->offset = load(frame->pos);
-  to->x_axis = load(frame->axes[0]);
-  to->z_axis = load(frame->axes[2]);
-  to->orientation = (quaternion){frame->quat[0], load(frame->quat + 1)};
+  to->offset = frame.pos;
+  to->orientation = frame.quat;
+  to->x_axis = axes_of(frame.quat).x;
+  to->z_axis = axes_of(frame.quat).z;
   if (link->joint == ES_LANES_FREE) {
     derive_free_joint(self, link, to);
     return;
   }
   int joint = mj->dof_jntid[link->dof];
+  if (link->joint == ES_LANES_BALL) {
+    to->ball_stiffness = mj->jnt_stiffness[joint];
+    to->ball_spring = load_quat(mj->qpos_spring + link->qpos);
+    return;
+  }
   to->qpos0 = mj->qpos0[link->qpos];
   to->stiffness = mj->jnt_stiffness[joint];
   to->qpos_spring = mj->qpos_spring[link->qpos];
@@ -292,6 +362,29 @@ static void derive_dof(const derivation *self, int index) {
   to->friction_B = solver.B;
 }
 
+static void derive_activation(const derivation *self, int id, activation_params *to) {
+  const es_lanes_fields *mj = &self->mj;
+  double tau = fmax(mj->actuator_dynprm[mjNDYN * id], mjMINVAL), timestep = self->model->timestep;
+  bool is_filter = mj->actuator_dyntype[id] != mjDYN_INTEGRATOR;
+  bool is_exact = mj->actuator_dyntype[id] == mjDYN_FILTEREXACT;
+  to->leak = is_filter;
+  to->rate = is_filter ? 1 / tau : 1;
+  to->timestep = is_exact ? tau * (1 - exp(-timestep / tau)) : timestep;
+  derive_range(self, mj->actuator_actlimited[id], mj->actuator_actrange, "actuator_actrange", id,
+               to->range);
+}
+
+// Whether implicitfast takes such damping implicitly depends on how MuJoCo stores its matrices.
+static void require_plain_damping(const derivation *self, int index, const char *field, int row) {
+  const es_lanes_actuator *own = &self->model->actuators[index];
+  if (!self->model->uses_implicitfast || !self->to.actuators[index].bias[2]) return;
+  for (int t = own->first_wrap; t < own->wrap_end && own->wrap_end - own->first_wrap > 1; t++) {
+    bool is_simple = own->is_on_chain && self->mj.dof_simplenum[self->model->wraps[t].dof];
+    refuse_if(self, is_simple, "implicit damping between the joints of one simple body", field, row);
+    refuse_if(self, !self->to.wrap_prm[t], "implicit damping and a zero wrap_prm", field, row);
+  }
+}
+
 static void derive_actuator(const derivation *self, int id) {
   const es_lanes_fields *mj = &self->mj;
   actuator_params *to = &self->to.actuators[id];
@@ -301,11 +394,17 @@ static void derive_actuator(const derivation *self, int id) {
                id, to->forcerange);
   to->gain = mj->actuator_gainprm[mjNGAIN * id];
   to->gear = mj->actuator_gear[6 * id];
+  const es_lanes_actuator *own = &self->model->actuators[id];
+  int wrap_count = own->wrap_end - own->first_wrap;
+  if (mj->actuator_trntype[id] != mjTRN_TENDON && wrap_count > 1) {  // a ball or a free joint
+    memcpy(self->to.wrap_prm + own->first_wrap, mj->actuator_gear + 6 * id,
+           sizeof(double) * (size_t)wrap_count);
+    to->gear = 1;
+  }
+  if (own->act >= 0) derive_activation(self, id, &self->to.activations[own->act]);
   if (mj->actuator_biastype[id] != mjBIAS_AFFINE) return;
   memcpy(to->bias, mj->actuator_biasprm + mjNBIAS * id, sizeof to->bias);
-  bool damps_tendon = to->bias[2] && mj->actuator_trntype[id] == mjTRN_TENDON;
-  refuse_if(self, damps_tendon && self->model->uses_implicitfast,
-            "a damped servo on a tendon under implicitfast", "actuator_biasprm", id);
+  require_plain_damping(self, id, "actuator_biasprm", id);
 }
 
 // Its spring and damper are an actuator without a control.
@@ -314,12 +413,11 @@ static void derive_tendon(const derivation *self, int id) {
   const double *rest = self->mj.tendon_lengthspring + 2 * id;
   refuse_if(self, stiffness && rest[0] != rest[1], "a tendon's spring with a dead band",
             "tendon_lengthspring", id);
-  refuse_if(self, damping && self->model->uses_implicitfast,
-            "a tendon's damping under implicitfast", "tendon_damping", id);
   self->to.actuators[self->model->nu + id] =
       (actuator_params){.bias = {stiffness * rest[0], -stiffness, -damping},
                         .forcerange = {-INFINITY, INFINITY},
                         .gear = 1};
+  require_plain_damping(self, self->model->nu + id, "tendon_damping", id);
 }
 
 static geom_params bounding_capsule(const derivation *self, int geom, site_params frame) {

@@ -55,6 +55,8 @@ typedef struct link_params {
   vec range[2];
   solver_params limit;
   quaternion orientation;  // of those axes
+  vec ball_stiffness;
+  quaternion ball_spring;
 } link_params;
 
 typedef struct dof_params {
@@ -86,6 +88,13 @@ typedef struct actuator_params {
   vec ctrlrange[2], gain, bias[3], forcerange[2], gear;
 } actuator_params;
 
+// act_dot = (ctrl - leak * act) * rate
+typedef struct activation_params {
+  vec leak, rate;
+  vec timestep;  // less than the model's where a filter is integrated exactly
+  vec range[2];
+} activation_params;
+
 typedef struct body_params {
   vec mass;
   vec3 center;
@@ -94,6 +103,7 @@ typedef struct body_params {
   // The fluid's resistance to moving and to turning: in proportion to the speed, and to its square.
   vec viscous_force, viscous_torque;
   vec3 drag_force, drag_torque;
+  vec compensated_mass;  // times gravcomp
 } body_params;
 
 typedef struct site_params {
@@ -112,6 +122,7 @@ typedef struct params {
   pair_params *pairs;
   vec *wrap_prm;
   actuator_params *actuators;
+  activation_params *activations;
   body_params *bodies;
   site_params *sites;
 } params;
@@ -123,13 +134,14 @@ static inline size_t lay_out(const es_lanes_model *model, vec *values, params *t
   to->member = values ? (void *)(values + count) : NULL; \
   count += (size_t)(records) * (sizeof *to->member / sizeof(vec))
   NEXT(world, 1);
-  NEXT(links, model->link_count);
+  NEXT(links, model->link_count + model->nmocap);
   NEXT(dofs, model->nv);
   NEXT(floor_points, model->floor_point_count);
   NEXT(geoms, model->geom_count);
   NEXT(pairs, model->pair_count);
   NEXT(wrap_prm, model->wrap_count);
   NEXT(actuators, model->actuator_count);
+  NEXT(activations, model->na);
   NEXT(bodies, model->nbody);
   NEXT(sites, model->site_count);
 #undef NEXT

@@ -59,10 +59,8 @@ INLINE quaternion joint_quat(const es_lanes_link *link, const link_params *own, 
     cos_sin half = cos_sin_of(0.5 * (*qpos - own->qpos0));
     return compose(own->orientation, (quaternion){half.cos, {ZERO, ZERO, half.sin}});
   }
-  vec squared_length;
-  quaternion q = load_quaternion(qpos + 3, &squared_length);
-  vec scale = 1 / square_root(squared_length);
-  return (quaternion){q.w * scale, mul3(q.v, scale)};
+  if (link->joint == ES_LANES_FREE) return unit_quaternion(qpos + 3);
+  return link->ball_axis ? own->orientation : compose(own->orientation, unit_quaternion(qpos));
 }
 
 // A free joint's velocity or force has its linear part in the world's axes, the rest in its own.
@@ -111,6 +109,20 @@ INLINE void joint_rotation(const es_lanes_link *link, const link_params *own, co
       link->joint == ES_LANES_HINGE ? cos_sin_of(*qpos - own->qpos0) : (cos_sin){splat(1), ZERO};
 }
 
+INLINE void place_joint(bool is_base, const frame *parent, vec3 position, frame *self) {
+  // What lies above a base does not turn, so the change of origin alters no motion.
+  if (is_base) self->origin = add3(parent->origin, position);
+  self->position = is_base ? ZERO3 : position;
+}
+
+INLINE void add_joint_motion(const frame *parent, const screw *axis, vec speed, frame *self) {
+  vec3 omega = angular(&parent->velocity), linvel = linear(&parent->velocity);
+  screw axis_rate = screw_of(cross(omega, angular(axis)),
+                             cross_add(omega, linear(axis), cross(linvel, angular(axis))));
+  self->a_bias = screw_mul_add(&axis_rate, speed, &parent->a_bias);
+  self->velocity = screw_mul_add(axis, speed, &parent->velocity);
+}
+
 // Places a link below its parent. Returns S, its motion per unit of the joint's.
 INLINE screw joint_kinematics(const es_lanes_link *link, const link_params *own, bool is_base,
                               const frame *parent, vec displacement, vec speed, frame *self) {
@@ -121,21 +133,25 @@ INLINE screw joint_kinematics(const es_lanes_link *link, const link_params *own,
   vec3 y = cross(z, x);
   vec3 position = rotate_add(&parent->axes, own->offset, parent->position);
   if (!is_hinge) position = mul_add3(z, displacement, position);
-  if (is_base) {  // what lies above it does not turn, so the change of origin alters no motion
-    self->origin = add3(parent->origin, position);
-    position = ZERO3;
-  }
-  self->position = position;
+  place_joint(is_base, parent, position, self);
   self->axes = (basis){mul_add3(x, rotation.cos, mul3(y, rotation.sin)),
                        mul_add3(x, -rotation.sin, mul3(y, rotation.cos)), z};
 
-  screw axis = is_hinge ? screw_of(z, cross(position, z)) : screw_of(ZERO3, z);
-  vec3 omega = angular(&parent->velocity), linvel = linear(&parent->velocity);
-  screw axis_rate = screw_of(cross(omega, angular(&axis)),
-                             cross_add(omega, linear(&axis), cross(linvel, angular(&axis))));
-  self->a_bias = screw_mul_add(&axis_rate, speed, &parent->a_bias);
-  self->velocity = screw_mul_add(&axis, speed, &parent->velocity);
+  screw axis = is_hinge ? screw_of(z, cross(self->position, z)) : screw_of(ZERO3, z);
+  add_joint_motion(parent, &axis, speed, self);
   return axis;
+}
+
+INLINE void ball_kinematics(const link_params *own, bool is_base, const frame *parent,
+                            const vec *qpos, const vec *qvel, frame *self) {
+  vec3 x = rotate(&parent->axes, own->x_axis);
+  vec3 z = rotate(&parent->axes, own->z_axis);
+  basis at_rest = {x, cross(z, x), z}, turn = basis_of(qpos);
+  place_joint(is_base, parent, point_of(parent, own->offset), self);
+  self->axes = (basis){rotate(&at_rest, turn.x), rotate(&at_rest, turn.y), rotate(&at_rest, turn.z)};
+  vec3 omega = rotate(&self->axes, load3(qvel));
+  screw motion = screw_of(omega, cross(self->position, omega));
+  add_joint_motion(parent, &motion, splat(1), self);
 }
 
 // Adds the inertial torque of one excess moment. `weighted` is its axis times its size.
@@ -243,28 +259,32 @@ INLINE void add_edges(const pyramid *contact, const vec D[EDGES], const vec forc
   }
 }
 
-// Moves a free joint by `time * velocity`. If `rate` is given, changes that velocity, taken at the
+// Turns a quaternion by `time * velocity`. If `rate` is given, changes that velocity, taken at the
 // new place, into the rate of change of the displacement, as Munthe-Kaas's method needs.
-INLINE void integrate_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
+INLINE void integrate_quat(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
   vec squared_length;
-  quaternion q = load_quaternion(from + 3, &squared_length);
-  vec3 rotation = mul3(load3(velocity + 3), time);
+  quaternion q = load_quaternion(from, &squared_length);
+  vec3 rotation = mul3(load3(velocity), time);
   vec square = greater(dot(rotation, rotation), splat(1e-40));
   vec angle = square_root(square);
   cos_sin half = cos_sin_of(0.5 * angle);
   vec scale = 1 / square_root(squared_length);
   quaternion step = {half.cos * scale, mul3(rotation, half.sin / angle * scale)};
 
-  store3(to, mul_add3(load3(velocity), time, load3(from)));
   q = compose(q, step);
-  to[3] = q.w;
-  store3(to + 4, q.v);
+  to[0] = q.w;
+  store3(to + 1, q.v);
   if (rate) {
-    vec3 omega = load3(rate + 3), once = cross(rotation, omega);
+    vec3 omega = load3(rate), once = cross(rotation, omega);
     vec coefficient = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);
-    store3(rate + 3,
+    store3(rate,
            mul_add3(cross(rotation, once), coefficient, mul_add3(once, splat(0.5), omega)));
   }
+}
+
+INLINE void integrate_free(const vec *from, const vec *velocity, vec time, vec *to, vec *rate) {
+  store3(to, mul_add3(load3(velocity), time, load3(from)));
+  integrate_quat(from + 3, velocity + 3, time, to + 3, rate ? rate + 3 : NULL);
 }
 
 #endif

@@ -63,6 +63,21 @@ INLINE quaternion load_quaternion(const vec *from, vec *squared_length) {
   return (quaternion){choose(is_null, splat(1), from[0]), v};
 }
 
+INLINE quaternion unit_quaternion(const vec *wxyz) {
+  vec squared_length;
+  quaternion q = load_quaternion(wxyz, &squared_length);
+  vec scale = 1 / square_root(squared_length);
+  return (quaternion){q.w * scale, mul3(q.v, scale)};
+}
+
+// Its axis times its angle, which is at most half a turn.
+static inline vec3 rotation_vector(quaternion q) {
+  vec sine = square_root(dot(q.v, q.v)), angle = ZERO;
+  for (int lane = 0; lane < WIDTH; lane++) angle[lane] = 2 * atan2(sine[lane], q.w[lane]);
+  angle -= only(below(splat(M_PI), angle), splat(2 * M_PI));
+  return mul3(q.v, angle / greater(sine, splat(1e-300)));
+}
+
 INLINE basis basis_of(const vec *wxyz) {
   vec squared_length;
   quaternion q = load_quaternion(wxyz, &squared_length);

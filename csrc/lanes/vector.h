@@ -84,6 +84,12 @@ INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & ~SIGN_BIT); }
 
 INLINE vec clamp(vec x, const vec range[2]) { return lesser(greater(x, range[0]), range[1]); }
 
+INLINE vec gather(const double *const rows[WIDTH], int index) {
+  vec gathered = ZERO;
+  UNROLLED for (int lane = 0; lane < WIDTH; lane++) gathered[lane] = rows[lane][index];
+  return gathered;
+}
+
 INLINE vec polynomial(vec x, const double *highest_first, int count) {
   vec sum = splat(highest_first[0]);
   UNROLLED for (int i = 1; i < count; i++) sum = mul_add(sum, x, splat(highest_first[i]));

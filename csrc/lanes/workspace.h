@@ -4,7 +4,7 @@
 
 #include "lanes/rows.h"
 
-#define MAX_QPOS (ES_LANES_MAX_DOFS + ES_LANES_MAX_DOFS / 6)
+#define MAX_QPOS (ES_LANES_MAX_DOFS + ES_LANES_MAX_DOFS / 3)
 
 typedef struct link_state {
   rigid body;
@@ -29,7 +29,8 @@ typedef struct link_constraints {
 typedef struct workspace {
   params params;  // all NULL until the first group
 
-  vec qpos[MAX_QPOS], qvel[ES_LANES_MAX_DOFS], qacc[ES_LANES_MAX_DOFS];
+  vec qpos[MAX_QPOS + 7 * ES_LANES_MAX_MOCAP];  // the mocap bodies' poses follow the joints'
+  vec qvel[ES_LANES_MAX_DOFS], qacc[ES_LANES_MAX_DOFS];
   vec qfrc_input[ES_LANES_MAX_DOFS];  // qfrc_actuator, qfrc_applied and the tendons' own
   vec tau[ES_LANES_MAX_DOFS];         // that, and the joints' springs and dampers
   vec Dinv_u[ES_LANES_MAX_DOFS];
@@ -38,7 +39,7 @@ typedef struct workspace {
   vec last_qacc[ES_LANES_MAX_DOFS];         // of the last step, in MuJoCo's order
   mask fallback;
 
-  link_state links[ES_LANES_MAX_LINKS];
+  link_state links[ES_LANES_MAX_LINKS + ES_LANES_MAX_MOCAP];
   articulated branches[ES_LANES_MAX_LINKS];                 // each one's IA, as its parent has it
   articulated roots[ES_LANES_MAX_DOFS / DIM];               // each free joint's, eliminated
   floor_contact floor_contacts[ES_LANES_MAX_FLOOR_POINTS];  // one per floor point
@@ -54,10 +55,14 @@ typedef struct workspace {
     vec qpos[MAX_QPOS], qvel[ES_LANES_MAX_DOFS];  // at the start of the step
     vec rates[2][ES_LANES_MAX_DOFS];              // of qpos, at this stage and the next
     vec mean_rate[ES_LANES_MAX_DOFS], mean_qacc[ES_LANES_MAX_DOFS];
+    vec act[ES_LANES_MAX_ACTUATORS], mean_act_dot[ES_LANES_MAX_ACTUATORS];
   } rk4;
 
   vec ctrl[ES_LANES_MAX_ACTUATORS], actuator_force[ES_LANES_MAX_ACTUATORS];
   vec qfrc_actuator[ES_LANES_MAX_DOFS], qfrc_applied[ES_LANES_MAX_DOFS];
+  vec act[ES_LANES_MAX_ACTUATORS], act_dot[ES_LANES_MAX_ACTUATORS];
+  const double *xfrc_applied[WIDTH];  // each lane's own array
+  int32_t first_pushed, pushed_end;   // it is zero outside these bodies
 
   struct world_capsule {
     vec3 center, half;

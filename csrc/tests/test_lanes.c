@@ -60,7 +60,7 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     int end = joint < 0 ? count : 2 + (joint / length + 1) * length;
     links[index] = (es_lanes_link){ES_LANES_FREE, 0, 1, 0, 0, first_floor_point, POINTS_PER_LINK, 2,
                                    .axis_sign = 1};
-    bodies[index] = (es_lanes_body){index, 1, end};
+    bodies[index] = (es_lanes_body){index, 1, end, index};
     sites[index].link = index;
     for (int i = 0; i < POINTS_PER_LINK; i++) {
       floor_points[first_floor_point + i] =
@@ -69,11 +69,11 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     if (joint < 0) continue;
     es_lanes_link *link = &links[index];
     link->joint = !is_planar && joint % 5 == 4 ? ES_LANES_SLIDE : ES_LANES_HINGE;
-    link->parent = joint % length ? index - 1 : 1;
+    link->parent = link->carrier = joint % length ? index - 1 : 1;
     link->qpos = root_qpos + joint, link->dof = root_dofs + joint;
     link->is_limited = true, link->has_friction = joint % 2;
     wraps[joint] = (es_lanes_wrap){link->qpos, link->dof};
-    actuators[joint] = (es_lanes_actuator){joint, joint + 1};
+    actuators[joint] = (es_lanes_actuator){joint, joint + 1, .act = -1};
     geoms[joint] = (es_lanes_geom){index, index, index};
   }
   for (int i = 0; i < pair_count; i++) {

@@ -43,7 +43,6 @@ except UnsupportedError as error:
     raise ImportError(f"envscale.Batch cannot be used: {error}") from None
 
 _STATE = mujoco.mjtState
-_APPLIED_FORCES = int(_STATE.mjSTATE_QFRC_APPLIED) | int(_STATE.mjSTATE_XFRC_APPLIED)
 _STATE_FIELDS = (
     *("time", "qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl", "plastic"),
     *("qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat"),
@@ -214,7 +213,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
             "control_count": len(controls),
             "records": ffi.new("es_sims_series[]", records),
             "record_count": len(records),
-            "controls_forces": bool(int(control_spec) & _APPLIED_FORCES),
+            "controls_more": int(control_spec) != int(_STATE.mjSTATE_CTRL),
             "records_outputs": any(item in self._outputs for item in results),
         }
         starts = self.state[chosen]

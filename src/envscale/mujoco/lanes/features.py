@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError
@@ -17,6 +18,7 @@ _MOST_GEOMS = 2048  # that collide or not; their pairs are compared all at once
 _LEAST_ITERATIONS = 20
 _LEAST_LINE_SEARCHES = 4
 _LOOSEST_TOLERANCE = 1e-6
+_DYNAMICS = ("none", "integrator", "filter", "filterexact")
 
 # These change how MuJoCo reaches its result, or what else it computes.
 _HARMLESS_FLAGS = {
@@ -87,6 +89,8 @@ def word(enum: Any, value: int) -> str:
 def _sizes(model: mujoco.MjModel) -> Iterator[str]:
     if model.nv > lib.ES_LANES_MAX_DOFS:
         yield f"more than {lib.ES_LANES_MAX_DOFS} degrees of freedom"
+    if model.nmocap > lib.ES_LANES_MAX_MOCAP:
+        yield f"more than {lib.ES_LANES_MAX_MOCAP} mocap bodies"
     if model.nv == 0:
         yield "no joint"
     if model.ngeom > _MOST_GEOMS:
@@ -121,8 +125,8 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
 
 def _joints(model: mujoco.MjModel) -> Iterator[str]:
     for joint in map(model.joint, range(model.njnt)):
-        if (kind := word(mujoco.mjtJoint, joint.type[0])) not in ("free", "hinge", "slide"):
-            yield f"a {kind} joint ({label(joint)})"
+        if word(mujoco.mjtJoint, joint.type[0]) == "ball" and joint.limited[0]:
+            yield f"a ball joint with limits ({label(joint)})"
 
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
@@ -133,11 +137,20 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
         gain = word(mujoco.mjtGain, model.actuator_gaintype[index])
         bias = word(mujoco.mjtBias, model.actuator_biastype[index])
         on = word(mujoco.mjtTrn, model.actuator_trntype[index])
-        if gain != "fixed" or bias not in ("none", "affine"):
+        dynamics = word(mujoco.mjtDyn, model.actuator_dyntype[index])
+        if "muscle" in (gain, bias, dynamics):
+            yield f"a muscle ({name})"
+        elif gain != "fixed" or bias not in ("none", "affine"):
             yield f"an actuator that is not a motor or a servo ({name})"
-        elif on != "tendon" and (on != "joint" or _is_free(model, model.actuator_trnid[index, 0])):
-            yield f"an actuator that is not on a hinge, a slide or a fixed tendon ({name})"
+        elif dynamics not in _DYNAMICS or model.actuator_actnum[index] != (dynamics != "none"):
+            yield f"activation dynamics other than one integrator or filter ({name})"
+        elif on not in ("joint", "tendon"):
+            yield f"an actuator that is not on a joint or a fixed tendon ({name})"
+        elif bias != "none" and has_several_axes(model, index):
+            yield f"a servo on a ball or free joint ({name})"
 
 
-def _is_free(model: mujoco.MjModel, joint: int) -> bool:
-    return word(mujoco.mjtJoint, model.jnt_type[joint]) == "free"
+def has_several_axes(model: mujoco.MjModel, actuator: int) -> bool:
+    """Whether it is on a ball or free joint."""
+    is_on_joint = word(mujoco.mjtTrn, model.actuator_trntype[actuator]) == "joint"
+    return is_on_joint and np.count_nonzero(model.dof_jntid == model.actuator_trnid[actuator, 0]) > 1

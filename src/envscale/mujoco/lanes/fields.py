@@ -21,15 +21,16 @@ _IN_C = {
 }
 # What csrc/lanes/params.c reads, and of those, what it reads for each env.
 READ_IN_C = tuple(_IN_C)
-PER_ENV = tuple(name for name, kind in _IN_C.items() if kind == "double")
+_SHARED = ("body_quat", "jnt_axis")  # they decide whether a model is planar
+PER_ENV = tuple(name for name, kind in _IN_C.items() if kind == "double" and name not in _SHARED)
 
 # Read in this package, which refuses the values that lanes lacks.
 _FOLLOWED = """
     opt.timestep opt.integrator opt.cone opt.impratio opt.fricmix opt.density opt.viscosity
     opt.solver opt.iterations opt.ls_iterations opt.tolerance opt.disableflags opt.enableflags
-    body_parentid body_pos body_quat jnt_type jnt_bodyid jnt_pos jnt_axis jnt_limited
+    body_quat jnt_axis jnt_limited jnt_actgravcomp
     site_type site_bodyid tendon_adr tendon_num wrap_type wrap_objid
-    actuator_gaintype actuator_trnid
+    actuator_gaintype actuator_trnid actuator_actearly actuator_actadr actuator_actnum
     sensor_type sensor_needstage sensor_objtype sensor_objid sensor_reftype sensor_refid
     sensor_intprm sensor_dim sensor_adr sensor_cutoff
 """
@@ -41,11 +42,11 @@ _FOLLOWED_BY_ASKING = """
 """
 # What the compiler or mj_setConst works out from the fields above.
 _DERIVED = """
-    stat signature B_* M_* D_* mapM2M mapM2D mapD2M bvh_* oct_* ten_J_*
-    body_rootid body_weldid body_treeid body_jntnum body_jntadr body_dofnum body_dofadr
+    flg_gravcomp stat signature B_* M_* D_* mapM2M mapM2D mapD2M bvh_* oct_* ten_J_*
+    body_rootid body_weldid body_treeid body_dofnum body_dofadr
     body_geomnum body_geomadr body_bvhnum body_bvhadr body_simple body_subtreemass body_margin
     body_sameframe jnt_qposadr jnt_dofadr jnt_actuatorid geom_rbound
-    dof_bodyid dof_parentid dof_treeid dof_Madr dof_simplenum dof_M0 dof_length
+    dof_bodyid dof_parentid dof_treeid dof_Madr dof_M0 dof_length
     tree_bodyadr tree_bodynum tree_dofadr tree_dofnum
     tendon_type tendon_actuatorid tendon_treenum tendon_treeid tendon_length0 tendon_invweight0
     actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 sensor_datatype
@@ -58,9 +59,8 @@ NEVER_SIMULATED = """
 # These act only through a feature that is refused, or in a step that MuJoCo takes.
 _DORMANT = """
     opt.o_* opt.magnetic opt.jacobian opt.ls_tolerance opt.noslip_tolerance opt.sleep_tolerance
-    opt.ccd_* opt.sdf_* mesh_* hfield_* geom_dataid site_dataid tree_sleep_policy jnt_actgravcomp
+    opt.ccd_* opt.sdf_* mesh_* hfield_* geom_dataid site_dataid tree_sleep_policy
     tendon_range tendon_margin tendon_actfrcrange tendon_sol*_lim tendon_sol*_fri tendon_tensionref
-    actuator_dynprm actuator_actlimited actuator_actrange actuator_actearly
     actuator_cranklength actuator_lengthrange actuator_ctrlspec
 """
 _FEATURES = {
@@ -69,10 +69,7 @@ _FEATURES = {
     "neq": "equality constraints",
     "nflex": "flexes",
     "nplugin": "plugins",
-    "nmocap": "mocap bodies",
-    "na": "actuators with activation dynamics",
     "nhistory": "delays",
-    "body_gravcomp": "gravity compensation",
     "jnt_stiffnesspoly": "nonlinear springs",
     "jnt_springyield": "plastic springs",
     "dof_dampingpoly": "nonlinear damping",

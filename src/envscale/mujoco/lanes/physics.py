@@ -11,19 +11,18 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.mujoco import places
 from envscale.mujoco.lanes import contacts, fields
+from envscale.mujoco.lanes.actuators import actuator_records
 from envscale.mujoco.lanes.features import (
     integrator_of,
     is_disabled,
     refusal,
     refuse_missing_features,
-    word,
 )
 from envscale.mujoco.lanes.sensors import Sensors, Wanted
 from envscale.mujoco.lanes.tree import Array, Record, Tree
 
 # The arrays of an es_lanes_model whose lengths it has.
 _COUNTS = {
-    "links": "link_count",
     "branches": "branch_count",
     "bodies": "nbody",
     "floor_points": "floor_point_count",
@@ -57,13 +56,16 @@ class Physics:
         points = self._floor_points(on_floor, sensors.reads_contacts)
         arrays = self.tree.records([point["body"] for point in points])
         arrays |= {"floor_points": points, "sites": sensors.sites, "sensors": sensors.records}
-        arrays |= self._pairs(between) | self._actuators()
+        arrays |= self._pairs(between) | actuator_records(model, self.tree)
         for name, (most, what) in _LIMITS.items():
             if len(arrays[name]) > most:
                 raise refusal([f"more than {most} {what}"])
 
         members = {count: len(arrays[name]) for name, count in _COUNTS.items()} | _options(model)
-        members |= {name: getattr(model, name) for name in ("nq", "nv", "nu", "nwrap")}
+        members |= {name: getattr(model, name) for name in ("nq", "nv", "nu", "na", "nmocap", "nwrap")}
+        members["link_count"] = len(self.tree.links)
+        by_actuators = np.flatnonzero(model.jnt_actgravcomp[model.dof_jntid]).tolist()
+        members["actgravcomp"] = sum(1 << self.tree.place(dof) for dof in by_actuators)
         members |= {"is_planar": self.tree.is_planar, "swaps_slides": self.tree.swaps_slides}
         members["floor"] = on_floor[0].geoms[0] if on_floor else -1
         self.pointer = ffi.gc(ffi.new("es_lanes_model *", members), lib.es_lanes_free_envs)
@@ -135,26 +137,6 @@ class Physics:
             "pairs": [{"geoms": list(map(geoms.index, each.geoms))} for each in between],
             "pair_contacts": [each._asdict() for each in between],
         }
-
-    def _actuators(self) -> dict[str, list[Record]]:
-        model, joints = self.model, self.model.wrap_objid.tolist()
-        tendons = [
-            {"first_wrap": first, "wrap_end": first + count}
-            for first, count in zip(model.tendon_adr, model.tendon_num, strict=True)
-        ]
-        actuators = []
-        for kind, target in zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True):
-            if word(mujoco.mjtTrn, kind) == "tendon":
-                actuators.append(tendons[target])
-            else:
-                actuators.append({"first_wrap": len(joints), "wrap_end": len(joints) + 1})
-                joints.append(target)
-        place = self.tree.place
-        wraps = [
-            {"qpos": place(model.jnt_qposadr[joint]), "dof": place(model.jnt_dofadr[joint])}
-            for joint in joints
-        ]
-        return {"wraps": wraps, "actuators": actuators + tendons}
 
 
 def converged(model: mujoco.MjModel) -> mujoco.MjModel:

@@ -19,10 +19,13 @@ _WHOLE = int(_STATE.mjSTATE_INTEGRATION)
 _PARTS = {
     "qpos": _STATE.mjSTATE_QPOS,
     "qvel": _STATE.mjSTATE_QVEL,
+    "act": _STATE.mjSTATE_ACT,
     "qacc_warmstart": _STATE.mjSTATE_WARMSTART,
     "ctrl": _STATE.mjSTATE_CTRL,
     "qfrc_applied": _STATE.mjSTATE_QFRC_APPLIED,
     "xfrc_applied": _STATE.mjSTATE_XFRC_APPLIED,
+    "mocap_pos": _STATE.mjSTATE_MOCAP_POS,
+    "mocap_quat": _STATE.mjSTATE_MOCAP_QUAT,
 }
 
 
@@ -100,16 +103,18 @@ class Outcome:
 def simulate(
     physics: Physics, simd: int, steps: int, fresh_stage: int = 0, **given: Array
 ) -> Outcome:
-    """`mj_step` on lanes alone, from a state for each row of `qpos`, `qvel` and `ctrl`."""
+    """`mj_step` on lanes alone, from a state for each row of `qpos` and the other parts."""
     model, count = physics.model, len(given["qpos"])
     states = np.zeros((count, mujoco.mj_stateSize(model, _WHOLE)))
     data = mujoco.MjData(model)
+    mujoco.mj_getState(model, data, states[0], _WHOLE)
+    states[1:] = states[0]
     shapes = {name: np.shape(getattr(data, name, 0)) for name in physics.outputs}
     outputs = {name: np.zeros((count, *shape)) for name, shape in shapes.items()}
     rows = Rows(physics, simd, states, outputs)
     fields = {name: states[:, part] for name, part in rows.parts.items()}
     for name, values in given.items():
-        fields[name][:] = values
+        fields[name][:] = np.reshape(values, fields[name].shape)
     ids, outcomes = np.arange(count, dtype=np.int32), np.zeros(count, np.uint8)
     plan = ffi.new("es_sims_plan *", {"substeps": 1, "steps": steps, "stage": fresh_stage})
     lib.es_sims_step(rows.pointer, choice_of(ids, outcomes), plan)

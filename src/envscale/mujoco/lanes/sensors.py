@@ -144,7 +144,7 @@ class Sensors:
     def _site(self, kind: str, index: int) -> int:
         body = index if kind.endswith("body") else getattr(self._model, f"{kind}_bodyid")[index]
         site = {"objtype": getattr(lib, f"ES_LANES_{kind.upper()}"), "id": index, "body": body}
-        site["link"] = self._tree.link_of_body[body]
+        site["link"] = self._tree.carrier_of_body[body]
         if site not in self.sites:
             self.sites.append(site)
         return self.sites.index(site)

@@ -19,6 +19,7 @@ _ROUNDING = 1e-14
 
 _KINDS = {
     int(mujoco.mjtJoint.mjJNT_FREE): lib.ES_LANES_FREE,
+    int(mujoco.mjtJoint.mjJNT_BALL): lib.ES_LANES_BALL,
     int(mujoco.mjtJoint.mjJNT_HINGE): lib.ES_LANES_HINGE,
     int(mujoco.mjtJoint.mjJNT_SLIDE): lib.ES_LANES_SLIDE,
 }
@@ -28,24 +29,11 @@ _PLANAR_ROOT_AXES = [[1, 0, 0], [0, 0, 1], [0, 1, 0]]
 
 @dataclass(frozen=True)
 class Link:
-    """Its frame is given in the world's, with the model at qpos0."""
-
     joint: int  # in the mjModel; the first of three for a planar root
     kind: int
     parent: int
-    origin: Array
-    axes: Array  # in columns
-    orientation: Array
-
-    def frame_of(self, origin: Array, axes: Array, orientation: Array) -> Record:
-        """Another frame in this one, as an es_lanes_frame."""
-        quat = np.empty(4)
-        mujoco.mju_mulQuat(quat, self.orientation * [1, -1, -1, -1], orientation)
-        return {
-            "pos": (self.axes.T @ (origin - self.origin)).tolist(),
-            "axes": (self.axes.T @ axes).T.tolist(),
-            "quat": quat.tolist(),
-        }
+    carrier: int  # its parent, or the link of the mocap body that it hangs from
+    ball_axis: int = 0
 
 
 class Tree:
@@ -56,8 +44,12 @@ class Tree:
         floor_capsules = [geom for geom in floor_geoms if model.geom_type[geom] == capsule]
         self.swaps_slides = self._stays_in_plane([1, 0, 2], floor_capsules)
         self.is_planar = self.swaps_slides or self._stays_in_plane([0, 1, 2], floor_capsules)
-        self.links = [_parallel_to_world(-1, lib.ES_LANES_FREE, 0, np.zeros(3))]
+        self.links = [Link(-1, lib.ES_LANES_FREE, 0, 0)]
+        is_free = model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
+        self._first_mocap = 1 + model.nv - (2 if self.is_planar else 5 * np.count_nonzero(is_free))
+        # The link that takes a body's forces, and the one that places it. See es_lanes_body.
         self.link_of_body = np.zeros(model.nbody, int)
+        self.carrier_of_body = np.zeros(model.nbody, int)
         for body in range(1, model.nbody):
             self._add_links(body)
 
@@ -67,20 +59,15 @@ class Tree:
 
     def records(self, floor_bodies: list[int]) -> dict[str, list[Record]]:
         """Arrays of an es_lanes_model, whose floor points are on those bodies."""
-        links, rest = self.links, self.rest
-        body_frames = zip(rest.xpos, rest.xmat.reshape(-1, 3, 3), rest.xquat, strict=True)
+        first_pose = self._model.nq
+        mocaps = [
+            {"joint": lib.ES_LANES_FREE, "base": self._first_mocap + i, "qpos": first_pose + 7 * i}
+            for i in range(self._model.nmocap)
+        ]
         return {
-            "links": self._link_records(self.link_of_body[floor_bodies]),
+            "links": self._link_records(self.link_of_body[floor_bodies]) + mocaps,
             "branches": self._branch_records(),
             "bodies": self._body_records(),
-            "link_frames": [
-                links[link.parent].frame_of(link.origin, link.axes, link.orientation)
-                for link in links
-            ],
-            "body_frames": [
-                links[link].frame_of(*frame)
-                for link, frame in zip(self.link_of_body, body_frames, strict=True)
-            ],
         }
 
     def _link_records(self, floor_links: NDArray[Any]) -> list[Record]:
@@ -96,13 +83,15 @@ class Tree:
                 {
                     "joint": link.kind,
                     "parent": link.parent,
+                    "carrier": link.carrier,
+                    "ball_axis": link.ball_axis,
                     "base": index if link.parent == 0 or slides else above,
                     "qpos": model.jnt_qposadr[link.joint],
-                    "dof": model.jnt_dofadr[link.joint],
+                    "dof": model.jnt_dofadr[link.joint] + link.ball_axis,
                     "first_floor_point": np.count_nonzero(floor_links < index),
                     "floor_point_count": np.count_nonzero(floor_links == index),
                     "is_limited": has_limits
-                    and not is_free
+                    and link.kind in (lib.ES_LANES_HINGE, lib.ES_LANES_SLIDE)
                     and bool(model.jnt_limited[link.joint]),
                     "has_implicit_spin": has_implicit_spin and is_free and index not in parents,
                     "axis_sign": 1 if is_free else np.sign(self.rest.xaxis[link.joint, 1]),
@@ -130,24 +119,25 @@ class Tree:
         ends = list(range(1, model.nbody + 1))
         for body in range(model.nbody - 1, 0, -1):
             ends[model.body_parentid[body]] = max(ends[model.body_parentid[body]], ends[body])
+        columns = zip(self.link_of_body, model.body_rootid, ends, self.carrier_of_body, strict=True)
         return [
-            {"link": link, "root": root, "subtree_end": end}
-            for link, root, end in zip(self.link_of_body, model.body_rootid, ends, strict=True)
+            {"link": link, "root": root, "subtree_end": end, "carrier": carrier}
+            for link, root, end, carrier in columns
         ]
 
     def slides_level(self, link: int) -> bool:
         """Whether nothing can change its height or turn it."""
-        while link and self.links[link].kind == lib.ES_LANES_SLIDE:
+        while 0 < link < self._first_mocap and self.links[link].kind == lib.ES_LANES_SLIDE:
             if self.rest.xaxis[self.links[link].joint, 2]:
                 return False
-            link = self.links[link].parent
+            link = self.links[link].carrier
         return link == 0
 
     def _stays_in_plane(self, root_order: list[int], floor_capsules: Sequence[int]) -> bool:
         """Whether one body moves freely in the x-z plane, and all else is hinged to it about y."""
         model, axes = self._model, self.rest.xaxis
         kinds = [_KINDS[kind] for kind in model.jnt_type]
-        if kinds != _PLANAR_ROOT + [lib.ES_LANES_HINGE] * (model.njnt - 3):
+        if model.nmocap or kinds != _PLANAR_ROOT + [lib.ES_LANES_HINGE] * (model.njnt - 3):
             return False
         sideways = self.rest.geom_xmat[list(floor_capsules), 5]  # they would turn their pyramids
         strays = [axes[root_order] - _PLANAR_ROOT_AXES, axes[3:] * [1, 0, 1], sideways]
@@ -160,33 +150,16 @@ class Tree:
         )
 
     def _add_links(self, body: int) -> None:
-        model, rest = self._model, self.rest
-        parent = int(self.link_of_body[model.body_parentid[body]])
+        model, above = self._model, self._model.body_parentid[body]
+        link, carrier = int(self.link_of_body[above]), int(self.carrier_of_body[above])
+        if model.body_mocapid[body] >= 0:
+            carrier = self._first_mocap + model.body_mocapid[body]
         for joint in np.flatnonzero(model.jnt_bodyid == body).tolist():
-            kind, origin = _KINDS[model.jnt_type[joint]], rest.xanchor[joint]
-            if self.is_planar and joint < 2:
+            if self.is_planar and joint in (1, 2):
                 continue
-            if self.is_planar and joint == 2:
-                link = _parallel_to_world(0, lib.ES_LANES_FREE, parent, origin * [1, 0, 1])
-            elif self.is_planar:
-                link = _parallel_to_world(joint, kind, parent, origin * [1, 0, 1])
-            elif kind == lib.ES_LANES_FREE:
-                axes = rest.xmat[body].reshape(3, 3)
-                link = Link(joint, kind, parent, rest.xpos[body], axes, rest.xquat[body])
-            else:
-                link = Link(joint, kind, parent, origin, *_frame_around(rest.xaxis[joint]))
-            parent = len(self.links)
-            self.links.append(link)
-        self.link_of_body[body] = parent
-
-
-def _parallel_to_world(joint: int, kind: int, parent: int, origin: Array) -> Link:
-    return Link(joint, kind, parent, origin, np.eye(3), np.eye(4)[0])
-
-
-def _frame_around(z: Array) -> tuple[Array, Array]:
-    x = np.cross(np.eye(3)[np.abs(z).argmin()], z)
-    x /= np.linalg.norm(x)
-    axes, orientation = np.column_stack([x, np.cross(z, x), z]), np.empty(4)
-    mujoco.mju_mat2Quat(orientation, axes.ravel())
-    return axes, orientation
+            is_planar_root = self.is_planar and joint == 0
+            kind = lib.ES_LANES_FREE if is_planar_root else _KINDS[model.jnt_type[joint]]
+            for axis in range(3 if kind == lib.ES_LANES_BALL else 1):
+                self.links.append(Link(joint, kind, link, carrier, axis))
+                link = carrier = len(self.links) - 1
+        self.link_of_body[body], self.carrier_of_body[body] = link, carrier
