@@ -106,13 +106,16 @@ typedef struct es_lanes_site {
 
 // Named after the sensor, or the field of mjData, that it gives.
 typedef enum es_lanes_sensor_type {
-  // Of site `objid`. The first three may be relative to site `refid`.
+  // Of site `objid`. The first five may be relative to site `refid`.
   ES_LANES_FRAMEPOS,
   ES_LANES_FRAMEQUAT,
   ES_LANES_FRAMEAXIS,  // number `intprm`
-  ES_LANES_XMAT,
   ES_LANES_FRAMELINVEL,
   ES_LANES_FRAMEANGVEL,
+  ES_LANES_FRAMELINACC,
+  ES_LANES_FRAMEANGACC,
+  ES_LANES_XMAT,
+  ES_LANES_MAGNETOMETER,
   ES_LANES_VELOCIMETER,
   ES_LANES_GYRO,
   ES_LANES_ACCELEROMETER,
@@ -123,15 +126,26 @@ typedef enum es_lanes_sensor_type {
   // Of body `objid`
   ES_LANES_SUBTREECOM,
   ES_LANES_SUBTREELINVEL,
+  ES_LANES_SUBTREEANGMOM,
   ES_LANES_CINERT,
   ES_LANES_CVEL,
   // Of the wraps from `objid` up to `refid`
   ES_LANES_TENDONPOS,
   ES_LANES_TENDONVEL,
+  ES_LANES_TENDONACTFRC,
   ES_LANES_CONTACT,  // how many there are between geoms `objid` and `refid`
-  // Element `objid`
+  // Of link `objid`
+  ES_LANES_JOINTLIMITPOS,
+  ES_LANES_JOINTLIMITVEL,
+  ES_LANES_JOINTLIMITFRC,
+  // From element `objid` on
   ES_LANES_JOINTPOS,
   ES_LANES_JOINTVEL,
+  ES_LANES_JOINTACTFRC,
+  ES_LANES_BALLQUAT,
+  ES_LANES_BALLANGVEL,
+  ES_LANES_ACTUATORPOS,
+  ES_LANES_ACTUATORVEL,
   ES_LANES_ACTUATORFRC,
   // Whole arrays
   ES_LANES_QACC,
@@ -154,6 +168,7 @@ typedef struct es_lanes_sensor {
   bool in_sensordata;  // RK4 reads those at its first evaluation, and the rest at its last
   int32_t objid, refid, intprm;
   int32_t output, offset;  // where its values go
+  double cutoff;  // of their magnitudes, or 0
 } es_lanes_sensor;
 
 // A parameter that an env keeps among its own bytes.
@@ -164,7 +179,7 @@ typedef struct es_lanes_drawn_param {
 // The fields of mjModel that params.c reads, with opt_ for "opt.". Python takes the list from here,
 // and finds where each is. Those of doubles may differ between envs.
 typedef struct es_lanes_fields {
-  const double *opt_gravity, *opt_wind, *qpos0, *qpos_spring;
+  const double *opt_gravity, *opt_wind, *opt_magnetic, *qpos0, *qpos_spring;
   const double *body_mass, *body_inertia, *body_ipos, *body_iquat, *body_invweight0;
   const double *body_pos, *body_quat, *body_gravcomp, *jnt_pos, *jnt_axis;
   const double *jnt_stiffness, *jnt_range, *jnt_margin, *jnt_solref, *jnt_solimp, *jnt_actfrcrange;

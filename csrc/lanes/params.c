@@ -528,6 +528,7 @@ static void derive_world(const derivation *self) {
   int geom = self->model->floor;
   self->to.world->gravity = scale(load(self->mj.opt_gravity), self->model->enables_gravity);
   self->to.world->wind = load(self->mj.opt_wind);
+  self->to.world->magnetic = load(self->mj.opt_magnetic);
   if (geom < 0) return;
   site_params floor = geom_frame(self, geom);
   self->to.world->floor_height = floor.position.z;

@@ -39,6 +39,7 @@ typedef struct contact_params {
 typedef struct world_params {
   vec3 gravity, wind;
   vec floor_height;
+  vec3 magnetic;
 } world_params;
 
 // Points and directions are in a link's frame: its own, or for its placement its parent's.

@@ -74,7 +74,7 @@ static quaternion site_xquat(const sensor_pass *self, int site) {
 }
 
 INLINE vec3 body_xipos(const sensor_pass *self, int body) {
-  int link = self->model->bodies[body].link;
+  int link = self->model->bodies[body].carrier;
   return locate(self->model, self->work, link, self->work->params.bodies[body].center);
 }
 
@@ -84,7 +84,7 @@ static vec3 subtree_mean(const sensor_pass *self, int top, bool of_velocities) {
   vec mass = ZERO;
   for (int body = top; body < self->model->bodies[top].subtree_end; body++) {
     vec3 each = body_xipos(self, body);
-    if (of_velocities) each = velocity_at(self, self->model->bodies[body].link, each);
+    if (of_velocities) each = velocity_at(self, self->model->bodies[body].carrier, each);
     if (body == top && !of_velocities) first = each;
     sum = mul_add3(each, self->work->params.bodies[body].mass, sum);
     mass += self->work->params.bodies[body].mass;
@@ -103,7 +103,7 @@ static vec3 tree_com(sensor_pass *self, int body) {
 
 static void find_cinert(sensor_pass *self, int index, vec to[10]) {
   const body_params *body = &self->work->params.bodies[index];
-  basis axes = axes_of(&self->work->links[self->model->bodies[index].link].frame, &body->axes);
+  basis axes = axes_of(&self->work->links[self->model->bodies[index].carrier].frame, &body->axes);
   vec3 arm = sub3(body_xipos(self, index), tree_com(self, index));
   vec3 moment = mul3(arm, body->mass);
   vec diagonal = dot(moment, arm), sum[6] = {diagonal, ZERO, diagonal, ZERO, ZERO, diagonal};
@@ -122,20 +122,42 @@ INLINE vec3 apply_inertia(const basis *axes, vec3 moments, vec3 angular_motion) 
   return rotate(axes, (vec3){own.x * moments.x, own.y * moments.y, own.z * moments.z});
 }
 
+// About the subtree's center of mass.
+static vec3 subtree_angmom(const sensor_pass *self, int top) {
+  vec3 sum = ZERO3, about = subtree_mean(self, top, false);
+  for (int index = top; index < self->model->bodies[top].subtree_end; index++) {
+    const body_params *body = &self->work->params.bodies[index];
+    int link = self->model->bodies[index].carrier;
+    const frame *carrier = &self->work->links[link].frame;
+    basis axes = axes_of(carrier, &body->axes);
+    vec3 center = body_xipos(self, index);
+    sum = add3(sum, apply_inertia(&axes, body->moments, angular(&carrier->velocity)));
+    sum = cross_add(sub3(center, about), mul3(velocity_at(self, link, center), body->mass), sum);
+  }
+  return sum;
+}
+
+INLINE vec3 angular_acceleration(const link_state *state) {
+  return add3(angular_bias(&state->frame), angular(&state->acceleration));
+}
+
 // What a body's parent exerts on it: the torque about a point, or else the force.
 static vec3 interaction(const sensor_pass *self, int top, vec3 about, bool is_torque) {
   vec3 force = ZERO3, torque = ZERO3;
   int end = self->model->bodies[top].subtree_end;
   for (int index = top; index < end; index++) {
     const body_params *body = &self->work->params.bodies[index];
-    int link = self->model->bodies[index].link;
+    int link = self->model->bodies[index].carrier;
     const link_state *state = &self->work->links[link];
     basis axes = axes_of(&state->frame, &body->axes);
     vec3 center = body_xipos(self, index), omega = angular(&state->frame.velocity);
-    vec3 omega_dot = add3(angular_bias(&state->frame), angular(&state->acceleration));
     vec3 own = mul3(acceleration_at(self, link, center), body->mass);
+    if (index < self->work->pushed_end) {
+      applied_wrench applied = xfrc_applied(self->work, index);
+      own = sub3(own, applied.force), torque = sub3(torque, applied.torque);
+    }
     force = add3(force, own);
-    torque = add3(torque, apply_inertia(&axes, body->moments, omega_dot));
+    torque = add3(torque, apply_inertia(&axes, body->moments, angular_acceleration(state)));
     torque = cross_add(omega, apply_inertia(&axes, body->moments, omega), torque);
     torque = cross_add(sub3(center, about), own, torque);
   }
@@ -151,6 +173,15 @@ static vec3 interaction(const sensor_pass *self, int top, vec3 about, bool is_to
 static void write_contact_forces(sensor_pass *self, const es_lanes_sensor *sensor) {
   for (int lane = 0; lane < self->count; lane++) {
     memset(output_of(self, sensor, lane), 0, sizeof(double) * 6 * (size_t)self->model->nbody);
+  }
+  for (int body = self->work->first_pushed; body < self->work->pushed_end; body++) {
+    applied_wrench own = xfrc_applied(self->work, body);
+    vec3 arm = sub3(body_xipos(self, body), tree_com(self, body));
+    vec wrench[6];
+    store3(wrench, cross_add(arm, own.force, own.torque)), store3(wrench + 3, own.force);
+    for (int lane = 0; lane < self->count; lane++) {
+      store_lane(wrench, 6, lane, output_of(self, sensor, lane) + 6 * body);
+    }
   }
   for (int number = 0; number < ncon(self->work); number++) {
     solved_contact each = get_contact(self->model, self->work, number);
@@ -193,10 +224,22 @@ static int read_site(const sensor_pass *self, const es_lanes_sensor *sensor, vec
       if (refid >= 0) own = compose(conjugate(site_xquat(self, refid)), own);
       return put1(to, own.w) + put3(to + 1, own.v);
     }
-    case ES_LANES_FRAMELINVEL:
-      return put3(to, velocity_at(self, link, position));
+    case ES_LANES_FRAMELINVEL: {
+      vec3 own = velocity_at(self, link, position);
+      if (refid >= 0) own = sub3(own, velocity_at(self, self->model->sites[refid].link, position));
+      return put3(to, seen_from(self, refid, own));
+    }
     case ES_LANES_FRAMEANGVEL:
-      return put3(to, omega);
+      if (refid >= 0) {
+        omega = sub3(omega, angular(&self->work->links[self->model->sites[refid].link].frame.velocity));
+      }
+      return put3(to, seen_from(self, refid, omega));
+    case ES_LANES_FRAMELINACC:
+      return put3(to, acceleration_at(self, link, position));
+    case ES_LANES_FRAMEANGACC:
+      return put3(to, angular_acceleration(&self->work->links[link]));
+    case ES_LANES_MAGNETOMETER:
+      return put3(to, seen_from(self, site, self->work->params.world->magnetic));
     case ES_LANES_VELOCIMETER:
       return put3(to, seen_from(self, site, velocity_at(self, link, position)));
     case ES_LANES_GYRO:
@@ -231,6 +274,35 @@ static int put_dofs(const es_lanes_model *model, const vec *values, vec *to) {
   return model->nv;
 }
 
+// Zero unless the joint is within its margin of a limit.
+static vec read_joint_limit(const sensor_pass *self, es_lanes_sensor_type type, int index) {
+  const es_lanes_link *link = &self->model->links[index];
+  const link_params *own = &self->work->params.links[index];
+  if (!link->is_limited) return ZERO;
+  vec above = self->work->qpos[link->qpos] - own->range[0];
+  vec under = own->range[1] - self->work->qpos[link->qpos];
+  vec value = lesser(above, under) - own->limit.margin, speed = self->work->qvel[link->dof];
+  mask is_at_limit = is_negative(value);
+  if (type == ES_LANES_JOINTLIMITVEL) value = choose(below(above, under), speed, -speed);
+  if (type == ES_LANES_JOINTLIMITFRC) value = force_of(&self->work->links[index].limit);
+  return only(is_at_limit, value);
+}
+
+static vec read_actuator(const sensor_pass *self, es_lanes_sensor_type type, int index) {
+  int first = self->model->actuators[index].first_wrap, end = self->model->actuators[index].wrap_end;
+  vec value = type == ES_LANES_ACTUATORPOS ? tendon_length(self->model, self->work, first, end)
+                                           : tendon_velocity(self->model, self->work, first, end);
+  return value * self->work->params.actuators[index].gear;
+}
+
+static vec force_on_tendon(const sensor_pass *self, int first_wrap) {
+  vec sum = ZERO;
+  for (int i = 0; i < self->model->nu; i++) {
+    if (self->model->actuators[i].first_wrap == first_wrap) sum += self->work->actuator_force[i];
+  }
+  return sum;
+}
+
 static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to) {
   const es_lanes_model *model = self->model;
   const workspace *work = self->work;
@@ -240,10 +312,12 @@ static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to
       return put3(to, in_world(self, subtree_mean(self, objid, false)));
     case ES_LANES_SUBTREELINVEL:
       return put3(to, subtree_mean(self, objid, true));
+    case ES_LANES_SUBTREEANGMOM:
+      return put3(to, subtree_angmom(self, objid));
     case ES_LANES_CINERT:
       return find_cinert(self, objid, to), 10;
     case ES_LANES_CVEL: {
-      int link = model->bodies[objid].link;
+      int link = model->bodies[objid].carrier;
       return put3(to, angular(&work->links[link].frame.velocity)) +
              put3(to + 3, velocity_at(self, link, tree_com(self, objid)));
     }
@@ -257,6 +331,23 @@ static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to
       return put1(to, work->qpos[objid]);
     case ES_LANES_JOINTVEL:
       return put1(to, work->qvel[objid]);
+    case ES_LANES_JOINTACTFRC:
+      return put1(to, work->qfrc_actuator[objid]);
+    case ES_LANES_JOINTLIMITPOS:
+    case ES_LANES_JOINTLIMITVEL:
+    case ES_LANES_JOINTLIMITFRC:
+      return put1(to, read_joint_limit(self, sensor->type, objid));
+    case ES_LANES_BALLQUAT: {
+      quaternion own = unit_quaternion(&work->qpos[objid]);
+      return put1(to, own.w) + put3(to + 1, own.v);
+    }
+    case ES_LANES_BALLANGVEL:
+      return put3(to, load3(&work->qvel[objid]));
+    case ES_LANES_TENDONACTFRC:
+      return put1(to, force_on_tendon(self, objid));
+    case ES_LANES_ACTUATORPOS:
+    case ES_LANES_ACTUATORVEL:
+      return put1(to, read_actuator(self, sensor->type, objid));
     case ES_LANES_ACTUATORFRC:
       return put1(to, work->actuator_force[objid]);
     case ES_LANES_QACC:
@@ -303,6 +394,9 @@ static void read_sensors(sensor_pass *self, int moments) {
     if (!(moment_of(sensor, self->job) & moments)) continue;
     vec values[ES_LANES_MAX_DOFS];
     int count = read_sensor(self, sensor, values);
+    for (int i = 0; RARELY(sensor->cutoff > 0) && i < count; i++) {
+      values[i] = clamp(values[i], (vec[]){splat(-sensor->cutoff), splat(sensor->cutoff)});
+    }
     for (int lane = 0; lane < self->count; lane++) {
       store_lane(values, count, lane, output_of(self, sensor, lane));
     }

@@ -139,7 +139,7 @@ static void fill_params(const es_lanes_model *model, params *to) {
   const basis upright = {point(1, 0, 0), point(0, 1, 0), point(0, 0, 1)};
   const quaternion unturned = {splat(1), ZERO3};
   const vec one = splat(1);
-  *to->world = (world_params){point(0, 0, -9.81), point(1, 0, 0), ZERO};
+  *to->world = (world_params){point(0, 0, -9.81), point(1, 0, 0), ZERO, point(0, 1, 0)};
   for (int i = 0; i < model->link_count; i++) {
     double tilt = draw(&random, -3, 3);
     vec3 offset = near_zero(&random, 0.2), axis = point(0, -sin(tilt), cos(tilt));

@@ -11,11 +11,24 @@ def element(tag, *children, **attributes):
     return f"<{tag} {' '.join(text)}>{''.join(children)}</{tag}>"
 
 
+def random_inputs(model, rng, count):
+    """Rows of the parts of a state that are not the joints' own."""
+    data = mujoco.MjData(model)
+    is_pushed = rng.random((count, model.nbody, 1)) < 0.1
+    return {
+        "act": rng.normal(0, 0.5, (count, model.na)),
+        "mocap_pos": rng.normal(data.mocap_pos, 0.1, (count, model.nmocap, 3)),
+        "mocap_quat": rng.normal(data.mocap_quat, 0.3, (count, model.nmocap, 4)),
+        "xfrc_applied": rng.normal(0, 5, (count, model.nbody, 6)) * is_pushed,
+    }
+
+
 class RandomRobot:
     def __init__(self, seed, *, is_planar, depth=2):
         self.depth = depth
         self.rng, self.is_planar, self.joints = np.random.default_rng(seed), is_planar, []
-        self.sites, self.geoms, self.bodies = [], [], []
+        self.sites, self.geoms, self.bodies, self.balls, self.motors = [], [], [], [], []
+        self.limited = []
         self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
         self.has_gaps = self.rng.random() < 0.5
         self.is_explicit = self.integrator != "implicitfast"
@@ -29,6 +42,8 @@ class RandomRobot:
         trees = [self.tree() for _ in range(1 if self.is_planar else rng.integers(1, 3))]
         if not self.is_planar and rng.random() < 0.4:
             trees.append(self.lone_body())
+        if not self.is_planar and rng.random() < 0.4:
+            trees.insert(rng.integers(2), self.mocap_body())
         flags = ("eulerdamp", "refsafe", "gravity", "limit", "clampctrl", "frictionloss")
         fluid = self.some(0.3 * self.is_explicit, density=300, viscosity=0.3, wind=self.point())
         option = element(
@@ -47,7 +62,8 @@ class RandomRobot:
         world = element("worldbody", floor, *trees)
         tendons = [self.tendon(f"tendon{i}") for i in range(2 if self.joints else 0)]
         motors = [self.motor(joint=joint) for joint in 2 * self.joints]
-        motors += [self.motor(tendon="tendon0")] if tendons else []
+        motors += [self.motor(tendon=f"tendon{i % 2}") for i in range(3)] if tendons else []
+        motors += [element("motor", joint=ball, gear=rng.normal(size=3)) for ball in self.balls]
         sections = (
             *(element("compiler", angle="radian"), option, world, element("tendon", *tendons)),
             *(element("actuator", *motors), element("sensor", *self.sensors())),
@@ -112,28 +128,35 @@ class RandomRobot:
         )  # fmt: skip
 
     def tendon(self, name):
-        joints = self.rng.permutation(self.joints)[:3]
+        """Neighbours in the file often form a chain, which implicitfast treats differently."""
+        start, count = self.rng.integers(len(self.joints)), self.rng.integers(1, 4)
+        joints = self.rng.permutation(np.roll(self.joints, start)[:count])
         terms = (element("joint", joint=joint, coef=self.rng.normal()) for joint in joints)
-        extras = self.some(0.5, stiffness=9, springlength=0.1)
-        return element(
-            "fixed", *terms, name=name, **extras, **self.some(0.5 * self.is_explicit, damping=0.5)
-        )
+        extras = self.some(0.5, stiffness=9, springlength=0.1, damping=0.5)
+        return element("fixed", *terms, name=name, **extras)
 
     def sensors(self):
         pick = self.rng.choice
-        for kind in ("gyro", "velocimeter", "accelerometer", "force", "torque"):
-            yield element(kind, site=pick(self.sites))
+        for kind in ("gyro", "velocimeter", "accelerometer", "force", "torque", "magnetometer"):
+            yield element(kind, site=pick(self.sites), **self.some(0.3, cutoff=2))
         yield from (element("touch", site=site) for site in self.sites)
         things = {"site": self.sites, "geom": self.geoms, "body": self.bodies, "xbody": self.bodies}
-        for kind in ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel"):
+        for kind in ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel", "linacc", "angacc"):
             own, other = pick(list(things), 2)
             relative = {"reftype": other, "refname": pick(things[other])}
-            relative = relative if "vel" not in kind and self.rng.random() < 0.5 else {}
+            relative = relative if "acc" not in kind and self.rng.random() < 0.5 else {}
             yield element(f"frame{kind}", objtype=own, objname=pick(things[own]), **relative)
-        yield from (element(f"subtree{kind}", body=pick(self.bodies)) for kind in ("com", "linvel"))
+        for kind in ("com", "linvel", "angmom"):
+            yield element(f"subtree{kind}", body=pick(self.bodies))
+        for ball in self.balls:
+            yield from (element(f"ball{kind}", joint=ball) for kind in ("quat", "angvel"))
         if not self.has_gaps:
             yield element("contact", geom1="floor", geom2=pick(self.geoms), data="found")
-        for kind in ("pos", "vel") if self.joints else ():
+        for kind in ("pos", "vel", "frc") if self.joints else ():
+            yield element(f"actuator{kind}", actuator=pick(self.motors))
+            for joint in self.limited:
+                yield element(f"jointlimit{kind}", joint=joint)
+        for kind in ("pos", "vel", "actuatorfrc") if self.joints else ():
             yield element(f"joint{kind}", joint=pick(self.joints))
             yield element(f"tendon{kind}", tendon="tendon1")
 
@@ -154,7 +177,9 @@ class RandomRobot:
             actuatorfrcrange=[-9, 7],
             solreflimit=self.solref(),
             solimplimit=self.solimp(),
+            actuatorgravcomp="true",
         )
+        self.limited += self.joints[-1:] if "range" in extras else []
         kind = "hinge" if self.is_planar or rng.random() < 0.7 else "slide"
         axis = [0, rng.choice([-1, 1]), 0] if self.is_planar else rng.normal(size=3)
         return element(
@@ -162,11 +187,25 @@ class RandomRobot:
             armature=rng.uniform(0.01, 0.3), **extras,
         )  # fmt: skip
 
+    def ball(self):
+        rng = self.rng
+        self.balls.append(f"ball{len(self.balls)}")
+        extras = self.some(
+            0.5, damping=0.7, stiffness=rng.uniform(0, 20), frictionloss=0.5, actuatorgravcomp="true"
+        )
+        return element(
+            "joint", name=self.balls[-1], type="ball", pos=self.point(), armature=0.05, **extras
+        )
+
     def motor(self, **target):
         extras = self.some(0.5, ctrlrange=[-0.7, 0.9], forcerange=[-0.4, 0.6], gainprm=1.7)
-        if self.rng.random() < 0.4 and (self.is_explicit or "joint" in target):
+        if self.rng.random() < 0.4:
             extras |= {"biastype": "affine", "biasprm": self.rng.uniform(-1, 0, 3) * [1, 0.3, 0.01]}
-        return element("general", **target, gear=self.rng.uniform(-20, 20), **extras)
+        if self.rng.random() < 0.2:
+            extras["dyntype"] = self.rng.choice(["integrator", "filter", "filterexact"])
+            extras |= self.some(0.5, dynprm=0.03, actrange=[-0.5, 0.3], actearly="true")
+        self.motors.append(f"motor{len(self.motors)}")
+        return element("general", name=self.motors[-1], **target, gear=self.rng.uniform(-20, 20), **extras)
 
     def contents(self, depth):
         children = [self.body(depth - 1) for _ in range(self.rng.integers(1, 3) if depth else 0)]
@@ -178,6 +217,8 @@ class RandomRobot:
 
     def body(self, depth):
         joints = [self.joint() for _ in range(self.rng.choice([0, 1, 1, 2]))]
+        if not self.is_planar and self.rng.random() < 0.15:
+            joints.append(self.ball())
         return element(
             "body",
             *joints,
@@ -185,6 +226,7 @@ class RandomRobot:
             name=self.name(),
             pos=self.point(),
             euler=self.turn(),
+            **self.some(0.1, gravcomp=self.rng.uniform(0, 2)),
         )
 
     def tree(self):
@@ -199,6 +241,7 @@ class RandomRobot:
             root = [element("joint", type="free", **self.drag())]
         else:
             root = [self.joint() for _ in range(rng.integers(0, 4))]
+            root += [self.ball()] if rng.random() < 0.3 else []
         turn = [0, 0, 0] if self.is_planar else self.turn()
         return element(
             "body",
@@ -214,6 +257,11 @@ class RandomRobot:
         return element(
             "body", root, *self.contents(0), name=self.name(), pos=self.point() - [1, 0, 0]
         )
+
+    def mocap_body(self):
+        contents = self.contents(self.rng.integers(2))
+        place = {"pos": self.point() + [0, 0.2, 0.4], "euler": self.turn()}
+        return element("body", *contents, name=self.name(), mocap="true", **place)
 
     def drag(self):
         return self.some(0.5, armature=self.rng.uniform(0, 1), damping=self.rng.uniform(0, 1))

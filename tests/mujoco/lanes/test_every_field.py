@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from lanes_tasks import set_envs
 from mujoco.introspect.structs import STRUCTS
-from random_robots import RandomRobot
+from random_robots import RandomRobot, random_inputs
 
 import envscale
 from envscale._native import lib
@@ -106,14 +106,14 @@ def starts_of(model, rng):
     for pose in qpos:
         mujoco.mj_integratePos(model, pose, rng.normal(size=model.nv), rng.uniform(0, 0.6))
     qvel, ctrl = rng.normal(0, 2, (STATES, model.nv)), rng.normal(0, 1, (STATES, model.nu))
-    return {"qpos": qpos, "qvel": qvel, "ctrl": ctrl}
+    return {"qpos": qpos, "qvel": qvel, "ctrl": ctrl} | random_inputs(model, rng, STATES)
 
 
 def stepped(model, start, nudge=0.0):
     """None if MuJoCo finds it unstable."""
     data = mujoco.MjData(model)
     for name, values in start.items():
-        setattr(data, name, values * (1 + nudge * np.cos(np.arange(values.size))))
+        setattr(data, name, values * (1 + nudge * np.cos(np.arange(values.size).reshape(values.shape))))
     try:
         mujoco.mj_step(model, data, STEPS)
     except mujoco.FatalError:

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 from lanes_tasks import VECTOR_PATHS
-from random_robots import RandomRobot
+from random_robots import RandomRobot, random_inputs
 
 from envscale._native import lib
 from envscale.mujoco.lanes.physics import Physics
@@ -34,7 +34,8 @@ def starts_of(model, seed):
     for pose in qpos:
         mujoco.mj_integratePos(model, pose, rng.normal(size=model.nv), rng.uniform(0, 0.6))
     sizes = {"qvel": model.nv, "ctrl": model.nu, "qfrc_applied": model.nv}
-    return {"qpos": qpos} | {name: rng.normal(0, 2, (STATES, n)) for name, n in sizes.items()}
+    starts = {name: rng.normal(0, 2, (STATES, n)) for name, n in sizes.items()}
+    return starts | {"qpos": qpos} | random_inputs(model, rng, STATES)
 
 
 def assert_steps_as_mujoco(seed, is_planar):

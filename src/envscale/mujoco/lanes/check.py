@@ -123,6 +123,7 @@ def _starts(physics: Physics) -> dict[str, Array]:
         "qpos": np.array([_pose(physics, data, rng, spread, i % 4 > 0) for i, spread in spreads]),
         "qvel": rng.normal(size=(_POSES, model.nv)),
         "ctrl": rng.normal(size=(_POSES, model.nu)),
+        "act": rng.normal(size=(_POSES, model.na)),
     }
 
 

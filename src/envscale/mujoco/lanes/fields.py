@@ -58,7 +58,7 @@ NEVER_SIMULATED = """
 """
 # These act only through a feature that is refused, or in a step that MuJoCo takes.
 _DORMANT = """
-    opt.o_* opt.magnetic opt.jacobian opt.ls_tolerance opt.noslip_tolerance opt.sleep_tolerance
+    opt.o_* opt.jacobian opt.ls_tolerance opt.noslip_tolerance opt.sleep_tolerance
     opt.ccd_* opt.sdf_* mesh_* hfield_* geom_dataid site_dataid tree_sleep_policy
     tendon_range tendon_margin tendon_actfrcrange tendon_sol*_lim tendon_sol*_fri tendon_tensionref
     actuator_cranklength actuator_lengthrange actuator_ctrlspec

@@ -6,7 +6,7 @@ import mujoco
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError
-from envscale.mujoco.lanes.features import is_disabled, label, refusal, word
+from envscale.mujoco.lanes.features import has_several_axes, is_disabled, label, refusal, word
 from envscale.mujoco.lanes.tree import Record, Tree
 
 Wanted = Collection[int] | None  # indices in the flattened field; None for all of it
@@ -36,15 +36,17 @@ FIELDS = {
     "cfrc_ext": ("CFRC_EXT", _ACC, 0, ""),
 }
 _AXES = ("FRAMEXAXIS", "FRAMEYAXIS", "FRAMEZAXIS")
-_MAY_BE_RELATIVE = ("FRAMEPOS", "FRAMEQUAT", *_AXES)
+_MAY_BE_RELATIVE = ("FRAMEPOS", "FRAMEQUAT", *_AXES, "FRAMELINVEL", "FRAMEANGVEL")
 _ON_A_SITES_BODY = ("FORCE", "TORQUE", "TOUCH")
 _OF_SITES = (
-    *(*_MAY_BE_RELATIVE, *_ON_A_SITES_BODY, "XMAT", "FRAMELINVEL", "FRAMEANGVEL"),
-    *("VELOCIMETER", "GYRO", "ACCELEROMETER"),
+    *(*_MAY_BE_RELATIVE, *_ON_A_SITES_BODY, "XMAT", "FRAMELINACC", "FRAMEANGACC"),
+    *("VELOCIMETER", "GYRO", "ACCELEROMETER", "MAGNETOMETER"),
 )
+_OF_LIMITS = ("JOINTLIMITPOS", "JOINTLIMITVEL", "JOINTLIMITFRC")
 _OTHER_SENSORS = (
-    *("SUBTREECOM", "SUBTREELINVEL", "TENDONPOS", "TENDONVEL", "JOINTPOS", "JOINTVEL"),
-    *("ACTUATORFRC", "CONTACT"),
+    *("SUBTREECOM", "SUBTREELINVEL", "SUBTREEANGMOM", "TENDONPOS", "TENDONVEL", "TENDONACTFRC"),
+    *("JOINTPOS", "JOINTVEL", "JOINTACTFRC", "BALLQUAT", "BALLANGVEL", *_OF_LIMITS),
+    *("ACTUATORPOS", "ACTUATORVEL", "ACTUATORFRC", "CONTACT"),
 )
 _OF_CONTACTS = (*_ON_A_SITES_BODY, "CONTACT", "CFRC_EXT")
 
@@ -92,6 +94,9 @@ class Sensors:
                 raise refusal([f"{lack} ({label(model.sensor(index))})"])
             where = {"stage": model.sensor_needstage[index], "in_sensordata": True}
             where |= {"output": output, "offset": start}
+            is_number = word(mujoco.mjtDataType, model.sensor_datatype[index]) in ("real", "positive")
+            if is_number and sensor != "CONTACT":
+                where["cutoff"] = model.sensor_cutoff[index]
             if refid >= 0:
                 where["refid"] = refid if sensor == "CONTACT" else self._site(ref_kind, refid)
             self._add(sensor, where, kind, objid)
@@ -102,8 +107,11 @@ class Sensors:
             return f"a {name} sensor"
         if "camera" in (kind, ref_kind):
             return f"a {name} sensor of a camera's frame"
-        if model.sensor_cutoff[index]:
-            return "a sensor_cutoff"
+        objid = model.sensor_objid[index]
+        if sensor == "ACTUATORPOS" and has_several_axes(model, objid):
+            return "an actuatorpos sensor on a ball or free joint"
+        if sensor in _OF_LIMITS and word(mujoco.mjtJoint, model.jnt_type[objid]) == "ball":
+            return f"a {name} sensor on a ball joint"
         if sensor == "CONTACT":
             only_counts = model.sensor_dim[index] == 1 and model.sensor_intprm[index, 0] == 1
             has_gaps = model.geom_gap.any() or model.pair_gap.any()
@@ -136,8 +144,11 @@ class Sensors:
         elif kind == "tendon":
             first = model.tendon_adr[index]
             record |= {"objid": first, "refid": first + model.tendon_num[index]}
+        elif sensor in _OF_LIMITS:
+            joints = [link.joint for link in self._tree.links]
+            record["objid"] = joints.index(index) if index in joints else 0
         elif kind == "joint":
-            starts = model.jnt_qposadr if sensor == "JOINTPOS" else model.jnt_dofadr
+            starts = model.jnt_qposadr if sensor in ("JOINTPOS", "BALLQUAT") else model.jnt_dofadr
             record["objid"] = self._tree.place(starts[index])
         self.records.append(record | {"type": getattr(lib, f"ES_LANES_{sensor}")})
 
