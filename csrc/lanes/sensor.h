@@ -66,7 +66,7 @@ static basis site_xmat(const sensor_pass *self, int site) {
 static quaternion site_xquat(const sensor_pass *self, int site) {
   const es_lanes_link *links = self->model->links;
   quaternion product = self->work->params.sites[site].orientation;
-  for (int index = self->model->sites[site].link; index; index = links[index].parent) {
+  for (int index = self->model->sites[site].link; index; index = links[index].carrier) {
     const vec *qpos = &self->work->qpos[links[index].qpos];
     product = compose(joint_quat(&links[index], &self->work->params.links[index], qpos), product);
   }

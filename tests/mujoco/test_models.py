@@ -21,10 +21,12 @@ def randomise(ours, theirs, names, seed=0):
     for name in names:
         values = ours.expand(name)
         values *= rng.uniform(0.6, 1.5, values.shape)
-        if name == "body_iquat":
+        if name.endswith("quat"):
             values /= np.linalg.norm(values, axis=-1, keepdims=True)
         if name.startswith(("dof_", "jnt_", "tendon_", "opt.")):
             values += rng.uniform(0, 0.2, values.shape)
+        if name.endswith("range"):
+            values.sort()
         for env, row in zip(theirs.envs if theirs else (), values, strict=False):
             operator.attrgetter(name)(env.unwrapped.model)[:] = row
     for env in theirs.envs if theirs else ():

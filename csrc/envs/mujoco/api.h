@@ -49,7 +49,11 @@ enum { ES_MUJOCO_MESSAGE_SIZE = 512, ES_MUJOCO_MAX_EXPANSIONS = 128 };
 typedef enum es_mujoco_bound {
   ES_MUJOCO_ANY_SIGN,
   ES_MUJOCO_NOT_NEGATIVE,
-  ES_MUJOCO_POSITIVE  // where the model's own value is; else not negative
+  ES_MUJOCO_POSITIVE,  // where the model's own value is; else not negative
+  // Of each row that is not the model's own
+  ES_MUJOCO_UNIT_LENGTH,
+  ES_MUJOCO_ORDERED,
+  ES_MUJOCO_ONE_SIGN
 } es_mujoco_bound;
 
 // A field of the model that has a row for each env: one that the user writes, or one that
@@ -95,9 +99,15 @@ typedef struct es_mujoco_models {
   const char *noun;    // for an env, in `refusal`
   char refusal[2 * ES_MUJOCO_MESSAGE_SIZE];
 
-  // The pairs of geoms that exact/tuning.py listed, whose friction follows the geoms'.
+  // The pairs of geoms that exact/tuning.py listed, whose parameters follow the geoms'.
   int32_t listed_pair_count;
   es_mujoco_place pair_geom1, pair_geom2, pair_friction, geom_friction;
+  es_mujoco_place pair_solref, geom_solref, pair_solimp, geom_solimp;
+
+  // A pool's envs keep no mocap_pos, so their mocap bodies stand at their own body_pos.
+  int32_t nmocap;
+  const int32_t *mocap_bodies;
+  es_mujoco_place body_pos, mocap_pos;
 
   // If lanes steps these envs: its model, and es_lanes_set_env.
   struct es_lanes_model *lanes;

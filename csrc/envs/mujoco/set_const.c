@@ -33,8 +33,31 @@ static void copy_row(char *to, char *from, const es_mujoco_expansion *field, int
 static const char *unmet_bound(es_mujoco_bound bound, double value, double initial) {
   if (!isfinite(value)) return "a finite number";
   if (bound == ES_MUJOCO_POSITIVE && initial > 0 && value <= 0) return "above 0";
-  if (bound != ES_MUJOCO_ANY_SIGN && value < 0) return "at least 0";
-  return NULL;
+  bool has_sign = bound == ES_MUJOCO_POSITIVE || bound == ES_MUJOCO_NOT_NEGATIVE;
+  return has_sign && value < 0 ? "at least 0" : NULL;
+}
+
+// The same for a row of values.
+static const char *unmet_row_bound(es_mujoco_bound bound, const double *row) {
+  if (bound == ES_MUJOCO_ORDERED && row[0] > row[1]) return "a range whose ends have not crossed";
+  if (bound == ES_MUJOCO_ONE_SIGN && (row[0] > 0) != (row[1] > 0)) return "a solref of one sign";
+  if (bound != ES_MUJOCO_UNIT_LENGTH) return NULL;
+  double square = row[0] * row[0] + row[1] * row[1] + row[2] * row[2] + row[3] * row[3];
+  return fabs(square * square - 1) < 1e-6 ? NULL : "a quaternion of unit length";
+}
+
+static bool has_sound_rows(es_mujoco_models *models, const es_mujoco_expansion *field, int32_t env,
+                           const char *who) {
+  size_t size = (size_t)field->columns * sizeof(double);
+  for (size_t at = 0; size && at < field->size; at += size) {
+    const char *row = row_of(field->accepted, field, env) + at;
+    const char *wanted = unmet_row_bound(field->bound, (const double *)row);
+    if (!wanted || memcmp(row, (const char *)field->initial + at, size) == 0) continue;
+    snprintf(models->refusal, sizeof models->refusal, "%s[%zu] of %s must be %s", field->name,
+             at / size, who, wanted);
+    return false;
+  }
+  return true;
 }
 
 static bool is_within_bounds(es_mujoco_models *models, int32_t env, const char *who) {
@@ -54,6 +77,7 @@ static bool is_within_bounds(es_mujoco_models *models, int32_t env, const char *
                field->name, index, who, wanted, values[i]);
       return false;
     }
+    if (!has_sound_rows(models, field, env, who)) return false;
   }
   return true;
 }
@@ -62,12 +86,22 @@ static void mix_listed_pairs(const es_mujoco_models *models, const es_mujoco_wor
   static const int GEOM_COLUMN[5] = {0, 0, 1, 2, 2};
   const int32_t *first = es_mujoco_field(workspace, models->pair_geom1);
   const int32_t *second = es_mujoco_field(workspace, models->pair_geom2);
-  const double (*geoms)[3] = es_mujoco_field(workspace, models->geom_friction);
-  double (*pairs)[5] = es_mujoco_field(workspace, models->pair_friction);
+  const double (*friction)[3] = es_mujoco_field(workspace, models->geom_friction);
+  const double (*solref)[2] = es_mujoco_field(workspace, models->geom_solref);
+  const double (*solimp)[5] = es_mujoco_field(workspace, models->geom_solimp);
+  double (*pair_friction)[5] = es_mujoco_field(workspace, models->pair_friction);
+  double (*pair_solref)[2] = es_mujoco_field(workspace, models->pair_solref);
+  double (*pair_solimp)[5] = es_mujoco_field(workspace, models->pair_solimp);
   for (int32_t pair = 0; pair < models->listed_pair_count; pair++) {
+    int32_t a = first[pair], b = second[pair];
     for (int i = 0; i < 5; i++) {
-      pairs[pair][i] =
-          fmax(geoms[first[pair]][GEOM_COLUMN[i]], geoms[second[pair]][GEOM_COLUMN[i]]);
+      pair_friction[pair][i] = fmax(friction[a][GEOM_COLUMN[i]], friction[b][GEOM_COLUMN[i]]);
+      pair_solimp[pair][i] = (solimp[a][i] + solimp[b][i]) / 2;
+    }
+    bool is_direct = solref[a][0] <= 0 || solref[b][0] <= 0;
+    for (int i = 0; i < 2; i++) {
+      pair_solref[pair][i] =
+          is_direct ? fmin(solref[a][i], solref[b][i]) : (solref[a][i] + solref[b][i]) / 2;
     }
   }
 }

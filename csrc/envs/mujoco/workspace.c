@@ -73,6 +73,11 @@ static es_mujoco_workspace *workspace_with(const es_mujoco_models *models, int32
     memcpy(es_mujoco_field(workspace, each->place), each->rows + (size_t)env * each->size,
            each->size);
   }
+  for (int32_t i = 0; models->expansion_count && i < models->nmocap; i++) {
+    double (*body_pos)[3] = es_mujoco_field(workspace, models->body_pos);
+    double (*mocap_pos)[3] = es_mujoco_field(workspace, models->mocap_pos);
+    memcpy(mocap_pos[i], body_pos[models->mocap_bodies[i]], sizeof *mocap_pos);
+  }
   return workspace;
 }
 

@@ -26,18 +26,25 @@ _NOT_NEGATIVE = (
     *("dof_damping", "dof_armature", "dof_frictionloss"),
 )
 _ANY_SIGN = (
-    *("body_ipos", "body_iquat", "geom_pos", "site_pos", "qpos0", "qpos_spring"),
-    *("jnt_range", "jnt_actfrcrange", "actuator_ctrlrange", "actuator_forcerange"),
-    *("actuator_gear", "actuator_gainprm", "actuator_biasprm", "wrap_prm"),
-    *("opt.gravity", "opt.wind"),
+    *("body_pos", "body_ipos", "body_gravcomp", "geom_pos", "site_pos", "qpos0", "qpos_spring"),
+    *("actuator_gear", "actuator_gainprm", "actuator_biasprm", "actuator_dynprm", "wrap_prm"),
+    *("jnt_solimp", "dof_solimp", "opt.gravity", "opt.wind"),
 )
+_QUATERNIONS = ("body_iquat", "geom_quat", "site_quat")
+_RANGES = ("jnt_range", "jnt_actfrcrange", "actuator_ctrlrange", "actuator_forcerange")
+_SOLREFS = ("jnt_solref", "dof_solref")
 FIELDS = {
     **dict.fromkeys(_POSITIVE, lib.ES_MUJOCO_POSITIVE),
     **dict.fromkeys(_NOT_NEGATIVE, lib.ES_MUJOCO_NOT_NEGATIVE),
     **dict.fromkeys(_ANY_SIGN, lib.ES_MUJOCO_ANY_SIGN),
+    **dict.fromkeys(_QUATERNIONS, lib.ES_MUJOCO_UNIT_LENGTH),
+    **dict.fromkeys(_RANGES, lib.ES_MUJOCO_ORDERED),
+    **dict.fromkeys(_SOLREFS, lib.ES_MUJOCO_ONE_SIGN),
 }
 _INERTIAL_FRAME = ("body_ipos", "body_iquat")
-_MOVE_BOUNDING_VOLUMES = ("geom_size", "geom_pos", *_INERTIAL_FRAME)
+_MOVE_BOUNDING_VOLUMES = ("geom_size", "geom_pos", "geom_quat", *_INERTIAL_FRAME)
+# From a geom's field to that of the pairs which a tuned model lists in its place.
+_MIXED = {f"geom_{name}": f"pair_{name}" for name in ("friction", "solref", "solimp")}
 _MEAN_INERTIA = "stat.meaninertia"  # the one statistic that the physics reads
 _SAVED_MARK = b"model1"
 
@@ -61,6 +68,8 @@ class Models:
         self.in_use: Rows = {}  # by steps: the accepted values, and what derives from them
         self._kept: list[Any] = []  # all else that the C struct points to
         workspaces = ffi.new("void *[]", num_threads + 2)
+        mocap_bodies = ffi.new("int32_t[]", np.flatnonzero(model.body_mocapid >= 0).tolist())
+        self._kept.append(mocap_bodies)
         fields = {
             "library": library.functions(),
             "model": ffi.cast("void *", model._address),
@@ -70,8 +79,10 @@ class Models:
             "warning": self.locate("warning.lastinfo"),
             "warning_kinds": int(mujoco.mjtWarning.mjNWARNING),
             "listed_pair_count": model.npair - original.npair,
+            "nmocap": model.nmocap,
+            "mocap_bodies": mocap_bodies,
         }
-        for name in ("pair_geom1", "pair_geom2", "pair_friction", "geom_friction"):
+        for name in ("pair_geom1", "pair_geom2", *_MIXED, *_MIXED.values(), "body_pos", "mocap_pos"):
             fields[name] = self.locate(name)
 
         free = lib.es_mujoco_free_workspace  # `lib` may be gone when the interpreter exits
@@ -199,8 +210,8 @@ class Models:
             for field in (*arrays, _MEAN_INERTIA)
             if not np.array_equal(model_field(trial, field), model_field(self._model, field))
         ]
-        if name == "geom_friction" and self.pointer.listed_pair_count:
-            derived.append("pair_friction")
+        if name in _MIXED and self.pointer.listed_pair_count:
+            derived.append(_MIXED[name])
         return derived
 
     def _add_rows(self, name: str, rows_of: Callable[[str], NDArray[Any] | None]) -> None:
