@@ -78,7 +78,7 @@ typedef struct group {
   uint8_t *outcomes;
   char *scratch;
   es_lanes_counts counts;
-  bool lanes_took_all;                 // in the last substep, so that they still hold the states
+  bool lanes_took_all;  // in the last substep, so that they still hold the states
   es_lanes_env envs[ES_LANES_MAX_WIDTH];
 } group;
 

@@ -23,7 +23,12 @@ enum {
 };
 
 // A planar model's free joint is three of MuJoCo's: a slide along x, one along z, a hinge about y.
-typedef enum es_lanes_joint { ES_LANES_HINGE, ES_LANES_SLIDE, ES_LANES_FREE, ES_LANES_BALL } es_lanes_joint;
+typedef enum es_lanes_joint {
+  ES_LANES_HINGE,
+  ES_LANES_SLIDE,
+  ES_LANES_FREE,
+  ES_LANES_BALL
+} es_lanes_joint;
 
 typedef struct es_lanes_link {
   es_lanes_joint joint;
@@ -35,7 +40,7 @@ typedef struct es_lanes_link {
   bool is_limited, has_friction;
   bool has_implicit_spin;  // implicitfast, on a free body with no joint below it
   double axis_sign;        // planar: 1 or -1, the hinge axis's y
-  int32_t carrier;  // the link in whose frame it stands: its parent, or a mocap body's
+  int32_t carrier;         // the link in whose frame it stands: its parent, or a mocap body's
   int32_t ball_axis;
 } es_lanes_link;
 
@@ -87,7 +92,7 @@ typedef struct es_lanes_actuator {
 typedef struct es_lanes_body {
   int32_t link;
   int32_t root, subtree_end;  // bodies
-  int32_t carrier;  // the link in whose frame it stands: `link`, or a mocap body's
+  int32_t carrier;            // the link in whose frame it stands: `link`, or a mocap body's
 } es_lanes_body;
 
 // As mjtObj: a body's inertial frame, its own frame, a geom's or a site's.
@@ -168,7 +173,7 @@ typedef struct es_lanes_sensor {
   bool in_sensordata;  // RK4 reads those at its first evaluation, and the rest at its last
   int32_t objid, refid, intprm;
   int32_t output, offset;  // where its values go
-  double cutoff;  // of their magnitudes, or 0
+  double cutoff;           // of their magnitudes, or 0
 } es_lanes_sensor;
 
 // A parameter that an env keeps among its own bytes.
@@ -195,7 +200,8 @@ typedef struct es_lanes_fields {
   const int32_t *dof_jntid, *geom_type, *geom_bodyid, *geom_priority;
   const int32_t *actuator_biastype, *actuator_trntype;
   const uint8_t *geom_sameframe, *site_sameframe;
-  const bool *jnt_actfrclimited, *actuator_ctrllimited, *actuator_forcelimited, *actuator_actlimited;
+  const bool *jnt_actfrclimited, *actuator_ctrllimited, *actuator_forcelimited,
+      *actuator_actlimited;
 } es_lanes_fields;
 
 typedef struct es_lanes_model {
@@ -266,9 +272,9 @@ typedef enum es_lanes_outcome {
 typedef struct es_lanes_env {
   double *qpos, *qvel, *act, *qacc_warmstart;
   const double *ctrl, *qfrc_applied, *xfrc_applied;  // each may be NULL in all envs, for zeros
-  const double *mocap_pos, *mocap_quat;  // or NULL in all, for the model's
-  const double *memory;               // for the drawn parameters
-  double *earlier_qpos;               // gets qpos before the last step; may be NULL in all envs
+  const double *mocap_pos, *mocap_quat;              // or NULL in all, for the model's
+  const double *memory;                              // for the drawn parameters
+  double *earlier_qpos;  // gets qpos before the last step; may be NULL in all envs
   int32_t id, output_row;
   es_lanes_outcome outcome;
 } es_lanes_env;

@@ -22,7 +22,8 @@ static void add_servo_damping(const es_lanes_model *model, workspace *work) {
     if (model->actuators[i].wrap_end != wrap + 1) continue;
     vec coef = work->params.wrap_prm[wrap], damping = servo_damping(model, work, i) * coef * coef;
     if (i < model->nu) {
-      damping = only(is_inside(work->qfrc_actuator[dof], work->params.dofs[dof].forcerange), damping);
+      damping =
+          only(is_inside(work->qfrc_actuator[dof], work->params.dofs[dof].forcerange), damping);
     }
     work->implicit_damping[dof] += damping;
   }

@@ -85,7 +85,8 @@ static void add_ball_springs(const es_lanes_model *model, workspace *work) {
     const es_lanes_link *link = &model->links[index];
     if (link->joint != ES_LANES_BALL || link->ball_axis > 0) continue;
     const link_params *own = &work->params.links[index];
-    quaternion turn = compose(conjugate(own->ball_spring), unit_quaternion(&work->qpos[link->qpos]));
+    quaternion turn =
+        compose(conjugate(own->ball_spring), unit_quaternion(&work->qpos[link->qpos]));
     vec *forces = &work->qfrc_input[link->dof];
     store3(forces, mul_add3(rotation_vector(turn), -own->ball_stiffness, load3(forces)));
   }

@@ -79,7 +79,8 @@ static void step_rk4(const es_lanes_model *model, workspace *work, sensor_pass *
     for (int i = 0; i < model->nv; i++) {
       next_rate[i] = work->qvel[i] = mul_add(work->qacc[i], splat(time), work->rk4.qvel[i]);
     }
-    for (int i = 0; i < model->na; i++) work->act[i] = mul_add(work->act_dot[i], splat(time), act[i]);
+    for (int i = 0; i < model->na; i++)
+      work->act[i] = mul_add(work->act_dot[i], splat(time), act[i]);
     integrate_pos(model, work->rk4.qpos, rate, time, work->qpos, next_rate);
     vec *spare = rate;
     rate = next_rate;

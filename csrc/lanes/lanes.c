@@ -47,8 +47,8 @@ static void join(group *self, int32_t id, const double *controls) {
   es_mujoco_env *env = es_env(self->call, id);
   self->envs[self->count] = (es_lanes_env){.qpos = es_mujoco_qpos(env),
                                            .qvel = es_mujoco_qvel(rules, env),
-.act = es_mujoco_qvel(rules, env) + rules->nv,
-.qacc_warmstart = es_mujoco_warmstart(rules, env),
+                                           .act = es_mujoco_qvel(rules, env) + rules->nv,
+                                           .qacc_warmstart = es_mujoco_warmstart(rules, env),
                                            .ctrl = controls,
                                            .memory = es_mujoco_memory(rules, env),
                                            .id = id,

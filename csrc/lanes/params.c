@@ -110,8 +110,8 @@ static pose body_pose(const derivation *self, int body, int joint_count) {
   return frame;
 }
 
-// A frame that is given in a body's, in that of the body's carrier. As in MuJoCo, `sameframe` may put
-// the body's own frame, or its inertial one, in place of `pos` and `quat`.
+// A frame that is given in a body's, in that of the body's carrier. As in MuJoCo, `sameframe` may
+// put the body's own frame, or its inertial one, in place of `pos` and `quat`.
 static site_params in_link(const derivation *self, int body, int sameframe, const double *pos,
                            const double *quat) {
   static const double origin[3] = {0, 0, 0}, identity[4] = {1, 0, 0, 0};
@@ -121,9 +121,10 @@ static site_params in_link(const derivation *self, int body, int sameframe, cons
   if (sameframe == mjSAMEFRAME_INERTIA || sameframe == mjSAMEFRAME_INERTIAROT) {
     quat = self->mj.body_iquat + 4 * body;
   }
-  pose frame = within(body_pose(self, body, self->mj.body_jntnum[body]),
-                      (pose){load(pos), load_quat(quat)});
-  return (site_params){.position = frame.pos, .axes = axes_of(frame.quat), .orientation = frame.quat};
+  pose frame =
+      within(body_pose(self, body, self->mj.body_jntnum[body]), (pose){load(pos), load_quat(quat)});
+  return (site_params){
+      .position = frame.pos, .axes = axes_of(frame.quat), .orientation = frame.quat};
 }
 
 static site_params require_unit(const derivation *self, site_params frame, const char *field,
@@ -380,7 +381,8 @@ static void require_plain_damping(const derivation *self, int index, const char 
   if (!self->model->uses_implicitfast || !self->to.actuators[index].bias[2]) return;
   for (int t = own->first_wrap; t < own->wrap_end && own->wrap_end - own->first_wrap > 1; t++) {
     bool is_simple = own->is_on_chain && self->mj.dof_simplenum[self->model->wraps[t].dof];
-    refuse_if(self, is_simple, "implicit damping between the joints of one simple body", field, row);
+    refuse_if(self, is_simple, "implicit damping between the joints of one simple body", field,
+              row);
     refuse_if(self, !self->to.wrap_prm[t], "implicit damping and a zero wrap_prm", field, row);
   }
 }

@@ -231,7 +231,8 @@ static int read_site(const sensor_pass *self, const es_lanes_sensor *sensor, vec
     }
     case ES_LANES_FRAMEANGVEL:
       if (refid >= 0) {
-        omega = sub3(omega, angular(&self->work->links[self->model->sites[refid].link].frame.velocity));
+        omega =
+            sub3(omega, angular(&self->work->links[self->model->sites[refid].link].frame.velocity));
       }
       return put3(to, seen_from(self, refid, omega));
     case ES_LANES_FRAMELINACC:
@@ -289,7 +290,8 @@ static vec read_joint_limit(const sensor_pass *self, es_lanes_sensor_type type, 
 }
 
 static vec read_actuator(const sensor_pass *self, es_lanes_sensor_type type, int index) {
-  int first = self->model->actuators[index].first_wrap, end = self->model->actuators[index].wrap_end;
+  int first = self->model->actuators[index].first_wrap,
+      end = self->model->actuators[index].wrap_end;
   vec value = type == ES_LANES_ACTUATORPOS ? tendon_length(self->model, self->work, first, end)
                                            : tendon_velocity(self->model, self->work, first, end);
   return value * self->work->params.actuators[index].gear;

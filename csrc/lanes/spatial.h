@@ -148,7 +148,8 @@ INLINE void ball_kinematics(const link_params *own, bool is_base, const frame *p
   vec3 z = rotate(&parent->axes, own->z_axis);
   basis at_rest = {x, cross(z, x), z}, turn = basis_of(qpos);
   place_joint(is_base, parent, point_of(parent, own->offset), self);
-  self->axes = (basis){rotate(&at_rest, turn.x), rotate(&at_rest, turn.y), rotate(&at_rest, turn.z)};
+  self->axes =
+      (basis){rotate(&at_rest, turn.x), rotate(&at_rest, turn.y), rotate(&at_rest, turn.z)};
   vec3 omega = rotate(&self->axes, load3(qvel));
   screw motion = screw_of(omega, cross(self->position, omega));
   add_joint_motion(parent, &motion, splat(1), self);
@@ -277,8 +278,7 @@ INLINE void integrate_quat(const vec *from, const vec *velocity, vec time, vec *
   if (rate) {
     vec3 omega = load3(rate), once = cross(rotation, omega);
     vec coefficient = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);
-    store3(rate,
-           mul_add3(cross(rotation, once), coefficient, mul_add3(once, splat(0.5), omega)));
+    store3(rate, mul_add3(cross(rotation, once), coefficient, mul_add3(once, splat(0.5), omega)));
   }
 }
 

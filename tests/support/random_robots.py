@@ -141,7 +141,17 @@ class RandomRobot:
             yield element(kind, site=pick(self.sites), **self.some(0.3, cutoff=2))
         yield from (element("touch", site=site) for site in self.sites)
         things = {"site": self.sites, "geom": self.geoms, "body": self.bodies, "xbody": self.bodies}
-        for kind in ("pos", "quat", "xaxis", "yaxis", "zaxis", "linvel", "angvel", "linacc", "angacc"):
+        for kind in (
+            "pos",
+            "quat",
+            "xaxis",
+            "yaxis",
+            "zaxis",
+            "linvel",
+            "angvel",
+            "linacc",
+            "angacc",
+        ):
             own, other = pick(list(things), 2)
             relative = {"reftype": other, "refname": pick(things[other])}
             relative = relative if "acc" not in kind and self.rng.random() < 0.5 else {}
@@ -191,7 +201,11 @@ class RandomRobot:
         rng = self.rng
         self.balls.append(f"ball{len(self.balls)}")
         extras = self.some(
-            0.5, damping=0.7, stiffness=rng.uniform(0, 20), frictionloss=0.5, actuatorgravcomp="true"
+            0.5,
+            damping=0.7,
+            stiffness=rng.uniform(0, 20),
+            frictionloss=0.5,
+            actuatorgravcomp="true",
         )
         return element(
             "joint", name=self.balls[-1], type="ball", pos=self.point(), armature=0.05, **extras
@@ -205,7 +219,9 @@ class RandomRobot:
             extras["dyntype"] = self.rng.choice(["integrator", "filter", "filterexact"])
             extras |= self.some(0.5, dynprm=0.03, actrange=[-0.5, 0.3], actearly="true")
         self.motors.append(f"motor{len(self.motors)}")
-        return element("general", name=self.motors[-1], **target, gear=self.rng.uniform(-20, 20), **extras)
+        return element(
+            "general", name=self.motors[-1], **target, gear=self.rng.uniform(-20, 20), **extras
+        )
 
     def contents(self, depth):
         children = [self.body(depth - 1) for _ in range(self.rng.integers(1, 3) if depth else 0)]
@@ -260,7 +276,7 @@ class RandomRobot:
 
     def mocap_body(self):
         contents = self.contents(self.rng.integers(2))
-        place = {"pos": self.point() + [0, 0.2, 0.4], "euler": self.turn()}
+        place = {"pos": np.add(self.point(), [0, 0.2, 0.4]), "euler": self.turn()}
         return element("body", *contents, name=self.name(), mocap="true", **place)
 
     def drag(self):

@@ -82,7 +82,14 @@ class Models:
             "nmocap": model.nmocap,
             "mocap_bodies": mocap_bodies,
         }
-        for name in ("pair_geom1", "pair_geom2", *_MIXED, *_MIXED.values(), "body_pos", "mocap_pos"):
+        for name in (
+            "pair_geom1",
+            "pair_geom2",
+            *_MIXED,
+            *_MIXED.values(),
+            "body_pos",
+            "mocap_pos",
+        ):
             fields[name] = self.locate(name)
 
         free = lib.es_mujoco_free_workspace  # `lib` may be gone when the interpreter exits

@@ -113,7 +113,9 @@ def stepped(model, start, nudge=0.0):
     """None if MuJoCo finds it unstable."""
     data = mujoco.MjData(model)
     for name, values in start.items():
-        setattr(data, name, values * (1 + nudge * np.cos(np.arange(values.size).reshape(values.shape))))
+        setattr(
+            data, name, values * (1 + nudge * np.cos(np.arange(values.size).reshape(values.shape)))
+        )
     try:
         mujoco.mj_step(model, data, STEPS)
     except mujoco.FatalError:

@@ -89,24 +89,21 @@ REFUSED = [
         "equality constraints",
         section('<equality><joint joint1="hip_1" joint2="hip_2"/></equality>'),
     ),
-    ("mocap bodies", in_world('<body mocap="true"/>')),
-    ("gravity compensation", on("aux_1", 'gravcomp="1"')),
+    ("more than 64 mocap bodies", in_world(65 * '<body mocap="true"/>')),
     ("the elliptic friction cone", option('cone="elliptic"')),
     ("the implicit integrator", ("RK4", "implicit")),
     ("the noslip solver", option('noslip_iterations="3"')),
     ("disabled actuator groups", option('actuatorgroupdisable="0"')),
     ('the flag actuation="disable"', flag('actuation="disable"')),
     ('the flag override="enable"', flag('override="enable"')),
-    (
-        "a ball joint ('x')",
-        on_torso('<body><joint name="x" type="ball" limited="false"/><geom size=".1"/></body>'),
-    ),
     ("a spring on a free root (jnt_stiffness[0])", on("root", 'stiffness="1"')),
     ("friction loss on a free root (dof_frictionloss[0])", on("root", 'frictionloss="1"')),
     ("both its limits at once (jnt_range[1])", on("hip_1", 'margin="1"')),
     ("not a motor or a servo ('x')", actuator('<damper name="x" joint="hip_1" ctrlrange="0 1"/>')),
-    ("activation dynamics", actuator('<general joint="hip_1" dyntype="filter"/>')),
-    ("not on a hinge, a slide or a fixed tendon (number 8)", actuator('<motor joint="root"/>')),
+    ("a muscle ('x')", actuator('<muscle name="x" joint="hip_1" lengthrange="0 1"/>')),
+    ("other than one integrator or filter", actuator('<general joint="hip_1" dyntype="user"/>')),
+    ("not on a joint or a fixed tendon (number 8)", actuator('<motor jointinparent="root"/>')),
+    ("a servo on a ball or free joint", actuator('<velocity joint="root"/>')),
     ("more than 64 degrees of freedom", chain(51)),
     ("more than 256 spheres, capsule ends", on_torso('<geom size=".1"/>' * 232)),
     ("more than 2048 geoms", on_torso('<geom size=".01" contype="0"/>' * 2035)),
@@ -200,7 +197,7 @@ def test_a_short_line_search_that_no_rule_foresees_is_caught_by_the_check(tmp_pa
 UNLISTED = pytest.mark.parametrize(
     ("field", "edit"),
     [
-        ("body_gravcomp", on("aux_1", 'gravcomp="0.01"')),
+        ("dof_dampingpoly", on("hip_1", 'damping="1 2 3"')),
         ("tendon_limited", tendon('range="-.5 .5"')),
     ],
 )
@@ -235,8 +232,11 @@ def test_a_field_that_a_task_draws_is_refused_unless_lanes_only_copies_it(name):
 
 
 def test_a_long_list_of_features_is_cut_short():
-    bodies = '<body><joint type="ball"/><geom size=".1" contype="0" conaffinity="0"/></body>' * 9
-    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    body = '<body><joint name="j"/><geom size=".1"/></body>'
+    dampers = '<damper joint="j" ctrlrange="0 1"/>' * 9
+    model = mujoco.MjModel.from_xml_string(
+        f"<mujoco><worldbody>{body}</worldbody><actuator>{dampers}</actuator></mujoco>"
+    )
     with pytest.raises(UnsupportedError, match=r"\(number 4\); and 4 more"):
         Physics(model, {})
 

@@ -153,4 +153,6 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
 def has_several_axes(model: mujoco.MjModel, actuator: int) -> bool:
     """Whether it is on a ball or free joint."""
     is_on_joint = word(mujoco.mjtTrn, model.actuator_trntype[actuator]) == "joint"
-    return is_on_joint and np.count_nonzero(model.dof_jntid == model.actuator_trnid[actuator, 0]) > 1
+    return (
+        is_on_joint and np.count_nonzero(model.dof_jntid == model.actuator_trnid[actuator, 0]) > 1
+    )

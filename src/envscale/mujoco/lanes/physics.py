@@ -17,6 +17,7 @@ from envscale.mujoco.lanes.features import (
     is_disabled,
     refusal,
     refuse_missing_features,
+    word,
 )
 from envscale.mujoco.lanes.sensors import Sensors, Wanted
 from envscale.mujoco.lanes.tree import Array, Record, Tree
@@ -62,7 +63,9 @@ class Physics:
                 raise refusal([f"more than {most} {what}"])
 
         members = {count: len(arrays[name]) for name, count in _COUNTS.items()} | _options(model)
-        members |= {name: getattr(model, name) for name in ("nq", "nv", "nu", "na", "nmocap", "nwrap")}
+        members |= {
+            name: getattr(model, name) for name in ("nq", "nv", "nu", "na", "nmocap", "nwrap")
+        }
         members["link_count"] = len(self.tree.links)
         by_actuators = np.flatnonzero(model.jnt_actgravcomp[model.dof_jntid]).tolist()
         members["actgravcomp"] = sum(1 << self.tree.place(dof) for dof in by_actuators)

@@ -94,7 +94,10 @@ class Sensors:
                 raise refusal([f"{lack} ({label(model.sensor(index))})"])
             where = {"stage": model.sensor_needstage[index], "in_sensordata": True}
             where |= {"output": output, "offset": start}
-            is_number = word(mujoco.mjtDataType, model.sensor_datatype[index]) in ("real", "positive")
+            is_number = word(mujoco.mjtDataType, model.sensor_datatype[index]) in (
+                "real",
+                "positive",
+            )
             if is_number and sensor != "CONTACT":
                 where["cutoff"] = model.sensor_cutoff[index]
             if refid >= 0:
