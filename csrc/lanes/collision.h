@@ -69,7 +69,7 @@ static __attribute__((noinline)) void collide(const es_lanes_model *model, int i
 static void find_collisions(const es_lanes_model *model, workspace *work) {
   for (int index = 0; index < model->geom_count; index++) {
     const geom_params *geom = &work->params.geoms[index];
-    int link = model->geoms[index].link;
+    int link = model->bodies[model->geoms[index].body].carrier;
     work->geoms[index] = (world_capsule){locate(model, work, link, geom->center),
                                          direction_of(&work->links[link].frame, geom->half)};
   }

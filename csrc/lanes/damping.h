@@ -15,13 +15,13 @@ INLINE vec servo_damping(const es_lanes_model *model, const workspace *work, int
               damping * model->timestep);
 }
 
-// Of those that move one dof. An actuator also gives way at the end of its joint's force range.
+// Of those that move one dof. One on a joint also gives way at the end of the joint's force range.
 static void add_servo_damping(const es_lanes_model *model, workspace *work) {
   for (int i = 0; i < model->actuator_count; i++) {
     int wrap = model->actuators[i].first_wrap, dof = model->wraps[wrap].dof;
     if (model->actuators[i].wrap_end != wrap + 1) continue;
     vec coef = work->params.wrap_prm[wrap], damping = servo_damping(model, work, i) * coef * coef;
-    if (i < model->nu) {
+    if (wrap >= model->nwrap) {
       damping =
           only(is_inside(work->qfrc_actuator[dof], work->params.dofs[dof].forcerange), damping);
     }

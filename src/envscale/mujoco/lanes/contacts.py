@@ -50,7 +50,7 @@ def possible_contacts(model: mujoco.MjModel) -> tuple[list[Contact], list[Contac
     data = _all_at_once(model)
     for found in data.contact:
         first, second = map(int, found.geom)
-        if not model.body_weldid[model.geom_bodyid[[first, second]]].any():
+        if not model.body_dofnum[model.body_weldid[model.geom_bodyid[[first, second]]]].any():
             continue
         numbers, is_floor = listed[frozenset((first, second))], shape_of(model, first) == "plane"
         contact = Contact(
