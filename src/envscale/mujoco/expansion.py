@@ -26,7 +26,7 @@ _NOT_NEGATIVE = (
     *("dof_damping", "dof_armature", "dof_frictionloss"),
 )
 _ANY_SIGN = (
-    *("body_pos", "body_ipos", "body_gravcomp", "geom_pos", "site_pos", "qpos0", "qpos_spring"),
+    *("body_pos", "body_ipos", "geom_pos", "site_pos", "qpos0", "qpos_spring"),
     *("actuator_gear", "actuator_gainprm", "actuator_biasprm", "actuator_dynprm", "wrap_prm"),
     *("jnt_solimp", "dof_solimp", "opt.gravity", "opt.wind"),
 )

@@ -61,7 +61,7 @@ ALSO_NAMED = {
     "opt.viscosity": "fluid forces",
     "actuator_gaintype": "not a motor or a servo",
     "actuator_biastype": "servo",
-    "jnt_limited": "both its limits",
+    "jnt_limited": "limits",
     "geom_gap": "contact sensor",
     "pair_gap": "contact sensor",
     "site_type": "not a sphere or a box",

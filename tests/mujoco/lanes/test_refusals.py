@@ -223,7 +223,7 @@ def test_the_check_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
     assert_refused("differs from MuJoCo", xml_file=path)
 
 
-@pytest.mark.parametrize("name", ["body_pos", "body_inertia"])
+@pytest.mark.parametrize("name", ["body_quat", "body_inertia"])
 def test_a_field_that_a_task_draws_is_refused_unless_lanes_only_copies_it(name):
     body = '<body><freejoint/><geom size=".1"/></body>'
     model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{body}</worldbody></mujoco>")
