@@ -113,7 +113,7 @@ typedef struct es_sims_jacobians {
 // An array that may be broadcast. Its strides count bytes.
 typedef struct es_sims_strided {
   const void *values;
-  ptrdiff_t row_stride, stride;
+  ptrdiff_t row_stride, stride, axis_stride;
 } es_sims_strided;
 
 typedef struct es_sims_rays {

@@ -168,8 +168,8 @@ static void answer_rangefinders(const call *self, es_mujoco_workspace *workspace
     int32_t left = sims->rangefinder_count - first, geomid[RANGEFINDERS_AT_ONCE];
     double pnt[RANGEFINDERS_AT_ONCE][3], vec[RANGEFINDERS_AT_ONCE][3], dist[RANGEFINDERS_AT_ONCE];
     es_sims_rays rays = {.ray_count = left < RANGEFINDERS_AT_ONCE ? left : RANGEFINDERS_AT_ONCE,
-                         .pnt = {pnt, .stride = sizeof *pnt},
-                         .vec = {vec, .stride = sizeof *vec},
+                         .pnt = {pnt, .stride = sizeof *pnt, sizeof(double)},
+                         .vec = {vec, .stride = sizeof *vec, sizeof(double)},
                          .bodyexclude = {&sensors->body, .stride = sizeof *sensors},
                          .groups = UINT32_MAX,
                          .dist = dist,

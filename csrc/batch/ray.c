@@ -103,8 +103,8 @@ INLINE vec cell_index(vec coordinate, int count) {
   return lesser(greater(whole, ZERO), splat(count - 2));
 }
 
-INLINE void load_heights(const es_ray_node *field, cell *self) {
-  vec first = mul_add(self->row, splat(field->ncol), self->column);
+INLINE void load_cell(const es_ray_node *field, vec column, vec row, cell *self) {
+  vec first = mul_add(row, splat(field->ncol), column);
   vec corners[4] = {ZERO, ZERO, ZERO, ZERO};
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
     const float *height = field->heights + (int64_t)first[lane];
@@ -113,6 +113,8 @@ INLINE void load_heights(const es_ray_node *field, cell *self) {
     corners[2][lane] = height[field->ncol];
     corners[3][lane] = height[field->ncol + 1];
   }
+  self->column = column;
+  self->row = row;
   self->height = corners[0];
   self->along_x = corners[1] - corners[0];
   self->along_y = corners[2] - corners[0];
@@ -150,8 +152,8 @@ INLINE vec hit_hfield(const ray *own, const es_ray_node *field, mask lanes, mask
   ray grid = in_grid(own, field);
   vec start = inside.entry, dist = splat(-1);
   vec3 entry = mul_add3(grid.vec, start, grid.pnt);
-  cell here = {.column = cell_index(entry.x, field->ncol), .row = cell_index(entry.y, field->nrow)};
-  load_heights(field, &here);
+  cell here;
+  load_cell(field, cell_index(entry.x, field->ncol), cell_index(entry.y, field->nrow), &here);
   vec at_start = clearance(&here, &grid, start);
   *left = walks & ~is_positive(at_start);
   walks &= is_positive(at_start);
@@ -181,8 +183,7 @@ INLINE vec hit_hfield(const ray *own, const es_ray_node *field, mask lanes, mask
     vec row = here.row + only(~crosses_x, choose(y_rises, splat(1), splat(-1)));
     walks &= below(splat(-1), column) & below(column, splat(field->ncol - 1));
     walks &= below(splat(-1), row) & below(row, splat(field->nrow - 1));
-    here.column = only(walks, column), here.row = only(walks, row);
-    load_heights(field, &here);
+    load_cell(field, only(walks, column), only(walks, row), &here);
     start = end, at_start = at_end;
   }
 }
@@ -249,24 +250,41 @@ INLINE void traverse(const es_ray_view *view, uint32_t groups, packet *rays) {
   }
 }
 
-INLINE const void *element(const es_sims_strided *array, size_t row, int index) {
+INLINE const char *element(const es_sims_strided *array, size_t row, int index) {
   return (const char *)array->values + (ptrdiff_t)row * array->row_stride + index * array->stride;
 }
 
-// Spare lanes repeat the first ray.
-INLINE packet load_packet(const es_sims_rays *rays, size_t row, int first, int count) {
-  packet self = {.dist = splat(FAR), .geom = splat(-1)};
-  ray *world = &self.world;
+INLINE vec gather(const char *const points[WIDTH], ptrdiff_t offset) {
+  vec gathered = ZERO;
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
-    int index = first + (lane < count ? lane : 0);
-    const double *pnt = element(&rays->pnt, row, index), *to = element(&rays->vec, row, index);
-    world->pnt.x[lane] = pnt[0], world->pnt.y[lane] = pnt[1], world->pnt.z[lane] = pnt[2];
-    world->vec.x[lane] = to[0], world->vec.y[lane] = to[1], world->vec.z[lane] = to[2];
-    self.bodyexclude[lane] = *(const int32_t *)element(&rays->bodyexclude, row, index);
+    gathered[lane] = *(const double *)(points[lane] + offset);
   }
-  self.inverse =
-      (vec3){inverse_of(world->vec.x), inverse_of(world->vec.y), inverse_of(world->vec.z)};
-  return self;
+  return gathered;
+}
+
+// Spare lanes repeat the last ray.
+INLINE vec3 load_points(const es_sims_strided *array, size_t row, int first, int last) {
+  const char *points[WIDTH];
+  UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
+    points[lane] = element(array, row, first + lane < last ? first + lane : last);
+  }
+  ptrdiff_t stride = array->axis_stride;
+  return (vec3){gather(points, 0), gather(points, stride), gather(points, 2 * stride)};
+}
+
+INLINE void load_packet(const es_sims_rays *rays, size_t row, int first, int last, packet *self) {
+  vec3 direction = load_points(&rays->vec, row, first, last);
+  self->world.vec = direction;
+  self->world.pnt = load_points(&rays->pnt, row, first, last);
+  self->inverse = (vec3){inverse_of(direction.x), inverse_of(direction.y), inverse_of(direction.z)};
+  vec bodies = ZERO;
+  UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
+    int index = first + lane < last ? first + lane : last;
+    bodies[lane] = *(const int32_t *)element(&rays->bodyexclude, row, index);
+  }
+  self->bodyexclude = bodies;
+  self->dist = splat(FAR);
+  self->geom = self->node = splat(-1);
 }
 
 INLINE mask is_sound(const ray *self) {
@@ -277,7 +295,8 @@ INLINE mask is_sound(const ray *self) {
 bool ES_SIMD_NAME(es_ray_cast)(const es_ray_view *view, const es_sims_rays *rays, size_t row) {
   for (int first = 0; first < rays->ray_count; first += WIDTH) {
     int count = rays->ray_count - first < WIDTH ? rays->ray_count - first : WIDTH;
-    packet self = load_packet(rays, row, first, count);
+    packet self;
+    load_packet(rays, row, first, first + count - 1, &self);
     if (any(~is_sound(&self.world))) return false;
     traverse(view, rays->groups, &self);
     vec dist = choose(is_negative(self.geom), splat(-1), self.dist);

@@ -252,8 +252,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
         chosen, pnt, vec = self._chosen(ids), np.atleast_2d(pnt), np.atleast_2d(vec)
         shape = (len(chosen), np.broadcast_shapes(pnt.shape[:-1], vec.shape[:-1])[-1])
         arrays = {
-            "pnt": _points(pnt, shape),
-            "vec": _points(vec, shape),
+            "pnt": np.broadcast_to(np.require(pnt, np.float64, "A"), (*shape, 3)),
+            "vec": np.broadcast_to(np.require(vec, np.float64, "A"), (*shape, 3)),
             "bodyexclude": self._body_ids("bodyexclude", bodyexclude, -1, shape),
         }
         fields = {"ray_count": shape[1], "groups": rays.group_bits(geomgroup, flg_static)}
@@ -265,7 +265,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
             hits["normal"] = np.zeros((*shape, 3))
         query = ffi.new("es_sims_rays *", fields | {k: pointer_to(v) for k, v in hits.items()})
         for name, array in arrays.items():
-            setattr(query, name, (pointer_to(array), *array.strides[:2]))
+            setattr(query, name, (pointer_to(array), *array.strides))
         with self._lock:
             if self._casts_rays:
                 self._use_ray_scene()
@@ -359,12 +359,6 @@ def _checked_physics(
 
 def _checked_stage(stage: Any) -> int:
     return whole_number("stage", stage, lib.ES_LANES_STAGE_NONE, lib.ES_LANES_STAGE_ACC)
-
-
-def _points(points: Any, shape: tuple[int, ...]) -> Array:
-    """Broadcast to a point for each ray of each simulation, without a copy for each."""
-    points = np.broadcast_to(points, (*points.shape[:-1], 3))
-    return np.broadcast_to(np.require(points, np.float64, "CA"), (*shape, 3))
 
 
 def _series(parts: list[Array], values: Array) -> list[dict[str, Any]]:
