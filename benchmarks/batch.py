@@ -2,7 +2,8 @@
 
 A SCENE is a name such as Go1-rough; by default, all of those. With --census it is any part of a
 file's name, such as playground or menagerie/unitree; by default, every scene of Playground,
-Menagerie and MetaWorld. The census also times MuJoCo with a solver that converges, as lanes' does.
+Menagerie and MetaWorld. The census also times a converged MuJoCo: Newton's method, to MuJoCo's usual
+tolerance of 1e-8.
 
 All sides have one thread, bind the sensors, and get the same starts and controls. They take short
 turns, timed in CPU time. A ratio is the geometric mean of the turns' own, with its 95% interval.
@@ -59,7 +60,7 @@ def measure(scene: Scene, model: mujoco.MjModel, sims: int, turns: int, peers: l
     sides = {"lanes": ours}
     for peer in peers:
         sides[peer] = mujoco.batch.Batch(
-            converged(model) if peer == "converged" else model, sims, 1
+            converged(model, 1e-8) if peer == "converged" else model, sims, 1
         )
     for batch in sides.values():
         batch.bind("sensordata")

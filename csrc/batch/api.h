@@ -50,7 +50,9 @@ typedef struct es_sims {
   const es_lanes_model *lanes;
   es_simd simd;
   es_mujoco_models *models;  // for the steps that lanes cannot take; NULL leaves them untaken
-  char *scratch;             // es_sims_scratch_size bytes a thread; 64-byte aligned, zero at first
+  es_mujoco_place disableflags;
+  int32_t usual_flags, flags_without_sensors;
+  char *scratch;  // es_sims_scratch_size bytes a thread; 64-byte aligned, zero at first
 
   double *states;  // a row for each simulation, of `state_parts`: mjSTATE_INTEGRATION
   size_t state_size;

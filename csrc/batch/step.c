@@ -37,10 +37,13 @@ static void step_in_mujoco(es_mujoco_workspace *workspace, void *context) {
   double *state = es_sims_state(sims, job->id);
 
   library->mj_setState(model, data, state, sims->state_parts);
-  for (int32_t step = 0; step < plan->steps; step++) {
+  int32_t *flags = es_mujoco_field(workspace, sims->disableflags);
+  for (int32_t step = 1; step <= plan->steps; step++) {
+    *flags = step == plan->steps ? sims->usual_flags : sims->flags_without_sensors;
     library->mj_step(model, data);
     es_mujoco_check_warnings(sims->models, workspace);
   }
+  *flags = sims->usual_flags;
   if (plan->stage == ES_LANES_STAGE_ACC) {
     library->mj_forward(model, data);
   } else if (plan->stage >= ES_LANES_STAGE_POS) {

@@ -6,6 +6,9 @@
 #include "lanes/damping.h"
 #include "lanes/sensor.h"
 
+// The group's work then ends at once, so that it adds next to nothing to MuJoCo's.
+INLINE bool have_all_fallen_back(const workspace *work) { return !any(~work->fallback); }
+
 // From qpos, qvel and the controls to qacc.
 static void forward(const es_lanes_model *model, workspace *work) {
   work->evaluation++;
@@ -31,7 +34,7 @@ static void forward(const es_lanes_model *model, workspace *work) {
   if (model->pair_count) find_collisions(model, work);
   if (model->has_fluid) add_fluid_forces(model, work);
   if (RARELY(work->pushed_end)) add_applied_forces(model, work);
-  solve(model, work);
+  if (!have_all_fallen_back(work)) solve(model, work);
 }
 
 static void integrate_act(const es_lanes_model *model, const vec *from, const vec *act_dot,
@@ -44,6 +47,7 @@ static void integrate_act(const es_lanes_model *model, const vec *from, const ve
 // `sensors` is NULL unless they are to be read in this step.
 static void step_euler(const es_lanes_model *model, workspace *work, sensor_pass *sensors) {
   forward(model, work);
+  if (have_all_fallen_back(work)) return;
   if (sensors) read_sensors(sensors, AT_FIRST | AT_LAST);
   for (int i = 0; i < model->nv; i++) {
     work->qvel[i] = mul_add(work->qacc[i], splat(model->timestep), work->qvel[i]);
@@ -66,6 +70,7 @@ static void step_rk4(const es_lanes_model *model, workspace *work, sensor_pass *
   for (int i = 0; i < model->na; i++) act[i] = work->act[i], mean_act_dot[i] = ZERO;
   for (int stage = 0;; stage++) {
     forward(model, work);
+    if (have_all_fallen_back(work)) return;
     for (int i = 0; i < model->nv; i++) {
       mean_rate[i] = mul_add(rate[i], splat(shares[stage]), mean_rate[i]);
       mean_qacc[i] = mul_add(work->qacc[i], splat(shares[stage]), mean_qacc[i]);

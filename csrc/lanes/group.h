@@ -160,7 +160,7 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
   sensor_pass sensors = {model, work, job, envs, count, -1, ZERO3};
   bool reads = job->outputs && model->sensor_count;
   mask diverged = has_diverged(model, work);
-  for (int step = 1; step <= job->steps; step++) {
+  for (int step = 1; step <= job->steps && !have_all_fallen_back(work); step++) {
     if (any(diverged)) halt(model, diverged, work);
     sensor_pass *last = reads && step == job->steps ? &sensors : NULL;
     if (step == job->steps && envs->earlier_qpos) store_earlier_qpos(model, work, envs, count);
@@ -169,10 +169,10 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
     diverged |= is_bad & ~work->fallback;  // what lanes made of such an env means nothing
   }
   put_dofs(model, work->qacc, work->last_qacc);
-  if (reads && job->fresh_stage) {
+  if (reads && job->fresh_stage && !have_all_fallen_back(work)) {
     (reads_forces_afterwards(model, job) ? forward : kinematics)(model, work);
     if (job->has_fresh_actuation && model->has_feedback) actuation(model, work);
-    read_sensors(&sensors, AFTERWARDS);
+    if (!have_all_fallen_back(work)) read_sensors(&sensors, AFTERWARDS);
   }
 
   for (int lane = 0; lane < count; lane++) {

@@ -27,7 +27,7 @@ from envscale.mujoco.lanes import rays, sensors
 from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.features import require_mujoco_4
 from envscale.mujoco.lanes.fields import NEVER_SIMULATED, is_among
-from envscale.mujoco.lanes.physics import Physics, converged
+from envscale.mujoco.lanes.physics import FALLBACK_TOLERANCE, Physics, converged
 from envscale.mujoco.lanes.rows import Rows, choice_of, state_slices
 from envscale.mujoco.lanes.tree import Array
 from envscale.mujoco.places import pointer_to
@@ -71,7 +71,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
             raise TypeError(f"model must be a mujoco.MjModel, not {type(model).__name__}")
         library.refuse_callbacks()
         physics, simd = _checked_physics(copy.copy(model), [], converge)
-        thorough = self._thorough = converged(model)
+        thorough = self._thorough = converged(model, FALLBACK_TOLERANCE)
         thorough.vis.global_.bvactive = 0  # or threads would mark what they hit in shared data
         super().__init__(thorough, nsim, 1)
         self.model, self._is_persistent = model, persistent
@@ -283,6 +283,9 @@ class Batch(exact.Batch):  # type: ignore[misc]
         rows = Rows(physics, simd, self.state, self._outputs, self._nthread)
         places = ffi.new("es_mujoco_place[]", list(map(self._own_models.locate, self._outputs)))
         rows.pointer.models, rows.pointer.output_places = self._own_models.pointer, places
+        rows.pointer.disableflags = self._own_models.locate("opt.disableflags")
+        flags = rows.pointer.usual_flags = self._thorough.opt.disableflags
+        rows.pointer.flags_without_sensors = flags | int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
         rows.pointer.counts = counts
         rows.pointer.group_step_ns = _LINK_STEP_NS * physics.pointer.link_count
         self._own_models.pass_on_to(physics.pointer)

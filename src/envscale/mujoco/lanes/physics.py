@@ -22,6 +22,8 @@ from envscale.mujoco.lanes.features import (
 from envscale.mujoco.lanes.sensors import Sensors, Wanted
 from envscale.mujoco.lanes.tree import Array, Record, Tree
 
+# With friction pyramids a tighter one gives the same step, and costs another iteration.
+FALLBACK_TOLERANCE = 1e-12
 # The arrays of an es_lanes_model whose lengths it has.
 _COUNTS = {
     "branches": "branch_count",
@@ -142,11 +144,11 @@ class Physics:
         }
 
 
-def converged(model: mujoco.MjModel) -> mujoco.MjModel:
+def converged(model: mujoco.MjModel, tolerance: float = 1e-15) -> mujoco.MjModel:
     """A copy whose solver goes on to the minimum, as that of lanes does."""
     thorough = copy.copy(model)
     thorough.opt.solver = int(mujoco.mjtSolver.mjSOL_NEWTON)
-    thorough.opt.tolerance, thorough.opt.iterations, thorough.opt.ls_iterations = 1e-15, 100, 50
+    thorough.opt.tolerance, thorough.opt.iterations, thorough.opt.ls_iterations = tolerance, 100, 50
     return thorough
 
 
