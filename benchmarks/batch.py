@@ -2,7 +2,7 @@
 
 A SCENE is a name such as Go1-rough; by default, all of those. With --census it is any part of a
 file's name, such as playground or menagerie/unitree; by default, every scene of Playground,
-Menagerie and MetaWorld. The census also times a converged MuJoCo: Newton's method, to MuJoCo's usual
+Menagerie and MetaWorld. The census also times a converged MuJoCo: Newton's method, to its usual
 tolerance of 1e-8.
 
 All sides have one thread, bind the sensors, and get the same starts and controls. They take short

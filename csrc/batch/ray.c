@@ -254,21 +254,13 @@ INLINE const char *element(const es_sims_strided *array, size_t row, int index) 
   return (const char *)array->values + (ptrdiff_t)row * array->row_stride + index * array->stride;
 }
 
-INLINE vec gather(const char *const points[WIDTH], ptrdiff_t offset) {
-  vec gathered = ZERO;
-  UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
-    gathered[lane] = *(const double *)(points[lane] + offset);
-  }
-  return gathered;
-}
-
 // Spare lanes repeat the last ray.
 INLINE vec3 load_points(const es_sims_strided *array, size_t row, int first, int last) {
-  const char *points[WIDTH];
+  const double *points[WIDTH];
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
-    points[lane] = element(array, row, first + lane < last ? first + lane : last);
+    points[lane] = (const double *)element(array, row, first + lane < last ? first + lane : last);
   }
-  ptrdiff_t stride = array->axis_stride;
+  ptrdiff_t stride = array->axis_stride / (ptrdiff_t)sizeof(double);
   return (vec3){gather(points, 0), gather(points, stride), gather(points, 2 * stride)};
 }
 

@@ -84,7 +84,7 @@ INLINE vec magnitude(vec x) { return (vec)((vec_bits)x & ~SIGN_BIT); }
 
 INLINE vec clamp(vec x, const vec range[2]) { return lesser(greater(x, range[0]), range[1]); }
 
-INLINE vec gather(const double *const rows[WIDTH], int index) {
+INLINE vec gather(const double *const rows[WIDTH], int64_t index) {
   vec gathered = ZERO;
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) gathered[lane] = rows[lane][index];
   return gathered;
