@@ -16,7 +16,8 @@ enum {
   ES_LANES_MAX_ACTUATORS = 128,
   ES_LANES_MAX_CHAINS = 32,
   ES_LANES_MAX_FLOOR_POINTS = 256,
-  ES_LANES_MAX_GEOMS = 128,
+  ES_LANES_MAX_GEOMS = 512,
+  ES_LANES_SHAPE_SIZE = 25,
   ES_LANES_MAX_JOINT_ROWS = 64,  // of equalities, and of tendons' and ball joints' limits
   ES_LANES_MAX_OUTPUTS = 48,
   ES_LANES_MESSAGE_SIZE = 160
@@ -51,12 +52,10 @@ typedef struct es_lanes_branch {
   uint64_t subtree;                   // bit i - 1 is set if link i is in it or below it
 } es_lanes_branch;
 
-// What happens whenever two geoms touch, with their parameters as MuJoCo mixes them.
+// Two geoms that can touch.
 typedef struct es_lanes_contact {
-  int32_t geoms[2], pair;  // in the mjModel: a floor is first, and the pair is -1 if not listed
+  int32_t geoms[2], pair;  // in the mjModel, and in MuJoCo's order; the pair is -1 if not listed
   int32_t dim;
-  bool is_bound_only;  // lanes knows only a capsule around each; when those touch, it falls back
-  double margin, solref[2], solimp[5];
 } es_lanes_contact;
 
 // What can touch the floor: a sphere, one end of a capsule, or a corner of a box.
@@ -67,14 +66,60 @@ typedef struct es_lanes_floor_point {
   es_lanes_contact contact;
 } es_lanes_floor_point;
 
-// One that can touch another, as a capsule or a sphere.
+// One that can touch another, or a bound around the `member_count` geoms that follow it.
 typedef struct es_lanes_geom {
-  int32_t link, id, body;
+  int32_t carrier, id, member_count;
 } es_lanes_geom;
+
+typedef enum es_lanes_method {
+  ES_LANES_BY_TYPES,
+  ES_LANES_AS_CAPSULES,  // or spheres
+  ES_LANES_WITH_PLANE,
+  ES_LANES_WITH_TERRAIN  // one of its geoms is -1, and that of its contact is a kind of terrain
+} es_lanes_method;
 
 typedef struct es_lanes_pair {
   int32_t geoms[2];  // among those
+  es_lanes_method method;
+  int32_t inner_count;  // above 0 for two bounds: the pairs that follow, and need those to touch
+  int32_t links[2], types[2];
+  es_lanes_contact contact;
 } es_lanes_pair;
+
+typedef struct es_lanes_terrain_geom {
+  double low[3], high[3];
+  int32_t id, kind;  // which is the first geom that has the same contacts
+  double shape[ES_LANES_SHAPE_SIZE];
+} es_lanes_terrain_geom;
+
+// Static geoms that all envs share, in a level grid. Cell y * cells[0] + x has those that
+// `cell_geoms` lists from its start to the next cell's.
+typedef struct es_lanes_terrain {
+  int32_t geom_count;
+  es_lanes_terrain_geom *geoms;
+  double origin[2], inverse_cell;
+  int32_t cells[2];
+  const int32_t *cell_starts, *cell_geoms;
+} es_lanes_terrain;
+
+// As mjPreContact.
+typedef struct es_lanes_precontact {
+  double dist, pos[3], normal[3], tangent[3];
+} es_lanes_precontact;
+
+typedef struct es_lanes_narrow_phase {
+  const void *model;      // an mjModel; NULL if no pair needs any of this
+  const void *functions;  // mjCOLLISIONFUNC
+  int32_t type_count, ngeom;
+  size_t model_size, data_size, arena_size;
+  int32_t geom_size, geom_rbound, geom_xpos, geom_xmat, arena, narena;  // offsets in those two
+
+  bool has_hfield_forms, has_multiccd;
+  double least_cosine;  // from opt.ccd_tolerance
+  const int32_t *geom_dataid, *hfield_nrow, *hfield_ncol, *hfield_adr;
+  const double *hfield_size;
+  const float *hfield_data;
+} es_lanes_narrow_phase;
 
 // One joint's part in the length of a fixed tendon, or of an actuator.
 typedef struct es_lanes_wrap {
@@ -190,7 +235,9 @@ typedef struct es_lanes_fields {
   const double *jnt_stiffness, *jnt_range, *jnt_margin, *jnt_solref, *jnt_solimp, *jnt_actfrcrange;
   const double *dof_armature, *dof_damping, *dof_invweight0;
   const double *dof_frictionloss, *dof_solref, *dof_solimp;
-  const double *geom_size, *geom_pos, *geom_quat, *geom_aabb, *geom_friction, *pair_friction;
+  const double *geom_size, *geom_pos, *geom_quat, *geom_aabb, *geom_rbound;
+  const double *geom_friction, *geom_solref, *geom_solimp, *geom_margin, *geom_gap;
+  const double *pair_friction, *pair_solref, *pair_solimp, *pair_margin, *pair_gap;
   const double *site_size, *site_pos, *site_quat;
   const double *tendon_stiffness, *tendon_damping, *tendon_lengthspring, *wrap_prm;
   const double *actuator_gear, *actuator_gainprm, *actuator_biasprm;
@@ -222,12 +269,13 @@ typedef struct es_lanes_model {
   const es_lanes_body *bodies;
   const es_lanes_site *sites;
   const es_lanes_sensor *sensors;
-  const es_lanes_contact *pair_contacts;
+  es_lanes_terrain terrain;
+  es_lanes_narrow_phase narrow_phase;
   const es_mujoco_place *places;  // of each of es_lanes_fields
 
   // From mjOption.
   double timestep, least_timeconst, impratio, density, viscosity;
-  int32_t fricmix;
+  int32_t fricmix, solmix;
   bool is_elliptic;
   bool uses_rk4, uses_implicitfast, damps_implicitly, has_fluid;
   bool enables_gravity, enables_frictionloss, enables_clampctrl;
@@ -249,6 +297,8 @@ typedef struct es_lanes_model {
 } es_lanes_model;
 
 int32_t es_lanes_param_count(const es_lanes_model *model);
+// Writes the shapes of the terrain's geoms. It comes before the first es_lanes_derive.
+void es_lanes_shape_terrain(es_lanes_model *model, const void *mj_model);
 // Writes the parameters of an mjModel of this structure. False if lanes cannot follow its values:
 // `message` then names one, as in "a negative mass (body_mass[2])".
 bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *params,

@@ -119,6 +119,11 @@ INLINE void set_contact(const floor_point_params *floor_point, const frame *self
   }
 }
 
+// A geom that is put exactly on another has no contact in MuJoCo. Rounding must not give it one.
+INLINE mask is_within_margin(vec dist, const contact_params *own) {
+  return below(dist, own->solver.margin - 1e-14);
+}
+
 // Appends to work->touching, which holds `count` points. Returns the new count.
 INLINE int find_contacts(const es_lanes_model *model, int index, int count, workspace *work) {
   const es_lanes_link *link = &model->links[index];
@@ -132,7 +137,7 @@ INLINE int find_contacts(const es_lanes_model *model, int index, int count, work
       const floor_point_params *floor_point = &work->params.floor_points[b];
       vec over_joint = height_over_joint(self, floor_point->center),
           dist = height + over_joint - floor_point->radius;
-      mask touches = below(dist, floor_point->contact.solver.margin);
+      mask touches = is_within_margin(dist, &floor_point->contact);
       if (!any(touches)) continue;
       mask falls_back = is_positive(floor_point->contact.falls_back);
       work->fallback |= touches & falls_back;

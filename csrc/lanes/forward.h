@@ -2,7 +2,7 @@
 #ifndef ENVSCALE_LANES_FORWARD_H
 #define ENVSCALE_LANES_FORWARD_H
 
-#include "lanes/collision.h"
+#include "lanes/collision/driver.h"
 #include "lanes/damping.h"
 #include "lanes/sensor.h"
 

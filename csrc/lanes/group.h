@@ -20,7 +20,8 @@ INLINE void gather_all(const double *const rows[WIDTH], int count, vec *to) {
 }
 
 static size_t scratch_size(const es_lanes_model *model) {
-  return sizeof(workspace) + (size_t)model->param_count * sizeof(vec);
+  return sizeof(workspace) + (size_t)model->param_count * sizeof(vec) +
+         es_lanes_narrow_scratch_size(&model->narrow_phase);
 }
 
 static void load_params(const es_lanes_model *model, const es_lanes_env *envs, int count,

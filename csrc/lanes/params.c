@@ -8,19 +8,13 @@ typedef double vec;  // one env
 #include "lanes/params.h"
 
 // MuJoCo's constants, under its names.
-enum { mjGEOM_SPHERE = 2, mjGEOM_CAPSULE = 3, mjGEOM_CYLINDER = 5, mjGEOM_MESH = 7 };
-enum { mjFRICMIX_GEOMETRIC = 1, mjFRICMIX_MIN = 2, mjBIAS_AFFINE = 1, mjTRN_TENDON = 3 };
+enum { mjBIAS_AFFINE = 1, mjTRN_TENDON = 3 };
 enum { mjJNT_FREE, mjJNT_BALL, mjDYN_INTEGRATOR = 1, mjDYN_FILTEREXACT = 3, mjNDYN = 10 };
 enum { mjSAMEFRAME_BODY = 1, mjSAMEFRAME_INERTIA, mjSAMEFRAME_BODYROT, mjSAMEFRAME_INERTIAROT };
 enum { mjNREF = 2, mjNIMP = 5, mjNGAIN = 10, mjNBIAS = 10 };
 static const double mjMINVAL = 1e-15, mjMINMU = 1e-5, mjMINIMP = 1e-4, mjMAXIMP = 0.9999;
 
-// So that rounding in a quick test never lets a neighbour decide whether a lane has a contact.
-static const double SPARE = 1e-6;
 static const double ROUNDING = 1e-14;
-// A contact's D, over the mass that it moves, grows as 1 / friction^2. Past this, rounding decides
-// the sixth digit of the accelerations, and only MuJoCo itself gives MuJoCo's.
-static const double STIFFEST_CONTACT = 1e7;
 
 typedef struct derivation {
   const es_lanes_model *model;
@@ -422,96 +416,7 @@ static void derive_tendon(const derivation *self, int id) {
   require_plain_damping(self, self->model->nu + id, "tendon_damping", id);
 }
 
-static geom_params bounding_capsule(const derivation *self, int geom, site_params frame) {
-  int type = self->mj.geom_type[geom], axis = 2;
-  const double *size = self->mj.geom_size + 3 * geom;
-  refuse_if(self, least(load(size)) < 0, "a negative size", "geom_size", geom);
-  double radius = size[0], length = type == mjGEOM_SPHERE ? 0 : size[1];
-  if (type == mjGEOM_MESH) {
-    frame.position = add(frame.position, rotate(frame.axes, load(self->mj.geom_aabb + 6 * geom)));
-    size = self->mj.geom_aabb + 6 * geom + 3;
-  }
-  if (type != mjGEOM_SPHERE && type != mjGEOM_CAPSULE && type != mjGEOM_CYLINDER) {
-    axis = size[1] > size[0];
-    if (size[2] > size[axis]) axis = 2;
-    radius = hypot(size[(axis + 1) % 3], size[(axis + 2) % 3]);
-    length = size[axis];
-  }
-  vec3 half = scale(axis_of(frame.axes, axis), length);
-  double square = dot(half, half);
-  return (geom_params){frame.position, half, radius, square ? 1 / square : 0};
-}
-
-// Element `k` of mjContact's friction.
-static double contact_friction(const derivation *self, const es_lanes_contact *contact, int k) {
-  const es_lanes_fields *mj = &self->mj;
-  if (contact->pair >= 0) return mj->pair_friction[5 * contact->pair + k];
-  int a = contact->geoms[0], b = contact->geoms[1], kind = k < 2 ? 0 : k == 2 ? 1 : 2;
-  double first = mj->geom_friction[3 * a + kind], second = mj->geom_friction[3 * b + kind];
-  refuse_if(self, fmin(first, second) < 0, "negative friction", "geom_friction", first < 0 ? a : b);
-  if (mj->geom_priority[a] != mj->geom_priority[b]) {
-    return mj->geom_priority[a] > mj->geom_priority[b] ? first : second;
-  }
-  if (self->model->fricmix == mjFRICMIX_GEOMETRIC) return sqrt(first * second);
-  return self->model->fricmix == mjFRICMIX_MIN ? fmin(first, second) : fmax(first, second);
-}
-
-// A contact without friction has that many `rows`, which share its force.
-static contact_params derive_contact(const derivation *self, const es_lanes_contact *contact,
-                                     int rows) {
-  if (contact->is_bound_only)
-    return (contact_params){.falls_back = 1, .solver.margin = contact->margin};
-  const int32_t *bodies = self->mj.geom_bodyid, *geoms = contact->geoms;
-  double invweight = self->mj.body_invweight0[2 * bodies[geoms[0]]] +
-                     self->mj.body_invweight0[2 * bodies[geoms[1]]];
-  contact_params to = {0};
-  for (int k = 0; k < contact->dim - 1; k++) {
-    to.friction[k] = fmax(contact_friction(self, contact, k), mjMINMU);
-  }
-  double mu = self->model->is_elliptic ? 0 : to.friction[0];
-  double softening = mu ? (1 + mu * mu) * 2 * (mu * mu) / self->model->impratio : rows;
-  bool is_listed = contact->pair >= 0;
-  to.solver = derive_solver(self, contact->margin, contact->solref, contact->solimp,
-                            invweight * softening, is_listed ? "pair_solref" : "geom_solref",
-                            is_listed ? contact->pair : geoms[1]);
-  double d = to.solver.dmin + fmax(to.solver.dspan, 0);
-  to.falls_back = d / (1 - d) > STIFFEST_CONTACT * softening;
-  return to;
-}
-
-static void derive_floor_point(const derivation *self, int index, link_params *link) {
-  const es_lanes_floor_point *point = &self->model->floor_points[index];
-  floor_point_params *to = &self->to.floor_points[index];
-  int geom = point->contact.geoms[1];
-  site_params frame = geom_frame(self, geom);
-  geom_params capsule = bounding_capsule(self, geom, frame);
-  to->contact = derive_contact(self, &point->contact, 4);
-  refuse_if(self, to->contact.friction[0] != to->contact.friction[1], "anisotropic friction",
-            "pair_friction", point->contact.pair);
-  if (point->is_corner) {
-    const double *size = self->mj.geom_size + 3 * geom, *signs = point->signs;
-    refuse_if(self, least(load(size)) == 0, "a flat box", "geom_size", geom);
-    vec3 corner = {size[0] * signs[0], size[1] * signs[1], size[2] * signs[2]};
-    to->center = add(capsule.center, rotate(frame.axes, corner));
-    to->middle = capsule.center;
-  } else {
-    to->center = add(capsule.center, scale(capsule.half, point->signs[0]));
-    to->radius = capsule.radius + SPARE * point->contact.is_bound_only;
-    to->axis = scale(frame.axes.z, self->mj.geom_type[geom] == mjGEOM_CAPSULE);
-    refuse_if(self, self->model->is_planar && fabs(to->axis.y) > 100 * ROUNDING,
-              "a capsule that leans out of its robot's plane", "geom_quat", geom);
-  }
-  double distance = sqrt(dot(to->center, to->center));
-  link->rbound = fmax(link->rbound, distance + to->radius + to->contact.solver.margin + SPARE);
-}
-
-static void derive_pair(const derivation *self, int index) {
-  const int32_t *geoms = self->model->pairs[index].geoms;
-  pair_params *to = &self->to.pairs[index];
-  to->contact = derive_contact(self, &self->model->pair_contacts[index], 1);
-  double radii = self->to.geoms[geoms[0]].radius + self->to.geoms[geoms[1]].radius;
-  to->rbound = radii + to->contact.solver.margin + SPARE;
-}
+#include "lanes/collision/derive.h"
 
 static site_params derive_site(const derivation *self, es_lanes_site site) {
   const es_lanes_fields *mj = &self->mj;
@@ -553,6 +458,15 @@ int32_t es_lanes_param_count(const es_lanes_model *model) {
   return (int32_t)lay_out(model, NULL, &(params){0});
 }
 
+void es_lanes_shape_terrain(es_lanes_model *model, const void *mj_model) {
+  char message[ES_LANES_MESSAGE_SIZE] = "";  // es_lanes_derive refuses the same
+  derivation self = {.model = model, .mj = fields_of(model, mj_model), .message = message};
+  for (int i = 0; i < model->terrain.geom_count; i++) {
+    shape own = derive_shape(&self, model->terrain.geoms[i].id);
+    memcpy(model->terrain.geoms[i].shape, &own, sizeof own);
+  }
+}
+
 bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *values,
                      char message[ES_LANES_MESSAGE_SIZE]) {
   derivation self = {.model = model, .mj = fields_of(model, mj_model), .message = message};
@@ -570,11 +484,7 @@ bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *
       derive_floor_point(&self, link->first_floor_point + i, &self.to.links[index]);
     }
   }
-  for (int i = 0; i < model->geom_count; i++) {
-    int geom = model->geoms[i].id;
-    self.to.geoms[i] = bounding_capsule(&self, geom, geom_frame(&self, geom));
-  }
-  for (int i = 0; i < model->pair_count; i++) derive_pair(&self, i);
+  derive_collisions(&self);
   for (int i = 0; i < model->wrap_count; i++) {
     self.to.wrap_prm[i] = i < model->nwrap ? self.mj.wrap_prm[i] : 1;
   }

@@ -74,14 +74,28 @@ typedef struct floor_point_params {
   vec3 middle;  // of a corner's box
 } floor_point_params;
 
+typedef struct shape {
+  vec3 position;
+  basis axes;
+  vec3 size;
+  // It lies within `box_radius` of a box, which is given in its own frame.
+  vec3 box_center, box_size;
+  vec box_radius;
+  vec rbound, id, body;
+} shape;
+
+// With the capsule around it. A plane has its normal for `half`.
 typedef struct geom_params {
   vec3 center, half;  // from the center to one end's
+  vec reach;          // the radius, its share of any margin, and some to spare
   vec radius;
   vec inverse_square;  // of the length of `half`; zero for a sphere
+  shape shape;
 } geom_params;
 
 typedef struct pair_params {
-  vec rbound;  // the radii, the margin, and some to spare
+  vec reach;  // the margin, and some to spare
+  vec margin_and_gap;
   contact_params contact;
 } pair_params;
 

@@ -64,9 +64,6 @@ typedef struct workspace {
   const double *xfrc_applied[WIDTH];  // each lane's own array
   int32_t first_pushed, pushed_end;   // it is zero outside these bodies
 
-  struct world_capsule {
-    vec3 center, half;
-  } geoms[ES_LANES_MAX_GEOMS];
 
   int32_t contact_count, link_pair_count, coupled_count;
   vec contacts_in_lane, contact_rows_in_lane;
@@ -82,7 +79,12 @@ typedef struct workspace {
   vec AR[MAX_COUPLED * (MAX_COUPLED + 1) / 2];  // among those; index it with `entry`
   search_row search[MAX_ROWS];
 
-  vec values[];  // of the parameters
+  struct world_capsule {
+    vec3 center, half;
+    vec reach;
+  } geoms[ES_LANES_MAX_GEOMS];
+
+  vec values[];  // of the parameters; the narrow phase's scratch follows
 } workspace;
 
 INLINE basis axes_of(const frame *self, const basis *own) {

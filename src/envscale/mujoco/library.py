@@ -42,6 +42,11 @@ def stage(name: str) -> Any:
     return function_address(_shared_object(), name)
 
 
+def collision_functions() -> Any:
+    """A `void *` to the table by two geoms' types."""
+    return function_address(_shared_object(), "mjCOLLISIONFUNC")
+
+
 @functools.cache
 def functions() -> Any:
     """The `es_mujoco_library *`."""

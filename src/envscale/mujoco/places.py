@@ -70,6 +70,10 @@ def offset_of(struct: str, member: str) -> int:
     return int(_c_type(struct).fields[member][1])  # type: ignore[index]
 
 
+def size_of(struct: str) -> int:
+    return _c_type(struct).itemsize
+
+
 def _is_in_model(name: str) -> bool:
     return not hasattr(mujoco.MjData, name.partition(".")[0])
 

@@ -44,8 +44,11 @@ def check_physics(physics: Physics, *, converge: bool) -> int:
         raise _unconverged(reason)
     starts = _starts(physics)
     theirs = _on_mujoco(physics, converged(model), starts)
+    if physics.contacts.has_iterative_pairs:
+        theirs = _where_exact(physics, starts, theirs)
     ours = _on_lanes(physics, simd, starts)
-    if not ours.is_done.any() and not is_disabled(model, "CONTACT"):
+    is_left_out = physics.contacts.has_iterative_pairs and not (ours.is_done & theirs.is_done).any()
+    if (is_left_out or not ours.is_done.any()) and not is_disabled(model, "CONTACT"):
         # As on a table, where every pose falls back. What lanes would step is still checked.
         contactless = copy.copy(model)
         contactless.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
@@ -70,6 +73,19 @@ def check_physics(physics: Physics, *, converge: bool) -> int:
         if error > _STOPS_SHORT:
             raise _unconverged(f"after {_STEPS} steps, its qvel is {error:.0e} from the minimum's")
     return simd
+
+
+def _where_exact(physics: Physics, starts: dict[str, Array], results: _Results) -> _Results:
+    """Without the poses in which MuJoCo's tolerance for convex shapes, or rounding, decides."""
+    model = converged(physics.model)
+    model.opt.ccd_tolerance /= 1000
+    nudges = 1e-12 * np.random.default_rng(0).normal(size=starts["qpos"].shape)
+    other = _on_mujoco(physics, model, starts | {"qpos": starts["qpos"] + nudges})
+    is_exact = [
+        relative_error(other.fields["qvel"][pose], qvel) < _TOLERANCE / 1000
+        for pose, qvel in enumerate(results.fields["qvel"])
+    ]
+    return _Results(results.fields, results.is_done & is_exact)
 
 
 def _unconverged(reason: str) -> Exception:
@@ -137,13 +153,14 @@ def _pose(
         qpos[model.jnt_qposadr[joint]] = model.jnt_range[joint, side] + 0.01 * (2 * side - 1)
     data.qpos = qpos
     mujoco.mj_kinematics(model, data)
-    geoms = np.array(physics.floor_geoms, int)
+    floor, contacts = physics.contacts.floor, physics.contacts.on_floor + physics.contacts.others
+    geoms = np.array([each.geoms[1] for each in contacts if each.geoms[0] == floor], int)
     for joint in range(model.njnt) if lands else ():
         kind, root = word(mujoco.mjtJoint, model.jnt_type[joint]), model.jnt_bodyid[joint]
         carried = geoms[model.body_rootid[model.geom_bodyid[geoms]] == root]
         if carried.size and (kind == "free" or (kind == "slide" and data.xaxis[joint, 2] == 1)):
             lowest = (data.geom_xpos[carried, 2] - model.geom_size[carried, 0] / 2).min()
             qpos[model.jnt_qposadr[joint] + 2 * (kind == "free")] += (
-                model.geom_pos[physics.pointer.floor, 2] - lowest
+                model.geom_pos[floor, 2] - lowest
             )
     return np.asarray(qpos)

@@ -1,18 +1,30 @@
-"""Which geoms can touch, and what lanes does about each pair."""
+"""Which geoms can touch, and the order in which lanes tries them (see csrc/lanes/collision)."""
 
 import collections
-import copy
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
-from envscale.mujoco.lanes.features import label, refusal, word
+from envscale._native import lib
+from envscale.mujoco.lanes.features import is_disabled, label, refusal, word
+from envscale.mujoco.lanes.tree import Record, Tree
 
 _ROUND = ("sphere", "capsule")
-_BOUNDED = (*_ROUND, "box", "cylinder", "ellipsoid", "mesh")
-_HEAP_RADIUS = 1e3  # more than any negative margin takes away
+_CONVEX = (*_ROUND, "box", "cylinder", "ellipsoid", "mesh")
+_GROUNDS = ("plane", "hfield")  # they touch only convex geoms
 _CORNERS = [(x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
+_FLOOR_POINTS = {"box": _CORNERS, "sphere": [(0, 0, 0)], "capsule": [(1, 0, 0), (-1, 0, 0)]}
+_SAME_IN_A_KIND = (
+    *("geom_type", "geom_contype", "geom_conaffinity", "geom_condim", "geom_priority"),
+    *("geom_friction", "geom_solref", "geom_solimp", "geom_margin", "geom_gap"),
+)
+_MOST_WITHOUT_TERRAIN = 128  # up to here, each env may have its own static geoms
+_MOST_COMPARED = 2048
+_MOST_PAIRS = 16384
+_LEAST_PAIRS_IN_A_BOUND = 4
 
 
 class Contact(NamedTuple):
@@ -21,94 +33,181 @@ class Contact(NamedTuple):
     geoms: tuple[int, int]
     pair: int
     dim: int
-    is_bound_only: bool
-    margin: float
-    solref: list[float]
-    solimp: list[float]
 
 
-def shape_of(model: mujoco.MjModel, geom: int) -> str:
-    return word(mujoco.mjtGeom, model.geom_type[geom])
+class Contacts:
+    """`on_floor` become floor points. In `others`, a geom of the `terrain` stands for its kind."""
 
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._shapes = [word(mujoco.mjtGeom, kind) for kind in model.geom_type]
+        self._has_dofs = model.body_dofnum[model.body_weldid[model.geom_bodyid]] > 0
+        geoms = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
+        self.terrain = self._terrain_kinds(geoms) if len(geoms) > _MOST_WITHOUT_TERRAIN else {}
+        geoms = np.array([geom for geom in geoms if self.terrain.get(geom, geom) == geom], int)
+        found = [] if is_disabled(model, "CONTACT", "CONSTRAINT") else list(self._possible(geoms))
+        self.floor = next((each.geoms[0] for each in found if self._is_floor(each.geoms[0])), -1)
+        self.on_floor: list[Contact] = []
+        self.others: list[Contact] = []
+        room = lib.ES_LANES_MAX_FLOOR_POINTS
+        for contact in found:
+            needed = len(self._floor_signs(contact))
+            if 0 < needed <= room:
+                room -= needed
+                self.on_floor.append(contact)
+            else:
+                self.others.append(contact)
 
-def floor_points(model: mujoco.MjModel, contact: Contact) -> list[dict[str, Any]]:
-    """The es_lanes_floor_points of a geom."""
-    geom = contact.geoms[1]
-    shape = shape_of(model, geom)
-    point = {"body": model.geom_bodyid[geom], "is_corner": shape == "box"}
-    all_signs = {"box": _CORNERS, "sphere": [(0, 0, 0)]}.get(shape, [(1, 0, 0), (-1, 0, 0)])
-    return [point | {"signs": signs, "contact": contact._asdict()} for signs in all_signs]
+    @property
+    def has_iterative_pairs(self) -> bool:
+        """Whether MuJoCo may find some of them by iteration, to `opt.ccd_tolerance`."""
+        pairs = ({self._shapes[geom] for geom in each.geoms} for each in self.others)
+        return any(not pair <= {"box", *_ROUND} and "plane" not in pair for pair in pairs)
 
+    def records(self, tree: Tree, are_read: bool) -> dict[str, list[Record]]:
+        """Arrays of an es_lanes_model. With `are_read`, a sensor needs the contacts' forces."""
+        bodies = self._model.geom_bodyid
+        points = [
+            {"body": bodies[each.geoms[1]], "is_corner": self._shapes[each.geoms[1]] == "box"}
+            | {"signs": signs, "contact": each._asdict()}
+            for each in self.on_floor
+            if self._can_push(each, tree, are_read)
+            for signs in self._floor_signs(each)
+        ]
+        points.sort(key=lambda point: tree.link_of_body[point["body"]])
+        others = [each for each in self.others if self._can_push(each, tree, are_read)]
+        return {"floor_points": points} | self._broad_phase(others, tree)
 
-def possible_contacts(model: mujoco.MjModel) -> tuple[list[Contact], list[Contact]]:
-    """Those with the floor, and the others."""
-    listed = collections.defaultdict(list)
-    for number, geoms in enumerate(zip(model.pair_geom1, model.pair_geom2, strict=True)):
-        listed[frozenset(map(int, geoms))].append(number)
-    on_floor: list[Contact] = []
-    between: list[Contact] = []
-    data = _all_at_once(model)
-    for found in data.contact:
-        first, second = map(int, found.geom)
-        if not model.body_dofnum[model.body_weldid[model.geom_bodyid[[first, second]]]].any():
-            continue
-        numbers, is_floor = listed[frozenset((first, second))], shape_of(model, first) == "plane"
-        contact = Contact(
-            geoms=(first, second),
-            pair=numbers.pop(0) if numbers else -1,
-            dim=found.dim,
-            is_bound_only=not (_has_floor_contact if is_floor else _has_contact)(model, found),
-            margin=found.includemargin,
-            solref=found.solref.tolist(),
-            solimp=found.solimp.tolist(),
+    def _terrain_kinds(self, geoms: NDArray[Any]) -> dict[int, int]:
+        """For each static geom, the first that touches the same geoms in the same way."""
+        model, listed = self._model, {*self._model.pair_geom1, *self._model.pair_geom2}
+        excluded = {*(model.exclude_signature >> 16), *(model.exclude_signature & 0xFFFF)}
+        is_mocap = model.body_mocapid[model.body_rootid[model.geom_bodyid]] >= 0
+        moving_before = np.cumsum(self._has_dofs)  # it decides which of two boxes is the first
+        keys = np.column_stack([moving_before, *(getattr(model, name) for name in _SAME_IN_A_KIND)])
+        firsts: dict[tuple[bytes, int], int] = {}
+        kinds = {}
+        for geom in geoms[~(self._has_dofs | is_mocap)[geoms]].tolist():
+            if self._shapes[geom] in _CONVEX and geom not in listed:
+                body = model.geom_bodyid[geom]
+                key = keys[geom].tobytes(), body if body in excluded else -1
+                kinds[geom] = firsts.setdefault(key, geom)
+        return kinds
+
+    def _possible(self, geoms: NDArray[Any]) -> Iterator[Contact]:
+        model = self._model
+        listed = list(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True))
+        taken = set(map(frozenset, listed))
+        unlisted = [pair for pair in _filtered(model, geoms) if frozenset(pair) not in taken]
+        for number, pair in enumerate(listed + unlisted):
+            first, second = sorted(pair, key=lambda geom: model.geom_type[geom])
+            if self._shapes[second] in _GROUNDS or not self._has_dofs[[first, second]].any():
+                continue
+            if (shape := self._shapes[second]) not in _CONVEX:
+                raise refusal([f"a {shape} geom that collides ({label(model.geom(second))})"])
+            if number < len(listed):
+                yield Contact((first, second), number, model.pair_dim[number])
+            else:
+                ranks = [(model.geom_priority[geom], model.geom_condim[geom]) for geom in pair]
+                yield Contact((first, second), -1, max(ranks)[1])
+
+    def _is_floor(self, geom: int) -> bool:
+        is_level = not self._model.geom_quat[geom, 1:3].any()
+        return bool(
+            self._shapes[geom] == "plane" and not self._model.geom_bodyid[geom] and is_level
         )
-        (on_floor if is_floor else between).append(contact)
-    if len({contact.geoms[0] for contact in on_floor}) > 1:
-        raise refusal(["more than one floor"])
-    return sorted(on_floor, key=lambda c: c.geoms), sorted(between, key=lambda c: c.geoms)
 
+    def _floor_signs(self, contact: Contact) -> Sequence[tuple[int, int, int]]:
+        """Those of its floor points, if it can be made of such."""
+        model = self._model
+        is_pyramidal = word(mujoco.mjtCone, model.opt.cone) == "pyramidal"
+        is_isotropic = contact.pair < 0 or not np.ptp(model.pair_friction[contact.pair, :2])
+        if contact.geoms[0] == self.floor and contact.dim <= 3 and is_pyramidal and is_isotropic:
+            return _FLOOR_POINTS.get(self._shapes[contact.geoms[1]], [])
+        return []
 
-def _all_at_once(model: mujoco.MjModel) -> mujoco.MjData:
-    """Ask MuJoCo, whose releases filter pairs and mix two geoms' parameters differently.
-
-    With every geom a sphere in one heap, each pair that can touch makes exactly one contact.
-    """
-    heap = copy.copy(model)
-    is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
-    heap.geom_type[~is_plane] = int(mujoco.mjtGeom.mjGEOM_SPHERE)
-    heap.geom_size[~is_plane] = heap.geom_rbound[~is_plane] = _HEAP_RADIUS
-    heap.geom_aabb[~is_plane] = [0, 0, 0, *3 * [_HEAP_RADIUS]]
-    heap.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
-    data = mujoco.MjData(heap)
-    mujoco.mj_kinematics(heap, data)
-    data.geom_xpos = np.random.default_rng(0).uniform(-0.1, 0.1, data.geom_xpos.shape)
-    data.geom_xmat = np.eye(3).ravel()
-    mujoco.mj_collision(heap, data)
-    if data.warning.number.any():
-        raise refusal(["too little memory for all its contacts at once (narena)"])
-    return data
-
-
-def _has_floor_contact(model: mujoco.MjModel, found: Any) -> bool:
-    """Whether lanes has this contact, or else only a bound on it."""
-    floor, geom = map(model.geom, found.geom)
-    if floor.bodyid[0] != 0:
-        raise refusal([f"a floor outside the world body ({label(floor)})"])
-    if _bounded_shape(model, geom.id) not in (*_ROUND, "box"):
+    def _can_push(self, contact: Contact, tree: Tree, are_read: bool) -> bool:
+        """Not the frictionless floor under a body that only slides level, such as Pusher's puck."""
+        floor, geom = contact.geoms
+        link = tree.link_of_body[self._model.geom_bodyid[geom]]
+        if floor != self.floor or contact.dim > 1 or not tree.slides_level(link):
+            return True
+        if are_read:
+            raise refusal([f"contact forces on a body that only slides level (geom {geom})"])
         return False
-    if found.dim not in (1, 3):
-        raise refusal([f"torsional or rolling friction (condim {found.dim} on geom {label(geom)})"])
-    return True
+
+    def _broad_phase(self, contacts: list[Contact], tree: Tree) -> dict[str, list[Record]]:
+        bodies = self._model.geom_bodyid
+        links, carriers = tree.link_of_body[bodies], tree.carrier_of_body[bodies]
+        # Geoms that move as one share a bound. Each of the others stands alone.
+        group_of = {
+            geom: (carriers[geom], -1 if links[geom] and self._shapes[geom] in _CONVEX else geom)
+            for geom in sorted({geom for contact in contacts for geom in contact.geoms})
+        }
+        members, between = collections.defaultdict(list), collections.defaultdict(list)
+        for geom, group in group_of.items():
+            members[group].append(geom)
+        for contact in contacts:
+            between[tuple(sorted(group_of[geom] for geom in contact.geoms))].append(contact)
+        bounded = [
+            groups
+            for groups, inner in between.items()
+            if len(inner) >= _LEAST_PAIRS_IN_A_BOUND
+            and self._method(inner[0]) != lib.ES_LANES_WITH_TERRAIN
+        ]
+
+        geoms: list[Record] = []
+        place_of_geom, place_of_group = dict.fromkeys(self.terrain, -1), {}
+        in_bounds = {group for groups in bounded for group in groups}
+        for group, ids in members.items():
+            place_of_group[group] = len(geoms)
+            if len(ids) > 1 and group in in_bounds:
+                geoms.append({"carrier": group[0], "id": -1, "member_count": len(ids)})
+            for geom in ids:
+                if geom not in self.terrain:
+                    place_of_geom[geom] = len(geoms)
+                    geoms.append({"carrier": group[0], "id": geom})
+
+        pairs: list[Record] = []
+        for groups, inner in sorted(between.items()):
+            if groups in bounded:
+                has_plane = self._method(inner[0]) == lib.ES_LANES_WITH_PLANE
+                places = [place_of_group[group_of[geom]] for geom in inner[0].geoms]
+                method = lib.ES_LANES_WITH_PLANE if has_plane else lib.ES_LANES_BY_TYPES
+                pairs.append({"geoms": places, "inner_count": len(inner), "method": method})
+            pairs += [
+                {
+                    "geoms": [place_of_geom[geom] for geom in each.geoms],
+                    "method": self._method(each),
+                    "links": links[list(each.geoms)].tolist(),
+                    "types": self._model.geom_type[list(each.geoms)].tolist(),
+                    "contact": each._asdict(),
+                }
+                for each in inner
+            ]
+        return {"geoms": geoms, "pairs": pairs}
+
+    def _method(self, contact: Contact) -> int:
+        shapes = {self._shapes[geom] for geom in contact.geoms}
+        if any(geom in self.terrain for geom in contact.geoms):
+            return int(lib.ES_LANES_WITH_TERRAIN)
+        if "plane" in shapes:
+            return int(lib.ES_LANES_WITH_PLANE)
+        return int(lib.ES_LANES_AS_CAPSULES if shapes <= set(_ROUND) else lib.ES_LANES_BY_TYPES)
 
 
-def _has_contact(model: mujoco.MjModel, found: Any) -> bool:
-    shapes = {_bounded_shape(model, geom) for geom in found.geom}
-    # MuJoCo finds a contact between geoms that move as one, and gives it no force.
-    first, second = model.body_weldid[model.geom_bodyid[found.geom]]
-    return bool(shapes <= set(_ROUND) and first != second)
-
-
-def _bounded_shape(model: mujoco.MjModel, geom: int) -> str:
-    if (shape := shape_of(model, geom)) not in _BOUNDED:
-        raise refusal([f"a {shape} geom that collides ({label(model.geom(geom))})"])
-    return shape
+def _filtered(model: mujoco.MjModel, geoms: NDArray[Any]) -> list[tuple[int, int]]:
+    """The pairs that pass MuJoCo's filters ("Selection" under "Computation" in its manual)."""
+    if len(geoms) > _MOST_COMPARED:
+        raise refusal([f"more than {_MOST_COMPARED} geoms that collide, apart from its terrain"])
+    bodies = model.geom_bodyid[geoms]
+    welds = model.body_weldid[bodies]
+    passes = model.geom_contype[geoms, None] & model.geom_conaffinity[geoms] != 0
+    is_barred = welds[:, None] == welds
+    if not is_disabled(model, "FILTERPARENT"):
+        is_barred |= (model.body_weldid[model.body_parentid[welds], None] == welds) & (welds != 0)
+    is_barred |= np.isin((bodies[:, None] << 16) + bodies, model.exclude_signature)
+    firsts, seconds = np.nonzero(np.triu((passes | passes.T) & ~(is_barred | is_barred.T)))
+    if len(firsts) + model.npair > _MOST_PAIRS:
+        raise refusal([f"more than {_MOST_PAIRS} pairs of geoms that can touch"])
+    return list(zip(geoms[firsts].tolist(), geoms[seconds].tolist(), strict=True))

@@ -14,7 +14,7 @@ from envscale.errors import UnsupportedError
 from envscale.mujoco.lanes import fields
 
 _MOST_NAMED = 5
-_MOST_GEOMS = 2048  # that collide or not; their pairs are compared all at once
+_MOST_GEOMS = 16384  # that collide or not
 _LEAST_ITERATIONS = 20
 _LEAST_LINE_SEARCHES = 4
 _LOOSEST_TOLERANCE = 1e-6
@@ -109,10 +109,10 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
         yield f"the {integrator} integrator"
     if integrator == "implicitfast" and (option.density or option.viscosity):
         yield "fluid forces under implicitfast"
-    if (cone := word(mujoco.mjtCone, option.cone)) != "pyramidal":
-        yield f"the {cone} friction cone"
     if getattr(option, "fricmix", 0) not in range(3):
         yield "a fricmix other than max, geometric or min"
+    if getattr(option, "solmix", 0) not in range(2):
+        yield "a solmix other than average or series"
     for enum, flags, setting in (
         (mujoco.mjtDisableBit, option.disableflags, "disable"),
         (mujoco.mjtEnableBit, option.enableflags, "enable"),

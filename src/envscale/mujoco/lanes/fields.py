@@ -33,19 +33,16 @@ _FOLLOWED = """
     actuator_gaintype actuator_trnid actuator_actearly actuator_actadr actuator_actnum
     sensor_type sensor_needstage sensor_objtype sensor_objid sensor_reftype sensor_refid
     sensor_intprm sensor_dim sensor_adr sensor_cutoff
-"""
-# MuJoCo itself says which pairs can touch, and with what parameters.
-_FOLLOWED_BY_ASKING = """
-    opt.solmix geom_contype geom_conaffinity geom_condim geom_solmix geom_solref geom_solimp
-    geom_margin geom_gap body_contype body_conaffinity exclude_signature
-    pair_geom1 pair_geom2 pair_signature pair_dim pair_solref pair_solimp pair_margin pair_gap
+    opt.solmix opt.ccd_iterations opt.ccd_tolerance geom_contype geom_conaffinity geom_condim
+    exclude_signature pair_geom1 pair_geom2 pair_dim geom_dataid mesh_* hfield_*
 """
 # What the compiler or mj_setConst works out from the fields above.
 _DERIVED = """
     flg_gravcomp stat signature B_* M_* D_* mapM2M mapM2D mapD2M bvh_* oct_* ten_J_*
     body_rootid body_weldid body_treeid body_dofnum body_dofadr
     body_geomnum body_geomadr body_bvhnum body_bvhadr body_simple body_subtreemass body_margin
-    body_sameframe jnt_qposadr jnt_dofadr jnt_actuatorid geom_rbound
+    body_sameframe jnt_qposadr jnt_dofadr jnt_actuatorid body_contype body_conaffinity
+    pair_signature
     dof_bodyid dof_parentid dof_treeid dof_Madr dof_M0 dof_length
     tree_bodyadr tree_bodynum tree_dofadr tree_dofnum
     tendon_type tendon_actuatorid tendon_treenum tendon_treeid tendon_length0 tendon_invweight0
@@ -59,7 +56,7 @@ NEVER_SIMULATED = """
 # These act only through a feature that is refused, or in a step that MuJoCo takes.
 _DORMANT = """
     opt.o_* opt.jacobian opt.ls_tolerance opt.noslip_tolerance opt.sleep_tolerance
-    opt.ccd_* opt.sdf_* mesh_* hfield_* geom_dataid site_dataid tree_sleep_policy
+    opt.sdf_* site_dataid tree_sleep_policy
     tendon_range tendon_margin tendon_actfrcrange tendon_sol*_lim tendon_sol*_fri tendon_tensionref
     actuator_cranklength actuator_lengthrange actuator_ctrlspec
 """
@@ -108,7 +105,7 @@ def features_in(model: mujoco.MjModel) -> Iterator[str]:
     for name, feature in _FEATURES.items():
         if name in all_fields() and not _is_default(model, name):
             yield f"{feature} ({name})"
-    for name in (*PER_ENV, *_FOLLOWED.split(), *_FOLLOWED_BY_ASKING.split()):
+    for name in (*PER_ENV, *_FOLLOWED.split()):
         if name in all_fields() and np.isnan(model_field(model, name)).any():
             yield f"NaN in {name}"
 
@@ -131,9 +128,7 @@ def all_fields() -> tuple[str, ...]:
 
 @functools.cache
 def _unlisted_fields() -> list[str]:
-    listed = " ".join(
-        [*READ_IN_C, _FOLLOWED, _FOLLOWED_BY_ASKING, _DERIVED, NEVER_SIMULATED, _DORMANT]
-    )
+    listed = " ".join([*READ_IN_C, _FOLLOWED, _DERIVED, NEVER_SIMULATED, _DORMANT])
     return [name for name in all_fields() if not is_among(name, listed) and not _is_size(name)]
 
 

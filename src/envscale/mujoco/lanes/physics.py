@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.mujoco import places
-from envscale.mujoco.lanes import contacts, fields
+from envscale.mujoco.lanes import fields
 from envscale.mujoco.lanes.actuators import actuator_records
+from envscale.mujoco.lanes.contacts import Contacts
 from envscale.mujoco.lanes.features import (
     integrator_of,
     is_disabled,
@@ -19,7 +20,9 @@ from envscale.mujoco.lanes.features import (
     refuse_missing_features,
     word,
 )
+from envscale.mujoco.lanes.narrow_phase import narrow_phase_record
 from envscale.mujoco.lanes.sensors import Sensors, Wanted
+from envscale.mujoco.lanes.terrain import terrain_record
 from envscale.mujoco.lanes.tree import Array, Record, Tree
 
 # With friction pyramids a tighter one gives the same step, and costs another iteration.
@@ -37,10 +40,6 @@ _COUNTS = {
     "sensors": "sensor_count",
 }
 _LIMITS = {
-    "floor_points": (
-        lib.ES_LANES_MAX_FLOOR_POINTS,
-        "spheres, capsule ends and corners on the floor",
-    ),
     "geoms": (lib.ES_LANES_MAX_GEOMS, "geoms that can touch each other"),
     "actuators": (lib.ES_LANES_MAX_ACTUATORS, "actuators and tendons"),
 }
@@ -52,14 +51,13 @@ class Physics:
     def __init__(self, model: mujoco.MjModel, outputs: Mapping[str, Wanted]) -> None:
         refuse_missing_features(model)
         self.model, self.outputs = model, outputs
-        on_floor, between = contacts.possible_contacts(model)
-        self.floor_geoms = [contact.geoms[1] for contact in on_floor]
-        self.tree = Tree(model, self.floor_geoms)
+        self.contacts = Contacts(model)
+        self.tree = Tree(model, [contact.geoms[1] for contact in self.contacts.on_floor])
         sensors = Sensors(model, self.tree, outputs)
-        points = self._floor_points(on_floor, sensors.reads_contacts)
-        arrays = self.tree.records([point["body"] for point in points])
-        arrays |= {"floor_points": points, "sites": sensors.sites, "sensors": sensors.records}
-        arrays |= self._pairs(between) | actuator_records(model, self.tree)
+        arrays = self.contacts.records(self.tree, sensors.reads_contacts)
+        arrays |= self.tree.records([point["body"] for point in arrays["floor_points"]])
+        arrays |= {"sites": sensors.sites, "sensors": sensors.records}
+        arrays |= actuator_records(model, self.tree)
         for name, (most, what) in _LIMITS.items():
             if len(arrays[name]) > most:
                 raise refusal([f"more than {most} {what}"])
@@ -72,7 +70,11 @@ class Physics:
         by_actuators = np.flatnonzero(model.jnt_actgravcomp[model.dof_jntid]).tolist()
         members["actgravcomp"] = sum(1 << self.tree.place(dof) for dof in by_actuators)
         members |= {"is_planar": self.tree.is_planar, "swaps_slides": self.tree.swaps_slides}
-        members["floor"] = on_floor[0].geoms[0] if on_floor else -1
+        members["floor"] = self.contacts.floor if arrays["floor_points"] else -1
+        self._terrain = terrain_record(model, self.tree.rest, self.contacts.terrain)
+        members["terrain"] = self._terrain
+        if arrays["pairs"]:
+            members["narrow_phase"] = narrow_phase_record(model, self.tree.rest)
         self.pointer = ffi.gc(ffi.new("es_lanes_model *", members), lib.es_lanes_free_envs)
         self._arrays: dict[str, Any] = {}
         for name, records in arrays.items():
@@ -81,6 +83,7 @@ class Physics:
             "places", [places.locate(model, self.tree.rest, name) for name in fields.READ_IN_C]
         )
         count = self.pointer.param_count = lib.es_lanes_param_count(self.pointer)
+        lib.es_lanes_shape_terrain(self.pointer, ffi.cast("void *", model._address))
         self._params = self._derive(model)
         self.pointer.params = params = ffi.cast("double *", self._params.ctypes.data)
         lib.es_lanes_enable(self.pointer, params)
@@ -119,30 +122,6 @@ class Physics:
             raise refusal([ffi.string(message).decode()])
         return params
 
-    def _floor_points(self, on_floor: list[contacts.Contact], are_read: bool) -> list[Record]:
-        link_of_body, points = self.tree.link_of_body, []
-        for contact in on_floor:
-            geom = contact.geoms[1]
-            slides_level = self.tree.slides_level(link_of_body[self.model.geom_bodyid[geom]])
-            # Such a contact moves nothing, as under Pusher's puck.
-            if contact.dim > 1 or not slides_level:
-                points += contacts.floor_points(self.model, contact)
-            elif are_read:
-                raise refusal([f"contact forces on a body that only slides level (geom {geom})"])
-        return sorted(points, key=lambda point: link_of_body[point["body"]])
-
-    def _pairs(self, between: list[contacts.Contact]) -> dict[str, list[Record]]:
-        geoms = sorted({geom for contact in between for geom in contact.geoms})
-        bodies = self.model.geom_bodyid[geoms]
-        return {
-            "geoms": [
-                {"link": self.tree.link_of_body[body], "id": geom, "body": body}
-                for geom, body in zip(geoms, bodies, strict=True)
-            ],
-            "pairs": [{"geoms": list(map(geoms.index, each.geoms))} for each in between],
-            "pair_contacts": [each._asdict() for each in between],
-        }
-
 
 def converged(model: mujoco.MjModel, tolerance: float = 1e-15) -> mujoco.MjModel:
     """A copy whose solver goes on to the minimum, as that of lanes does."""
@@ -162,6 +141,7 @@ def _options(model: mujoco.MjModel) -> Record:
         "viscosity": max(option.viscosity, 0),
         "has_fluid": option.density > 0 or option.viscosity > 0,
         "fricmix": getattr(option, "fricmix", 0),  # from MuJoCo 4.1
+        "solmix": getattr(option, "solmix", 0),
         "is_elliptic": word(mujoco.mjtCone, option.cone) == "elliptic",
         "uses_rk4": integrator == "rk4",
         "uses_implicitfast": integrator == "implicitfast",
