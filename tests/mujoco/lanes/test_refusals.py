@@ -18,6 +18,7 @@ from envscale.mujoco.lanes.physics import Physics
 
 TORSO = '<geom name="torso_geom" pos="0 0 0" size="0.25" type="sphere"/>'
 FLOOR_PAIR = '<contact><pair geom1="left_ankle_geom" geom2="floor" margin=".5"/></contact>'
+BALLS = 130 * '<geom size=".1" conaffinity="1"/>'
 
 
 def section(text):
@@ -62,24 +63,7 @@ def chain(length):
 
 
 REFUSED = [
-    (
-        "a hfield geom that collides ('x')",
-        in_world(
-            '<geom name="x" type="hfield" hfield="h" conaffinity="1"/></worldbody>'
-            '<asset><hfield name="h" nrow="2" ncol="2" size="1 1 1 1"/></asset><worldbody>'
-        ),
-    ),
-    ("more than one floor", in_world('<geom type="plane" size="1 1 1" conaffinity="1"/>')),
-    (
-        "a floor outside the world body",
-        in_world('<body><geom type="plane" size="1 1 1" conaffinity="1"/></body>'),
-    ),
-    ("a floor that is not level (geom_quat[0])", on("floor", 'euler="5 0 0"')),
-    (
-        "torsional or rolling friction (condim 4 on geom 'torso_geom')",
-        on("torso_geom", 'condim="4"'),
-    ),
-    ("anisotropic friction", pair('geom2="floor" friction="1 .5 0 0 0"')),
+    ("a negative gap (geom_gap[1])", on("torso_geom", 'gap="-.1"')),
     ("solreffriction", pair('geom2="floor" solreffriction=".1 1"')),
     ("a solref of mixed signs", on("hip_1", 'solreflimit="-100 1"')),
     ("a tendon's limits", tendon('range="-1 1"')),
@@ -90,7 +74,6 @@ REFUSED = [
         section('<equality><joint joint1="hip_1" joint2="hip_2"/></equality>'),
     ),
     ("more than 64 mocap bodies", in_world(65 * '<body mocap="true"/>')),
-    ("the elliptic friction cone", option('cone="elliptic"')),
     ("the implicit integrator", ("RK4", "implicit")),
     ("the noslip solver", option('noslip_iterations="3"')),
     ("disabled actuator groups", option('actuatorgroupdisable="0"')),
@@ -105,8 +88,12 @@ REFUSED = [
     ("not on a joint or a fixed tendon (number 8)", actuator('<motor jointinparent="root"/>')),
     ("a servo on a ball or free joint", actuator('<velocity joint="root"/>')),
     ("more than 64 degrees of freedom", chain(51)),
-    ("more than 256 spheres, capsule ends", on_torso('<geom size=".1"/>' * 232)),
-    ("more than 2048 geoms", on_torso('<geom size=".01" contype="0"/>' * 2035)),
+    ("more than 512 geoms that can touch each other", on_torso('<geom size=".1"/>' * 800)),
+    ("more than 2048 geoms that collide", on_torso('<geom size=".1"/>' * 2040)),
+    (
+        "more than 16384 pairs of geoms",
+        on_torso(BALLS + f"<body><joint/><geom size='1'/><body><joint/>{BALLS}</body></body>"),
+    ),
     ("nonlinear damping (dof_dampingpoly)", on("hip_1", 'damping="1 2 3"')),
     ("nonlinear springs (jnt_stiffnesspoly)", on("hip_1", 'stiffness="1 2 3"')),
     ("adhesion (geom_adhesion)", on("torso_geom", 'adhesion="1"')),
