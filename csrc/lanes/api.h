@@ -152,6 +152,7 @@ typedef enum es_lanes_objtype {
 typedef struct es_lanes_site {
   es_lanes_objtype objtype;
   int32_t id, body, link;  // its body's carrier
+  int32_t shape;           // a true site's mjtGeom
 } es_lanes_site;
 
 // Named after the sensor, or the field of mjData, that it gives.
@@ -169,10 +170,9 @@ typedef enum es_lanes_sensor_type {
   ES_LANES_VELOCIMETER,
   ES_LANES_GYRO,
   ES_LANES_ACCELEROMETER,
-  // Of that site on body `refid`
   ES_LANES_FORCE,
   ES_LANES_TORQUE,
-  ES_LANES_TOUCH,  // in a sphere, or in a box if `intprm`
+  ES_LANES_TOUCH,
   // Of body `objid`
   ES_LANES_SUBTREECOM,
   ES_LANES_SUBTREELINVEL,
@@ -183,7 +183,9 @@ typedef enum es_lanes_sensor_type {
   ES_LANES_TENDONPOS,
   ES_LANES_TENDONVEL,
   ES_LANES_TENDONACTFRC,
-  ES_LANES_CONTACT,  // how many there are between geoms `objid` and `refid`
+  // Of the contacts inside site `objid`, or anywhere for -1. `intprm` has MuJoCo's bits of data.
+  // They are all on link `refid`, if that is above 0.
+  ES_LANES_CONTACT,
   // Of link `objid`
   ES_LANES_JOINTLIMITPOS,
   ES_LANES_JOINTLIMITVEL,
@@ -212,6 +214,12 @@ typedef enum es_lanes_stage {
   ES_LANES_STAGE_ACC
 } es_lanes_stage;
 
+// The geoms, or the bodies, that a contact sensor looks for on one side of a contact.
+typedef struct es_lanes_contact_side {
+  bool has_geoms;
+  int32_t first, end;
+} es_lanes_contact_side;
+
 typedef struct es_lanes_sensor {
   es_lanes_sensor_type type;
   es_lanes_stage stage;
@@ -219,6 +227,9 @@ typedef struct es_lanes_sensor {
   int32_t objid, refid, intprm;
   int32_t output, offset;  // where its values go
   double cutoff;           // of their magnitudes, or 0
+  // A contact sensor's.
+  es_lanes_contact_side sides[2];
+  int32_t reduce, slot_count;
 } es_lanes_sensor;
 
 // A parameter that an env keeps among its own bytes.

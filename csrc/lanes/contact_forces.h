@@ -28,8 +28,6 @@ INLINE mask is_between(vec id, int first, int end) {
   return below(splat(first - 1), id) & below(id, splat(end));
 }
 
-INLINE mask is_id(vec id, int which) { return is_between(id, which, which + 1); }
-
 INLINE solved_contact get_floor_contact(const es_lanes_model *model, const workspace *work,
                                         int index) {
   const es_lanes_floor_point *floor_point = &model->floor_points[index];
@@ -112,51 +110,6 @@ INLINE vec sign_for_bodies(const solved_contact *self, int first, int end) {
 // On its second geom.
 INLINE vec3 torque_about(const solved_contact *self, vec3 point) {
   return cross_add(sub3(self->point, point), self->force, self->torque);
-}
-
-static vec count_contacts(const es_lanes_model *model, const workspace *work, int a, int b) {
-  vec count = ZERO;
-  for (int number = 0; number < ncon(work); number++) {
-    solved_contact each = get_contact(model, work, number);
-    mask matches = (is_id(each.geoms[0], a) & is_id(each.geoms[1], b)) |
-                   (is_id(each.geoms[0], b) & is_id(each.geoms[1], a));
-    count += only(each.exists & matches, splat(1));
-  }
-  return count;
-}
-
-// Whether a ray meets a sphere or a box at the origin.
-static mask ray_meets(vec3 start, vec3 way, vec3 size, bool is_box) {
-  if (!is_box) {
-    vec ahead = dot(start, way), outside = dot(start, start) - size.x * size.x;
-    return ~is_positive(outside) | (is_negative(ahead) & below(outside, ahead * ahead));
-  }
-  vec starts[3], ways[3], sizes[3], enters = ZERO, leaves = splat(INFINITY);
-  store3(starts, start), store3(ways, way), store3(sizes, size);
-  for (int i = 0; i < 3; i++) {
-    vec slope = choose(below(magnitude(ways[i]), splat(1e-15)), splat(1e-15), ways[i]);
-    vec one = (sizes[i] - starts[i]) / slope, other = (-sizes[i] - starts[i]) / slope;
-    enters = greater(enters, lesser(one, other));
-    leaves = lesser(leaves, greater(one, other));
-  }
-  return ~below(leaves, enters);
-}
-
-// The normal forces of a body's contacts whose outward ray meets the zone.
-static vec sense_touch(const es_lanes_model *model, const workspace *work, int body, vec3 center,
-                       const basis *axes, vec3 size, bool is_box) {
-  vec sum = ZERO;
-  for (int number = 0; number < ncon(work); number++) {
-    if (!is_on_link(model, work, number, model->bodies[body].link)) continue;
-    solved_contact each = get_contact(model, work, number);
-    vec sign = sign_for_bodies(&each, body, body + 1);
-    vec3 outward = mul3(each.normal, -sign);
-    mask is_in_zone = ray_meets(rotate_back(axes, sub3(each.point, center)),
-                                rotate_back(axes, outward), size, is_box);
-    sum +=
-        only(each.exists & is_in_zone & is_positive(magnitude(sign)), dot(each.force, each.normal));
-  }
-  return sum;
 }
 
 static void find_constraint_forces(const es_lanes_model *model, const workspace *work, vec *to) {

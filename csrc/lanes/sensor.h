@@ -2,65 +2,7 @@
 #ifndef ENVSCALE_LANES_SENSOR_H
 #define ENVSCALE_LANES_SENSOR_H
 
-#include <string.h>
-
-#include "lanes/contact_forces.h"
-#include "lanes/forces.h"
-
-// One pass over the sensors, at one state.
-typedef struct sensor_pass {
-  const es_lanes_model *model;
-  workspace *work;
-  const es_lanes_job *job;
-  const es_lanes_env *envs;
-  int count;
-  int com_root;  // whose tree_center that is, or -1
-  vec3 tree_com;
-} sensor_pass;
-
-// Adding zero removes the one trace that neighbours can leave: the sign of a zero.
-INLINE void store_lane(const vec *values, int count, int lane, double *to) {
-  for (int i = 0; i < count; i++) to[i] = values[i][lane] + 0.0;
-}
-
-INLINE double *output_of(const sensor_pass *self, const es_lanes_sensor *sensor, int lane) {
-  const es_lanes_output *output = &self->job->outputs[sensor->output];
-  return output->values + (size_t)self->envs[lane].output_row * output->row_size + sensor->offset;
-}
-
-INLINE void swap_slides(const es_lanes_model *model, vec *dofs) {
-  if (SPACE == 3 || !model->swaps_slides) return;
-  vec first = dofs[0];
-  dofs[0] = dofs[1], dofs[1] = first;
-}
-
-INLINE vec3 in_world(const sensor_pass *self, vec3 point) {
-  return add3(point, origin_of(&self->work->links[1].frame));
-}
-
-INLINE vec3 velocity_at(const sensor_pass *self, int link, vec3 point) {
-  vec3 arm = sub3(point, base_origin(self->model, self->work, link));
-  return motion_at(&self->work->links[link].frame.velocity, arm);
-}
-
-// Less gravity, as an accelerometer has it.
-static vec3 acceleration_at(const sensor_pass *self, int link, vec3 point) {
-  const link_state *state = &self->work->links[link];
-  vec3 arm = sub3(point, base_origin(self->model, self->work, link));
-  vec3 sum = add3(bias_at(&state->frame, arm), motion_at(&state->acceleration, arm));
-  if (SPACE == 2) sum.y = -self->work->params.world->gravity.y;
-  return sum;
-}
-
-INLINE vec3 site_xpos(const sensor_pass *self, int site) {
-  int link = self->model->sites[site].link;
-  return locate(self->model, self->work, link, self->work->params.sites[site].position);
-}
-
-static basis site_xmat(const sensor_pass *self, int site) {
-  const frame *carrier = &self->work->links[self->model->sites[site].link].frame;
-  return axes_of(carrier, &self->work->params.sites[site].axes);
-}
+#include "lanes/contact_sensor.h"
 
 // Joint by joint, since the axes do not tell which of its two signs MuJoCo's has.
 static quaternion site_xquat(const sensor_pass *self, int site) {
@@ -247,20 +189,18 @@ static int read_site(const sensor_pass *self, const es_lanes_sensor *sensor, vec
       return put3(to, seen_from(self, site, omega));
     case ES_LANES_ACCELEROMETER:
       return put3(to, seen_from(self, site, acceleration_at(self, link, position)));
+    case ES_LANES_TOUCH:
+      return put1(to, sense_touch(self, site));
     case ES_LANES_FORCE:
     case ES_LANES_TORQUE: {
-      vec3 load = interaction(self, refid, position, sensor->type == ES_LANES_TORQUE);
+      int body = self->model->sites[site].body;
+      vec3 load = interaction(self, body, position, sensor->type == ES_LANES_TORQUE);
       return put3(to, seen_from(self, site, load));
     }
     default:
       break;
   }
   basis axes = site_xmat(self, site);
-  if (sensor->type == ES_LANES_TOUCH) {
-    vec3 size = self->work->params.sites[site].size;
-    return put1(to,
-                sense_touch(self->model, self->work, refid, position, &axes, size, sensor->intprm));
-  }
   if (sensor->type == ES_LANES_FRAMEAXIS) {
     return put3(to, seen_from(self, refid, (vec3[]){axes.x, axes.y, axes.z}[sensor->intprm]));
   }
@@ -328,7 +268,7 @@ static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to
     case ES_LANES_TENDONVEL:
       return put1(to, tendon_velocity(model, work, objid, refid));
     case ES_LANES_CONTACT:
-      return put1(to, count_contacts(model, work, objid, refid));
+      return write_contact_sensor(self, sensor), 0;
     case ES_LANES_JOINTPOS:
       return put1(to, work->qpos[objid]);
     case ES_LANES_JOINTVEL:

@@ -61,7 +61,7 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     links[index] = (es_lanes_link){ES_LANES_FREE, 0, 1, 0, 0, first_floor_point, POINTS_PER_LINK, 2,
                                    .axis_sign = 1};
     bodies[index] = (es_lanes_body){index, 1, end, index};
-    sites[index].link = index;
+    sites[index].link = sites[index].body = index;
     for (int i = 0; i < POINTS_PER_LINK; i++) {
       floor_points[first_floor_point + i] =
           (es_lanes_floor_point){.body = index, .is_corner = i == 2, .contact.geoms = {0, index}};
@@ -89,6 +89,7 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
   for (int i = 0; i < SENSOR_TYPES; i++) {
     sensors[i] =
         (es_lanes_sensor){(es_lanes_sensor_type)i, ES_LANES_STAGE_ACC, i % 2, 2, 3, 1, 0, 0};
+    sensors[i].sides[0].end = sensors[i].sides[1].end = count, sensors[i].slot_count = 2;
     sensors[i].offset = i * (root_dofs + joints + 10);
   }
   return (es_lanes_model){.is_planar = is_planar,

@@ -4,6 +4,8 @@ import mujoco
 import numpy as np
 
 HAS_MIXING_RULES = hasattr(mujoco.MjOption, "fricmix")
+SITE_SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
+CONTACT_DATA = ("found", "force", "torque", "dist", "pos", "normal", "tangent", "linvel", "angvel")
 
 
 def element(tag, *children, **attributes):
@@ -28,7 +30,7 @@ class RandomRobot:
         self.depth = depth
         self.rng, self.is_planar, self.joints = np.random.default_rng(seed), is_planar, []
         self.sites, self.geoms, self.bodies, self.balls, self.motors = [], [], [], [], []
-        self.limited = []
+        self.limited, self.moving = [], []
         self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
         self.has_gaps = self.rng.random() < 0.5
         self.is_explicit = self.integrator != "implicitfast"
@@ -123,7 +125,7 @@ class RandomRobot:
     def site(self):
         self.sites.append(f"site{len(self.sites)}")
         return element(
-            "site", name=self.sites[-1], type=self.rng.choice(["sphere", "box"]), pos=self.point(),
+            "site", name=self.sites[-1], type=self.rng.choice(SITE_SHAPES), pos=self.point(),
             size=self.rng.uniform(0.1, 0.4, 3), euler=self.rng.uniform(-3, 3, 3),
         )  # fmt: skip
 
@@ -160,8 +162,7 @@ class RandomRobot:
             yield element(f"subtree{kind}", body=pick(self.bodies))
         for ball in self.balls:
             yield from (element(f"ball{kind}", joint=ball) for kind in ("quat", "angvel"))
-        if not self.has_gaps:
-            yield element("contact", geom1="floor", geom2=pick(self.geoms), data="found")
+        yield from () if self.has_gaps else (self.contact_sensor() for _ in range(4))
         for kind in ("pos", "vel", "frc") if self.joints else ():
             yield element(f"actuator{kind}", actuator=pick(self.motors))
             for joint in self.limited:
@@ -169,6 +170,26 @@ class RandomRobot:
         for kind in ("pos", "vel", "actuatorfrc") if self.joints else ():
             yield element(f"joint{kind}", joint=pick(self.joints))
             yield element(f"tendon{kind}", tendon="tendon1")
+
+    def contact_sensor(self):
+        """A joint moves one of its sides."""
+        pick, things = self.rng.choice, {"geom": self.geoms, "body": self.bodies}
+        kind, moving = pick(["geom", "body", "subtree"]), pick(self.moving or [None])
+        if moving is None:
+            return ""
+        own = {kind: moving["geom" if kind == "geom" else "body"]}
+        kind = pick(["geom", "body", "subtree", "floor", "anything", "anything"])
+        other = {"floor": {"geom": "floor"}, "anything": {}}.get(kind)
+        other = {kind: pick(things.get(kind, self.bodies))} if other is None else other
+        sides = [own, {} if other == own else other][:: pick([1, -1])]
+        names = {f"{k}{i}": name for i, side in enumerate(sides, 1) for k, name in side.items()}
+        if not sides[0] and self.rng.random() < 0.5:
+            names["site"] = moving["site"]
+        reduce = pick(["none", "mindist", "maxforce", "netforce"])
+        fields = CONTACT_DATA[:-2] if reduce == "netforce" else CONTACT_DATA
+        data = [field for field in fields if self.rng.random() < 0.6] or ["found"]
+        num = 1 if reduce == "netforce" else self.rng.integers(1, 4)
+        return element("contact", **names, data=data, reduce=reduce, num=num)
 
     def joint(self):
         rng = self.rng
@@ -235,11 +256,14 @@ class RandomRobot:
         joints = [self.joint() for _ in range(self.rng.choice([0, 1, 1, 2]))]
         if not self.is_planar and self.rng.random() < 0.15:
             joints.append(self.ball())
+        contents, name = self.contents(depth), self.name()
+        if joints:
+            self.moving.append({"body": name, "geom": self.geoms[-1], "site": self.sites[-1]})
         return element(
             "body",
             *joints,
-            *self.contents(depth),
-            name=self.name(),
+            *contents,
+            name=name,
             pos=self.point(),
             euler=self.turn(),
             **self.some(0.1, gravcomp=self.rng.uniform(0, 2)),

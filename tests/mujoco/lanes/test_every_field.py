@@ -64,7 +64,6 @@ ALSO_NAMED = {
     "jnt_limited": "limits",
     "geom_gap": "contact sensor",
     "pair_gap": "contact sensor",
-    "site_type": "not a sphere or a box",
     "geom_condim": "condim",
     "pair_dim": "condim",
     "opt.integrator": "implicitfast",

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 import mujoco
+import numpy as np
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError
@@ -94,14 +95,13 @@ class Sensors:
                 raise refusal([f"{lack} ({label(model.sensor(index))})"])
             where = {"stage": model.sensor_needstage[index], "in_sensordata": True}
             where |= {"output": output, "offset": start}
-            is_number = word(mujoco.mjtDataType, model.sensor_datatype[index]) in (
-                "real",
-                "positive",
-            )
-            if is_number and sensor != "CONTACT":
+            if sensor == "CONTACT":
+                self._add(sensor, where | self._contact_record(index))
+                continue
+            if word(mujoco.mjtDataType, model.sensor_datatype[index]) in ("real", "positive"):
                 where["cutoff"] = model.sensor_cutoff[index]
             if refid >= 0:
-                where["refid"] = refid if sensor == "CONTACT" else self._site(ref_kind, refid)
+                where["refid"] = self._site(ref_kind, refid)
             self._add(sensor, where, kind, objid)
 
     def _what_lacks(self, index: int, sensor: str, kind: str, ref_kind: str) -> str:
@@ -115,34 +115,70 @@ class Sensors:
             return "an actuatorpos sensor on a ball or free joint"
         if sensor in _OF_LIMITS and word(mujoco.mjtJoint, model.jnt_type[objid]) == "ball":
             return f"a {name} sensor on a ball joint"
-        if sensor == "CONTACT":
-            only_counts = model.sensor_dim[index] == 1 and model.sensor_intprm[index, 0] == 1
-            has_gaps = model.geom_gap.any() or model.pair_gap.any()
-            is_plain = only_counts and kind == ref_kind == "geom" and not has_gaps
-            return "" if is_plain else 'a contact sensor other than data="found" of two geoms'
-        if model.sensor_refid[index] >= 0 and sensor not in _MAY_BE_RELATIVE:
-            return f"a relative {name} sensor"
-        if sensor == "TOUCH" and self._site_shape(model.sensor_objid[index]) not in (
-            "sphere",
-            "box",
-        ):
-            return "a touch sensor whose site is not a sphere or a box"
+        if sensor == "CONTACT" and (model.geom_gap.any() or model.pair_gap.any()):
+            return "a contact sensor, and contacts with a gap"
+        if sensor in ("TOUCH", "CONTACT") and kind == "site":
+            shape = word(mujoco.mjtGeom, model.site_type[objid])
+            if shape not in ("sphere", "capsule", "ellipsoid", "cylinder", "box"):
+                return f"a {name} sensor in a {shape} site"
         return ""
 
-    def _site_shape(self, site: int) -> str:
-        return word(mujoco.mjtGeom, self._model.site_type[site])
+    def _contact_record(self, index: int) -> Record:
+        model = self._model
+        kind, objid = word(mujoco.mjtObj, model.sensor_objtype[index]), model.sensor_objid[index]
+        ref_kind = word(mujoco.mjtObj, model.sensor_reftype[index])
+        sides = [self._side(kind, objid), self._side(ref_kind, model.sensor_refid[index])]
+        if self._sees_static_contacts(sides):
+            name = label(model.sensor(index))
+            raise refusal([f"a contact sensor between geoms that no joint moves ({name})"])
+        data, reduce, slot_count = model.sensor_intprm[index, :3]
+        return {
+            "objid": self._site(kind, objid) if kind == "site" else -1,
+            "refid": max(map(self._only_link, sides)),
+            "sides": sides,
+            "intprm": data,
+            "reduce": reduce,
+            "slot_count": slot_count,
+        }
+
+    def _side(self, kind: str, index: int) -> Record:
+        if kind in ("geom", "body"):
+            return {"has_geoms": kind == "geom", "first": index, "end": index + 1}
+        top = index if kind == "xbody" else 0
+        return {"has_geoms": False, "first": top, "end": self._tree.subtree_ends[top]}
+
+    def _only_link(self, side: Record) -> int:
+        """0 if it has several."""
+        bodies = np.arange(side["first"], side["end"])
+        links = self._tree.link_of_body[
+            self._model.geom_bodyid[bodies] if side["has_geoms"] else bodies
+        ]
+        return int(links[0]) if (links == links[0]).all() else 0
+
+    def _sees_static_contacts(self, sides: list[Record]) -> bool:
+        """MuJoCo lists those of a mocap body and of listed pairs, though they have no force."""
+        model, geoms = self._model, []
+        for side in sides:
+            ids = np.arange(model.ngeom) if side["has_geoms"] else model.geom_bodyid
+            is_static = self._tree.link_of_body[model.geom_bodyid] == 0
+            geoms.append(is_static & (side["first"] <= ids) & (ids < side["end"]))
+        carriers = self._tree.carrier_of_body[model.geom_bodyid]
+        for one, other in (geoms, geoms[::-1]):
+            if (one[model.pair_geom1] & other[model.pair_geom2]).any():
+                return True
+            for geom in np.flatnonzero(one & (carriers > 0)):
+                shared = model.geom_contype[geom] & model.geom_conaffinity
+                shared |= model.geom_conaffinity[geom] & model.geom_contype
+                if shared[other & (carriers != carriers[geom])].any():
+                    return True
+        return False
 
     def _add(self, sensor: str, where: Record, kind: str = "", index: int = 0) -> None:
         model, record = self._model, {"objid": index, "refid": -1} | where
         self.reads_contacts |= sensor in _OF_CONTACTS
         if sensor in _OF_SITES:
             record["objid"] = self._site(kind, index)
-        if sensor in _ON_A_SITES_BODY:
-            record |= {
-                "refid": model.site_bodyid[index],
-                "intprm": self._site_shape(index) == "box",
-            }
-        elif sensor in _AXES:
+        if sensor in _AXES:
             record["intprm"], sensor = _AXES.index(sensor), "FRAMEAXIS"
         elif kind == "tendon":
             first = model.tendon_adr[index]
@@ -159,6 +195,7 @@ class Sensors:
         body = index if kind.endswith("body") else getattr(self._model, f"{kind}_bodyid")[index]
         site = {"objtype": getattr(lib, f"ES_LANES_{kind.upper()}"), "id": index, "body": body}
         site["link"] = self._tree.carrier_of_body[body]
+        site["shape"] = self._model.site_type[index] if kind == "site" else 0
         if site not in self.sites:
             self.sites.append(site)
         return self.sites.index(site)

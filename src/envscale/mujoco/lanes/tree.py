@@ -52,6 +52,9 @@ class Tree:
         self.carrier_of_body = np.zeros(model.nbody, int)
         for body in range(1, model.nbody):
             self._add_links(body)
+        ends = self.subtree_ends = list(range(1, model.nbody + 1))
+        for body in range(model.nbody - 1, 0, -1):
+            ends[model.body_parentid[body]] = max(ends[model.body_parentid[body]], ends[body])
 
     def place(self, index: int) -> int:
         """Where lanes has that element of MuJoCo's qpos or qvel, and the other way round."""
@@ -116,9 +119,7 @@ class Tree:
 
     def _body_records(self) -> list[Record]:
         model = self._model
-        ends = list(range(1, model.nbody + 1))
-        for body in range(model.nbody - 1, 0, -1):
-            ends[model.body_parentid[body]] = max(ends[model.body_parentid[body]], ends[body])
+        ends = self.subtree_ends
         columns = zip(self.link_of_body, model.body_rootid, ends, self.carrier_of_body, strict=True)
         return [
             {"link": link, "root": root, "subtree_end": end, "carrier": carrier}
