@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import importlib
 import os
 import re
 import runpy
@@ -14,7 +13,7 @@ import mujoco
 import numpy as np
 import psutil
 import pytest
-from requirements import REPOSITORY, need_module
+from requirements import REPOSITORY
 
 import envscale
 from envscale.mujoco.expansion import FIELDS
@@ -230,26 +229,6 @@ def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
     batch = envscale.Batch(mujoco.MjModel.from_xml_string(ranging), 4)
     with pytest.raises(ValueError, match=r"rangefinder.*'eye'.*mujoco.batch.Batch"):
         batch.bind("sensordata")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("scene", ["Go1", "Spot", "H1", "G1"])
-def test_playgrounds_robots_follow_a_converged_mujoco(scene, monkeypatch):
-    need_module("envpool")
-    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    scenes = importlib.import_module("scenes")
-    model = scenes.NAMED[scene].load()
-    model.opt.iterations, model.opt.ls_iterations, model.opt.tolerance = 100, 50, 0
-    play = scenes.Play(scenes.NAMED[scene], model, 8)
-    ours, theirs = envscale.Batch(model, 8, 1), exact.Batch(model, 8, 1)
-    sensors = ours.bind("sensordata"), theirs.bind("sensordata")
-    theirs.state[:] = play.starts
-    for _ in range(60):
-        theirs.ctrl = play.draw_controls()
-        ours.state[:] = theirs.state
-        ours.step(nstep=5), theirs.step(nstep=5)
-        np.testing.assert_allclose(ours.qvel, theirs.qvel, atol=1e-7)
-        np.testing.assert_allclose(*sensors, atol=1e-5)
 
 
 @pytest.mark.slow

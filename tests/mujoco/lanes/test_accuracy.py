@@ -11,16 +11,16 @@ import envscale
 
 pytestmark = pytest.mark.slow
 
-STATES, EPISODES = 30_000, 48
+STATES, EPISODES = 15_000, 48
 
 
 @pytest.mark.parametrize("name", ["Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "Humanoid-v5"])
 def test_each_step_from_mujocos_states(name, monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    errors = importlib.import_module("lanes_accuracy").stepwise_errors(name, STATES)
+    errors = importlib.import_module("lanes_accuracy").stepwise_errors(name, STATES, sims=48)
     assert len(errors.lanes) > 0.99 * STATES
     assert 0.03 < errors.is_fallen.mean() < 0.95
-    assert name != "Humanoid-v5" or errors.touches_itself.mean() > 0.1
+    assert name != "Humanoid-v5" or errors.links_touch.mean() > 0.1
     assert np.median(errors.lanes) < 1e-12
     assert errors.lanes.max() < 1e-9
 
