@@ -48,7 +48,7 @@ _MUJOCO = {  # the module's stem, and the frame skip
 }
 _EXACT, _BOTH = ("native",), ("native", "lanes")
 _DOMAINS_ON_LANES = (
-    *("acrobot", "cartpole", "cheetah", "hopper", "humanoid"),
+    *("acrobot", "cartpole", "cheetah", "fish", "hopper", "humanoid", "humanoid_CMU"),
     *("pendulum", "point_mass", "reacher", "swimmer", "walker"),
 )
 _DM_CONTROL = {
