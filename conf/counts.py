@@ -3,29 +3,20 @@
 import ast
 import functools
 import itertools
-import math
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
+from envscale.conf.schema import COUNTS
 from envscale.errors import UsageError, unknown_name
+from envscale.launcher.planning.plan import MAX_CELLS, check_size
 
 Names = Mapping[str, int | list[int]]
 
 MAX_COUNT = 2**31 - 1
-_MAX_LENGTH = 400
-_MAX_TERMS = 10_000
-
-_OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Div: Fraction,
-}
+_MAX_LENGTH = 10_000
 
 
 def doubling(*bounds: int) -> list[int]:
@@ -34,95 +25,114 @@ def doubling(*bounds: int) -> list[int]:
     return [first << n for n in range(32) if first << n < last] + [last]
 
 
-_SERIES: dict[str, Callable[..., Sequence[int]]] = {
-    "choice": lambda *values: list(values),
-    "doubling": doubling,
-    "range": range,
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Div: Fraction,
+    ast.USub: operator.neg,
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = _SERIES | {
-    "max": lambda *values: max(values),
-    "min": lambda *values: min(values),
-}
+_SERIES: dict[str, Callable[..., Iterable[int]]] = {"doubling": doubling, "range": range}
+_FUNCTIONS = ("choice", "max", "min", *_SERIES)
 
 
-@dataclass(frozen=True)
-class Counts:
-    """One expression for the axis `key`. It gives one whole number or several."""
+class Count:
+    """The expression for one of COUNTS. `null` leaves the count to the method."""
 
-    key: str
-    text: str
-    names: frozenset[str]
-    _tree: ast.expr
-
-    @classmethod
-    @functools.lru_cache(maxsize=4096)
-    def parse(cls, key: str, text: str) -> "Counts":
-        source = text.strip()
-        if re.fullmatch(r"[0-9]{1,12}", source):
-            return cls(key, text, frozenset(), ast.Constant(int(source)))
-        if len(source) > _MAX_LENGTH:
-            raise UsageError(f"{key}: an expression may have at most {_MAX_LENGTH} characters")
+    def __init__(self, key: str, text: str) -> None:
+        self._key, self._place = key, f"{key}={text[:80]}"
+        if re.search(r"\d,0\d\d", text):
+            raise UsageError(
+                f"{self._place}: a comma separates values, so leave it out of a number"
+            )
+        if len(text) > _MAX_LENGTH:
+            raise UsageError(f"{key}: an expression may have at most {_MAX_LENGTH:,} characters")
         try:
-            tree = ast.parse(source, mode="eval").body
-        except (SyntaxError, ValueError, MemoryError):
-            raise _not_a_count(key, text) from None
-        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        return cls(key, text, frozenset(names - _FUNCTIONS.keys()), tree)
+            self._tree = ast.parse(text.strip(), mode="eval").body
+        except (SyntaxError, ValueError, MemoryError, RecursionError):
+            raise self._not_a_count() from None
+        self.names = {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
 
-    def values(self, known: Names) -> Sequence[int]:
-        """A `range` stays one, so that a huge sweep can be measured before it is expanded."""
+    def values(self, known: Names) -> list[int | None]:
         try:
-            value = self._evaluate(self._tree, known)
-            if isinstance(value, range):
-                return value
-            return [self._whole(item) for item in (value if isinstance(value, list) else [value])]
+            values = self._evaluate(self._tree, known)
+            optional = self._key in ("num_envs", "batch_size")
+            counts = [None if each is None and optional else self._whole(each) for each in values]
         except UsageError:
             raise
         except (TypeError, ValueError, ArithmeticError, RecursionError):
-            raise _not_a_count(self.key, self.text) from None
+            raise self._not_a_count() from None
+        for count in counts:
+            if count is not None and not 1 <= count <= MAX_COUNT:
+                raise UsageError(f"{self._key} must be at least 1 and under 2**31, not {count}")
+        if not counts:
+            raise UsageError(f"{self._place} has no values")
+        return counts
+
+    def _evaluate(self, node: ast.expr, known: Names) -> list[Any]:
+        values = list(itertools.islice(self._each(node, known), MAX_CELLS + 1))
+        check_size(len(values))
+        return values
+
+    def _each(self, node: ast.expr, known: Names) -> Iterable[Any]:
+        def combinations(*nodes: ast.expr) -> Iterator[tuple[Any, ...]]:
+            """Arithmetic on a series works on each of its values: `2 * doubling(cpus)`."""
+            return itertools.product(*(self._evaluate(each, known) for each in nodes))
+
+        match node:
+            case ast.Constant(value=value) if type(value) in (int, float):
+                return [value]
+            case ast.Name(id="null"):
+                return [None]
+            case ast.Name(id=name) if name in known:
+                return found if isinstance(found := known[name], list) else [found]
+            case ast.Name(id=name) if name in COUNTS:
+                raise UsageError(f"{self._place} is linked to {name}, so give {name}= as well")
+            case ast.Name(id=name):
+                raise UsageError(f"{self._place}: {unknown_name('name', name, known)}")
+            case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+                return itertools.starmap(_OPERATORS[type(op)], combinations(operand))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return itertools.starmap(_OPERATORS[type(op)], combinations(left, right))
+            case ast.Tuple(items) | ast.List(items) | ast.Call(ast.Name("choice"), items, []):
+                return (value for item in items for value in self._evaluate(item, known))
+            case ast.Call(ast.Name("max" | "min" as name), arguments, []):
+                return map(max if name == "max" else min, combinations(*arguments))
+            case ast.Call(ast.Name(name), arguments, []) if name in _SERIES:
+                [bounds] = combinations(*arguments)
+                return _SERIES[name](*map(self._whole, bounds))
+            case ast.Call(ast.Name(name), _, []):
+                raise UsageError(f"{self._place}: {unknown_name('function', name, _FUNCTIONS)}")
+        raise self._not_a_count()
 
     def _whole(self, value: float | Fraction) -> int:
-        if value != math.floor(value):
-            problem = f"{self.key}={self.text} gives {float(value):g}, not a whole number"
+        if value != int(value):
+            problem = f"{self._place} gives {float(value):g}, not a whole number"
             raise UsageError(f"{problem}; `//` divides and rounds down")
-        if abs(int(value)) > MAX_COUNT:
-            raise UsageError(f"{self.key}={self.text} is past the limit of {MAX_COUNT:,}")
         return int(value)
 
-    def _evaluate(self, node: ast.expr, known: Names) -> Any:
-        match node:
-            case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-                return value
-            case ast.Name(id=name):
-                if name not in known:
-                    raise UsageError(f"{self.key}={self.text}: {unknown_name('name', name, known)}")
-                return known[name]
-            case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return self._for_each(operator.neg, [operand], known)
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-                return self._for_each(_OPERATORS[type(op)], [left, right], known)
-            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
-                if name not in _FUNCTIONS:
-                    problem = unknown_name("function", name, _FUNCTIONS)
-                    raise UsageError(f"{self.key}={self.text}: {problem}")
-                if name in _SERIES:
-                    return _SERIES[name](
-                        *(self._whole(self._evaluate(a, known)) for a in arguments)
-                    )
-                return self._for_each(_FUNCTIONS[name], arguments, known)
-        raise _not_a_count(self.key, self.text)
-
-    def _for_each(self, apply: Callable[..., Any], nodes: list[ast.expr], known: Names) -> Any:
-        """Arithmetic on a series works on each of its values: `2 * doubling(cpus)`."""
-        values = [self._evaluate(node, known) for node in nodes]
-        if not any(isinstance(value, list | range) for value in values):
-            return apply(*values)
-        series = [value if isinstance(value, list | range) else [value] for value in values]
-        if math.prod(map(len, series)) > _MAX_TERMS:
-            raise UsageError(f"{self.key}={self.text} is past the limit of {_MAX_TERMS:,} values")
-        return [apply(*arguments) for arguments in itertools.product(*series)]
+    def _not_a_count(self) -> UsageError:
+        examples = "such as 4, 3*workers or doubling(cpus)"
+        return UsageError(f"{self._place} is not a whole number or an expression {examples}")
 
 
-def _not_a_count(key: str, text: str) -> UsageError:
-    examples = "such as 4, 3*workers or doubling(cpus)"
-    return UsageError(f"{key}={text[:80]!r} is not a whole number or an expression {examples}")
+parse_count = functools.lru_cache(maxsize=4096)(Count)
+
+
+def count_points(axes: dict[str, Count], known: Names, swept: set[str]) -> Iterator[dict[str, int]]:
+    """Each combination of the counts. Those that take several values are added to `swept`."""
+    if not axes:
+        yield {}
+        return
+    key = next((key for key in axes if axes[key].names.isdisjoint(axes)), None)
+    if key is None:
+        raise UsageError(f"{' and '.join(axes)} cannot be worked out: the links go in a circle")
+    values = axes[key].values(known)
+    if len(values) > 1:
+        swept.add(key)
+    others = {other: count for other, count in axes.items() if other != key}
+    for value in values:
+        own = {} if value is None else {key: value}
+        for rest in count_points(others, {**known, **own}, swept):
+            yield own | rest

@@ -2,19 +2,21 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from envscale.conf import keys
 from envscale.conf.config import Config, NodeType, load_config
-from envscale.conf.expand import MAX_CELLS, MAX_TIME_FOR_A_PRECISION
+from envscale.conf.expand import MAX_TIME_FOR_A_PRECISION
+from envscale.conf.interpolation import escaped
+from envscale.conf.layers import layer_of_overrides
 from envscale.conf.library import Library
 from envscale.conf.overrides import split_override
-from envscale.conf.plan import Part, check_amounts
+from envscale.conf.plan import Part
+from envscale.conf.schema import COUNTS, NODE_KEYS, is_within, type_of
 from envscale.conf.tree import value_at
 from envscale.errors import UsageError
 from envscale.launcher.grouping import with_allowances
+from envscale.launcher.planning.plan import MAX_CELLS, check_amounts
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
@@ -23,10 +25,9 @@ _Overrides = Mapping[str, str]  # each as it was typed, by its key
 
 _GOALS = ("repeats", "precision", "max_time")
 # Each value of these makes a row of its own. So does one of any key that the study sweeps.
-_ROWS = ("env", "env.id", "method", "method.python", "seed", "pause", *keys.COUNTS)
-_ROW_PREFIXES = ("method.options.", "placement.", "params.", "slurm.")
-# A packaged sweep may have changed since the study was made.
-_KEPT = ("duration", "warmup", "turn", "repeats")
+_ROWS = ("env", "env.id", "method", "method.python", "seed", "pause", *COUNTS)
+_ROW_GROUPS = ("method.options", "placement", "params", "slurm")
+_TIMING = ("duration", "warmup", "turn", "repeats")  # new cells have the study's own
 _MOST_PLANS = 64
 
 
@@ -58,7 +59,7 @@ def as_stored(study: Study, node_type: NodeType) -> NodeType:
     config, site = study.origin.config, node_type.settings["site"]
     first = config.get("sites", {}).get(site, config["slurm"])
     axes = {}
-    for key in keys.NODE_KEYS:
+    for key in NODE_KEYS:
         name, value = key.removeprefix("slurm."), value_at(node_type.settings, key)
         if name in study.cells[0].node_type or value not in (None, first.get(name, site)):
             axes[key] = value
@@ -78,8 +79,8 @@ def with_stored_label(study: Study, part: Part) -> Part:
 def _check_keys(study: Study, given: _Overrides) -> None:
     swept = {key for cell in study.cells for key in cell.axes} - {"site"}
     for key, typed in given.items():
-        keys.kind_of(key)
-        adds = key in (*_GOALS, *_ROWS, *swept) or key.startswith(_ROW_PREFIXES)
+        type_of(key)
+        adds = key in (*_GOALS, *_ROWS, *swept) or is_within(key, *_ROW_GROUPS)
         if not adds or typed.startswith("~"):
             raise UsageError(
                 f"{typed[:100]} would change what the study's cells mean. `extend` adds methods, "
@@ -91,8 +92,8 @@ def _check_keys(study: Study, given: _Overrides) -> None:
 def _more_repeats(study: Study, overrides: Sequence[str]) -> Iterator[CellSpec]:
     """For each point, one more cell, which a report joins to the others there."""
     goals = {}
-    for key, values in keys.layer_of_overrides(overrides, Library()).items():
-        if len(values[:2]) > 1 or isinstance(values[0], str):
+    for key, values in layer_of_overrides(overrides, Library()).items():
+        if len(values) > 1 or isinstance(values[0], str):
             raise UsageError(f"`extend` takes one plain value of {key}")
         goals[key] = values[0]
     if not goals:
@@ -137,18 +138,22 @@ def _new_points(
         layers = _distinct([*layers, *({**layer, **extension} for layer in layers)])
     if len(layers) > _MOST_PLANS:
         raise UsageError("the study has been extended in too many ways; start another")
-    before = [cell for layer in layers for cell in plan({**layer, **goals})]
     grown = _distinct({**layer, **goals, **given} for layer in layers)
-    after = list(itertools.chain.from_iterable(map(plan, grown)))
-    _check_same_files(study, before)
+    cells = [cell for layer in grown for cell in plan(layer)]
+    replanned = [cell for layer in layers for cell in plan({**layer, **goals})]
+    _check_same_files(study, replanned)
+    if "workers" in given:  # a curve needs one batch shape, and the default may have changed
+        measured = set(map(_shapeless, study.cells))
+        cells += [cell for cell in replanned if _shapeless(cell) in measured]
     if "method" not in given:
         methods = {cell.method.name for cell in study.cells}
-        after = [cell for cell in after if cell.method.name in methods]
-    if not given.keys() & {"num_envs", "batch_size"}:
-        after = _with_stored_shapes(study, before, after)
+        cells = [cell for cell in cells if cell.method.name in methods]
     stored = {cell.point for cell in study.cells}
-    added = {key for key in given if key not in _GOALS}
-    return list({c.point: _swept(c, added) for c in after if c.point not in stored}.values())
+    return list({c.point: _swept(c, set(given)) for c in cells if c.point not in stored}.values())
+
+
+def _shapeless(cell: CellSpec) -> str:
+    return dataclasses.replace(cell, num_envs=0, batch_size=0).point
 
 
 def _distinct(layers: Iterable[_Overrides]) -> list[_Overrides]:
@@ -158,16 +163,19 @@ def _distinct(layers: Iterable[_Overrides]) -> list[_Overrides]:
 def _config(study: Study, layer: _Overrides, folders: Sequence[Path]) -> Config:
     first = by_key(study.origin.overrides)
     planned = [cell for cell in study.cells if not cell.first_repeat]
-    values = {key: {getattr(cell, key) for cell in planned} for key in _KEPT}
+    values = {key: {getattr(cell, key) for cell in planned} for key in _TIMING}
     kept = [f"{key}={found.pop()}" for key, found in values.items() if len(found) == 1]
     command = study.origin.config.get("command", ())
     config = load_config([*study.origin.overrides, *kept, *layer.values()], folders, command)
-    if "workers" not in layer or "workers" in first or "method" in layer:
-        return config
-    # They join the sweep's own, so a rule that keeps the for-loop at one worker still does.
-    typed = dict(config.sweep.overrides)
-    axes = config.sweep.axes | {"workers": typed.pop("workers")}
-    sweep = dataclasses.replace(config.sweep, axes=axes, overrides=typed)
+    sweep = config.sweep
+    if command:  # a program keeps its name
+        defaults = sweep.defaults | {"env.id": [escaped(study.cells[0].env.id)]}
+        sweep = dataclasses.replace(sweep, defaults=defaults)
+    if "workers" in layer and "workers" not in first and "method" not in layer:
+        # They join the sweep's own, so a rule that keeps the for-loop at one worker still does.
+        overrides = dict(sweep.overrides)
+        in_files = sweep.in_files | {"workers": overrides.pop("workers")}
+        sweep = dataclasses.replace(sweep, in_files=in_files, overrides=overrides)
     return dataclasses.replace(config, sweep=sweep)
 
 
@@ -187,29 +195,6 @@ def _settings(cell: CellSpec) -> dict[str, object]:
     kwargs = dict(sorted(cell.env.kwargs.items()))
     env = {"id": cell.env.id, "kwargs": kwargs, "action_scale": float(cell.env.action_scale)}
     return {"params": dict(sorted(cell.params.items()))} | env if cell.command else env
-
-
-def _with_stored_shapes(
-    study: Study, before: Sequence[CellSpec], after: Sequence[CellSpec]
-) -> list[CellSpec]:
-    """A method's default shape may have changed. Its curve goes on with the one that it had."""
-
-    def shapeless(cell: CellSpec) -> str:
-        return dataclasses.replace(cell, num_envs=0, batch_size=0).point
-
-    points, stored = {c.point for c in study.cells}, {shapeless(c): c for c in study.cells}
-    changed = {
-        (new.env.label, new.method.name): (old.num_envs, new.num_envs)
-        for new in before
-        if new.point not in points and (old := stored.get(shapeless(new)))
-    }
-
-    def reshaped(cell: CellSpec) -> CellSpec:
-        old, new = changed.get((cell.env.label, cell.method.name), (1, 1))
-        envs, batch = (max(1, count * old // new) for count in (cell.num_envs, cell.batch_size))
-        return dataclasses.replace(cell, num_envs=envs, batch_size=batch)
-
-    return list(map(reshaped, after))
 
 
 def _swept(cell: CellSpec, added: set[str]) -> CellSpec:

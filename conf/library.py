@@ -1,46 +1,59 @@
-"""The config groups, packaged and the user's own."""
+"""The config groups' files, packaged and the user's own, and their composition by Hydra."""
 
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, ClassVar
 
-from envscale.conf.tree import Tree, literal
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from envscale.conf.interpolation import escaped
+from envscale.conf.schema import GROUPS
+from envscale.conf.tree import Tree, flattened, map_text
 from envscale.conf.yamlfile import parse_mapping, read_text
 from envscale.errors import UsageError, unknown_name
 
-GROUPS = ("env", "experiment", "hardware", "method", "site", "sweep")
-FOLDERS_VARIABLE = "ENVSCALE_CONFIG_DIR"
-SUFFIXES = (".yaml", ".yml")
-
 PACKAGED = Path(__file__).parent
-_GLOBAL = ("experiment", "sweep")  # their files hold top-level keys, as under `@package _global_`
-_CHOICE = re.compile(rf"(?:override )?/?({'|'.join(GROUPS)})")
+SUFFIXES = (".yaml", ".yml")
+_HIDDEN = "$\0{"  # Hydra is shown no interpolation, since it would refuse the shell's ${#name}
+_HYDRA_GROUPS = ("help", "hydra_help", "hydra_logging", "job_logging", "output")  # half its time
+
+Choice = tuple[str, str]  # a group, and one of its options
 
 
 class Library:
     """Every file that can be chosen. A user's file hides a packaged one of the same name."""
 
-    def __init__(self, user_folders: Sequence[Path] = ()) -> None:
-        self.notices: list[str] = []
+    def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
+        listed = filter(None, os.environ.get("ENVSCALE_CONFIG_DIR", "").split(os.pathsep))
+        self.folders = [user_path(folder) for folder in [*config_dirs, *listed]]
         self.files = _files_in(PACKAGED)
-        self._hidden: set[str] = set()
-        listed = filter(None, os.environ.get(FOLDERS_VARIABLE, "").split(os.pathsep))
-        folders = [("--config-dir", folder) for folder in user_folders]
-        folders += [(FOLDERS_VARIABLE, Path(folder)) for folder in listed]
-        self.folders = [user_path(folder) for _, folder in folders]
-        for origin, folder in reversed(folders):
-            own = _files_in(folder := user_path(folder))
-            if not own:
-                groups = ", ".join(f"{group}/" for group in GROUPS)
-                problem = f"has no YAML file in {groups}" if folder.is_dir() else "is not a folder"
-                raise UsageError(f"{origin} {folder} {problem}")
-            self._hidden |= {name for name in own if self.files.get(name, own[name]) != own[name]}
+        self.notices: list[str] = []
+        self._hiding: set[Path] = set()
+        for folder in reversed(self.folders):
+            own = _files_in(folder)
+            self._hiding |= {
+                own[each] for each in own if self.files.get(each, own[each]) != own[each]
+            }
             self.files |= own
 
     def options(self, group: str) -> list[str]:
-        prefix = f"{group}/"
-        return sorted(name.removeprefix(prefix) for name in self.files if name.startswith(prefix))
+        return sorted(option for each, option in self.files if each == group)
+
+    def path(self, group: str, option: str) -> Path:
+        if (group, option) not in self.files:
+            refusal = unknown_name(group, option, self.options(group))
+            if group == "env" and re.search(r"-v[0-9]|:", option):
+                refusal += f" (an id goes in env.id={option[:200]!r})"
+            raise UsageError(refusal)
+        return self.files[group, option]
 
     def option_for(self, group: str, chosen: str) -> str:
         """A file's path may stand for its name. Its `defaults` may name the files beside it."""
@@ -48,49 +61,89 @@ class Library:
         if path.suffix.lower() not in SUFFIXES:
             self.path(group, chosen)
             return chosen
-        if not path.is_file():
-            if f"{group}/{chosen[: -len(path.suffix)]}" in self.files:  # Hydra allows the suffix
-                return chosen[: -len(path.suffix)]
+        if path.is_file():
+            beside = {(group, each.stem): each for each in path.parent.glob(f"*{path.suffix}")}
+            self.files = beside | self.files | {(group, path.stem): path}
+        elif chosen != path.name or (group, path.stem) not in self.files:  # Hydra allows a suffix
             raise UsageError(f"{group}={chosen}: there is no such file")
-        beside = {f"{group}/{each.stem}": each for each in path.parent.glob(f"*{path.suffix}")}
-        self.files = beside | self.files | {f"{group}/{path.stem}": path}
         return path.stem
 
-    def path(self, group: str, option: str) -> Path:
-        if f"{group}/{option}" not in self.files:
-            refusal = unknown_name(group, option, self.options(group))
-            if group == "env" and re.search(r"-v[0-9]|:", option):
-                refusal += f" (an id goes in env.id={option[:200]!r})"
-            raise UsageError(refusal)
-        return self.files[f"{group}/{option}"]
+    def compose(self, choices: Sequence[Choice]) -> dict[Choice, Tree]:
+        """Each file with its defaults list applied. All at once, since a call takes 30 ms."""
+        packages = {f"file{number}": choice for number, choice in enumerate(choices)}
+        defaults = [{f"{group}@{name}": option} for name, (group, option) in packages.items()]
+        unused = [{f"override hydra/{group}": None} for group in _HYDRA_GROUPS]
+        primary = {"defaults": ["_self_", *defaults, *unused]}
+        ConfigStore.instance().store(
+            "envscale", primary | {"hydra": {"searchpath": ["envscale://"]}}
+        )
+        _Source.library = self
+        paths = [self.path(*choice) for choice in choices]
+        where = " or ".join(str(path) for path in paths if not path.is_relative_to(PACKAGED))
+        try:
+            with hydra.initialize(version_base="1.3", config_path=None):
+                composed = OmegaConf.to_container(hydra.compose("envscale"))
+        except UsageError:
+            raise
+        except RecursionError:
+            raise UsageError(f"{where}: a defaults list includes its own file") from None
+        except (HydraException, OmegaConfBaseException, ValueError, AssertionError) as error:
+            problem = str(error).strip().partition("\n")[0] or "its defaults list is not valid"
+            raise UsageError(f"{where}: {problem.replace(_HIDDEN, '${')}") from None
+        contents = map_text(lambda text: text.replace(_HIDDEN, "${"), composed)
+        if strays := contents.keys() - packages.keys():
+            raise UsageError(f"{where}: its defaults list puts {min(strays)} outside the group")
+        return {choice: contents.get(name, {}) for name, choice in packages.items()}
 
-    def compose(self, choices: Sequence[tuple[str, str]]) -> list[Tree]:
-        """The content of each (group, option), with its defaults list applied. Links are kept."""
-        contents = {choice: self.load(*choice) for choice in choices}
-        if derived := [choice for choice, content in contents.items() if "defaults" in content]:
-            from envscale.conf.defaults import composed  # Hydra takes a moment to load
-
-            contents |= zip(derived, composed(self, derived), strict=True)
-        return [contents[choice] for choice in choices]
-
-    def load(self, group: str, option: str) -> Tree:
+    def read(self, group: str, option: str) -> Tree:
+        """One file, as Hydra is to see it."""
         path = self.path(group, option)
-        if (name := f"{group}/{option}") in self._hidden:
-            self._hidden.remove(name)
+        if path in self._hiding:
             self.notices.append(f"{group}={option} is your {path}, not the other of that name")
+        if group == "method" and path.is_relative_to(PACKAGED):
+            return {"name": option}  # the method reads its defaults; a cell holds what differs
         text = read_text(path)
         content = parse_mapping(text, path)
-        if group in _GLOBAL:
-            return _with_choices(flattened(content), group)
+        if group in ("experiment", "sweep"):
+            return _with_choices_as_keys(flattened(content), group)
         if re.search(r"(?m)^#\s*@package\s+_global_", text) and {group, "slurm"} & content.keys():
             raise UsageError(f"{path}: only sweeps and experiments can be `@package _global_`")
         # An env that extends another gets its own label; a method that extends one is that method.
         if group in ("env", "hardware") or (group == "method" and "defaults" not in content):
-            content.setdefault("name", literal(option))
-        topology = content.get("topology")
-        if isinstance(topology, str) and re.fullmatch(r"(?i)[^$~/].*\.xml", topology):
-            content["topology"] = f"{literal(str(path.parent))}/{topology}"
+            content.setdefault("name", escaped(option))
+        if re.fullmatch(r"(?i)[^$~/].*\.xml", str(content.get("topology"))):
+            content["topology"] = f"{escaped(str(path.parent))}/{content['topology']}"
         return content
+
+
+class _Source(ConfigSource):
+    """Serves a library to Hydra, whose own source would misread `time: 1:30:00`."""
+
+    library: ClassVar[Library]
+
+    @staticmethod
+    def scheme() -> str:
+        return "envscale"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        content = self.library.read(*_choice_at(config_path))
+        config = OmegaConf.create(map_text(lambda text: text.replace("${", _HIDDEN), content))
+        return ConfigResult(self.provider, self.full_path(), config, {"package": None})
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path in GROUPS
+
+    def is_config(self, config_path: str) -> bool:
+        return _choice_at(config_path) in self.library.files
+
+    def available(self) -> bool:
+        return True
+
+    def list(self, config_path: str, results_filter: Any) -> list[str]:
+        return self.library.options(config_path)
+
+
+Plugins.instance().register(_Source)
 
 
 def user_path(text: str | Path) -> Path:
@@ -100,39 +153,36 @@ def user_path(text: str | Path) -> Path:
         raise UsageError(f"{str(text)[:200]}: there is no such user's home folder") from None
 
 
-def flattened(content: Tree, prefix: str = "") -> Tree:
-    """A file may nest its keys or write them with dots. Deep down, a dot is part of a name."""
-    flat: Tree = {}
-    for name, value in content.items():
-        key = f"{prefix}{name}"
-        if isinstance(value, dict) and value and (key.count(".") < 2 or "." not in "".join(value)):
-            flat |= flattened(value, f"{key}.")
-        else:
-            flat[key] = value
-    return flat
+def _choice_at(config_path: str) -> Choice:
+    group, _, option = config_path.removesuffix(".yaml").partition("/")
+    return group, option
 
 
-def _with_choices(content: Tree, group: str) -> Tree:
+def _with_choices_as_keys(content: Tree, group: str) -> Tree:
     """`override /env: ant` among the defaults is `env: ant`, since here a group is an axis."""
     entries = content.pop("defaults", None) or []
-    choices, others = {}, []
+    choices, defaults = {}, []
     for entry in entries if isinstance(entries, list) else [entries]:
         name = next(iter(entry)) if isinstance(entry, dict) and len(entry) == 1 else ""
-        if (found := _CHOICE.fullmatch(name)) and found[1] != group:
-            choices[found[1]] = entry[name]
-        elif "hydra/" in name:
-            choices[name.rpartition(" ")[2].lstrip("/")] = entry[name]  # refused like that override
+        other = name.removeprefix("override ").removeprefix("/")
+        if (other in GROUPS and other != group) or other.startswith("hydra/"):
+            choices[other] = entry[name]
         else:
-            others.append(entry)
-    return choices | content | ({"defaults": others} if set(map(str, others)) - {"_self_"} else {})
+            defaults.append(entry)
+    return choices | content | {"defaults": defaults}
 
 
-def _files_in(folder: Path) -> dict[str, Path]:
-    found: dict[str, Path] = {}
+def _files_in(folder: Path) -> dict[Choice, Path]:
+    found: dict[Choice, Path] = {}
     for group in GROUPS:
         for path in sorted((folder / group).glob("[!.]*")):
             if path.suffix.lower() in SUFFIXES:
-                other = found.setdefault(f"{group}/{path.stem}", path.absolute())
+                other = found.setdefault((group, path.stem), path.absolute())
                 if other.name != path.name:
                     raise UsageError(f"{other} and {path.name} have one name; remove one")
+    if not found:
+        problem = (
+            f"has no YAML file in {'/, '.join(GROUPS)}/" if folder.is_dir() else "is not a folder"
+        )
+        raise UsageError(f"{folder}, of --config-dir or ENVSCALE_CONFIG_DIR, {problem}")
     return found

@@ -1,16 +1,23 @@
-"""Overrides in Hydra's grammar. A plain value stays as it was typed, until its key types it."""
+"""Overrides, read by Hydra's parser."""
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from envscale.conf.yamlfile import MAX_DEPTH, MAX_VALUES, is_free_form
-from envscale.errors import UsageError
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, QuotedString, Transformer
+from hydra.errors import HydraException
 
-_MAX_STRUCTURED_LENGTH = 10_000
-_GRAMMAR = re.compile(r"""['"\[\]{}()\\]""")
+from envscale.conf.schema import FREE_FORM, is_within
+from envscale.conf.yamlfile import MAX_DEPTH
+from envscale.errors import UsageError
+from envscale.launcher.planning.plan import MAX_CELLS, check_size
+
+_MAX_LENGTH = 10_000  # of a value with brackets
+_parser = functools.cache(OverridesParser.create)
 
 
 def split_override(override: str) -> tuple[str, str | None]:
@@ -30,66 +37,52 @@ def one_text(text: str) -> str | None:
     """The value of a key that cannot be swept. Its commas and brackets are just text."""
     if "\\" in text:
         with contextlib.suppress(UsageError):
-            if len(values := values_of("", text)) == 1 and isinstance(values[0], str):
+            if len(values := parse_values("", text)) == 1 and isinstance(values[0], str):
                 return values[0]
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
     return None if text == "null" else text
 
 
-def values_of(key: str, text: str, options: Sequence[str] = ()) -> Sequence[Any]:
+def parse_values(key: str, text: str, options: Sequence[str] = ()) -> list[Any]:
     """Each value of a sweep. `options` are the names that `glob(...)` chooses from."""
-    if not _GRAMMAR.search(text):
-        return [_plain(key, item.strip()) for item in text.split(",")]
-    if len(text) > _MAX_STRUCTURED_LENGTH or max(_depths(text), default=0) > MAX_DEPTH:
-        limits = f"{_MAX_STRUCTURED_LENGTH:,} characters and {MAX_DEPTH} levels"
+    source = text
+    if not re.search(r"""['"\[\]{}()\\]""", text):
+        source = ",".join(_protected(key, word.strip()) for word in text.split(","))
+    elif len(text) > _MAX_LENGTH or _depth(text) > MAX_DEPTH:
+        limits = f"{_MAX_LENGTH:,} characters and {MAX_DEPTH} levels"
         raise UsageError(f"{key}: the value is past the limits of {limits}")
+    if re.search(r"(^|\()\s*(shuffle|sort)\s*\(", text):
+        raise UsageError(f"{key}={text[:80]}: the plan sets the order of cells")
     try:
-        return _parsed(text, options)
-    except (ArithmeticError, ValueError) as error:
+        override = _parser().parse_override(f"key={source}")
+        if isinstance(value := override.value(), Glob):
+            return value.filter(list(options))
+        if not override.is_sweep_override():
+            return [value]
+        values = list(
+            itertools.islice(override.sweep_iterator(Transformer.identity), MAX_CELLS + 1)
+        )
+    except (HydraException, ArithmeticError, ValueError) as error:
         problem = str(error).strip().partition("\n")[0]
         advice = "put quotes around text that holds brackets"
         raise UsageError(f"cannot read {key}={text[:80]}: {problem}; {advice}") from None
+    check_size(len(values))
+    return list(map(_unquoted, values))
 
 
-def _plain(key: str, text: str) -> Any:
-    """Hydra's parser refuses `=` and letters outside ASCII, and would make 1.1 of the name 1.10."""
-    if not text:
+def _protected(key: str, word: str) -> str:
+    """In quotes, since Hydra would make 1.1 of the name 1.10, and refuses `=` and `é`."""
+    if not word:
         raise UsageError(f"{key} has an empty value; write {key}=A,B with no spaces")
-    if is_free_form(key) and re.fullmatch(r"[\w.+-]{1,100}", text, re.ASCII):
-        return _parsed(text)[0]
-    return None if text == "null" else text
-
-
-def _parsed(text: str, options: Sequence[str] = ()) -> Sequence[Any]:
-    from hydra.core.override_parser.types import Glob, RangeSweep, Transformer
-    from hydra.errors import HydraException
-
-    if re.match(r"\s*(shuffle|sort)\s*\(", text):
-        raise ValueError("the plan sets the order of cells")
-    try:
-        override = _parser().parse_override(f"key={text}")
-        value = override.value()
-        if isinstance(value, Glob):
-            return value.filter(list(options))
-        if isinstance(value, RangeSweep):
-            assert value.start is not None and value.stop is not None
-            if isinstance(steps := value.range(), range):
-                return steps
-            if not (value.stop - value.start) / value.step <= MAX_VALUES:
-                raise ValueError(f"it has more than the limit of {MAX_VALUES:,} values")
-        if override.is_sweep_override():
-            return [_unquoted(item) for item in override.sweep_iterator(Transformer.identity)]
-    except HydraException as error:
-        raise ValueError(str(error)) from None
-    return [value]
-
-
-@functools.cache
-def _parser() -> Any:
-    from hydra.core.override_parser.overrides_parser import OverridesParser
-
-    return OverridesParser.create()
+    if not is_within(key, *FREE_FORM):
+        return word if word == "null" else f"'{word}'"
+    if word.lower() in ("yes", "no", "on", "off"):
+        raise UsageError(
+            f"{key}={word} is text to Hydra and a truth value to YAML; write true or false, "
+            f"""or "'{word}'" for the text"""
+        )
+    return word if re.fullmatch(r"[\w.+-]{1,100}", word, re.ASCII) else f"'{word}'"
 
 
 def _unquoted(value: Any) -> Any:
@@ -97,19 +90,9 @@ def _unquoted(value: Any) -> Any:
         return [_unquoted(item) for item in value]
     if isinstance(value, dict):
         return {name: _unquoted(item) for name, item in value.items()}
-    return getattr(value, "text", value)
+    return value.text if isinstance(value, QuotedString) else value
 
 
-def _depths(text: str) -> list[int]:
-    depths, depth = [], 0
-    for character in text:
-        depth += (character in "([{") - (character in ")]}")
-        depths.append(depth)
-    return depths
-
-
-def split_outside_brackets(text: str) -> list[str]:
-    """`1, max(2, cpus)` has two parts."""
-    commas = [at for at, depth in enumerate(_depths(text)) if text[at] == "," and depth == 0]
-    bounds = zip([-1, *commas], [*commas, len(text)], strict=True)
-    return [text[start + 1 : end].strip() for start, end in bounds]
+def _depth(text: str) -> int:
+    """How deeply its brackets nest. Hydra's parser takes ever longer for each level."""
+    return max(itertools.accumulate((each in "([{") - (each in ")]}") for each in text))

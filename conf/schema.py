@@ -1,68 +1,169 @@
-"""The schemas of the keys that a whole study shares, and the reading of text by a key's type.
+"""Every key with its type and its default, as one structured config."""
 
-The groups `env`, `method` and `hardware`, and the keys under `placement`, are checked against
-the very records that they become: `EnvSpec`, `MethodSpec`, `HardwareProfile`, `PlacementRequest`.
-"""
-
-import functools
-import math
+import dataclasses
 import re
-import types
 import typing
+from dataclasses import dataclass, field
 from typing import Any
 
-from envscale.conf.yamlfile import typed_by_looks
-from envscale.errors import UsageError
-from envscale.study.units import Seconds, Share, seconds_with_units
+from omegaconf import MISSING, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from envscale.errors import UsageError, unknown_name
+from envscale.launcher.hardware import HardwareProfile
+from envscale.launcher.placement import PlacementRequest
+from envscale.slurm.config import SlurmConfig
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+from envscale.study.units import seconds_with_units
+
+GROUPS = ("env", "experiment", "hardware", "method", "site", "sweep")
+COUNTS = ("nodes", "workers", "num_envs", "batch_size")  # their text is an expression
+NODE_KEYS = ("site", "slurm.partition", "slurm.constraint")  # a study's keys that can be swept
+FREE_FORM = ("env.kwargs", "method.options", "params")  # they take any name and any type
+_TIMES = ("duration", "warmup", "pause", "turn", "max_time", "timeout")
 
 
-@functools.cache
-def fields_of(schema: type) -> dict[str, Any]:
-    return typing.get_type_hints(schema)
+@dataclass
+class CellKeys:
+    """The axes, each of which takes one value or several."""
+
+    nodes: str = "1"
+    workers: str = MISSING
+    num_envs: str | None = None  # None leaves it to the method
+    batch_size: str | None = None
+    duration: float = CellSpec.duration
+    warmup: float = CellSpec.warmup
+    pause: float = CellSpec.pause
+    turn: float = CellSpec.turn
+    max_time: float = CellSpec.max_time
+    precision: float = CellSpec.precision
+    repeats: int = CellSpec.repeats
+    seed: int = CellSpec.seed
+    params: dict[str, Any] = field(default_factory=dict)
+    env: EnvSpec = field(default_factory=lambda: EnvSpec(MISSING, name="${.id}"))
+    method: MethodSpec = field(default_factory=lambda: MethodSpec(MISSING))
+    placement: PlacementRequest = field(default_factory=PlacementRequest)
 
 
-def typed(kind: Any, value: Any, key: str) -> Any:
-    """`value`, which is mostly text, as a `kind`. Raises UsageError, naming `key`."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any:
+@dataclass
+class StudyKeys:
+    """The keys that hold for a whole study."""
+
+    command: tuple[str, ...] = ()
+    out: str | None = None
+    timeout: float | None = None
+    hardware: HardwareProfile = field(default_factory=HardwareProfile)
+    slurm: SlurmConfig = field(default_factory=SlurmConfig)
+
+
+@dataclass
+class Conditions:
+    env: tuple[str, ...] = ()
+    family: tuple[str, ...] = ()
+    method: tuple[str, ...] = ()
+    runs: tuple[bool, ...] = ()
+    cpus: tuple[int, ...] = ()
+    cores: tuple[int, ...] = ()
+    numa_nodes: tuple[int, ...] = ()
+    gpus: tuple[int, ...] = ()
+
+
+@dataclass
+class RuleKeys:
+    """What a rule has beside its axes."""
+
+    when: Conditions = field(default_factory=Conditions)
+    skip: bool = False
+    add: bool = False
+
+
+@dataclass
+class _Schema(CellKeys, StudyKeys, RuleKeys):
+    pass
+
+
+def _types_of(record: Any, prefix: str = "") -> dict[str, Any]:
+    """Each field's type, by its dotted key."""
+    types = {}
+    for name, kind in typing.get_type_hints(record).items():
+        if dataclasses.is_dataclass(kind):
+            types |= _types_of(kind, f"{prefix}{name}.")
+        else:
+            types[prefix + name] = kind
+    return types
+
+
+CELL_KEYS, STUDY_KEYS, RULE_KEYS = _types_of(CellKeys), _types_of(StudyKeys), _types_of(RuleKeys)
+KEYS = dict.fromkeys(GROUPS, str) | CELL_KEYS | STUDY_KEYS
+MAPPINGS = dict.fromkeys(FREE_FORM, Any) | {"slurm.extra": str}  # with their values' type
+
+_typing = OmegaConf.structured(_Schema)  # a value is converted by putting it in here
+DEFAULTS: Any = OmegaConf.to_container(_typing)
+for _record in ("env", "method", "placement", "hardware", "slurm"):
+    OmegaConf.set_readonly(_typing[_record], False)
+
+
+def is_within(key: str, *parents: str) -> bool:
+    return any(key == parent or key.startswith(f"{parent}.") for parent in parents)
+
+
+def is_axis(key: str) -> bool:
+    return key in ("env", "method") or key in CELL_KEYS or is_within(key, *FREE_FORM)
+
+
+def type_of(key: str, known: dict[str, Any] = KEYS) -> Any:
+    """Raises UsageError for an unknown key."""
+    if key in known:
+        return known[key]
+    for mapping, kind in MAPPINGS.items():
+        if is_within(key, mapping) and not key.endswith("."):
+            return kind
+    if re.match("hydra($|[./])", key):
+        raise UsageError(
+            f"{key[:80]} is Hydra's own; here `envscale submit` and the slurm. keys go to Slurm, "
+            "out= names the folder, --config-dir adds files, and a comma or a list always sweeps"
+        )
+    for other in known:
+        if other.rpartition(".")[2] == key.rpartition(".")[2]:
+            raise UsageError(f"unknown key {key[:200]!r}; did you mean {other!r}?")
+    refusal = unknown_name("key", key, known)
+    if key.startswith("slurm.") and "did you mean" not in refusal:
+        refusal += "; sbatch's other options go in slurm.extra.NAME"
+    raise UsageError(f"{refusal} (see `envscale list keys`)")
+
+
+def typed(key: str, value: Any) -> Any:
+    """The value, which is mostly text, as the key's type. Raises UsageError."""
+    kind = RULE_KEYS.get(key) or type_of(key)
+    if kind is Any or key in GROUPS or type(value) is kind is int:
         return value
-    if origin in (types.UnionType, typing.Union):
-        return None if value is None else typed(arguments[0], value, key)
-    if origin is dict:
-        if not isinstance(value, dict | None):
-            raise UsageError(f"{key} must hold keys and their values, not {value!r:.80}")
-        items = (value or {}).items()
-        return {name: typed(arguments[1], item, f"{key}.{name}") for name, item in items}
-    if origin is not None:
-        listed = value if isinstance(value, list | tuple) else [] if value is None else [value]
-        return tuple(typed(arguments[0], item, key) for item in listed)
-    return _scalar(kind, value, key)
+    try:
+        OmegaConf.update(_typing, key, _prepared(key, kind, value), merge=False)
+        found = OmegaConf.select(_typing, key, throw_on_missing=True)
+    except (OmegaConfBaseException, ValueError, OverflowError):
+        given = "empty" if value in (None, "") else f"{value!r:.80}"
+        raise UsageError(f"{key} must be {_wanted(key, kind)}, not {given}") from None
+    return OmegaConf.to_object(found) if OmegaConf.is_config(found) else found
 
 
-_WANTED = {
-    str: "text",
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number such as 0.5",
-    Seconds: "a number of seconds, or a time such as 90s or 2m",
-    Share: "a share such as 5% or 0.05",
-}
+def _prepared(key: str, kind: Any, value: Any) -> Any:
+    """OmegaConf knows no units, nor one item in place of a list, nor an empty key for none."""
+    if value is None:
+        return {dict: {}, tuple: []}.get(typing.get_origin(kind))
+    if "tuple" in str(kind) and not isinstance(value, list | tuple):
+        return [value]
+    if key in _TIMES and (seconds := seconds_with_units(str(value))) is not None:
+        return seconds
+    if key == "precision" and str(value).endswith("%"):
+        return float(value[:-1]) / 100
+    return value
 
 
-def _scalar(kind: Any, value: Any, key: str) -> Any:
-    if kind is str and isinstance(value, str | int | float):
-        return str(value)
-    found = typed_by_looks(value.strip()) if isinstance(value, str) else value
-    if kind is Seconds and isinstance(found, str):
-        found = seconds_with_units(found)
-    if kind is Share and isinstance(found, str) and re.fullmatch(r"[0-9]*\.?[0-9]+ ?%", found):
-        found = float(found[:-1]) / 100
-    if kind is bool and found in (True, False):
-        return bool(found)
-    if type(found) in (int, float) and math.isfinite(found):
-        if kind in (float, Seconds) or (kind is Share and 0 <= found < 1):
-            return float(found)
-        if kind is int and found == int(found):
-            return int(found)
-    given = "empty" if value in (None, "") else f"{value!r:.80}"
-    raise UsageError(f"{key} must be {_WANTED[kind]}, not {given}")
+def _wanted(key: str, kind: Any) -> str:
+    if key in _TIMES:
+        return "a number of seconds, or a time such as 90s or 2m"
+    if key in MAPPINGS:
+        return "keys with their values"
+    while typing.get_args(kind):  # of a list, or of a value that may be null
+        kind = typing.get_args(kind)[0]
+    return {str: "text", bool: "true or false", int: "a whole number", float: "a number"}[kind]

@@ -1,11 +1,12 @@
-"""Read a config file as people's editors save it.
+"""Read a config file, with each scalar as the text that was written.
 
-YAML 1.1 reads `1:30:00` as 5400, `010` as 8 and `off` as false. Here a scalar stays the text
-that was written until the schema gives it a type. Only free-form settings, which have no
-schema, are typed by their looks.
+Hydra's reader makes 5400 of `1:30:00`, 8 of `010` and false of `off` before any schema sees
+them. Only free-form settings, which have no schema, are typed as they are read.
 """
 
+import itertools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +19,17 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000
 MAX_DEPTH = 20
 
-_FREE_FORM = {"kwargs", "options", "params"}
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_INTEGER = re.compile(r"[-+]?[0-9]+(_[0-9]+)*")
-_FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf)", re.IGNORECASE)
 _OTHER_BASE = re.compile(r"[-+]?0[0-9_]{2,}|[-+]?0[bx].*|.*:.*")
 _LOOKALIKES = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\ufeff]")
 
 
-def is_free_form(key: str) -> bool:
-    """Whether a dotted key lies in a mapping whose keys and types the schema leaves open."""
-    return not _FREE_FORM.isdisjoint(key.split("."))
-
-
 def typed_by_looks(text: str) -> Any:
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
-    if _INTEGER.fullmatch(text) and len(text) < 100:
+    if re.fullmatch(r"[-+]?[0-9]{1,99}(_[0-9]{1,9}){0,99}", text):
         return int(text)
-    if _FLOAT.fullmatch(text):
+    if re.fullmatch(r"(?i)[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf)", text):
         return float(text.lower().replace(".inf", "inf"))
-    return text
+    return _WORDS.get(text.lower(), text)
 
 
 def read_text(path: Path) -> str:
@@ -47,18 +38,18 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config")
     try:
-        text = decode(data)
+        lines = re.split(r"\r+\n?|\n", decode(data).rstrip("\x1a"))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    return re.sub(r"\r+\n?", "\n", text).rstrip("\x1a")
+    return "\n".join(line.rstrip(" \t") for line in lines)
 
 
 def parse_mapping(text: str, path: Path) -> dict[str, Any]:
     try:
-        root = yaml.compose(re.sub(r"(?m)[ \t]+$", "", text), Loader=_Loader)
-        content = {} if root is None else _Converter(path).convert(root, "", depth=0)
+        root = yaml.compose(text, _Loader)
+        content = None if root is None else _value_of(root, (), itertools.count(1))
     except yaml.MarkedYAMLError as error:
-        raise UsageError(_explain(error, text, path)) from None
+        raise UsageError(f"{path}, {_explained(error, text)}") from None
     except yaml.YAMLError:
         raise UsageError(f"{path} holds control characters; remove them") from None
     if not isinstance(content, dict | None):
@@ -67,90 +58,63 @@ def parse_mapping(text: str, path: Path) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    def fetch_flow_collection_start(self, TokenClass: Any) -> None:
-        self._check_depth()
-        super().fetch_flow_collection_start(TokenClass)
-
-    def add_indent(self, column: int) -> Any:
-        self._check_depth()
-        return super().add_indent(column)
-
-    def _check_depth(self) -> None:
-        """Refuse while scanning: the scanner's cost grows with the square of the depth."""
+    def fetch_more_tokens(self) -> Any:
+        """Refuse while scanning, whose cost grows with the square of the depth."""
         if self.flow_level + len(self.indents) > MAX_DEPTH:
-            problem = f"nested deeper than the limit of {MAX_DEPTH} levels"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+            raise _error(self.get_mark(), f"nested deeper than the limit of {MAX_DEPTH} levels")
+        return super().fetch_more_tokens()  # type: ignore[no-untyped-call]
 
 
-def _explain(error: yaml.MarkedYAMLError, text: str, path: Path) -> str:
-    line = error.problem_mark.line if error.problem_mark else 0
-    problem = ", ".join(filter(None, [error.context, error.problem]))
-    lines = text.split("\n")
-    if "\t" in lines[line]:
-        problem = "YAML allows no tab here; use spaces"
-    elif lines[line].startswith("```"):
-        problem = "remove the ``` lines, which are Markdown's"
-    else:  # such a character spoils the line after it
-        for earlier in range(max(0, line - 2), line + 1):
-            if found := _LOOKALIKES.search(lines[earlier].partition("#")[0]):
-                line, problem = earlier, _lookalike(found[0])
-    return f"{path}, line {line + 1}: {problem}"
+def _value_of(node: yaml.Node, keys: tuple[str, ...], count: Iterator[int]) -> Any:
+    """`keys` lead to the node. The values are counted, since aliases can multiply a file."""
+    if next(count) > MAX_VALUES or len(keys) > MAX_DEPTH:
+        limits = f"{MAX_VALUES:,} values and {MAX_DEPTH} levels"
+        raise _error(node.start_mark, f"past the limits of {limits} for a config")
+    if isinstance(node, yaml.ScalarNode):
+        return _scalar(node, keys)
+    if isinstance(node, yaml.SequenceNode):
+        return [_value_of(item, (*keys, ""), count) for item in node.value]
+    mapping: dict[str, Any] = {}
+    for name_node, value_node in node.value:
+        name = name_node.value
+        if not isinstance(name, str) or _LOOKALIKES.search(name):
+            raise _error(name_node.start_mark, "a key must be plain text")
+        if name in mapping:
+            raise _error(name_node.start_mark, f"the key {name!r} is given twice")
+        mapping[name] = _value_of(value_node, (*keys, name), count)
+    inherited = mapping.pop("<<") if isinstance(mapping.get("<<"), dict) else {}
+    return inherited | mapping
 
 
-def _lookalike(character: str) -> str:
-    return f"U+{ord(character):04X} only looks like a space or a quote; retype it"
+def _scalar(node: yaml.ScalarNode, keys: tuple[str, ...]) -> Any:
+    if node.tag.endswith(":null"):
+        return None
+    if node.style is not None:  # quoted
+        return node.value
+    if _LOOKALIKES.search(node.value):
+        raise _error(node.start_mark, "a character only looks like a space or a quote")
+    if {"kwargs", "options", "params"}.isdisjoint(".".join(keys).split(".")):
+        return node.value
+    if node.tag.endswith((":int", ":float")) and _OTHER_BASE.fullmatch(node.value):
+        problem = f"to Hydra, {node.value[:80]} is a number in base 2, 8, 16 or 60"
+        raise _error(node.start_mark, f"{problem}; write it in base 10, or put it in quotes")
+    return typed_by_looks(node.value)
 
 
-class _Converter:
-    """Turns YAML nodes into plain values. It counts them, since aliases can multiply a file."""
+def _error(mark: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._count = 0
 
-    def convert(self, node: yaml.Node, key: str, depth: int) -> Any:
-        self._count += 1
-        if self._count > MAX_VALUES or depth > MAX_DEPTH:
-            limits = f"{MAX_VALUES:,} values and {MAX_DEPTH} levels"
-            raise self._error(node, f"past the limits of {limits} for a config")
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, key, depth)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.convert(item, key, depth + 1) for item in node.value]
-        assert isinstance(node, yaml.ScalarNode)
-        if node.tag.endswith(":null"):
-            return None
-        if node.style is not None:
-            return self._text(node, quoted=True)
-        text = self._text(node, quoted=False)
-        if not is_free_form(key):
-            return text
-        if node.tag.endswith((":int", ":float")) and _OTHER_BASE.fullmatch(text):
-            problem = f"to Hydra, {text[:80]} is a number in base 2, 8, 16 or 60"
-            raise self._error(node, f"{problem}; write it in base 10, or put it in quotes")
-        return typed_by_looks(text)
-
-    def _mapping(self, node: yaml.MappingNode, key: str, depth: int) -> dict[str, Any]:
-        inherited: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for name_node, value_node in node.value:
-            if not isinstance(name_node, yaml.ScalarNode):
-                raise self._error(name_node, "a key must be plain text")
-            name = self._text(name_node, quoted=False)
-            if name in own:
-                raise self._error(name_node, f"the key {name!r} is given twice")
-            value = self.convert(value_node, f"{key}.{name}", depth + 1)
-            if name == "<<" and isinstance(value, dict):
-                inherited = value | inherited
-            else:
-                own[name] = value
-        return inherited | own
-
-    def _text(self, node: yaml.ScalarNode, quoted: bool) -> str:
-        text: str = node.value
-        if not quoted and (found := _LOOKALIKES.search(text)):
-            raise self._error(node, _lookalike(found[0]))
-        return text
-
-    def _error(self, node: yaml.Node, problem: str) -> UsageError:
-        return UsageError(f"{self._path}, line {node.start_mark.line + 1}: {problem}")
+def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The line and its fault. A character that cannot be seen may spoil the line after it."""
+    last = error.problem_mark.line + 1 if error.problem_mark else 1
+    lines = list(enumerate(text.splitlines(), start=1))
+    for number, line in lines[:last][-3:]:
+        if found := _LOOKALIKES.search(line.partition("#")[0]):
+            character = f"U+{ord(found[0]):04X}"
+            return f"line {number}: {character} only looks like a space or a quote; retype it"
+        if "\t" in line and number == last:
+            return f"line {number}: YAML allows no tab here; use spaces"
+        if line.startswith("```"):
+            return f"line {number}: remove the ``` lines, which are Markdown's"
+    return f"line {last}: " + ", ".join(filter(None, [error.context, error.problem]))

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import textwrap
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -43,10 +44,6 @@ class HardwareProfile:
             )
 
 
-def profile_of_xml(path: Path) -> HardwareProfile:
-    return HardwareProfile(name=path.stem, topology=to_xml(read_xml(path)))
-
-
 def self_contained(profile: HardwareProfile) -> HardwareProfile:
     """With any XML file's content in place of its path, so that a study outlives the file."""
     if profile.topology is None or not _is_path(profile.topology):
@@ -84,6 +81,22 @@ def check_fit(profile: HardwareProfile, machine: Topology) -> None:
         f"hardware={profile.name} {difference}; use hardware=detect, "
         "or give this machine a profile with `envscale topo --save`"
     )
+
+
+def save(topology: Topology, path: Path) -> None:
+    """Write hwloc XML or a profile, as the suffix says."""
+    text = to_xml(topology)
+    if path.suffix == ".yaml":
+        xml = textwrap.indent(text.replace("$", "&#36;"), "  ")  # `${` would be an interpolation
+        text = f"# {topology.summary()}\nformat_version: {PROFILE_VERSION}\ntopology: |\n{xml}"
+    elif path.suffix != ".xml":
+        raise UsageError(f"cannot save {path}: name it NAME.yaml for a profile, or NAME.xml")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise UsageError(f"{path} exists; remove it or choose another name") from None
 
 
 @lru_cache(maxsize=32)

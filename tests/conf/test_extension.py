@@ -64,12 +64,14 @@ def test_new_values_join_every_combination_and_keep_the_sweeps_links_and_rules(c
     assert len(tighter) == 7 and sum(cell.allowance for cell in tighter) == pytest.approx(600)
 
 
-def test_a_study_of_format_1_goes_on_with_the_shapes_and_the_request_that_it_had(cluster):
+def test_a_study_of_format_1_goes_on_with_the_timing_and_the_request_that_it_had(cluster):
     folder = shutil.copytree(FORMAT_1, cluster.folder / "study")
     cells = added(cluster, "workers=2", "repeats=3")
+    more = [(1, 1, seed, 1) for seed in (0, 100)]
+    # The default shape has changed since, so the whole curve is measured with today's.
+    new = [(workers, 64 * workers, seed, 3) for workers in (2, 1) for seed in (0, 100)]
     assert points(cells, "workers", "num_envs", "seed", "repeats", "duration", "hardware") == [
-        ("forloop", *point, 1.0, "sandbox")
-        for point in [(1, 1, 0, 1), (1, 1, 100, 1), (2, 2, 0, 3), (2, 2, 100, 3)]
+        ("forloop", *point, 1.0, "sandbox") for point in more + new
     ]
     assert "--comment=scaling\n" in (folder / "runs/2/logs/7_submission.sh").read_text()
     assert (folder / "study.json").read_bytes() == (FORMAT_1 / "study.json").read_bytes()

@@ -106,9 +106,9 @@ REFUSED = [  # Hydra takes each of these
     ("seed=1,2 'out=runs/${seed}'", "seed differs from cell to cell"),
     ("'seed=sort(2,1)'", "the plan sets the order of cells"),
     ("'out=${hydra:job.override_dirname}x'", "of Hydra's own config there are runtime.cwd"),
-    ("hydra.run.dir=here", "here it is out="),
-    ("+hydra/launcher@x=basic", "`envscale submit` goes to Slurm"),
-    ("+experiment=sweeper", "a list in a file, always sweeps"),
+    ("hydra.run.dir=here", "out= names the folder"),
+    ("+hydra/launcher@x=basic", "`envscale submit` and the slurm. keys"),
+    ("+experiment=sweeper", "a list always sweeps"),
 ]
 REFUSED_BY_BOTH = [
     ("env=needy", "env.kwargs.n is ???"),
@@ -119,12 +119,8 @@ REFUSED_BY_BOTH = [
     ("~env.kwargs.absent", "no file sets that key"),
     ("~env.kwargs.n", "cannot resolve env.kwargs.same"),
     ("env.kwargs.sizes.3=1", "in a list of 3 items"),
-    ("hydra/launcher=submitit_slurm", "`envscale submit` goes to Slurm"),
-    ("hydra.launcher.timeout_min=5", "here it is slurm.time="),
-    ("hydra.launcher.partition=a", "here it is slurm.partition="),
-    ("hydra.launcher.mail_type=END", "here it is slurm.extra.mail-type="),
-    ("hydra.launcher.use_srun=false", "envscale writes the srun line"),
-    ("hydra.launcher.signal_delay_s=60", "it has no equivalent"),
+    ("hydra/launcher=submitit_slurm", "`envscale submit` and the slurm. keys"),
+    ("hydra.launcher.timeout_min=5", "the slurm. keys go to Slurm"),
 ]
 
 
@@ -218,7 +214,7 @@ def test_a_removed_key_has_its_default(desk):
 
 
 def test_links_that_double_are_refused_in_seconds(desk, monkeypatch):
-    monkeypatch.setattr("envscale.conf.tree._MAX_SECONDS", 0.3)
+    monkeypatch.setattr("envscale.conf.interpolation.MAX_SECONDS", 0.3)
     links = " ".join(f"'+env.kwargs.a{n + 1}=${{.a{n}}}${{.a{n}}}'" for n in range(25))
     assert "nest too deeply" in desk.envscale(*plan(f"+env.kwargs.a0=x {links}")).err
 
@@ -255,8 +251,8 @@ def test_no_resolved_value_becomes_shell_code_or_an_sbatch_line(desk, monkeypatc
 @pytest.mark.parametrize(
     ("override", "ending"),
     [
-        ("slurm.gres=gpu:1", "go in slurm.extra.gres"),
-        ("slurm.colour=red", "unknown key 'slurm.colour' (see `envscale list keys`)"),
+        ("slurm.gres=gpu:1", "go in slurm.extra.NAME (see `envscale list keys`)"),
+        ("colour=red", "unknown key 'colour' (see `envscale list keys`)"),
         ("slurm.acount=a", "did you mean 'slurm.account'? (see `envscale list keys`)"),
         ("site=nowhere", "choose from default, other, plain"),
     ],

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envscale.conf.counts import Counts
+from envscale.conf.counts import Count
 from envscale.conf.library import Library
 from envscale.errors import UsageError
 
@@ -134,14 +134,15 @@ def test_a_quoted_truth_value_is_pointed_out(desk):
         ("num_envs=20000000", "to 16,777,216"),
         ("method=native_async num_envs=4 batch_size=8", "more than num_envs=4"),
         ("method=separate workers=4 num_envs=2", "too few for the 4 ranks"),
-        ("duration=nan", "a number of seconds"),
+        ("duration=nan", "from 0.001 to 86,400, not nan"),
+        ("duration=soon", "a number of seconds"),
         ("precision=5", "a share such as 5% or 0.05"),
         ("pause=2m", "from 0 to 60"),
         ("turn=10us", "from 0.001 to"),
         ("repeats=0", "from 1 to 1,000"),
         ("seed=range(2000000000)", "limit of 100,000 cells"),
         ("seed=range(1000) num_envs=range(1,1000)", "limit of 100,000 cells"),
-        ("num_envs=range(1,99999)*range(1,99999)", "limit of 10,000 values"),
+        ("num_envs=range(1,99999)*range(1,99999)", "limit of 100,000 cells"),
         ("--config-dir nowhere", "is not a folder"),
     ],
 )
@@ -153,7 +154,7 @@ def test_bad_input_gets_one_line(desk, overrides, message):
 @given(st.lists(st.sampled_from([*"0129+-*/(),. ", "cpus", "max", "range", "doubling"])))
 def test_any_expression_gives_whole_numbers_or_a_refusal(words):
     try:
-        values = Counts.parse("workers", "".join(words)).values({"cpus": 12})
+        values = Count("workers", "".join(words)).values({"cpus": 12})
     except UsageError as refusal:
         assert "workers" in str(refusal)
     else:

@@ -55,8 +55,8 @@ def test_files_extend_packaged_ones(load):
 
 def test_a_file_of_a_packaged_name_wins_and_says_so(load):
     config = load({"env/ant.yaml": "id: Ant-v4"}, "env=ant")
-    assert config.sweep.files["env"]["ant"]["id"] == "Ant-v4"
-    assert "env=ant is your" in config.notices[0]
+    assert config.records["env", "ant"]["id"] == "Ant-v4"
+    assert "env=ant is your" in config.library.notices[0]
 
 
 def test_a_site_can_read_the_environment(load, monkeypatch):
@@ -64,11 +64,12 @@ def test_a_site_can_read_the_environment(load, monkeypatch):
     assert load({"site/a.yaml": "account: ${oc.env:PROJECT}"}, "site=a").slurm.account == "p42"
 
 
-def test_a_variable_can_hold_a_sweeps_values_or_steer_a_rule(load, monkeypatch):
-    monkeypatch.setenv("SEEDS", "1,2")
-    sweep = "seed: ${oc.env:SEEDS}\nrules:\n  - skip: ${oc.env:SKIP,true}"
-    loaded = load({"sweep/a.yaml": sweep}, "sweep=a").sweep
-    assert loaded.axes["seed"] == [1, 2] and loaded.rules[0].skip is True
+def test_a_variable_can_hold_a_count_or_steer_a_rule(load, monkeypatch):
+    monkeypatch.setenv("WORKERS", "1,2")
+    rule = "{when: {method: '${oc.env:SLOW,forloop}'}, skip: '${oc.env:SKIP,true}'}"
+    config = load({"sweep/a.yaml": f"workers: ${{oc.env:WORKERS}}\nrules: [{rule}]"}, "sweep=a")
+    cells = make_plan(config, parse_synthetic("Core:2 PU:1")).cells
+    assert [(c.method.name, c.workers) for c in cells] == [("native_sync", 1), ("native_sync", 2)]
 
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -94,7 +95,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("# nothing", "the sweep is empty"),
         ("rules: [{slurm: {time: 5}}]", "holds for the whole study"),
         ("sweep: bench", "start from another with `defaults:`"),
-        ("rules: [{when: {metod: lanes}, skip: true}]", "did you mean 'method'?"),
+        ("rules: [{when: {metod: lanes}, skip: true}]", "did you mean 'when.method'?"),
         ("rules: [{when: {method: lane}, skip: true}]", "did you mean 'lanes'?"),
         ("rules: [{when: {family: mujocco}, skip: true}]", "did you mean 'mujoco'?"),
         ("rules: [{when: {cpus: '>8'}, skip: true}]", "when.cpus must be a whole number"),

@@ -9,7 +9,7 @@ from ranks import rank_spec, run_rank
 from requirements import missing
 
 from envscale.conf.config import load_config
-from envscale.conf.expand import Expansion
+from envscale.conf.plan import make_plan
 from envscale.jobs.availability import check_cell
 from envscale.jobs.methods import METHODS
 from envscale.jobs.peers import REQUIREMENTS, peer_python
@@ -32,7 +32,7 @@ def measured(env, method, **cell):
 @pytest.mark.parametrize("machine", ["core:1 pu:1", "core:2 pu:1", "core:6 pu:2"])
 @pytest.mark.parametrize("sweep", ["peers", "rllib_cartpole", "rllib_return", "rllib_two_agents"])
 def test_the_sweeps_suit_their_methods_on_any_machine(sweep, machine):
-    cells = Expansion(load_config([f"sweep={sweep}"]), parse_synthetic(machine), "box").cells()
+    cells = make_plan(load_config([f"sweep={sweep}"]), parse_synthetic(machine)).cells
     assert len(cells) > 1
     for cell in cells:
         check_cell(cell)

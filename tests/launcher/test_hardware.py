@@ -6,13 +6,12 @@ from pathlib import Path
 import pytest
 
 from envscale.cli import main
-from envscale.conf.config import load_profile
-from envscale.conf.profiles import save
+from envscale.conf.config import load_config, load_profile
 from envscale.launcher.hardware import (
     HardwareMismatchError,
     HardwareProfile,
     check_fit,
-    profile_of_xml,
+    save,
     self_contained,
     topology_of,
 )
@@ -114,7 +113,7 @@ def test_a_cpu_name_stays_text(tmp_path):
 
 def test_a_profile_outlives_its_xml_file(tmp_path):
     path = Path(shutil.copy(ODD, tmp_path / "rack:1 node.xml"))
-    profiles = [profile_of_xml(path), self_contained(HardwareProfile("rack", str(path)))]
+    profiles = [load_config([f"hardware={path}"]).hardware, self_contained(HardwareProfile("rack", str(path)))]
     path.unlink()
     for profile in profiles:
         assert topology_of(profile).as_json() == read_xml(ODD).as_json()

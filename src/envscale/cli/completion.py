@@ -60,13 +60,13 @@ def _candidates(earlier: list[str], word: str) -> Iterable[str]:
 
 
 def _overrides(earlier: list[str], word: str) -> Iterable[str]:
-    from envscale.conf.keys import KEYS, OPEN
     from envscale.conf.library import Library
+    from envscale.conf.schema import KEYS, MAPPINGS
     from envscale.launcher.placement import CHOICES
 
     key, equals, text = word.lstrip("+").partition("=")
     if not equals:
-        return (word.removesuffix(key) + name + ("." if name in OPEN else "=") for name in KEYS)
+        return (word.removesuffix(key) + name + ("." if name in MAPPINGS else "=") for name in KEYS)
     folders = re.findall(r"(?:--config-dir|-cd)[ =](\S+)", " ".join(earlier))
     values = [
         *Library([Path(folder) for folder in folders]).options(key),

@@ -67,7 +67,7 @@ def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: b
         config = dataclasses.replace(config, hardware=stored_profile(study))
         if not on_cluster:
             return make_plan(config, detect()).cells
-        return plan_of(config, [part_of(config, n) for n in config.node_types], on_cluster).cells
+        return plan_of(config, [part_of(config, n) for n in config.node_types]).cells
 
     cells = new_cells(study, list(given.values()), config_dirs, plan)
     if not cells:

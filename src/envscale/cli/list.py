@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envscale.cli._study import add_config_dir_argument
-from envscale.conf.keys import KEYS, NODE_KEYS, OPEN, is_axis
-from envscale.conf.library import GROUPS, PACKAGED, Library
+from envscale.conf.library import PACKAGED, Library
+from envscale.conf.schema import GROUPS, KEYS, MAPPINGS, NODE_KEYS, is_axis
 from envscale.conf.yamlfile import read_text
 from envscale.errors import UsageError, unknown_name
 
@@ -39,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
 def _keys() -> Iterator[tuple[str, str]]:
     for key in sorted(KEYS):
         kind = "an axis" if is_axis(key) or key in NODE_KEYS else "one value"
-        yield f"{key}.NAME" if key in OPEN else key, kind
+        yield f"{key}.NAME" if key in MAPPINGS else key, kind
 
 
 def _about(path: Path) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from envscale.conf.profiles import find_topology, save
-from envscale.launcher.topology import SOURCES, detect
+from envscale.launcher.hardware import read_topology, save, topology_of
+from envscale.launcher.topology import SOURCES, Topology, detect
 from envscale.launcher.topology.drawing import draw
 
 
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    topology = detect(args.source) if args.input is None else find_topology(args.input)
+    topology = detect(args.source) if args.input is None else _described(args.input)
     if args.save:
         save(topology, args.save)
     if args.json:
@@ -44,6 +44,17 @@ def execute(args: argparse.Namespace) -> int:
     if args.save:
         print(f"Saved {args.save}. {_how_to_use(args.save)}", file=sys.stderr)
     return 0
+
+
+def _described(text: str) -> Topology:
+    """The machine of an XML file, a synthetic line, or a profile's name or file."""
+    if text.lower().endswith((".yaml", ".yml")) or (
+        text.isidentifier() and not Path(text).is_file()
+    ):
+        from envscale.conf.config import load_profile  # Hydra takes a moment to load
+
+        return topology_of(load_profile(text))
+    return read_topology(text)
 
 
 def _how_to_use(path: Path) -> str:
