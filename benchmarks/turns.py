@@ -16,11 +16,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from envscale.jobs import protocol
 from envscale.jobs.availability import method_named, why_unavailable
-from envscale.launcher.run.ranks import gather
-from envscale.launcher.run.repeat import SETTING_UP
-from envscale.launcher.run.turns import TurnTaker
+from envscale.launcher.run.envs import EnvRepeat
+from envscale.launcher.run.rank import wait_until
+from envscale.launcher.run.repeat import Node
 from envscale.launcher.topology import detect
 from envscale.study import estimates
 from envscale.study.resultfile import read_summary
@@ -127,13 +126,13 @@ def bias(env_id: str, methods: tuple[str, ...]) -> None:
             print(f"| {cell.method.name} | {ratio.value:.2f} ±{ratio.margin:.1%} |", flush=True)
 
 
-def rates(side: TurnTaker, other: TurnTaker) -> tuple[float, float]:
+def rates(side: EnvRepeat, other: EnvRepeat) -> tuple[float, float]:
     """Calls per second in six short turns, and in a long window between them."""
     calls, seconds = {False: 0.0, True: 0.0}, {False: 0.0, True: 0.0}
     for is_long in (False, False, False, True, False, False, False):
-        other.step(0, other.cell.turn)
+        other.take_turn(0, other.cell.turn)
         before = side.counted.seconds
-        side.step(*((0.1, LONG_SECONDS) if is_long else (0, side.draw_turn_seconds())))
+        side.take_turn(*((0.1, LONG_SECONDS) if is_long else (0, side.draw_turn_seconds())))
         seconds[is_long] += side.counted.seconds - before
         calls[is_long] += (side.counted.seconds - before) / side.counted.call_seconds
     return calls[False] / seconds[False], calls[True] / seconds[True]
@@ -146,13 +145,16 @@ def cell_of(env_id: str, method: str) -> CellSpec:
 
 
 @contextlib.contextmanager
-def started(cell: CellSpec) -> Iterator[TurnTaker]:
-    with TurnTaker(cell, 0, detect(), 0, None) as side:
+def started(cell: CellSpec) -> Iterator[EnvRepeat]:
+    with (
+        tempfile.TemporaryDirectory() as logs,
+        EnvRepeat(cell, 0, Node(detect(), lambda *_: Path(logs, "cell/0")), True) as side,
+    ):
         side.place()
         side.start()
-        gather(side.ranks, protocol.Ready, SETTING_UP, side.timeout)
+        wait_until(lambda: side.is_ready(0), side.ranks, side.timeout)
         side.prepare()
-        side.step(cell.warmup, 0)
+        side.take_turn(cell.warmup, 0)
         yield side
 
 

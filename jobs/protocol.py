@@ -16,7 +16,6 @@ libraries print goes to its stderr. Keep its stdin open: when that closes, the r
 
 import json
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
@@ -25,7 +24,6 @@ from envscale.jobs.methods import METHODS
 from envscale.study.records import from_data, to_json
 from envscale.study.sample import RankSample
 from envscale.study.spec import MethodSpec, RankSpec
-from envscale.system.files import write_whole
 
 
 @dataclass(frozen=True)
@@ -95,22 +93,3 @@ def decode(line: bytes | str) -> Message:
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"not a rank's message ({error}): {line[:200]!r}") from None
     return message
-
-
-def agree_on_start(folder: Path, node: int, nodes: int, timeout: float, lead: float = 1.0) -> float:
-    """When a cell on several machines starts. Each calls this once its ranks are ready.
-
-    `folder` is on a shared file system, and new for each attempt at each repeat. `lead` is the
-    time allowed for the last machine's word to reach the others. Raises TimeoutError.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / f"{node}.ready", repr(time.time()), durable=False)
-    deadline = time.monotonic() + timeout
-    while True:
-        present = {path.name for path in folder.iterdir()}  # a listing refreshes NFS's cache
-        missing = [other for other in range(nodes) if f"{other}.ready" not in present]
-        if not missing:
-            return lead + max(float((folder / f"{n}.ready").read_text()) for n in range(nodes))
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"nodes {missing} of the cell were not ready after {timeout:g} s")
-        time.sleep(0.02)

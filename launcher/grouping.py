@@ -1,33 +1,55 @@
-"""How long cells take, and which of them belong together."""
+"""How long cells take, and which of them run together.
+
+A job holds comparisons, whose repeats are interleaved. A comparison holds sets, whose cells take
+turns. `group` makes all three.
+"""
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from envscale.jobs.availability import method_named
 from envscale.study.spec import CellSpec
 
-UNKNOWN_RUN_SECONDS = 3600.0  # for a program whose `duration` was not given
+_Item = TypeVar("_Item")
 
+MOST_IN_A_SET = 48  # with more, a cell's turns would be seconds apart
+
+_UNKNOWN_RUN_SECONDS = 3600.0  # for a program whose `duration` was not given
 _BARRIER_SECONDS = 2.0
 _WITH_LEAD_INS = 1.3  # each turn begins uncounted
-_STAGGERED = 1.5  # on average
-_NEVER_COMPARED = ("node_type", "nodes", "pause", "env")
+_STAGGERED = 1.5  # the warm-ups, on average
+# No result of a comparison is final before its last round, so keep that from being far off.
+_LONGEST_COMPARISON_SECONDS = 1800
+_LONGEST_SHARED_SET_SECONDS = 10.0  # counted
+
+# Where a group is cut, first to last. What is compared stays together longest: an env's methods
+# at one point, and a program's worker counts.
+_ENV_CUTS = ("pause", "env", "workers", "seed", "placement", "id")
+_PROGRAM_CUTS = ("env", "params", "seed", "placement", "id")
+_SET_CUTS = ("pause", "env", "seed", "workers", "id")
 
 
 def repeat_seconds(cell: CellSpec) -> float:
     """An estimate, on the safe side, of one repeat with its start-up."""
-    start_up = method_named(cell.method.name).setup_seconds + _BARRIER_SECONDS * (cell.nodes > 1)
+    start_up = method_named(cell.method.name).setup_seconds
+    if cell.nodes > 1:
+        start_up += _BARRIER_SECONDS
     if cell.command:
-        return start_up + (cell.duration or UNKNOWN_RUN_SECONDS)
+        return start_up + (cell.duration or _UNKNOWN_RUN_SECONDS)
     return start_up + cell.warmup * _STAGGERED + cell.duration * _WITH_LEAD_INS
 
 
 def estimated_seconds(cells: Iterable[CellSpec]) -> float:
-    return sum(
-        max(cell.allowance, repeat_seconds(cell)) if cell.max_time else _planned_seconds(cell)
-        for cell in cells
-    )
+    return sum(map(_cell_seconds, cells))
+
+
+def _cell_seconds(cell: CellSpec) -> float:
+    if cell.max_time:
+        return max(cell.allowance, repeat_seconds(cell))
+    return cell.repeats * repeat_seconds(cell)
 
 
 def with_allowances(cells: Sequence[CellSpec]) -> list[CellSpec]:
@@ -44,32 +66,92 @@ def with_allowances(cells: Sequence[CellSpec]) -> list[CellSpec]:
     ]
 
 
-def _planned_seconds(cell: CellSpec) -> float:
-    return cell.repeats * repeat_seconds(cell)
+def subject_of(cell: CellSpec) -> str:
+    """The same for cells that are compared."""
+    return repr((cell.env, cell.pause))
 
 
-def comparisons(
-    cells: Sequence[CellSpec], most_seconds: float, whole_curves: bool = False
-) -> Iterator[list[CellSpec]]:
-    """Groups whose repeats are interleaved on one machine.
+def why_alone(cell: CellSpec) -> str:
+    """Why the cell cannot take turns, as far as its settings tell."""
+    if cell.nodes > 1:
+        return "it runs on several nodes"
+    return method_named(cell.method.name).whole_windows or ("" if cell.turn else "turn=0")
 
-    A group is all the cells of an env. If that is too long, it is those of one worker count, and
-    so on, so that the methods at one point are parted last. Of a program it is the worker counts
-    that are compared, so they are parted last, and with `whole_curves` never.
+
+def jobs_of(cells: Sequence[CellSpec], seconds: float) -> list[list[CellSpec]]:
+    cuts = _PROGRAM_CUTS if any(cell.command for cell in cells) else _ENV_CUTS
+    return group(cells, lambda cell: _cell_seconds(cell) / seconds, cuts)
+
+
+def comparisons_of(cells: Sequence[CellSpec]) -> list[list[CellSpec]]:
+    """One for each subject, except that short curves share one, so that its sets last longer.
+
+    What a second CPU adds depends on what else its host runs, and that changes within seconds.
+    No pairing cancels it, but turns that are spread over more time average it.
     """
 
-    def split(group: Sequence[CellSpec], keys: list[str]) -> Iterator[list[CellSpec]]:
-        parts = collections.defaultdict(list)
-        for cell in group:
-            parts[repr(getattr(cell, keys[0]))].append(cell)
-        for part in parts.values():
-            too_long = sum(map(_planned_seconds, part)) > most_seconds
-            if keys[1:] and (keys[1] in _NEVER_COMPARED or too_long):
-                yield from split(part, keys[1:])
-            else:
-                yield part
+    def share_of_time(cell: CellSpec) -> float:
+        return cell.repeats * repeat_seconds(cell) / _LONGEST_COMPARISON_SECONDS
 
-    order = ["workers", "seed", "placement", "id"]
-    if any(cell.command for cell in cells):
-        order = ["params", "seed", "placement", *([] if whole_curves else ["id"])]
-    return split(cells, [*_NEVER_COMPARED, *order])
+    def share_of_set(cell: CellSpec) -> float:
+        counted = cell.duration / _LONGEST_SHARED_SET_SECONDS
+        return max(counted, 1 / MOST_IN_A_SET, share_of_time(cell))
+
+    comparisons, short_curves = [], []
+    for subject in split_by(cells, subject_of):
+        is_curve = len({cell.workers for cell in subject if not why_alone(cell)}) > 1
+        has_own_end = any(cell.max_time for cell in subject)
+        if is_curve and not has_own_end and sum(map(share_of_set, subject)) <= 1:
+            short_curves += subject
+        else:
+            cuts = _PROGRAM_CUTS[:-1] if subject[0].command else _ENV_CUTS  # a curve stays whole
+            comparisons += group(subject, share_of_time, cuts)
+    return group(short_curves, share_of_set, _ENV_CUTS) + comparisons
+
+
+def sets_of(cells: Sequence[CellSpec], most: int = MOST_IN_A_SET) -> list[list[CellSpec]]:
+    """Of about equal size, and none with over `most` cells."""
+    if not cells:
+        return []
+    size = math.ceil(len(cells) / math.ceil(len(cells) / most))
+    return group(cells, lambda _: 1, _SET_CUTS, size)
+
+
+def group(
+    cells: Sequence[CellSpec],
+    size_of: Callable[[CellSpec], float],
+    cuts: Sequence[str],
+    limit: float = 1.0,
+) -> list[list[CellSpec]]:
+    """Groups of cells that need the same nodes, and whose sizes add up to at most `limit`.
+
+    Too many are cut where the first of the settings `cuts` differs, then the second, and so on.
+    Neighbouring parts are then joined while they fit. A part that no cut divides may be too large.
+    """
+
+    def parts_of(part: list[CellSpec], cuts: Sequence[str]) -> Iterator[list[CellSpec]]:
+        if not cuts or sum(map(size_of, part)) <= limit:
+            yield part
+            return
+        for smaller in split_by(part, lambda cell: repr(getattr(cell, cuts[0]))):
+            yield from parts_of(smaller, cuts[1:])
+
+    groups: list[list[CellSpec]] = []
+    for alike in split_by(cells, lambda cell: repr((cell.node_type, cell.nodes))):
+        used = math.inf
+        for part in parts_of(alike, cuts):
+            size = sum(map(size_of, part))
+            if used + size > limit:
+                groups.append([])
+                used = 0
+            groups[-1] += part
+            used += size
+    return groups
+
+
+def split_by(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    """Those with the same key together, in the order in which the keys first come."""
+    parts = collections.defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return list(parts.values())

@@ -1,7 +1,6 @@
 """Each worker's CPU and each rank's memory, as a pure function of machine and request."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.availability import method_named
+from envscale.launcher.grouping import split_by
 from envscale.launcher.topology import Core, Gpu, Topology
 from envscale.launcher.topology.model import counted
 from envscale.study.spec import CellSpec
@@ -105,7 +105,7 @@ def place(
         shares = ([slot for slot in chosen if slot.gpu == gpu] for gpu in topology.gpus)
         return tuple(_rank(slots, request, slots[0].gpu) for slots in shares if slots)
     rank_key = _RANK_KEYS[request.rank_per]
-    groups = _grouped(chosen, lambda slot: rank_key(slot.core))
+    groups = split_by(chosen, lambda slot: rank_key(slot.core))
     groups.sort(key=lambda slots: _position(slots[0].core))
     return tuple(_rank(slots, request) for slots in groups)
 
@@ -139,7 +139,7 @@ def _slots(topology: Topology, request: PlacementRequest, split: bool) -> tuple[
     if request.rank_per == "gpu":
         gpu_of = _shared_among(topology.gpus, cores)
         cores = [core for core in cores if core in gpu_of]
-    domains = _grouped(cores, _RANK_KEYS.get(request.rank_per, gpu_of.get)) if split else [cores]
+    domains = split_by(cores, _RANK_KEYS.get(request.rank_per, gpu_of.get)) if split else [cores]
     slots: list[_Slot] = []
     for tier in _tiers(request.smt, max((len(core.cpus) for core in cores), default=0)):
         turns = [_in_order(_tier_slots(domain, tier), request.order) for domain in domains]
@@ -154,7 +154,7 @@ def _shared_among(gpus: Sequence[Gpu], cores: Sequence[Core]) -> dict[Core, Gpu]
     def share(takers: Sequence[Gpu], free: Sequence[Core]) -> None:
         owners.update({core: takers[n * len(takers) // len(free)] for n, core in enumerate(free)})
 
-    for alike in sorted(_grouped(gpus, lambda gpu: gpu.cpus), key=lambda each: len(each[0].cpus)):
+    for alike in sorted(split_by(gpus, lambda gpu: gpu.cpus), key=lambda each: len(each[0].cpus)):
         share(alike, [c for c in cores if c.cpus[0] in alike[0].cpus and c not in owners])
     if wanting := [gpu for gpu in gpus if gpu not in owners.values()]:
         share(wanting, [core for core in cores if core not in owners])
@@ -166,7 +166,7 @@ def _shared_among(gpus: Sequence[Gpu], cores: Sequence[Core]) -> dict[Core, Gpu]
 def _eligible_cores(topology: Topology, request: PlacementRequest) -> list[Core]:
     cores = sorted(topology.cores, key=_position)
     # Reserve from each node in turn, so that ranks stay equal; a hybrid chip's slow cores first.
-    spare_first = _round_robin(_grouped(cores, lambda core: core.domain))
+    spare_first = _round_robin(split_by(cores, lambda core: core.domain))
     reserved = set(sorted(spare_first, key=lambda core: not core.efficient)[: request.reserve])
     kinds = {"all": (False, True), "performance": (False,), "efficiency": (True,)}[request.cores]
     return [core for core in cores if core not in reserved and core.efficient in kinds]
@@ -207,17 +207,10 @@ def _in_order(turns: list[list[_Slot]], order: str) -> list[list[_Slot]]:
     ) -> list[list[_Slot]]:
         if not levels:
             return turns
-        groups = _grouped(turns, lambda turn: levels[0](turn[0].core))
+        groups = split_by(turns, lambda turn: levels[0](turn[0].core))
         return _round_robin([scattered(group, levels[1:]) for group in groups])
 
     return scattered(turns, [_RANK_KEYS[level] for level in ("package", "node", "l3")])
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def _round_robin(groups: Iterable[Sequence[_Item]]) -> list[_Item]:

@@ -18,21 +18,46 @@ GRANT_FORMAT = "%L %h"
 REQUEUE_SUFFIX = ".again"  # of the file that asks the batch script to requeue its job
 
 _SPARE_SECONDS = 10
+_JOB_VARIABLES = {
+    "job_id": "SLURM_JOB_ID",
+    "array_job_id": "SLURM_ARRAY_JOB_ID",
+    "array_task_id": "SLURM_ARRAY_TASK_ID",
+    "cluster": "SLURM_CLUSTER_NAME",
+    "partition": "SLURM_JOB_PARTITION",
+    "node": "SLURMD_NODENAME",
+    "node_list": "SLURM_JOB_NODELIST",
+    "cpus_on_node": "SLURM_CPUS_ON_NODE",
+    "restart_count": "SLURM_RESTART_COUNT",
+}
+
+
+def surrounding_job() -> dict[str, str]:
+    """What results record of the job that this process is in, which may be the user's own."""
+    return {name: os.environ[key] for name, key in _JOB_VARIABLES.items() if key in os.environ}
+
+
+def position_under_srun() -> tuple[int, int]:
+    """This task's number in its job step, and how many there are."""
+    task, tasks = (os.environ.get(f"SLURM_{name}", "") for name in ("PROCID", "STEP_NUM_TASKS"))
+    return (int(task), int(tasks)) if task.isdecimal() and tasks.isdecimal() else (0, 1)
 
 
 class SlurmAllocation(Allocation):
-    request: SlurmConfig
-
     def __init__(self, request: SlurmConfig, logs: Path) -> None:
-        self.request = request
-        self.node = int(os.environ.get("SLURM_NODEID", 0))
-        self.nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
-        self.restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+        super().__init__(
+            node=int(os.environ.get("SLURM_NODEID", 0)),
+            nodes=int(os.environ.get("SLURM_JOB_NUM_NODES", 1)),
+            restarts=int(os.environ.get("SLURM_RESTART_COUNT", 0)),
+            request=vars(request),
+            provenance=surrounding_job(),
+        )
         self._requeue_request = logs / f"{os.environ['SLURM_JOB_ID']}{REQUEUE_SUFFIX}"
         self._ends_at, self._sharing = math.inf, ""
         self._last_check: float | None = None
         if not self._read(os.environ.get(GRANT_VARIABLE, "")) and self.node == 0:
             self._ask_again()
+        self.provenance["exclusive"] = str(self._is_exclusive(request)).lower()
+        self.provenance["place"] = place_name(request.cluster, self.provenance.get("partition", ""))
 
     def check_time_for(self, seconds: float) -> None:
         """The first repeat always runs, so that every attempt gets further.
@@ -49,19 +74,14 @@ class SlurmAllocation(Allocation):
         if now + needed > self._ends_at:
             raise OutOfTimeError("the job's time limit was near")
 
-    def provenance(self) -> dict[str, str]:
+    def _is_exclusive(self, request: SlurmConfig) -> bool:
         """A partition can overrule the request for a whole node, either way."""
         if exclusive := os.environ.get("SLURM_JOB_EXCLUSIVE"):
-            granted = exclusive in ("NODE", "TOPO")  # since 26.05, whose %h no longer tells
-        elif self._sharing:
-            granted = self._sharing == "NO"
-        else:
-            granted = self.request.whole_nodes
-        found = super().provenance()
-        place = place_name(self.request.cluster, found.get("partition", ""))
-        return found | {"exclusive": str(granted).lower(), "place": place}
+            return exclusive in ("NODE", "TOPO")  # since 26.05, whose %h no longer tells
+        return self._sharing == "NO" if self._sharing else request.whole_nodes
 
     def stopped(self, stop: BaseException) -> None:
+        """Ask to be requeued if it is the time limit that ended the work."""
         warned = isinstance(stop, Interrupted) and stop.signal_number == signal.SIGUSR2
         if warned or isinstance(stop, OutOfTimeError):
             self._requeue_request.touch()

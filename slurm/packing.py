@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envscale.errors import UsageError
-from envscale.launcher.grouping import comparisons, estimated_seconds
+from envscale.launcher.grouping import estimated_seconds, jobs_of
 from envscale.launcher.placement import PlacementRequest
 from envscale.launcher.topology import Topology
 from envscale.launcher.wording import describe
@@ -23,7 +23,7 @@ _START_UP_MINUTES = 3
 class Array:
     """Jobs that ask for the same resources."""
 
-    jobs: tuple[tuple[CellSpec, ...], ...]
+    jobs: Sequence[Sequence[CellSpec]]
     request: SlurmConfig
     nodes: int
     cpus: int | None  # None: whole nodes
@@ -61,7 +61,7 @@ def pack(
             raise UsageError(f"{problem} of {longest} min; raise slurm.time or lower duration")
     budget = min(limit_seconds("slurm.pack", slurm.pack), 60 * longest / _SAFETY_FACTOR)
     shapes = collections.defaultdict(list)
-    for job in _jobs(cells, budget):
+    for job in jobs_of(cells, budget):
         threads = max(_threads_needed(cell, machine) for cell in job)
         cpus = slurm.cpus or math.ceil(threads / limits.threads_per_cpu)
         shapes[job[0].nodes, None if slurm.whole_nodes else cpus, _is_open_ended(job)].append(job)
@@ -69,26 +69,13 @@ def pack(
     return [
         Array(chunk, slurm, nodes, cpus, asked or _minutes_for(chunk, limits))
         for (nodes, cpus, _), jobs in shapes.items()
-        for chunk in (tuple(jobs[start : start + size]) for start in range(0, len(jobs), size))
+        for chunk in (jobs[start : start + size] for start in range(0, len(jobs), size))
     ]
 
 
 def _is_open_ended(job: Sequence[CellSpec]) -> bool:
     """Whether it has a program of which nothing tells how long it runs."""
     return any(cell.command and not cell.duration for cell in job)
-
-
-def _jobs(cells: Sequence[CellSpec], budget: float) -> list[tuple[CellSpec, ...]]:
-    jobs: list[list[CellSpec]] = []
-    used = math.inf
-    for group in comparisons(cells, budget):
-        seconds = estimated_seconds(group)
-        if used + seconds > budget or jobs[-1][0].nodes != group[0].nodes:
-            jobs.append([])
-            used = 0
-        jobs[-1] += group
-        used += seconds
-    return [tuple(job) for job in jobs]
 
 
 def _threads_needed(cell: CellSpec, machine: Topology) -> int:

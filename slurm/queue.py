@@ -8,9 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from envscale.errors import UsageError
-from envscale.launcher.dispatch.runs import Job, Run
-from envscale.launcher.dispatch.scheduler import JobState
+from envscale.launcher.dispatch.runs import Job, Run, RunFolder
+from envscale.launcher.dispatch.scheduler import JobState, Scheduler
 from envscale.slurm.commands import SlurmError, ask, cluster_settings, rows_of
+from envscale.slurm.request import request_of
+from envscale.study.folder import log_tail
 from envscale.study.units import slurm_seconds
 from envscale.system.proc import user_name
 
@@ -55,19 +57,45 @@ def _by_queue(jobs: Iterable[tuple[Run, Job]]) -> dict[_Queue, list[Job]]:
     queues = collections.defaultdict(list)
     for run, job in jobs:
         reachable = run.cluster if run.cluster == os.environ.get("SLURM_CLUSTERS") else None
-        cluster = run.request_of(job).cluster or reachable
+        cluster = request_of(run, job).cluster or reachable
         queues[_Queue(run.user, cluster, "" if cluster else run.cluster)].append(job)
     return queues
 
 
-def job_states(runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
-    states: dict[Job, JobState] = {}
-    for queue, jobs in _by_queue((run, job) for run in runs for job in run.jobs).items():
-        try:
-            states |= _states_in(queue, jobs, with_history)
-        except SlurmError as error:
-            states |= dict.fromkeys(jobs, JobState("unknown", f"cannot ask Slurm: {error}"))
-    return states
+class SlurmScheduler(Scheduler):
+    while_dispatching = JobState("waiting", "being submitted")
+
+    def states(self, runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
+        states: dict[Job, JobState] = {}
+        for queue, jobs in _by_queue((run, job) for run in runs for job in run.jobs).items():
+            try:
+                states |= _states_in(queue, jobs, with_history)
+            except SlurmError as error:
+                states |= dict.fromkeys(jobs, JobState("unknown", f"cannot ask Slurm: {error}"))
+        return states
+
+    def why_ended(self, folder: RunFolder, job: Job, state: JobState, own_reason: str) -> str:
+        log = folder.log_of(job)
+        last_attempt = log_tail(log).rpartition("Starting with JobEnvironment")[2]
+        logged = (name for name, words in _LAST_WORDS.items() if re.search(words, last_attempt))
+        if reason := state.reason or _ENDINGS[next(logged, "FAILED")] or own_reason:
+            return reason
+        if not (job.slurm_id or state.listed):
+            return "it was never submitted"
+        if not log.exists():
+            hint = "; can the nodes see the study's folder?" if state.listed else ""
+            return f"the job ended before it started{hint}"
+        lines = reversed(last_attempt.splitlines())  # srun only adds that the task ended
+        last_line = next((line for line in lines if line and not line.startswith("srun: ")), "")
+        return f"the job ended early ({last_line[:200]}); see {log}"
+
+    def cancel(self, jobs: Sequence[tuple[Run, Job]]) -> None:
+        queues = _by_queue(jobs)
+        if others := {queue.user for queue in queues} - {user_name()}:
+            raise UsageError(f"the study's jobs belong to {min(others)}, who can cancel them")
+        for queue, sent in queues.items():
+            for name in {job.array for job in sent}:
+                ask("scancel", f"--user={queue.user}", f"--name={name}", cluster=queue.cluster)
 
 
 def _states_in(queue: _Queue, jobs: Sequence[Job], with_history: bool) -> dict[Job, JobState]:
@@ -131,18 +159,3 @@ def _from_accounting(queue: _Queue, jobs: Sequence[Job]) -> dict[Job, JobState]:
 def _in_parts(items: Collection[str]) -> list[str]:
     listed = sorted(items)
     return [",".join(listed[at : at + _AT_ONCE]) for at in range(0, len(listed), _AT_ONCE)]
-
-
-def last_words(log: str) -> str:
-    last_attempt = log.rpartition("Starting with JobEnvironment")[2]
-    found = (name for name, words in _LAST_WORDS.items() if re.search(words, last_attempt))
-    return _ENDINGS[next(found, "FAILED")]
-
-
-def cancel_jobs(jobs: Sequence[tuple[Run, Job]]) -> None:
-    queues = _by_queue(jobs)
-    for owner in {queue.user for queue in queues} - {user_name()}:
-        raise UsageError(f"the study's jobs belong to {owner}, who can cancel them")
-    for queue, sent in queues.items():
-        for name in {job.array for job in sent}:
-            ask("scancel", f"--user={queue.user}", f"--name={name}", cluster=queue.cluster)

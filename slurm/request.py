@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envscale.errors import UsageError
-from envscale.launcher.dispatch.runs import Run
+from envscale.launcher.dispatch.runs import Job, Run
 from envscale.slurm.config import Change, SlurmConfig
 from envscale.study.folder import Study
 from envscale.study.records import from_data
@@ -45,13 +45,21 @@ _SWITCHES = (
 )
 
 
+def request_of(run: Run, job: Job) -> SlurmConfig:
+    """What was asked for a job."""
+    try:
+        return from_data(SlurmConfig, run.requests.get(job.array) or run.slurm or {})
+    except ValueError as error:
+        raise UsageError(f"runs/{run.number}/run.json is damaged ({error})") from None
+
+
 def request_for(
     study: Study, node_type: NodeType, earlier: Sequence[Run] = (), change: Change | None = None
 ) -> SlurmConfig:
     """For the cells of one node type: what was last asked for them, with the `slurm.` overrides."""
     alike = {cell.id for cell in study.cells if cell.node_type == node_type}
     sent = (
-        run.request_of(job) for run in earlier[::-1] for job in run.jobs if job.cells[0] in alike
+        request_of(run, job) for run in earlier[::-1] for job in run.jobs if job.cells[0] in alike
     )
     if (slurm := next(sent, None)) is None:
         config, swept = study.origin.config, dict(node_type)

@@ -54,14 +54,21 @@ class Executor(submitit.SlurmExecutor):
 
     def send(self, tasks: Sequence[Callable[[], None]]) -> list[str]:
         """Returns the jobs' ids. `map_array` would read sbatch's answer without this class."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, exist_ok=True)  # the scripts hold `slurm.setup`
         drafts = [self.folder / f"{uuid.uuid4().hex}.pkl" for _ in tasks]
-        for task, draft in zip(tasks, drafts, strict=True):
-            DelayedSubmission(task).dump(draft)
-        array = self._sized(len(tasks))._submit_command(self._submitit_command_str).job_id
-        ids = [array] if len(tasks) == 1 else [f"{array}_{n}" for n in range(len(tasks))]
-        for job_id, draft in zip(ids, drafts, strict=True):
-            JobPaths(self.folder, job_id).move_temporary_file(draft, "submitted_pickle")
+        try:
+            for task, draft in zip(tasks, drafts, strict=True):
+                DelayedSubmission(task).dump(draft)
+            array = self._sized(len(tasks))._submit_command(self._submitit_command_str).job_id
+            ids = [array] if len(tasks) == 1 else [f"{array}_{n}" for n in range(len(tasks))]
+            for job_id, draft in zip(ids, drafts, strict=True):
+                JobPaths(self.folder, job_id).move_temporary_file(draft, "submitted_pickle")
+        finally:
+            # submitit leaves an absolute link to each script, which dangles in a copy of the study.
+            for leftover in (*drafts, *self.folder.glob(".submission_file_*")):
+                leftover.unlink(missing_ok=True)
+            for script in self.folder.glob("*.sh"):
+                script.chmod(0o600)
         return ids
 
     def _sized(self, tasks: int) -> "Executor":

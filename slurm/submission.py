@@ -17,14 +17,7 @@ from typing import Self
 from submitit.core.utils import FailedJobError
 
 from envscale.jobs.availability import why_unavailable
-from envscale.launcher.dispatch.runs import (
-    Job,
-    Launcher,
-    Run,
-    RunFolder,
-    next_number,
-    stored_profile,
-)
+from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, stored_profile
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import plan_ranks
 from envscale.launcher.topology.model import counted
@@ -32,8 +25,8 @@ from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.config import Change, SlurmConfig
 from envscale.slurm.packing import Array, pack
-from envscale.slurm.queue import job_states
-from envscale.slurm.request import check_folder, megabytes, request_for
+from envscale.slurm.queue import SlurmScheduler
+from envscale.slurm.request import check_folder, megabytes, request_for, request_of
 from envscale.slurm.script import Executor, executor_for
 from envscale.slurm.site import Target, target_for
 from envscale.study.folder import Study
@@ -82,7 +75,7 @@ class Submission:
         token = uuid.uuid4().hex[:8]
         named = {f"envscale-{token}-{n}": array for n, (array, _) in enumerate(arrays)}
         targets = {name: target for name, (_, target) in zip(named, arrays, strict=True)}
-        folder = RunFolder(study.folder, next_number(earlier))
+        folder = RunFolder.after(study, earlier)
         return cls(study, folder, named, targets, tuple(absent.values()), earlier)
 
     def script(self, name: str) -> str:
@@ -165,14 +158,14 @@ class Submission:
             say(f"queued {counted(sum(map(len, jobs)), 'cell')} in {self.cost()} (Slurm id {ids})")
             for notice in self.time_notices():
                 say(notice)
-            states = job_states([run], with_history=False).values()
+            states = SlurmScheduler().states([run], with_history=False).values()
             for reason in {state.reason for state in states if state.phase == "stuck"}:
                 say(f"a job waits for {reason}")
         return bool(jobs)
 
     def _send(self) -> Run:
-        from envscale.launcher.dispatch import outcomes  # these load HDF5, which a plan does not
-        from envscale.launcher.dispatch.worker import work
+        from envscale.launcher.dispatch import store  # these load HDF5, which a plan does not
+        from envscale.slurm.job import work
 
         jobs = [
             Job(tuple(cell.id for cell in cells), name, index)
@@ -180,20 +173,20 @@ class Submission:
             for index, cells in enumerate(array.jobs)
         ]
         usual = next((array.request for array in self.arrays.values()), SlurmConfig())
-        own = {name: array.request for name, array in self.arrays.items() if array.request != usual}
+        own = {name: vars(a.request) for name, a in self.arrays.items() if a.request != usual}
         homes = (self.targets[n].cluster for n, a in self.arrays.items() if not a.request.cluster)
-        sender = Launcher.this_process()
-        run = Run(self.folder.number, sender, tuple(jobs), usual, own, user_name(), next(homes, ""))
+        sender, home = Launcher.this_process(), next(homes, "")
+        run = Run(self.folder.number, sender, tuple(jobs), vars(usual), own, user_name(), home)
         with self.folder.dispatching(run), _clean_process_environment(), writing(self.study.folder):
-            outcomes.settle_unavailable(self.study, self.unavailable)
+            store.settle_unavailable(self.study, self.unavailable)
             for cell in self._moved():
-                outcomes.set_aside_repeats(self.study, cell)
+                store.set_aside_repeats(self.study, cell)
             for name, array in self.arrays.items():
                 if self.folder.stop_reason():
                     break
                 self.folder.beat()
                 cells = (cell for job in array.jobs for cell in job)
-                outcomes.set_aside(self.study, cells, self.folder.path)
+                store.set_aside(self.study, cells, self.folder.path)
                 numbers = [n for n, job in enumerate(jobs) if job.array == name]
                 task = functools.partial(work, str(self.study.folder), run.number)
                 with self._refusal_explained(name):
@@ -206,7 +199,10 @@ class Submission:
 
     def _moved(self) -> Iterator[CellSpec]:
         """The cells that go to another partition, where their earlier repeats do not count."""
-        last = {c: run.request_of(j) for run in self.earlier for j in run.jobs for c in j.cells}
+        last: dict[str, SlurmConfig] = {}
+        for run in self.earlier:
+            for job in run.jobs:
+                last |= dict.fromkeys(job.cells, request_of(run, job))
         for array in self.arrays.values():
             for cell in (cell for job in array.jobs for cell in job):
                 old, new = last.get(cell.id, array.request), array.request

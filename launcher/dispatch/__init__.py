@@ -1,1 +1,1 @@
-"""Running a study's cells, here or inside a Slurm job, and telling how far they are."""
+"""Running a study's cells as jobs, keeping what they measure, and telling how far they are."""

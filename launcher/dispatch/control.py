@@ -7,7 +7,7 @@ from pathlib import Path
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.progress import Progress
-from envscale.launcher.dispatch.scheduler import scheduler_of
+from envscale.launcher.dispatch.scheduler import Scheduler
 from envscale.launcher.dispatch.status import JobStatus, StudyStatus, find_jobs
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
@@ -46,20 +46,20 @@ def cells_to_resume(status: StudyStatus, force: bool = False) -> list[CellSpec]:
     ]
 
 
-def _open_jobs(study: Study) -> list[JobStatus]:
+def _open_jobs(study: Study, scheduler: Scheduler) -> list[JobStatus]:
     """Those that live, and those that cannot be seen while a cell still depends on them."""
-    jobs = find_jobs(study, with_history=False)
+    jobs = find_jobs(study, scheduler, with_history=False)
     finished = {path.stem for path in study.results_folder.glob("*.h5")}
     latest = {cell: job for job in jobs for cell in job.job.cells if cell not in finished}
     needed = set(map(id, latest.values()))
     return [j for j in jobs if j.state.is_alive or (j.state.phase == "unknown" and id(j) in needed)]
 
 
-def wait_for(study: Study) -> None:
+def wait_for(study: Study, scheduler: Scheduler) -> None:
     """Until no job is left. Asks less often as time passes, to spare the scheduler."""
     started = last_answer = time.monotonic()
     with Progress(len(study.cells), "cells") as progress:
-        while states := [job.state for job in _open_jobs(study)]:
+        while states := [job.state for job in _open_jobs(study, scheduler)]:
             if all(state.phase == "stuck" for state in states):
                 raise UsageError(f"the jobs wait for {states[0].reason}")
             if any(state.is_alive for state in states):
@@ -72,16 +72,16 @@ def wait_for(study: Study) -> None:
             time.sleep(min(_LONGEST_POLL_SECONDS, 2 + (time.monotonic() - started) / 20))
 
 
-def cancel(study: Study) -> int:
+def cancel(study: Study, scheduler: Scheduler) -> int:
     """Returns the number of jobs that were alive, once they have ended."""
     started = time.monotonic()
     cancelled = set()
-    while jobs := _open_jobs(study):
+    while jobs := _open_jobs(study, scheduler):
         if not (alive := [job for job in jobs if job.state.is_alive]):
             raise UsageError(f"cannot cancel the study: {jobs[0].state.reason}")
         if (waited := time.monotonic() - started) > _CANCEL_PATIENCE_SECONDS:
             raise UsageError(f"some jobs have not ended yet; see `envscale status {study.folder}`")
-        scheduler_of(study).cancel([(e.run, e.job) for e in alive if e.state.phase != "ending"])
+        scheduler.cancel([(e.run, e.job) for e in alive if e.state.phase != "ending"])
         for each in alive:
             each.folder.ask_to_stop("cancelled")
             cancelled.add((each.run.number, each.number))

@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from envscale.errors import UsageError
@@ -36,7 +36,7 @@ def _open(path: Path) -> int:
 
 
 @contextlib.contextmanager
-def machine_lock(study: Study, while_waiting: Callable[[], None]) -> Iterator[None]:
+def machine_lock(study: Study) -> Iterator[None]:
     """The kernel frees the lock when its holder ends, however that is."""
     path = _lock_path()
     with contextlib.ExitStack() as stack:
@@ -54,7 +54,6 @@ def machine_lock(study: Study, while_waiting: Callable[[], None]) -> Iterator[No
             if holder != named:
                 say(f"waiting for another study on this machine to end: {path} is held by {holder}")
                 named = holder
-            while_waiting()
             time.sleep(_POLL_SECONDS)
             taken = _take(descriptor)
         yield

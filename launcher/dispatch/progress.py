@@ -28,6 +28,7 @@ class Progress:
             disable=not sys.stderr.isatty(),
         )
         self._task = self._bar.add_task("starting", total=total)
+        self._said: set[str] = set()
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -41,6 +42,10 @@ class Progress:
         self._bar.update(self._task, completed=done, description=doing, refresh=True)
 
     def say(self, text: str) -> None:
+        """Once, however often it is asked."""
+        if text in self._said:
+            return
+        self._said.add(text)
         if self._bar.disable:
             say(text)
         else:

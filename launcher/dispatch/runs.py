@@ -9,11 +9,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
-from envscale.slurm.config import SlurmConfig
 from envscale.study.folder import Study, read_versioned, write_masked
 from envscale.study.records import from_data, from_json, to_json
 from envscale.system.files import draft_beside, write_whole, writing
@@ -51,9 +50,9 @@ class Job:
     """Cells that one worker runs, one at a time."""
 
     cells: tuple[str, ...]
-    array: str = ""  # the name of its Slurm job array
+    array: str = ""  # the name of its job array
     index: int = 0  # in that array
-    slurm_id: str = ""  # empty until sbatch has accepted it
+    slurm_id: str = ""  # empty until the scheduler has accepted it
 
 
 @dataclass(frozen=True)
@@ -61,24 +60,17 @@ class Run:
     number: int
     launcher: Launcher
     jobs: tuple[Job, ...]
-    slurm: SlurmConfig | None = None  # None: it runs on the launcher's machine
-    requests: dict[str, SlurmConfig] = field(default_factory=dict)  # of arrays that have their own
+    slurm: dict[str, Any] | None = None  # what it asks for; None on the launcher's own machine
+    requests: dict[str, dict[str, Any]] = field(default_factory=dict)  # of arrays that differ
     user: str = ""  # who sent its jobs
     cluster: str = ""  # the default one where they were sent, if any job went there
-
-    def request_of(self, job: Job) -> SlurmConfig:
-        return self.requests.get(job.array) or self.slurm or SlurmConfig()
-
-
-def next_number(earlier: Sequence[Run]) -> int:
-    return 1 + max((run.number for run in earlier), default=0)
 
 
 @dataclass(frozen=True)
 class Event:
     """One line of a job's journal."""
 
-    kind: Literal["begin", "repeat", "cell", "notice", "stop"]
+    kind: Literal["begin", "repeat", "cell", "stop"]
     cell: str = ""
     text: str = ""
     repeats: int = 0  # how many of the job's are settled
@@ -87,7 +79,7 @@ class Event:
 
 
 class RunFolder:
-    """runs/N: the record, each job's journal, and submitit's scripts and logs."""
+    """runs/N: the record, each job's journal, and the scheduler's scripts and logs."""
 
     def __init__(self, study_folder: Path, number: int) -> None:
         self.number = number
@@ -98,6 +90,10 @@ class RunFolder:
         self._heartbeat = self.path / "dispatching"
         self._stop = self.path / "stop"
 
+    @classmethod
+    def after(cls, study: Study, earlier: Sequence[Run]) -> Self:
+        return cls(study.folder, 1 + max((run.number for run in earlier), default=0))
+
     @contextlib.contextmanager
     def dispatching(self, run: Run) -> Iterator[None]:
         """Claim this number. Of two launchers that saw the same earlier runs, one is refused."""
@@ -106,7 +102,6 @@ class RunFolder:
             with writing(self._study_folder):
                 draft.mkdir(parents=True)
                 (draft / self._heartbeat.name).touch()
-                (draft / self.logs.name).mkdir(0o700)  # job scripts hold `slurm.setup`
                 write_masked(draft / self._record.name, _record_of(run))
             draft.rename(self.path)
         except OSError:
@@ -117,15 +112,7 @@ class RunFolder:
         try:
             yield
         finally:
-            # submitit leaves an absolute link to each script, which dangles in a copy of the study.
-            drafts = [
-                *self.logs.glob(".submission_file_*"),
-                *self.logs.glob("[0-9a-f]" * 32 + ".pkl"),
-            ]
-            for leftover in (*drafts, self._heartbeat):
-                leftover.unlink(missing_ok=True)
-            for script in self.logs.glob("*.sh"):
-                script.chmod(0o600)
+            self._heartbeat.unlink(missing_ok=True)
 
     def save(self, run: Run) -> None:
         write_masked(self._record, _record_of(run))
@@ -164,33 +151,20 @@ class RunFolder:
         with writing(self._study_folder), self._journal(job).open("a", encoding="utf-8") as journal:
             journal.write(to_json(event) + "\n")
 
-    def events(self, job: int, offset: int = 0) -> tuple[list[Event], int]:
-        """The events from `offset` on, and the offset after them."""
-        try:
-            with self._journal(job).open("rb") as journal:
-                journal.seek(offset)
-                lines = journal.read().split(b"\n")[:-1]
-        except FileNotFoundError:
-            return [], offset
+    def events(self, job: int) -> list[Event]:
         events = []
-        for line in lines:
-            with contextlib.suppress(ValueError):  # a node that fails may leave half a line
-                events.append(from_json(Event, line))
-        return events, offset + sum(len(line) + 1 for line in lines)
+        with contextlib.suppress(FileNotFoundError):
+            for line in self._journal(job).read_bytes().splitlines():
+                with contextlib.suppress(ValueError):  # a node that fails may leave half a line
+                    events.append(from_json(Event, line))
+        return events
 
     def _journal(self, job: int) -> Path:
         return self.path / f"job-{job}.jsonl"
 
-    def log_of(self, job: Job) -> Path | None:
-        """What the job's first node printed."""
-        return next(self.logs.glob(f"{job.slurm_id or '*'}_0_log.out"), None)
-
-    def log_tail(self, job: Job) -> str:
-        if (log := self.log_of(job)) is None:
-            return ""
-        with log.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
-            return file.read().decode(errors="replace")
+    def log_of(self, job: Job) -> Path:
+        """What the first node of a scheduler's job printed, if it has started."""
+        return self.logs / f"{job.slurm_id}_0_log.out"
 
 
 def _record_of(run: Run) -> dict[str, object]:

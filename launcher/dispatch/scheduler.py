@@ -1,33 +1,10 @@
-"""What dispatch needs of whatever runs its jobs: this machine, or Slurm."""
+"""What dispatch needs of a scheduler. As they stand, these classes are a machine without one."""
 
-import os
-import pkgutil
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from envscale.launcher.dispatch.runs import Job, Run, RunFolder
-from envscale.slurm.config import Change, SlurmConfig
-from envscale.study.folder import Study
-from envscale.study.spec import CellSpec
-
-# By name: a scheduler builds on dispatch, and dispatch on none of them.
-_LOCAL = "envscale.launcher.dispatch.local:LocalScheduler"
-_SLURM = "envscale.slurm.scheduler:SlurmScheduler"
-
-# Recorded by `run` too, which may be inside somebody's own Slurm job.
-_JOB_VARIABLES = {
-    "job_id": "SLURM_JOB_ID",
-    "array_job_id": "SLURM_ARRAY_JOB_ID",
-    "array_task_id": "SLURM_ARRAY_TASK_ID",
-    "cluster": "SLURM_CLUSTER_NAME",
-    "partition": "SLURM_JOB_PARTITION",
-    "node": "SLURMD_NODENAME",
-    "node_list": "SLURM_JOB_NODELIST",
-    "cpus_on_node": "SLURM_CPUS_ON_NODE",
-    "restart_count": "SLURM_RESTART_COUNT",
-}
 
 
 @dataclass(frozen=True)
@@ -42,66 +19,36 @@ class JobState:
         return self.phase not in ("ended", "unknown")
 
 
+class Scheduler:
+    """Jobs, seen from outside. Here a job lives as long as the launcher that runs it."""
+
+    while_dispatching = JobState("running")  # of a job that the scheduler does not know yet
+
+    def states(self, runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
+        """A job that it has no record of is `ended`, unless the job could be hidden from it."""
+        return {job: JobState("ended") for run in runs for job in run.jobs}
+
+    def why_ended(self, folder: RunFolder, job: Job, state: JobState, own_reason: str) -> str:
+        """Why a job left cells undone. `own_reason` is what the job or its disk says, if any."""
+        return own_reason or "its process was killed"
+
+    def cancel(self, jobs: Sequence[tuple[Run, Job]]) -> None:
+        """Asks, and does not wait. A launcher finds the request in its run's folder."""
+
+
 class OutOfTimeError(Exception):
     """The next repeat would not end within the job's time limit."""
 
 
+@dataclass
 class Allocation:
-    """A job, seen from inside. As it stands here, it is one machine without a time limit."""
+    """A job, seen from inside."""
 
-    node = 0
-    nodes = 1
-    restarts = 0
-    request: SlurmConfig | None = None
+    node: int = 0
+    nodes: int = 1
+    restarts: int = 0
+    request: dict[str, Any] | None = None  # what was asked of the scheduler
+    provenance: dict[str, str] = field(default_factory=dict)  # what results record of the job
 
     def check_time_for(self, seconds: float) -> None:
         """Call before each repeat. Raises OutOfTimeError."""
-
-    def provenance(self) -> dict[str, str]:
-        return {name: os.environ[key] for name, key in _JOB_VARIABLES.items() if key in os.environ}
-
-    def stopped(self, stop: BaseException) -> None:
-        """The work has ended early, and nothing of it is left running."""
-
-
-class Dispatch(Protocol):
-    """A run that has passed every check. Nothing is written or queued before `start`."""
-
-    def start(self) -> bool:
-        """Returns whether jobs go on without this process."""
-
-
-class Scheduler(ABC):
-    @abstractmethod
-    def prepare(
-        self,
-        study: Study,
-        cells: Sequence[CellSpec],
-        earlier: Sequence[Run] = (),
-        change: Change | None = None,
-    ) -> Dispatch:
-        """The run that follows the `earlier` ones."""
-
-    @abstractmethod
-    def states(self, runs: Sequence[Run], with_history: bool) -> dict[Job, JobState]:
-        """A job that it has no record of is `ended`, unless the job could be hidden from it."""
-
-    @abstractmethod
-    def why_ended(self, folder: RunFolder, job: Job) -> str:
-        """The scheduler's part in a job's end, from the traces in the study's folder."""
-
-    @abstractmethod
-    def cancel(self, jobs: Sequence[tuple[Run, Job]]) -> None:
-        """Asks, and does not wait."""
-
-    @abstractmethod
-    def allocation(self, folder: RunFolder, run: Run, job: Job) -> Allocation:
-        """Called inside the job."""
-
-
-def scheduler_of(study: Study) -> Scheduler:
-    """A study stays with the scheduler that it began on."""
-    scheduler: Scheduler = pkgutil.resolve_name(
-        _LOCAL if study.origin.config.get("slurm") is None else _SLURM
-    )()
-    return scheduler

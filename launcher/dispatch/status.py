@@ -2,27 +2,21 @@
 
 import collections
 import dataclasses
+import functools
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from envscale.launcher.dispatch.runs import Event, Job, Run, RunFolder, run_folders
-from envscale.launcher.dispatch.scheduler import JobState, scheduler_of
+from envscale.launcher.dispatch.scheduler import JobState, Scheduler
+from envscale.launcher.grouping import estimated_seconds, repeat_seconds
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
 from envscale.system.files import disk_fault
 
-State = Literal["done", "unavailable", "failed", "running", "queued", "missing", "unknown"]
-STATES: tuple[State, ...] = (
-    "done",
-    "running",
-    "queued",
-    "failed",
-    "missing",
-    "unavailable",
-    "unknown",
-)
+State = Literal["done", "running", "queued", "failed", "missing", "unavailable", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -30,12 +24,13 @@ class CellStatus:
     cell: CellSpec
     state: State
     reason: str = ""
-    job: str = ""  # the Slurm id of its latest job
+    job: str = ""  # the scheduler's id of its latest job
     repeats: int = 0  # that are done
 
 
 @dataclass(frozen=True)
 class JobStatus:
+    scheduler: Scheduler
     folder: RunFolder
     run: Run
     number: int
@@ -44,6 +39,39 @@ class JobStatus:
     @property
     def job(self) -> Job:
         return self.run.jobs[self.number]
+
+    @functools.cached_property
+    def _events(self) -> list[Event]:
+        return self.folder.events(self.number)
+
+    @functools.cached_property
+    def attempt(self) -> list[Event]:
+        """The events since it last began."""
+        begins = [at for at, event in enumerate(self._events) if event.kind == "begin"]
+        return self._events[max(begins, default=0) :]
+
+    @functools.cached_property
+    def _finished(self) -> set[str]:
+        return {event.cell for event in self._events if event.kind == "cell"}
+
+    @functools.cached_property
+    def _why_ended(self) -> str:
+        stops = (event.text for event in self.attempt if event.kind == "stop")
+        own_reason = next(stops, "") or disk_fault(self.folder.path)  # then it could not say so
+        return self.folder.stop_reason() or self.scheduler.why_ended(
+            self.folder, self.job, self.state, own_reason
+        )
+
+    def account_for(self, cell: CellSpec) -> tuple[State, str]:
+        """The state of one of its cells that has no result, and the reason."""
+        if self.state.phase == "ended":
+            was_removed = cell.id in self._finished
+            return "missing", "its result was removed" if was_removed else self._why_ended
+        if self.state.phase == "running":
+            latest = next((event for event in reversed(self.attempt) if event.cell), None)
+            is_running = latest and cell.id in (latest.cell, *latest.beside)
+            return "running" if is_running else "queued", ""
+        return "unknown" if self.state.phase == "unknown" else "queued", self.state.reason
 
 
 @dataclass(frozen=True)
@@ -55,7 +83,7 @@ class StudyStatus:
     @property
     def counts(self) -> dict[State, int]:
         found = collections.Counter(each.state for each in self.cells)
-        return {state: found[state] for state in STATES}
+        return {state: found[state] for state in get_args(State)}
 
     @property
     def is_active(self) -> bool:
@@ -65,45 +93,64 @@ class StudyStatus:
     def exit_status(self) -> int:
         return int(any(each.state in ("failed", "missing", "unknown") for each in self.cells))
 
+    @functools.cached_property
+    def _open(self) -> dict[str, CellStatus]:
+        return {each.cell.id: each for each in self.cells if each.state in ("running", "queued")}
 
-def find_jobs(study: Study, with_history: bool = True) -> list[JobStatus]:
+    def seconds_of_work(self, job: JobStatus) -> float | None:
+        """What a live job still needs: at its pace so far, or else as the plan estimates.
+
+        None until something tells how long a program runs.
+        """
+        cells = [self._open[each] for each in job.job.cells if each in self._open]
+        due = [(each.cell, max(0, each.cell.repeats - each.repeats)) for each in cells]
+        events = [event for event in job.attempt if event.cell and event.at]
+        if job.state.phase != "running" or not events:
+            events = [Event("begin", at=time.time())]
+        first, last = events[0], events[-1]
+        if any(cell.max_time for cell, _ in due):
+            ends_at = first.at + estimated_seconds(cell for cell, _ in due)
+        elif last.repeats > first.repeats:
+            pace = (last.at - first.at) / (last.repeats - first.repeats)
+            ends_at = last.at + pace * sum(count for _, count in due)
+        elif all(cell.duration for cell, _ in due):
+            ends_at = last.at + sum(count * repeat_seconds(cell) for cell, count in due)
+        else:
+            return None
+        return max(0.0, ends_at - time.time())
+
+
+def find_jobs(study: Study, scheduler: Scheduler, with_history: bool = True) -> list[JobStatus]:
     """Every job of every run, oldest first."""
     runs = [(folder, folder.load()) for folder in run_folders(study)]
     # Read in this order, a job that moves from the launcher to the queue is seen at least once.
     dispatching = {run.number for folder, run in runs if folder.is_dispatching(run.launcher)}
-    states = scheduler_of(study).states([run for _, run in runs], with_history)
-
-    def state_of(run: Run, job: Job) -> JobState:
-        state = states[job]
-        if not (state.listed or job.slurm_id) and run.number in dispatching:
-            return JobState("waiting", "being submitted") if run.slurm else JobState("running")
-        return state
-
-    return [
-        JobStatus(folder, run, number, state_of(run, job))
-        for folder, run in runs
-        for number, job in enumerate(run.jobs)
-    ]
+    states = scheduler.states([run for _, run in runs], with_history)
+    jobs = []
+    for folder, run in runs:
+        for number, job in enumerate(run.jobs):
+            state = states[job]
+            if run.number in dispatching and not (state.listed or job.slurm_id):
+                state = scheduler.while_dispatching
+            jobs.append(JobStatus(scheduler, folder, run, number, state))
+    return jobs
 
 
-def study_status(study: Study) -> StudyStatus:
-    jobs = find_jobs(study)  # before the results, or a job that just ended would seem lost
+def study_status(study: Study, scheduler: Scheduler) -> StudyStatus:
+    jobs = find_jobs(study, scheduler)  # before the results, or a job that just ended seems lost
     runs = tuple(folder.load() for folder in run_folders(study))
     settled = {each.cell.id: each for each in with_results(study, study.cells)}
     latest = {cell: job for job in jobs for cell in job.job.cells}
     saved = collections.Counter(p.name.split(".")[0] for p in study.folder.glob("repeats/*.json"))
-    journals: dict[tuple[int, int], _Journal] = {}
 
     def status_of(cell: CellSpec) -> CellStatus:
         job = latest.get(cell.id)
-        slurm_id = job.job.slurm_id if job else ""
+        job_id = job.job.slurm_id if job else ""
         if found := settled.get(cell.id):
-            return dataclasses.replace(found, job=slurm_id)
+            return dataclasses.replace(found, job=job_id)
         if job is None:
             return CellStatus(cell, "missing", "it was never started, or its result was removed")
-        if (key := (job.run.number, job.number)) not in journals:
-            journals[key] = _Journal(study, job)
-        return CellStatus(cell, *journals[key].account_for(cell), slurm_id, saved[cell.id])
+        return CellStatus(cell, *job.account_for(cell), job_id, saved[cell.id])
 
     return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs)
 
@@ -119,44 +166,3 @@ def with_results(study: Study, cells: Iterable[CellSpec]) -> Iterator[CellStatus
             else:
                 state: State = "done" if summary.status == "ok" else summary.status
                 yield CellStatus(cell, state, summary.reason, repeats=len(summary.steps_per_second))
-
-
-class _Journal:
-    """Why a job's cells have no result yet, from the events of its last attempt."""
-
-    def __init__(self, study: Study, job: JobStatus) -> None:
-        events, _ = job.folder.events(job.number)
-        begins = [at for at, event in enumerate(events) if event.kind == "begin"]
-        self._events: list[Event] = events[max(begins, default=0) :]
-        self._finished = {event.cell for event in events if event.kind == "cell"}
-        self._current = next(({e.cell, *e.beside} for e in reversed(self._events) if e.cell), set())
-        self._job = job
-        self._ending = self._why_ended(study) if job.state.phase == "ended" else ""
-
-    def account_for(self, cell: CellSpec) -> tuple[State, str]:
-        state = self._job.state
-        if state.phase == "ended":
-            removed = cell.id in self._finished
-            return "missing", "its result was removed" if removed else self._ending
-        if state.phase == "running":
-            return "running" if cell.id in self._current else "queued", ""
-        return "unknown" if state.phase == "unknown" else "queued", state.reason
-
-    def _why_ended(self, study: Study) -> str:
-        folder, job, state = self._job.folder, self._job.job, self._job.state
-        if reason := folder.stop_reason():
-            return reason
-        if self._job.run.slurm and not (job.slurm_id or state.listed or self._events):
-            return "it was never submitted"
-        if reason := state.reason or scheduler_of(study).why_ended(folder, job):
-            return reason
-        if stops := [event.text for event in self._events if event.kind == "stop"]:
-            return stops[0]
-        if fault := disk_fault(study.folder):  # then the job could not say so
-            return fault
-        if (log := folder.log_of(job)) is None:
-            hint = "; can the nodes see the study's folder?" if state.listed else ""
-            return f"the job ended before it started{hint}"
-        lines = reversed(folder.log_tail(job).splitlines())  # srun only adds that the task ended
-        last_line = next((line for line in lines if line and not line.startswith("srun: ")), "")
-        return f"the job ended early ({last_line[:200]}); see {log}"

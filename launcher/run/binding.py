@@ -1,6 +1,7 @@
 """Turn a rank's placement into a numactl line, and find out how much of it this machine allows."""
 
 import dataclasses
+import os
 import shlex
 import shutil
 import subprocess
@@ -10,7 +11,9 @@ from functools import lru_cache
 
 from envscale.launcher.placement import RankPlacement
 from envscale.launcher.topology.gpus import with_only
+from envscale.study.spec import PlannedPlacement
 from envscale.system.cpu_list import format_list
+from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
 _PROBE_TIMEOUT_SECONDS = 60
 _MEMORY_FLAGS = {
@@ -25,9 +28,45 @@ _MEMORY_FLAGS = {
 class Binding:
     """How a rank is really started here."""
 
-    placement: RankPlacement  # with the memory policy that is in force
+    placement: RankPlacement
     prefix: tuple[str, ...]  # empty without numactl: the process then sets its own mask
-    fallback: str = ""  # what was given up, and why
+    fallback: str = ""  # why its memory is not bound
+
+    @property
+    def planned(self) -> PlannedPlacement:
+        """As a rank is told it, and a result records it."""
+        rank = self.placement
+        has_policy = rank.memory != "none" and not self.fallback
+        return PlannedPlacement(
+            workers=len(rank.cpus),
+            cpus=rank.cpus,
+            pin_threads=rank.pin,
+            # After a fallback, first touch should still put the pages there.
+            memory_nodes=() if rank.memory == "none" else rank.nodes,
+            memory_policy=rank.memory if has_policy else "default",
+            prefix=self.prefix,
+            notes=(self.fallback,) if self.fallback else (),
+            gpu=(rank.gpu.bus_id or rank.gpu.name) if rank.gpu else "",
+        )
+
+    def environment(self, local_rank: int, rank: int, ranks: int) -> dict[str, str]:
+        """A program's: it tells the rank its place, and sizes the math libraries' pools."""
+        cpus = self.placement.cpus
+        # Most of them fall back on OMP_NUM_THREADS, so a count of ours would override the user's.
+        outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        threads = outermost if outermost.isdigit() else str(len(cpus))
+        return {
+            **with_only(self.placement.gpu, os.environ),
+            **{name: os.environ.get(name) or threads for name in MATH_THREAD_VARIABLES},
+            "ENVSCALE_RANK": str(rank),
+            "ENVSCALE_NUM_RANKS": str(ranks),
+            "ENVSCALE_LOCAL_RANK": str(local_rank),
+            "ENVSCALE_CPUS": ",".join(map(str, cpus)),
+            "ENVSCALE_NUMA_NODES": format_list(self.placement.nodes),
+        }
+
+
+UNBOUND = Binding(RankPlacement((), (), "none", pin=False), ())
 
 
 @lru_cache(maxsize=4096)
@@ -57,7 +96,7 @@ def bind(rank: RankPlacement) -> Binding:
     cpus_only = dataclasses.replace(rank, memory="none")
     numactl = shutil.which("numactl")
     if numactl is None:
-        return Binding(cpus_only, (), "numactl is not installed: CPUs are bound, memory is not")
+        return Binding(rank, (), "numactl is not installed: CPUs are bound, memory is not")
     refusal = _probe(numactl, _flags(rank))
     if refusal is None:
         return Binding(rank, (numactl, *_flags(rank)))
@@ -66,8 +105,8 @@ def bind(rank: RankPlacement) -> Binding:
             f"the memory policy was denied ({refusal}): CPUs are bound, memory is not; "
             "in a container, add the capability SYS_NICE"
         )
-        return Binding(cpus_only, (numactl, *_flags(cpus_only)), fallback)
-    return Binding(cpus_only, (), f"numactl failed ({refusal}): CPUs are bound, memory is not")
+        return Binding(rank, (numactl, *_flags(cpus_only)), fallback)
+    return Binding(rank, (), f"numactl failed ({refusal}): CPUs are bound, memory is not")
 
 
 @lru_cache(maxsize=4096)

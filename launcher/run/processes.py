@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FrameType
 
 from envscale.launcher.run import keeper
-from envscale.launcher.run.binding import Binding
-from envscale.system.math_threads import MATH_THREAD_VARIABLES
+from envscale.launcher.run.binding import UNBOUND, Binding
 
 Process = subprocess.Popen[bytes]
 
@@ -28,9 +27,10 @@ _POLL_SECONDS = 0.02
 class Interrupted(KeyboardInterrupt):
     """The work was told to end. That says nothing about it, so it is not recorded as a failure."""
 
-    def __init__(self, signal_number: int) -> None:
+    def __init__(self, signal_number: int, kill_wait: float = math.inf) -> None:
+        """A program has `kill_wait` seconds to save; by default, the signal's sender decides."""
         super().__init__(signal_number)
-        self.signal_number = signal_number
+        self.signal_number, self.kill_wait = signal_number, kill_wait
 
     def __str__(self) -> str:
         return f"interrupted by {signal_name(self.signal_number)}"
@@ -50,38 +50,39 @@ def handling(numbers: Iterable[int], handler: Callable[[int], None]) -> Iterator
         yield
 
 
-def interruptible() -> contextlib.AbstractContextManager[None]:
-    """Inside this, each of INTERRUPTIONS raises Interrupted."""
+def interruptible(
+    kill_wait_after: Callable[[int], float] = lambda _: math.inf,
+) -> contextlib.AbstractContextManager[None]:
+    """The first of INTERRUPTIONS raises Interrupted, and after that only Ctrl-C does.
+
+    Schedulers and terminals send their signals more than once, which must not cut saving short.
+    """
+    received = []
 
     def interrupt(number: int) -> None:
-        raise Interrupted(number)
+        received.append(number)
+        if len(received) == 1 or number == signal.SIGINT:
+            raise Interrupted(number, kill_wait_after(number))
 
     return handling(INTERRUPTIONS, interrupt)
-
-
-def with_thread_counts(environment: Mapping[str, str], threads: int) -> dict[str, str]:
-    """Size the math libraries' pools, where the user has not."""
-    # Most of them fall back on OMP_NUM_THREADS, so a count of ours would override the user's.
-    outermost = environment.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    count = outermost if outermost.isdigit() else str(threads)
-    return {**environment, **{v: count for v in MATH_THREAD_VARIABLES if not environment.get(v)}}
 
 
 class ProcessSet:
     """Processes that are gone, with all their descendants, once the `with` block is left."""
 
     def __init__(self) -> None:
-        self.processes: list[Process] = []
+        self._keepers: list[Process] = []
         self._terminated = False
 
     def start(
         self,
         command: Sequence[str],
-        binding: Binding,
-        environment: Mapping[str, str],
+        binding: Binding = UNBOUND,
+        environment: Mapping[str, str] = os.environ,
         stdin: int | None = None,
         output: int | None = None,
         own_session: bool = True,
+        errors: int | None = None,
     ) -> Process:
         """The process returned is the command's keeper, which leads their process group."""
         own_mask = "" if binding.prefix else ",".join(map(str, binding.placement.cpus))
@@ -91,18 +92,18 @@ class ProcessSet:
             env=environment,
             stdin=stdin,
             stdout=output,
-            stderr=output,
+            stderr=output if errors is None else errors,
             bufsize=0,
             close_fds=output is not None,  # a user's command keeps what its shell opened for it
             start_new_session=own_session,
             process_group=None if own_session else 0,
         )
-        self.processes.append(process)
+        self._keepers.append(process)
         return process
 
     def send(self, number: int) -> None:
         """Signal each command: with its children if a terminal would, and otherwise alone."""
-        for process in self.processes:
+        for process in self._keepers:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     if number in keeper.RELAY_REQUESTS:
@@ -110,31 +111,38 @@ class ProcessSet:
                     else:
                         os.killpg(process.pid, number)
 
-    def terminate(self, timeout: float = math.inf) -> None:
-        """Wait for the commands to end after SIGTERM, which only the first call sends."""
+    def terminate(self, timeout: float = math.inf) -> bool:
+        """Whether the commands end in this time after SIGTERM, which only the first call sends."""
         if not self._terminated:
             self._terminated = True
             self.send(signal.SIGTERM)
         deadline = time.monotonic() + timeout
-        while time.monotonic() < deadline and any(p.poll() is None for p in self.processes):
+        while any(process.poll() is None for process in self._keepers):
+            if time.monotonic() >= deadline:
+                return False
             time.sleep(_POLL_SECONDS)
+        return True
 
     def __enter__(self) -> "ProcessSet":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         # Tell them all before waiting for any: a second Ctrl-C can then leave nothing behind.
-        for process in self.processes:
+        for process in self._keepers:
             process.send_signal(keeper.STOP_REQUEST)
             process.send_signal(signal.SIGCONT)
-        for process in self.processes:
+        for process in self._keepers:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_STOP_TIMEOUT_SECONDS)
             if process.returncode in (None, -signal.SIGKILL):  # the keeper itself may be the victim
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
-            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+            for pipe in filter(None, (process.stdin, process.stdout)):
                 pipe.close()
+        self._keepers.clear()  # their ids may soon be another's
 
 
 def signal_name(number: int) -> str:

@@ -10,7 +10,7 @@ from descendants import assert_all_end, eventually
 from envscale.cli import main
 from envscale.launcher.placement import RankPlacement
 from envscale.launcher.run.binding import Binding
-from envscale.launcher.run.commands import run_on_each
+from envscale.launcher.run.foreground import run_on_each
 
 CPU = min(os.sched_getaffinity(0))
 THREE_RANKS = [Binding(RankPlacement((CPU,), (7,), "none", True), ())] * 3

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from ranks import rank_spec, run_rank, started
 
-from envscale.jobs.protocol import Prepare, Ready, Turn, agree_on_start, decode, encode
+from envscale.jobs.protocol import Prepare, Ready, Turn, decode, encode
 from envscale.study.spec import EnvSpec
 
 DATA = Path(__file__).parent / "data"
@@ -76,10 +76,3 @@ def test_a_rank_imports_no_package_until_its_method_does():
 def test_a_line_that_is_no_message(line):
     with pytest.raises(ValueError, match="not a rank's message"):
         decode(line)
-
-
-def test_machines_agree_on_a_start_after_the_last_is_ready(tmp_path):
-    with pytest.raises(TimeoutError, match=r"nodes \[1\]"):
-        agree_on_start(tmp_path, 0, 2, timeout=0)
-    last_ready = time.time()
-    assert agree_on_start(tmp_path, 1, 2, timeout=0) >= last_ready + 1

@@ -9,8 +9,8 @@ import pytest
 from numa_guest import CACHE, SHARE, run_in_guest
 from requirements import need_program
 
-from envscale.launcher.run.repeat import RepeatOutcome
 from envscale.study.records import from_data
+from envscale.study.result import CellResult
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guest"), pytest.mark.timeout(1300)]
 
@@ -29,8 +29,9 @@ def seen(tmp_path_factory):
 
 
 def samples_of(data):
-    outcome = from_data(RepeatOutcome, data)
-    assert (outcome.status, outcome.reason, outcome.notices) == ("ok", "", ()), outcome.log
+    outcome = from_data(CellResult, data)
+    assert (outcome.status, outcome.reason) == ("ok", ""), outcome.log
+    assert not any(sample.planned.notes for sample in outcome.samples)
     return outcome.samples
 
 

@@ -214,7 +214,7 @@ def test_exclusivity_is_read_as_each_release_tells_it(
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     monkeypatch.setenv("SLURM_JOB_EXCLUSIVE", variable)
     monkeypatch.setenv(GRANT_VARIABLE, f"0 5:00 {sharing}")
-    assert SlurmAllocation(SlurmConfig(), desk.folder).provenance()["exclusive"] == exclusive
+    assert SlurmAllocation(SlurmConfig(), desk.folder).provenance["exclusive"] == exclusive
 
 
 def run_script(desk, *overrides):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envscale.cli._backend import Dispatch, scheduler_of
 from envscale.launcher.run.processes import Interrupted
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, say
@@ -15,7 +16,6 @@ from envscale.study.folder import Study
 
 if TYPE_CHECKING:
     from envscale.conf.plan import Plan
-    from envscale.launcher.dispatch.scheduler import Dispatch
     from envscale.launcher.dispatch.status import StudyStatus
 
 _SHOWN_PER_REASON = 5
@@ -79,7 +79,7 @@ def command_for(name: str, study: Study) -> str:
     return f"`envscale {name} {shlex.quote(str(path))}`"
 
 
-def launch(study: Study, dispatch: "Dispatch", wait: bool = False) -> int:
+def launch(study: Study, dispatch: Dispatch, wait: bool = False) -> int:
     """Start a run. Unless it is left to a scheduler, print the tables at its end."""
     try:
         queued = dispatch.start()
@@ -99,7 +99,7 @@ def wait_and_report(study: Study) -> int:
     from envscale.launcher.dispatch.control import wait_for
 
     try:
-        wait_for(study)
+        wait_for(study, scheduler_of(study))
     except KeyboardInterrupt:
         say(f"the jobs go on; {command_for('cancel', study)} stops them")
         raise
@@ -110,7 +110,7 @@ def report(study: Study) -> int:
     from envscale.analysis import print_study
     from envscale.launcher.dispatch.status import study_status
 
-    status = study_status(study)
+    status = study_status(study, scheduler_of(study))
     if len(status.cells) > status.counts["missing"]:
         print_study(study.folder)
     say("\n".join(status_lines(study, status, ("failed", "missing", "unknown"))))

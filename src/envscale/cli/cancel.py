@@ -2,6 +2,7 @@
 
 import argparse
 
+from envscale.cli._backend import scheduler_of
 from envscale.cli._study import add_folder_argument, command_for
 from envscale.launcher.dispatch.control import cancel
 from envscale.launcher.topology.model import counted
@@ -13,7 +14,7 @@ configure = add_folder_argument
 
 def execute(args: argparse.Namespace) -> int:
     study = read_study(args.folder)
-    if jobs := cancel(study):
+    if jobs := cancel(study, scheduler_of(study)):
         say(f"cancelled {counted(jobs, 'job')}; {command_for('resume', study)} runs the rest")
     else:
         say("nothing to cancel: the study is not running")

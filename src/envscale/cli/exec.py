@@ -7,8 +7,9 @@ import sys
 from envscale.errors import UsageError
 from envscale.launcher.placement import CHOICES, PlacementRequest, capacity, place
 from envscale.launcher.run.binding import bind, start_line
-from envscale.launcher.run.commands import run_on_each
+from envscale.launcher.run.foreground import run_on_each
 from envscale.launcher.topology import detect
+from envscale.slurm.allocation import position_under_srun
 
 _HELP = {
     "rank_per": "start one process for each of these",
@@ -59,4 +60,4 @@ def execute(args: argparse.Namespace) -> int:
     bindings = [bind(rank) for rank in ranks]
     for fallback in dict.fromkeys(binding.fallback for binding in bindings if binding.fallback):
         print(f"envscale: {fallback}", file=sys.stderr)
-    return run_on_each(bindings, command)
+    return run_on_each(bindings, command, *position_under_srun())

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envscale.cli import _study
+from envscale.cli._backend import prepare, scheduler_of
 from envscale.conf.config import Config, NodeType, slurm_change
 from envscale.conf.extension import as_stored, by_key, new_cells, with_stored_label
 from envscale.conf.plan import Part, make_plan, part_for, plan_of
 from envscale.launcher.dispatch import control
 from envscale.launcher.dispatch.runs import stored_profile
-from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.dispatch.status import study_status
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
@@ -48,7 +48,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: bool) -> int:
-    status = study_status(study)
+    status = study_status(study, scheduler_of(study))
     given = by_key(overrides)
     on_cluster = study.origin.config.get("slurm") is not None
     adding = ("slurm.partition", "slurm.constraint") if on_cluster else ()
@@ -76,7 +76,7 @@ def _extend(study: Study, overrides: list[str], config_dirs: list[Path], wait: b
         )
         return 0
     grown = dataclasses.replace(study, cells=(*study.cells, *cells))
-    dispatch = scheduler_of(study).prepare(grown, cells, status.runs, change)
+    dispatch = prepare(grown, cells, status.runs, change)
     add_extension(study, list(given.values()), cells)
     say(f"adding {counted(len(cells), 'cell')} to {len(study.cells):,}")
     return _study.launch(grown, dispatch, wait)

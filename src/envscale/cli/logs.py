@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from envscale.cli._backend import scheduler_of
 from envscale.cli._study import add_folder_argument, command_for
 from envscale.errors import UsageError
 from envscale.launcher.dispatch.status import CellStatus, StudyStatus, study_status
@@ -43,7 +44,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.lines is not None and args.lines < 0:
         raise UsageError(f"--lines must be 0 or more, not {args.lines}")
     study = read_study(args.folder)
-    status = study_status(study)
+    status = study_status(study, scheduler_of(study))
     words = [word for text in args.cell for word in text.split()]
     states = ("running", "queued") if args.follow else ("running", "failed", "missing")
     chosen = [each for each in status.cells if _matches(each, words)]
@@ -84,7 +85,7 @@ def _follow(study: Study, printer: "_Printer", waiting: list[CellStatus]) -> Non
             if study.cell_folder(each.cell.id) in begun:
                 printer.show_output(each)
         if (now := time.monotonic()) - asked > min(_SLOWEST_STATUS_SECONDS, (now - began) / 10):
-            asked, status = now, study_status(study)
+            asked, status = now, study_status(study, scheduler_of(study))
             ids = {each.cell.id for each in waiting}
             latest = [each for each in status.cells if each.cell.id in ids]
             for each in latest:
@@ -113,7 +114,8 @@ class _Printer:
             details = details.removeprefix(log_tail(log)).lstrip("\n")
         job = next((job for job in whole.jobs[::-1] if status.cell.id in job.job.cells), None)
         if status.state == "missing" and job:
-            details = "".join(job.folder.log_tail(job.job).splitlines(True)[-_LINES_OF_SEVERAL:])
+            ending = log_tail(job.folder.log_of(job.job))
+            details = "".join(ending.splitlines(True)[-_LINES_OF_SEVERAL:])
         self._print(f"{describe(status.cell)}: {status.state}", f"{details}\n".lstrip("\n"))
         self._print(self._title, f"{status.reason}\n")
 

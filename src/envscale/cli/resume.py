@@ -3,9 +3,9 @@
 import argparse
 
 from envscale.cli import _study
+from envscale.cli._backend import prepare, scheduler_of
 from envscale.conf.config import slurm_change
 from envscale.launcher.dispatch import control
-from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.dispatch.status import study_status
 from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
@@ -30,11 +30,9 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _resume(study: Study, overrides: list[str], wait: bool, force: bool) -> int:
-    status = study_status(study)
+    status = study_status(study, scheduler_of(study))
     cells = control.cells_to_resume(status, force)
-    dispatch = scheduler_of(study).prepare(
-        study, cells, status.runs, slurm_change(study, overrides)
-    )
+    dispatch = prepare(study, cells, status.runs, slurm_change(study, overrides))
     if cells:
         say(f"resuming {len(cells)} of {counted(len(study.cells), 'cell')}")
         return _study.launch(study, dispatch, wait)

@@ -2,10 +2,10 @@
 
 import argparse
 
+from envscale.cli._backend import prepare
 from envscale.cli._study import add_config_arguments, launch, print_config
 from envscale.conf.config import load_config
 from envscale.conf.plan import make_plan
-from envscale.launcher.dispatch.scheduler import scheduler_of
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import counted
@@ -23,7 +23,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.cfg:
         return print_config(plan)
     study = plan.as_study(slurm=None)
-    dispatch = scheduler_of(study).prepare(study, study.cells)
+    dispatch = prepare(study, study.cells)
     create_study(study)
     for notice in plan.notices:
         say(notice)

@@ -5,9 +5,9 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from envscale.cli._backend import scheduler_of
 from envscale.cli._study import add_folder_argument, status_lines
-from envscale.launcher.dispatch.status import CellStatus, StudyStatus, study_status
-from envscale.launcher.dispatch.time_left import TimeLeft, times_left
+from envscale.launcher.dispatch.status import CellStatus, JobStatus, StudyStatus, study_status
 from envscale.launcher.wording import identity, rough_time
 from envscale.study.folder import read_study
 
@@ -22,11 +22,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     study = read_study(args.folder)
-    status = study_status(study)
-    jobs = sorted(times_left(status), key=lambda each: each.job.state.phase != "running")
+    status = study_status(study, scheduler_of(study))
+    live = (job for job in status.jobs if job.state.is_alive)
+    jobs = sorted(live, key=lambda job: job.state.phase != "running")
     if args.json:
         content = {"folder": str(study.folder), "active": status.is_active, "counts": status.counts}
-        content |= {"jobs": [*map(_job_json, jobs)], "cells": [*map(_cell_json, status.cells)]}
+        content["jobs"] = [_job_json(status, job) for job in jobs]
+        content["cells"] = [_cell_json(cell) for cell in status.cells]
         print(json.dumps(content, indent=1))
     else:
         first, *rest = status_lines(study, status, _DETAILED)
@@ -34,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
     return status.exit_status
 
 
-def _progress_lines(status: StudyStatus, jobs: Sequence[TimeLeft]) -> Iterator[str]:
+def _progress_lines(status: StudyStatus, jobs: Sequence[JobStatus]) -> Iterator[str]:
     runnable = [each for each in status.cells if each.state != "unavailable"]
     done = sum(each.repeats for each in runnable)
     wanted = sum(
@@ -42,12 +44,12 @@ def _progress_lines(status: StudyStatus, jobs: Sequence[TimeLeft]) -> Iterator[s
         for each in runnable
     )
     yield f"repeats: {done:,} of {wanted:,} done"
-    for each in jobs[:_JOBS_SHOWN]:
-        job, launcher = each.job, each.job.run.launcher
+    for job in jobs[:_JOBS_SHOWN]:
+        launcher = job.run.launcher
         name = f"job {job.job.slurm_id or '(no id yet)'}"
         parts: list[str] = [job.state.phase]
-        if each.seconds is not None:
-            parts.append(f"about {rough_time(each.seconds)} of work left")
+        if (seconds := status.seconds_of_work(job)) is not None:
+            parts.append(f"about {rough_time(seconds)} of work left")
         if job.state.phase == "running" and job.state.seconds_left is not None:
             parts.append(f"{rough_time(job.state.seconds_left)} to its time limit")
         name = name if job.run.slurm else f"process {launcher.pid} on {launcher.host}"
@@ -56,10 +58,13 @@ def _progress_lines(status: StudyStatus, jobs: Sequence[TimeLeft]) -> Iterator[s
         yield f"and {len(jobs) - _JOBS_SHOWN:,} more jobs"
 
 
-def _job_json(left: TimeLeft) -> dict[str, Any]:
-    state = left.job.state
-    times = {"seconds_of_work": left.seconds, "seconds_to_limit": state.seconds_left}
-    return {"job": left.job.job.slurm_id, "state": state.phase, **times}
+def _job_json(status: StudyStatus, job: JobStatus) -> dict[str, Any]:
+    return {
+        "job": job.job.slurm_id,
+        "state": job.state.phase,
+        "seconds_of_work": status.seconds_of_work(job),
+        "seconds_to_limit": job.state.seconds_left,
+    }
 
 
 def _cell_json(status: CellStatus) -> dict[str, Any]:

@@ -18,11 +18,9 @@ import psutil
 from envscale.diagnose.measurements import EnvMeasurements
 from envscale.errors import UsageError
 from envscale.jobs.watch.usage import tree_of
-from envscale.launcher.placement import RankPlacement
-from envscale.launcher.run.binding import Binding
+from envscale.launcher.run.binding import UNBOUND
 from envscale.launcher.run.processes import Process, ProcessSet, describe_exit
 
-UNBOUND = Binding(RankPlacement((), (), "none", pin=False), ())
 REQUEST_FILE, STAGE_FILE, RESULT_FILE = "request", "stage", "result"
 BAD_ENV = 2  # the probe's exit status
 _START_SECONDS = 120.0  # for our own imports, which a cluster's file system can make slow

@@ -11,10 +11,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from envscale.diagnose.supervisor import UNBOUND
 from envscale.jobs.watch.split import FOLDER_VARIABLE
 from envscale.jobs.watch.timeline import Watched
 from envscale.jobs.watch.watcher import Watcher
+from envscale.launcher.run.binding import UNBOUND
 from envscale.launcher.run.processes import INTERRUPTIONS, Process, ProcessSet, handling
 
 _SECONDS_TO_STOP = 10.0

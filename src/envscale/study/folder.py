@@ -16,7 +16,7 @@ from envscale.system.files import why_unwritable, write_whole, writing
 FORMAT = "envscale-study"
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
-LOG_TAIL_BYTES = 16 << 10
+_LOG_TAIL_BYTES = 16 << 10
 _EXTENSION_FORMAT = "envscale-extension"
 _PRIVATE_SUFFIX = ".private.json"
 
@@ -65,18 +65,18 @@ def log_path(repeat_folder: Path, rank: int) -> Path:
     return repeat_folder / f"rank-{rank}.log"
 
 
-def open_log(path: Path, append: bool = True) -> BinaryIO:
+def open_log(path: Path) -> BinaryIO:
     """For its owner alone, since a program may print the secrets that it is given."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(0o600)
-    return path.open("ab") if append else path.open("wb")
+    return path.open("ab")
 
 
 def log_tail(path: Path) -> str:
     try:
         with path.open("rb") as log:
-            log.seek(max(0, log.seek(0, 2) - LOG_TAIL_BYTES))
-            return log.read(LOG_TAIL_BYTES).decode(errors="replace")
+            log.seek(max(0, log.seek(0, 2) - _LOG_TAIL_BYTES))
+            return log.read(_LOG_TAIL_BYTES).decode(errors="replace")
     except OSError:
         return ""
 

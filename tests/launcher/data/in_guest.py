@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 import envscale
-from envscale.launcher.run.repeat import run_repeat
+from envscale.launcher.run.repeat import Node
+from envscale.launcher.run.sets import run_set
 from envscale.launcher.topology import detect
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
@@ -29,7 +30,8 @@ def record(name, text):
 def cell(name, workers, python=None, method="native_numa", **placement):
     env, method = EnvSpec("CartPole-v1"), MethodSpec(method, python)
     spec = CellSpec(env, method, workers, 512 * workers, 256 * workers, 0.2, 0, placement=placement)
-    record(name, to_json(run_repeat(spec, 0, detect(), timeout=600)))
+    node = Node(detect(), lambda *_: SHARE / "logs" / name, timeout=600)
+    record(name, to_json(run_set([(spec, 0)], node)[0]))
 
 
 def execute(name, *options):

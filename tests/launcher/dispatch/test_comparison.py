@@ -7,15 +7,14 @@ import time
 
 import pytest
 
-from envscale.launcher.dispatch import measuring
-from envscale.launcher.dispatch.comparison import MOST_IN_A_SET
+from envscale.launcher.dispatch import job, nodes
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder
 from envscale.launcher.dispatch.scheduler import Allocation
-from envscale.launcher.grouping import with_allowances
-from envscale.launcher.run.repeat import RepeatOutcome
-from envscale.launcher.run.turns import CrowdedError
+from envscale.launcher.grouping import MOST_IN_A_SET, with_allowances
+from envscale.launcher.run.sets import CrowdedError
 from envscale.study import estimates
 from envscale.study.folder import Origin, Study, create_study
+from envscale.study.result import CellResult
 from envscale.study.resultfile import read_summary
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
@@ -29,8 +28,7 @@ class Bench:
         self.noise, self.room, self.killed_at, self.shy = 0.01, math.inf, None, None
         self._runs = itertools.count(1)
         monkeypatch.chdir(folder.parent)
-        monkeypatch.setattr(measuring, "run_set", self._run_set)
-        monkeypatch.setattr(measuring.JobNodes, "lead", self._run_alone)
+        monkeypatch.setattr(nodes, "run_set", self._run_set)
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
 
     def run(self, cells):
@@ -41,31 +39,27 @@ class Bench:
         run = Run(next(self._runs), Launcher.this_process(), (Job(tuple(c.id for c in cells)),))
         folder = RunFolder(self.folder, run.number)
         with folder.dispatching(run):
-            measuring.Worker(study, folder, 0, Allocation()).work()
+            job.Worker(study, folder, 0, Allocation()).work()
         return [read_summary(study.result_path(cell.id)) for cell in cells]
 
-    def _run_set(self, cells, repeats, *_):
-        if len(cells) > self.room:
+    def _run_set(self, repeats, *_):
+        if len(repeats) > self.room:
             raise CrowdedError
-        found = self._measure(cells, repeats, f"set-{len(self.sets)}")
-        return found | ({self.shy: "it failed beside the others"} if self.shy in found else {})
-
-    def _run_alone(self, cell, repeat):
-        return self._measure([cell], {cell.id: repeat}, "")[cell.id]
-
-    def _measure(self, cells, repeats, set_id):
         if len(self.sets) == self.killed_at:
             raise KeyboardInterrupt
-        self.sets.append([cell.num_envs for cell in cells])
+        set_id = f"set-{len(self.sets)}" if len(repeats) > 1 else ""
+        self.sets.append([cell.num_envs for cell, _ in repeats])
         self.now += 10
         sign = (-1) ** len(self.sets)
 
-        def outcome(cell):
+        def result(cell, number):
+            if set_id and cell.id == self.shy:
+                return CellResult(cell, "failed", whole_windows="it failed beside the others")
             seconds = (2 + sign) * (1 + sign * self.noise * (cell.num_envs % 2))
-            sample = RankSample(repeats[cell.id], 0, 0, cell.num_envs, seconds, set_id=set_id)
-            return RepeatOutcome("ok", samples=(sample,))
+            sample = RankSample(number, 0, 0, cell.num_envs, seconds, set_id=set_id)
+            return CellResult(cell, "ok", samples=(sample,))
 
-        return {cell.id: outcome(cell) for cell in cells}
+        return [result(cell, number) for cell, number in repeats]
 
 
 @pytest.fixture
@@ -123,8 +117,8 @@ def test_too_little_time_still_gives_one_repeat(bench):
 def test_cells_that_do_not_fit_together_are_parted_and_say_so(bench):
     bench.room = 2
     summaries = bench.run(cells(3, repeats=2))
-    assert bench.sets == [[2, 3], [1]] * 2
-    assert ["memory" in each.whole_windows for each in summaries] == [True, False, False]
+    assert bench.sets == [[1, 2], [3]] * 2
+    assert ["memory" in each.whole_windows for each in summaries] == [False, False, True]
 
 
 def test_a_cell_that_fails_only_in_a_set_takes_whole_windows(bench):

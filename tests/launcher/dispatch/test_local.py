@@ -103,18 +103,14 @@ def test_kill_9_leaves_no_process_and_no_repeat_is_lost_or_counted_twice(desk):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", ["group", "submitit.local._local", "submitit.core._submit"])
-def test_kill_9_of_any_part_leaves_no_process(desk, victim):
+def test_kill_9_of_the_whole_group_leaves_no_process(desk):
     launcher, family = hanging_study(desk)
-    if victim == "group":
-        os.killpg(launcher.pid, signal.SIGKILL)
-    else:
-        next(each for each in reversed(family) if victim in " ".join(each.cmdline())).kill()
+    os.killpg(launcher.pid, signal.SIGKILL)
     _, err = launcher.communicate()
     assert_all_end(family)
     assert launcher.returncode != 0 and "Traceback" not in err
     assert desk.states() == ["done", "missing", "missing"]
-    assert all(desk.reasons()[1:])
+    assert desk.reasons()[1:] == ["its process was killed"] * 2
 
 
 @pytest.mark.slow
@@ -175,7 +171,6 @@ def test_a_terminal_gets_a_bar_and_the_folder_is_new(desk, monkeypatch):
         ("out=trap_env.py", "not an empty folder"),
         ("out=bin", "not an empty folder"),
         ("out=trap_env.py/study", "cannot create"),
-        ("out=100%jobs", "as a pattern"),
     ],
 )
 def test_a_refused_run_writes_nothing(desk, override, message):

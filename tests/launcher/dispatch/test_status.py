@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from studies import trapped
 
-from envscale.launcher.dispatch.outcomes import saved_repeats
+from envscale.launcher.dispatch.store import saved_repeats
 from envscale.study.folder import read_study
 from envscale.system.proc import user_name
 
@@ -129,11 +129,10 @@ def test_the_log_explains_a_job_that_slurm_has_forgotten(desk, folder, ending, r
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sent_again", [False, True])
-def test_a_job_of_the_first_release_runs_what_is_still_its_own(desk, folder, sent_again):
-    """Its pickle names the function, and its script knows nothing of later variables."""
+def test_a_job_that_starts_again_runs_what_is_still_its_own(desk, folder, sent_again):
     if sent_again:
         test_format_1_is_resumed_with_its_own_request(desk, folder)
-    call = "from envscale.launcher.dispatch.worker import work; work('study', 1, 0)"
+    call = "from envscale.slurm.job import work; work('study', 1, 0)"
     subprocess.run([sys.executable, "-c", call], env=os.environ | {"SLURM_JOB_ID": "2"}, check=True)
     assert desk.states() == ["done", "missing" if sent_again else "done"]
 

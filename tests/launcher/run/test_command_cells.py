@@ -10,9 +10,9 @@ import pytest
 from descendants import assert_all_end, eventually
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from repeats import run_repeat
 
 from envscale.jobs.methods.command import words_for
-from envscale.launcher.run.command_cell import run_command
 from envscale.launcher.topology import detect, parse_synthetic
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, RankSpec
 
@@ -26,8 +26,9 @@ def cell_of(*command, workers=1, method="command", **fields):
     return CellSpec(*names, workers, workers, workers, command=command, **fields)
 
 
-def run(tmp_path, *command, timeout=None, machine=None, **fields):
-    return run_command(cell_of(*command, **fields), 0, machine or detect(), tmp_path / "0", timeout)
+def run(tmp_path, *command, timeout=None, machine=None, notify=print, **fields):
+    cell = cell_of(*command, **fields)
+    return run_repeat(cell, 0, machine, tmp_path / "0", timeout=timeout, notify=notify)
 
 
 def planned_words(desk, *arguments):
@@ -125,11 +126,12 @@ with open(os.environ["ENVSCALE_METRICS"], "a") as metrics:
     print(json.dumps(dict(loss=2, eval=dict(mean="1.5"), bad=float("nan"))), file=metrics)
 time.sleep(0.3)
 """
-    outcome = run(tmp_path, sys.executable, "-S", "-c", script)
+    notices = []
+    outcome = run(tmp_path, sys.executable, "-S", "-c", script, notify=notices.append)
     [sample] = outcome.samples
     metrics = {"loss": 2, "cpus": 1, "eval.mean": 1.5, "bad": float("nan")}
     assert sample.extras == pytest.approx(metrics, nan_ok=True)
-    assert outcome.notices[-1] == "the metric bad ended as nan"
+    assert notices[-1] == "the metric bad ended as nan"
     assert 0.3 <= sample.cpu_seconds <= sample.seconds - 0.25
     assert 50e6 < sample.peak_memory_bytes < 100e6
     assert [thread.cpus for thread in sample.observed.threads] == [sample.planned.cpus]

@@ -4,17 +4,18 @@ import shlex
 import shutil
 import signal
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 from descendants import alive
+from repeats import run_repeat
 from requirements import need_program
 
+from envscale.launcher.run.barrier import Barrier
 from envscale.launcher.run.mismatches import find_mismatches
 from envscale.launcher.run.processes import Interrupted, interruptible
-from envscale.launcher.run.repeat import run_repeat
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.model import Part
 from envscale.study.sample import ObservedPlacement, ObservedThread
@@ -69,8 +70,9 @@ def survivors(path):
 def test_real_ranks_run_where_they_were_planned(two_ranks):
     need_program("numactl")
     cell = CellSpec(EnvSpec("CartPole-v1"), MethodSpec("native_numa"), 2, 8, 4, 0.05, warmup=0)
-    outcome = run_repeat(cell, 1, two_ranks)
-    assert (outcome.status, outcome.reason, outcome.notices) == ("ok", "", ())
+    notices = []
+    outcome = run_repeat(cell, 1, two_ranks, notify=notices.append)
+    assert (outcome.status, outcome.reason, notices) == ("ok", "", [])
     flags = [f"--preferred={two_ranks.nodes[0]}", "--localalloc"]
     for sample, cpu, flag in zip(outcome.samples, two_ranks.cpus, flags, strict=True):
         assert sample.planned.prefix[1:] == (f"--physcpubind={cpu}", flag)
@@ -90,26 +92,38 @@ def test_a_rank_that_escapes_its_cpus_is_flagged(two_ranks, tmp_path):
     assert f"may run on CPUs {other}, beyond {planned}" in sample.observed.mismatches[0]
 
 
-def test_no_rank_starts_before_all_are_ready(scripted, two_ranks):
-    asked_at = []
+def on_two_nodes(cell, machine, folder):
+    def on_node(node):
+        barrier = Barrier(folder / "barrier", node, 2)
+        both = dataclasses.replace(cell, nodes=2)
+        return run_repeat(both, 0, machine, folder / "logs", barrier=barrier)
 
-    def agree_start():
-        asked_at.append(time.time())
-        return 1234.5
-
-    cell = scripted(2, setup="time.sleep(0.3 * spec.rank)")
-    samples = run_repeat(cell, 0, two_ranks, node=3, agree_start=agree_start).samples
-    assert [(s.node, s.rank, s.started_at) for s in samples] == [(3, 0, 1234.5), (3, 1, 1234.5)]
-    assert len(asked_at) == 1
-    assert asked_at[0] >= max(sample.extras["ready_at"] for sample in samples)
+    with ThreadPoolExecutor(2) as nodes:
+        return list(nodes.map(on_node, range(2)))
 
 
-def test_another_machine_that_never_comes_fails_the_repeat(scripted, machine):
-    def agree_start():
-        raise TimeoutError("nodes [1] were not ready")
+def test_no_rank_of_any_node_starts_before_all_are_ready(scripted, two_ranks, tmp_path):
+    cell = scripted(2, setup="time.sleep(0.3 * spec.rank * spec.node); print('up', flush=True)")
+    samples = [s for result in on_two_nodes(cell, two_ranks, tmp_path) for s in result.samples]
+    assert [(s.node, s.rank) for s in samples] == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    [start] = {sample.started_at for sample in samples}
+    assert start >= max(sample.extras["ready_at"] for sample in samples)
+    assert {log.name for log in tmp_path.glob("logs/*")} == {f"rank-{n}.log" for n in range(4)}
 
-    outcome = run_repeat(scripted(), 0, machine, agree_start=agree_start)
-    assert (outcome.status, outcome.reason) == ("failed", "nodes [1] were not ready")
+
+def test_a_node_that_fails_does_not_leave_the_other_waiting(scripted, machine, tmp_path):
+    cell = scripted(setup="assert spec.node == 0")
+    first, second = on_two_nodes(cell, machine, tmp_path)
+    assert (first.status, first.reason) == ("failed", "")
+    assert second.reason.startswith("rank 1 exited with status 1 while setting up")
+
+
+def test_an_env_leaves_a_log_only_if_it_prints_and_no_huge_one(scripted, machine, tmp_path):
+    run_repeat(scripted(), 0, machine, tmp_path / "cell/0")
+    assert not (tmp_path / "cell").exists()
+    flood = "print('x' * 11_000_000, file=sys.stderr)"
+    run_repeat(scripted(setup=flood), 0, machine, tmp_path / "cell/0")
+    assert (tmp_path / "cell/0/rank-0.log").stat().st_size == 10 << 20
 
 
 @pytest.mark.parametrize(
@@ -117,7 +131,11 @@ def test_another_machine_that_never_comes_fails_the_repeat(scripted, machine):
     [
         ({"step": "os.kill(os.getpid(), 11)"}, "failed", "SIGSEGV (Segmentation fault) while step"),
         ({"setup": "os.kill(os.getpid(), 9)"}, "failed", "memory ran out"),
-        ({"setup": "sys.exit('no GL')"}, "failed", "status 1 while setting up: no GL"),
+        (
+            {"setup": "sys.exit('no GL')"},
+            "failed",
+            "setting up; its last output: no GL",
+        ),
         ({"step": "sys.exit()"}, "failed", "status 0 while stepping"),
         ({"step": "say(protocol.Ready(1))"}, "failed", "Ready where Counted was due"),
         ({"setup": "say(protocol.Failure('unavailable', 'get it'))"}, "unavailable", "get it"),
@@ -186,9 +204,10 @@ def test_noise_neither_blocks_a_rank_nor_fills_the_log(scripted, machine):
 
 
 def test_a_crash_after_the_sample_is_only_a_notice(scripted, machine):
-    outcome = run_repeat(scripted(close="os.abort()"), 0, machine)
+    notices = []
+    outcome = run_repeat(scripted(close="os.abort()"), 0, machine, notify=notices.append)
     assert (outcome.status, len(outcome.samples)) == ("ok", 1)
-    assert "after measuring, a rank of native_numa was killed by SIGABRT" in outcome.notices[-1]
+    assert "after measuring, a rank of native_numa was killed by SIGABRT" in notices[-1]
 
 
 def test_math_libraries_get_one_thread_whatever_the_shell_exports(scripted, machine, monkeypatch):
@@ -213,7 +232,8 @@ def test_cpus_are_bound_and_the_fallback_recorded(
         (tmp_path / "numactl").write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         (tmp_path / "numactl").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    outcome = run_repeat(scripted(2), 0, two_ranks)
+    notices = []
+    outcome = run_repeat(scripted(2), 0, two_ranks, notify=notices.append)
     notice = {"absent": "not installed", "broken": "numactl failed", "denied": "was denied"}[
         numactl
     ]
@@ -224,7 +244,7 @@ def test_cpus_are_bound_and_the_fallback_recorded(
             (f"--physcpubind={cpu}",) if numactl == "denied" else ()
         )
         assert notice in sample.planned.notes[0]
-        assert sample.planned.notes[0] in outcome.notices
+        assert sample.planned.notes[0] in notices
 
 
 PLANNED = PlannedPlacement(2, cpus=(4, 5), memory_nodes=(1,), memory_policy="bind")

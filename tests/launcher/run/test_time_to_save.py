@@ -6,11 +6,10 @@ import signal
 import psutil
 import pytest
 from descendants import assert_all_end
+from repeats import run_repeat
 from saving import SAVED, SAVER, await_saver, diary, wrapped
 
 from envscale.launcher.dispatch import local
-from envscale.launcher.run import command_cell
-from envscale.launcher.topology import detect
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 RUN = ("run", "workers=1", "out=study", "--")
@@ -75,7 +74,7 @@ def test_envscale_limits_the_wait_only_where_no_site_does(desk, monkeypatch, num
 
 @pytest.mark.parametrize(("seconds", "expected"), [("0.1", SAVED), ("1000", ["SIGTERM"])])
 def test_a_timeout_is_sigterm_and_then_sigkill(desk, monkeypatch, seconds, expected):
-    monkeypatch.setattr(command_cell, "KILL_WAIT_SECONDS", 1)
+    monkeypatch.setattr("envscale.launcher.run.program.KILL_WAIT_SECONDS", 1)
     cell = CellSpec(EnvSpec("saver"), MethodSpec("command"), 1, 1, 1, command=(*SAVER, seconds))
-    outcome = command_cell.run_command(cell, 0, detect(), desk.folder / "0", timeout=1)
+    outcome = run_repeat(cell, timeout=1)
     assert "stopped at timeout" in outcome.reason and diary() == expected

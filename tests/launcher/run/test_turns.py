@@ -9,8 +9,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from repeats import run_together
 
-from envscale.launcher.run import turns
+from envscale.launcher.run import sets
 from envscale.launcher.run.rotation import CpuRotation
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.synthetic import parse_synthetic
@@ -33,8 +34,7 @@ def cell(tag, kind="Diarist", duration=0.3, **settings):
 
 
 def run(*cells, timeout=None):
-    found = turns.run_set(cells, {each.id: 2 for each in cells}, detect(), timeout)
-    return [found.get(each.id) for each in cells]
+    return run_together(cells, 2, timeout=timeout)
 
 
 def diary():
@@ -87,7 +87,7 @@ def test_a_side_that_crashes_or_hangs_in_its_turn_fails_alone():
 
 def test_a_side_that_cannot_start_beside_another_is_left_for_later():
     found = run(cell("a", "Exclusive"), cell("b", "Exclusive"))
-    assert {getattr(each, "status", each) for each in found} == {
+    assert {each.whole_windows or each.status for each in found} == {
         "it failed beside the others",
         "ok",
     }
@@ -95,8 +95,8 @@ def test_a_side_that_cannot_start_beside_another_is_left_for_later():
 
 def test_a_set_that_takes_half_of_the_memory_is_given_up(monkeypatch):
     left = itertools.chain([100, 90], itertools.repeat(49))
-    monkeypatch.setattr(turns, "available_bytes", lambda: next(left))
-    with pytest.raises(turns.CrowdedError):
+    monkeypatch.setattr(sets, "available_bytes", lambda: next(left))
+    with pytest.raises(sets.CrowdedError):
         run(cell("a"), cell("b"))
 
 
@@ -118,6 +118,5 @@ def test_a_rotation_stays_on_its_own_kind_of_core():
 
 def test_an_env_that_would_make_up_for_its_stops_leaves_the_set():
     cells = cell("a", duration=0.05), cell("p", "Paced", duration=0.05)
-    ids = [each.id for each in cells]
-    found = turns.run_set(cells, dict.fromkeys(ids, 0), detect(), None, untried=ids[1:])
-    assert found[ids[0]].status == "ok" and found[ids[1]] == "its env keeps to the wall clock"
+    steady, paced = run_together(cells, untried=[cells[1].id])
+    assert steady.status == "ok" and paced.whole_windows == "its env keeps to the wall clock"

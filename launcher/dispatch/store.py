@@ -8,12 +8,12 @@ import socket
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
 from envscale.launcher.dispatch.runs import stored_profile
-from envscale.slurm.config import SlurmConfig
 from envscale.study.folder import Study, known_secrets, read_versioned
 from envscale.study.masking import Secrets
 from envscale.study.records import from_data, to_json
@@ -22,8 +22,6 @@ from envscale.study.resultfile import masked_samples, write_result
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
 from envscale.system.files import write_whole, writing
-
-Repeats = dict[int, tuple[RankSample, ...]]
 
 SET_ASIDE_REPEATS = "repeats/set-aside"
 
@@ -68,7 +66,7 @@ def _saved_numbers(study: Study, cell: CellSpec) -> list[int]:
     return sorted(int(number) for number in numbers if number.isdigit())
 
 
-def saved_repeats(study: Study, cell: CellSpec) -> Repeats:
+def saved_repeats(study: Study, cell: CellSpec) -> dict[int, tuple[RankSample, ...]]:
     repeats = {}
     for repeat in _saved_numbers(study, cell):
         with contextlib.suppress(OSError, UsageError, ValueError, KeyError):  # it runs again
@@ -77,16 +75,12 @@ def saved_repeats(study: Study, cell: CellSpec) -> Repeats:
     return repeats
 
 
-def resolved_config(
-    study: Study, cell: CellSpec, slurm: SlurmConfig | None = None
-) -> dict[str, object]:
-    """Every key with its value for this cell. `slurm` is that of the run, not of the first."""
-    settings = json.loads(to_json(cell)) | study.origin.config
-    del settings["axes"]
-    return {**settings, "slurm": slurm and vars(slurm), "overrides": study.origin.overrides}
-
-
-def commit(study: Study, result: CellResult) -> None:
+def commit(study: Study, result: CellResult, request: dict[str, Any] | None = None) -> None:
+    """`request` is what this run, and not the first, asked of the scheduler."""
+    config = json.loads(to_json(result.spec)) | study.origin.config
+    config |= {"slurm": request, "overrides": study.origin.overrides}
+    del config["axes"]
+    result = dataclasses.replace(result, config=config)
     path = study.result_path(result.spec.id)
     write_result(path, described(_labelled(study, result)), known_secrets(study))
     if result.status == "ok":
@@ -113,9 +107,7 @@ def settle_unavailable(study: Study, cells: Iterable[CellSpec]) -> list[CellSpec
             runnable.append(cell)
         elif not study.result_path(cell.id).exists():
             provenance = Provenance(study.folder.name, socket.gethostname(), time.time())
-            config = resolved_config(study, cell)
-            result = CellResult(cell, "unavailable", reason, config=config, provenance=provenance)
-            commit(study, result)
+            commit(study, CellResult(cell, "unavailable", reason, provenance=provenance))
     return runnable
 
 
