@@ -43,14 +43,14 @@ static mask meets_site(const sensor_pass *self, int site, vec3 point, vec3 way, 
   vec3 size = self->work->params.sites[site].size, round = {size.x, size.x, size.x};
   vec3 start = rotate_back(&axes, sub3(point, site_xpos(self, site)));
   segment ray = {start, rotate_back(&axes, way), ZERO, splat(length)};
-  int shape = self->model->sites[site].shape;
-  if (shape == SITE_SPHERE || shape == SITE_ELLIPSOID) {
-    return has_points(within_ellipsoid(ray, ZERO, shape == SITE_SPHERE ? round : size));
+  int type = self->model->sites[site].shape;
+  if (type == SITE_SPHERE || type == SITE_ELLIPSOID) {
+    return has_points(within_ellipsoid(ray, ZERO, type == SITE_SPHERE ? round : size));
   }
-  if (shape == SITE_CAPSULE || shape == SITE_CYLINDER) {
+  if (type == SITE_CAPSULE || type == SITE_CYLINDER) {
     segment tube = within_ellipsoid(ray, ZERO, (vec3){size.x, size.x, splat(INFINITY)});
     mask meets = has_points(within_slab(tube, start.z, ray.way.z, size.y));
-    if (shape == SITE_CYLINDER) return meets;
+    if (type == SITE_CYLINDER) return meets;
     return meets | has_points(within_ellipsoid(ray, size.y, round)) |
            has_points(within_ellipsoid(ray, -size.y, round));
   }
