@@ -136,6 +136,7 @@ def _new_points(
     for extension in map(by_key, study.extensions):
         goals |= {key: extension.pop(key) for key in _GOALS if key in extension}
         layers = _distinct([*layers, *({**layer, **extension} for layer in layers)])
+    goals |= {key: given[key] for key in _GOALS if key in given}
     if len(layers) > _MOST_PLANS:
         raise UsageError("the study has been extended in too many ways; start another")
     grown = _distinct({**layer, **goals, **given} for layer in layers)
