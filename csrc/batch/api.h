@@ -58,7 +58,7 @@ typedef struct es_sims {
   size_t state_size;
   int32_t state_parts;
   int32_t qpos, qvel, act, qacc_warmstart;  // where a row has them
-  int32_t ctrl, qfrc_applied, xfrc_applied, mocap_pos, mocap_quat;
+  int32_t ctrl, qfrc_applied, xfrc_applied, mocap_pos, mocap_quat, eq_active;
 
   // Fields of mjData, with a row for each simulation.
   const es_lanes_output *outputs;

@@ -126,6 +126,7 @@ static void enter_lane(group *self, int32_t lane) {
   env->act = state + sims->act;
   env->mocap_pos = state + sims->mocap_pos;
   env->mocap_quat = state + sims->mocap_quat;
+  env->eq_active = state + sims->eq_active;
 }
 
 static void leave_lane(group *self, int32_t lane) {

@@ -134,6 +134,26 @@ typedef struct es_lanes_actuator {
   bool is_on_chain;  // implicitfast, and it has several joints, each below the last
 } es_lanes_actuator;
 
+// The first four are equalities, numbered as mjtEq.
+typedef enum es_lanes_constraint_type {
+  ES_LANES_CONNECT,
+  ES_LANES_WELD,
+  ES_LANES_JOINT,
+  ES_LANES_TENDON,
+  ES_LANES_TENDON_LIMIT,
+  ES_LANES_BALL_LIMIT
+} es_lanes_constraint_type;
+
+// One that is no contact, and acts on more than one dof.
+typedef struct es_lanes_constraint {
+  es_lanes_constraint_type type;
+  int32_t id;                   // of the equality, the tendon or the joint
+  int32_t objects[2];           // eq_obj1id and eq_obj2id
+  int32_t bodies[2], links[2];  // of a connect or weld; a ball joint's first link
+  int32_t wraps[2][2];          // the first and the end, of each joint or tendon
+  bool has_sites, starts_active;
+} es_lanes_constraint;
+
 typedef struct es_lanes_body {
   int32_t link;
   int32_t root, subtree_end;  // bodies
@@ -251,6 +271,8 @@ typedef struct es_lanes_fields {
   const double *pair_friction, *pair_solref, *pair_solimp, *pair_margin, *pair_gap;
   const double *site_size, *site_pos, *site_quat;
   const double *tendon_stiffness, *tendon_damping, *tendon_lengthspring, *wrap_prm;
+  const double *tendon_range, *tendon_margin, *tendon_solref_lim, *tendon_solimp_lim;
+  const double *tendon_length0, *tendon_invweight0, *eq_data, *eq_solref, *eq_solimp;
   const double *actuator_gear, *actuator_gainprm, *actuator_biasprm;
   const double *actuator_ctrlrange, *actuator_forcerange, *actuator_dynprm, *actuator_actrange;
   const int32_t *body_parentid, *body_mocapid, *body_jntadr, *body_jntnum, *jnt_bodyid, *jnt_type;
@@ -266,10 +288,11 @@ typedef struct es_lanes_model {
   bool is_planar;
   bool swaps_slides;  // MuJoCo's first slide is along z. Indices here have x first regardless
   int32_t nq, nv, nu, na, nbody, nmocap;
-  int32_t nwrap;  // the tendons' wraps, which come first
-  int32_t floor;  // a geom, or -1
+  int32_t nwrap;    // the tendons' wraps, which come first
+  int32_t neqdata;  // mjNEQDATA, which differs between releases
+  int32_t floor;    // a geom, or -1
   int32_t link_count, branch_count, floor_point_count, geom_count, pair_count;
-  int32_t wrap_count, actuator_count, site_count, sensor_count;
+  int32_t wrap_count, actuator_count, constraint_count, site_count, sensor_count;
   es_lanes_link *links;
   const es_lanes_branch *branches;
   const es_lanes_floor_point *floor_points;
@@ -277,6 +300,7 @@ typedef struct es_lanes_model {
   const es_lanes_pair *pairs;
   const es_lanes_wrap *wraps;
   const es_lanes_actuator *actuators;
+  const es_lanes_constraint *constraints;
   const es_lanes_body *bodies;
   const es_lanes_site *sites;
   const es_lanes_sensor *sensors;
@@ -333,7 +357,7 @@ typedef enum es_lanes_outcome {
 typedef struct es_lanes_env {
   double *qpos, *qvel, *act, *qacc_warmstart;
   const double *ctrl, *qfrc_applied, *xfrc_applied;  // each may be NULL in all envs, for zeros
-  const double *mocap_pos, *mocap_quat;              // or NULL in all, for the model's
+  const double *mocap_pos, *mocap_quat, *eq_active;  // or NULL in all, for the model's
   const double *memory;                              // for the drawn parameters
   double *earlier_qpos;  // gets qpos before the last step; may be NULL in all envs
   int32_t id, output_row;

@@ -15,6 +15,14 @@ INLINE vec raise_to(vec x, vec power) {
   return result;
 }
 
+INLINE vec impedance_at(const solver_params *self, vec distance) {
+  vec x = lesser(magnitude(distance) * self->inverse_width, splat(1));
+  mask is_upper = below(self->midpoint, x);
+  vec curve = raise_to(choose(is_upper, 1 - x, x), self->power);
+  curve = choose(is_upper, mul_add(curve, -self->upper_scale, splat(1)), curve * self->lower_scale);
+  return mul_add(curve, self->dspan, self->dmin);
+}
+
 typedef struct row_terms {
   vec D;
   vec aref_at_rest;
@@ -23,11 +31,7 @@ typedef struct row_terms {
 
 // `penetration` is how far inside its margin the constraint is: positive in the lanes that have it.
 INLINE row_terms get_row_terms(const solver_params *self, vec penetration) {
-  vec x = lesser(magnitude(penetration) * self->inverse_width, splat(1));
-  mask is_upper = below(self->midpoint, x);
-  vec curve = raise_to(choose(is_upper, 1 - x, x), self->power);
-  curve = choose(is_upper, mul_add(curve, -self->upper_scale, splat(1)), curve * self->lower_scale);
-  vec impedance = mul_add(curve, self->dspan, self->dmin);
+  vec impedance = impedance_at(self, penetration);
   vec one_minus_d = 1 - impedance;
   return (row_terms){only(is_positive(penetration), self->inverse_A * impedance / one_minus_d),
                      self->K * impedance * penetration, one_minus_d};
@@ -87,21 +91,17 @@ INLINE coupled_row *new_coupled_row(workspace *work, bool is_equality) {
 // Once it has its wrenches, or its joints.
 static void finish_coupled_row(const es_lanes_model *model, const workspace *work,
                                coupled_row *self, row_terms soft, vec B) {
-  vec speed = ZERO, acceleration = ZERO;
+  vec speed = ZERO;
   for (int side = 0; side < 2; side++) {
     if (!self->links[side]) continue;
-    const link_state *state = &work->links[self->links[side]];
-    speed = screw_dot_add(&self->wrenches[side], &state->frame.velocity, speed);
-    acceleration = screw_dot_add(&self->wrenches[side], &state->acceleration, acceleration);
+    speed =
+        screw_dot_add(&self->wrenches[side], &work->links[self->links[side]].frame.velocity, speed);
   }
   FOR_EACH_BIT(bit, self->joints) {
-    int dof = model->links[bit + 1].dof;
-    speed = mul_add(self->J[bit], work->qvel[dof], speed);
-    acceleration = mul_add(self->J[bit], work->qacc[dof], acceleration);
+    speed = mul_add(self->J[bit], work->qvel[model->links[bit + 1].dof], speed);
   }
   vec aref = mul_add(speed, -B, soft.aref_at_rest);
-  self->row =
-      (row){.D = soft.D, .aref = aref, .jar = self->is_equality ? ZERO : acceleration - aref};
+  self->row = (row){.D = soft.D, .aref = aref, .jar = -aref};
 }
 
 INLINE void set_contact(const floor_point_params *floor_point, const frame *self, vec dist,

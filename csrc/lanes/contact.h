@@ -13,6 +13,11 @@ INLINE void clear_contacts(workspace *work) {
   work->contacts_in_lane = work->contact_rows_in_lane = ZERO;
 }
 
+// Whether some contact is more than a coupled row. The pairs that have such come first.
+INLINE bool has_cones(const workspace *work) {
+  return work->link_pair_count && !work->link_pairs[0]->has_rows;
+}
+
 INLINE int rank_of(int first, int second, bool has_rows) {
   return (has_rows * ES_LANES_MAX_LINKS + first) * ES_LANES_MAX_LINKS + second;
 }
@@ -205,29 +210,38 @@ static void guess_accelerations(const es_lanes_model *model, workspace *work) {
   }
 }
 
+INLINE row_terms terms_of(const contact *self) {
+  return get_row_terms(&self->params.solver, self->params.solver.margin - self->point.dist);
+}
+
+static void make_cones(const es_lanes_model *model, link_pair *pair, workspace *work) {
+  const link_state *first = &work->links[pair->links[0]], *second = &work->links[pair->links[1]];
+  screw velocity =
+      relative_motion(model, work, pair, &first->frame.velocity, &second->frame.velocity);
+  screw last = relative_acceleration(model, work, pair);
+  vec3 origin = base_origin(model, work, pair->links[1]);
+  for (contact *self = pair->first; self; self = self->next) {
+    self->coupled = NULL;
+    find_contact_jacobian(model, origin, self);
+    if (model->is_elliptic) {
+      make_cone(model, self, terms_of(self), &velocity, &last);
+    } else {
+      make_pyramid(self, terms_of(self), &velocity, &last);
+    }
+  }
+  if (!pair->links[0]) work->constraints[pair->links[1]].with_world = &pair->sum;
+}
+
 static __attribute__((noinline)) void make_contacts(const es_lanes_model *model, workspace *work) {
-  guess_accelerations(model, work);
+  if (has_cones(work)) guess_accelerations(model, work);
   for (int i = 0; i < work->link_pair_count; i++) {
     link_pair *pair = work->link_pairs[i];
-    if (!pair->links[0]) work->constraints[pair->links[1]].with_world = &pair->sum;
-    vec3 origin = base_origin(model, work, pair->links[1]);
-    screw last = relative_acceleration(model, work, pair);
-    screw velocity = relative_motion(model, work, pair, &work->links[pair->links[0]].frame.velocity,
-                                     &work->links[pair->links[1]].frame.velocity);
+    if (!pair->has_rows) {
+      make_cones(model, pair, work);
+      continue;
+    }
     for (contact *self = pair->first; self; self = self->next) {
-      const solver_params *solver = &self->params.solver;
-      row_terms soft = get_row_terms(solver, solver->margin - self->point.dist);
-      if (pair->has_rows) {
-        make_contact_row(model, pair, self, soft, work);
-        continue;
-      }
-      self->coupled = NULL;
-      find_contact_jacobian(model, origin, self);
-      if (model->is_elliptic) {
-        make_cone(model, self, soft, &velocity, &last);
-      } else {
-        make_pyramid(self, soft, &velocity, &last);
-      }
+      make_contact_row(model, pair, self, terms_of(self), work);
     }
   }
 }

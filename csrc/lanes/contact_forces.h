@@ -2,6 +2,7 @@
 #ifndef ENVSCALE_LANES_CONTACT_FORCES_H
 #define ENVSCALE_LANES_CONTACT_FORCES_H
 
+#include "lanes/equality.h"
 #include "lanes/solver.h"
 
 typedef struct solved_contact {
@@ -112,6 +113,19 @@ INLINE vec3 torque_about(const solved_contact *self, vec3 point) {
   return cross_add(sub3(self->point, point), self->force, self->torque);
 }
 
+// What a connect or a weld exerts on one of its bodies.
+static applied_wrench anchor_wrench(const es_lanes_model *model, const workspace *work, int index,
+                                    int side, vec3 about) {
+  screw sum = {0};
+  for (int i = work->first_rows[index]; i < work->first_rows[index + 1]; i++) {
+    sum = screw_mul_add(&work->coupled[i].wrenches[side], force_of(&work->coupled[i].row), &sum);
+  }
+  vec3 origin = base_origin(model, work, model->constraints[index].links[side]);
+  vec3 force = motion_at(&sum, ZERO3);
+  return (applied_wrench){.force = force,
+                          .torque = cross_add(sub3(origin, about), force, angular(&sum))};
+}
+
 static void find_constraint_forces(const es_lanes_model *model, const workspace *work, vec *to) {
   screw wrenches[ES_LANES_MAX_LINKS];
   for (int index = 0; index < model->link_count; index++) wrenches[index] = (screw){0};
@@ -125,17 +139,24 @@ static void find_constraint_forces(const es_lanes_model *model, const workspace 
       add_screw(&wrenches[link], &wrench);
     }
   }
-  for (int index = model->link_count - 1; index > 0; index--) {
-    const es_lanes_link *link = &model->links[index];
-    const link_state *state = &work->links[index];
-    add_screw(&wrenches[link->parent], &wrenches[index]);
-    if (link->joint == ES_LANES_FREE) {
-      to_free_dofs(&state->frame, &wrenches[index], &to[link->dof]);
-      continue;
+  const coupled_row *rows_end = work->coupled + work->first_rows[model->constraint_count];
+  for (const coupled_row *each = work->coupled; each < rows_end; each++) {
+    for (int side = 0; side < 2; side++) {
+      if (!each->links[side]) continue;
+      screw *sum = &wrenches[each->links[side]];
+      *sum = screw_mul_add(&each->wrenches[side], force_of(&each->row), sum);
     }
-    vec own = link->has_friction ? friction_force(&work->frictions[index]) : ZERO;
-    if (work->constraints[index].has_limit) own += force_of(&state->limit) * state->limit_side;
-    to[link->dof] = screw_dot_add(&state->S, &wrenches[index], own);
+  }
+  project_on_dofs(model, work, wrenches, to);
+  for (int index = 1; index < model->link_count; index++) {
+    const link_state *state = &work->links[index];
+    vec *own = &to[model->links[index].dof];
+    if (model->links[index].has_friction) *own += friction_force(&work->frictions[index]);
+    if (work->constraints[index].has_limit) *own += force_of(&state->limit) * state->limit_side;
+  }
+  for (const coupled_row *each = work->coupled; each < rows_end; each++) {
+    FOR_EACH_BIT(bit, each->joints)
+    to[model->links[bit + 1].dof] += each->J[bit] * force_of(&each->row);
   }
 }
 

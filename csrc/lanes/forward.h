@@ -4,6 +4,7 @@
 
 #include "lanes/collision/driver.h"
 #include "lanes/damping.h"
+#include "lanes/equality.h"
 #include "lanes/sensor.h"
 
 // The group's work then ends at once, so that it adds next to nothing to MuJoCo's.
@@ -32,6 +33,9 @@ static void forward(const es_lanes_model *model, workspace *work) {
   work->touching_count = contact_count;
   clear_contacts(work);
   if (model->pair_count) find_collisions(model, work);
+#if SPACE == 3
+  if (model->constraint_count) find_joint_rows(model, work);
+#endif
   if (model->has_fluid) add_fluid_forces(model, work);
   if (RARELY(work->pushed_end)) add_applied_forces(model, work);
   if (!have_all_fallen_back(work)) solve(model, work);

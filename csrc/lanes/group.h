@@ -58,6 +58,17 @@ static void load_mocap(const es_lanes_model *model, const es_lanes_env *envs, in
   mocap_kinematics(model, work);
 }
 
+static void load_eq_active(const es_lanes_model *model, const es_lanes_env *envs, int count,
+                           workspace *work) {
+  FOR_EACH_LANE(rows, envs, count, env->eq_active);
+  for (int i = 0; i < model->constraint_count && model->constraints[i].type <= ES_LANES_TENDON;
+       i++) {
+    const es_lanes_constraint *equality = &model->constraints[i];
+    vec is_active = rows[0] ? gather(rows, equality->id) : splat(equality->starts_active);
+    work->eq_active[i] = is_positive(magnitude(is_active));
+  }
+}
+
 // Finds the range of bodies that some lane pushes. It is nearly always empty, or one body.
 static void load_xfrc_applied(const es_lanes_model *model, const es_lanes_env *envs, int count,
                               workspace *work) {
@@ -90,6 +101,7 @@ static void load_state(const es_lanes_model *model, const es_lanes_job *job,
     gather_all(act, model->na, work->act);
     load_xfrc_applied(model, envs, count, work);
     if (model->nmocap) load_mocap(model, envs, count, work);
+    if (model->constraint_count) load_eq_active(model, envs, count, work);
   }
   FOR_EACH_LANE(ctrl, envs, count, env->ctrl);
   gather_all(ctrl, model->nu, work->ctrl);

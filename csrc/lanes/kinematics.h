@@ -50,6 +50,17 @@ static void kinematics(const es_lanes_model *model, workspace *work) {
   for (int index = 1; index < model->link_count; index++) link_kinematics(model, index, work);
 }
 
+// A rotation that is given in a link's frame, in the world's. It goes joint by joint, since the
+// axes do not tell which of its two signs MuJoCo's has.
+static quaternion orient(const es_lanes_model *model, const workspace *work, int link,
+                         quaternion own) {
+  for (; link; link = model->links[link].carrier) {
+    const vec *qpos = &work->qpos[model->links[link].qpos];
+    own = compose(joint_quat(&model->links[link], &work->params.links[link], qpos), own);
+  }
+  return own;
+}
+
 // They stand still through a run.
 static void mocap_kinematics(const es_lanes_model *model, workspace *work) {
   const vec at_rest[DIM] = {ZERO};

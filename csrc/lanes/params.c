@@ -418,6 +418,72 @@ static void derive_tendon(const derivation *self, int id) {
 
 #include "lanes/collision/derive.h"
 
+static void derive_limit(const derivation *self, const es_lanes_constraint *limit,
+                         constraint_params *to) {
+  const es_lanes_fields *mj = &self->mj;
+  int id = limit->id;
+  if (limit->type == ES_LANES_BALL_LIMIT) {
+    to->range[1] = fmax(mj->jnt_range[2 * id], mj->jnt_range[2 * id + 1]);
+    to->solver = derive_solver(
+        self, mj->jnt_margin[id], mj->jnt_solref + mjNREF * id, mj->jnt_solimp + mjNIMP * id,
+        mj->dof_invweight0[self->model->links[limit->links[0]].dof], "jnt_solref", id);
+    return;
+  }
+  derive_range(self, true, mj->tendon_range, "tendon_range", id, to->range);
+  refuse_if(self, to->range[1] - to->range[0] < 2 * mj->tendon_margin[id],
+            "a tendon whose tendon_margin reaches both its limits at once", "tendon_range", id);
+  to->solver = derive_solver(self, mj->tendon_margin[id], mj->tendon_solref_lim + mjNREF * id,
+                             mj->tendon_solimp_lim + mjNIMP * id, mj->tendon_invweight0[id],
+                             "tendon_solref_lim", id);
+}
+
+static site_params anchor_frame(const derivation *self, const es_lanes_constraint *equality,
+                                int side) {
+  const es_lanes_fields *mj = &self->mj;
+  int body = equality->bodies[side], site = equality->objects[side];
+  if (equality->has_sites) {
+    const double *pos = mj->site_pos + 3 * site, *quat = mj->site_quat + 4 * site;
+    site_params frame = require_unit(self, in_link(self, body, 0, pos, quat), "site_quat", site);
+    frame.position = in_link(self, body, mj->site_sameframe[site], pos, quat).position;
+    return frame;
+  }
+  // A weld has its anchors the other way round, and then the first body's rotation.
+  const double *data = mj->eq_data + self->model->neqdata * equality->id;
+  bool is_weld = equality->type == ES_LANES_WELD;
+  int sameframe = is_weld && side == 0 ? 0 : mjSAMEFRAME_BODYROT;
+  site_params frame = in_link(self, body, sameframe, data + 3 * (side ^ is_weld), data + 6);
+  return require_unit(self, frame, "eq_data", equality->id);
+}
+
+static void derive_equality(const derivation *self, const es_lanes_constraint *equality,
+                            constraint_params *to) {
+  const es_lanes_fields *mj = &self->mj;
+  int id = equality->id;
+  double invweight = 0, rotation_invweight = 0;
+  for (int side = 0; side < 2 && equality->objects[side] >= 0; side++) {
+    if (equality->type == ES_LANES_TENDON) {
+      to->length0[side] = mj->tendon_length0[equality->objects[side]];
+      invweight += mj->tendon_invweight0[equality->objects[side]];
+    } else if (equality->type == ES_LANES_JOINT) {
+      const es_lanes_wrap *joint = &self->model->wraps[equality->wraps[side][0]];
+      to->length0[side] = mj->qpos0[joint->qpos];
+      invweight += mj->dof_invweight0[joint->dof];
+    } else {
+      site_params anchor = anchor_frame(self, equality, side);
+      to->anchors[side] = anchor.position;
+      to->orientations[side] = anchor.orientation;
+      invweight += mj->body_invweight0[2 * equality->bodies[side]];
+      rotation_invweight += mj->body_invweight0[2 * equality->bodies[side] + 1];
+    }
+  }
+  const double *data = mj->eq_data + self->model->neqdata * id;
+  memcpy(to->polycoef, data, sizeof to->polycoef);
+  to->torquescale = data[10];
+  to->rotation_inverse_A = 1 / fmax(rotation_invweight, mjMINVAL);
+  to->solver = derive_solver(self, 0, mj->eq_solref + mjNREF * id, mj->eq_solimp + mjNIMP * id,
+                             invweight, "eq_solref", id);
+}
+
 static site_params derive_site(const derivation *self, es_lanes_site site) {
   const es_lanes_fields *mj = &self->mj;
   int id = site.id;
@@ -490,6 +556,11 @@ bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *
   }
   for (int i = 0; i < model->nu; i++) derive_actuator(&self, i);
   for (int i = 0; i < model->actuator_count - model->nu; i++) derive_tendon(&self, i);
+  for (int i = 0; i < model->constraint_count; i++) {
+    const es_lanes_constraint *each = &model->constraints[i];
+    (each->type <= ES_LANES_TENDON ? derive_equality : derive_limit)(&self, each,
+                                                                     &self.to.constraints[i]);
+  }
   for (int i = 0; i < model->site_count; i++)
     self.to.sites[i] = derive_site(&self, model->sites[i]);
   return !message[0];

@@ -110,6 +110,15 @@ typedef struct activation_params {
   vec range[2];
 } activation_params;
 
+typedef struct constraint_params {
+  solver_params solver;
+  vec range[2];
+  vec length0[2], polycoef[5];
+  vec3 anchors[2];
+  quaternion orientations[2];
+  vec torquescale, rotation_inverse_A;
+} constraint_params;
+
 typedef struct body_params {
   vec mass;
   vec3 center;
@@ -138,6 +147,7 @@ typedef struct params {
   vec *wrap_prm;
   actuator_params *actuators;
   activation_params *activations;
+  constraint_params *constraints;
   body_params *bodies;
   site_params *sites;
 } params;
@@ -157,6 +167,7 @@ static inline size_t lay_out(const es_lanes_model *model, vec *values, params *t
   NEXT(wrap_prm, model->wrap_count);
   NEXT(actuators, model->actuator_count);
   NEXT(activations, model->na);
+  NEXT(constraints, model->constraint_count);
   NEXT(bodies, model->nbody);
   NEXT(sites, model->site_count);
 #undef NEXT

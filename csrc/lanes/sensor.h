@@ -4,15 +4,9 @@
 
 #include "lanes/contact_sensor.h"
 
-// Joint by joint, since the axes do not tell which of its two signs MuJoCo's has.
-static quaternion site_xquat(const sensor_pass *self, int site) {
-  const es_lanes_link *links = self->model->links;
-  quaternion product = self->work->params.sites[site].orientation;
-  for (int index = self->model->sites[site].link; index; index = links[index].carrier) {
-    const vec *qpos = &self->work->qpos[links[index].qpos];
-    product = compose(joint_quat(&links[index], &self->work->params.links[index], qpos), product);
-  }
-  return product;
+INLINE quaternion site_xquat(const sensor_pass *self, int site) {
+  quaternion own = self->work->params.sites[site].orientation;
+  return orient(self->model, self->work, self->model->sites[site].link, own);
 }
 
 INLINE vec3 body_xipos(const sensor_pass *self, int body) {
@@ -109,6 +103,15 @@ static vec3 interaction(const sensor_pass *self, int top, vec3 about, bool is_to
     force = mul_add3(each.force, sign, force);
     torque = mul_add3(torque_about(&each, about), sign, torque);
   }
+  for (int index = 0; index < self->model->constraint_count; index++) {
+    const es_lanes_constraint *each = &self->model->constraints[index];
+    for (int side = 0; side < 2 && has_anchors(each); side++) {
+      if (each->bodies[side] < top || each->bodies[side] >= end) continue;
+      applied_wrench own = anchor_wrench(self->model, self->work, index, side, about);
+      force = sub3(force, own.force);
+      torque = sub3(torque, own.torque);
+    }
+  }
   return is_torque ? torque : force;
 }
 
@@ -123,6 +126,21 @@ static void write_contact_forces(sensor_pass *self, const es_lanes_sensor *senso
     store3(wrench, cross_add(arm, own.force, own.torque)), store3(wrench + 3, own.force);
     for (int lane = 0; lane < self->count; lane++) {
       store_lane(wrench, 6, lane, output_of(self, sensor, lane) + 6 * body);
+    }
+  }
+  for (int index = 0; index < self->model->constraint_count; index++) {
+    const es_lanes_constraint *each = &self->model->constraints[index];
+    for (int side = 0; side < 2 && has_anchors(each); side++) {
+      int body = each->bodies[side];
+      if (body == 0) continue;
+      applied_wrench own =
+          anchor_wrench(self->model, self->work, index, side, tree_com(self, body));
+      vec wrench[6];
+      store3(wrench, own.torque), store3(wrench + 3, own.force);
+      for (int lane = 0; lane < self->count; lane++) {
+        double *to = output_of(self, sensor, lane) + 6 * body;
+        for (int i = 0; i < 6; i++) to[i] += wrench[i][lane];
+      }
     }
   }
   for (int number = 0; number < ncon(self->work); number++) {

@@ -19,14 +19,14 @@
 #define MAX_STEPS 100
 
 static flips newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
-  if (work->link_pair_count) sum_contacts(model, work);
+  if (has_cones(work)) sum_contacts(model, work);
   backward_pass(model, CONSTRAINED, changed, work);
   bool is_coupled = work->coupled_count || work->pair_hessian.dofs;
   mask flipped = is_coupled ? couple(model, work) : NO_LANES;
   const vec *Dinv_u = is_coupled ? work->coupled_Dinv_u : work->Dinv_u;
   flips found = forward_pass(model, CONSTRAINED, work, Dinv_u, work->qacc);
   found.lanes |= flipped;
-  if (work->link_pair_count) {
+  if (has_cones(work)) {
     flips more = update_contacts(model, work);
     found.lanes |= more.lanes;
     found.links |= more.links;
@@ -52,10 +52,8 @@ static __attribute__((noinline)) void solve_with_line_search(const es_lanes_mode
 
 INLINE void solve(const es_lanes_model *model, workspace *work) {
   work->pair_hessian.dofs = 0;
-  if (work->link_pair_count) {
-    make_contacts(model, work);
-    find_pattern(model, work);
-  }
+  if (work->link_pair_count) make_contacts(model, work);
+  if (has_cones(work)) find_pattern(model, work);
   flips flipped = {.links = ALL_LINKS};
   int full_steps = model->is_elliptic ? FULL_ELLIPTIC_STEPS : FULL_STEPS;
   for (int step = 0; step < full_steps; step++) {

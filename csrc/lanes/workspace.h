@@ -66,6 +66,8 @@ typedef struct workspace {
 
 
   int32_t contact_count, link_pair_count, coupled_count;
+  mask eq_active[ES_LANES_MAX_JOINT_ROWS];          // for each es_lanes_constraint
+  int32_t first_rows[ES_LANES_MAX_JOINT_ROWS + 1];  // and where it has its coupled rows
   vec contacts_in_lane, contact_rows_in_lane;
   vec coupled_Dinv_u[ES_LANES_MAX_DOFS];
   pair_hessian pair_hessian;

@@ -21,6 +21,7 @@ def random_inputs(model, rng, count):
         "act": rng.normal(0, 0.5, (count, model.na)),
         "mocap_pos": rng.normal(data.mocap_pos, 0.1, (count, model.nmocap, 3)),
         "mocap_quat": rng.normal(data.mocap_quat, 0.3, (count, model.nmocap, 4)),
+        "eq_active": rng.random((count, model.neq)) < 0.8,
         "xfrc_applied": rng.normal(0, 5, (count, model.nbody, 6)) * is_pushed,
     }
 
@@ -30,7 +31,7 @@ class RandomRobot:
         self.depth = depth
         self.rng, self.is_planar, self.joints = np.random.default_rng(seed), is_planar, []
         self.sites, self.geoms, self.bodies, self.balls, self.motors = [], [], [], [], []
-        self.limited, self.moving = [], []
+        self.limited, self.moving, self.lone = [], [], []
         self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
         self.has_gaps = self.rng.random() < 0.5
         self.is_explicit = self.integrator != "implicitfast"
@@ -68,6 +69,7 @@ class RandomRobot:
         motors += [element("motor", joint=ball, gear=rng.normal(size=3)) for ball in self.balls]
         sections = (
             *(element("compiler", angle="radian"), option, world, element("tendon", *tendons)),
+            element("equality", *self.equalities()),
             *(element("actuator", *motors), element("sensor", *self.sensors())),
             element("contact", self.pair("floor", self.geoms[-1]), self.pair(*self.end_geoms())),
         )
@@ -135,7 +137,29 @@ class RandomRobot:
         joints = self.rng.permutation(np.roll(self.joints, start)[:count])
         terms = (element("joint", joint=joint, coef=self.rng.normal()) for joint in joints)
         extras = self.some(0.5, stiffness=9, springlength=0.1, damping=0.5)
+        if not self.is_planar and self.rng.random() < 0.4:
+            extras |= {"range": [-0.2, 0.3], "solreflimit": self.solref()}
+            extras |= self.some(0.5, margin=0.05, solimplimit=self.solimp())
         return element("fixed", *terms, name=name, **extras)
+
+    def equalities(self):
+        """The first end of a connect or a weld is on a body of its own, which joints move."""
+        rng, pick = self.rng, self.rng.choice
+        if self.is_planar or rng.random() < 0.4:
+            return
+        for kind in pick(["connect", "weld", "joint", "tendon"], rng.integers(1, 4)):
+            soft = {"solref": self.solref(), "solimp": self.solimp()}
+            if kind in ("connect", "weld") and self.lone:
+                ends = {"body1": self.lone[0], "anchor": self.point()}
+                ends |= self.some(0.8, body2=pick([b for b in self.bodies if b not in self.lone]))
+                if rng.random() < 0.4:
+                    others = [site for site in self.sites if site not in self.lone]
+                    ends = {"site1": pick(others), "site2": self.lone[1]}
+                yield element(kind, **ends, **soft, **self.some(kind == "weld", torquescale=0.4))
+            elif kind in ("joint", "tendon") and len(self.joints) > 1:
+                names = rng.permutation(self.joints if kind == "joint" else ["tendon0", "tendon1"])
+                ends = {f"{kind}{i + 1}": names[i] for i in range(rng.integers(1, 3))}
+                yield element(kind, **ends, **soft, polycoef=rng.normal(0, 0.5, 5))
 
     def sensors(self):
         pick = self.rng.choice
@@ -226,6 +250,8 @@ class RandomRobot:
             damping=0.7,
             stiffness=rng.uniform(0, 20),
             frictionloss=0.5,
+            range=[0, 0.4],
+            margin=0.03,
             actuatorgravcomp="true",
         )
         return element(
@@ -294,9 +320,9 @@ class RandomRobot:
 
     def lone_body(self):
         root = element("joint", type="free", **self.drag())
-        return element(
-            "body", root, *self.contents(0), name=self.name(), pos=self.point() - [1, 0, 0]
-        )
+        contents, name = self.contents(0), self.name()
+        self.lone = [name, self.sites[-1]]
+        return element("body", root, *contents, name=name, pos=self.point() - [1, 0, 0])
 
     def mocap_body(self):
         contents = self.contents(self.rng.integers(2))

@@ -66,12 +66,12 @@ REFUSED = [
     ("a negative gap (geom_gap[1])", on("torso_geom", 'gap="-.1"')),
     ("solreffriction", pair('geom2="floor" solreffriction=".1 1"')),
     ("a solref of mixed signs", on("hip_1", 'solreflimit="-100 1"')),
-    ("a tendon's limits", tendon('range="-1 1"')),
+    ("reaches both its limits", tendon('range="-1 1" margin="1.1"')),
     ("a tendon's friction loss", tendon('frictionloss="1"')),
     ("a dead band", tendon('stiffness="1" springlength="0 1"')),
     (
-        "equality constraints",
-        section('<equality><joint joint1="hip_1" joint2="hip_2"/></equality>'),
+        "more than 64 rows of equalities",
+        section("<equality>" + 11 * '<weld body1="torso"/>' + "</equality>"),
     ),
     ("more than 64 mocap bodies", in_world(65 * '<body mocap="true"/>')),
     ("the implicit integrator", ("RK4", "implicit")),
@@ -185,7 +185,7 @@ UNLISTED = pytest.mark.parametrize(
     ("field", "edit"),
     [
         ("dof_dampingpoly", on("hip_1", 'damping="1 2 3"')),
-        ("tendon_limited", tendon('range="-.5 .5"')),
+        ("tendon_frictionloss", tendon('frictionloss="9"')),
     ],
 )
 

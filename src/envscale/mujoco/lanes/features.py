@@ -23,11 +23,11 @@ _DYNAMICS = ("none", "integrator", "filter", "filterexact")
 # These change how MuJoCo reaches its result, or what else it computes.
 _HARMLESS_FLAGS = {
     *("WARMSTART", "MIDPHASE", "ISLAND", "AUTORESET", "NATIVECCD", "MULTICCD"),
-    *("ENERGY", "FWDINV", "INVDISCRETE", "EQUALITY"),
+    *("ENERGY", "FWDINV", "INVDISCRETE"),
 }
 _FOLLOWED_FLAGS = {
     *("CONSTRAINT", "CONTACT", "FILTERPARENT", "LIMIT", "FRICTIONLOSS", "REFSAFE"),
-    *("EULERDAMP", "GRAVITY", "CLAMPCTRL", "SENSOR"),
+    *("EULERDAMP", "GRAVITY", "CLAMPCTRL", "SENSOR", "EQUALITY"),
 }
 
 
@@ -51,7 +51,7 @@ def refusal(features: Iterable[str]) -> UnsupportedError:
 
 def refuse_missing_features(model: mujoco.MjModel) -> None:
     require_mujoco_4()
-    checks = (_sizes, fields.features_in, _options, _joints, _actuators)
+    checks = (_sizes, fields.features_in, _options, _actuators)
     features = [feature for check in checks for feature in check(model)]
     # A named feature also moves other fields from their defaults, which would say no more.
     if features := features or list(fields.unknown_fields_in(model)):
@@ -121,12 +121,6 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
             flag = name.partition("_")[2]  # empty for the count of flags
             if flag and flags & int(bit) and flag not in _HARMLESS_FLAGS | _FOLLOWED_FLAGS:
                 yield f'the flag {flag.lower()}="{setting}"'
-
-
-def _joints(model: mujoco.MjModel) -> Iterator[str]:
-    for joint in map(model.joint, range(model.njnt)):
-        if word(mujoco.mjtJoint, joint.type[0]) == "ball" and joint.limited[0]:
-            yield f"a ball joint with limits ({label(joint)})"
 
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:

@@ -30,6 +30,7 @@ _FOLLOWED = """
     opt.solver opt.iterations opt.ls_iterations opt.tolerance opt.disableflags opt.enableflags
     body_quat jnt_axis jnt_limited jnt_actgravcomp
     site_type site_bodyid tendon_adr tendon_num wrap_type wrap_objid
+    tendon_limited eq_type eq_obj1id eq_obj2id eq_objtype eq_active0
     actuator_gaintype actuator_trnid actuator_actearly actuator_actadr actuator_actnum
     sensor_type sensor_needstage sensor_objtype sensor_objid sensor_reftype sensor_refid
     sensor_intprm sensor_dim sensor_adr sensor_cutoff
@@ -45,7 +46,7 @@ _DERIVED = """
     pair_signature
     dof_bodyid dof_parentid dof_treeid dof_Madr dof_M0 dof_length
     tree_bodyadr tree_bodynum tree_dofadr tree_dofnum
-    tendon_type tendon_actuatorid tendon_treenum tendon_treeid tendon_length0 tendon_invweight0
+    tendon_type tendon_actuatorid tendon_treenum tendon_treeid
     actuator_ctrladr actuator_outadr actuator_acc0 actuator_length0 sensor_datatype
 """
 # Pictures, names and users' own data.
@@ -56,14 +57,18 @@ NEVER_SIMULATED = """
 # These act only through a feature that is refused, or in a step that MuJoCo takes.
 _DORMANT = """
     opt.o_* opt.jacobian opt.ls_tolerance opt.noslip_tolerance opt.sleep_tolerance
+<<<<<<< HEAD
     opt.sdf_* site_dataid tree_sleep_policy
     tendon_range tendon_margin tendon_actfrcrange tendon_sol*_lim tendon_sol*_fri tendon_tensionref
+=======
+    opt.ccd_* opt.sdf_* mesh_* hfield_* geom_dataid site_dataid tree_sleep_policy
+    tendon_actfrcrange tendon_sol*_fri tendon_tensionref
+>>>>>>> 1ae398f (Follow equalities, and the limits of tendons and ball joints, on lanes)
     actuator_cranklength actuator_lengthrange actuator_ctrlspec
 """
 _FEATURES = {
     "opt.noslip_iterations": "the noslip solver",
     "opt.disableactuator": "disabled actuator groups",
-    "neq": "equality constraints",
     "nflex": "flexes",
     "nplugin": "plugins",
     "nhistory": "delays",
@@ -75,7 +80,6 @@ _FEATURES = {
     "geom_surfacevel": "surface velocity",
     "pair_adhesion": "adhesion",
     "pair_solreffriction": "solreffriction",
-    "tendon_limited": "a tendon's limits",
     "tendon_frictionloss": "a tendon's friction loss",
     "tendon_armature": "a tendon's armature",
     "tendon_actfrclimited": "a tendon's actuatorfrcrange",

@@ -24,6 +24,7 @@ _PARTS = {
     "ctrl": _STATE.mjSTATE_CTRL,
     "qfrc_applied": _STATE.mjSTATE_QFRC_APPLIED,
     "xfrc_applied": _STATE.mjSTATE_XFRC_APPLIED,
+    "eq_active": _STATE.mjSTATE_EQ_ACTIVE,
     "mocap_pos": _STATE.mjSTATE_MOCAP_POS,
     "mocap_quat": _STATE.mjSTATE_MOCAP_QUAT,
 }

@@ -143,6 +143,8 @@ class Tree:
         sideways = self.rest.geom_xmat[list(floor_capsules), 5]  # they would turn their pyramids
         strays = [axes[root_order] - _PLANAR_ROOT_AXES, axes[3:] * [1, 0, 1], sideways]
         held = model.jnt_limited[:3], model.jnt_stiffness[:3], model.dof_frictionloss[:3]
+        if model.neq or model.tendon_limited.any():
+            return False
         return bool(
             np.abs(np.concatenate(strays, axis=None)).max() < _ROUNDING
             and model.body_jntnum[model.jnt_bodyid[0]] >= 3
