@@ -105,7 +105,7 @@ def stepwise_errors(name: str, count: int, sims: int = 24) -> Errors:
         pairs = ("lanes", "converged"), ("own", "converged"), ("usual", "tight")
         errors = [np.abs(ends[one] - ends[other]).max(1) for one, other in pairs]
         rows.append(np.stack([*errors, *shares])[:, ours.is_done])
-        fallbacks += np.count_nonzero(~ours.is_done)
+        fallbacks += int(np.count_nonzero(~ours.is_done))
     lanes, own_solver, tolerances, is_fallen, links_touch = np.hstack(rows)
     return Errors(
         lanes, own_solver, tolerances, is_fallen, links_touch, fallbacks / len(rows) / sims

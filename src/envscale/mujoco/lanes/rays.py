@@ -68,7 +68,7 @@ class Scene:
 
         self._nodes: list[Record] = []
         for geom in np.flatnonzero(is_visible & is_ground):
-            self._add_leaf(geom)
+            self._add_leaf(int(geom))
         fields: Record = {"unbounded_count": len(self._nodes)}
         self._add_tree(np.flatnonzero(is_visible & is_static & ~is_ground), is_static=True)
         fields["static_count"] = len(self._nodes)
