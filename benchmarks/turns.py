@@ -29,7 +29,7 @@ SPEEDS = {"base": 1.0, "same": 1.0, "slowed": 0.9}
 # An interpreter for `method.python`: it stretches every burst of steps, then runs the rank.
 INTERPRETER = """#!{python}
 import runpy, sys, time
-from envscale.jobs.stepper import PoolStepper
+from envscale.jobs.methods.stepper import PoolStepper
 def run(self, calls, run=PoolStepper.run):
     began = time.perf_counter()
     steps = run(self, calls)

@@ -17,7 +17,7 @@ from envscale.conf.sweep import CHOOSING
 from envscale.conf.tree import Tree, merged, value_at
 from envscale.errors import UsageError
 from envscale.jobs.availability import can_run, method_named
-from envscale.jobs.families import family_of
+from envscale.jobs.envs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
 from envscale.launcher.planning.plan import MAX_CELLS, check_size
 from envscale.launcher.topology import Topology

@@ -10,7 +10,7 @@ from envscale.conf.expand import Expansion
 from envscale.conf.schema import CELL_KEYS, is_within
 from envscale.conf.yamlfile import typed_by_looks
 from envscale.jobs.methods import METHODS
-from envscale.jobs.methods.command import placeholders
+from envscale.jobs.program.command import placeholders
 from envscale.launcher.grouping import with_allowances
 from envscale.launcher.planning.plan import check_on
 from envscale.launcher.topology import Topology

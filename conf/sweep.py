@@ -14,7 +14,7 @@ from envscale.conf.library import Choice, Library
 from envscale.conf.schema import KEYS, RULE_KEYS, is_axis, is_within, type_of, typed
 from envscale.conf.tree import Tree, flattened, with_value
 from envscale.errors import UsageError, unknown_name
-from envscale.jobs.methods.command import placeholders
+from envscale.jobs.program.command import placeholders
 from envscale.tasks.registry import Family
 
 Facts = Callable[[str], set[Any]]  # for a condition's name, the values that meet it

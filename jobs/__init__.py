@@ -1,1 +1,1 @@
-"""Measure one cell: the methods, the timing loop and the result format."""
+"""What runs inside a rank: the timing loop, the methods, the envs and a user's program."""

@@ -6,13 +6,14 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from typing import Any
 
 from envscale.errors import UsageError, unknown_name
-from envscale.jobs.checks import check_env, check_options
+from envscale.jobs.envs.checks import check_env, check_like
+from envscale.jobs.envs.kinds import kind_of
 from envscale.jobs.methods import METHODS
 from envscale.jobs.methods.base import Method
-from envscale.jobs.methods.command import COMMAND_METHODS, check_command
-from envscale.jobs.users_envs import kind_of
+from envscale.jobs.program.command import COMMAND_METHODS, check_command
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 _PROBE = "import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))"
@@ -33,13 +34,24 @@ def check_cell(cell: CellSpec, same_software: bool = True) -> None:
     Without `same_software`, the cell may run where there are other modules and programs.
     """
     method = method_named(cell.method.name)
-    check_options(method, cell.method.options)
+    _check_options(method, cell.method.options)
     if cell.command:
         check_command(cell, same_software)
     else:
         check_env(cell.env, same_software and not (cell.method.python or method.peer))
     if not 1 <= cell.batch_size <= cell.num_envs:
         raise UsageError(f"batch_size={cell.batch_size} must be from 1 to num_envs={cell.num_envs}")
+
+
+def _check_options(method: Method, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if not method.options:
+            raise UsageError(f"method {method.name} has no options, but got {name!r:.200}")
+        if name not in method.options:
+            raise UsageError(unknown_name(f"{method.name} option", name, method.options))
+        check_like(f"method.options.{name}", value, method.options[name])
+        if name in method.choices and value not in method.choices[name]:
+            raise UsageError(unknown_name(f"method.options.{name}", value, method.choices[name]))
 
 
 def can_run(name: str, env: EnvSpec) -> bool:

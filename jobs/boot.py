@@ -3,23 +3,23 @@
 import importlib.util
 import os
 import sys
-import types
 from pathlib import Path
 
 
 def make_envscale_importable() -> None:
-    """For this process, and for the workers that a peer starts afresh."""
+    """For this process, and for the workers that a peer starts afresh.
+
+    Another release of envscale would not speak this launcher's protocol, so it counts as none.
+    """
     jobs = Path(__file__).parent
-    if importlib.util.find_spec("envscale") is None:
-        folder = str(jobs / "peer_path")
-        sys.path.append(folder)
-        inherited = os.environ.get("PYTHONPATH")
-        os.environ["PYTHONPATH"] = f"{inherited}{os.pathsep}{folder}" if inherited else folder
-        return
-    # The pool is the interpreter's own. The measuring code must speak this launcher's protocol.
-    for name in ("jobs", "study", "system"):
-        package = sys.modules[f"envscale.{name}"] = types.ModuleType(f"envscale.{name}")
-        package.__path__ = [str(jobs.parent / name)]
+    if installed := importlib.util.find_spec("envscale"):
+        version = Path(installed.origin or ".").parent / "version.py"
+        if version.exists() and version.read_text() == (jobs.parent / "version.py").read_text():
+            return
+    folder = str(jobs / "peer_path")
+    sys.path.insert(0, folder)
+    inherited = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = f"{folder}{os.pathsep}{inherited}" if inherited else folder
 
 
 if __name__ in ("__main__", "__mp_main__"):  # a spawned worker runs this file again
@@ -28,6 +28,6 @@ if __name__ in ("__main__", "__mp_main__"):  # a spawned worker runs this file a
     sys.path.append(str(Path.cwd()))  # for env.id=module:name; last, so that it hides nothing
 
 if __name__ == "__main__":
-    from envscale.jobs.rank import main
+    from envscale.jobs import rank
 
-    main()
+    rank.main()

@@ -10,11 +10,11 @@ import threading
 import traceback
 from typing import NoReturn
 
-from envscale.jobs import isolation
-from envscale.jobs.measure import Measurement
+from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods import METHODS
+from envscale.jobs.methods.frameworks import isolation
 from envscale.jobs.protocol import Failure, Message, Prepare, Ready, Turn, decode, encode
-from envscale.jobs.stepper import UnavailableError
+from envscale.jobs.timing.measure import Measurement
 from envscale.study.sample import RankSample
 from envscale.study.spec import RankSpec
 from envscale.system.proc import process_tree

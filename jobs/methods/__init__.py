@@ -7,15 +7,21 @@ from envscale.jobs.methods.ale_vector import AleVector
 from envscale.jobs.methods.base import Method
 from envscale.jobs.methods.brax import Brax
 from envscale.jobs.methods.envpool import EnvPoolAsync, EnvPoolNuma, EnvPoolSync
-from envscale.jobs.methods.forloop import ForLoop
-from envscale.jobs.methods.lanes import Lanes
 from envscale.jobs.methods.mujoco_batch import MujocoBatch
-from envscale.jobs.methods.native import NativeAsync, NativeAuto, NativeNuma, NativeSync
-from envscale.jobs.methods.process import Process, ProcessAsync, ProcessNuma
+from envscale.jobs.methods.own import (
+    Lanes,
+    NativeAsync,
+    NativeAuto,
+    NativeNuma,
+    NativeSync,
+    Process,
+    ProcessAsync,
+    ProcessNuma,
+    Separate,
+)
+from envscale.jobs.methods.python_envs import ForLoop, Subprocess
 from envscale.jobs.methods.rllib import RLlib, RLlibPpo
 from envscale.jobs.methods.sample_factory import SampleFactory
-from envscale.jobs.methods.separate import Separate
-from envscale.jobs.methods.subprocess import Subprocess
 
 if TYPE_CHECKING:  # every rank imports this file
     from envscale.study.result import CellResult

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, atari_settings, family_of
+from envscale.jobs.envs.families import Family, atari_settings, family_of
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import PoolStepper, Stepper
+from envscale.jobs.methods.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
 
 

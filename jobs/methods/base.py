@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, family_of, simulator_packages
-from envscale.jobs.stepper import Stepper
-from envscale.jobs.users_envs import Kind
+from envscale.jobs.envs.families import Family, family_of, simulator_packages
+from envscale.jobs.envs.kinds import Kind
+from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
 _DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless", "ray": "'ray[rllib]'"}

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, family_of, task_name
+from envscale.jobs.envs.families import Family, family_of, task_name
+from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import PoolStepper, Stepper, UnavailableError
+from envscale.jobs.methods.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _NAMES = {

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, atari_settings, family_of, task_name
+from envscale.jobs.envs.families import Family, atari_settings, family_of, task_name
+from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import AsyncStepper, PoolStepper, Stepper, UnavailableError, seconds_of
+from envscale.jobs.methods.stepper import AsyncStepper, PoolStepper, Stepper, seconds_of
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 from envscale.tasks.registry import envpool_dm_control_id
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from envscale.jobs.families import Family, family_of, task_name
+from envscale.jobs.envs.families import Family, family_of, task_name
+from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method
-from envscale.jobs.stepper import PoolStepper, Stepper, UnavailableError
+from envscale.jobs.methods.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
 
 _START_STATES = 509  # drawn beforehand, by the task's own reset
@@ -30,7 +31,7 @@ class MujocoBatch(Method):
             from mujoco.batch import Batch
         except ImportError:
             raise UnavailableError("this MuJoCo has no mujoco.batch; upgrade mujoco") from None
-        from envscale.jobs.reference import make_env
+        from envscale.jobs.envs.reference import make_env
 
         env = make_env(rank.cell.env)
         persistent = self.option(rank.cell, "persistent")

@@ -1,12 +1,15 @@
-"""What the methods that step plain Python envs have in common."""
+"""The methods that step plain Python envs: what they share, and Gymnasium's two vector envs."""
 
 import contextlib
-from typing import Any
+import functools
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
-from envscale.jobs.families import atari_settings, family_of, simulator_packages
+from envscale.jobs.envs.families import Family, atari_settings, family_of, simulator_packages
+from envscale.jobs.envs.kinds import Kind
+from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.stepper import UnavailableError, seconds_of
-from envscale.jobs.users_envs import Kind
+from envscale.jobs.methods.stepper import PoolStepper, Stepper, seconds_of
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 
@@ -45,9 +48,109 @@ def shared_reset_seconds(env: Any, rank: RankSpec) -> float:
 
 
 def single_agent_env(env: EnvSpec) -> Any:
-    from envscale.jobs.reference import make_env
+    from envscale.jobs.envs.reference import make_env
 
     made = make_env(env)
     if hasattr(getattr(made, "unwrapped", made), "possible_agents"):
         raise UnavailableError("this method cannot step a multi-agent env; use method=process")
     return made
+
+
+class ForLoop(PythonEnvMethod):
+    """The baseline: one Python thread steps each env in turn."""
+
+    name = "forloop"
+    setup_seconds = 2.0
+    # More gain under 2%. With one env, the vector env's own work more than halves CartPole's rate.
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 64,
+        "mujoco": 8,
+        "atari": 4,
+        "python": 16,
+    }
+
+    def recipe(self, cell: CellSpec) -> str:
+        build = factory_text(cell.env)
+        return build and f"gymnasium.vector.SyncVectorEnv([{build}] * {cell.num_envs})"
+
+    def open(self, rank: RankSpec) -> Stepper:
+        from gymnasium.vector import SyncVectorEnv
+
+        stepper: PoolStepper
+        if family_of(rank.cell.env.id) == "dm_control":
+            loop = _DmControlLoop(rank)
+            stepper = _DmControlStepper(loop, rank, loop.single_action_space)
+        else:
+            builders = [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
+            pool = SyncVectorEnv(builders)
+            pool.reset(seed=first_seed(rank))
+            stepper = PoolStepper(pool, rank, pool.single_action_space)
+        stepper.pin_main_thread()
+        return stepper
+
+
+class _DmControlStepper(PoolStepper):
+    def count_ends(self, result: Any) -> int:
+        return sum(step.last() for step in result)
+
+
+class _DmControlLoop:
+    """Plain dm_control, with no wrapper. Its step after an episode's last is a reset."""
+
+    def __init__(self, rank: RankSpec) -> None:
+        from envscale.jobs.envs.reference import dm_control_box, load_dm_control
+
+        self._envs = [load_dm_control(rank.cell.env, rank.seed + i) for i in range(rank.num_envs)]
+        self.single_action_space = dm_control_box(self._envs[0].action_spec())
+        self.reset()
+
+    def reset(self) -> None:
+        for env in self._envs:
+            env.reset()
+
+    def step(self, actions: Any) -> list[Any]:
+        return [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
+
+
+MAX_PROCESSES = 4096
+
+
+class Subprocess(PythonEnvMethod):
+    """AsyncVectorEnv: a process per env, with observations in shared memory."""
+
+    name = "subprocess"
+    setup_seconds = 3.0
+    # With a process for each CPU, they all idle while the caller gathers their results.
+    envs_per_worker: ClassVar[Mapping[Family, int]] = {
+        "classic": 4,
+        "mujoco": 2,
+        "atari": 4,
+        "dm_control": 2,
+        "python": 2,
+    }
+
+    def refusal(self, cell: CellSpec) -> str | None:
+        if cell.num_envs > MAX_PROCESSES:
+            return f"a process per env is run up to num_envs={MAX_PROCESSES}; use method=process"
+        return super().refusal(cell)
+
+    def recipe(self, cell: CellSpec) -> str:
+        build = factory_text(cell.env)
+        return build and f"gymnasium.vector.AsyncVectorEnv([{build}] * {cell.num_envs})"
+
+    def open(self, rank: RankSpec) -> Stepper:
+        import resource
+
+        from gymnasium.vector import AsyncVectorEnv
+
+        # Three descriptors per env pass the usual soft limit of 1,024 on a large machine.
+        hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+        builders = [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
+        pool = AsyncVectorEnv(builders, context="fork")
+        pool.reset(seed=first_seed(rank))
+        return PoolStepper(pool, rank, pool.single_action_space)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from envscale.jobs import isolation
-from envscale.jobs.families import Family
+from envscale.jobs.envs.families import Family
+from envscale.jobs.errors import UnavailableError
+from envscale.jobs.methods.frameworks import isolation
 from envscale.jobs.methods.python_envs import PythonEnvMethod
-from envscale.jobs.stepper import Stepper, UnavailableError
+from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _OFFLINE_SETTINGS = {

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from envscale.jobs import isolation
-from envscale.jobs.families import Family, family_of
+from envscale.jobs.envs.families import Family, family_of
+from envscale.jobs.methods.frameworks import isolation
 from envscale.jobs.methods.python_envs import PythonEnvMethod
-from envscale.jobs.stepper import Stepper
+from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 

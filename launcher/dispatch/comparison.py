@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 
-from envscale.jobs.families import family_of
+from envscale.jobs.envs.families import family_of
 from envscale.launcher.dispatch import store
 from envscale.launcher.grouping import sets_of, why_alone
 from envscale.launcher.planning.plan import MAX_REPEATS

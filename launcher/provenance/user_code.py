@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from envscale.jobs.methods.command import words_for
+from envscale.jobs.program.command import words_for
 from envscale.launcher.provenance.imports import ModuleSearch
 from envscale.launcher.provenance.worktree import (
     Version,

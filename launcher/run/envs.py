@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from envscale.jobs import protocol
 from envscale.jobs.availability import method_named
-from envscale.jobs.long_run import overtime
+from envscale.jobs.timing.long_run import overtime
 from envscale.launcher.run.processes import describe_exit
 from envscale.launcher.run.rank import Rank, wait_until
 from envscale.launcher.run.repeat import Node, Repeat

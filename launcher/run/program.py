@@ -9,11 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from envscale.jobs import conditions, observe
-from envscale.jobs.methods.command import words_for
-from envscale.jobs.metrics import last_values
-from envscale.jobs.watch.split import FOLDER_VARIABLE, published_split
-from envscale.jobs.watch.watcher import Watcher
+from envscale.diagnose.command.watcher import Watcher
+from envscale.diagnose.split import FOLDER_VARIABLE, published_split
+from envscale.jobs.evidence import conditions, observe
+from envscale.jobs.program.command import words_for
+from envscale.jobs.program.metrics import last_values
 from envscale.launcher.run import keeper
 from envscale.launcher.run.processes import KILL_WAIT_SECONDS, Interrupted, describe_exit
 from envscale.launcher.run.rank import Rank, RankError, wait_until

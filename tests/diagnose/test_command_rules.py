@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from envscale.diagnose import report
-from envscale.jobs.watch.machine import Machine
-from envscale.jobs.watch.split import Split
-from envscale.jobs.watch.timeline import Timeline
-from envscale.jobs.watch.usage import Load, ProcessUse
+from envscale.diagnose.command.timeline import Timeline
+from envscale.diagnose.split import Split
+from envscale.diagnose.usage import Load, ProcessUse
+from envscale.system.cpus import CpuLimits
 
 EIGHT = tuple(range(8))
-MACHINE = Machine(EIGHT, 8, EIGHT, 8, 8, None)
+MACHINE = CpuLimits(EIGHT, 8, EIGHT, 8, 8, None)
 SHELL = ProcessUse(1, 0, "sh train.sh", 0, 0, 1, 0, 0, EIGHT)
 
 

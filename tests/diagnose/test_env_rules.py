@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from envscale.diagnose import report
-from envscale.diagnose.env_rules import env_causes, envs_per_worker, expected_slowest
-from envscale.diagnose.measurements import Calls, EnvMeasurements, HandOff, Rung
-from envscale.jobs.watch.machine import Machine, this_machine
-from envscale.jobs.watch.usage import Load
+from envscale.diagnose.env.measurements import Calls, EnvMeasurements, HandOff, Rung
+from envscale.diagnose.env.rules import env_causes, envs_per_worker, expected_slowest
+from envscale.diagnose.usage import Load
+from envscale.system.cpus import CpuLimits, cpu_limits
 
 EIGHT = tuple(range(8))
-MACHINE = Machine(EIGHT, 8, EIGHT, 8, 8, None)
+MACHINE = CpuLimits(EIGHT, 8, EIGHT, 8, 8, None)
 COUNT = 1000
 
 
@@ -84,8 +84,11 @@ CASES = {
         ["cpu_mask"],
     ),
     "a job's share of a node": ({"machine": replace(MACHINE, online=128)}, []),
-    "a job of one CPU": ({"machine": Machine((5,), 1, (5,), 1, 128, None)}, ["cpu_mask"]),
-    "one thread of each core": ({"machine": Machine(EIGHT, 8, tuple(range(16)), 8, 16, None)}, []),
+    "a job of one CPU": ({"machine": CpuLimits((5,), 1, (5,), 1, 128, None)}, ["cpu_mask"]),
+    "one thread of each core": (
+        {"machine": CpuLimits(EIGHT, 8, tuple(range(16)), 8, 16, None)},
+        [],
+    ),
     "quota, whose stalls are no stragglers": (
         both(blocked=sometimes(0, 50))
         | {"machine": replace(MACHINE, quota=0.5), "load": Load(own=0.5, throttled=1)},
@@ -138,9 +141,9 @@ def test_cheaper_envs_get_more_to_a_worker_and_larger_observations_do_not():
 
 
 def test_advice_never_reaches_past_a_slurm_allocation(monkeypatch):
-    monkeypatch.setattr("envscale.jobs.watch.machine.allowed_cpus", lambda: (2, 3))
-    monkeypatch.setattr("envscale.jobs.watch.machine._widest_mask", lambda: EIGHT)
+    monkeypatch.setattr("envscale.system.cpus.allowed_cpus", lambda: (2, 3))
+    monkeypatch.setattr("envscale.system.cpus._widest_mask", lambda: EIGHT)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
-    assert this_machine().granted == (2, 3)
+    assert cpu_limits().granted == (2, 3)
     monkeypatch.delenv("SLURM_CPUS_ON_NODE")
-    assert this_machine().granted == EIGHT
+    assert cpu_limits().granted == EIGHT

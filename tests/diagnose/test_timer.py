@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from envscale.diagnose import Timer
-from envscale.jobs.watch.split import Split, split_causes
+from envscale.diagnose.split import Split, split_causes
 
 
 @pytest.fixture

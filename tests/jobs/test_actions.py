@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from envscale.jobs.actions import CYCLE, action_batches
+from envscale.jobs.envs.actions import CYCLE, action_batches
 
 SPACES = [
     spaces.Discrete(6),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envscale.jobs import conditions, observe
+from envscale.jobs.evidence import conditions, observe
 
 
 def machine(root, cpu1_ticks, throttles):

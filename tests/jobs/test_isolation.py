@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from requirements import missing
 
-from envscale.jobs import isolation
+from envscale.jobs.errors import UnavailableError
+from envscale.jobs.methods.frameworks import isolation
 from envscale.jobs.methods.rllib import take_ray_offline
-from envscale.jobs.stepper import UnavailableError
 
 LOOK_AROUND = """
 import json, os, pathlib, socket
@@ -26,7 +26,7 @@ print(json.dumps({
 """
 AS_A_RANK = """
 import subprocess, sys
-from envscale.jobs.isolation import remove_private_homes
+from envscale.jobs.methods.frameworks.isolation import remove_private_homes
 from envscale.jobs.methods.rllib import take_ray_offline
 take_ray_offline()
 subprocess.run([sys.executable, "-c", sys.argv[1]], check=True)
@@ -54,7 +54,7 @@ def test_a_child_of_the_rank_has_loopback_alone_and_rays_settings(tmp_path):
 
 def test_a_killed_rank_leaves_no_home():
     code = (
-        "import os; from envscale.jobs.isolation import enter_private_home; "
+        "import os; from envscale.jobs.methods.frameworks.isolation import enter_private_home; "
         "print(enter_private_home(), flush=True); os.kill(os.getpid(), 9)"
     )
     done = subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from envscale.jobs.long_run import TOLERANCE, LongRun, overtime
-from envscale.jobs.pacing import why_not_stop
-from envscale.jobs.stepper import Stepper
-from envscale.jobs.timing import TimingLoop, Window
+from envscale.jobs.methods.stepper import Stepper
+from envscale.jobs.timing.long_run import TOLERANCE, LongRun, overtime
+from envscale.jobs.timing.loop import TimingLoop, Window
+from envscale.jobs.timing.pacing import why_not_stop
 
 STEP = 0.001
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from envscale.jobs.metrics import last_values
+from envscale.jobs.program.metrics import last_values
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,11 @@ from ranks import rank_spec
 from requirements import need_module
 
 import envscale
-from envscale.jobs.actions import action_batches
-from envscale.jobs.families import ATARI_DEFAULTS, frame_skip
+from envscale.jobs.envs.actions import action_batches
+from envscale.jobs.envs.families import ATARI_DEFAULTS, frame_skip
+from envscale.jobs.envs.reference import make_env
+from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods import METHODS
-from envscale.jobs.reference import make_env
-from envscale.jobs.stepper import UnavailableError
 from envscale.study.spec import EnvSpec, MethodSpec
 from envscale.tasks import registry
 

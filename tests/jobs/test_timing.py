@@ -1,7 +1,7 @@
 import pytest
 
-from envscale.jobs.stepper import Stepper
-from envscale.jobs.timing import TimingLoop
+from envscale.jobs.methods.stepper import Stepper
+from envscale.jobs.timing.loop import TimingLoop
 
 
 class Simulated(Stepper):

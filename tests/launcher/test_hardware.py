@@ -68,7 +68,7 @@ def test_another_machine_is_refused(description, cpu_model, complaint):
         check_fit(load("dgx_a100"), real(description, cpu_model))
 
 
-def test_a_saved_profile_fits_this_machine(tmp_path, capsys):
+def test_a_saved_profile_fits_cpu_limits(tmp_path, capsys):
     path = tmp_path / "hardware/mine.yaml"
     assert main(["topo", "--json", "--save", str(path)]) == 0
     out, error = capsys.readouterr()
@@ -113,7 +113,10 @@ def test_a_cpu_name_stays_text(tmp_path):
 
 def test_a_profile_outlives_its_xml_file(tmp_path):
     path = Path(shutil.copy(ODD, tmp_path / "rack:1 node.xml"))
-    profiles = [load_config([f"hardware={path}"]).hardware, self_contained(HardwareProfile("rack", str(path)))]
+    profiles = [
+        load_config([f"hardware={path}"]).hardware,
+        self_contained(HardwareProfile("rack", str(path))),
+    ]
     path.unlink()
     for profile in profiles:
         assert topology_of(profile).as_json() == read_xml(ODD).as_json()

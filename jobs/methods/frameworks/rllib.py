@@ -17,11 +17,11 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.tune.registry import register_env
 
-from envscale.jobs import observe
-from envscale.jobs.families import family_of
+from envscale.jobs.envs.families import family_of
+from envscale.jobs.envs.reference import make_env
+from envscale.jobs.evidence import observe
 from envscale.jobs.methods.python_envs import shared_reset_seconds
-from envscale.jobs.reference import make_env
-from envscale.jobs.stepper import Stepper
+from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import EnvSpec, RankSpec
 from envscale.system.proc import process_tree
 

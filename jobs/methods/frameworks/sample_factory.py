@@ -19,9 +19,9 @@ from sample_factory.envs.env_utils import register_env
 from sample_factory.model.encoder import Encoder
 from sample_factory.utils.utils import log
 
-from envscale.jobs.families import family_of
+from envscale.jobs.envs.families import family_of
 from envscale.jobs.methods.python_envs import shared_reset_seconds, single_agent_env
-from envscale.jobs.stepper import Stepper
+from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import EnvSpec, RankSpec
 
 _ROLLOUT_STEPS = 8  # short, so that a window holds many trajectories

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from envscale.diagnose import report
-from envscale.diagnose.measurements import EnvMeasurements
-from envscale.diagnose.supervisor import ProbeError, Request, measure_env
-from envscale.diagnose.watcher import watch
+from envscale.diagnose.env.measurements import EnvMeasurements, Request
 from envscale.errors import UsageError
+from envscale.launcher.diagnosis import ProbeError, measure_env, watch
 from envscale.launcher.run.processes import describe_exit, interruptible
 from envscale.launcher.wording import say
 

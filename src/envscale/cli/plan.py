@@ -10,7 +10,7 @@ from envscale.cli._study import add_config_arguments, print_config
 from envscale.conf.config import Config, load_config
 from envscale.conf.plan import Plan, make_cluster_plan
 from envscale.jobs.availability import why_unavailable
-from envscale.jobs.methods.command import words_for
+from envscale.jobs.program.command import words_for
 from envscale.launcher.placement import plan_ranks
 from envscale.launcher.run.binding import start_line
 from envscale.launcher.topology.model import counted

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from envscale.diagnose.env_rules import env_causes
-from envscale.diagnose.measurements import EnvMeasurements, Seconds
-from envscale.jobs.watch.cause import counted, size_text, time_text
-from envscale.jobs.watch.command_rules import MIN_SAMPLES, command_causes
-from envscale.jobs.watch.machine import Machine
-from envscale.jobs.watch.timeline import Watched, mean_load
+from envscale.diagnose.causes import size_text, time_text
+from envscale.diagnose.command.rules import MIN_SAMPLES, command_causes
+from envscale.diagnose.command.timeline import Watched, mean_load
+from envscale.diagnose.env.measurements import EnvMeasurements, Seconds
+from envscale.diagnose.env.rules import env_causes
 from envscale.study.sample import Cause
 from envscale.system.cpu_list import format_list
+from envscale.system.cpus import CpuLimits
+from envscale.system.text import counted
 
 FORMAT_VERSION = 1
 _WIDTH = 96
@@ -129,7 +130,7 @@ def command_text(command: Sequence[str], run: Watched) -> str:
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines))
 
 
-def _common(causes: Sequence[Cause], machine: Machine) -> dict[str, Any]:
+def _common(causes: Sequence[Cause], machine: CpuLimits) -> dict[str, Any]:
     return {
         "version": FORMAT_VERSION,
         "causes": [dataclasses.asdict(cause) for cause in causes],
@@ -161,7 +162,7 @@ def _wrapped(text: str) -> list[str]:
     return ["     " + line.replace("\0", " ") for line in lines]
 
 
-def _machine_text(machine: Machine) -> str:
+def _machine_text(machine: CpuLimits) -> str:
     quota = "" if machine.quota is None else f", quota {machine.quota:g}"
     return f"{len(machine.mask)} of {machine.online} ({format_list(machine.mask)}){quota}"
 

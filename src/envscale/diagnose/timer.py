@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
-from envscale.jobs.watch.split import FOLDER_VARIABLE, Split, split_causes
+from envscale.diagnose.split import FOLDER_VARIABLE, Split, split_causes
 from envscale.system.files import write_whole
 
 _PUBLISH_EVERY_SECONDS = 0.5

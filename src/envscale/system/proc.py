@@ -3,6 +3,7 @@
 import collections
 import os
 import pwd
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +48,11 @@ def read_task(folder: Path) -> Task | None:
     seconds = (int(fields[11]) + int(fields[12])) / _TICKS_PER_SECOND
     name = os.fsencode(head.partition("(")[2]).decode(errors="replace")
     return Task(name, fields[0] == "Z", int(fields[1]), seconds, fields[19])
+
+
+def cpu_clock(pid: int) -> float:
+    """A process's CPU time, finer than in /proc. Raises OSError once the process has gone."""
+    return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid(3) gives
 
 
 def process_tree(*roots: int) -> list[int]:

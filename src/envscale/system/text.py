@@ -1,4 +1,4 @@
-"""The text of a file that a user wrote."""
+"""Text: that of a file that a user wrote, and counts in messages."""
 
 from envscale.errors import UsageError
 
@@ -17,3 +17,9 @@ def decode(data: bytes, first_line: int = 1) -> str:
 def _refusal(before: bytes, first_line: int) -> UsageError:
     line = first_line + before.count(b"\n")
     return UsageError(f"line {line} is not UTF-8 text; save it as UTF-8")
+
+
+def counted(count: float, noun: str) -> str:
+    """Such as "1 cell" or "1,024 processes"."""
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,.12g} {noun if count == 1 else plural}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from requirements import need_program
 
-from envscale.jobs.conditions import during, read_counters
+from envscale.jobs.evidence.conditions import during, read_counters
 from envscale.launcher.provenance.software import Stamp
 from envscale.launcher.provenance.user_code import UserCode
 from envscale.study.folder import Study, create_study

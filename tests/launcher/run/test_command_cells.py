@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from repeats import run_repeat
 
-from envscale.jobs.methods.command import words_for
+from envscale.jobs.program.command import words_for
 from envscale.launcher.topology import detect, parse_synthetic
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, RankSpec
 

@@ -35,7 +35,7 @@ def without_pyhwloc(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyhwloc", None)
 
 
-def assert_is_this_machine(topology, source):
+def assert_is_cpu_limits(topology, source):
     assert topology.source == source
     assert set(topology.cpus) == os.sched_getaffinity(0)
     kernels = detect("sysfs")
@@ -43,14 +43,14 @@ def assert_is_this_machine(topology, source):
 
 
 def test_pyhwloc_comes_first_and_stays_out_of_this_process(with_pyhwloc):
-    assert_is_this_machine(detect(), "pyhwloc")
+    assert_is_cpu_limits(detect(), "pyhwloc")
     assert "pyhwloc" not in sys.modules
 
 
 def test_lstopo_comes_next_and_cannot_be_pointed_at_another_machine(without_pyhwloc, monkeypatch):
     need_program("lstopo-no-graphics")
     monkeypatch.setenv("HWLOC_SYNTHETIC", "Package:8 Core:64 PU:2")
-    assert_is_this_machine(detect(), "lstopo")
+    assert_is_cpu_limits(detect(), "lstopo")
 
 
 @pytest.mark.parametrize("lstopo", [None, "echo broken >&2; exit 1", "echo '<topology'"])
@@ -61,7 +61,7 @@ def test_sysfs_serves_where_hwloc_is_missing_or_broken(
         (tmp_path / "lstopo").write_text(f"#!/bin/sh\n{lstopo}\n")
         (tmp_path / "lstopo").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert_is_this_machine(detect(), "sysfs")
+    assert_is_cpu_limits(detect(), "sysfs")
     with pytest.raises(TopologyError, match="lstopo"):
         detect("lstopo")
     with pytest.raises(TopologyError, match="pip install pyhwloc"):

@@ -1,0 +1,1 @@
+"""What an env id stands for, its plain Python form, and actions for it."""

@@ -1,0 +1,1 @@
+"""What the kernel says of where and how a rank ran."""

@@ -1,0 +1,1 @@
+"""A user's own program: its words, and the metrics that it writes."""

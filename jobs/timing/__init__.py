@@ -1,0 +1,1 @@
+"""Counting steps: the timing loop, the long-run rate, and one repeat of a rank."""

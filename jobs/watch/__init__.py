@@ -1,1 +1,0 @@
-"""Watch a running program from outside, and say what holds it back."""

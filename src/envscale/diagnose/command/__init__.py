@@ -1,0 +1,1 @@
+"""Watching a running command from outside."""

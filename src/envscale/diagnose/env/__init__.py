@@ -1,0 +1,1 @@
+"""Measuring one env in a process of its own."""

@@ -1,0 +1,84 @@
+"""A training loop's time by phase, and the causes that follow from it."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from envscale.diagnose.causes import MIN_USUAL_LOSS, ranked, time_text
+from envscale.study.sample import Cause
+
+FOLDER_VARIABLE = "ENVSCALE_TIMER_FOLDER"  # where a watched command's timers publish their splits
+LEARNER_ADVICE = (
+    "More workers do not shorten learning. Make fewer, larger updates, for example "
+    "`config.training(minibatch_size=500, num_epochs=10, lr=1e-3)` in RLlib or "
+    "`PPO(..., batch_size=1024)` in Stable-Baselines3, and check that the return holds; "
+    "or give the learner a GPU."
+)
+INFERENCE_ADVICE = (
+    "Run the policy once on a larger batch, and let envs step meanwhile: "
+    "`envscale.make(env, num_envs=128, batch_size=64)` with `recv` and `send`."
+)
+_OTHER_ADVICE = (
+    "Find what runs between the timed blocks, such as logging, copies or evaluation: "
+    "`python -m cProfile -s cumtime train.py`."
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Seconds in each phase."""
+
+    env: float = 0.0
+    inference: float = 0.0
+    learning: float = 0.0
+    other: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.env + self.inference + self.learning + self.other
+
+    @property
+    def max_speedup(self) -> float:
+        """What the loop would gain if its envs took no time: Amdahl's limit on more workers."""
+        serial = self.inference + self.learning + self.other
+        if not self.env:
+            return 1.0
+        return self.total / serial if serial else math.inf
+
+    def __str__(self) -> str:
+        if not self.total:
+            return "Nothing has been timed yet."
+        rows = [
+            f"{phase:<10}{time_text(seconds):>9}{seconds / self.total:>6.0%}"
+            for phase, seconds in vars(self).items()
+        ]
+        if self.max_speedup > 100:
+            return "\n".join([*rows, "Nearly all of the time is the envs': more workers can help."])
+        limit = f"More workers can make this loop at most {self.max_speedup:.2f}x as fast."
+        return "\n".join([*rows, limit])
+
+
+def published_split(folder: Path) -> Split | None:
+    """That of the timer which has run longest."""
+    splits = (Split(**json.loads(path.read_text())) for path in folder.glob("*.json"))
+    return max((split for split in splits if split.total), key=lambda s: s.total, default=None)
+
+
+def split_causes(split: Split) -> list[Cause]:
+    return ranked(
+        Cause(
+            name,
+            seconds / split.total,
+            f"{what} takes {seconds / split.total:.0%} of the loop and the envs "
+            f"{split.env / split.total:.0%}, so more workers can make it at most "
+            f"{split.max_speedup:.2f}x as fast.",
+            advice,
+        )
+        for name, what, seconds, advice in (
+            ("learner_bound", "Learning", split.learning, LEARNER_ADVICE),
+            ("inference_bound", "Inference", split.inference, INFERENCE_ADVICE),
+            ("loop_overhead", "Untimed code", split.other, _OTHER_ADVICE),
+        )
+        if seconds > MIN_USUAL_LOSS * split.total
+    )
