@@ -57,13 +57,8 @@ NEVER_SIMULATED = """
 # These act only through a feature that is refused, or in a step that MuJoCo takes.
 _DORMANT = """
     opt.o_* opt.jacobian opt.ls_tolerance opt.noslip_tolerance opt.sleep_tolerance
-<<<<<<< HEAD
     opt.sdf_* site_dataid tree_sleep_policy
-    tendon_range tendon_margin tendon_actfrcrange tendon_sol*_lim tendon_sol*_fri tendon_tensionref
-=======
-    opt.ccd_* opt.sdf_* mesh_* hfield_* geom_dataid site_dataid tree_sleep_policy
     tendon_actfrcrange tendon_sol*_fri tendon_tensionref
->>>>>>> 1ae398f (Follow equalities, and the limits of tendons and ball joints, on lanes)
     actuator_cranklength actuator_lengthrange actuator_ctrlspec
 """
 _FEATURES = {

@@ -12,11 +12,8 @@ from envscale._native import ffi, lib
 from envscale.mujoco import places
 from envscale.mujoco.lanes import fields
 from envscale.mujoco.lanes.actuators import actuator_records
-<<<<<<< HEAD
 from envscale.mujoco.lanes.contacts import Contacts
-=======
 from envscale.mujoco.lanes.equalities import constraint_records
->>>>>>> 1ae398f (Follow equalities, and the limits of tendons and ball joints, on lanes)
 from envscale.mujoco.lanes.features import (
     integrator_of,
     is_disabled,
@@ -59,18 +56,11 @@ class Physics:
         self.contacts = Contacts(model)
         self.tree = Tree(model, [contact.geoms[1] for contact in self.contacts.on_floor])
         sensors = Sensors(model, self.tree, outputs)
-<<<<<<< HEAD
         arrays = self.contacts.records(self.tree, sensors.reads_contacts)
         arrays |= self.tree.records([point["body"] for point in arrays["floor_points"]])
         arrays |= {"sites": sensors.sites, "sensors": sensors.records}
         arrays |= actuator_records(model, self.tree)
-=======
-        points = self._floor_points(on_floor, sensors.reads_contacts)
-        arrays = self.tree.records([point["body"] for point in points])
-        arrays |= {"floor_points": points, "sites": sensors.sites, "sensors": sensors.records}
-        arrays |= self._pairs(between) | actuator_records(model, self.tree)
         arrays["constraints"] = constraint_records(model, self.tree, arrays["wraps"])
->>>>>>> 1ae398f (Follow equalities, and the limits of tendons and ball joints, on lanes)
         for name, (most, what) in _LIMITS.items():
             if len(arrays[name]) > most:
                 raise refusal([f"more than {most} {what}"])
