@@ -1,1 +1,2 @@
 name: ale_vector
+envs_per_worker: {atari: 16}

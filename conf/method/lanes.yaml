@@ -1,1 +1,4 @@
 name: lanes
+envs_per_worker: {mujoco: 128, dm_control: 256}
+options:
+  simd: auto

@@ -1,9 +1,8 @@
 """ale-py's own C++ thread pool, which `gymnasium.make_vec` returns for an Atari id."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from envscale.jobs.envs.families import Family, atari_settings, family_of
+from envscale.jobs.envs.families import atari_settings, family_of
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.stepper import PoolStepper, Stepper
 from envscale.study.spec import CellSpec, RankSpec
@@ -13,7 +12,6 @@ class AleVector(Method):
     name = "ale_vector"
     asynchronous = True
     setup_seconds = 4.0
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {"atari": 16}
 
     def refusal(self, cell: CellSpec) -> str | None:
         if family_of(cell.env.id) != "atari":

@@ -1,15 +1,18 @@
 """The one interface behind which every way of stepping sits."""
 
+import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import Family, family_of, simulator_packages
+from envscale.jobs.envs.families import family_of, simulator_packages
 from envscale.jobs.envs.kinds import Kind
 from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
+_FILES = Path(__file__).parents[2] / "conf" / "method"
 _DISTRIBUTIONS = {"ale_py": "ale-py", "cv2": "opencv-python-headless", "ray": "'ray[rllib]'"}
 
 
@@ -26,9 +29,19 @@ class Method(ABC):
     kinds: tuple[Kind, ...] = ()  # of the users' own envs that it can step
     whole_windows = ""  # why it cannot take short turns, nor pause between steps, if it cannot
     setup_seconds = 5.0  # a rough cost of starting one rank, for time estimates
-    options: ClassVar[Mapping[str, Any]] = {}  # the keys of method.options, with defaults
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # of the options that are words
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {}  # 1 for a family left out
+
+    @functools.cached_property
+    def _defaults(self) -> dict[str, Any]:
+        """Its packaged file. Only the launcher reads that: a peer's interpreter may lack PyYAML."""
+        import yaml
+
+        return dict(yaml.safe_load((_FILES / f"{self.name}.yaml").read_text()))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keys of method.options, with their defaults."""
+        return dict(self._defaults.get("options", {}))
 
     def shape(
         self, env: EnvSpec, workers: int, num_envs: int | None = None, batch_size: int | None = None
@@ -38,7 +51,7 @@ class Method(ABC):
         A synchronous method steps all its envs at once, whatever `batch_size` asks.
         """
         if num_envs is None:
-            num_envs = workers * self.envs_per_worker.get(family_of(env.id), 1)
+            num_envs = workers * self._defaults.get("envs_per_worker", {}).get(family_of(env.id), 1)
             if self.asynchronous:
                 num_envs = max(num_envs, batch_size or 0)
         if not self.asynchronous:
@@ -69,7 +82,7 @@ class Method(ABC):
         return str(peer_python(self.peer)) if self.peer else None
 
     def option(self, cell: CellSpec, name: str) -> Any:
-        return cell.method.options.get(name, self.options[name])
+        return cell.method.options[name] if name in cell.method.options else self.options[name]
 
     def refusal(self, cell: CellSpec) -> str | None:
         """Why this method cannot run the cell even when installed, and what to do instead."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import Family, family_of, task_name
+from envscale.jobs.envs.families import family_of, task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.stepper import PoolStepper, Stepper
@@ -24,11 +24,9 @@ class Brax(Method):
     name = "brax"
     peer = "brax"
     setup_seconds = 60.0
-    options: ClassVar[Mapping[str, Any]] = {"backend": "generalized"}
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "backend": ("generalized", "mjx", "positional", "spring")
     }
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {"mujoco": 64}
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("brax", "jax")

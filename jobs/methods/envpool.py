@@ -1,9 +1,8 @@
 """EnvPool's thread pool, given the same task settings as every other method."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from envscale.jobs.envs.families import Family, atari_settings, family_of, task_name
+from envscale.jobs.envs.families import atari_settings, family_of, task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.stepper import AsyncStepper, PoolStepper, Stepper, seconds_of
@@ -21,14 +20,6 @@ _RENAMED = {
 class EnvPoolSync(Method):
     name = "envpool_sync"
     setup_seconds = 3.0
-    options: ClassVar[Mapping[str, Any]] = {"pin": False, "threads": 0}  # 0: one for each worker
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {
-        "classic": 1024,
-        "mujoco": 32,
-        "atari": 16,
-        "dm_control": 64,
-        "python": 64,
-    }
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("envpool",)

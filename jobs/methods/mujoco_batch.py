@@ -1,9 +1,9 @@
 """MuJoCo's own thread pool, with as little of a Gymnasium task around it as keeps the work real."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
-from envscale.jobs.envs.families import Family, family_of, task_name
+from envscale.jobs.envs.families import family_of, task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method
 from envscale.jobs.methods.stepper import PoolStepper, Stepper
@@ -15,8 +15,6 @@ _START_STATES = 509  # drawn beforehand, by the task's own reset
 class MujocoBatch(Method):
     name = "mujoco_batch"
     setup_seconds = 3.0
-    options: ClassVar[Mapping[str, Any]] = {"persistent": False}
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {"mujoco": 64}
 
     def refusal(self, cell: CellSpec) -> str | None:
         if family_of(cell.env.id) != "mujoco":

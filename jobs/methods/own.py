@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import Family, has_engine, simulator_packages
+from envscale.jobs.envs.families import has_engine, simulator_packages
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text
@@ -129,15 +129,7 @@ class NativeSync(OwnPool):
     name = "native_sync"
     engine = "native"
     kinds = ("c",)
-    options: ClassVar[Mapping[str, Any]] = {"simd": "auto"}
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"simd": ("auto", *_SIMD_PATHS)}
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {
-        "classic": 8192,
-        "mujoco": 32,
-        "atari": 16,
-        "dm_control": 64,
-        "python": 64,
-    }
 
     def refusal(self, cell: CellSpec) -> str | None:
         if not has_engine(cell.env.id, "native") and ":" not in cell.env.id:
@@ -198,13 +190,6 @@ class Process(OwnPool, PythonEnvMethod):
     engine = "process"
     kinds = ("python", "multi-agent")
     setup_seconds = 4.0
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {
-        "classic": 64,
-        "mujoco": 16,
-        "atari": 8,
-        "dm_control": 16,
-        "python": 8,
-    }
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("envscale", *PythonEnvMethod.packages(self, env))
@@ -235,7 +220,6 @@ class Lanes(NativeSync):
     name = "lanes"
     engine = "lanes"
     approximate = True
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {"mujoco": 128, "dm_control": 256}
 
     def refusal(self, cell: CellSpec) -> str | None:
         if not has_engine(cell.env.id, "lanes"):

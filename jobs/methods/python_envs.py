@@ -2,10 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from envscale.jobs.envs.families import Family, atari_settings, family_of, simulator_packages
+from envscale.jobs.envs.families import atari_settings, family_of, simulator_packages
 from envscale.jobs.envs.kinds import Kind
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
@@ -61,13 +60,6 @@ class ForLoop(PythonEnvMethod):
 
     name = "forloop"
     setup_seconds = 2.0
-    # More gain under 2%. With one env, the vector env's own work more than halves CartPole's rate.
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {
-        "classic": 64,
-        "mujoco": 8,
-        "atari": 4,
-        "python": 16,
-    }
 
     def recipe(self, cell: CellSpec) -> str:
         build = factory_text(cell.env)
@@ -124,14 +116,6 @@ class Subprocess(PythonEnvMethod):
 
     name = "subprocess"
     setup_seconds = 3.0
-    # With a process for each CPU, they all idle while the caller gathers their results.
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {
-        "classic": 4,
-        "mujoco": 2,
-        "atari": 4,
-        "dm_control": 2,
-        "python": 2,
-    }
 
     def refusal(self, cell: CellSpec) -> str | None:
         if cell.num_envs > MAX_PROCESSES:

@@ -2,11 +2,8 @@
 
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import Family
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.frameworks import isolation
 from envscale.jobs.methods.python_envs import PythonEnvMethod
@@ -26,10 +23,6 @@ class RLlib(PythonEnvMethod):
     kinds = ("python", "multi-agent")
     whole_windows = "it runs a whole framework, whose processes watch each other"
     setup_seconds = 40.0
-    options: ClassVar[Mapping[str, Any]] = {"env_runners": 0, "inference": False}
-    envs_per_worker: ClassVar[Mapping[Family, int]] = dict.fromkeys(
-        ("classic", "mujoco", "atari", "dm_control", "python"), 16
-    )
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("ray", "torch", *super().packages(env))
@@ -50,24 +43,12 @@ class RLlib(PythonEnvMethod):
         home = take_ray_offline()
         from envscale.jobs.methods.frameworks.rllib import Sampling
 
-        return Sampling(rank, {**self.options, **rank.cell.method.options}, home)
+        return Sampling(rank, rank.cell.method.options, home)
 
 
 class RLlibPpo(RLlib):
     name = "rllib_ppo"
     setup_seconds = 90.0
-    options: ClassVar[Mapping[str, Any]] = {
-        "env_runners": 0,
-        "iterations": 0,
-        "eval_episodes": 20,
-        "learner_threads": 1,
-        # RLlib's own defaults
-        "train_batch_size": 4000,
-        "minibatch_size": 128,
-        "num_epochs": 30,
-        "lr": 5e-5,
-    }
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {}
 
     def refusal(self, cell: CellSpec) -> str | None:
         if not (self.option(cell, "num_epochs") and self.option(cell, "lr")):
@@ -83,7 +64,7 @@ class RLlibPpo(RLlib):
         home = take_ray_offline()
         from envscale.jobs.methods.frameworks.rllib import Training
 
-        return Training(rank, {**self.options, **rank.cell.method.options}, home)
+        return Training(rank, rank.cell.method.options, home)
 
 
 def take_ray_offline() -> Path:

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from envscale.jobs.envs.families import Family, family_of
+from envscale.jobs.envs.families import family_of
 from envscale.jobs.methods.frameworks import isolation
 from envscale.jobs.methods.python_envs import PythonEnvMethod
 from envscale.jobs.methods.stepper import Stepper
@@ -16,15 +16,7 @@ class SampleFactory(PythonEnvMethod):
     peer = "sample_factory"
     whole_windows = "it runs a whole framework, which samples ahead on its own"
     setup_seconds = 30.0
-    options: ClassVar[Mapping[str, Any]] = {"policy": "minimal"}
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"policy": ("minimal", "default")}
-    envs_per_worker: ClassVar[Mapping[Family, int]] = {
-        "classic": 128,
-        "mujoco": 32,
-        "atari": 16,
-        "dm_control": 32,
-        "python": 16,
-    }
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("sample_factory", "torch", *super().packages(env))

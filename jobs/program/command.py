@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +45,6 @@ class CommandNuma(Command):
 
 
 COMMAND_METHODS: dict[str, Method] = {each.name: each for each in (Command(), CommandNuma())}
-
-
-def program_name(command: Sequence[str]) -> str:
-    """What a person would call it: the script or module, not its interpreter."""
-    for before, word in zip(["", *command], command, strict=False):
-        if word.endswith((".py", ".sh")) or (before == "-m" and word[:1].isalpha()):
-            return Path(word).name[-60:]
-    return Path(command[0]).name[-60:] or "program"
 
 
 @functools.lru_cache(maxsize=8)

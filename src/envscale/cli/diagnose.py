@@ -3,7 +3,6 @@
 import argparse
 import json
 import shutil
-from collections.abc import Sequence
 from typing import Any
 
 from envscale.diagnose import report
@@ -42,14 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help=f"give up on an import, step or reset after this long (default: {_TIMEOUT_SECONDS:g})",
     )
-    parse_own = parser.parse_args
-
-    def parse(arguments: Sequence[str]) -> argparse.Namespace:
-        """argparse drops the `--` that tells a command from an env."""
-        cut = arguments.index("--") if "--" in arguments else len(arguments)
-        return parse_own(arguments[:cut], argparse.Namespace(command=arguments[cut + 1 :]))
-
-    parser.parse_args = parser.parse_intermixed_args = parse  # type: ignore[method-assign, assignment]
+    parser.set_defaults(command=())
 
 
 def execute(args: argparse.Namespace) -> int:
