@@ -7,13 +7,11 @@ turns. `group` makes all three.
 import collections
 import dataclasses
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from envscale.jobs.availability import method_named
+from envscale.launcher.topology.model import split_by
 from envscale.study.spec import CellSpec
-
-_Item = TypeVar("_Item")
 
 MOST_IN_A_SET = 48  # with more, a cell's turns would be seconds apart
 
@@ -147,11 +145,3 @@ def group(
             groups[-1] += part
             used += size
     return groups
-
-
-def split_by(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
-    """Those with the same key together, in the order in which the keys first come."""
-    parts = collections.defaultdict(list)
-    for item in items:
-        parts[key(item)].append(item)
-    return list(parts.values())

@@ -8,9 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.availability import method_named
-from envscale.launcher.grouping import split_by
 from envscale.launcher.topology import Core, Gpu, Topology
-from envscale.launcher.topology.model import counted
+from envscale.launcher.topology.model import counted, split_by
 from envscale.study.spec import CellSpec
 from envscale.system.cpus import cpus_within_quota
 

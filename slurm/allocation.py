@@ -11,7 +11,7 @@ from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError
 from envscale.launcher.run.processes import Interrupted
 from envscale.slurm.commands import SlurmError, ask, place_name
 from envscale.slurm.config import SlurmConfig
-from envscale.study.units import slurm_seconds
+from envscale.slurm.times import slurm_seconds
 
 GRANT_VARIABLE = "ENVSCALE_GRANT"  # from the batch script: the time, then squeue's GRANT_FORMAT
 GRANT_FORMAT = "%L %h"

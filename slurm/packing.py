@@ -11,9 +11,9 @@ from envscale.launcher.placement import PlacementRequest
 from envscale.launcher.topology import Topology
 from envscale.launcher.wording import describe
 from envscale.slurm.config import SlurmConfig
-from envscale.slurm.site import Limits
+from envscale.slurm.site import Limits, Target
+from envscale.slurm.times import limit_seconds, slurm_minutes
 from envscale.study.spec import CellSpec
-from envscale.study.units import limit_seconds, slurm_minutes
 
 _SAFETY_FACTOR = 1.25
 _START_UP_MINUTES = 3
@@ -25,9 +25,14 @@ class Array:
 
     jobs: Sequence[Sequence[CellSpec]]
     request: SlurmConfig
+    target: Target
     nodes: int
     cpus: int | None  # None: whole nodes
     minutes: float | None  # infinite: no limit. None: the cluster's default
+
+    @property
+    def cells(self) -> list[CellSpec]:
+        return [cell for job in self.jobs for cell in job]
 
     @property
     def is_open_ended(self) -> bool:
@@ -40,14 +45,18 @@ class Array:
             return [60 * (self.minutes or math.inf)] * len(self.jobs)
         return [estimated_seconds(job) for job in self.jobs]
 
+    def __str__(self) -> str:
+        share = "whole" if self.cpus is None else f"{self.cpus} CPUs each"
+        time = f", {self.minutes} min" if self.minutes and math.isfinite(self.minutes) else ""
+        return f"the request (nodes={self.nodes}, {share}{time})"
+
     @property
     def node_hours(self) -> float:
         return self.nodes * sum(self.job_seconds) / 3600
 
 
-def pack(
-    cells: Sequence[CellSpec], slurm: SlurmConfig, limits: Limits, machine: Topology
-) -> list[Array]:
+def pack(cells: Sequence[CellSpec], slurm: SlurmConfig, target: Target) -> list[Array]:
+    limits, machine = target.limits, target.machine
     asked = None if slurm.time is None else slurm_minutes("slurm.time", slurm.time)
     if asked and limits.minutes and asked > limits.minutes:
         raise UsageError(
@@ -66,11 +75,13 @@ def pack(
         cpus = slurm.cpus or math.ceil(threads / limits.threads_per_cpu)
         shapes[job[0].nodes, None if slurm.whole_nodes else cpus, _is_open_ended(job)].append(job)
     size = min(limits.array_size, slurm.max_array or limits.array_size)
-    return [
-        Array(chunk, slurm, nodes, cpus, asked or _minutes_for(chunk, limits))
-        for (nodes, cpus, _), jobs in shapes.items()
-        for chunk in (jobs[start : start + size] for start in range(0, len(jobs), size))
-    ]
+    arrays = []
+    for (nodes, shared_cpus, _), jobs in shapes.items():
+        for start in range(0, len(jobs), size):
+            chunk = jobs[start : start + size]
+            minutes = asked or _minutes_for(chunk, limits)
+            arrays.append(Array(chunk, slurm, target, nodes, shared_cpus, minutes))
+    return arrays
 
 
 def _is_open_ended(job: Sequence[CellSpec]) -> bool:

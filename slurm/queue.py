@@ -12,8 +12,8 @@ from envscale.launcher.dispatch.runs import Job, Run, RunFolder
 from envscale.launcher.dispatch.scheduler import JobState, Scheduler
 from envscale.slurm.commands import SlurmError, ask, cluster_settings, rows_of
 from envscale.slurm.request import request_of
+from envscale.slurm.times import slurm_seconds
 from envscale.study.folder import log_tail
-from envscale.study.units import slurm_seconds
 from envscale.system.proc import user_name
 
 _ENDINGS = {

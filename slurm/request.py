@@ -12,9 +12,9 @@ from pathlib import Path
 from envscale.errors import UsageError
 from envscale.launcher.dispatch.runs import Job, Run
 from envscale.slurm.config import Change, SlurmConfig
+from envscale.slurm.times import slurm_minutes
 from envscale.study.folder import Study
 from envscale.study.records import from_data
-from envscale.study.units import slurm_minutes
 
 NodeType = Mapping[str, str | None]
 
@@ -93,11 +93,13 @@ def checked(slurm: SlurmConfig) -> SlurmConfig:
     for key in ("time", "pack"):
         if (text := getattr(slurm, key)) is not None:
             slurm_minutes(f"slurm.{key}", text)
-    extra = dict(pair for key, value in slurm.extra.items() for pair in _extra(key, value))
+    extra: dict[str, str | None] = {}
+    for key, value in slurm.extra.items():
+        extra |= _extra(key, value)
     return dataclasses.replace(slurm, **names, setup=_setup_commands(slurm), extra=extra)  # type: ignore[arg-type]
 
 
-def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
+def _extra(key: str, value: str | None) -> dict[str, str | None]:
     """The option, with None for the value of a switch; nothing for a switch that is off."""
     name = key.removeprefix("--").replace("_", "-")
     if not re.fullmatch("[a-z][a-z0-9-]*", name):
@@ -108,15 +110,15 @@ def _extra(key: str, value: str | None) -> list[tuple[str, str | None]]:
             raise UsageError(f"slurm.extra.{key}: {problem} sbatch's --{managed}")
     if name in _SWITCHES:
         if value is None or value.lower() in ("true", "yes", "on", "1"):
-            return [(name, None)]
+            return {name: None}
         if value.lower() in ("false", "no", "off", "0"):
-            return []
+            return {}
         raise UsageError(f"slurm.extra.{key} must be true or false, not {value[:80]!r}")
     if not value:
         raise UsageError(f"slurm.extra.{key} has no value")
     if _CONTROL.search(value) or "\\" in value:
         raise UsageError(f"slurm.extra.{key} must be one line, with no backslash")
-    return [(name, value)]
+    return {name: value}
 
 
 def _check_python(command: str) -> None:

@@ -11,7 +11,7 @@ from envscale.launcher.hardware import HardwareProfile, topology_of
 from envscale.launcher.topology import Topology, parse_synthetic
 from envscale.slurm.commands import SlurmError, ask, cluster_settings, place_name, rows_of
 from envscale.slurm.config import SlurmConfig
-from envscale.study.units import slurm_seconds
+from envscale.slurm.times import slurm_seconds
 from envscale.system.proc import user_name
 
 _OUT_OF_SERVICE = re.compile("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT|RESERVED")
@@ -117,8 +117,8 @@ def _partition_names(slurm: SlurmConfig, listed: Sequence[str]) -> list[str]:
     if not names:
         choices = ", ".join(sorted(known))
         raise UsageError(f"the cluster has no default partition; give slurm.partition= ({choices})")
-    for name in set(names) - known:
-        refusal = unknown_name("partition", name, known)
+    if unknown := set(names) - known:
+        refusal = unknown_name("partition", min(unknown), known)
         raise UsageError(f"{refusal} (Slurm says: invalid partition specified)")
     return names
 
@@ -168,7 +168,7 @@ def _planning_machine(
 ) -> tuple[Topology, Node]:
     """Without the cores that the site keeps for itself, and the node that it stands for."""
     machine = kinds[0].topology() if profile.topology is None else topology_of(profile)
-    sizes = {s * c * t: kind for kind in reversed(kinds) for s, c, t in [kind.shape]}
+    sizes = {math.prod(kind.shape): kind for kind in reversed(kinds)}
     if (node := sizes.get(machine.shape.cpus)) is None:
         raise UsageError(
             f"hardware={profile.name} has {machine.shape.cpus} CPUs, but the nodes of partition "

@@ -1,6 +1,5 @@
 """Send cells to Slurm, after asking it whether it would take them."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
@@ -20,7 +19,7 @@ from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, stored_profile
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import plan_ranks
-from envscale.launcher.topology.model import counted
+from envscale.launcher.topology.model import counted, split_by
 from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.config import Change, SlurmConfig
@@ -44,7 +43,6 @@ class Submission:
     study: Study
     folder: RunFolder
     arrays: dict[str, Array]  # by job name, which finds them even if their ids were never saved
-    targets: dict[str, Target]  # by the same names
     unavailable: tuple[CellSpec, ...]
     earlier: Sequence[Run]
 
@@ -58,25 +56,20 @@ class Submission:
         find: Callable[[SlurmConfig, HardwareProfile], Target] = target_for,
     ) -> Self:
         """Each node type's cells get arrays of their own."""
-        by_node_type = collections.defaultdict(list)
-        for cell in cells:
-            by_node_type[frozenset(cell.node_type.items())].append(cell)
-        arrays: list[tuple[Array, Target]] = []
+        arrays: list[Array] = []
         absent: dict[str, CellSpec] = {}
-        for alike in by_node_type.values():
+        for alike in split_by(cells, lambda cell: frozenset(cell.node_type.items())):
             slurm = request_for(study, alike[0].node_type, earlier, change)
             target = find(slurm, stored_profile(study))
-            for cell in alike if earlier else ():  # the nodes may not be those of the plan
-                plan_ranks(cell, target.machine)
-            if not slurm.changes_software:
-                absent |= {cell.id: cell for cell in alike if why_unavailable(cell)}
-            runnable = [cell for cell in alike if cell.id not in absent]
-            arrays += ((a, target) for a in pack(runnable, slurm, target.limits, target.machine))
+            for cell in alike:
+                if earlier:  # the nodes may not be those of the plan
+                    plan_ranks(cell, target.machine)
+                if not slurm.changes_software and why_unavailable(cell):
+                    absent[cell.id] = cell
+            arrays += pack([cell for cell in alike if cell.id not in absent], slurm, target)
         token = uuid.uuid4().hex[:8]
-        named = {f"envscale-{token}-{n}": array for n, (array, _) in enumerate(arrays)}
-        targets = {name: target for name, (_, target) in zip(named, arrays, strict=True)}
-        folder = RunFolder.after(study, earlier)
-        return cls(study, folder, named, targets, tuple(absent.values()), earlier)
+        named = {f"envscale-{token}-{n}": array for n, array in enumerate(arrays)}
+        return cls(study, RunFolder.after(study, earlier), named, tuple(absent.values()), earlier)
 
     def script(self, name: str) -> str:
         return self._executor(name).script(len(self.arrays[name].jobs))
@@ -112,21 +105,26 @@ class Submission:
     def rehearsed(self) -> Self:
         """Slurm accepts an impossible request and holds it for ever, but admits so in a test."""
         check_folder(self.study.folder)
-        notices = [notice for target in self.targets.values() for notice in target.notices]
-        shapes = {(id(a.request), a.nodes, a.cpus, a.minutes): n for n, a in self.arrays.items()}
-        for name in shapes.values():
-            request = self.arrays[name].request
+        notices = [notice for array in self.arrays.values() for notice in array.target.notices]
+        one_of_each_shape = {
+            (id(array.request), array.nodes, array.cpus, array.minutes): name
+            for name, array in self.arrays.items()
+        }
+        for name in one_of_each_shape.values():
             if not (refusal := self._refusal(name)):
                 continue
-            if request.whole_nodes and request.mem is None:
-                lighter = self._changed(request, dataclasses.replace(request, mem="none"))
+            array = self.arrays[name]
+            if array.request.whole_nodes and array.request.mem is None:
+                lighter = self._without_memory(array.request)
                 if lighter._refusal(name) != refusal:
                     lighter = lighter.rehearsed()
                     say("this cluster refuses --mem=0, so the jobs ask as with slurm.mem=none")
                     return lighter
-            if not self._awaits_repair(name, refusal):
-                raise SlurmError(f"Slurm refuses {self._request(name)}: {refusal}")
-            notices.append(f"nodes of {self.targets[name].name} are out of service; jobs will wait")
+            # The test has the same words for nodes that are drained and nodes that do not exist.
+            needs = array.nodes, array.cpus or 1, megabytes(array.request.mem)
+            if not (_NO_NODES.search(refusal) and array.target.awaits_repair(*needs)):
+                raise SlurmError(f"Slurm refuses {array}: {refusal}")
+            notices.append(f"nodes of {array.target.name} are out of service; jobs will wait")
         for notice in dict.fromkeys(notices):
             say(notice)
         return self
@@ -138,30 +136,26 @@ class Submission:
             return str(error)
         return ""
 
-    def _changed(self, old: SlurmConfig, new: SlurmConfig) -> Self:
+    def _without_memory(self, old: SlurmConfig) -> Self:
+        new = dataclasses.replace(old, mem="none")
         arrays = {
             name: dataclasses.replace(array, request=new) if array.request is old else array
             for name, array in self.arrays.items()
         }
         return dataclasses.replace(self, arrays=arrays)
 
-    def _awaits_repair(self, name: str, refusal: str) -> bool:
-        """The test has the same words for nodes that are drained and nodes that do not exist."""
-        array = self.arrays[name]
-        needs = array.nodes, array.cpus or 1, megabytes(array.request.mem)
-        return bool(_NO_NODES.search(refusal)) and self.targets[name].awaits_repair(*needs)
-
     def start(self) -> bool:
         run = self._send()
-        if jobs := [cells for array in self.arrays.values() for cells in array.jobs]:
+        if run.jobs:
+            cells = counted(sum(len(job.cells) for job in run.jobs), "cell")
             ids = ", ".join(dict.fromkeys(job.slurm_id.partition("_")[0] for job in run.jobs))
-            say(f"queued {counted(sum(map(len, jobs)), 'cell')} in {self.cost()} (Slurm id {ids})")
+            say(f"queued {cells} in {self.cost()} (Slurm id {ids})")
             for notice in self.time_notices():
                 say(notice)
             states = SlurmScheduler().states([run], with_history=False).values()
             for reason in {state.reason for state in states if state.phase == "stuck"}:
                 say(f"a job waits for {reason}")
-        return bool(jobs)
+        return bool(run.jobs)
 
     def _send(self) -> Run:
         from envscale.launcher.dispatch import store  # these load HDF5, which a plan does not
@@ -174,7 +168,7 @@ class Submission:
         ]
         usual = next((array.request for array in self.arrays.values()), SlurmConfig())
         own = {name: vars(a.request) for name, a in self.arrays.items() if a.request != usual}
-        homes = (self.targets[n].cluster for n, a in self.arrays.items() if not a.request.cluster)
+        homes = (a.target.cluster for a in self.arrays.values() if not a.request.cluster)
         sender, home = Launcher.this_process(), next(homes, "")
         run = Run(self.folder.number, sender, tuple(jobs), vars(usual), own, user_name(), home)
         with self.folder.dispatching(run), _clean_process_environment(), writing(self.study.folder):
@@ -185,8 +179,7 @@ class Submission:
                 if self.folder.stop_reason():
                     break
                 self.folder.beat()
-                cells = (cell for job in array.jobs for cell in job)
-                store.set_aside(self.study, cells, self.folder.path)
+                store.set_aside(self.study, array.cells, self.folder.path)
                 numbers = [n for n, job in enumerate(jobs) if job.array == name]
                 task = functools.partial(work, str(self.study.folder), run.number)
                 with self._refusal_explained(name):
@@ -204,19 +197,13 @@ class Submission:
             for job in run.jobs:
                 last |= dict.fromkeys(job.cells, request_of(run, job))
         for array in self.arrays.values():
-            for cell in (cell for job in array.jobs for cell in job):
+            for cell in array.cells:
                 old, new = last.get(cell.id, array.request), array.request
                 if (old.cluster, old.partition) != (new.cluster, new.partition):
                     yield cell
 
     def _executor(self, name: str) -> Executor:
         return executor_for(self.arrays[name], name, self.folder.logs)
-
-    def _request(self, name: str) -> str:
-        array = self.arrays[name]
-        share = "whole" if array.cpus is None else f"{array.cpus} CPUs each"
-        time = f", {array.minutes} min" if array.minutes and math.isfinite(array.minutes) else ""
-        return f"the request (nodes={array.nodes}, {share}{time})"
 
     @contextlib.contextmanager
     def _refusal_explained(self, name: str) -> Iterator[None]:
@@ -226,7 +213,7 @@ class Submission:
             sys.stderr.write(remarks.getvalue())
         except FailedJobError as error:
             raise SlurmError(
-                f"Slurm refused {self._request(name)}: {one_line(str(error))}. Jobs already queued "
+                f"Slurm refused {self.arrays[name]}: {one_line(str(error))}. Jobs already queued "
                 f"go on; `envscale resume {self.study.folder}` sends the rest"
             ) from None
 

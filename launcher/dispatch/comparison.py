@@ -26,7 +26,8 @@ class OpenCell:
         self.is_new = True  # it has had no repeat in this attempt
         self.alone = why_alone(cell)  # why it takes whole windows, if it does
         self.stamp: Stamp | None = None  # of its latest repeat
-        self._extended = _extended_repeats(study, cell) if cell.precision else []
+        counts_earlier = cell.precision and cell.first_repeat
+        self._extended = _extended_repeats(study, cell) if counts_earlier else []
 
     @property
     def next_repeat(self) -> int:
@@ -51,7 +52,7 @@ class OpenCell:
 def _extended_repeats(study: Study, cell: CellSpec) -> list[tuple[float, str]]:
     """The rate and the set of each repeat of the cells that this one adds repeats to."""
     repeats: list[tuple[float, str]] = []
-    for other in study.cells if cell.first_repeat else ():
+    for other in study.cells:
         if other.point == cell.point and other.id != cell.id:
             with contextlib.suppress(ResultError):
                 summary = read_summary(study.result_path(other.id))

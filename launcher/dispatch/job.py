@@ -140,8 +140,8 @@ class Worker:
 
         number = each.next_repeat
         store.save_repeat(self._study, each.cell, number, samples)
-        for earlier in list(each.repeats) if each.is_new else ():
-            if set_up(each.repeats[earlier]) != set_up(samples):
+        for earlier in list(each.repeats):
+            if each.is_new and set_up(each.repeats[earlier]) != set_up(samples):
                 del each.repeats[earlier]
                 store.set_aside_repeat(self._study, each.cell, earlier)
                 self._progress.say(

@@ -1,4 +1,4 @@
-"""The record of each go at a study: the first `run` or `submit`, and every `resume`."""
+"""The record of each run of a study: the first, and every `resume` or `extend`."""
 
 import contextlib
 import dataclasses
@@ -15,7 +15,7 @@ from envscale.errors import UsageError
 from envscale.launcher.hardware import HardwareProfile
 from envscale.study.folder import Study, read_versioned, write_masked
 from envscale.study.records import from_data, from_json, to_json
-from envscale.system.files import draft_beside, write_whole, writing
+from envscale.system.files import WriteError, draft_beside, write_whole, writing
 from envscale.system.proc import PROC, read_task, user_name
 
 _FORMAT = "envscale-run"
@@ -99,16 +99,15 @@ class RunFolder:
         """Claim this number. Of two launchers that saw the same earlier runs, one is refused."""
         draft = draft_beside(self.path)
         try:
-            with writing(self._study_folder):
-                draft.mkdir(parents=True)
-                (draft / self._heartbeat.name).touch()
-                write_masked(draft / self._record.name, _record_of(run))
+            draft.mkdir(parents=True)
+            (draft / self._heartbeat.name).touch()
+            write_masked(draft / self._record.name, _record_of(run))
             draft.rename(self.path)
-        except OSError:
+        except OSError as error:
             shutil.rmtree(draft, ignore_errors=True)
             if self.path.exists():
                 raise UsageError("another envscale has just resumed this study") from None
-            raise
+            raise WriteError(error.errno, error.strerror, str(self.path)) from None
         try:
             yield
         finally:

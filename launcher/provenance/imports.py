@@ -4,12 +4,15 @@ import ast
 import contextlib
 import functools
 import importlib.util
+import os
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+
+from envscale.launcher.provenance.worktree import Version, version_of
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _ENTRY_POINT = re.compile(r"^([A-Za-z_][\w.]*):[A-Za-z_][\w.]*$")
@@ -23,34 +26,27 @@ class ModuleSearch:
         programs = [path for path in files if path.suffix in (".py", "")]
         self._first = [path.parent for path in programs]
         self._named = {module.partition(".")[0] for module in modules}
-        self._folders: dict[str, Path | None] = {}
+        self._folder_of = functools.cache(self._folder_with)
         self.installed: set[str] = set()
-        names = (name for module in modules for name in (module, f"{module}.__main__"))
-        self.module_files = [path for name in names for path in self._files_of(name)]
-        self.files = self._imported_by(programs + self.module_files)
-
-    def _imported_by(self, first: list[Path]) -> list[Path]:
-        """These Python files, and all that they lead to."""
-        waiting = [path for path in first if _modules_in(path) is not None] + self.module_files
+        self.module_files = [path for name in modules for path in self._files(f"{name}.__main__")]
+        waiting = [path for path in programs if _is_python(path)] + self.module_files
         found: dict[Path, None] = {}
         while waiting and len(found) < _MAX_FILES:
             if (path := waiting.pop().absolute()) not in found:
                 found[path] = None
-                for name in _modules_in(path) or ():
-                    waiting += self._files_of(name, path)
-        return list(found)
+                for name in _modules_in(path, version_of(path)):
+                    waiting += self._files(name, path)
+        self.files = list(found)
 
-    def _files_of(self, module: str, importer: Path | None = None) -> list[Path]:
+    def _files(self, module: str, importer: Path = Path()) -> list[Path]:
         """Its own file, and those of the packages around it."""
         parts = module.lstrip(".").split(".")
         if not all(part.isidentifier() for part in parts):
             return []
         if dots := len(module) - len(module.lstrip(".")):
-            folder = importer.parents[dots - 1] if importer and importer.parents[dots:] else None
+            folder = importer.parents[dots - 1] if len(importer.parents) > dots else None
         else:
-            if parts[0] not in self._folders:
-                self._folders[parts[0]] = self._folder_with(parts[0])
-            folder = self._folders[parts[0]]
+            folder = self._folder_of(parts[0])
         if folder is None:
             return []
         stems = (folder.joinpath(*parts[:count]) for count in range(1, len(parts) + 1))
@@ -76,37 +72,24 @@ class ModuleSearch:
         return None
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except (OSError, ValueError):
-        return False
-
-
 def _module_files(stem: Path) -> list[Path]:
-    endings = (".py", "/__init__.py", *EXTENSION_SUFFIXES)
-    return [path for ending in endings if _is_file(path := Path(f"{stem}{ending}"))]
+    names = (f"{stem}{ending}" for ending in (".py", "/__init__.py", *EXTENSION_SUFFIXES))
+    return [Path(name) for name in names if os.path.isfile(name)]  # noqa: PTH113 (it never raises)
 
 
-def _modules_in(path: Path) -> tuple[str, ...] | None:
-    """The modules that a file may import; None if it is not Python."""
-    try:
-        status = path.stat()
-        return _modules_in_version(path.absolute(), status.st_ctime_ns, status.st_size)
-    except OSError:
-        return None
+def _is_python(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return path.suffix == ".py" or bool(re.match(rb"#!.*python", file.read(200)))
+    return False
 
 
 @functools.lru_cache(maxsize=_MAX_FILES)
-def _modules_in_version(path: Path, *_: int) -> tuple[str, ...] | None:
-    with path.open("rb") as stream:
-        content = stream.read(_MAX_BYTES)
-    if path.suffix != ".py" and not re.match(rb"#!.*python", content[:200]):
-        return None
+def _modules_in(path: Path, _version: Version) -> tuple[str, ...]:
+    """The modules that a file may import. It is read again when its version changes."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return tuple(dict.fromkeys(_modules_named(ast.parse(content))))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            return tuple(dict.fromkeys(_modules_named(ast.parse(file.read(_MAX_BYTES)))))
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return ()
 
 

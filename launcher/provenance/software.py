@@ -56,9 +56,8 @@ class Stamp:
 
 def _interpreter(cell: CellSpec) -> str | None:
     """None for this one."""
-    words = cell.command[:1] if cell.command else filter(None, [cell.method.python])
-    found = (shutil.which(word) for word in words if Path(word).name.startswith("python"))
-    python = next(found, None)
+    program = cell.command[0] if cell.command else cell.method.python or ""
+    python = shutil.which(program) if Path(program).name.startswith("python") else None
     return python if python and Path(python).parent != Path(sys.executable).parent else None
 
 

@@ -43,7 +43,7 @@ class ProgramRepeat(Repeat):
                 except RankError as error:
                     return self.failed(error)
             except Interrupted as stop:
-                if not self.processes.terminate(min(_SILENT_SECONDS, stop.kill_wait)):
+                if not self.processes.terminate(_SILENT_SECONDS):
                     with contextlib.suppress(OSError):  # the terminal may be gone
                         self.node.notify("waiting for the program to save; Ctrl-C kills it")
                     self.processes.terminate(stop.kill_wait - _SILENT_SECONDS)

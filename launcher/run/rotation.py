@@ -21,12 +21,12 @@ class CpuRotation:
         own_cpus, own_kind = next(item for item in kinds.items() if home in item[0])
         alike = (cpus for cpus, kind in kinds.items() if kind == own_kind and cpus != own_cpus)
         self.cpus = (home, *(cpus[0] for cpus in alike if cpus[0] in used))
-        self._stops = itertools.cycle(self.cpus)
+        self._order = itertools.cycle(self.cpus)
         self.home = home  # one of `cpus`: where its processes start and end
         self._at: int | None = None  # None until it first moves
 
     def move_on(self, pids: Iterable[int]) -> None:
-        self._move(pids, next(self._stops))
+        self._move(pids, next(self._order))
 
     def return_home(self, pids: Iterable[int]) -> None:
         self._move(pids, self.home)

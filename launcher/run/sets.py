@@ -14,12 +14,13 @@ import signal
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 
-from envscale.launcher.grouping import split_by, subject_of
+from envscale.launcher.grouping import subject_of
 from envscale.launcher.run.envs import MOST_TURNS, EnvRepeat
 from envscale.launcher.run.program import ProgramRepeat
 from envscale.launcher.run.rank import RankError, wait_until
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.run.rotation import CpuRotation
+from envscale.launcher.topology.model import split_by
 from envscale.study.result import CellResult
 from envscale.study.spec import CellSpec
 from envscale.system.memory import available_bytes

@@ -1,12 +1,11 @@
 """Draw the allowed part of a machine as a tree."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from rich.text import Text
 from rich.tree import Tree
 
-from envscale.launcher.topology.model import Core, Topology
+from envscale.launcher.topology.model import Core, Topology, split_by
 from envscale.system.cpu_list import format_list
 
 _Level = Callable[[Core], str]
@@ -19,7 +18,8 @@ def draw(topology: Topology) -> Tree:
         tree.add(Text(f"{_node_label(topology, node)}: memory only"))
     for gpu in topology.gpus:
         near = f"near CPUs {format_list(gpu.cpus)}" if gpu.cpus else "its place is not known"
-        tree.add(Text(f"GPU {gpu.name}{f' ({gpu.bus_id})' * bool(gpu.bus_id)}: {near}"))
+        name = f"{gpu.name} ({gpu.bus_id})" if gpu.bus_id else gpu.name
+        tree.add(Text(f"GPU {name}: {near}"))
     every_cpu = {cpu for core in topology.all_cores for cpu in core.cpus}
     if barred := every_cpu.difference(topology.cpus):
         tree.add(Text(f"Not allowed: CPUs {format_list(barred)}", style="dim"))
@@ -54,10 +54,8 @@ def _add_levels(branch: Tree, cores: Sequence[Core], levels: Sequence[_Level]) -
             if boxes:
                 branch.add(Text.assemble(f"{heading}: ", (" ".join(boxes), "cyan")))
         return
-    groups = defaultdict(list)
-    for core in cores:
-        groups[levels[0](core)].append(core)
-    for label, members in groups.items():
+    for members in split_by(cores, levels[0]):
+        label = levels[0](members[0])
         _add_levels(branch.add(Text(label)), members, levels[1:])
 
 

@@ -1,13 +1,16 @@
 """The model of a machine. Every CPU and node number is the kernel's, never hwloc's logical one."""
 
+import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from envscale.errors import UsageError
 from envscale.system.cpus import cpus_within_quota
+
+_Item = TypeVar("_Item")
 
 # The largest that a Linux kernel can be built for.
 MAX_CPUS = 8192
@@ -174,6 +177,14 @@ def slow_cpus(speed_of: Mapping[int, float]) -> frozenset[int]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def split_by(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    """Those with the same key together, in the order in which the keys first come."""
+    parts = collections.defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return list(parts.values())
 
 
 def _index_by_cpu(parts: Sequence[Part]) -> dict[int, int]:

@@ -69,13 +69,13 @@ def _topology(levels: list[_Level]) -> Topology:
     cpus = _numbering(levels[-1].attributes.get("indexes"), levels[-1].total, MAX_CPUS)
 
     def parts(kind: str, size: str = "size") -> tuple[Part, ...]:
-        return tuple(
-            Part(frozenset(cpus[start : start + width]), _bytes(level.attributes.get(size, "0")))
-            for level in levels
-            if level.kind == kind
-            for width in [len(cpus) // level.total]
-            for start in range(0, len(cpus), width)
-        )
+        found = []
+        for level in levels:
+            if level.kind == kind:
+                width, each = len(cpus) // level.total, _bytes(level.attributes.get(size, "0"))
+                starts = range(0, len(cpus), width)
+                found += [Part(frozenset(cpus[start : start + width]), each) for start in starts]
+        return tuple(found)
 
     # hwloc numbers nodes as it leaves each subtree: by their last CPU, the narrower first.
     position = {cpu: index for index, cpu in enumerate(cpus)}

@@ -1,12 +1,11 @@
 """Read the machine from the kernel's own files, where there is no hwloc."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
 from envscale.launcher.topology.gpus import gpus_among
-from envscale.launcher.topology.model import Part, Topology, slow_cpus
+from envscale.launcher.topology.model import Part, Topology, slow_cpus, split_by
 from envscale.system.cpu_list import parse_list
 from envscale.system.proc import read_kernel_file
 
@@ -21,10 +20,7 @@ def read_sysfs(known_cpus: Iterable[int] = (), root: Path = Path("/")) -> Topolo
     folders = {cpu: system / f"cpu/cpu{cpu}" for cpu in sorted(cpus)}
 
     def parts_by(key: Callable[[int], Hashable]) -> tuple[Part, ...]:
-        groups = defaultdict(list)
-        for cpu in folders:
-            groups[key(cpu)].append(cpu)
-        return tuple(Part(frozenset(members)) for members in groups.values())
+        return tuple(Part(frozenset(members)) for members in split_by(folders, key))
 
     def topology_file(cpu: int, name: str) -> str:
         return read_kernel_file(folders[cpu] / "topology" / name)
@@ -71,7 +67,9 @@ def _l3_caches(folders: dict[int, Path]) -> tuple[Part, ...]:
     caches = []
     unseen = set(folders)
     for cpu, folder in folders.items():
-        for cache in folder.glob("cache/index*") if cpu in unseen else ():
+        if cpu not in unseen:
+            continue
+        for cache in folder.glob("cache/index*"):
             if read_kernel_file(cache / "level").strip() == "3":
                 sharing = parse_list(read_kernel_file(cache / "shared_cpu_list")) & unseen | {cpu}
                 kibibytes = read_kernel_file(cache / "size").strip().removesuffix("K")

@@ -14,7 +14,7 @@ from envscale.slurm.allocation import GRANT_VARIABLE, SlurmAllocation
 from envscale.slurm.commands import clean_environment
 from envscale.slurm.config import SlurmConfig
 from envscale.slurm.packing import pack
-from envscale.slurm.site import Limits
+from envscale.slurm.site import Limits, Target
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 ONE_CELL = ("hardware=laptop", "env=ant", "method=forloop", "workers=2")
@@ -301,7 +301,7 @@ CELLS = st.builds(
 @given(st.lists(CELLS, unique_by=lambda cell: cell.id, max_size=30), st.integers(1, 5))
 def test_packing_keeps_every_cell_once_and_within_the_limits(cells, array_size):
     machine = parse_synthetic("Package:1 [NUMANode] Core:4 PU:1")
-    arrays = pack(cells, SlurmConfig(pack="10m"), Limits(array_size), machine)
+    arrays = pack(cells, SlurmConfig(pack="10m"), Target("main", machine, Limits(array_size)))
     packed = [cell.id for array in arrays for job in array.jobs for cell in job]
     assert sorted(packed) == sorted(cell.id for cell in cells)
     for array in arrays:

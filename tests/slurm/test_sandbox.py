@@ -8,7 +8,8 @@ import pytest
 from descendants import assert_all_end
 from requirements import need_program
 
-from envscale.slurm import _cluster, sandbox
+from envscale.slurm.sandbox import cluster
+from envscale.slurm.sandbox.__main__ import main
 
 SCRIPT = 'sbatch --wrap="sleep 600" --output=/dev/null >&2; echo "$SLURM_CONF"; read _; exit 7'
 
@@ -45,13 +46,13 @@ def test_it_starts_with_cgroup_v2_alone_and_no_systemd():
 
 
 def test_a_missing_daemon_is_named_with_its_package(monkeypatch, capsys):
-    monkeypatch.setattr(_cluster.shutil, "which", lambda name, path: name != "munged" and name)
-    assert sandbox.main(["--", "true"]) == 2
+    monkeypatch.setattr(cluster.shutil, "which", lambda name, path: name != "munged" and name)
+    assert main(["--", "true"]) == 2
     assert "apt install munge" in capsys.readouterr().err
 
 
 def test_it_refuses_to_listen_on_the_network(monkeypatch, capsys):
-    monkeypatch.setattr(_cluster.shutil, "which", lambda name, path: "/bin/false")
-    monkeypatch.setattr(_cluster.socket, "gethostbyname", lambda name: "192.0.2.1")
-    assert sandbox.main(["--", "true"]) == 2
+    monkeypatch.setattr(cluster.shutil, "which", lambda name, path: "/bin/false")
+    monkeypatch.setattr(cluster.socket, "gethostbyname", lambda name: "192.0.2.1")
+    assert main(["--", "true"]) == 2
     assert "not to loopback" in capsys.readouterr().err

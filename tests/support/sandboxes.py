@@ -6,8 +6,8 @@ import subprocess
 from requirements import need_program
 from studies import SLURM_CLIENTS, trapped
 
-from envscale.slurm._cluster import Cluster
-from envscale.slurm._sites import SITES
+from envscale.slurm.sandbox.cluster import Cluster
+from envscale.slurm.sandbox.sites import SITES
 
 
 @contextlib.contextmanager

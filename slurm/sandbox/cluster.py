@@ -19,7 +19,7 @@ from pathlib import Path
 from string import Template
 
 from envscale.errors import UsageError
-from envscale.slurm._sites import SITES
+from envscale.slurm.sandbox.sites import SITES
 from envscale.system.proc import user_name
 
 NODES = ("node1", "node2")
@@ -31,6 +31,7 @@ _ACCOUNTING_PACKAGES = {
     "mariadbd": "mariadb-server",
     "mariadb-install-db": "mariadb-server",
 }
+_TEMPLATES = files("envscale.slurm.sandbox") / "templates"
 _PATIENCE_SECONDS = 120
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
@@ -136,7 +137,7 @@ class Cluster:
             shape |= {"CPUs": 4, "CoresPerSocket": 4}
         if "cpus-are-cores" in self._sites:
             # The real CPUs are paired up as cores. A reserved core is one more, that is not there.
-            cores = max(1, shape["CPUs"] // 2) + ("reserved-cores" in self._sites)
+            cores = max(1, shape["CPUs"] // 2) + (1 if "reserved-cores" in self._sites else 0)
             shape |= {"Boards": 1, "SocketsPerBoard": 1, "ThreadsPerCore": 2}
             shape |= {"CPUs": cores, "CoresPerSocket": cores}
         return " ".join(f"{key}={count}" for key, count in shape.items())
@@ -152,7 +153,7 @@ class Cluster:
             self._ask("sacctmgr", "--immediate", *change.split())
 
     def _write_config(self, file: str | Path, templates: list[str], **values: object) -> None:
-        text = "".join((files("envscale.slurm") / "templates" / t).read_text() for t in templates)
+        text = "".join((_TEMPLATES / t).read_text() for t in templates)
         self._write_private(
             file, Template(text).substitute(values, folder=self.folder, user=self._user)
         )

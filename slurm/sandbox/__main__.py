@@ -13,8 +13,8 @@ import sys
 from collections.abc import Sequence
 
 from envscale.errors import UsageError
-from envscale.slurm._cluster import Cluster, die_with_parent
-from envscale.slurm._sites import SITES
+from envscale.slurm.sandbox.cluster import Cluster, die_with_parent
+from envscale.slurm.sandbox.sites import SITES
 
 
 def _parser() -> argparse.ArgumentParser:

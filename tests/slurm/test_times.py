@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.errors import UsageError
-from envscale.study.units import seconds_with_units, slurm_minutes
+from envscale.slurm.times import slurm_minutes
+from envscale.study.units import seconds_with_units
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""A throw-away Slurm cluster on loopback, to try and to test what needs one."""
