@@ -8,7 +8,7 @@ from typing import Any
 from envscale.diagnose import report
 from envscale.diagnose.env.measurements import EnvMeasurements, Request
 from envscale.errors import UsageError
-from envscale.launcher.diagnosis import ProbeError, measure_env, watch
+from envscale.launcher.run.diagnosis import ProbeError, measure_env, watch
 from envscale.launcher.run.processes import describe_exit, interruptible
 from envscale.launcher.wording import say
 

@@ -41,7 +41,7 @@ def diary():
     return Path("diary").read_text()
 
 
-def test_sides_take_short_turns_in_changing_order_and_count_their_durations():
+def test_cells_take_short_turns_in_changing_order_and_count_their_durations():
     cells = cell("a"), cell("b"), cell("c", duration=0.15, pause=0.002)
     samples = [outcome.samples[0] for outcome in run(*cells)]
     order = "".join(tag for tag, _ in itertools.groupby(diary()))
@@ -54,7 +54,7 @@ def test_sides_take_short_turns_in_changing_order_and_count_their_durations():
     assert samples[2].steps_per_second < 1 / 0.002
 
 
-def test_compared_sides_take_their_turns_next_to_each_other():
+def test_compared_cells_take_their_turns_next_to_each_other():
     def pair(tag):
         return [dataclasses.replace(cell(tag, duration=0.15), seed=seed) for seed in (0, 1)]
 
@@ -69,7 +69,7 @@ def test_envs_and_their_workers_step_with_the_usual_garbage_collector():
     assert set(diary().splitlines()) == {str(gc.get_threshold())}
 
 
-def test_a_side_that_spins_in_a_session_of_its_own_is_quiet_in_the_others_turns():
+def test_a_cell_that_spins_in_a_session_of_its_own_is_quiet_in_the_others_turns():
     run(cell("a"), cell("s", "Spinner"))
     steps = diary()[diary().index("a") : diary().rindex("a")]
     assert steps.count("!") > 10
@@ -79,13 +79,13 @@ def test_a_side_that_spins_in_a_session_of_its_own_is_quiet_in_the_others_turns(
 
 
 @pytest.mark.slow
-def test_a_side_that_crashes_or_hangs_in_its_turn_fails_alone():
+def test_a_cell_that_crashes_or_hangs_in_its_turn_fails_alone():
     good, crashed, hung = run(cell("a"), cell("b", "Crasher"), cell("c", "Hanger"), timeout=8)
     assert good.status == "ok" and good.samples[0].seconds >= 0.3
     assert "SIGSEGV" in crashed.reason and "hung while stepping" in hung.reason
 
 
-def test_a_side_that_cannot_start_beside_another_is_left_for_later():
+def test_a_cell_that_cannot_start_beside_another_is_left_for_later():
     found = run(cell("a", "Exclusive"), cell("b", "Exclusive"))
     assert {each.whole_windows or each.status for each in found} == {
         "it failed beside the others",
