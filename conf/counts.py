@@ -11,7 +11,7 @@ from typing import Any
 
 from envscale.conf.schema import COUNTS
 from envscale.errors import UsageError, unknown_name
-from envscale.launcher.planning.plan import MAX_CELLS, check_size
+from envscale.launcher.plan import MAX_CELLS, check_size
 
 Names = Mapping[str, int | list[int]]
 

@@ -19,7 +19,7 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import can_run, method_named
 from envscale.jobs.envs.families import family_of
 from envscale.launcher.placement import PlacementRequest, capacity
-from envscale.launcher.planning.plan import MAX_CELLS, check_size
+from envscale.launcher.plan import MAX_CELLS, check_size
 from envscale.launcher.topology import Topology
 from envscale.study.records import from_data
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec

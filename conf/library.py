@@ -31,7 +31,7 @@ Choice = tuple[str, str]  # a group, and one of its options
 class Library:
     """Every file that can be chosen. A user's file hides a packaged one of the same name."""
 
-    def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
+    def __init__(self, config_dirs: Sequence[Path | str] = ()) -> None:
         listed = filter(None, os.environ.get("ENVSCALE_CONFIG_DIR", "").split(os.pathsep))
         self.folders = [user_path(folder) for folder in [*config_dirs, *listed]]
         self.files = _files_in(PACKAGED)

@@ -14,7 +14,7 @@ from hydra.errors import HydraException
 from envscale.conf.schema import FREE_FORM, is_within
 from envscale.conf.yamlfile import MAX_DEPTH
 from envscale.errors import UsageError
-from envscale.launcher.planning.plan import MAX_CELLS, check_size
+from envscale.launcher.plan import MAX_CELLS, check_size
 
 _MAX_LENGTH = 10_000  # of a value with brackets
 _parser = functools.cache(OverridesParser.create)

@@ -12,14 +12,14 @@ from envscale.conf.yamlfile import typed_by_looks
 from envscale.jobs.methods import METHODS
 from envscale.jobs.program.command import placeholders
 from envscale.launcher.grouping import with_allowances
-from envscale.launcher.planning.plan import check_on
+from envscale.launcher.plan import check_on
 from envscale.launcher.topology import Topology
-from envscale.launcher.topology.model import counted
 from envscale.slurm.config import SlurmConfig
 from envscale.slurm.site import Target
 from envscale.study.folder import Study
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec
+from envscale.system.text import counted
 
 
 class Part(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from envscale.jobs.envs.families import family_of
 from envscale.launcher.dispatch import store
 from envscale.launcher.grouping import sets_of, why_alone
-from envscale.launcher.planning.plan import MAX_REPEATS
+from envscale.launcher.plan import MAX_REPEATS
 from envscale.launcher.provenance.software import Stamp
 from envscale.study import estimates
 from envscale.study.folder import Study

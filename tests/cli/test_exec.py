@@ -80,7 +80,7 @@ def test_each_rank_is_bound_and_knows_its_place(capfd, monkeypatch):
 def test_the_users_omp_count_is_not_overridden_through_another_library(capfd, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
-    assert main(["exec", "--workers=1", "printenv", "OPENBLAS_NUM_THREADS"]) == 0
+    assert main(["exec", "--workers=1", "--", "printenv", "OPENBLAS_NUM_THREADS"]) == 0
     assert capfd.readouterr().out == "3\n"
 
 
@@ -93,13 +93,12 @@ def test_one_failure_is_the_exit_status_and_the_others_finish(capfd, ending, sta
 
 def test_arguments_arrive_untouched(capfd):
     words = ["--workers", "--", "$HOME; a b", ""]
-    for separator in (["--"], []):
-        assert main(["exec", "--workers=1", *separator, "printf", "[%s]", *words]) == 0
-        assert capfd.readouterr().out == "[--workers][--][$HOME; a b][]"
+    assert main(["exec", "--workers=1", "--", "printf", "[%s]", *words]) == 0
+    assert capfd.readouterr().out == "[--workers][--][$HOME; a b][]"
 
 
 def test_the_command_starts_with_clean_signals(capfd):
-    assert main(["exec", "--workers=1", "grep", "^Sig[BI]", "/proc/self/status"]) == 0
+    assert main(["exec", "--workers=1", "--", "grep", "^Sig[BI]", "/proc/self/status"]) == 0
     blocked, ignored = (int(line.split()[1], 16) for line in capfd.readouterr().out.splitlines())
     assert blocked == 0
     assert not ignored >> (signal.SIGPIPE - 1) & 1
@@ -142,7 +141,9 @@ def test_dry_run_prints_the_lines_and_runs_nothing(capfd):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        (["--"], "needs a command"),
+        ([], "needs a command"),
+        (["--"], "needs a program"),
+        (["true"], "put `--` before a program"),
         (["--", "no-such-program"], "cannot run 'no-such-program'"),
         (["--workers", "100000", "--", "true"], "no room for 100000 workers"),
         (["--reserve", "100000", "--", "true"], "reserve=100000"),

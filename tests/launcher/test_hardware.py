@@ -72,7 +72,7 @@ def test_a_saved_profile_fits_cpu_limits(tmp_path, capsys):
     path = tmp_path / "hardware/mine.yaml"
     assert main(["topo", "--json", "--save", str(path)]) == 0
     out, error = capsys.readouterr()
-    assert f"--config-dir {tmp_path} hardware=mine" in error
+    assert f"hardware={path}" in error
     check_fit(load(path), detect())
     assert main(["topo", "--json", "--input", str(path)]) == 0
     assert json.loads(capsys.readouterr().out) == json.loads(out) == detect().as_json()

@@ -1,7 +1,8 @@
 """The `envscale` command.
 
 Each sub-command is a module here with `configure(parser)` and `execute(args) -> exit status`.
-Only the one asked for is imported, so that `topo` does not pay for pandas.
+Only the one asked for is imported, so that `status` does not wait for pandas or Hydra. One that
+runs a program sets a default for `command`, and finds the words after `--` there.
 """
 
 import argparse
@@ -38,54 +39,58 @@ COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized") and self.get_default("command") is not None:
+            message += "; put `--` before a program"
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 
-def _overview() -> str:
-    rows = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
-    return f"usage: envscale COMMAND [ARGUMENT...]\n\n{rows}\n\nMore: envscale COMMAND --help"
-
-
-def parser_of(name: str) -> argparse.ArgumentParser:
-    parser = _Parser(prog=f"envscale {name}", description=COMMANDS[name], allow_abbrev=False)
-    importlib.import_module(f"{__name__}.{name}").configure(parser)
+def parser_of(name: str | None) -> argparse.ArgumentParser:
+    """A command's parser, with its module's arguments; for any other name, the top one."""
+    top = _Parser(prog="envscale", epilog="More: envscale COMMAND --help", allow_abbrev=False)
+    top.add_argument("--version", action="store_true", help="print the version")
+    commands = top.add_subparsers(metavar="COMMAND")
+    for each, summary in COMMANDS.items():
+        commands.add_parser(each, help=summary, description=summary, allow_abbrev=False)
+    if name not in COMMANDS:
+        return top
+    module = importlib.import_module(f"{__name__}.{name}")
+    module.configure(parser := commands.choices[name])
+    parser.set_defaults(execute=module.execute)
     return parser
 
 
-def _dispatch(name: str, arguments: Sequence[str]) -> int:
-    if name in ("-h", "--help", "help"):
-        print(_overview())
-        return 0
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments.pop(0) if arguments else None
+    parser = parser_of(name)
     if name == "--version":
         print(f"envscale {__version__}{revision()}")
         return 0
+    if name in (None, "-h", "--help", "help"):
+        parser.print_help(sys.stdout if name else sys.stderr)
+        return 0 if name else 2
     if name not in COMMANDS:
-        raise UsageError(unknown_name("command", name, COMMANDS))
-    parser = parser_of(name)
-    # Overrides may stand on both sides of a flag; what follows `--` belongs to another program.
+        raise UsageError(unknown_name("command", str(name), COMMANDS))
     if "--" not in arguments:
-        args = parser.parse_intermixed_args(arguments)
+        args = parser.parse_intermixed_args(
+            arguments
+        )  # overrides may stand on both sides of a flag
     elif parser.get_default("command") is None:
         args = parser.parse_args(arguments)
     else:
         cut = arguments.index("--")
         args = parser.parse_intermixed_args(arguments[:cut])
-        if not (words := arguments[cut + 1 :]):
+        args.command = arguments[cut + 1 :]
+        if not args.command:
             raise UsageError("`--` needs a program after it, as in `-- python train.py`")
-        args.command = words
-    status: int = importlib.import_module(f"{__name__}.{name}").execute(args)
+    status: int = args.execute(args)
     sys.stdout.flush()
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 some cell failed, 2 bad usage or input."""
-    arguments = [*(sys.argv[1:] if argv is None else argv)]
-    if not arguments:
-        print(_overview(), file=sys.stderr)
-        return 2
     try:
-        return _dispatch(arguments[0], arguments[1:])
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:
         # The reader left, as `head` does. Keep the flush at exit from complaining again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

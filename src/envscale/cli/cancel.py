@@ -2,12 +2,15 @@
 
 import argparse
 
-from envscale.cli._backend import scheduler_of
-from envscale.cli._study import add_folder_argument, command_for
+from envscale.cli._study import (
+    add_folder_argument,
+    command_for,
+    scheduler_of,
+)
 from envscale.launcher.dispatch.control import cancel
-from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
 from envscale.study.folder import read_study
+from envscale.system.text import counted
 
 configure = add_folder_argument
 

@@ -5,10 +5,12 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from envscale.cli import COMMANDS, parser_of
+from envscale.conf.library import Library
+from envscale.conf.schema import KEYS, MAPPINGS
 from envscale.errors import UsageError
+from envscale.launcher.placement import CHOICES
 
 _COMPLETE = "complete -o nospace -o default -C 'envscale completion {} --' envscale"
 _SCRIPTS = {
@@ -44,33 +46,16 @@ def _candidates(earlier: list[str], word: str) -> Iterable[str]:
         return COMMANDS
     if earlier[0] not in COMMANDS or "--" in earlier:
         return ()
-    actions = parser_of(earlier[0])._actions
+    flags = parser_of(earlier[0])._option_string_actions
     if word.startswith("-"):
-        return (flag for action in actions for flag in action.option_strings)
-    for action in actions:
-        if earlier[-1] in action.option_strings and action.nargs != 0:
-            return action.choices or ()
-    if earlier[0] == "list":
-        from envscale.cli.list import TOPICS
-
-        return TOPICS
-    positional = [action.dest for action in actions if not action.option_strings]
-    is_due = "overrides" in positional and (positional[0] == "overrides" or earlier[1:])
-    return _overrides(earlier, word) if is_due else ()
-
-
-def _overrides(earlier: list[str], word: str) -> Iterable[str]:
-    from envscale.conf.library import Library
-    from envscale.conf.schema import KEYS, MAPPINGS
-    from envscale.launcher.placement import CHOICES
-
+        return flags
+    if earlier[-1] in flags and flags[earlier[-1]].nargs != 0:
+        return flags[earlier[-1]].choices or ()
+    if earlier[0] not in ("plan", "run", "submit") and not (earlier[0] == "extend" and earlier[1:]):
+        return ()
     key, equals, text = word.lstrip("+").partition("=")
     if not equals:
         return (word.removesuffix(key) + name + ("." if name in MAPPINGS else "=") for name in KEYS)
     folders = re.findall(r"(?:--config-dir|-cd)[ =](\S+)", " ".join(earlier))
-    values = [
-        *Library([Path(folder) for folder in folders]).options(key),
-        *CHOICES.get(key.removeprefix("placement."), ()),
-        *(("true", "false") if KEYS.get(key) is bool else ()),
-    ]
+    values = [*Library(folders).options(key), *CHOICES.get(key.removeprefix("placement."), ())]
     return (word.removesuffix(text.rpartition(",")[2]) + value for value in values)

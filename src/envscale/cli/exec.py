@@ -2,13 +2,13 @@
 
 import argparse
 import shutil
-import sys
 
 from envscale.errors import UsageError
 from envscale.launcher.placement import CHOICES, PlacementRequest, capacity, place
 from envscale.launcher.run.binding import bind, start_line
 from envscale.launcher.run.foreground import run_on_each
 from envscale.launcher.topology import detect
+from envscale.launcher.wording import say
 from envscale.slurm.allocation import position_under_srun
 
 _HELP = {
@@ -38,13 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--reserve", type=int, default=0, metavar="N", help="leave N cores free")
     parser.add_argument("--dry-run", action="store_true", help="print the numactl lines and stop")
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    # Every word from the command on is the command's, even one that looks like an option of ours.
-    parser.parse_intermixed_args = parser.parse_args  # type: ignore[method-assign]
+    parser.set_defaults(command=())
 
 
 def execute(args: argparse.Namespace) -> int:
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    command = args.command
     if not command:
         raise UsageError("exec needs a command, as in `envscale exec -- python train.py`")
     request = PlacementRequest(reserve=args.reserve, **{key: getattr(args, key) for key in _HELP})
@@ -59,5 +57,5 @@ def execute(args: argparse.Namespace) -> int:
         raise UsageError(f"cannot run {command[0]!r}: it is not on the PATH, or not executable")
     bindings = [bind(rank) for rank in ranks]
     for fallback in dict.fromkeys(binding.fallback for binding in bindings if binding.fallback):
-        print(f"envscale: {fallback}", file=sys.stderr)
+        say(f"envscale: {fallback}")
     return run_on_each(bindings, command, *position_under_srun())

@@ -8,15 +8,19 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from envscale.cli._backend import scheduler_of
-from envscale.cli._study import add_folder_argument, command_for
+from envscale.cli._study import (
+    add_folder_argument,
+    command_for,
+    status_of,
+)
 from envscale.errors import UsageError
-from envscale.launcher.dispatch.status import CellStatus, StudyStatus, study_status
+from envscale.launcher.dispatch.status import CellStatus, StudyStatus
 from envscale.launcher.wording import describe, say
 from envscale.study.folder import Study, log_tail, read_study
 from envscale.study.resultfile import ResultError, read_result
 
 _LINES_OF_SEVERAL = 20
+_OPEN = ("running", "queued")
 _POLL_SECONDS = 0.5
 _SLOWEST_STATUS_SECONDS = 30
 
@@ -44,9 +48,9 @@ def execute(args: argparse.Namespace) -> int:
     if args.lines is not None and args.lines < 0:
         raise UsageError(f"--lines must be 0 or more, not {args.lines}")
     study = read_study(args.folder)
-    status = study_status(study, scheduler_of(study))
+    status = status_of(study)
     words = [word for text in args.cell for word in text.split()]
-    states = ("running", "queued") if args.follow else ("running", "failed", "missing")
+    states = _OPEN if args.follow else ("running", "failed", "missing")
     chosen = [each for each in status.cells if _matches(each, words)]
     if not chosen:
         example = describe(study.cells[0])
@@ -58,7 +62,7 @@ def execute(args: argparse.Namespace) -> int:
     for each in chosen:
         printer.show(each, status)
     if args.follow:
-        _follow(study, printer, [each for each in chosen if _is_open(each)])
+        _follow(study, printer, [each for each in chosen if each.state in _OPEN])
     if not printer.has_printed:
         say(f"nothing was printed; {command_for('status', study)} shows the cells' states")
     return 0
@@ -71,10 +75,6 @@ def _matches(status: CellStatus, words: Sequence[str]) -> bool:
     return all(word in named or ("=" not in word and word in cell.id) for word in words)
 
 
-def _is_open(status: CellStatus) -> bool:
-    return status.state in ("running", "queued")
-
-
 def _follow(study: Study, printer: "_Printer", waiting: list[CellStatus]) -> None:
     """Logs are read often, and the scheduler is asked less and less often."""
     began = asked = time.monotonic()
@@ -85,13 +85,12 @@ def _follow(study: Study, printer: "_Printer", waiting: list[CellStatus]) -> Non
             if study.cell_folder(each.cell.id) in begun:
                 printer.show_output(each)
         if (now := time.monotonic()) - asked > min(_SLOWEST_STATUS_SECONDS, (now - began) / 10):
-            asked, status = now, study_status(study, scheduler_of(study))
+            asked, status = now, status_of(study)
             ids = {each.cell.id for each in waiting}
-            latest = [each for each in status.cells if each.cell.id in ids]
-            for each in latest:
-                if not _is_open(each):
+            waiting = [each for each in status.cells if each.cell.id in ids and each.state in _OPEN]
+            for each in status.cells:
+                if each.cell.id in ids and each.state not in _OPEN:
                     printer.show(each, status)
-            waiting = list(filter(_is_open, latest))
 
 
 class _Printer:
@@ -107,9 +106,9 @@ class _Printer:
         self.show_output(status)
         if status.state not in ("failed", "missing"):
             return
-        logs, details = self._study.logs_of(status.cell.id), ""
+        logs, details = self.logs_of(status.cell.id), ""
         with contextlib.suppress(ResultError):
-            details = read_result(self._study.result_path(status.cell.id)).log
+            details = read_result(self.result_path(status.cell.id)).log
         for log in logs:  # a failure's record begins with the end of its output
             details = details.removeprefix(log_tail(log)).lstrip("\n")
         job = next((job for job in whole.jobs[::-1] if status.cell.id in job.job.cells), None)
@@ -120,7 +119,7 @@ class _Printer:
         self._print(self._title, f"{status.reason}\n")
 
     def show_output(self, status: CellStatus) -> None:
-        for log in self._study.logs_of(status.cell.id):
+        for log in self.logs_of(status.cell.id):
             title = f"{describe(status.cell)} ({log})"
             with contextlib.suppress(FileNotFoundError, PermissionError), log.open("rb") as file:
                 key = log, log.stat().st_ino  # another try has another file

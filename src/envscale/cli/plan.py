@@ -6,14 +6,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from envscale.cli._study import add_config_arguments, print_config
+from envscale.cli._start import (
+    add_config_arguments,
+    print_config,
+)
 from envscale.conf.config import Config, load_config
 from envscale.conf.plan import Plan, make_cluster_plan
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.program.command import words_for
 from envscale.launcher.placement import plan_ranks
 from envscale.launcher.run.binding import start_line
-from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import describe, identity, rough_time, say
 from envscale.slurm.commands import SlurmError
 from envscale.slurm.config import SlurmConfig
@@ -21,6 +23,7 @@ from envscale.slurm.request import checked
 from envscale.slurm.site import Target, target_for, unchecked_target
 from envscale.slurm.submission import Submission
 from envscale.study.spec import CellSpec, PlannedPlacement, share_out
+from envscale.system.text import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,15 +2,19 @@
 
 import argparse
 
-from envscale.cli._backend import prepare
-from envscale.cli._study import add_config_arguments, launch, print_config
+from envscale.cli._start import (
+    add_config_arguments,
+    launch,
+    prepare,
+    print_config,
+)
 from envscale.conf.config import load_config
 from envscale.conf.plan import make_plan
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.topology import detect
-from envscale.launcher.topology.model import counted
 from envscale.launcher.wording import say
 from envscale.study.folder import create_study
+from envscale.system.text import counted
 
 configure = add_config_arguments
 
@@ -23,11 +27,11 @@ def execute(args: argparse.Namespace) -> int:
     if args.cfg:
         return print_config(plan)
     study = plan.as_study(slurm=None)
-    dispatch = prepare(study, study.cells)
+    run = prepare(study, study.cells, earlier=())
     create_study(study)
     for notice in plan.notices:
         say(notice)
     if config.names_a_cluster:
         say("`run` uses this machine; site= and the slurm. keys are for `envscale submit`")
     say(f"{counted(len(study.cells), 'cell')}, into {study.folder}")
-    return launch(study, dispatch)
+    return launch(study, run)

@@ -5,9 +5,12 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from envscale.cli._backend import scheduler_of
-from envscale.cli._study import add_folder_argument, status_lines
-from envscale.launcher.dispatch.status import CellStatus, JobStatus, StudyStatus, study_status
+from envscale.cli._study import (
+    add_folder_argument,
+    status_lines,
+    status_of,
+)
+from envscale.launcher.dispatch.status import CellStatus, JobStatus, StudyStatus
 from envscale.launcher.wording import identity, rough_time
 from envscale.study.folder import read_study
 
@@ -22,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     study = read_study(args.folder)
-    status = study_status(study, scheduler_of(study))
+    status = status_of(study)
     live = (job for job in status.jobs if job.state.is_alive)
     jobs = sorted(live, key=lambda job: job.state.phase != "running")
     if args.json:

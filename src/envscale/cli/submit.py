@@ -2,8 +2,13 @@
 
 import argparse
 
-from envscale.cli._backend import prepare
-from envscale.cli._study import add_config_arguments, add_wait_argument, launch, print_config
+from envscale.cli._start import (
+    add_config_arguments,
+    add_wait_argument,
+    launch,
+    prepare,
+    print_config,
+)
 from envscale.conf.config import load_config
 from envscale.conf.plan import make_cluster_plan
 from envscale.launcher.wording import say
@@ -23,8 +28,8 @@ def execute(args: argparse.Namespace) -> int:
     if args.cfg:
         return print_config(plan)
     study = plan.as_study(checked(config.slurm))
-    dispatch = prepare(study, study.cells)
+    run = prepare(study, study.cells, earlier=())
     create_study(study)
     for notice in plan.notices:
         say(notice)
-    return launch(study, dispatch, args.wait)
+    return launch(study, run, args.wait)

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 
 from rich.console import Console
@@ -10,6 +9,7 @@ from rich.console import Console
 from envscale.launcher.hardware import read_topology, save, topology_of
 from envscale.launcher.topology import SOURCES, Topology, detect
 from envscale.launcher.topology.drawing import draw
+from envscale.launcher.wording import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,26 +40,17 @@ def execute(args: argparse.Namespace) -> int:
     else:
         Console().print(draw(topology))
         if args.input is None:
-            print(f"Read through {topology.source}.", file=sys.stderr)
+            say(f"Read through {topology.source}.")
     if args.save:
-        print(f"Saved {args.save}. {_how_to_use(args.save)}", file=sys.stderr)
+        say(f"Saved {args.save}. Use it with: hardware={args.save}")
     return 0
 
 
 def _described(text: str) -> Topology:
     """The machine of an XML file, a synthetic line, or a profile's name or file."""
-    if text.lower().endswith((".yaml", ".yml")) or (
-        text.isidentifier() and not Path(text).is_file()
-    ):
+    is_name = text.isidentifier() and not Path(text).is_file()
+    if is_name or text.lower().endswith((".yaml", ".yml")):
         from envscale.conf.config import load_profile  # Hydra takes a moment to load
 
         return topology_of(load_profile(text))
     return read_topology(text)
-
-
-def _how_to_use(path: Path) -> str:
-    if path.suffix == ".xml":
-        return f"Use it with: hardware={path}"
-    if path.parent.name == "hardware":
-        return f"Use it with: --config-dir {path.parent.parent} hardware={path.stem}"
-    return f"Move it into DIR/hardware, and use it with: --config-dir DIR hardware={path.stem}"

@@ -1,1 +1,0 @@
-"""From overrides to a plan: the config, its axes, and the cells that they span."""
