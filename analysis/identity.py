@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from envscale.analysis.cell import UNNAMED_HARDWARE, Cell, typed_value, value_text
-from envscale.conf.yamlfile import is_free_form
 from envscale.study.notation import time_setting
 
 Item = TypeVar("Item")
@@ -49,7 +48,8 @@ def _setting_text(key: str, value: Any) -> str:
         return value if value and typed_value(value) == value else json.dumps(value)
     if key == "pause" and isinstance(value, int | float):
         return time_setting(value)
-    return repr(value) if isinstance(value, float) and is_free_form(key) else value_text(value)
+    is_free_form = not {"kwargs", "options", "params"}.isdisjoint(key.split("."))
+    return repr(value) if isinstance(value, float) and is_free_form else value_text(value)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

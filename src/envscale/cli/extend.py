@@ -3,12 +3,8 @@
 import argparse
 import dataclasses
 
-from envscale.cli._start import (
-    add_config_dir_argument,
-    add_wait_argument,
-    launch,
-    prepare,
-)
+from envscale.cli._config import add_config_dir_argument
+from envscale.cli._start import add_wait_argument, launch, prepare
 from envscale.cli._study import (
     add_folder_argument,
     command_for,

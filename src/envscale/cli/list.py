@@ -5,9 +5,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from envscale.cli._start import (
-    add_config_dir_argument,
-)
+from envscale.cli._config import add_config_dir_argument
 from envscale.conf.library import PACKAGED, Library
 from envscale.conf.schema import GROUPS, KEYS, MAPPINGS, NODE_KEYS, is_axis
 from envscale.conf.yamlfile import read_text

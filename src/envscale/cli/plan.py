@@ -6,10 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from envscale.cli._start import (
-    add_config_arguments,
-    print_config,
-)
+from envscale.cli._config import add_config_arguments, print_config
 from envscale.conf.config import Config, load_config
 from envscale.conf.plan import Plan, make_cluster_plan
 from envscale.jobs.availability import why_unavailable

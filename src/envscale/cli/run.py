@@ -2,12 +2,8 @@
 
 import argparse
 
-from envscale.cli._start import (
-    add_config_arguments,
-    launch,
-    prepare,
-    print_config,
-)
+from envscale.cli._config import add_config_arguments, print_config
+from envscale.cli._start import launch, prepare
 from envscale.conf.config import load_config
 from envscale.conf.plan import make_plan
 from envscale.launcher.hardware import check_fit

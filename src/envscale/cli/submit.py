@@ -2,13 +2,8 @@
 
 import argparse
 
-from envscale.cli._start import (
-    add_config_arguments,
-    add_wait_argument,
-    launch,
-    prepare,
-    print_config,
-)
+from envscale.cli._config import add_config_arguments, print_config
+from envscale.cli._start import add_wait_argument, launch, prepare
 from envscale.conf.config import load_config
 from envscale.conf.plan import make_cluster_plan
 from envscale.launcher.wording import say
