@@ -206,10 +206,10 @@ typedef enum es_lanes_sensor_type {
   // Of the contacts inside site `objid`, or anywhere for -1. `intprm` has MuJoCo's bits of data.
   // They are all on link `refid`, if that is above 0.
   ES_LANES_CONTACT,
-  // Of link `objid`
-  ES_LANES_JOINTLIMITPOS,
-  ES_LANES_JOINTLIMITVEL,
-  ES_LANES_JOINTLIMITFRC,
+  // Of link `objid`; or of the constraint with that id, if `intprm` is the type of a limit
+  ES_LANES_LIMITPOS,
+  ES_LANES_LIMITVEL,
+  ES_LANES_LIMITFRC,
   // From element `objid` on
   ES_LANES_JOINTPOS,
   ES_LANES_JOINTVEL,

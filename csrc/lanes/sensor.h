@@ -233,18 +233,45 @@ static int put_dofs(const es_lanes_model *model, const vec *values, vec *to) {
   return model->nv;
 }
 
-// Zero unless the joint is within its margin of a limit.
-static vec read_joint_limit(const sensor_pass *self, es_lanes_sensor_type type, int index) {
-  const es_lanes_link *link = &self->model->links[index];
-  const link_params *own = &self->work->params.links[index];
-  if (!link->is_limited) return ZERO;
-  vec above = self->work->qpos[link->qpos] - own->range[0];
-  vec under = own->range[1] - self->work->qpos[link->qpos];
-  vec value = lesser(above, under) - own->limit.margin, speed = self->work->qvel[link->dof];
-  mask is_at_limit = is_negative(value);
-  if (type == ES_LANES_JOINTLIMITVEL) value = choose(below(above, under), speed, -speed);
-  if (type == ES_LANES_JOINTLIMITFRC) value = force_of(&self->work->links[index].limit);
-  return only(is_at_limit, value);
+typedef struct limit_state {
+  vec depth;  // of its margin; positive where it has a row
+  vec speed, force;
+} limit_state;
+
+INLINE limit_state limit_of(vec position, vec speed, const vec range[2], vec margin, vec force) {
+  vec above = position - range[0], under = range[1] - position;
+  return (limit_state){margin - lesser(above, under), choose(below(above, under), speed, -speed),
+                       force};
+}
+
+// All zero if the model has no such limit.
+static limit_state find_limit_state(const es_lanes_model *model, const workspace *work, int type,
+                                    int id) {
+  if (!type && model->links[id].is_limited) {
+    const link_params *own = &work->params.links[id];
+    return limit_of(work->qpos[model->links[id].qpos], work->qvel[model->links[id].dof], own->range,
+                    own->limit.margin, force_of(&work->links[id].limit));
+  }
+  for (int index = 0; type && index < model->constraint_count; index++) {
+    const es_lanes_constraint *each = &model->constraints[index];
+    if ((int)each->type != type || each->id != id) continue;
+    const constraint_params *own = &work->params.constraints[index];
+    int first_row = work->first_rows[index];
+    vec force =
+        first_row < work->first_rows[index + 1] ? force_of(&work->coupled[first_row].row) : ZERO;
+    if (type == ES_LANES_TENDON_LIMIT) {
+      const int32_t *wraps = each->wraps[0];
+      return limit_of(tendon_length(model, work, wraps[0], wraps[1]),
+                      tendon_velocity(model, work, wraps[0], wraps[1]), own->range,
+                      own->solver.margin, force);
+    }
+    const es_lanes_link *link = &model->links[each->links[0]];
+    vec3 rotation = rotation_vector(unit_quaternion(&work->qpos[link->qpos]));
+    vec angle = square_root(dot(rotation, rotation));
+    vec speed = dot(rotation, load3(&work->qvel[link->dof])) / greater(angle, splat(1e-15));
+    return (limit_state){own->solver.margin - (own->range[1] - angle), -speed, force};
+  }
+  return (limit_state){ZERO, ZERO, ZERO};
 }
 
 static vec read_actuator(const sensor_pass *self, es_lanes_sensor_type type, int index) {
@@ -293,10 +320,13 @@ static int read_sensor(sensor_pass *self, const es_lanes_sensor *sensor, vec *to
       return put1(to, work->qvel[objid]);
     case ES_LANES_JOINTACTFRC:
       return put1(to, work->qfrc_actuator[objid]);
-    case ES_LANES_JOINTLIMITPOS:
-    case ES_LANES_JOINTLIMITVEL:
-    case ES_LANES_JOINTLIMITFRC:
-      return put1(to, read_joint_limit(self, sensor->type, objid));
+    case ES_LANES_LIMITPOS:
+    case ES_LANES_LIMITVEL:
+    case ES_LANES_LIMITFRC: {
+      limit_state limit = find_limit_state(model, work, sensor->intprm, objid);
+      vec values[] = {-limit.depth, limit.speed, limit.force};
+      return put1(to, only(is_positive(limit.depth), values[sensor->type - ES_LANES_LIMITPOS]));
+    }
     case ES_LANES_BALLQUAT: {
       quaternion own = unit_quaternion(&work->qpos[objid]);
       return put1(to, own.w) + put3(to + 1, own.v);

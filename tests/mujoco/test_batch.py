@@ -24,7 +24,7 @@ SIMS = 70
 WALKER = """<mujoco>
 <option integrator="implicitfast" timestep="0.004" tolerance="0"/>
 <default><joint damping=".2" armature=".02" frictionloss=".1" range="-70 70"/>
-<position kp="30" kv="1" forcerange="-9 9"/></default>
+<position kp="30" kv="1" ctrlrange="-3 3" forcerange="-9 9"/></default>
 <worldbody><geom name="floor" type="plane" size="9 9 1"/>
 <body name="trunk" pos="0 0 .33"><freejoint/><geom size=".1 .15" type="capsule"/><site name="imu"/>
 <body><joint name="left" axis="0 1 0"/>
@@ -39,6 +39,7 @@ WALKER = """<mujoco>
 </mujoco>"""
 EXTRAS = """<tendon><fixed stiffness="2"><joint joint="left" coef="1"/></fixed></tendon>
 <contact><pair geom1="foot" geom2="floor" friction=".5 .5"/></contact>"""
+LEFT_TO_MUJOCO = np.inf  # a control, which MuJoCo clamps
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +56,7 @@ def program(make, model, threads=2):
     for step in range(12):
         batch.ctrl = rng.uniform([-1, 0], [1, 2], (SIMS, 2))  # the box feet meet in some
         batch.expand("geom_friction")[step, :, 0] = rng.uniform(0.2, 1)
+        batch.ctrl[5, 0] = LEFT_TO_MUJOCO if step < 11 else 0
         batch.xfrc_applied[3, 1, 0], batch.qfrc_applied[4, 6] = step, 0.5
         ids = (None, np.arange(0, SIMS, 3), qpos[:, 2] > 0.3)[step % 3]
         batch.step(ids, nstep=1 + step % 4, stage=step % 4)
@@ -94,7 +96,7 @@ def test_threads_change_no_bit(model):
 def test_it_has_the_threads_that_were_asked_for_and_ends_them(model):
     before = psutil.Process().num_threads()
     batch = envscale.Batch(model, SIMS, 3)
-    batch.xfrc_applied[::2, 1, 0] = 1
+    batch.ctrl[::2, 0] = LEFT_TO_MUJOCO
     batch.step(nstep=3)
     assert psutil.Process().num_threads() == before + 2 and batch.nthread == 3
     del batch
@@ -105,7 +107,7 @@ def test_a_rollout_is_a_step_of_that_length_whatever_the_neighbours(model):
     stepped, rolled, alone = (envscale.Batch(model, 9) for _ in range(3))
     for batch in (stepped, rolled, alone):
         batch.ctrl = np.random.default_rng(0).uniform([-1, -1], [1, 0], (9, 2))
-    rolled.xfrc_applied[0, 1, 0] = 1
+    rolled.ctrl[0, 0] = LEFT_TO_MUJOCO
     stepped.step(nstep=40)
     rolled.rollout(40)
     alone.rollout(40, ids=[2])
@@ -132,12 +134,12 @@ def test_each_field_follows_mujoco_on_lanes_and_in_its_own_steps(name):
         values *= rng.uniform(
             0.7, 1.3, (4, *(1,) * (values.ndim - 1)) if "fric" in name else values.shape
         )
-        if name == "body_iquat":
+        if name.endswith("quat"):
             values /= np.linalg.norm(values, axis=-1, keepdims=True)
         batch.set_const()
         batch.bind("sensordata")
         batch.reset()
-        batch.ctrl, batch.xfrc_applied[3, 1, 0] = [1, -1], 1
+        batch.ctrl = [[1, -1]] * 3 + [[LEFT_TO_MUJOCO, -1]]
         batch.step(nstep=30)
         states.append(np.hstack([batch.qpos, batch.qvel, batch.sensordata]))
     np.testing.assert_allclose(*states, rtol=1e-6, atol=1e-6)
@@ -179,7 +181,7 @@ def test_calls_from_several_threads_take_turns(model):
 
 def test_a_forked_child_steps_on_threads_of_its_own(model):
     batch = envscale.Batch(model, 256, 2)
-    batch.xfrc_applied[::7, 1, 0] = 1
+    batch.ctrl[::7, 0] = LEFT_TO_MUJOCO
     batch.step()
     if (child := os.fork()) == 0:
         batch.step()
@@ -193,7 +195,7 @@ def test_a_forked_child_steps_on_threads_of_its_own(model):
         (lambda b: b.bind("qfrc_bias"), "cannot bind qfrc_bias"),
         (lambda b: b.cfrc_ext, "a touch or force sensor gives it"),
         (lambda b: b.bind("qposs"), "qpos"),
-        (lambda b: b.expand("body_pos"), "cannot expand body_pos"),
+        (lambda b: b.expand("jnt_axis"), "cannot expand jnt_axis"),
         (lambda b: b.set_models(b.model), "expand the fields that differ"),
         (lambda b: b.step([2, 1]), "sorted and unique"),
         (lambda b: b.step([99]), "must be in [0, 4)"),
@@ -245,7 +247,8 @@ def test_a_rollout_equals_steps_whichever_simulations_leave_the_lanes(name, spec
     model, rng = mujoco.MjModel.from_xml_path(str(path)), np.random.default_rng(0)
     rolled, stepped = (envscale.Batch(model, 11, 1, converge=True) for _ in range(2))
     for batch in rolled, stepped:
-        batch.bind("xfrc_applied")[9, 1, 0] = 1  # which MuJoCo takes
+        batch.expand("geom_friction")[9] = 0  # MuJoCo takes its steps on the floor
+        batch.qpos[9, 2 if model.nq > model.nv else 1] -= 0.4
         batch.bind("qfrc_applied")[:, 0] = 1
     field = stepped.bind(spec.lower())
     control = rng.uniform(-1, 1, (11, 12, field[0].size)) * (rng.random((11, 12, 1)) < 0.3)

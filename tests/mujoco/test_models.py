@@ -152,6 +152,34 @@ def test_bad_values_are_refused_by_name_and_change_nothing(call):
             assert (envs.expand("dof_damping") == 2).all()
 
 
+@pytest.mark.parametrize("make", [native, lanes])
+@pytest.mark.parametrize(
+    ("name", "row", "wanted"),
+    [
+        ("body_iquat", [0, 0, 0, 0], "a quaternion of unit length"),
+        ("geom_quat", [1, 0, 0.1, 0], "a quaternion of unit length"),
+        ("jnt_range", [1, -1], "a range whose ends have not crossed"),
+        ("actuator_ctrlrange", [1, -1], "a range whose ends have not crossed"),
+        ("geom_solref", [0.02, -1], "a solref of one sign"),
+    ],
+)
+def test_both_engines_refuse_the_same_rows(make, name, row, wanted):
+    with make("Ant-v5") as envs:
+        before = envs.expand(name).copy()
+        envs.expand(name)[1, 3] = row
+        with pytest.raises(ValueError, match=rf"{name}\[3\] of env 1 must be {wanted}.*undone"):
+            envs.set_const()
+        assert (envs.expand(name) == before).all()
+
+
+def test_listed_pairs_follow_a_solref_that_gives_stiffness_directly():
+    with native("Ant-v5") as ours, reference("Ant-v5", 2) as theirs:
+        ours.expand("geom_solref")[1, 0] = [-3000, -80]
+        theirs.envs[1].unwrapped.model.geom_solref[0] = [-3000, -80]
+        assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+        assert_step_alike(ours, theirs, 20)
+
+
 def test_bad_fields_and_shapes_are_refused_by_name():
     with native("Hopper-v5") as envs:
         with pytest.raises(ValueError, match="geom_type cannot differ between envs"):

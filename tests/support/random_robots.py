@@ -32,6 +32,7 @@ class RandomRobot:
         self.rng, self.is_planar, self.joints = np.random.default_rng(seed), is_planar, []
         self.sites, self.geoms, self.bodies, self.balls, self.motors = [], [], [], [], []
         self.limited, self.moving, self.lone = [], [], []
+        self.limited_tendons = []
         self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
         self.has_gaps = self.rng.random() < 0.5
         self.is_explicit = self.integrator != "implicitfast"
@@ -138,6 +139,7 @@ class RandomRobot:
         terms = (element("joint", joint=joint, coef=self.rng.normal()) for joint in joints)
         extras = self.some(0.5, stiffness=9, springlength=0.1, damping=0.5)
         if not self.is_planar and self.rng.random() < 0.4:
+            self.limited_tendons.append(name)
             extras |= {"range": [-0.2, 0.3], "solreflimit": self.solref()}
             extras |= self.some(0.5, margin=0.05, solimplimit=self.solimp())
         return element("fixed", *terms, name=name, **extras)
@@ -191,6 +193,8 @@ class RandomRobot:
             yield element(f"actuator{kind}", actuator=pick(self.motors))
             for joint in self.limited:
                 yield element(f"jointlimit{kind}", joint=joint)
+            for tendon in self.limited_tendons:
+                yield element(f"tendonlimit{kind}", tendon=tendon)
         for kind in ("pos", "vel", "actuatorfrc") if self.joints else ():
             yield element(f"joint{kind}", joint=pick(self.joints))
             yield element(f"tendon{kind}", tendon="tendon1")
@@ -254,6 +258,7 @@ class RandomRobot:
             margin=0.03,
             actuatorgravcomp="true",
         )
+        self.limited += self.balls[-1:] if "range" in extras else []
         return element(
             "joint", name=self.balls[-1], type="ball", pos=self.point(), armature=0.05, **extras
         )

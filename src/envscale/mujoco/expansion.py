@@ -28,11 +28,12 @@ _NOT_NEGATIVE = (
 _ANY_SIGN = (
     *("body_pos", "body_ipos", "geom_pos", "site_pos", "qpos0", "qpos_spring"),
     *("actuator_gear", "actuator_gainprm", "actuator_biasprm", "actuator_dynprm", "wrap_prm"),
-    *("jnt_solimp", "dof_solimp", "opt.gravity", "opt.wind"),
+    *("geom_solimp", "pair_solimp", "jnt_solimp", "dof_solimp", "eq_solimp"),
+    *("opt.gravity", "opt.wind"),
 )
 _QUATERNIONS = ("body_iquat", "geom_quat", "site_quat")
 _RANGES = ("jnt_range", "jnt_actfrcrange", "actuator_ctrlrange", "actuator_forcerange")
-_SOLREFS = ("jnt_solref", "dof_solref")
+_SOLREFS = ("geom_solref", "pair_solref", "jnt_solref", "dof_solref", "eq_solref")
 FIELDS = {
     **dict.fromkeys(_POSITIVE, lib.ES_MUJOCO_POSITIVE),
     **dict.fromkeys(_NOT_NEGATIVE, lib.ES_MUJOCO_NOT_NEGATIVE),

@@ -43,7 +43,9 @@ _OF_SITES = (
     *(*_MAY_BE_RELATIVE, *_ON_A_SITES_BODY, "XMAT", "FRAMELINACC", "FRAMEANGACC"),
     *("VELOCIMETER", "GYRO", "ACCELEROMETER", "MAGNETOMETER"),
 )
-_OF_LIMITS = ("JOINTLIMITPOS", "JOINTLIMITVEL", "JOINTLIMITFRC")
+_OF_LIMITS = [
+    f"{kind}LIMIT{part}" for kind in ("JOINT", "TENDON") for part in ("POS", "VEL", "FRC")
+]
 _OTHER_SENSORS = (
     *("SUBTREECOM", "SUBTREELINVEL", "SUBTREEANGMOM", "TENDONPOS", "TENDONVEL", "TENDONACTFRC"),
     *("JOINTPOS", "JOINTVEL", "JOINTACTFRC", "BALLQUAT", "BALLANGVEL", *_OF_LIMITS),
@@ -113,8 +115,6 @@ class Sensors:
         objid = model.sensor_objid[index]
         if sensor == "ACTUATORPOS" and has_several_axes(model, objid):
             return "an actuatorpos sensor on a ball or free joint"
-        if sensor in _OF_LIMITS and word(mujoco.mjtJoint, model.jnt_type[objid]) == "ball":
-            return f"a {name} sensor on a ball joint"
         if sensor == "CONTACT" and (model.geom_gap.any() or model.pair_gap.any()):
             return "a contact sensor, and contacts with a gap"
         if sensor in ("TOUCH", "CONTACT") and kind == "site":
@@ -180,16 +180,24 @@ class Sensors:
             record["objid"] = self._site(kind, index)
         if sensor in _AXES:
             record["intprm"], sensor = _AXES.index(sensor), "FRAMEAXIS"
+        elif sensor in _OF_LIMITS:
+            record |= self._limit_record(kind, index)
+            sensor = sensor.removeprefix(kind.upper())
         elif kind == "tendon":
             first = model.tendon_adr[index]
             record |= {"objid": first, "refid": first + model.tendon_num[index]}
-        elif sensor in _OF_LIMITS:
-            joints = [link.joint for link in self._tree.links]
-            record["objid"] = joints.index(index) if index in joints else 0
         elif kind == "joint":
             starts = model.jnt_qposadr if sensor in ("JOINTPOS", "BALLQUAT") else model.jnt_dofadr
             record["objid"] = self._tree.place(starts[index])
         self.records.append(record | {"type": getattr(lib, f"ES_LANES_{sensor}")})
+
+    def _limit_record(self, kind: str, index: int) -> Record:
+        if kind == "tendon":
+            return {"intprm": lib.ES_LANES_TENDON_LIMIT}
+        if word(mujoco.mjtJoint, self._model.jnt_type[index]) == "ball":
+            return {"intprm": lib.ES_LANES_BALL_LIMIT}
+        joints = [link.joint for link in self._tree.links]
+        return {"objid": joints.index(index) if index in joints else 0}
 
     def _site(self, kind: str, index: int) -> int:
         body = index if kind.endswith("body") else getattr(self._model, f"{kind}_bodyid")[index]
