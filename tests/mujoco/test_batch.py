@@ -115,10 +115,10 @@ def test_a_rollout_is_a_step_of_that_length_whatever_the_neighbours(model):
     assert alone.state[2].tobytes() == stepped.state[2].tobytes()
 
 
-def test_lanes_takes_all_steps_but_those_where_the_boxes_are_near(model):
+def test_fallback_share_counts_the_steps_that_mujoco_takes(model):
     batch = envscale.Batch(model, 8)
     assert batch.fallback_share == 0
-    batch.qpos[5, -1] = 0.76
+    batch.ctrl[5, 0] = LEFT_TO_MUJOCO
     batch.step()
     batch.bind("xpos")
     assert batch.fallback_share == 1 / 8 and batch.time.all()
@@ -148,8 +148,8 @@ def test_each_field_follows_mujoco_on_lanes_and_in_its_own_steps(name):
 def test_a_value_that_lanes_refuses_undoes_all_changes(model):
     batch, untouched = envscale.Batch(model, 4), envscale.Batch(model, 4)
     batch.expand("body_mass")[0] *= 2
-    batch.expand("jnt_range")[2, 1] = [0.1, -0.1]
-    with pytest.raises(ValueError, match=r"simulation 2.*jnt_range.*undone"):
+    batch.expand("dof_frictionloss")[2, 0] = 1
+    with pytest.raises(ValueError, match=r"simulation 2.*dof_frictionloss.*undone"):
         batch.step()
     assert (batch.expand("body_mass") == model.body_mass).all() and not batch.time.any()
     for each in (batch, untouched):

@@ -53,9 +53,9 @@ def test_all_fields_at_once(env_id):
     names = list(FIELDS)
     if env_id.endswith("-v1"):
         need_module("dm_control")
-        names = [
-            name for name in names if name not in (*ControlDescription.shared_fields, "wrap_prm")
-        ]
+        # With its legs moved at random, the quadruped has no start that is free of contacts.
+        kept = (*ControlDescription.shared_fields, "wrap_prm", "body_pos")
+        names = [name for name in names if name not in kept]
     limit = {"max_episode_steps": 25}
     with native(env_id, 2, 2, **limit) as ours, reference(env_id, 2, **limit) as theirs:
         randomise(ours, theirs, names)

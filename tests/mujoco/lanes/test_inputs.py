@@ -85,7 +85,7 @@ def test_mujoco_orders_the_contacts_of_different_geoms_where_that_shows():
     ours, theirs = envscale.Batch(model, 2), mujoco.batch.Batch(model, 2)
     for batch in (ours, theirs):
         batch.bind("sensordata")
-        batch.qpos[1, 2:] = 0.2, 1, 0, 0.15, 0  # on two corners of the box alone
+        batch.qpos[1, 2:] = 0.14, 1, 0, 0.045, 0  # on two corners of the box alone
         batch.step()
     assert theirs.sensordata[:, 0].tolist() == [5, 2] and ours.fallback_share == 1 / 2
     np.testing.assert_allclose(ours.sensordata, theirs.sensordata, atol=1e-12)
