@@ -93,8 +93,10 @@ class Expansion:
         """The values that meet a rule's condition."""
         if name == "runs":  # it may have to import the user's module
             return {can_run(method, EnvSpec(env_id))}
-        facts = {"env": {label, env_id}, "family": {family_of(env_id)}, "method": {option, method}}
-        return facts.get(name) or {self._names_under(PlacementRequest())[name]}
+        if name == "family":
+            return {family_of(env_id)}
+        names = {"env": {label, env_id}, "method": {option, method}}
+        return names.get(name) or {self._names_under(PlacementRequest())[name]}
 
     def _machine_names(self, request: PlacementRequest) -> dict[str, Any]:
         cpus = max(1, capacity(self._machine, request))
@@ -110,7 +112,7 @@ class Expansion:
     def _resolved(self, tree: Tree, keys: Iterable[str]) -> Tree:
         return resolved(tree, keys, escaped(self._node_type.settings))
 
-    def _layout(self, tree: Tree) -> tuple[PlacementRequest, list[dict[str, int]]]:
+    def _layout(self, tree: Tree) -> tuple[PlacementRequest, list[dict[str, Any]]]:
         """The placement and the counts at one point. In these, `${workers}` is `workers`."""
         texts = {key: tree[key] for key in COUNTS if key in tree}
         placement = tree.get("placement", {})

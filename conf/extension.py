@@ -182,7 +182,8 @@ def _more_repeats(study: Study, overrides: Sequence[str]) -> Iterator[CellSpec]:
         if (count := counts.pop(cell.point, None)) is not None:
             more = max(goals.get("repeats", 0) - count, 1 if goals["max_time"] else 0)
             if more:
-                yield dataclasses.replace(cell, **goals | {"first_repeat": count, "repeats": more})
+                wanted = dataclasses.replace(cell, **goals)
+                yield dataclasses.replace(wanted, first_repeat=count, repeats=more)
 
 
 def _repeats_of(study: Study, cell: CellSpec) -> int:

@@ -84,7 +84,7 @@ class _Schema(CellKeys, StudyKeys, RuleKeys):
 
 def _types_of(record: Any, prefix: str = "") -> dict[str, Any]:
     """Each field's type, by its dotted key."""
-    types = {}
+    types: dict[str, Any] = {}
     for name, kind in typing.get_type_hints(record).items():
         if dataclasses.is_dataclass(kind):
             types |= _types_of(kind, f"{prefix}{name}.")

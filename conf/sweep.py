@@ -146,7 +146,8 @@ def _read_layer(library: Library, group: str, name: str | None) -> tuple[Layer, 
 
 
 def _rule(entry: Tree, library: Library) -> Rule:
-    own, axes = {}, {}
+    own: Tree = {"when": {}}
+    axes = {}
     for key, value in flattened(entry).items():
         if key == "when" and not value:
             continue
@@ -161,7 +162,7 @@ def _rule(entry: Tree, library: Library) -> Rule:
             axes[key] = value
     if re.search(r"\$\{(?!oc\.(env|decode):)", str(own)):
         raise UsageError("`when`, `skip` and `add` take no interpolation but ${oc.env:NAME}")
-    rule = Rule(**{"when": {}} | resolved(own, RULE_KEYS), axes=layer_of_file(axes, library))
+    rule = Rule(**resolved(own, RULE_KEYS), axes=layer_of_file(axes, library))
     for method in rule.when.get("method", ()):
         library.path("method", method)
     for family in rule.when.get("family", ()):

@@ -62,7 +62,7 @@ class _Loader(yaml.SafeLoader):
         """Refuse while scanning, whose cost grows with the square of the depth."""
         if self.flow_level + len(self.indents) > MAX_DEPTH:
             raise _error(self.get_mark(), f"nested deeper than the limit of {MAX_DEPTH} levels")
-        return super().fetch_more_tokens()  # type: ignore[no-untyped-call]
+        return super().fetch_more_tokens()
 
 
 def _value_of(node: yaml.Node, keys: tuple[str, ...], count: Iterator[int]) -> Any:

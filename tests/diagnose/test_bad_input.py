@@ -20,7 +20,7 @@ QUICK = ("--seconds", 0.5, "--workers", 2)
     ("arguments", "words"),
     [
         ([], "either an env"),
-        (["--"], "either an env"),
+        (["--"], "needs a program"),
         (["CartPole-v1", "--", "true"], "either an env"),
         (["python", "train.py"], "unrecognized arguments"),
         (["--", "no-such-program"], "not on the PATH"),

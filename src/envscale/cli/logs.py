@@ -106,9 +106,9 @@ class _Printer:
         self.show_output(status)
         if status.state not in ("failed", "missing"):
             return
-        logs, details = self.logs_of(status.cell.id), ""
+        logs, details = self._study.logs_of(status.cell.id), ""
         with contextlib.suppress(ResultError):
-            details = read_result(self.result_path(status.cell.id)).log
+            details = read_result(self._study.result_path(status.cell.id)).log
         for log in logs:  # a failure's record begins with the end of its output
             details = details.removeprefix(log_tail(log)).lstrip("\n")
         job = next((job for job in whole.jobs[::-1] if status.cell.id in job.job.cells), None)
@@ -119,7 +119,7 @@ class _Printer:
         self._print(self._title, f"{status.reason}\n")
 
     def show_output(self, status: CellStatus) -> None:
-        for log in self.logs_of(status.cell.id):
+        for log in self._study.logs_of(status.cell.id):
             title = f"{describe(status.cell)} ({log})"
             with contextlib.suppress(FileNotFoundError, PermissionError), log.open("rb") as file:
                 key = log, log.stat().st_ino  # another try has another file
