@@ -69,19 +69,22 @@ typedef struct es_lanes_floor_point {
 // One that can touch another, or a bound around the `member_count` geoms that follow it.
 typedef struct es_lanes_geom {
   int32_t carrier, id, member_count;
+  bool has_box_bound;  // in place of a capsule; it is static
 } es_lanes_geom;
 
 typedef enum es_lanes_method {
   ES_LANES_BY_TYPES,
   ES_LANES_AS_CAPSULES,  // or spheres
   ES_LANES_WITH_PLANE,
-  ES_LANES_WITH_TERRAIN  // one of its geoms is -1, and that of its contact is a kind of terrain
+  ES_LANES_WITH_STATIC,
+  ES_LANES_WITH_TERRAIN  // both its geoms are the moving one
 } es_lanes_method;
 
 typedef struct es_lanes_pair {
   int32_t geoms[2];  // among those
   es_lanes_method method;
-  int32_t inner_count;  // above 0 for two bounds: the pairs that follow, and need those to touch
+  int32_t inner_count;   // above 0 for two bounds: the pairs that follow, and need those to touch
+  int32_t terrain_side;  // on which its contact has a kind of terrain for a geom
   int32_t links[2], types[2];
   es_lanes_contact contact;
 } es_lanes_pair;

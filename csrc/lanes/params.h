@@ -84,7 +84,7 @@ typedef struct shape {
   vec rbound, id, body;
 } shape;
 
-// With the capsule around it. A plane has its normal for `half`.
+// With the capsule around it. A plane has its normal for `half`, and a box bound its corner.
 typedef struct geom_params {
   vec3 center, half;  // from the center to one end's
   vec reach;          // the radius, its share of any margin, and some to spare

@@ -62,6 +62,16 @@ static geom_params derive_geom(const derivation *self, int id) {
                        .shape = own};
 }
 
+static void bound_by_box(geom_params *geom) {
+  geom->half = (vec3){0};
+  for (int i = 0; i < 3; i++) {
+    vec3 arm = scale(axis_of(geom->shape.axes, i), along(geom->shape.box_size, i));
+    geom->half = add(geom->half, (vec3){fabs(arm.x), fabs(arm.y), fabs(arm.z)});
+  }
+  geom->radius = 0;
+  geom->reach = SPARE;
+}
+
 static double harmonic_mean(double a, double b) { return a && b ? 2 * a * b / (a + b) : 0; }
 
 // As two springs, one after the other.
@@ -232,6 +242,7 @@ static void derive_collisions(const derivation *self) {
   geom_params *geoms = self->to.geoms;
   for (int i = 0; i < model->geom_count; i++) {
     if (!model->geoms[i].member_count) geoms[i] = derive_geom(self, model->geoms[i].id);
+    if (model->geoms[i].has_box_bound) bound_by_box(&geoms[i]);
   }
   for (int i = 0; i < model->pair_count; i++) {
     const es_lanes_pair *pair = &model->pairs[i];
@@ -241,7 +252,6 @@ static void derive_collisions(const derivation *self) {
     // MuJoCo finds a listed contact between geoms that move as one, and gives it no force.
     if (pair->links[0] == pair->links[1]) to->contact.falls_back = 1;
     for (int side = 0; side < 2; side++) {
-      if (pair->geoms[side] < 0) continue;
       geom_params *geom = &geoms[pair->geoms[side]];
       geom->reach = fmax(geom->reach, geom->radius + to->reach / 2);
     }

@@ -22,6 +22,13 @@ INLINE mask may_touch_plane(const world_capsule *plane, const world_capsule *b) 
   return below(height - magnitude(dot(b->half, plane->half)), plane->reach + b->reach);
 }
 
+// By boxes along the world's axes, which fit tables, walls and stairs.
+INLINE mask may_touch_static(const world_capsule *a, const world_capsule *b) {
+  vec3 apart = magnitudes(sub3(b->center, a->center));
+  vec3 gaps = sub3(apart, add3(magnitudes(a->half), magnitudes(b->half)));
+  return below(greater(greater(gaps.x, gaps.y), gaps.z), a->reach + b->reach);
+}
+
 typedef struct closest_points {
   vec3 from, across;  // the first capsule's axis at its nearest, and from there to the second's
   mask is_parallel;   // MuJoCo then makes two contacts
@@ -41,12 +48,13 @@ INLINE closest_points nearest(const world_capsule *a, const world_capsule *b, ve
   return (closest_points){from, sub3(mul_add3(b->half, t, b->center), from), is_parallel};
 }
 
-INLINE void place_shape(const es_lanes_model *model, const workspace *work, int index, shape *to) {
+INLINE void place_shape(const es_lanes_model *model, const workspace *work, int index,
+                        placed_shape *to) {
   int carrier = model->geoms[index].carrier;
   const shape *own = &work->params.geoms[index].shape;
-  *to = *own;
+  to->own = own;
   to->position = locate(model, work, carrier, own->position);
-  if (carrier) to->axes = axes_of(&work->links[carrier].frame, &own->axes);
+  to->axes = carrier ? axes_of(&work->links[carrier].frame, &own->axes) : own->axes;
 }
 
 static __attribute__((noinline)) void collide_pair(const es_lanes_model *model, int index,
@@ -57,12 +65,13 @@ static __attribute__((noinline)) void collide_pair(const es_lanes_model *model, 
   self.work = work;
   self.pair = pair;
   self.params = &work->params.pairs[index];
-  for (int side = 0; side < 2; side++) {
-    if (pair->geoms[side] >= 0) place_shape(model, work, pair->geoms[side], &self.shapes[side]);
-  }
   if (pair->method == ES_LANES_WITH_TERRAIN) {
-    collide_with_terrain(&self, pair->geoms[1] < 0);
+    int side = pair->terrain_side;
+    place_shape(model, work, pair->geoms[0], &self.shapes[!side]);
+    collide_with_terrain(&self, side);
   } else {
+    place_shape(model, work, pair->geoms[0], &self.shapes[0]);
+    place_shape(model, work, pair->geoms[1], &self.shapes[1]);
     collide_shapes(&self, near & ~work->fallback);
   }
 }
@@ -107,16 +116,18 @@ static void find_collisions(const es_lanes_model *model, workspace *work) {
   }
   for (int index = 0; index < model->pair_count; index++) {
     const es_lanes_pair *pair = &model->pairs[index];
-    if (RARELY(pair->method == ES_LANES_WITH_TERRAIN)) {
-      collide_pair(model, index, ~NO_LANES, work);
+    const world_capsule *a = &work->geoms[pair->geoms[0]], *b = &work->geoms[pair->geoms[1]];
+    if (pair->method == ES_LANES_AS_CAPSULES) {
+      mask near = may_touch(a, b);
+      if (any(near)) collide_capsules(model, index, near, work);
       continue;
     }
-    const world_capsule *a = &work->geoms[pair->geoms[0]], *b = &work->geoms[pair->geoms[1]];
-    mask near = pair->method == ES_LANES_WITH_PLANE ? may_touch_plane(a, b) : may_touch(a, b);
+    mask near = pair->method == ES_LANES_BY_TYPES      ? may_touch(a, b)
+                : pair->method == ES_LANES_WITH_STATIC ? may_touch_static(a, b)
+                : pair->method == ES_LANES_WITH_PLANE  ? may_touch_plane(a, b)
+                                                       : ~NO_LANES;
     if (!any(near)) {
-      if (RARELY(pair->inner_count)) index += pair->inner_count;
-    } else if (pair->method == ES_LANES_AS_CAPSULES) {
-      collide_capsules(model, index, near, work);
+      index += pair->inner_count;
     } else if (!pair->inner_count) {
       collide_pair(model, index, near, work);
     }

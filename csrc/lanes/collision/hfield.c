@@ -122,7 +122,9 @@ int es_lanes_collide_hfield(const es_lanes_narrow_phase *self, const es_lanes_pl
                 ncol,
                 2 * size[0] / (ncol - 1),
                 2 * size[1] / (nrow - 1),
-                {size[0], size[1], size[2], size[3]}, self->least_cosine, self->has_multiccd};
+                {size[0], size[1], size[2], size[3]},
+                self->least_cosine,
+                self->has_multiccd};
   solid geom = solid_on(&geoms[0], &geoms[1]);
   point high = {support(&geom, (point){1, 0, 0}).x, support(&geom, (point){0, 1, 0}).y,
                 support(&geom, (point){0, 0, 1}).z};

@@ -5,21 +5,28 @@
 #include "lanes/collision/narrow.h"
 #include "lanes/contact.h"
 
-// Two geoms that may touch, in MuJoCo's order, placed as `locate` does.
+typedef struct placed_shape {
+  vec3 position;  // as `locate` gives it
+  basis axes;
+  const shape *own;
+} placed_shape;
+
+// Two geoms that may touch, in MuJoCo's order.
 typedef struct candidate {
   const es_lanes_model *model;
   workspace *work;
   const es_lanes_pair *pair;
   const pair_params *params;
-  shape shapes[2];
+  placed_shape shapes[2];
 } candidate;
 
 static void report(const candidate *self, mask lanes, vec dist, vec3 pos, vec3 normal,
                    vec3 tangent) {
   lanes &= is_within_margin(dist, &self->params->contact);
   if (!any(lanes)) return;
-  const shape *a = &self->shapes[0], *b = &self->shapes[1];
-  contact_point point = {{a->id, b->id}, {a->body, b->body}, dist, pos, normal, tangent};
+  const placed_shape *a = &self->shapes[0], *b = &self->shapes[1];
+  contact_point point = {
+      {a->own->id, b->own->id}, {a->own->body, b->own->body}, dist, pos, normal, tangent};
   add_contact(self->model, self->work, self->pair->links[0], self->pair->links[1], &point,
               &self->params->contact, lanes);
 }
@@ -30,34 +37,35 @@ typedef mask (*collider)(const candidate *self, mask near);
 
 INLINE void plane_and_ball(const candidate *self, mask near, vec3 center, vec radius,
                            vec3 tangent) {
-  const shape *plane = &self->shapes[0];
+  const placed_shape *plane = &self->shapes[0];
   vec dist = dot(sub3(center, plane->position), plane->axes.z) - radius;
   vec3 pos = mul_add3(plane->axes.z, mul_add(dist, splat(-0.5), -radius), center);
   report(self, near, dist, pos, plane->axes.z, tangent);
 }
 
 static mask plane_sphere(const candidate *self, mask near) {
-  plane_and_ball(self, near, self->shapes[1].position, self->shapes[1].size.x, ZERO3);
+  plane_and_ball(self, near, self->shapes[1].position, self->shapes[1].own->size.x, ZERO3);
   return NO_LANES;
 }
 
 static mask plane_capsule(const candidate *self, mask near) {
-  const shape *capsule = &self->shapes[1];
+  const placed_shape *capsule = &self->shapes[1];
   for (int end = 1; end >= -1; end -= 2) {
-    vec3 center = mul_add3(capsule->axes.z, (double)end * capsule->size.y, capsule->position);
-    plane_and_ball(self, near, center, capsule->size.x, capsule->axes.z);
+    vec3 center = mul_add3(capsule->axes.z, (double)end * capsule->own->size.y, capsule->position);
+    plane_and_ball(self, near, center, capsule->own->size.x, capsule->axes.z);
   }
   return NO_LANES;
 }
 
 // However deep a box lies, only the corners below its middle touch.
 static mask plane_box(const candidate *self, mask near) {
-  const shape *plane = &self->shapes[0], *box = &self->shapes[1];
+  const placed_shape *plane = &self->shapes[0], *box = &self->shapes[1];
   vec height = dot(sub3(box->position, plane->position), plane->axes.z);
   vec3 up = rotate_back(&box->axes, plane->axes.z);
   for (int i = 0; i < 8; i++) {
-    vec3 corner = {i & 1 ? box->size.x : -box->size.x, i & 2 ? box->size.y : -box->size.y,
-                   i & 4 ? box->size.z : -box->size.z};
+    vec3 corner = {i & 1 ? box->own->size.x : -box->own->size.x,
+                   i & 2 ? box->own->size.y : -box->own->size.y,
+                   i & 4 ? box->own->size.z : -box->own->size.z};
     vec rise = dot(corner, up);
     mask lanes = near & is_negative(rise) & below(height + rise, self->params->reach);
     if (!any(lanes)) continue;
@@ -69,50 +77,50 @@ static mask plane_box(const candidate *self, mask near) {
 INLINE vec within(vec x, vec bound) { return lesser(greater(x, -bound), bound); }
 
 static mask sphere_box(const candidate *self, mask near) {
-  const shape *sphere = &self->shapes[0], *box = &self->shapes[1];
+  const placed_shape *sphere = &self->shapes[0], *box = &self->shapes[1];
   vec3 center = rotate_back(&box->axes, sub3(sphere->position, box->position));
-  vec3 nearest = {within(center.x, box->size.x), within(center.y, box->size.y),
-                  within(center.z, box->size.z)};
+  vec3 nearest = {within(center.x, box->own->size.x), within(center.y, box->own->size.y),
+                  within(center.z, box->own->size.z)};
   vec3 across = sub3(nearest, center);
-  vec square = dot(across, across), reach = sphere->size.x + self->params->reach;
+  vec square = dot(across, across), reach = sphere->own->size.x + self->params->reach;
   near &= below(square, reach * reach);
   if (!any(near)) return NO_LANES;
   mask is_inside = below(square, splat(1e-14));
-  vec distance = square_root(square), dist = distance - sphere->size.x;
+  vec distance = square_root(square), dist = distance - sphere->own->size.x;
   vec3 normal = rotate(&box->axes, mul3(across, 1 / distance));
-  vec3 pos = mul_add3(normal, mul_add(dist, splat(0.5), sphere->size.x), sphere->position);
+  vec3 pos = mul_add3(normal, mul_add(dist, splat(0.5), sphere->own->size.x), sphere->position);
   report(self, near & ~is_inside, dist, pos, normal, ZERO3);
   return near & is_inside;
 }
 
 INLINE vec3 magnitudes(vec3 a) { return (vec3){magnitude(a.x), magnitude(a.y), magnitude(a.z)}; }
 
-INLINE vec3 center_of_box(const shape *self) {
-  return rotate_add(&self->axes, self->box_center, self->position);
+INLINE vec3 center_of_box(const placed_shape *self) {
+  return rotate_add(&self->axes, self->own->box_center, self->position);
 }
 
 // The last two find no contact. They only spare MuJoCo the geoms whose bounding boxes are apart.
 static mask plane_convex(const candidate *self, mask near) {
-  const shape *plane = &self->shapes[0], *geom = &self->shapes[1];
+  const placed_shape *plane = &self->shapes[0], *geom = &self->shapes[1];
   vec height = dot(sub3(center_of_box(geom), plane->position), plane->axes.z);
-  vec extent = dot(magnitudes(rotate_back(&geom->axes, plane->axes.z)), geom->box_size);
-  return near & below(height, extent + geom->box_radius + self->params->reach);
+  vec extent = dot(magnitudes(rotate_back(&geom->axes, plane->axes.z)), geom->own->box_size);
+  return near & below(height, extent + geom->own->box_radius + self->params->reach);
 }
 
 static mask convex_convex(const candidate *self, mask near) {
-  const shape *a = &self->shapes[0], *b = &self->shapes[1];
-  vec reach = a->box_radius + b->box_radius + self->params->reach;
+  const placed_shape *a = &self->shapes[0], *b = &self->shapes[1];
+  vec reach = a->own->box_radius + b->own->box_radius + self->params->reach;
   vec apart[3], size_a[3], size_b[3], turn[3][3], slope[3][3];  // in a's frame; [b's axis][a's]
   store3(apart, rotate_back(&a->axes, sub3(center_of_box(b), center_of_box(a))));
-  store3(size_a, a->box_size);
-  store3(size_b, b->box_size);
+  store3(size_a, a->own->box_size);
+  store3(size_b, b->own->box_size);
   store3(turn[0], rotate_back(&a->axes, b->axes.x));
   store3(turn[1], rotate_back(&a->axes, b->axes.y));
   store3(turn[2], rotate_back(&a->axes, b->axes.z));
   UNROLLED for (int j = 0; j < 3; j++) store3(slope[j], magnitudes(load3(turn[j])));
   UNROLLED for (int i = 0; i < 3; i++) {
-    vec extent_b = dot((vec3){slope[0][i], slope[1][i], slope[2][i]}, b->box_size);
-    vec extent_a = dot(load3(slope[i]), a->box_size);
+    vec extent_b = dot((vec3){slope[0][i], slope[1][i], slope[2][i]}, b->own->box_size);
+    vec extent_a = dot(load3(slope[i]), a->own->box_size);
     near &= below(magnitude(apart[i]), size_a[i] + extent_b + reach);
     near &= below(magnitude(dot(load3(turn[i]), load3(apart))), size_b[i] + extent_a + reach);
   }
@@ -136,15 +144,17 @@ static const collider CLOSED_FORMS[GEOM_TYPE_COUNT][GEOM_TYPE_COUNT] = {
     [mjGEOM_SPHERE][mjGEOM_BOX] = sphere_box,
 };
 
-INLINE void place_lane(const shape *self, int type, vec3 xpos, int lane, es_lanes_placed_geom *to) {
+INLINE void place_lane(const placed_shape *self, int type, vec3 xpos, int lane,
+                       es_lanes_placed_geom *to) {
   vec3 x = self->axes.x, y = self->axes.y, z = self->axes.z;
-  *to = (es_lanes_placed_geom){(int32_t)self->id[lane],
-                               type,
-                               {xpos.x[lane], xpos.y[lane], xpos.z[lane]},
-                               {x.x[lane], y.x[lane], z.x[lane], x.y[lane], y.y[lane], z.y[lane],
-                                x.z[lane], y.z[lane], z.z[lane]},
-                               {self->size.x[lane], self->size.y[lane], self->size.z[lane]},
-                               self->rbound[lane]};
+  *to = (es_lanes_placed_geom){
+      (int32_t)self->own->id[lane],
+      type,
+      {xpos.x[lane], xpos.y[lane], xpos.z[lane]},
+      {x.x[lane], y.x[lane], z.x[lane], x.y[lane], y.y[lane], z.y[lane], x.z[lane], y.z[lane],
+       z.z[lane]},
+      {self->own->size.x[lane], self->own->size.y[lane], self->own->size.z[lane]},
+      self->own->rbound[lane]};
 }
 
 INLINE vec3 gather3(const double *const rows[WIDTH], size_t offset) {
@@ -161,7 +171,7 @@ static __attribute__((noinline)) void collide_each_lane(const candidate *self, m
     if (!has_lane(lanes, lane)) continue;
     es_lanes_placed_geom geoms[2];
     for (int i = 0; i < 2; i++) {
-      const shape *geom = &self->shapes[i];
+      const placed_shape *geom = &self->shapes[i];
       place_lane(geom, self->pair->types[i], add3(geom->position, origin), lane, &geoms[i]);
     }
     counts[lane] = es_lanes_collide(&self->model->narrow_phase, scratch, geoms,

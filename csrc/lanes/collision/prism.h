@@ -1,5 +1,5 @@
-// Half a cell of a height field, and what MuJoCo 4.2 does about a geom that penetrates it: where the
-// hit is on a wall or a seam that the next prism covers, it moves to the top, or is dropped.
+// Half a cell of a height field, and what MuJoCo 4.2 does about a geom that penetrates it: where
+// the hit is on a wall or a seam that the next prism covers, it moves to the top, or is dropped.
 #ifndef ENVSCALE_LANES_COLLISION_PRISM_H
 #define ENVSCALE_LANES_COLLISION_PRISM_H
 

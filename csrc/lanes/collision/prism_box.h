@@ -123,7 +123,8 @@ static int clip_to_top(const prism *self, polygon *part, point normal, hit found
     double under = -height_over(self, part->at[i]), depth = under * dot(self->top, normal);
     if (under < 0) continue;
     if (count == 4) return NO_CLOSED_FORM;
-    found[count++] = (hit){depth, normal, moved(moved(part->at[i], self->top, under), normal, -depth)};
+    found[count++] =
+        (hit){depth, normal, moved(moved(part->at[i], self->top, under), normal, -depth)};
   }
   return count;
 }

@@ -41,22 +41,21 @@ static int search_terrain(const es_lanes_terrain *terrain, int kind, const doubl
   return count;
 }
 
-INLINE void gather_shape(const es_lanes_terrain_geom *const geoms[WIDTH], vec3 origin, shape *to) {
+INLINE void gather_shape(const es_lanes_terrain_geom *const geoms[WIDTH], shape *to) {
   const double *rows[WIDTH];
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) rows[lane] = geoms[lane]->shape;
   UNROLLED for (int i = 0; i < ES_LANES_SHAPE_SIZE; i++)((vec *)to)[i] = gather(rows, i);
-  to->position = sub3(to->position, origin);
 }
 
 // `self` has the moving geom's shape. The other side takes each of the terrain's in turn.
 static void collide_with_terrain(candidate *self, int side) {
   const es_lanes_terrain *terrain = &self->model->terrain;
-  const shape *moving = &self->shapes[!side];
+  const placed_shape *moving = &self->shapes[!side];
   vec3 origin = origin_of(&self->work->links[1].frame);
   basis slopes = {magnitudes(moving->axes.x), magnitudes(moving->axes.y),
                   magnitudes(moving->axes.z)};
-  vec reach = moving->box_radius + self->params->reach, counts = ZERO;
-  vec3 extent = rotate_add(&slopes, moving->box_size, (vec3){reach, reach, reach});
+  vec reach = moving->own->box_radius + self->params->reach, counts = ZERO;
+  vec3 extent = rotate_add(&slopes, moving->own->box_size, (vec3){reach, reach, reach});
   vec3 center = add3(center_of_box(moving), origin);
   vec3 low = sub3(center, extent), high = add3(center, extent);
   const es_lanes_terrain_geom *found[WIDTH][MAX_NEAR_TERRAIN], *geoms[WIDTH];
@@ -71,7 +70,9 @@ static void collide_with_terrain(candidate *self, int side) {
     UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
       geoms[lane] = k < counts[lane] ? found[lane][k] : terrain->geoms;
     }
-    gather_shape(geoms, origin, &self->shapes[side]);
+    shape own;
+    gather_shape(geoms, &own);
+    self->shapes[side] = (placed_shape){sub3(own.position, origin), own.axes, &own};
     collide_shapes(self, near);
   }
 }

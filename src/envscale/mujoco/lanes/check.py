@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from envscale._native import lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
-from envscale.mujoco.lanes.features import early_stop, is_disabled, word
+from envscale.mujoco.lanes.features import early_stop, is_disabled, label, refusal, word
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import simulate
 from envscale.mujoco.lanes.tree import Array
@@ -21,6 +21,7 @@ from envscale.tasks.reference import Check, equals_portable, relative_error
 _POSES = 24
 _STEPS = 3
 _TOLERANCE = 1e-6
+_GRAZES = 1e-14  # as in csrc/lanes/constraint.h
 _STOPS_SHORT = 1e-3  # a sound solver at MuJoCo's usual tolerance stays far below this
 
 
@@ -43,6 +44,7 @@ def check_physics(physics: Physics, *, converge: bool) -> int:
     if not converge and (reason := early_stop(model)):
         raise _unconverged(reason)
     starts = _starts(physics)
+    _refuse_ties(model, starts["qpos"])
     theirs = _on_mujoco(physics, converged(model), starts)
     if physics.contacts.has_iterative_pairs:
         theirs = _where_exact(physics, starts, theirs)
@@ -73,6 +75,21 @@ def check_physics(physics: Physics, *, converge: bool) -> int:
         if error > _STOPS_SHORT:
             raise _unconverged(f"after {_STEPS} steps, its qvel is {error:.0e} from the minimum's")
     return simd
+
+
+def _refuse_ties(model: mujoco.MjModel, poses: Array) -> None:
+    """Lanes has no contact between geoms that just graze. MuJoCo's rounding may give it one."""
+    data = mujoco.MjData(model)
+    for pose in poses:
+        data.qpos = pose
+        with library.silenced_warnings():
+            mujoco.mj_fwdPosition(model, data)
+        contacts = data.contact
+        is_tied = (contacts.efc_address >= 0) & (contacts.includemargin - contacts.dist < _GRAZES)
+        for geoms in contacts.geom[is_tied & (contacts.dim > 1)]:
+            names = " and ".join(label(model.geom(geom)) for geom in geoms)
+            cause = "so that rounding decides whether they touch: move one of them a little"
+            raise refusal([f"geoms that always just graze ({names}), {cause}"])
 
 
 def _where_exact(physics: Physics, starts: dict[str, Array], results: _Results) -> _Results:

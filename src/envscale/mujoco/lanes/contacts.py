@@ -1,19 +1,18 @@
-"""Which geoms can touch, and the order in which lanes tries them (see csrc/lanes/collision)."""
+"""Which geoms can touch, and which of those contacts are floor points."""
 
-import collections
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import lib
+from envscale.mujoco.lanes.broad_phase import ROUND, BroadPhase, Contact
 from envscale.mujoco.lanes.features import is_disabled, label, refusal, word
 from envscale.mujoco.lanes.tree import Record, Tree
 
-_ROUND = ("sphere", "capsule")
-_CONVEX = (*_ROUND, "box", "cylinder", "ellipsoid", "mesh")
+_CONVEX = (*ROUND, "box", "cylinder", "ellipsoid", "mesh")
 _GROUNDS = ("plane", "hfield")  # they touch only convex geoms
 _CORNERS = [(x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
 _FLOOR_POINTS = {"box": _CORNERS, "sphere": [(0, 0, 0)], "capsule": [(1, 0, 0), (-1, 0, 0)]}
@@ -24,15 +23,6 @@ _SAME_IN_A_KIND = (
 _MOST_WITHOUT_TERRAIN = 128  # up to here, each env may have its own static geoms
 _MOST_COMPARED = 2048
 _MOST_PAIRS = 16384
-_LEAST_PAIRS_IN_A_BOUND = 4
-
-
-class Contact(NamedTuple):
-    """An es_lanes_contact."""
-
-    geoms: tuple[int, int]
-    pair: int
-    dim: int
 
 
 class Contacts:
@@ -62,7 +52,7 @@ class Contacts:
     def has_iterative_pairs(self) -> bool:
         """Whether MuJoCo may find some of them by iteration, to `opt.ccd_tolerance`."""
         pairs = ({self._shapes[geom] for geom in each.geoms} for each in self.others)
-        return any(not pair <= {"box", *_ROUND} and "plane" not in pair for pair in pairs)
+        return any(not pair <= {"box", *ROUND} and "plane" not in pair for pair in pairs)
 
     def records(self, tree: Tree, are_read: bool) -> dict[str, list[Record]]:
         """Arrays of an es_lanes_model. With `are_read`, a sensor needs the contacts' forces."""
@@ -76,7 +66,9 @@ class Contacts:
         ]
         points.sort(key=lambda point: tree.link_of_body[point["body"]])
         others = [each for each in self.others if self._can_push(each, tree, are_read)]
-        return {"floor_points": points} | self._broad_phase(others, tree)
+        return {"floor_points": points} | BroadPhase(
+            self._model, tree, others, self.terrain
+        ).records
 
     def _terrain_kinds(self, geoms: NDArray[Any]) -> dict[int, int]:
         """For each static geom, the first that touches the same geoms in the same way."""
@@ -135,65 +127,6 @@ class Contacts:
         if are_read:
             raise refusal([f"contact forces on a body that only slides level (geom {geom})"])
         return False
-
-    def _broad_phase(self, contacts: list[Contact], tree: Tree) -> dict[str, list[Record]]:
-        bodies = self._model.geom_bodyid
-        links, carriers = tree.link_of_body[bodies], tree.carrier_of_body[bodies]
-        # Geoms that move as one share a bound. Each of the others stands alone.
-        group_of = {
-            geom: (carriers[geom], -1 if links[geom] and self._shapes[geom] in _CONVEX else geom)
-            for geom in sorted({geom for contact in contacts for geom in contact.geoms})
-        }
-        members, between = collections.defaultdict(list), collections.defaultdict(list)
-        for geom, group in group_of.items():
-            members[group].append(geom)
-        for contact in contacts:
-            between[tuple(sorted(group_of[geom] for geom in contact.geoms))].append(contact)
-        bounded = [
-            groups
-            for groups, inner in between.items()
-            if len(inner) >= _LEAST_PAIRS_IN_A_BOUND
-            and self._method(inner[0]) != lib.ES_LANES_WITH_TERRAIN
-        ]
-
-        geoms: list[Record] = []
-        place_of_geom, place_of_group = dict.fromkeys(self.terrain, -1), {}
-        in_bounds = {group for groups in bounded for group in groups}
-        for group, ids in members.items():
-            place_of_group[group] = len(geoms)
-            if len(ids) > 1 and group in in_bounds:
-                geoms.append({"carrier": group[0], "id": -1, "member_count": len(ids)})
-            for geom in ids:
-                if geom not in self.terrain:
-                    place_of_geom[geom] = len(geoms)
-                    geoms.append({"carrier": group[0], "id": geom})
-
-        pairs: list[Record] = []
-        for groups, inner in sorted(between.items()):
-            if groups in bounded:
-                has_plane = self._method(inner[0]) == lib.ES_LANES_WITH_PLANE
-                places = [place_of_group[group_of[geom]] for geom in inner[0].geoms]
-                method = lib.ES_LANES_WITH_PLANE if has_plane else lib.ES_LANES_BY_TYPES
-                pairs.append({"geoms": places, "inner_count": len(inner), "method": method})
-            pairs += [
-                {
-                    "geoms": [place_of_geom[geom] for geom in each.geoms],
-                    "method": self._method(each),
-                    "links": links[list(each.geoms)].tolist(),
-                    "types": self._model.geom_type[list(each.geoms)].tolist(),
-                    "contact": each._asdict(),
-                }
-                for each in inner
-            ]
-        return {"geoms": geoms, "pairs": pairs}
-
-    def _method(self, contact: Contact) -> int:
-        shapes = {self._shapes[geom] for geom in contact.geoms}
-        if any(geom in self.terrain for geom in contact.geoms):
-            return int(lib.ES_LANES_WITH_TERRAIN)
-        if "plane" in shapes:
-            return int(lib.ES_LANES_WITH_PLANE)
-        return int(lib.ES_LANES_AS_CAPSULES if shapes <= set(_ROUND) else lib.ES_LANES_BY_TYPES)
 
 
 def _filtered(model: mujoco.MjModel, geoms: NDArray[Any]) -> list[tuple[int, int]]:
