@@ -63,16 +63,17 @@ class RandomRobot:
             ),
             **fluid,
         )
-        world = element("worldbody", floor, *trees)
+        world = element("worldbody", floor, *self.scenery(), *trees)
         tendons = [self.tendon(f"tendon{i}") for i in range(2 if self.joints else 0)]
         motors = [self.motor(joint=joint) for joint in 2 * self.joints]
         motors += [self.motor(tendon=f"tendon{i % 2}") for i in range(3)] if tendons else []
         motors += [element("motor", joint=ball, gear=rng.normal(size=3)) for ball in self.balls]
+        pairs = self.pair("floor", self.geoms[-1]), self.pair(*self.end_geoms())
         sections = (
             *(element("compiler", angle="radian"), option, world, element("tendon", *tendons)),
             element("equality", *self.equalities()),
             *(element("actuator", *motors), element("sensor", *self.sensors())),
-            element("contact", self.pair("floor", self.geoms[-1]), self.pair(*self.end_geoms())),
+            element("contact", *pairs, *self.excluded()),
         )
         return mujoco.MjModel.from_xml_string(element("mujoco", *sections))
 
@@ -106,10 +107,21 @@ class RandomRobot:
             priority=1,
         )
 
+    def scenery(self):
+        if self.rng.random() < 0.3:
+            place = {"pos": self.point(), "euler": self.rng.normal(0, 0.3, 3)}
+            shape = self.rng.choice(["plane", "box", "capsule"])
+            yield element("geom", type=shape, size=[0.2, 0.3, 0.1], **place, **self.surface())
+
+    def excluded(self):
+        if len(self.bodies) > 1 and self.rng.random() < 0.5:
+            first, second = self.rng.permutation(self.bodies)[:2]
+            yield element("exclude", body1=first, body2=second)
+
     def geom(self):
-        """A third also touch each other. Any of those pairs with a box is only watched."""
+        """A third also touch each other."""
         shape = self.rng.choice(["sphere", "capsule", "capsule", "box"])
-        meets_others = self.rng.random() < (0.1 if shape == "box" else 0.35)
+        meets_others = self.rng.random() < 0.35
         self.geoms.append(f"geom{len(self.geoms)}")
         return element(
             "geom", name=self.geoms[-1], type=shape, size=self.rng.uniform(0.03, 0.15, 3),
