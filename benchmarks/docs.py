@@ -24,17 +24,18 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from envscale.analysis.cell import Cell, count_of, value_text
-from envscale.analysis.contests import Contest, Field, fields_of, mean_of
-from envscale.analysis.formats import markdown_table
-from envscale.analysis.merged import write_merged
-from envscale.analysis.notes import GENERAL_NOTES
+from envscale.analysis.cell import Cell, value_text
+from envscale.analysis.output.text import markdown_table
+from envscale.analysis.reading.merged import write_merged
+from envscale.analysis.reading.sources import read_results
 from envscale.analysis.report import Report
-from envscale.analysis.sources import read_results
+from envscale.analysis.stats.ratios import Ratio, known_by_engine, mean_of, ratios_of
+from envscale.analysis.stats.series import points_in
+from envscale.analysis.tables.notes import GENERAL_NOTES
 from envscale.cli import report as report_command
 from envscale.errors import UsageError
 from envscale.study.estimates import verdict
-from envscale.study.notation import number, times
+from envscale.study.notation import count_of, number, times
 from envscale.system.files import write_whole
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -60,7 +61,7 @@ def keep(source: str, results: Path) -> None:
     if found.problems:
         raise UsageError(found.problems[0])
     if broken := [cell for cell in found.cells if cell.status not in ("ok", "unavailable")]:
-        raise UsageError(f"{path}: {broken[0].name} is {broken[0].status}; resume the study first")
+        raise UsageError(f"{path}: a cell is {broken[0].status}; resume the study first")
     sweep = re.search(r"\bsweep=(\w+)", found.cells[0].invocation)
     is_partial = not name and re.search(r" env(\.id)?=", found.cells[0].invocation)
     if not (name := name or (sweep[1] if sweep else "")):
@@ -96,14 +97,14 @@ def _report(path: Path, words: Sequence[str]) -> tuple[Report, list[str]]:
 
 def tables(report: Report, names: Sequence[str]) -> str:
     """Without their titles, and the notes that the page's method gives once."""
-    sections = [section for table in report.tables(names) for section in table.sections]
+    sections = [section for table in report.tables(names).values() for section in table.sections]
     for section in sections:
         section.notes = [note for note in dict.fromkeys(section.notes) if note not in GENERAL_NOTES]
     return "\n".join(map(markdown_table, sections))
 
 
 def setup(report: Report) -> str:
-    cells = [cell for cell in report.cells if cell.ok]
+    cells = [point for point in points_in(report.series) if point.ok]
     counts = sorted({len(cell.samples) for cell in cells})
     repeats = " to ".join(dict.fromkeys(map(str, (counts[0], counts[-1]))))
     seconds = " or ".join(sorted({value_text(cell.settings["duration"]) for cell in cells}))
@@ -115,56 +116,53 @@ def setup(report: Report) -> str:
     commands = " and ".join(f"`{each}`" for each in sorted({cell.invocation for cell in cells}))
     return (
         f"{commands} on {max(cell.date for cell in cells)[:10]}: "
-        f"{repeats} repeat{'s' * (counts != [1])} of {seconds} s on {_machine(cells)}.\n"
+        f"{repeats} repeat{'s' * (counts != [1])} of {seconds} s on {_machine(report)}.\n"
         f"{', '.join(versions)}.\n"
     )
 
 
-def _machine(cells: Sequence[Cell]) -> str:
-    return f"{count_of(max(cell.workers for cell in cells), 'CPU')} of an {cells[0].hardware}"
+def _machine(report: Report) -> str:
+    return f"{count_of(report.frame['workers'].max(), 'CPU')} of an {report.series[0].hardware}"
 
 
 def headline(report: Report) -> str:
-    fields = sorted(fields_of(report.series, "envpool"), key=_pause)
-    tight = fields[0]
-    version = next(c.versions["envpool"] for c in report.cells if "envpool" in c.versions)
+    ratios = {
+        (each.engine, each.series.env, each.series.best.settings.get("pause", 0)): each
+        for found in ratios_of(report.series, "envpool").values()
+        for each in found
+    }
+    pauses = sorted({pause for _, _, pause in ratios})
+    version = next(each["envpool"] for each in report.frame["versions"] if "envpool" in each)
     titles = ["Env", f"EnvPool {version}", "envscale", "Ratio"]
-    titles += [f"With a {_pause(field) * 1e6:g} µs policy" for field in fields[1:]]
+    titles += [f"With a {pause * 1e6:g} µs policy" for pause in pauses[1:]]
     rows = [titles, ["---", *["--:"] * (len(titles) - 1)]]
     for engine, suffix in (("native", ""), ("lanes", ', `engine="lanes"`')):
         for env, name in ENV_NAMES.items():
-            contests = [field.contests.get(engine, {}).get(env) for field in fields]
-            if (first := tight.contests.get(engine, {}).get(env)) and first.rival and first.ratio:
-                rates = (number(cell.rate.value) for cell in (first.rival, first.entrant.best))
-                rows.append([name + suffix, *rates, *map(_ratio, contests)])
+            by_pause = [ratios.get((engine, env, pause)) for pause in pauses]
+            if by_pause[0] and by_pause[0].estimate:
+                rates = (number(side.rate.value) for side in reversed(by_pause[0].sides) if side)
+                rows.append([name + suffix, *rates, *map(_ratio, by_pause)])
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"{table}\nFrames/s through Python on {_machine(report.cells)}, with 95% intervals.\n"
+    return f"{table}\nFrames/s through Python on {_machine(report)}, with 95% intervals.\n"
 
 
-def _pause(field: Field) -> float:
-    return float(field.series[0].best.pause)
-
-
-def _ratio(contest: Contest | None) -> str:
-    if not (contest and contest.ratio):
+def _ratio(ratio: Ratio | None) -> str:
+    if not (ratio and ratio.estimate):
         return "-"
-    bold = "**" * (verdict(contest.ratio) == "faster")
-    return f"{bold}{times(contest.ratio.value)}{bold} {times.interval(contest.ratio)}".rstrip()
+    bold = "**" if verdict(ratio.estimate) == "faster" else ""
+    return f"{bold}{times(ratio.estimate.value)}{bold} {times.interval(ratio.estimate)}".rstrip()
 
 
-def _native(report: Report) -> dict[str, Contest]:
-    return fields_of(report.series, "envpool")[0].contests["native"]
+def _native(report: Report) -> list[Ratio]:
+    return known_by_engine(next(iter(ratios_of(report.series, "envpool").values())))["native"]
 
 
 def mean(report: Report) -> str:
-    found = mean_of(_native(report))
-    assert found is not None
-    return times.whole(found)
+    return times.whole(mean_of(_native(report))[0])
 
 
 def extremes(report: Report) -> str:
-    known = [(c.ratio, env) for env, c in _native(report).items() if c.ratio]
-    known.sort(key=lambda each: each[0].value)
+    known = [(each.estimate, each.series.env) for each in _native(report) if each.estimate]
     rows = [f"| Geometric mean of the {len(known)} | {mean(report)} |"]
     for what, some in (("Lowest", known[:3]), ("Highest", known[-1:])):
         rows += [f"| {what}: {env} | {times.whole(ratio)} |" for ratio, env in some]
@@ -219,12 +217,11 @@ def outdated(root: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _svg(path: Path, request: str) -> str:
-    from envscale.analysis.plots.images import image
-    from envscale.analysis.plots.style import Style
+    from envscale.analysis.plots.drawing import Style, image
 
     report, names = _report(path, shlex.split(request)[1:])
     style = Style(matplotlibrc=False)
-    return image(report, names[0] if names else "overview", "svg", style).content.decode()
+    return image(report, names[0] if names else "overview", "svg", style)[0].decode()
 
 
 def main(words: Sequence[str], root: Path = ROOT) -> int:

@@ -1,15 +1,14 @@
-"""The fastest settings, ready to paste."""
+"""The table `best`: the fastest settings, ready to paste."""
 
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from envscale.analysis.cell import Cell
-from envscale.analysis.identity import grouped
-from envscale.analysis.notes import figure_title, notes_on, rate_entry, winner_note
-from envscale.analysis.series import Panel, Series, family, leader, panels
-from envscale.analysis.table import Column, Entry, Section, Table
+from envscale.analysis.stats.points import Point, grouped, speed_of
+from envscale.analysis.stats.series import Panel, Series, family, fastest
+from envscale.analysis.tables.notes import notes_on, winner_note
+from envscale.analysis.tables.table import Table, figure_title, rate_entry
 
 _OURS = ("native", "lanes", "process")
 _DEFAULTS = {"nodes": 1, "env.action_scale": 1.0}
@@ -18,42 +17,38 @@ _OF_COMMANDS = ("seed", "nodes", "params.", "placement.")
 _BARE = re.compile(r"(?!(true|false|null|inf|nan)$)[A-Za-z/][\w/.:-]*", re.ASCII | re.IGNORECASE)
 
 
-def best(series: Sequence[Series], defaults: Mapping[str, Any]) -> Table:
+def best(panels: Sequence[Panel], defaults: Mapping[str, Any]) -> Table:
     """`defaults` are settings that need not be typed."""
-    table = Table("best")
-    for panel in panels(series):
-        columns = [Column("method", False), Column(figure_title(panel.unit))]
-        section = Section(panel.title("best settings"), [*columns, Column("to paste", False)])
-        if panel.baseline:
-            section.notes.append(winner_note("Fastest", [s.method for s in panel.contenders]))
-        section.notes += notes_on(panel.series)
+    table = Table()
+    for panel in panels:
+        section = table.section(panel.title("best settings"), ("method", figure_title(panel.unit)))
         for place, each in enumerate(_candidates(panel), start=1):
-            cell = each.best
-            words = _overrides(cell, {**_DEFAULTS, **defaults}) if cell.ok else ""
-            command = f"envscale run {words}" if cell.is_ours and words else words
-            recipe = cell.recipe if cell.ok else ""
-            rate = rate_entry(cell, each.cells, "best" if each is panel.winner else "")
-            section.start_block()
-            section.rows.append([Entry(each.label), rate, Entry(command, style="code")])
+            cell, words, recipe = each.best, "", ""
+            section.rows.append([each.label, rate_entry(cell, each.points, each is panel.winner)])
+            if cell.ok:
+                words, recipe = _overrides(cell, {**_DEFAULTS, **defaults}), cell.recipe
+                section.code.append(f"envscale run {words}" if cell.is_ours else words)
             if recipe:
-                section.rows.append([Entry(""), Entry(""), Entry(recipe, style="code")])
-            tied = place <= len(panel.contenders)
-            fields = {"place": 1 if tied else place, "overrides": words, "make": recipe}
-            table.records.append(each.record(cell) | fields)
-        table.sections.append(section)
+                section.code.append(recipe)
+            rank = 1 if place <= len(panel.contenders) else place
+            table.records.append(
+                each.record(cell) | {"place": rank, "overrides": words, "make": recipe}
+            )
+        if panel.baseline:
+            section.notes.append(winner_note("Fastest", [each.method for each in panel.contenders]))
+        section.notes += notes_on(panel.series)
     return table
 
 
 def _candidates(panel: Panel) -> list[Series]:
     """All that may be the fastest, and the fastest mode of each of our engines."""
     engines = grouped(panel.series, lambda each: family(each.name))
-    first = panel.contenders or [leader(panel.series)]
-    others = [leader(engines[name]) for name in _OURS if name in engines]
-    others = [each for each in others if id(each) not in map(id, first)]
-    return [*first, *sorted(others, key=lambda each: -each.best.rate.value if each.best.ok else 0)]
+    ours = [fastest(engines[name]) for name in _OURS if name in engines]
+    ours.sort(key=lambda each: speed_of(each.best), reverse=True)
+    return list(dict.fromkeys((panel.contenders or [fastest(panel.series)]) + ours))
 
 
-def _overrides(cell: Cell, defaults: Mapping[str, Any]) -> str:
+def _overrides(cell: Point, defaults: Mapping[str, Any]) -> str:
     """Shell words that need none of the user's own config files."""
     settings = {"method": cell.method, "workers": cell.workers} | cell.settings
     program = settings["command"] if cell.is_command else None

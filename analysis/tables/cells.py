@@ -1,55 +1,64 @@
-"""A row for every cell as it was read: nothing is chosen, joined or left out."""
+"""The table `cells`: a row for every cell as it was read. Nothing is chosen, joined or left out."""
 
-from collections.abc import Sequence
+import statistics
 
-from envscale.analysis.cell import Cell, value_text
-from envscale.analysis.csvfile import NO_SET, OWN_COLUMNS
-from envscale.analysis.identity import describer, setting_texts, varying
-from envscale.analysis.notes import all_gap_notes, figure_title, mark_notes, rate_entry
-from envscale.analysis.pooling import tally
-from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table
+import pandas as pd
+
+from envscale.analysis.cell import FIGURES, value_text
+from envscale.analysis.frame import axes_of
+from envscale.analysis.reading.csvfile import NO_SET, OWN_COLUMNS
+from envscale.analysis.stats.identity import described, setting_texts, text_frame
+from envscale.analysis.stats.points import Point, points_of
+from envscale.analysis.tables.notes import gap_notes, mark_notes
+from envscale.analysis.tables.table import Entry, Record, Table, Value, figure_title, rate_entry
 from envscale.study import estimates
 
 
-def cell_record(cell: Cell) -> Record:
+def cells(frame: pd.DataFrame) -> Table:
+    points = points_of(frame, "cell")
+    table = Table(records=[_record(point) for point in points])
+    unit = " or ".join(dict.fromkeys(figure_title(point.unit) for point in points))
+    titles = ("hardware", "env", "method", "workers", unit, "repeats", "settings")
+    section = table.section("Cells", titles, keys=4)
+    settings = text_frame([setting_texts(point.settings) for point in points])
+    varying = settings.loc[:, (settings.nunique() > 1) & (settings.columns != "env.id")]
+    for point, text in zip(points, described(varying), strict=True):
+        row: list[Value] = [point.hardware, point.env, point.method + point.mark, point.workers]
+        section.rows.append([*row, rate_entry(point), Entry(str(len(point.samples))), text or None])
+    section.notes += mark_notes(points) + gap_notes(points)
+    return table
+
+
+def cells_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """What `load()` returns."""
+    table = pd.DataFrame.from_records([_record(point) for point in points_of(frame, "cell")])
+    floats = ("fps", "fps_low", "fps_high", "steps_per_second", "spread", "seconds", *FIGURES)
+    types = dict.fromkeys(floats, "float64") | dict.fromkeys(("frame_skip", "node_cores"), "Int64")
+    settings = {key for each in frame["settings"] for key in each}
+    table["date"] = pd.to_datetime(table["date"], utc=True, errors="coerce", format="ISO8601")
+    return table.astype({name: kind for name, kind in types.items() if name not in settings})
+
+
+def _record(cell: Point) -> Record:
     """The columns of `load()`, and of the CSV that `csvfile` reads back."""
     record = cell.record() | {
         "frame_skip": cell.frame_skip,
         "spread": estimates.spread(cell.samples) if len(cell.samples) > 1 else None,
         "samples": cell.samples,
-        "sets": tuple(name or NO_SET for name in cell.sets),
+        "sets": tuple(name or NO_SET for name in cell.repeats.sets),
         "whole_windows": cell.whole_windows,
         "precision": cell.precision or None,
-        "busy_cpus": cell.busy_cpus,
-        "peak_memory_bytes": cell.peak_memory_bytes,
-        "watts": cell.watts,
+        **{name: getattr(cell, name) for name in FIGURES},
         "node_cores": cell.node_cores or None,
-        "date": cell.date,
-        "job": cell.job,
-        "cpu_model": cell.cpu_model,
-        "machine": cell.machine,
-        "source": cell.source,
+        **{name: getattr(cell, name) for name in ("date", "job", "cpu_model", "machine", "source")},
     }
-    for key, value in cell.axes().items():
+    for key, value in axes_of(cell.head).items():
         if key not in record or (key in OWN_COLUMNS and not cell.is_ours):
             record[key] = value_text(value) if isinstance(value, list | dict) else value
-    for name in cell.measures if cell.ok else ():
-        if left_out := tally(cell, name).left_out:
-            record[f"left_out.{name}"] = "; ".join(left_out)
-    return record | {f"measure.{name}": value for name, value in cell.measure_medians().items()}
-
-
-def cells_table(cells: Sequence[Cell]) -> Table:
-    columns = [Column(title, False) for title in ("hardware", "env", "method")]
-    units = (figure_title(cell.unit) for cell in cells)
-    columns += [Column("workers"), Column(" or ".join(dict.fromkeys(units)))]
-    section = Section("Cells", [*columns, Column("repeats"), Column("settings", False)], keys=4)
-    keys = [key for key in varying(list(map(setting_texts, cells))) if key != "env.id"]
-    describe = describer(keys)
-    for cell in cells:
-        labels = (cell.hardware, cell.env, cell.method + cell.mark, str(cell.workers))
-        settings = describe(setting_texts(cell))
-        row = [*map(Entry, labels), rate_entry(cell), Entry(str(len(cell.samples)))]
-        section.rows.append([*row, Entry(settings) if settings else ABSENT])
-    section.notes = mark_notes(cells) + all_gap_notes(cells)
-    return Table("cells", [section.without_empty_columns()], [cell_record(cell) for cell in cells])
+    for name in cell.metrics if cell.ok else ():
+        tally = cell.tally(name)
+        if tally.left_out:
+            record[f"left_out.{name}"] = "; ".join(tally.left_out)
+        if tally.values:
+            record[f"measure.{name}"] = statistics.median(tally.values)
+    return record

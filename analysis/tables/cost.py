@@ -1,31 +1,26 @@
-"""What a number of env steps would cost with each setting, and which is cheapest and quickest."""
+"""The table `cost`: what a number of env steps takes with each setting, and which takes least."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
-from envscale.analysis.cell import HOUR, RUNS, Cell, count_of, marks_of
-from envscale.analysis.identity import grouped
-from envscale.analysis.notes import notes_on, time_for, winner_note, with_count
-from envscale.analysis.pairing import contenders
-from envscale.analysis.series import Series
-from envscale.analysis.table import (
-    ABSENT,
-    Column,
+from envscale.analysis.cell import HOUR, RUNS
+from envscale.analysis.stats.points import Point, contenders, grouped, marks_of
+from envscale.analysis.stats.series import Series
+from envscale.analysis.tables.notes import notes_on, winner_note
+from envscale.analysis.tables.table import (
     Entry,
-    Record,
-    Section,
     Table,
+    Value,
     estimate_fields,
+    with_count,
     with_interval,
 )
-from envscale.study.notation import number, plain
+from envscale.study.notation import count_of, number, plain
 
-USUAL_STEPS = 1e9
-# What each column multiplies the time by, and what its lowest is called.
-_COSTS: dict[str, tuple[Callable[[Cell], int], str]] = {
-    "hours": (lambda cell: 1, "Quickest"),
-    "node-hours": (lambda cell: cell.nodes, "Cheapest in node-hours"),
-    "core-hours": (lambda cell: cell.nodes * cell.cores, "Cheapest in core-hours"),
+_USUAL_STEPS = 1e9
+_LOWEST = {
+    "hours": "Quickest",
+    "node-hours": "Cheapest in node-hours",
+    "core-hours": "Cheapest in core-hours",
 }
 _METHOD = (
     "Node-hours are what whole nodes cost. Core-hours count a core for each worker, up to the "
@@ -35,93 +30,65 @@ _NO_FRAME_SKIP = "A figure needs the frame skip: give the table a column frame_s
 _NO_STEPS = 'A figure needs the steps of a run: write {"steps": N} to $ENVSCALE_METRICS.'
 
 
-@dataclass
-class _Setting:
-    series: Series
-    cell: Cell
-    label: str  # its method, and its node type where there are several
-    row: list[Entry]
-    record: Record
-
-    @property
-    def name(self) -> str:
-        nodes = f" on each of {self.cell.nodes} nodes" * (self.cell.nodes > 1)
-        return f"{self.label} at {count_of(self.cell.workers, 'worker')}{nodes}"
-
-
 def cost(series: Sequence[Series], steps: float | None) -> Table:
-    table = Table("cost")
+    table = Table()
     for members in grouped(series, lambda each: each.subject).values():
-        count = steps or (None if members[0].unit == RUNS else USUAL_STEPS)
-        settings = _settings(members, count)
-        table.sections.append(_section(settings, count))
-        table.records += [each.record for each in settings]
+        _add_subject(table, members, steps or (None if members[0].unit == RUNS else _USUAL_STEPS))
     return table
 
 
-def _settings(members: list[Series], steps: float | None) -> list[_Setting]:
-    several_types = len({each.node_type for each in members}) > 1
-    settings = []
-    for each in members:
-        label = f"{each.node_type}: " * several_types + each.label
-        for cell in each.points.values():
-            row = [Entry(label), Entry(str(cell.nodes)), Entry(str(cell.workers))]
-            size = {"nodes": cell.nodes, "cores": cell.cores, "steps": steps}
-            settings.append(_Setting(each, cell, label, row, each.record(cell) | size))
-    return settings
-
-
-def _section(settings: list[_Setting], steps: float | None) -> Section:
-    first = settings[0].series
+def _add_subject(table: Table, members: list[Series], steps: float | None) -> None:
+    first = members[0]
+    is_one_type = all(each.node_type == first.node_type for each in members)
     title = f"{first.subject}: cost of " + (f"{number(steps)} env steps" if steps else "one run")
-    if all(each.series.node_type == first.node_type for each in settings):
-        title += f" on {first.node_type}"
-    columns = [Column("method", False), *map(Column, ("nodes", "workers", *_COSTS))]
-    section = Section(title, columns, keys=3)
-    for name in _COSTS:
-        section.notes += _add_cost(name, settings, steps)
-    one_node = all(each.cell.nodes == 1 for each in settings)
-    for alike in grouped(settings, lambda each: each.label).values():
-        section.start_block()
-        section.rows += [each.row for each in alike]
-    if one_node:
-        section.notes.append("On one node, the node-hours are also the time that it takes.")
+    title += f" on {first.node_type}" if is_one_type else ""
+    section = table.section(title, ("method", "nodes", "workers", *_LOWEST), keys=3)
+    rows: dict[Point, list[Value]] = {}
+    records, names = {}, {}
+    for each in members:
+        label = each.label if is_one_type else f"{each.node_type}: {each.label}"
+        for point in each.by_workers:
+            rows[point] = [label, point.nodes, point.workers]
+            size = {"nodes": point.nodes, "cores": _cores(point), "steps": steps}
+            records[point] = each.record(point) | size
+            names[point] = f"{label} at {count_of(point.workers, 'worker')}"
+            names[point] += f" on each of {point.nodes} nodes" if point.nodes > 1 else ""
+    priced = [point for point in rows if point.ok and (point.steps_per_second or not steps)]
+    for column, lowest in _LOWEST.items():
+        jobs = {point: _jobs_per_hour(point, steps, column) for point in priced}
+        owners = {job: point for point, job in jobs.items()}
+        best = dict.fromkeys(owners[job] for job in contenders(owners))
+        key = column.replace("-", "_")
+        for point, row in rows.items():
+            hours = jobs[point].rate.inverse() if point in jobs else None
+            records[point] |= estimate_fields(key, hours) | {f"{key}_may_be_lowest": point in best}
+            entry = Entry("no steps" if point.ok else point.status, style="problem")
+            if hours:
+                wins = point in best and len(best) == 1 and len(priced) > 1
+                entry = with_interval(hours, plain, wins).adding(marks_of([point]))
+            row.append(with_count(entry, point) if hours and column == "hours" else entry)
+        if len(priced) > 1:
+            section.notes.append(winner_note(lowest, [names[point] for point in best]))
+    section.rows += rows.values()
+    if all(point.nodes == 1 for point in rows):
+        section.notes.append("On one node, the hours are also the node-hours.")
         for row in section.rows:
-            row[1] = row[3] = ABSENT
-    if any(each.cell.ok and each.record["hours"] is None for each in settings):
+            row[1] = row[4] = None
+    table.records += records.values()
+    if len(priced) < sum(point.ok for point in rows):
         section.notes.append(_NO_STEPS if first.unit == RUNS else _NO_FRAME_SKIP)
     if steps:
         section.notes.append("The measured rate is taken to hold for that many steps.")
-    members = {id(each.series): each.series for each in settings}
-    section.notes += [_METHOD, *notes_on(list(members.values()))]
-    return section.without_empty_columns()
+    section.notes += [_METHOD, *notes_on(members)]
 
 
-def _add_cost(name: str, settings: list[_Setting], steps: float | None) -> list[str]:
-    """Fills in one column, and says which setting is lowest in it."""
-    size_of, lowest = _COSTS[name]
-    cells = [_jobs_per_hour(each.cell, steps, size_of(each.cell)) for each in settings]
-    owners = {id(cell): each for cell, each in zip(cells, settings, strict=True) if cell}
-    best = {id(cell): owners[id(cell)] for cell in contenders([cell for cell in cells if cell])}
-    key = name.replace("-", "_")
-    for each, cell in zip(settings, cells, strict=True):
-        hours = time_for(1, cell.rate) if cell else None
-        wins = id(cell) in best and len(best) == 1 and len(owners) > 1
-        if hours is None:
-            entry = Entry("no steps" if each.cell.ok else each.cell.status, style="problem")
-        else:
-            entry = with_interval(hours, plain, "best" if wins else "")
-            entry = entry.adding(marks_of([each.cell]))
-            if name == "node-hours":  # The one column that is always shown.
-                entry = with_count(entry, each.cell)
-        each.row.append(entry)
-        each.record |= estimate_fields(key, hours) | {f"{key}_may_be_lowest": id(cell) in best}
-    return [winner_note(lowest, [each.name for each in best.values()])] if len(owners) > 1 else []
+def _cores(point: Point) -> int:
+    """On each node. Two workers on one core's hardware threads pay for one."""
+    return int(min(point.workers, point.node_cores or point.workers))
 
 
-def _jobs_per_hour(cell: Cell, steps: float | None, size: int) -> Cell | None:
-    """The cell's rate in whole jobs for an hour of cost, so that the cheapest is the fastest."""
-    if not cell.ok or (steps and not cell.steps_per_second):
-        return None
-    jobs = (cell.steps_per_second or 0) / cell.rate.value * HOUR / steps if steps else 1
-    return replace(cell, samples=tuple(sample * jobs / size for sample in cell.samples))
+def _jobs_per_hour(point: Point, steps: float | None, column: str) -> Point:
+    """Its rate in whole jobs for an hour of that cost, so that the cheapest is the fastest."""
+    size = {"hours": 1, "node-hours": point.nodes, "core-hours": point.nodes * _cores(point)}
+    jobs = (point.steps_per_second or 0) / point.rate.value * HOUR / steps if steps else 1
+    return Point([row._replace(rate=row.rate * jobs / size[column]) for row in point.rows])

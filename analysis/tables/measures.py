@@ -1,63 +1,76 @@
-"""A method's own measures, and the metrics that a program wrote."""
+"""The tables `measures` and `usage`: a program's metrics, and what it did with the machine."""
 
-import math
-import statistics
 from collections.abc import Collection, Sequence
 
-from envscale.analysis.cell import Cell, count_of
-from envscale.analysis.identity import grouped
-from envscale.analysis.notes import figure_title, listed, notes_on, rate_entry, shape_entry
-from envscale.analysis.pooling import Tally, tally
-from envscale.analysis.series import Series, panels
-from envscale.analysis.table import ABSENT, Column, Entry, Record, Section, Table, with_interval
-from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate, median
-from envscale.study.notation import number
+from envscale.analysis.cell import FIGURES, HOUR, RUNS
+from envscale.analysis.stats.points import Point, Tally, grouped, marks_of
+from envscale.analysis.stats.series import Panel, points_in
+from envscale.analysis.tables.notes import gap_notes, mark_notes, notes_on
+from envscale.analysis.tables.table import (
+    Entry,
+    Record,
+    Table,
+    Value,
+    figure_entry,
+    figure_title,
+    rate_entry,
+    shape_entry,
+    with_count,
+    with_interval,
+)
+from envscale.study.estimates import signed_median
+from envscale.study.notation import count_of, listed, number, percent, plain
 
-_RANKED_FROM = 6  # values, from which the lowest and highest bound the median at LEVEL
+_PHASES = ("env", "inference", "learning", "other")
+# The title of each column of `usage`, with its key in the records, its notation and its unit.
+_USAGE = {
+    "busy CPUs": ("busy_cpus", plain, ""),
+    "CPU seconds": ("cpu_seconds", plain, ""),
+    "peak memory": ("peak_memory_bytes", number, "B"),
+    "watts": ("watts", plain, ""),
+}
 
 
-def measures(series: Sequence[Series]) -> Table:
-    table = Table("measures", when_empty="no cell has measures or metrics of its own")
-    every_name = {name for each in series for cell in each.cells for name in cell.measures}
-    for panel in panels(series):
+def measures(panels: Sequence[Panel]) -> Table:
+    table = Table(when_empty="no cell has measures or metrics of its own")
+    every_name = {name for panel in panels for p in points_in(panel.series) for name in p.metrics}
+    for panel in panels:
         for method, variants in grouped(panel.series, lambda each: each.name).items():
-            cells = [(each, cell) for each in variants for cell in each.cells]
-            names = list(dict.fromkeys(name for _, cell in cells for name in cell.measures))
-            if not names:
+            owners = {point: each for each in variants for point in each.points}
+            if not (names := dict.fromkeys(name for point in owners for name in point.metrics)):
                 continue
-            columns = map(Column, ("workers", "envs", figure_title(panel.unit), *names))
-            title = panel.title(f"measures of {method}")
-            section = Section(title, [Column("method", False), *columns], keys=2)
-            for each, cell in cells:
-                tallies = {name: tally(cell, name) for name in names}
-                row = [Entry(each.label), Entry(str(cell.workers)), shape_entry(cell)]
-                row += [rate_entry(cell), *(_entry(cell, found) for found in tallies.values())]
-                section.rows.append(row)
-                if cell.ok:
-                    section.notes += _left_out_notes(each.method, cell.workers, tallies)
-                record = each.record(cell)
-                for name, found in tallies.items():
-                    record |= _fields(name, found, every_name)
-                table.records.append(record)
+            titles = ("method", "workers", "envs", figure_title(panel.unit), *names)
+            section = table.section(panel.title(f"measures of {method}"), titles, keys=2)
+            for point, each in owners.items():
+                tallies = {name: point.tally(name) for name in names}
+                row: list[Value] = [
+                    each.label,
+                    point.workers,
+                    shape_entry(point),
+                    rate_entry(point),
+                ]
+                section.rows.append(row + [_entry(point, tally) for tally in tallies.values()])
+                if point.ok:
+                    section.notes += _left_out_notes(each.method, point.workers, tallies)
+                table.records.append(each.record(point))
+                for name, tally in tallies.items():
+                    table.records[-1] |= _fields(name, tally, every_name)
             section.notes += notes_on(variants)
-            table.sections.append(section.without_empty_columns())
     return table
 
 
-def _entry(cell: Cell, found: Tally) -> Entry:
-    if not cell.ok:
-        return ABSENT
-    if not found.values:
-        return Entry("none", f"n=0 of {found.planned}", "problem")
-    entry = with_interval(estimate_of(found.values), number)
-    if len(found.values) < found.planned:
-        return entry.adding(f"n={len(found.values)} of {found.planned}")
-    return entry.adding(f"n={len(found.values)}") if len(cell.parts) > 1 else entry
+def _entry(point: Point, tally: Tally) -> Entry | None:
+    if not tally.values:
+        return Entry("none", f"n=0 of {tally.planned}", "problem") if point.ok else None
+    entry = with_interval(signed_median(tally.values), number)
+    if len(tally.values) < tally.planned:
+        return entry.adding(f"n={len(tally.values)} of {tally.planned}")
+    return entry.adding(f"n={len(tally.values)}") if point.is_pooled else entry
 
 
 def _left_out_notes(method: str, workers: int, tallies: dict[str, Tally]) -> list[str]:
     """Metrics that lack the same runs share a note."""
-    lacking = (name for name, found in tallies.items() if found.left_out)
+    lacking = (name for name, tally in tallies.items() if tally.left_out)
     return [
         f"Left out of {listed(names)} for {method} at {count_of(workers, 'worker')}: "
         f"{listed(runs, '; ')}."
@@ -65,24 +78,44 @@ def _left_out_notes(method: str, workers: int, tallies: dict[str, Tally]) -> lis
     ]
 
 
-def _fields(name: str, found: Tally, every_name: Collection[str]) -> Record:
-    value, low, high = estimate_of(found.values) or (None, None, None)
+def _fields(name: str, tally: Tally, every_name: Collection[str]) -> Record:
+    value, low, high = signed_median(tally.values) if tally.values else (None, None, None)
     bounds = {f"measure.{name}_low": low, f"measure.{name}_high": high}
     if f"{name}_low" in every_name or f"{name}_high" in every_name:  # Those are metrics.
         bounds = {f"low.{name}": low, f"high.{name}": high}
-    counts = {f"n.{name}": len(found.values), f"left_out.{name}": "; ".join(found.left_out)}
+    counts = {f"n.{name}": len(tally.values), f"left_out.{name}": "; ".join(tally.left_out)}
     return {f"measure.{name}": value, **bounds, **counts}
 
 
-def estimate_of(values: Sequence[float]) -> Estimate | None:
-    """The median. A measure may be negative, so few values get Student's t without logarithms."""
-    if len(values) < MIN_REPEATS or min(values) == max(values):
-        return Estimate(statistics.median(values)) if values else None
-    if len(values) >= _RANKED_FROM:
-        return median(values)
-    from scipy.special import stdtrit
+def usage(panels: Sequence[Panel]) -> Table:
+    table = Table(when_empty="these cells say nothing of CPU time or memory")
+    for panel in panels:
+        owners = {p: each for each in panel.series for p in each.curve if p.summary("busy_cpus")}
+        if not owners:
+            continue
+        titles = ("method", "workers", *_USAGE, *_PHASES, "held back by")
+        section = table.section(panel.title("CPU and memory"), titles, keys=2)
+        for point, each in owners.items():
+            record, split = _usage_record(point), point.typical.split
+            workers = with_count(Entry(str(point.workers), marks_of([point])), point)
+            figures = [
+                figure_entry(record[key], write, unit) for key, write, unit in _USAGE.values()
+            ]
+            shares = [Entry(percent(split.get(phase, 0))) if split else None for phase in _PHASES]
+            section.rows.append([each.label, workers, *figures, *shares, record["cause"]])
+            table.records.append(each.record(point) | record)
+        if any(point.split for point in owners):
+            section.notes.append("The shares of the loop are from the program's own Timer.")
+        section.notes += mark_notes(list(owners)) + gap_notes(list(owners))
+    return table
 
-    middle, mean = statistics.median(values), statistics.mean(values)
-    error = statistics.stdev(values) / math.sqrt(len(values))
-    reach = float(stdtrit(len(values) - 1, (1 + LEVEL) / 2)) * error
-    return Estimate(middle, min(middle, mean - reach), max(middle, mean + reach))
+
+def _usage_record(point: Point) -> Record:
+    typical, busy = point.typical, point.summary("busy_cpus") or 0
+    return {
+        **{name: point.summary(name) for name in FIGURES},
+        "watts": typical.watts,
+        "cpu_seconds": busy * HOUR / point.rate.value if point.unit == RUNS else None,
+        **{f"share.{phase}": share for phase, share in typical.split.items()},
+        "cause": typical.causes[0].name if typical.causes else None,
+    }

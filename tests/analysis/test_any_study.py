@@ -5,9 +5,10 @@ import random
 
 import pytest
 
-from envscale.analysis import formats
 from envscale.analysis.cell import FRAMES, RUNS, Cell
-from envscale.analysis.latex import latex
+from envscale.analysis.frame import frame_of
+from envscale.analysis.output import text
+from envscale.analysis.output.latex import latex
 from envscale.analysis.report import TABLES, Report
 from envscale.study.sample import Cause
 
@@ -32,7 +33,7 @@ def any_cell(dice):
         measures=pick([{}, {"steps": (pick([0, -1, 1e6, float("nan")]),) * count}]),
         sets=pick([(), tuple(map(str, range(count)))]),
         precision=pick([0, 0, 0.05]),
-        busy_cpus=pick([None, 0.0, 1.5]),
+        figures={"busy_cpus": pick([None, 0.0, 1.5])},
         causes=pick([(), (Cause("learner_bound", 0.5, "Seen.", "Try."),)]),
         code=pick(["", "", "", "abc"]),
     )
@@ -42,11 +43,9 @@ def any_cell(dice):
 def test_every_table_of_any_study(seed):
     dice = random.Random(seed)
     cells = [any_cell(dice) for _ in range(dice.choice([1, 3, 10, 40]))]
-    report = Report(cells, pool=["seed"] * (seed % 2), steps=dice.choice([None, 1e9]))
-    tables = [report.table(name) for name in TABLES]
-    lines = formats.terminal(tables, 80).splitlines()
+    report = Report(frame_of(cells), pool=["seed"] * (seed % 2), steps=dice.choice([None, 1e9]))
+    tables = report.tables(list(TABLES))
+    lines = text.terminal(tables.values(), 80).splitlines()
     assert [line for line in lines if len(line) > 80 and "envscale run" not in line] == []
-    assert latex(tables).isascii()
-    assert len(json.loads(formats.as_json(tables, report.warnings))["tables"]["cells"]) == len(
-        cells
-    )
+    assert latex(tables.values()).isascii()
+    assert len(json.loads(text.as_json(tables, report.warnings))["tables"]["cells"]) == len(cells)

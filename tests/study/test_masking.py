@@ -7,6 +7,7 @@ import sys
 
 import h5py
 import pytest
+from made_up_results import result
 
 from envscale.analysis import load
 from envscale.study.folder import read_study
@@ -82,6 +83,27 @@ def test_what_is_no_secret_stays(data):
     assert masked(data) == data
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export MYLOGIN=made-up-7Q",
+        "module load x; A=1 MYLOGIN='made-up-7Q' && export MYLOGIN",
+        "export FROM_FILE=$(cat ~/.login)",
+    ],
+)
+def test_what_setup_exports_is_masked_where_a_program_prints_it(line, monkeypatch, tmp_path):
+    monkeypatch.setenv("FROM_FILE", "made-up-7Q")
+    setup = [line, "export DATA=/scratch/ada/data BACKEND=offscreen GAME=ALE/Pong-v5"]
+    log = "cannot log in as made-up-7Q for /scratch/ada/data, offscreen"
+    failed = result(env="pong", status="failed", reason=log, rates=())
+    for config, known in (({"slurm": {"setup": setup}}, []), ({}, setup)):
+        write_result(tmp_path / "a.h5", dataclasses.replace(failed, log=log, config=config), known)
+        assert b"made-up-7Q" not in (tmp_path / "a.h5").read_bytes()
+        stored = read_result(tmp_path / "a.h5")
+        assert stored.log == stored.reason == log.replace("made-up-7Q", mask_of("made-up-7Q"))
+        assert stored.spec == failed.spec
+
+
 def test_a_number_can_be_a_password():
     assert masked({"password": 1234}) == {"password": mask_of("1234")}
 
@@ -154,7 +176,7 @@ def test_what_was_stored_with_its_secrets_is_masked_when_passed_on(failed):
     study = read_study(failed.folder / "study")
     cell = dataclasses.replace(study.cells[0], params={"password": "made-up-3"})
     path = study.result_path(study.cells[0].id)
-    result = dataclasses.replace(
+    stored = dataclasses.replace(
         read_result(path),
         spec=cell,
         reason="its last output: made-up-2",
@@ -162,7 +184,7 @@ def test_what_was_stored_with_its_secrets_is_masked_when_passed_on(failed):
         config={"slurm": {"setup": ["login made-up-4"]}},
     )
     with h5py.File(path, "w") as file:
-        store_result(file, result)
+        store_result(file, stored)
     plan = (study.folder / "study.private.json").read_text().replace("made-up-1", "plain")
     (study.folder / "study.json").write_text(re.sub(r',"secrets":\[.*?\]', "", plan))
     assert pass_on(failed, "study") == []
@@ -190,14 +212,14 @@ def test_a_command_line_that_the_watcher_quotes_is_masked(failed, stored_by):
     cell = dataclasses.replace(study.cells[0], command=command, params={}, axes={})
     cause = Cause("serial", 0.5, "only process 7 (worker made-up-and) was busy", "")
     sample = RankSample(0, 0, 0, 1, 1.0, causes=(cause,))
-    result = dataclasses.replace(
+    stored = dataclasses.replace(
         read_result(path), spec=cell, status="ok", reason="", log="", samples=(sample,)
     )
     if stored_by == "0.1.0":
         with h5py.File(path, "w") as file:
-            store_result(file, result)
+            store_result(file, stored)
     else:
-        write_result(path, result)
+        write_result(path, stored)
         assert leaks(failed.folder) == []
     assert pass_on(failed, "study") == []
 

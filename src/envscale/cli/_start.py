@@ -56,7 +56,7 @@ def wait_and_report(study: Study) -> int:
 
 
 def report(study: Study) -> int:
-    from envscale.analysis import print_study  # pandas takes a moment to load
+    from envscale.analysis.output.console import print_study  # pandas takes a moment to load
 
     status = status_of(study)
     if len(status.cells) > status.counts["missing"]:

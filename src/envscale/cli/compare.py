@@ -3,11 +3,14 @@
 import argparse
 from pathlib import Path
 
-from envscale.analysis import destination
-from envscale.analysis.compare import compare, comparison_table, side_of
-from envscale.analysis.quality import warnings_about
-from envscale.analysis.report import chosen, read_aloud, tell, warn
-from envscale.analysis.selection import check_poolable
+import pandas as pd
+
+from envscale.analysis.frame import check_poolable, frame_of, select
+from envscale.analysis.output import console
+from envscale.analysis.stats.compare import REGRESSIONS, compare
+from envscale.analysis.stats.quality import warnings_about
+from envscale.analysis.stats.series import arrange, panels
+from envscale.analysis.tables.comparison import comparison
 from envscale.errors import UsageError
 from envscale.study.estimates import LEVEL, MIN_REPEATS
 
@@ -34,8 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="confidence in all the verdicts together (default: 95)",
     )
-    add("--pool", action="append", default=[], metavar="KEY", help="take as repeats, as seed is")
-    destination.add_options(parser, destination.TEXTS)
+    console.add_options(parser, console.TEXTS)
 
 
 def percentage(text: str) -> float:
@@ -47,26 +49,24 @@ def execute(args: argparse.Namespace) -> int:
         raise UsageError("--level is a percentage from 50 to 99.999, such as 95")
     if not 0 <= args.tolerance < 1:
         raise UsageError("--tolerance is a percentage from 0 to below 100, such as 5")
-    form = destination.format_of(args.format, args.output, destination.TEXTS)
+    form = console.format_of(args.format, args.output, console.TEXTS)
     names = (args.before, args.after)
-    destination.refuse_to_overwrite(args.output, map(Path, names))
-    sides = [read_aloud([name]) for name in names]
-    cells = [chosen(side, args.where) for side in sides]
-    pool = [key.strip() for keys in args.pool for key in keys.split(",")]
-    for key in pool:
-        check_poolable(cells[0] + cells[1], key)
-    before, after = (side_of(side, pool) for side in cells)
-    comparison = compare(before, after, args.level, args.tolerance)
+    console.refuse_to_overwrite(args.output, map(Path, names))
+    sides = [console.read_and_tell([name]) for name in names]
+    frames = [select(frame_of(side.cells), args.where) for side in sides]
+    for key in args.pool:
+        check_poolable(pd.concat(frames), key)
+    before, after = (arrange(frame, pool=["seed", *args.pool]) for frame in frames)
+    pairs, mean = compare(before, after, args.level, args.tolerance)
     problems = [problem for side in sides for problem in side.problems]
-    warnings = [f"A: {line}" for line in warnings_about(before, paired=False)]
-    warnings += [f"B: {line}" for line in warnings_about(after, paired=False)]
-    tables = [comparison_table(comparison, names)]
-    text = destination.as_text(tables, form, args.output, problems + warnings)
-    destination.write(text, args.output)
-    warn(warnings)
-    if not (comparison.judged or comparison.regressed):
-        tell(
-            f"no verdict: no cell has {MIN_REPEATS} repeats or seeds with a figure in both A and B"
-        )
+    warnings = [f"A: {line}" for line in warnings_about(panels(before), paired=False)]
+    warnings += [f"B: {line}" for line in warnings_about(panels(after), paired=False)]
+    tables = {"compare": comparison(pairs, mean, names, args.level, args.tolerance)}
+    console.write(console.as_text(tables, form, args.output, problems + warnings), args.output)
+    console.warn(warnings)
+    has_regressed = any(pair.verdict in REGRESSIONS for pair in [*pairs, mean] if pair)
+    if not has_regressed and not any(pair.is_judged for pair in pairs):
+        lack = f"no cell has {MIN_REPEATS} repeats or seeds with a figure in both A and B"
+        console.tell(f"no verdict: {lack}")
         return 2
-    return 2 if problems else int(comparison.regressed)
+    return 2 if problems else int(has_regressed)

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from envscale.analysis.cell import count_of
-from envscale.analysis.masking import masked_document
-from envscale.analysis.merged import read_documents, write_merged
-from envscale.analysis.report import chosen, read_aloud, tell
+from envscale.analysis.output.console import read_and_tell, tell
+from envscale.analysis.reading.masking import masked_document
+from envscale.analysis.reading.merged import read_documents, write_merged
 from envscale.errors import UsageError
+from envscale.study.notation import count_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    results = read_aloud(args.paths)
-    cells = chosen(results, ())
+    results = read_and_tell(args.paths)
+    if not results.cells:
+        raise UsageError("no results to read")
     if args.output.exists() and not any(map(args.output.samefile, results.merged_files)):
         raise UsageError(
             f"{args.output} exists; give a new name or, to add to a merged file, "
@@ -34,7 +35,7 @@ def execute(args: argparse.Namespace) -> int:
     documents = [each for path in results.merged_files for each in read_documents(path)]
     documents += results.documents
     masked = [(name, masked_document(name, data, results.secrets)) for name, data in documents]
-    write_merged(args.output, cells, masked)
+    write_merged(args.output, results.cells, masked)
     left_out = f"; {count_of(len(results.problems), 'file')} left out" if results.problems else ""
-    tell(f"{count_of(len(cells), 'cell')} in {args.output}{left_out}")
+    tell(f"{count_of(len(results.cells), 'cell')} in {args.output}{left_out}")
     return 2 if results.problems else 0

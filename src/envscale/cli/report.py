@@ -5,13 +5,13 @@ import re
 import shlex
 from pathlib import Path
 
-from envscale.analysis import destination
-from envscale.analysis.published import published_cells
-from envscale.analysis.report import TABLES, Report, chosen, read_aloud, warn
-from envscale.analysis.sources import Results
+from envscale.analysis.frame import frame_of, in_steps, select
+from envscale.analysis.output import console
+from envscale.analysis.reading.published import published_cells
+from envscale.analysis.reading.sources import Results
+from envscale.analysis.report import TABLES, Report
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.placement import PlacementRequest
-from envscale.launcher.topology import parse_xml
 
 _SIZE = re.compile(r"(\d*\.?\d+)(?:[x,](\d*\.?\d+))?(in|cm|mm|pt|)")
 _PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's point, as in \textwidth
@@ -20,90 +20,80 @@ _PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's point
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="study folder, result or merged file, CSV table")
-    add(
-        "--table",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help=f"{', '.join(TABLES)}; may be repeated (default: those that apply)",
-    )
-    destination.add_options(parser, destination.FORMATS)
-    add("--by", action="append", default=[], metavar="KEY", help="a table for each value of KEY")
+    add("--table", **console.NAMES, metavar="NAME", help=f"one or more of {', '.join(TABLES)}")
+    console.add_options(parser, console.FORMATS)
+    add("--by", **console.NAMES, metavar="KEY", help="a table for each value of KEY")
     add("--baseline", metavar="METHOD", help="of the ratios (default: envpool, else forloop)")
     add("--reference", action="store_true", help="add the figures that EnvPool has published")
-    add("--pool", action="append", default=[], metavar="KEY", help="take KEY's values as repeats")
-    add("--unit", choices=("frames", "steps"), default="frames", help="what a rate counts")
+    add("--unit", choices=("frames", "steps"), help="what a rate counts (default: frames)")
     add("--steps", type=float, metavar="N", help="that the cost is for (default: 1e9, or one run)")
     add = parser.add_argument_group("plots, which also obey your matplotlibrc").add_argument
     add("--size", metavar="W[xH]", help="in inches, or as in 8.5cm or 240x160pt")
     add("--font", metavar="NAME", help="serif, sans-serif or an installed family")
     add("--font-size", type=float, metavar="POINTS", help="(default: 9)")
     add("--overlay", action="store_true", help="draw all machines in one panel")
+    add("--log", action="store_true", help="give the overview a logarithmic axis")
 
 
 def execute(args: argparse.Namespace) -> int:
     names = table_names(args)
     if not args.paths and not args.reference:
         raise UsageError("name a study folder, a result file or a CSV table; or try --reference")
-    form = destination.format_of(args.format, args.output, destination.FORMATS)
-    for option in ("size", "font", "font_size", "overlay"):
-        if getattr(args, option) and form not in destination.IMAGES:
+    form = console.format_of(args.format, args.output, console.FORMATS)
+    for option in ("size", "font", "font_size", "overlay", "log"):
+        if getattr(args, option) and form not in console.IMAGES:
             raise UsageError(f"--{option.replace('_', '-')} is for a plot; add -o figure.pdf")
-    destination.refuse_to_overwrite(args.output, map(Path, args.paths))
-    results = read_aloud(args.paths)
+    if form in ("csv", *console.IMAGES) and len(names) > 1:
+        raise UsageError(f"a {form.upper()} file holds one table; give --table once")
+    console.refuse_to_overwrite(args.output, map(Path, args.paths))
+    results = console.read_and_tell(args.paths)
     report = report_on(results, args)
-    destination.write(_rendered(report, names, form, args, results.problems), args.output)
-    warn(report.warnings)
-    return 2 if results.problems else int(any(cell.status == "failed" for cell in report.cells))
+    console.write(_rendered(report, names, form, args, results.problems), args.output)
+    console.warn(report.warnings)
+    return 2 if results.problems else int((report.frame["status"] == "failed").any())
 
 
 def table_names(args: argparse.Namespace) -> list[str]:
-    implied = ["ratios"] * bool(args.baseline) + ["cost"] * (args.steps is not None)
-    names = _split(args.table) or implied
-    for name in names:
+    for name in args.table:
         if name not in TABLES:
             raise UsageError(unknown_name("table", name, TABLES))
     if args.steps is not None and not 1 <= args.steps <= 1e30:
         raise UsageError(f"--steps is a number of env steps, such as 1e9, not {args.steps:g}")
-    return names
+    implied = {"ratios": args.baseline, "cost": args.steps}
+    return args.table or [name for name, option in implied.items() if option]
 
 
 def report_on(results: Results, args: argparse.Namespace) -> Report:
-    if args.reference:
-        results.cells += published_cells()
-    cells = chosen(results, args.where)
+    frame = frame_of(results.cells + (published_cells() if args.reference else []))
+    frame = select(frame, args.where)
     if args.unit == "steps":
-        cells = [cell.in_steps() for cell in cells]
+        frame = in_steps(frame)
     defaults = {f"placement.{key}": value for key, value in vars(PlacementRequest()).items()}
-    return Report(cells, _split(args.by), args.baseline, defaults, _split(args.pool), args.steps)
-
-
-def _split(values: list[str]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",")]
+    return Report(frame, args.by, args.pool, args.baseline, args.steps, defaults)
 
 
 def _rendered(
     report: Report, names: list[str], form: str, args: argparse.Namespace, problems: list[str]
 ) -> str | bytes:
+    # Matplotlib takes half a second to import, which tables need not wait for.
     if form == "html":
-        from envscale.analysis.page import page
+        from envscale.analysis.output.page import page
 
-        command = _command_line(args)
-        return page(report, names, problems, command, lambda x: parse_xml(x, "the result").cores)
-    if form in ("csv", *destination.IMAGES) and len(names) > 1:
-        raise UsageError(f"a {form.upper()} file holds one table; give --table once")
-    if form in destination.IMAGES:
-        from envscale.analysis.plots.images import image
-        from envscale.analysis.plots.style import Style
+        return page(report, names, problems, _command_line(args))
+    if form in console.IMAGES:
+        from envscale.analysis.plots.drawing import Style, image
 
         if args.font_size is not None and not 3 <= args.font_size <= 40:
             raise UsageError(f"--font-size is from 3 to 40 points, not {args.font_size:g}")
-        style = Style(*_inches(args.size), args.font, args.font_size, args.overlay)
+        style = Style(*_inches(args.size), args.font, args.font_size, args.overlay, args.log)
         content, warnings = image(report, names[0] if names else "overview", form, style)
-        warn(warnings)
+        console.warn(warnings)
         return content
     tables = report.tables(names or (["cells"] if form == "csv" else []))
-    return destination.as_text(tables, form, args.output, problems + report.warnings)
+    for name, table in tables.items():
+        if not table.sections:
+            console.tell(f"the table {name} is empty: {table.when_empty}")
+    return console.as_text(tables, form, args.output, problems + report.warnings)
 
 
 def _inches(size: str | None) -> tuple[float | None, float | None]:
@@ -119,10 +109,9 @@ def _inches(size: str | None) -> tuple[float | None, float | None]:
 
 def _command_line(args: argparse.Namespace) -> str:
     """One that makes the same page."""
-    words = ["envscale", "report", *args.paths, *["--reference"] * args.reference]
-    words += ["--unit", "steps"] * (args.unit == "steps")
-    for option in ("table", "where", "by", "pool", "baseline", "steps", "format", "output"):
+    words = ["envscale", "report", *args.paths, *(["--reference"] if args.reference else [])]
+    for option in ("table", "where", "by", "pool", "baseline", "unit", "steps", "format", "output"):
         given = getattr(args, option)
         for value in given if isinstance(given, list) else filter(None, [given]):
-            words += [f"--{option}", f"{value:g}" if option == "steps" else str(value)]
+            words += [f"--{option}", str(value)]
     return shlex.join(words)

@@ -40,6 +40,15 @@ class Estimate(NamedTuple):
             return None
         return (self.high - self.low) / 2 / self.value
 
+    def times(self, factor: float) -> "Estimate":
+        value, low, high = self
+        return Estimate(value * factor, low and low * factor, high and high * factor)
+
+    def inverse(self, work: float = 1.0) -> "Estimate":
+        """The time for so much work at this rate."""
+        value, low, high = self
+        return Estimate(work / value, high and work / high, low and work / low)
+
 
 def median(samples: Sequence[float], level: float = LEVEL) -> Estimate:
     """Order statistics bound the median if there are enough; else Student's t on logarithms."""
@@ -52,6 +61,18 @@ def median(samples: Sequence[float], level: float = LEVEL) -> Estimate:
         return Estimate(middle, ordered[rank - 1], ordered[-rank])
     centre, variance = _log_mean(ordered)
     return _covering(middle, centre, _t_quantile(count - 1, level) * math.sqrt(variance))
+
+
+def signed_median(values: Sequence[float]) -> Estimate:
+    """Of values that may be negative, so that a few get Student's t without logarithms."""
+    middle = statistics.median(values)
+    if len(values) < MIN_REPEATS or min(values) == max(values):
+        return Estimate(middle)
+    if _median_rank(len(values), LEVEL):
+        return median(values)
+    mean, error = statistics.mean(values), statistics.stdev(values) / math.sqrt(len(values))
+    reach = _t_quantile(len(values) - 1, LEVEL) * error
+    return Estimate(middle, min(middle, mean - reach), max(middle, mean + reach))
 
 
 def rate(repeats: Repeats, level: float = LEVEL) -> Estimate:

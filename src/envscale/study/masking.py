@@ -48,6 +48,7 @@ _NAME_IN_TEXT = re.compile(
     re.I | re.M,
 )
 _VALUE_IN_TEXT = re.compile(r"'([^'\n]*)'|\"([^\"\n]*)\"|((?:\$?\{[\w.:]+\}|[^\s'\"&;}])+)")
+_SHELL_VARIABLE = re.compile(r"(?<![^\s;&])([A-Za-z_]\w*)=")
 _URL_PASSWORD = re.compile(r"://(?:[^\s/:@]*+:([^\s/]+)|([^\s/:@]{20,}))@")
 
 
@@ -97,7 +98,9 @@ class Secrets:
     def masked_output(self, text: str) -> str:
         """For a log or a message, whose limit on length may have cut through a secret."""
         text = self._by_value(self._in_text(text))
-        for value in self._values:
+        for value in sorted(self._values | self._exported(), key=len, reverse=True):
+            if len(value) >= _SHORTEST_SOUGHT and value in text:
+                text = text.replace(value, mask_of(value))
             for length in range(min(len(value) - 1, len(text)), _SHORTEST_SOUGHT - 1, -1):
                 start, end = value[:length], value[-length:]
                 if start in text:
@@ -105,6 +108,16 @@ class Secrets:
                 if end in text:
                     text = re.sub(rf"(^|(?<=: )){re.escape(end)}", mask_of(value), text)
         return text
+
+    def _exported(self) -> set[str]:
+        """What the lines of `slurm.setup` assign, under any name, but for paths and plain words."""
+        values = set()
+        for line in self._values:
+            for name in _SHELL_VARIABLE.finditer(line):
+                if written := _VALUE_IN_TEXT.match(line, name.end()):
+                    values.add(written[written.lastindex or 0])
+                values.add(os.environ.get(name[1], ""))  # in the job, what `$(cat FILE)` gave
+        return {value for value in values if not _PATH_OR_WORD.fullmatch(value)}
 
     def masked_command(self, command: str) -> str:
         """For a line of a shell, where one quoted word may hold spaces."""

@@ -1,12 +1,13 @@
 """How a figure is written: three significant digits at most, and its interval in its own unit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from envscale.study.estimates import Estimate
 
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,14 @@ def time_setting(seconds: float) -> str:
     """A time as it is typed in an override."""
     size, unit = (1.0, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "us")
     return f"{seconds / size:g}{unit}" if seconds else "0"
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], separator: str = ", ") -> str:
+    """The first few distinct names, and how many more there are."""
+    distinct = [str(name) for name in dict.fromkeys(names)]
+    more = f" and {len(distinct) - _LISTED:,} more" if len(distinct) > _LISTED else ""
+    return separator.join(distinct[:_LISTED]) + more

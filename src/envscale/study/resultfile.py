@@ -24,6 +24,8 @@ SUFFIX = ".h5"
 
 _Outcome = TypeVar("_Outcome", CellResult, CellSummary)
 
+_ONLY_IN_SUMMARY = ["spec", "status", "reason", "provenance", "exit_status", "whole_windows"]
+_ONLY_IN_SUMMARY += ["caveat", "approximate", "recipe"]
 _SAMPLE_TABLE = np.dtype(
     [(name, "<i8") for name in ("repeat", "node", "rank", "steps", "frame_skip", "warmup_steps")]
     + [(name, "<f8") for name in ("seconds", "started_at", "cpu_seconds")]
@@ -92,14 +94,14 @@ def copy_result(source: h5py.Group, parent: h5py.Group, name: str) -> None:
 
 def read_summary(path: Path) -> CellSummary:
     """The cheap read: attributes only. Raises ResultError."""
-    with _opened(path) as file_id:
-        return _summary_in(file_id, str(path))
+    with opened(path) as file_id:
+        return _summary_in(file_id)
 
 
-def read_result(path: Path) -> CellResult:
-    """The whole file. Raises ResultError."""
-    with _opened(path) as file_id:
-        return load_result(h5py.Group(h5py.h5g.open(file_id, b"/")), str(path))
+def read_result(path: Path, group: str = "/") -> CellResult:
+    """The whole result, from its own file or a group of a merged one. Raises ResultError."""
+    with opened(path) as file_id:
+        return _result_in(h5py.Group(h5py.h5g.open(file_id, group.encode())))
 
 
 def store_result(group: h5py.Group, result: CellResult) -> None:
@@ -115,29 +117,19 @@ def store_result(group: h5py.Group, result: CellResult) -> None:
     group["log"] = _storable(result.log)
 
 
-def load_result(group: h5py.Group, name: str) -> CellResult:
-    """The inverse of `store_result`; `name` is for messages."""
-    with _blamed_on(name):
-        summary = _summary_in(group.id, name)
-        ranks, config, topology, log = (
-            group[key].asstr("utf-8")[()] for key in ("ranks", "config", "topology", "log")
-        )
-        result = CellResult(
-            spec=summary.spec,
-            status=summary.status,
-            reason=summary.reason,
-            samples=tuple(from_data(RankSample, sample) for sample in json.loads(ranks)),
-            config=json.loads(config),
-            topology_xml=topology,
-            log=log,
-            provenance=summary.provenance,
-            exit_status=summary.exit_status,
-            whole_windows=summary.whole_windows,
-            caveat=summary.caveat,
-            approximate=summary.approximate,
-            recipe=summary.recipe,
-        )
-        return _masked(result, Secrets(result.spec, result.config))
+def _result_in(group: h5py.Group) -> CellResult:
+    summary = _summary_in(group.id)
+    ranks, config, topology, log = (
+        group[key].asstr("utf-8")[()] for key in ("ranks", "config", "topology", "log")
+    )
+    result = CellResult(
+        samples=from_json(tuple[RankSample, ...], ranks),
+        config=json.loads(config),
+        topology_xml=topology,
+        log=log,
+        **{name: getattr(summary, name) for name in _ONLY_IN_SUMMARY},
+    )
+    return _masked(result, Secrets(result.spec, result.config))
 
 
 def _storable(text: str) -> bytes:
@@ -145,18 +137,20 @@ def _storable(text: str) -> bytes:
     return text.replace("\0", "\ufffd").encode(errors="replace")
 
 
-def _summary_in(location: Any, name: str) -> CellSummary:
-    has_format = h5py.h5a.exists(location, b"format")
-    found = _attribute(location, b"format") if has_format else b""
+def check_version(location: Any, newest: int) -> None:
+    version = _attribute(location, b"format_version")
+    if version > newest:
+        raise ResultError(
+            f"format {version} is newer than this envscale reads ({newest}); upgrade envscale"
+        )
+
+
+def _summary_in(location: Any) -> CellSummary:
+    found = _attribute(location, b"format") if h5py.h5a.exists(location, b"format") else b""
     if found != FORMAT.encode():
         said = found.decode(errors="replace") if isinstance(found, bytes) else ""
-        raise OtherFormatError(f"{name}: an HDF5 file, but not an envscale result", said)
-    version = _attribute(location, b"format_version")
-    if version > FORMAT_VERSION:
-        raise ResultError(
-            f"{name}: result format {version} is newer than this envscale reads "
-            f"({FORMAT_VERSION}); upgrade envscale"
-        )
+        raise OtherFormatError("an HDF5 file, but not an envscale result", said)
+    check_version(location, FORMAT_VERSION)
     summary = from_json(CellSummary, _attribute(location, b"summary"))
     # 0.1.0 stored them as they were.
     if may_hold_secret(to_json([summary.spec, summary.reason, summary.causes])):
@@ -175,40 +169,32 @@ def _attribute(location: Any, name: bytes) -> Any:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    with _blamed_on(str(path)), open_for_reading(path) as file_id:
-        yield file_id
+def opened(path: Path) -> Iterator[Any]:
+    """HDF5's id of a file. Whatever goes wrong in the block is a ResultError that names it."""
+    try:
+        with contextlib.ExitStack() as stack:
+            file_id = _open(path, stack)
+            stack.callback(file_id.close)
+            yield file_id
+    except ResultError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError) as error:
+        raise ResultError(f"{path}: {_explain(error)}") from None
 
 
-@contextlib.contextmanager
-def open_for_reading(path: Path) -> Iterator[Any]:
-    """HDF5's id of any file, also of one that this process has open with other settings."""
+def _open(path: Path, stack: contextlib.ExitStack) -> Any:
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_file_locking(False, True)  # finished files never change; Lustre may lack locks
     access.set_fclose_degree(h5py.h5f.CLOSE_STRONG)
-    with contextlib.ExitStack() as stack:
-        try:
-            file_id = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
-        except OSError as error:
-            if error.errno:
-                raise
-            # Behind a stream, HDF5 does not know it for the same file.
-            access.set_fileobj_driver(
-                h5py.h5fd.fileobj_driver, stack.enter_context(path.open("rb"))
-            )
-            file_id = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
-        stack.callback(file_id.close)
-        yield file_id
-
-
-@contextlib.contextmanager
-def _blamed_on(name: str) -> Iterator[None]:
     try:
-        yield
-    except ResultError:
-        raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, AttributeError) as error:
-        raise ResultError(f"{name}: {_explain(error)}") from None
+        return h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
+    except OSError as error:
+        if error.errno:
+            raise
+    # This process may have it open with other settings. Behind a stream, HDF5 does not know it.
+    access.set_fileobj_driver(h5py.h5fd.fileobj_driver, stack.enter_context(path.open("rb")))
+    return h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, fapl=access)
 
 
 def _explain(error: Exception) -> str:
@@ -221,4 +207,4 @@ def _explain(error: Exception) -> str:
         return "not an HDF5 file"
     if "truncated file" in text:
         return "the file is truncated; copy it again, or delete it and resume the study"
-    return f"damaged result file ({text[:200]})"
+    return f"damaged file ({text[:200]})"

@@ -1,0 +1,1 @@
+"""Tables as text, LaTeX or a page, and where they are written."""

@@ -1,0 +1,186 @@
+"""The report as one HTML file, with no script and no request to anywhere."""
+
+import datetime
+import html
+import re
+import string
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from envscale.analysis.cell import value_text
+from envscale.analysis.frame import cells_of
+from envscale.analysis.output.text import sections_of
+from envscale.analysis.plots import charts, drawing
+from envscale.analysis.report import TABLES, Report
+from envscale.analysis.stats.points import Point, grouped
+from envscale.analysis.stats.series import points_in
+from envscale.analysis.tables.table import Entry, Section, printable
+from envscale.errors import UsageError
+from envscale.study.notation import count_of, listed
+from envscale.study.resultfile import read_result
+from envscale.version import __version__
+
+_LISTED_STUDIES = 8
+_OPEN_SECTIONS = 4  # More tables than this start folded.
+
+
+def page(report: Report, names: Sequence[str], problems: Sequence[str], command: str) -> str:
+    usual = [name for name in TABLES if name != "cells" and (name != "cost" or report.steps)]
+    chapters = {name: _chapter(report, name) for name in names or usual}
+    machines = grouped(points_in(report.series), lambda point: point.hardware_label)
+    chapters["machines"] = "\n".join(_machine(*item) for item in machines.items())
+    chapters = {name: content for name, content in chapters.items() if content}
+    template = string.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    text = template.substitute(
+        scope=_scope(report),
+        origin=_origin(report, command),
+        links="".join(f'<a href="#{name}">{name.capitalize()}</a>' for name in chapters),
+        warnings=_items([*problems, *report.warnings], "warnings"),
+        chapters="\n".join(
+            f'<section id="{name}"><h2>{name.capitalize()}</h2>\n{content}</section>'
+            for name, content in chapters.items()
+        ),
+    )
+    return text.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _items(lines: Iterable[str], kind: str) -> str:
+    items = "".join(f"<li>{_text(line)}</li>" for line in lines)
+    return f'<ul class="{kind}">{items}</ul>' if items else ""
+
+
+def _scope(report: Report) -> str:
+    statuses = Counter(cells_of(report.frame)["status"])
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    return f"{count_of(statuses.total(), 'cell')}: {counts}."
+
+
+def _origin(report: Report, command: str) -> str:
+    """When and by which commands the figures were measured, and this page made."""
+    dated = report.frame[report.frame["date"] != ""]
+    studies = dated.groupby("invocation", sort=False)["date"].agg(["min", "max"])
+    rows = [
+        ("Measured", " to ".join(dict.fromkeys([first[:10], last[:10]])), invocation)
+        for invocation, first, last in studies.head(_LISTED_STUDIES).itertuples()
+    ]
+    if len(studies) > _LISTED_STUDIES:
+        rows.append(("", f"and {len(studies) - _LISTED_STUDIES:,} more studies", ""))
+    now = datetime.datetime.now(datetime.UTC)
+    rows.append(("This page", f"{now:%Y-%m-%d %H:%M} UTC, envscale {__version__}", command))
+    return "".join(
+        f"<dt>{name}</dt><dd>{_text(when)} <code>{_text(words)}</code></dd>"
+        for name, when, words in rows
+    )
+
+
+def _chapter(report: Report, name: str) -> str:
+    table = TABLES[name](report)
+    if name == "fit" and all(record["serial_share"] is None for record in table.records):
+        return ""
+    tables = "".join(map(_table, sections_of([table])))
+    if len(table.sections) > _OPEN_SECTIONS:
+        summary = f"<summary>{len(table.sections):,} tables, with their notes</summary>"
+        tables = f"<details>{summary}{tables}</details>"
+    found = charts.charts_of(report, name) if name in charts.NEEDS else []
+    if not found:
+        return tables
+    shown = [chart for chart in found if not chart.is_too_full][: charts.MAX_PANELS]
+    drawn = "\n".join(_svg(chart, f"{name}{index}") for index, chart in enumerate(shown))
+    caption = charts.caption_of(report, name)
+    if len(shown) < len(found):
+        caption.append(f"{len(found) - len(shown):,} more are in the tables only.")
+    return f'<div class="figures">{drawn}</div>{_items(caption, "notes")}{tables}'
+
+
+def _svg(chart: charts.Chart, salt: str) -> str:
+    """Its text stays text. `salt` keeps its ids apart from those of the page's other figures."""
+    style = drawing.Style(matplotlibrc=False, more={"svg.fonttype": "none", "svg.hashsalt": salt})
+    svg = drawing.render([chart], [], style, "svg")[0].decode()
+    opening = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', svg)
+    assert opening is not None
+    body = re.sub(r'<g id="[^"]*"', "<g", svg[opening.end() :])
+    return f'<svg role="img" aria-label="{_text(chart.title)}" {opening[1]}>{body}'
+
+
+def _table(section: Section) -> str:
+    head, columns = "", []
+    for title, entries, is_label, _ in section.columns():
+        kind = "label" if is_label else "number"
+        head += f'<th scope="col" class="{kind}">{_text(title)}</th>'
+        # Small print of one width in a column keeps the figures before it in line.
+        width = max(len(entry.detail) for entry in entries)
+        columns.append([_cell(entry, kind, width) for entry in entries])
+    body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
+    return (
+        f'<h3>{_text(section.title)}</h3>\n<div class="scroll" tabindex="0"><table>'
+        f"<thead><tr>{head}</tr></thead>\n<tbody>{body}</tbody></table></div>\n"
+        f"{_items(section.code, 'code')}{_items(section.notes, 'notes')}\n"
+    )
+
+
+def _cell(entry: Entry, kind: str, width: int) -> str:
+    detail = f' <small style="min-width:{width}ch">{_text(entry.detail)}</small>' if width else ""
+    return f'<td class="{kind} {entry.style}">{_text(entry.text)}{detail}</td>'
+
+
+def _machine(hardware: str, points: list[Point]) -> str:
+    """What it is, what ran on it, and where the threads of its widest cell were."""
+    cells = [cell for point in points for cell in point.ran]
+    versions = sorted({f"{name} {each}" for cell in cells for name, each in cell.versions.items()})
+    facts = {
+        "CPU": [cell.cpu_model for cell in cells],
+        "Machine": [cell.machine for cell in cells],
+        "Hosts": [cell.host for cell in cells],
+        "Versions": [", ".join(versions)],
+        "Commit": [_commit(cell.software) for cell in cells],
+        "Code": [cell.code for cell in cells],
+        "Kernel": [cell.software.get("kernel") for cell in cells],
+        "Seconds of warm-up": [value_text(cell.settings.get("warmup", "")) for cell in cells],
+        "Seconds counted": [value_text(cell.settings.get("duration", "")) for cell in cells],
+        "Repeats": sorted(len(point.samples) for point in points),
+        "Frame skip": [f"{cell.env} {cell.frame_skip}" for cell in cells if cell.frame_skip],
+        "Source": [cell.credit or cell.study or cell.source for cell in cells],
+    }
+    texts = {name: listed(filter(None, values)) for name, values in facts.items()}
+    rows = "".join(f"<dt>{name}</dt><dd>{_text(text)}</dd>" for name, text in texts.items() if text)
+    stored = [point for point in points if point.ok and point.file]
+    widest = max(stored, key=lambda point: (point.workers, point.rate.value), default=None)
+    return f"<h3>{_text(hardware)}</h3><dl>{rows}</dl>{_placement(widest) if widest else ''}"
+
+
+def _commit(software: dict[str, object]) -> str:
+    commit = str(software.get("git_commit", ""))[:12]
+    return f"{commit} with changes" if commit and software.get("git_dirty") else commit
+
+
+def _placement(point: Point) -> str:
+    try:
+        samples = read_result(Path(point.file), point.group).samples
+    except UsageError as error:
+        return f"<p>The placement cannot be shown: {_text(str(error))}</p>"
+    titles = ("rank", "planned CPUs", "observed CPUs", "pinned threads", "memory", "pages by node")
+    section = Section(f"Placement of {point.name}", titles, notes=list(point.mismatches))
+    for rank in (s for s in samples if (s.repeat, s.node) == (samples[0].repeat, samples[0].node)):
+        planned, observed = rank.planned, rank.observed
+        pinned = sum(len(thread.cpus) == 1 for thread in observed.threads)
+        section.rows.append(
+            [
+                str(rank.rank),
+                _ranges(planned.cpus) or "any",
+                _ranges(cpu for thread in observed.threads for cpu in thread.cpus) or "unknown",
+                f"{pinned} of {len(observed.threads)}",
+                observed.memory_policy or planned.memory_policy,
+                ", ".join(f"{node}: {pages:,}" for node, pages in observed.buffer_pages.items()),
+            ]
+        )
+    return _table(section)
+
+
+def _ranges(cpus: Iterable[int]) -> str:
+    runs = grouped(enumerate(sorted(set(cpus))), lambda item: item[1] - item[0]).values()
+    return ",".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else str(run[0][1]) for run in runs)

@@ -1,0 +1,319 @@
+"""Charts on a figure, by Matplotlib's constrained layout and the style file beside this one."""
+
+import io
+import itertools
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.style
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from envscale.analysis.plots.charts import (
+    IDEAL,
+    MAX_PANELS,
+    NEEDS,
+    Chart,
+    Datum,
+    caption_of,
+    charts_of,
+)
+from envscale.analysis.report import Report
+from envscale.analysis.stats.points import grouped
+from envscale.analysis.tables.table import printable
+from envscale.errors import UsageError, unknown_name
+from envscale.study.notation import tick
+
+# Labels are the user's text, with any dollar signs, and a figure has the size that was asked for.
+_ALWAYS = {"text.parse_math": False, "text.usetex": False, "savefig.bbox": None}
+# A hue for each engine and a shade for each mode.
+_LOOKS = {
+    "forloop": ("#b0b0b0", "X"),
+    "subprocess": ("#6b6b6b", "P"),
+    "envpool_sync": ("#f2b75c", "o"),
+    **dict.fromkeys(("envpool_async", "envpool"), ("#e08214", "s")),
+    "envpool_numa": ("#a34e06", "D"),
+    "native_sync": ("#74b4e0", "o"),
+    **dict.fromkeys(("native_async", "native"), ("#1f78b4", "s")),
+    "native_numa": ("#0b3c6d", "D"),
+    "lanes": ("#009e73", "^"),
+    "process": ("#7b5ea7", "v"),
+    "sample_factory": ("#cc79a7", "<"),
+}
+_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)), (0, (7, 2)), (0, (2, 1)))
+_TOO_SMALL = "give a larger --size, a smaller --font-size, or fewer cells with --where"
+
+
+@dataclass(frozen=True)
+class Style:
+    """What the user asked of a figure. Sizes are in inches."""
+
+    width: float | None = None
+    height: float | None = None
+    font: str | None = None
+    font_size: float | None = None
+    overlay: bool = False  # machines share a panel
+    log: bool = False  # for the overview; the other plots are always so
+    matplotlibrc: bool = True
+    more: dict[str, Any] = field(default_factory=dict)
+
+
+class _Palette:
+    """Gives each name one colour and marker: its method's, if that is still free."""
+
+    def __init__(self, has_own_colours: bool) -> None:
+        self.legend: dict[str, Line2D] = {}
+        self._free = {} if has_own_colours else dict(_LOOKS)
+        colours = mpl.rcParams["axes.prop_cycle"].by_key().get("color", ["black"])
+        self._spare = zip(itertools.cycle(colours), itertools.cycle("osD^v<>hp*"))
+        self._given: dict[str, tuple[str, str]] = {}
+
+    def look(self, datum: Datum, linestyle: str) -> dict[str, Any]:
+        name = datum.line.rstrip(" †≈") or datum.method
+        if name not in self._given:
+            is_free = datum.method in self._free
+            self._given[name] = self._free.pop(datum.method) if is_free else next(self._spare)
+        colour, marker = self._given[name]
+        look: dict[str, Any] = {"color": colour, "marker": marker, "ls": linestyle}
+        if datum.line == IDEAL:
+            look = {"color": mpl.rcParams["text.color"], "ls": ":", "lw": 0.9}
+        # A method that has a mark in some panels is listed once, with it.
+        if datum.line and (name not in self.legend or name != datum.line):
+            self.legend[name] = Line2D([], [], label=_wrapped(datum.line, 40), **look)
+        return look
+
+
+def image(report: Report, name: str, form: str, style: Style) -> tuple[bytes, list[str]]:
+    """One figure with all the panels of a table's plot, and warnings."""
+    if name not in NEEDS:
+        raise UsageError(f"the table {name} has no plot; these have: {', '.join(NEEDS)}")
+    charts = charts_of(report, name, style.overlay)
+    if not charts:
+        raise UsageError(f"nothing to plot: {name} needs {NEEDS[name]}")
+    if len(charts) > MAX_PANELS or any(chart.is_too_full for chart in charts):
+        raise UsageError(
+            f"too much for one figure, which holds {MAX_PANELS} panels of 100 bars or 40 curves; "
+            "choose with --where, join seeds with --pool seed, or plot envs with --table ratios"
+        )
+    caption = caption_of(report, name)
+    if len({chart.hardware for chart in charts}) == 1 and charts[0].hardware:
+        caption.insert(0, f"On {charts[0].hardware}.")
+        charts = [replace(chart, hardware="") for chart in charts]
+    return render(charts, caption, style, form)
+
+
+def render(
+    charts: Sequence[Chart], caption: Sequence[str], style: Style, form: str
+) -> tuple[bytes, list[str]]:
+    """The image, and warnings. The user's matplotlibrc overrides our style, and options both."""
+    own: dict[Any, Any] = {}
+    if style.matplotlibrc:
+        own = dict(mpl.rc_params_from_file(mpl.matplotlib_fname(), use_default_template=False))
+        own.pop("backend", None)
+    asked = {"font.size": style.font_size, "font.family": style.font and _font(style.font)}
+    settings: Any = (
+        own | _ALWAYS | style.more | {key: value for key, value in asked.items() if value}
+    )
+    ours = Path(__file__).with_name("envscale.mplstyle")
+    with mpl.style.context(["default", ours]), mpl.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("error", "constrained_layout not applied")
+        try:
+            figure = compose(charts, caption, style, own)
+        except UserWarning:
+            raise UsageError(f"the labels leave no room for the plot; {_TOO_SMALL}") from None
+        # Without a date, the same results give the same file.
+        unset = {"svg": ("Date", "Creator", "Format", "Type"), "pdf": ("CreationDate",)}
+        image = io.BytesIO()
+        figure.savefig(image, format=form, metadata=dict.fromkeys(unset.get(form, ())))
+        notes = [f"labels overlap in the figure; {_TOO_SMALL}"] if is_crowded(figure) else []
+    return image.getvalue(), notes
+
+
+def compose(
+    charts: Sequence[Chart], caption: Sequence[str], style: Style, own: dict[str, Any]
+) -> Figure:
+    """`own` is what the user's matplotlibrc sets."""
+    em = mpl.rcParams["font.size"] / 72
+    width, height = (
+        (style.width, style.height) if style.width else own.get("figure.figsize", (None, None))
+    )
+    columns = 2 if len(charts) == 4 else min(3, len(charts))
+    if width:
+        columns = min(columns, max(1, int(width / em / 26)))
+    width = width or max(columns * 36, 42 if caption else 0) * em
+    heights = [
+        max(map(_height, charts[at : at + columns])) for at in range(0, len(charts), columns)
+    ]
+    figure = Figure((width, height or sum(heights) * em), layout="constrained")
+    grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
+    palette, shared = _Palette("axes.prop_cycle" in own), dict[tuple[str, str], Axes]()
+    for index, chart in enumerate(charts):
+        axes = figure.add_subplot(grid[divmod(index, columns)])
+        axes.set_title(
+            _wrapped(
+                chart.title, int(width / columns / em * (1.3 if chart.kind == "scaling" else 0.9))
+            )
+        )
+        first = shared.setdefault((chart.env, chart.quantity), axes)
+        if chart.kind == "scaling":
+            axes.set(xscale="log", yscale="log")
+            axes.sharey(first)
+            _draw_curves(axes, chart, palette)
+        else:
+            if style.log or chart.kind == "ratios":
+                axes.set(xscale="log")
+                axes.sharex(first)
+            _draw_rows(axes, chart, palette)
+    lines = _add_legend_and_caption(figure, list(palette.legend.values()), caption, width / em)
+    if not height:
+        figure.set_figheight((sum(heights) + 1.15 * lines) * em)
+    figure.draw_without_rendering()
+    for axes, chart in zip(figure.axes, charts, strict=True):
+        _set_ticks(axes, chart)
+    figure.draw_without_rendering()
+    return figure
+
+
+def _height(chart: Chart) -> float:
+    """In ems."""
+    if chart.kind == "scaling":
+        return 22
+    rows = grouped(chart.data, lambda datum: datum.place)
+    lines = max(max(len(data), _row_label(row).count("\n") + 1) for row, data in rows.items())
+    return 6.5 + len(rows) * (1.25 * lines + 0.5)
+
+
+def _add_legend_and_caption(
+    figure: Figure, handles: list[Line2D], caption: Sequence[str], ems: float
+) -> int:
+    """Returns how many lines they take."""
+    text = "\n".join(_wrapped(note, int(ems * 2.1), lines=8) for note in caption)
+    if text:
+        figure.supxlabel(text, x=0.01, ha="left", color="#666666")
+    if not handles:
+        return len(text.splitlines())
+    labels = [str(handle.get_label()).split("\n") for handle in handles]
+    widest = max(len(line) for lines in labels for line in lines)
+    columns = max(1, int(ems / (3 + 0.46 * widest)))
+    figure.legend(handles=handles, loc="outside upper center", ncols=columns)
+    return len(text.splitlines()) + math.ceil(sum(map(len, labels)) / columns)
+
+
+def _draw_curves(axes: Axes, chart: Chart, palette: _Palette) -> None:
+    machines = dict.fromkeys(datum.machine for datum in chart.data)
+    dashes: dict[str, Any] = dict(zip(machines, itertools.cycle(_DASHES)))
+    for (_, machine), data in grouped(chart.data, lambda d: (d.line, d.machine)).items():
+        look = palette.look(data[0], "-") | ({"ls": dashes[machine]} if machine else {})
+        known = [(float(d.place), d.estimate, d.text) for d in data if d.estimate]
+        axes.plot([x for x, _, _ in known], [each.value for _, each, _ in known], **look)
+        for x, (value, low, high), marks in known:
+            if low and high:
+                axes.errorbar(x, value, [[value - low], [high - value]], c=look["color"], lw=0.8)
+            if marks:
+                axes.annotate(marks, (x, value), (3, 3), textcoords="offset points")
+    for machine in filter(None, machines):
+        key: dict[str, Any] = {"color": mpl.rcParams["text.color"], "ls": dashes[machine]}
+        palette.legend[machine] = Line2D([], [], label=_wrapped(machine, 40), **key)
+    axes.set(xlabel="workers", ylabel=printable(chart.quantity))
+    axes.grid(True)
+
+
+def _draw_rows(axes: Axes, chart: Chart, palette: _Palette) -> None:
+    """Bars, or dots on a logarithmic axis, where a bar's length would mean nothing."""
+    rows = grouped(chart.data, lambda datum: datum.place)
+    thickness = 0.8 / max(map(len, rows.values()))
+    is_log, texts = axes.get_xscale() == "log", {}
+    for row, data in enumerate(rows.values()):
+        for index, datum in enumerate(data):
+            y = row + thickness * (index - (len(data) - 1) / 2)
+            texts[y], look = datum.text, palette.look(datum, "")
+            if not datum.estimate:
+                continue
+            value, low, high = datum.estimate
+            whiskers = [[value - low], [high - value]] if low and high else None
+            if is_log:
+                axes.errorbar(value, y, xerr=whiskers, lw=1, **look)
+            else:
+                axes.barh(
+                    y, value, thickness, xerr=whiskers, color=look["color"], error_kw={"lw": 0.8}
+                )
+    if chart.kind == "ratios":
+        axes.axvline(1, color=mpl.rcParams["text.color"], lw=0.9)
+    if not is_log:  # One wide interval must not dwarf the bars.
+        longest = max(datum.estimate.value for datum in chart.data if datum.estimate)
+        axes.set_xlim(0, min(axes.get_xlim()[1], 1.5 * longest))
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=_wrapped(chart.quantity, 40))
+    axes.set_yticks(range(len(rows)), [_row_label(row) for row in rows])
+    axes.tick_params(axis="y", length=0)
+    axes.grid(is_log)
+    # Figures stand in a column to the right of the axes, where they can cover nothing.
+    column = axes.secondary_yaxis("right")
+    column.set_yticks(list(texts), list(texts.values()))
+    column.tick_params(length=0, labelsize="small")
+    column.spines[:].set_visible(False)
+
+
+def _set_ticks(axes: Axes, chart: Chart) -> None:
+    """Once the layout says how many there is room for."""
+    if chart.kind != "scaling":
+        return _set_round_ticks(axes.xaxis, "{:,g}x".format if chart.kind == "ratios" else tick)
+    counts = sorted({int(datum.place) for datum in chart.data})
+    gap = math.log(counts[-1] / counts[0]) / max(2, 1.3 * axes.xaxis.get_tick_space())
+    ticks = [counts[0], counts[-1]]
+    for count in sorted(counts, key=int.bit_count):  # powers of two first
+        if all(abs(math.log(count / each)) >= gap for each in ticks):
+            ticks.append(count)
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
+    return _set_round_ticks(axes.yaxis, tick)
+
+
+def _set_round_ticks(axis: Any, write: Callable[[float], str]) -> None:
+    """Left to itself, Matplotlib gives a short logarithmic axis no ticks at all."""
+    (low, high), room = axis.get_view_interval(), min(8, max(2, axis.get_tick_space()))
+    locator: ticker.Locator = ticker.MaxNLocator(max(2, room - 1), steps=[1, 2, 5, 10])
+    if axis.get_scale() == "log" and high > 3 * low:
+        for steps in ((1, 2, 5), (1, 3), (1,)):
+            ticks = ticker.LogLocator(subs=steps, numticks=99).tick_values(low, high)
+            inside = [each for each in ticks if low <= each <= high]
+            if len(inside) >= 2:
+                locator = ticker.FixedLocator(inside[:: math.ceil(len(inside) / room)])
+            if len(inside) <= room:
+                break
+    axis.set(major_locator=locator, minor_locator=ticker.NullLocator())
+    axis.set_major_formatter(lambda value, _: write(value))
+
+
+def is_crowded(figure: Figure) -> bool:
+    """Whether the labels along any axis run into each other."""
+    for axes in [*figure.axes, *(child for each in figure.axes for child in each.child_axes)]:
+        for labels in (axes.get_xticklabels(), axes.get_yticklabels()):
+            boxes = [label.get_window_extent().padded(-1) for label in labels]
+            if any(first.overlaps(second) for first, second in itertools.pairwise(boxes)):
+                return True
+    return False
+
+
+def _font(name: str) -> str:
+    known = ["serif", "sans-serif", "monospace", *sorted(font_manager.get_font_names())]
+    for each in known:
+        if each.casefold() == name.casefold():
+            return each
+    raise UsageError(unknown_name("font", name, known))
+
+
+def _row_label(row: str | int) -> str:
+    return _wrapped(str(row), 26)
+
+
+def _wrapped(text: str, width: int, lines: int = 3) -> str:
+    return textwrap.fill(printable(text), max(width, 8), max_lines=lines, placeholder=" ...")

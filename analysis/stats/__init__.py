@@ -1,0 +1,1 @@
+"""From the frame to figures: what is pooled, its intervals, ratios, fits and verdicts."""

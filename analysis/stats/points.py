@@ -1,0 +1,202 @@
+"""A point is one figure: the rows that are pooled for it. Every ratio and winner is of points."""
+
+import functools
+import math
+import statistics
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import pandas as pd
+
+from envscale.analysis.cell import FIGURES, HOUR, RUNS, STEPS
+from envscale.analysis.frame import Row, rows_of
+from envscale.study import estimates
+from envscale.study.estimates import LEVEL, Estimate
+from envscale.study.notation import count_of
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+UNSETTLED, CONTINUED = "*", "‡"  # marks of a figure; those of a method are ≈ and †
+
+
+class Tally(NamedTuple):
+    """A metric's values at one point."""
+
+    values: list[float]
+    planned: int  # how many there would be if none were left out
+    left_out: list[str]  # such as "seed=3 ended as nan"
+
+
+class Point:
+    """Rows that are alike. A column of the frame is an attribute, with the value in `head`."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.cells = [row for row in rows if row.repeat == 0]
+        self.ran = [cell for cell in self.cells if cell.ok]
+        self.gaps = [cell for cell in self.cells if not cell.ok]
+        self.ok = bool(self.ran)
+        self.head = max(self.cells, key=lambda cell: (cell.ok, cell.status == "failed"))
+        self.samples = tuple(row.rate for row in rows if row.ok)
+        sets = tuple(row.set_id for row in rows if row.ok)
+        is_sequential = any(cell.precision for cell in self.ran)
+        self.repeats = estimates.Repeats(self.samples, sets if any(sets) else (), is_sequential)
+
+    def __getattr__(self, column: str) -> Any:
+        return getattr(self.head, column)
+
+    @functools.cached_property
+    def rate(self) -> Estimate:
+        return estimates.rate(self.repeats)
+
+    @property
+    def figure(self) -> Estimate:
+        """As it is shown: whole runs by their seconds."""
+        return self.rate.inverse(HOUR) if self.unit == RUNS else self.rate
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} on {self.env} at {count_of(self.workers, 'worker')}"
+
+    @property
+    def is_pooled(self) -> bool:
+        return len(self.cells) > 1
+
+    @property
+    def nodes(self) -> int:
+        nodes = self.settings.get("nodes")
+        return nodes if type(nodes) is int and nodes > 0 else 1
+
+    @property
+    def typical(self) -> Row:
+        """Of its cells, the one of median speed."""
+        rates = grouped(self.rows, lambda row: row.cell)
+        ordered = sorted(self.ran, key=lambda c: statistics.median(r.rate for r in rates[c.cell]))
+        return ordered[len(ordered) // 2]
+
+    @property
+    def left_out(self) -> str:
+        """The cells of a pooled point that gave no figure, such as "seed=3 failed"."""
+        gaps = self.gaps if self.is_pooled else []
+        return "; ".join(f"{cell.pooled_over or cell.study} {_outcome(cell)}" for cell in gaps)
+
+    @property
+    def steps_per_second(self) -> float | None:
+        """A program's are known if it wrote the metric `steps`."""
+        if not self.ok:
+            return None
+        if self.unit == RUNS:
+            steps = statistics.median(self.tally("steps").values or [0])
+            return self.rate.value / HOUR * steps if steps > 0 else None
+        per_step = 1 if self.unit == STEPS else self.frame_skip
+        return self.rate.value / per_step if per_step else None
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.measures or ()))
+
+    def summary(self, figure: str) -> float | None:
+        """One of the FIGURES, over its cells."""
+        values = [value for cell in self.ran if (value := getattr(cell, figure)) is not None]
+        return FIGURES[figure].summary(values) if values else None
+
+    def tally(self, metric: str) -> Tally:
+        """Runs of one seed say the same of a metric, so among several seeds they count as one."""
+        rows = [row for row in self.rows if row.ok and row.measures is not None] + self.gaps
+        seeds = grouped(rows, lambda row: row.pooled_over)
+        values, planned, left_out = [], 0, []
+        for seed, runs in seeds.items():
+            finite = []
+            for repeat, run in enumerate(runs):
+                if run.ok and math.isfinite(run.measures.get(metric, math.nan)):
+                    finite.append(run.measures[metric])
+                else:
+                    name = f"{seed} repeat {repeat}" if len(runs) > 1 or not seed else seed
+                    left_out.append(f"{name} {_outcome(run, metric)}".lstrip())
+            values += [statistics.median(finite)] if finite and len(seeds) > 1 else finite
+            planned += 1 if len(seeds) > 1 else len(runs)
+        return Tally(values, planned, left_out)
+
+    def record(self) -> dict[str, Any]:
+        """The figure, with all that must not be parted from it."""
+        fps, low, high = self.rate if self.ok else (None, None, None)
+        return {
+            **{name: getattr(self, name) for name in ("hardware", "env", "method", "workers")},
+            **{"fps": fps, "fps_low": low, "fps_high": high, "unit": self.unit},
+            "steps_per_second": self.steps_per_second,
+            "seconds": self.figure.value if self.ok and self.unit == RUNS else None,
+            **{
+                n: getattr(self, n) for n in ("status", "reason", "caveat", "approximate", "credit")
+            },
+            "repeats": len(self.samples),
+            "left_out": self.left_out,
+            "unsettled": next((cell.unsettled for cell in self.ran if cell.unsettled), ""),
+            "earlier_attempts": sum(cell.earlier_attempts for cell in self.ran),
+        }
+
+
+def points_of(frame: pd.DataFrame, column: str) -> list[Point]:
+    """One for each value of the column, in the order of the frame."""
+    rows = list(rows_of(frame))
+    groups = sorted(frame.groupby(column).indices.values(), key=lambda positions: positions[0])
+    return [Point([rows[position] for position in positions]) for positions in groups]
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _outcome(row: Row, metric: str = "") -> str:
+    """Why the row has no value, as the rest of a sentence."""
+    if not row.ok:
+        return "failed" if row.status == "failed" else f"is {row.status}"
+    return f"ended as {row.measures[metric]}" if metric in row.measures else "wrote no value"
+
+
+def gaps_in(points: Iterable[Point]) -> list[Row]:
+    return [cell for point in points for cell in point.gaps]
+
+
+def marks_of(points: Iterable[Point | None]) -> str:
+    """For a figure that rests on all these points."""
+    cells = [cell for point in points if point for cell in point.ran]
+    unsettled = UNSETTLED if any(cell.unsettled for cell in cells) else ""
+    return unsettled + (CONTINUED if any(cell.earlier_attempts for cell in cells) else "")
+
+
+def ratio_of(point: Point, baseline: Point | None, level: float = LEVEL) -> Estimate | None:
+    """How many times as fast the point is, from the sets in which the two took turns, if any."""
+    if baseline is None or not (point.ok and baseline.ok):
+        return None
+    if point is baseline:
+        return Estimate(1.0)
+    return estimates.ratio(point.repeats, baseline.repeats, level)
+
+
+def took_turns(point: Point, other: Point) -> bool:
+    return bool(estimates.paired_ratios(point.repeats, other.repeats))
+
+
+def speed_of(point: Point) -> float:
+    """For ranking: a failure says more than a cell that has not run."""
+    return point.rate.value if point.ok else 0 if point.status == "failed" else -1
+
+
+def contenders(points: Iterable[Point]) -> list[Point]:
+    """The fastest point, and all that it does not beat. A winner is alone in this list."""
+    ran = sorted((point for point in points if point.ok), key=speed_of, reverse=True)
+    if not ran:
+        return []
+    first = next((point for point in ran[1:] if _beats(point, ran[0])), ran[0])
+    return [first, *(point for point in ran if point is not first and not _beats(first, point))]
+
+
+def _beats(point: Point, other: Point) -> bool:
+    """Beyond doubt. Points that did not take turns must also have intervals that lie apart."""
+    if estimates.verdict(estimates.ratio(point.repeats, other.repeats)) != "faster":
+        return False
+    return took_turns(point, other) or (point.rate.low or 0) > (other.rate.high or 0)
