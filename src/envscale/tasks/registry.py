@@ -48,8 +48,8 @@ _MUJOCO = {  # the module's stem, and the frame skip
 }
 _EXACT, _BOTH = ("native",), ("native", "lanes")
 _DOMAINS_ON_LANES = (
-    *("acrobot", "cartpole", "cheetah", "fish", "hopper", "humanoid", "humanoid_CMU"),
-    *("pendulum", "point_mass", "reacher", "swimmer", "walker"),
+    *("acrobot", "cartpole", "cheetah", "finger", "fish", "hopper", "humanoid", "humanoid_CMU"),
+    *("pendulum", "point_mass", "quadruped", "reacher", "stacker", "swimmer", "walker"),
 )
 _DM_CONTROL = {
     "acrobot": "swingup swingup_sparse",

@@ -54,7 +54,7 @@ class Turn(_Finger):
 
     def draw(self, env: Env) -> None:
         angle, radius = env.uniform(-np.pi, np.pi), env.geom("cap1").size.sum()
-        hinge = env.xanchor[env.model.joint("hinge").id, XZ]
+        hinge = env.body("spinner").xpos[XZ]
         env.site("target").vary("pos")[XZ] = hinge + radius * join(np.sin(angle), np.cos(angle))
         draw_joints_apart(env)
 
