@@ -123,7 +123,8 @@ def _mujoco() -> Iterator[Entry]:
 
 def _dm_control() -> Iterator[Entry]:
     for env_id, (domain, _) in dm_control_tasks().items():
-        engines = _BOTH if domain in _DOMAINS_ON_LANES else _EXACT
+        is_on_lanes = domain in _DOMAINS_ON_LANES and "quadruped-escape" not in env_id
+        engines = _BOTH if is_on_lanes else _EXACT
         yield Entry(env_id, "dm_control", None, engines)
 
 
