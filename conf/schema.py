@@ -140,7 +140,7 @@ def typed(key: str, value: Any) -> Any:
     try:
         OmegaConf.update(_typing, key, _prepared(key, kind, value), merge=False)
         found = OmegaConf.select(_typing, key, throw_on_missing=True)
-    except (OmegaConfBaseException, ValueError, OverflowError):
+    except (OmegaConfBaseException, ValueError, TypeError, OverflowError):
         given = "empty" if value in (None, "") else f"{value!r:.80}"
         raise UsageError(f"{key} must be {_wanted(key, kind)}, not {given}") from None
     return OmegaConf.to_object(found) if OmegaConf.is_config(found) else found
@@ -156,6 +156,8 @@ def _prepared(key: str, kind: Any, value: Any) -> Any:
         return seconds
     if key == "precision" and str(value).endswith("%"):
         return float(value[:-1]) / 100
+    if kind in (int, int | None) and isinstance(value, str | float) and float(value).is_integer():
+        return int(float(value))  # 1e6
     return value
 
 

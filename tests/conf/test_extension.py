@@ -64,6 +64,14 @@ def test_new_values_join_every_combination_and_keep_the_sweeps_links_and_rules(c
     assert len(tighter) == 7 and sum(cell.allowance for cell in tighter) == pytest.approx(600)
 
 
+def test_a_program_keeps_the_name_that_it_was_given(cluster, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("envscale.conf.sweep.program_name", lambda command: "old name.py")
+        arguments = ("seed=0", "duration=1", "out=study", "--", "sh", "-c", "echo {seed} a.py")
+        assert cluster.envscale("submit", *arguments).status == 0
+    assert [(c.env.id, c.seed) for c in added(cluster, "seed=0,1")] == [("old name.py", 1)]
+
+
 def test_a_study_of_format_1_goes_on_with_the_timing_and_the_request_that_it_had(cluster):
     folder = shutil.copytree(FORMAT_1, cluster.folder / "study")
     cells = added(cluster, "workers=2", "repeats=3")

@@ -43,6 +43,26 @@ def test_times_and_shares_take_their_units(desk):
     assert found == [(0.0005, 0.05, 1800), (0.000009, 0.05, 1800)]
 
 
+def test_a_name_stays_as_typed_and_a_whole_number_may_have_an_exponent(desk):
+    keys = ("env=ant", "method=forloop", "env.name=1.1,1.10,\u00e9=1", "seed=1e3")
+    assert columns(desk.plan(LAPTOP, *keys), "env", "seed") == [
+        (name, 1000) for name in ("1.1", "1.10", "\u00e9=1")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (["sh", "-c", "torchrun --nnodes {nodes} src/train.py"], "train.py"),
+        (["bash", "-lc", "python -m lab.fit --lr 1"], "lab.fit"),
+        (["sh", "-c", "sleep 1; echo /a/b"], "sh"),
+        (["env", "my script.py"], "my script.py"),
+    ],
+)
+def test_a_program_is_named_after_its_script(desk, command, name):
+    assert columns(desk.plan(LAPTOP, "--", *command), "env") == [(name,)]
+
+
 def test_a_cells_id_depends_on_its_settings_alone(desk):
     alone = desk.plan(LAPTOP, "env=ant", "method=forloop", "workers=2", "duration=2")
     among = desk.plan(LAPTOP, "duration=1,2s", "workers=range(1,4),2", "env=glob(*)")
