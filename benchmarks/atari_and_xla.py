@@ -1,114 +1,112 @@
-"""Presets and xla() beside their references: python benchmarks/atari_and_xla.py [presets] [xla]
+"""Presets and xla() beside their references: python benchmarks/atari_and_xla.py
 
-Prints steps per CPU second, on one thread with 8 envs. The sides take short turns in one process,
-and a ratio is the median over the rounds, with its quartiles.
+Prints steps per CPU second, on one thread with 8 envs. Needs Stable-Baselines3, EnvPool and JAX.
 """
 
+import argparse
 import functools
 import itertools
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
+import harness
 import numpy as np
 
 import envscale
 import envscale.envpool
+from envscale.jobs.envs.actions import action_batches
 
-NUM_ENVS, ROUNDS, TURN_SECONDS = 8, 9, 0.05
-GAMES = ("Pong", "Breakout", "Seaquest", "MsPacman", "SpaceInvaders")
+NUM_ENVS = 8
+GAMES = ["Pong", "Breakout", "Seaquest", "MsPacman", "SpaceInvaders"]
+SCAN_STEPS = {"Pong-v5": 128, "CartPole-v1": 4096}
 
-Side = Callable[[], int]  # takes some steps, and returns how many
-
-
-def random_actions(envs: Any, steps: int) -> Any:
-    count = envs.single_action_space.n
-    return np.random.default_rng(0).integers(count, size=(steps, NUM_ENVS), dtype=np.int32)
+Case = tuple[str, harness.Side, harness.Side]  # its name, envscale's side, and the other
 
 
-def from_python(envs: Any, steps: int) -> Side:
-    """Successive turns go on through one long list of actions."""
-    blocks = itertools.cycle(random_actions(envs, 64 * steps).reshape(64, steps, NUM_ENVS))
+def from_python(envs: Any) -> harness.Side:
     envs.reset()
-
-    def run() -> int:
-        for actions in next(blocks):
-            envs.step(actions)
-        return steps * NUM_ENVS
-
-    return run
+    return harness.stepping(envs)
 
 
-def inside_scan(envs: Any, steps: int) -> Side:
+def inside_scan(envs: Any, steps: int) -> harness.Side:
+    """Each call is one scan of so many steps."""
     import jax
 
-    blocks = itertools.cycle(random_actions(envs, 64 * steps).reshape(64, steps, NUM_ENVS))
+    batches = np.array(action_batches(envs.single_action_space, NUM_ENVS, 1, 0), np.int32)
+    starts = range(0, len(batches) - steps + 1, steps)
+    blocks = itertools.cycle([batches[start : start + steps] for start in starts])
     envs.reset()
     handle, _, _, step = envs.xla()
 
-    def turn(handle: Any, actions: Any) -> tuple[Any, Any]:
+    def scanned_step(handle: Any, actions: Any) -> tuple[Any, Any]:
         handle, (observations, rewards, *_) = step(handle, actions)
         return handle, (observations.ravel()[-1], rewards)
 
-    scan = jax.jit(lambda actions: jax.lax.scan(turn, handle, actions))
+    scan = jax.jit(lambda actions: jax.lax.scan(scanned_step, handle, actions))
 
-    def run() -> int:
-        jax.block_until_ready(scan(next(blocks)))
-        return steps * NUM_ENVS
+    def run(calls: int) -> int:
+        for actions in itertools.islice(blocks, calls):
+            jax.block_until_ready(scan(actions))
+        return calls * steps * NUM_ENVS
 
     return run
 
 
-def rate(side: Side) -> float:
-    start, steps = time.process_time(), 0
-    while (seconds := time.process_time() - start) < TURN_SECONDS:
-        steps += side()
-    return steps / seconds
-
-
-def compare(name: str, ours: Side, theirs: Side) -> str:
-    ours(), theirs()
-    rates = np.array([(rate(ours), rate(theirs)) for _ in range(ROUNDS)])
-    low, ratio, high = np.percentile(rates[:, 0] / rates[:, 1], [25, 50, 75])
-    own, other = np.median(rates, axis=0)
-    return f"| {name} | {own:,.0f} | {other:,.0f} | {ratio:.2f} ({low:.2f} to {high:.2f}) |"
-
-
-def presets() -> Iterator[str]:
+def preset_cases(games: list[str]) -> Iterator[Case]:
     from stable_baselines3.common.atari_wrappers import AtariWrapper
 
     wrappers = {"gymnasium": gymnasium.wrappers.AtariPreprocessing, "sb3": AtariWrapper}
-    for (preset, wrapper), game in itertools.product(wrappers.items(), GAMES):
+    stack = functools.partial(gymnasium.wrappers.FrameStackObservation, stack_size=4)
+    for (preset, wrapper), game in itertools.product(wrappers.items(), games):
         env_id = f"ale_py:{game}NoFrameskip-v4"
-        ours = envscale.make(env_id, NUM_ENVS, num_threads=1, preset=preset)
-        stack = functools.partial(gymnasium.wrappers.FrameStackObservation, stack_size=4)
+        ours = envscale.make(env_id, NUM_ENVS, num_threads=1, engine="native", preset=preset)
         theirs = gymnasium.make_vec(env_id, NUM_ENVS, "sync", wrappers=[wrapper, stack])
         name = f"{game}, preset {preset}, against `SyncVectorEnv`"
-        yield compare(name, from_python(ours, 8), from_python(theirs, 8))
+        yield name, from_python(ours), from_python(theirs)
 
 
-def xla() -> Iterator[str]:
+def xla_cases(task_ids: list[str]) -> Iterator[Case]:
     import envpool
 
-    for task_id, steps in ("Pong-v5", 128), ("CartPole-v1", 4096):
-        ours, again, theirs = (
-            module.make_gymnasium(task_id, num_envs=NUM_ENVS, num_threads=1)
-            for module in (envscale.envpool, envscale.envpool, envpool)
-        )
-        scanned, plain = inside_scan(ours, steps), envscale.make(task_id, NUM_ENVS, num_threads=1)
+    shape = {"num_envs": NUM_ENVS, "num_threads": 1}
+    for task_id in task_ids:
+        steps = SCAN_STEPS[task_id]
+        scanned = inside_scan(envscale.envpool.make_gymnasium(task_id, **shape), steps)
         others = {
-            "EnvPool's `xla()`": inside_scan(theirs, steps),
-            "`envscale.envpool` from Python": from_python(again, steps),
-            "`envscale.make` from Python": from_python(plain, steps),
+            "EnvPool's `xla()`": inside_scan(envpool.make_gymnasium(task_id, **shape), steps),
+            "`envscale.envpool` from Python": from_python(
+                envscale.envpool.make_gymnasium(task_id, **shape)
+            ),
+            "`envscale.make` from Python": from_python(envscale.make(task_id, **shape)),
         }
         for name, other in others.items():
-            yield compare(f"{task_id} in `lax.scan`, against {name}", scanned, other)
+            yield f"{task_id} in `lax.scan`, against {name}", scanned, other
+
+
+def measure(args: argparse.Namespace) -> dict[tuple[str, str], float]:
+    rates = {}
+    for name, ours, other in itertools.chain(preset_cases(args.games), xla_cases(args.scans)):
+        sides = {(name, "ours"): ours, (name, "other"): other}
+        rates |= harness.take_turns(sides, args.duration, time.process_time)
+    return rates
+
+
+def main() -> None:
+    parser = harness.argument_parser(__doc__, duration=0.2)
+    parser.add_argument("--games", nargs="*", default=GAMES, help="for the presets")
+    parser.add_argument("--scans", nargs="*", choices=SCAN_STEPS, default=list(SCAN_STEPS))
+    args = parser.parse_args()
+    rates = harness.repeated(measure, args)
+    harness.print_header("Case", "envscale", "Other", "Ratio")
+    for name in [name for name, side in rates if side == "ours"]:
+        ours, other = rates[name, "ours"], rates[name, "other"]
+        harness.print_row(
+            name, harness.median(ours), harness.median(other), harness.ratio(ours, other)
+        )
+    harness.print_method(args)
 
 
 if __name__ == "__main__":
-    print("| Case | envscale | Other | Ratio |\n|---|--:|--:|--:|")
-    for part in sys.argv[1:] or ("presets", "xla"):
-        for line in {"presets": presets, "xla": xla}[part]():
-            print(line, flush=True)
+    main()

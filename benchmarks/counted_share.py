@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from envscale.study import estimates
+from envscale.study.notation import percent, plain
 from envscale.study.result import CellSummary
 from envscale.study.resultfile import read_summary
 
@@ -37,12 +38,11 @@ def main(overrides: list[str]) -> None:
         results = map(read_summary, Path(folder).glob("study/results/*.h5"))
         cells = [cell for cell in results if cell.status == "ok"]
     counted = sum(sum(cell.seconds) for cell in cells)
-    print(f"{seconds:.0f} s in all, {counted:.0f} s of it counted: {counted / seconds:.0%}")
+    share = percent(counted / seconds)
+    print(f"{plain(seconds)} s in all, {plain(counted)} s of it counted: {share}")
     if margins := margins_over_the_for_loop(cells):
-        print(
-            f"half-widths of the ratios to the for-loop: median {statistics.median(margins):.1%}, "
-            f"widest {max(margins):.1%}"
-        )
+        middle, widest = percent(statistics.median(margins)), percent(max(margins))
+        print(f"half-widths of the ratios to the for-loop: median {middle}, widest {widest}")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,20 @@
 """What a model for each env costs: python benchmarks/own_models.py
 
-Prints a Markdown table. Rates are env steps per second of CPU time, in short turns on one thread.
+All is on one thread, and times are CPU time.
 """
 
-import statistics
+import argparse
 import time
 from typing import Any
 
+import harness
 import numpy as np
 import psutil
 
 import envscale
+from envscale.study.notation import plain
 
-TURNS, STEPS, TIMED_ENVS, MANY_ENVS = 60, 5, 64, 4096
+TIMED_ENVS, MANY_ENVS = 64, 4096
 
 
 def randomise(envs: Any) -> None:
@@ -23,39 +25,44 @@ def randomise(envs: Any) -> None:
     envs.set_const()
 
 
-def memory_and_seconds() -> tuple[int, float]:
-    """Of giving each of many Ants its own values."""
+def costs_of_randomising() -> dict[str, float]:
     with envscale.make("Ant-v5", MANY_ENVS, num_threads=1) as envs:
         envs.reset(seed=0)
-        before, start = psutil.Process().memory_info().rss, time.process_time()
+        before = psutil.Process().memory_info().rss
+        began = time.process_time()
         randomise(envs)
-        seconds = time.process_time() - start
+        seconds = time.process_time() - began
         envs.reset(seed=0)
-        return psutil.Process().memory_info().rss - before, seconds
+        added = psutil.Process().memory_info().rss - before
+    return {"megabytes": added / 1e6, "microseconds": 1e6 * seconds / MANY_ENVS}
 
 
-def rate_ratios() -> list[float]:
-    stock, varied = (envscale.make("Ant-v5", TIMED_ENVS, num_threads=1) for _ in range(2))
-    rng, ratios = np.random.default_rng(0), []
-    with stock, varied:
+def measure(args: argparse.Namespace) -> dict[str, float]:
+    costs = costs_of_randomising()  # first, while the process has no freed memory to use again
+    with (
+        envscale.make("Ant-v5", TIMED_ENVS, num_threads=1) as unchanged,
+        envscale.make("Ant-v5", TIMED_ENVS, num_threads=1) as varied,
+    ):
         randomise(varied)
-        stock.reset(seed=0)
+        unchanged.reset(seed=0)
         varied.reset(seed=0)
-        for _ in range(TURNS):
-            actions, seconds = rng.uniform(-1, 1, (STEPS, TIMED_ENVS, 8)), []
-            for envs in (stock, varied):
-                start = time.process_time()
-                for batch in actions:
-                    envs.step(batch)
-                seconds.append(time.process_time() - start)
-            ratios.append(seconds[0] / seconds[1])
-    return ratios
+        sides = {"unchanged": harness.stepping(unchanged), "varied": harness.stepping(varied)}
+        return costs | harness.take_turns(sides, args.duration, time.process_time)
+
+
+def main() -> None:
+    args = harness.argument_parser(__doc__, duration=1.0).parse_args()
+    found = harness.repeated(measure, args)
+    rows = {
+        "Rate against unchanged Ants": harness.ratio(found["varied"], found["unchanged"]),
+        f"More memory for {MANY_ENVS:,} envs, MB": harness.median(found["megabytes"], plain),
+        "`set_const` for each env that changed, µs": harness.median(found["microseconds"], plain),
+    }
+    harness.print_header("Ant with random masses and friction", "Result")
+    for name, figure in rows.items():
+        harness.print_row(name, figure)
+    harness.print_method(args)
 
 
 if __name__ == "__main__":
-    memory, seconds = memory_and_seconds()
-    low, median, high = statistics.quantiles(rate_ratios())
-    print("| Ant with random masses and friction | Result |\n|---|---|")
-    print(f"| Rate against stock Ants (quartiles) | {median:.0%} ({low:.0%} to {high:.0%}) |")
-    print(f"| More memory for {MANY_ENVS:,} envs | {memory / 1e6:.0f} MB |")
-    print(f"| `set_const`, for each env that changed | {seconds / MANY_ENVS * 1e6:.0f} µs |")
+    main()

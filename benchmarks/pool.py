@@ -1,22 +1,17 @@
-"""The pool's own costs, and how well two threads use two CPUs: python benchmarks/pool.py
+"""What the pool's own calls cost: python benchmarks/pool.py
 
-Prints the Markdown tables of docs/benchmarks.md, "The pool's own cost". Needs an idle machine.
-With the argument `quick`, it leaves out the last table, which takes minutes.
+Needs a C compiler and an idle machine with two CPUs.
 """
 
-import itertools
-import multiprocessing
+import argparse
 import os
-import statistics
 import subprocess
-import sys
 import tempfile
-import time
-import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import harness
 import numpy as np
 from gymnasium import spaces
 
@@ -24,164 +19,99 @@ import envscale
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 MANY = 16384
-REPEATS = 7
-TURNS = 100
-SCALING_CASES = [
-    ("CartPole-v1", "native", 16384),
-    ("Ant-v5", "native", 64),
-    ("ALE/Pong-v5", "native", 32),
-    ("Ant-v5", "lanes", 256),
-]
+THREADS = {"one thread": 1, "two threads": 2}
+MODES = ("same_step", "next_step")
 
 
-def seconds_per_call(call: Callable[[], object], duration: float) -> float:
-    calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < duration:
-        call()
-        calls += 1
-    return elapsed / calls
+def build_empty_env(folder: Path) -> envscale.CEnv:
+    source, library = Path(__file__).with_name("empty_env.c"), folder / "empty.so"
+    flags = ["-O2", "-shared", "-fPIC", f"-I{envscale.get_include()}"]
+    subprocess.run(["cc", *flags, source, "-o", library], check=True)
+    return envscale.CEnv(library, "empty", spaces.Box(0, 1, (1,)), spaces.Discrete(2))
 
 
-def median_ns(statement: str, names: dict[str, Any]) -> float:
-    timer = timeit.Timer(statement, globals=names)
-    calls = 1 + int(0.05 / (timer.timeit(20) / 20))
-    return 1e9 * statistics.median(timer.repeat(REPEATS, calls)) / calls
-
-
-def stepping(envs: Any, pause: float = 0) -> Callable[[], None]:
-    """One step with varied actions, after a busy pause. Its result lives on, as a user's would."""
+def stepping(env: Any, num_envs: int, threads: int, **options: Any) -> harness.Side:
+    envs = envscale.make(env, num_envs, cpus=CPUS[:threads], **options)
     envs.reset(seed=0)
-    envs.action_space.seed(0)
-    batches, latest = itertools.cycle([envs.action_space.sample() for _ in range(31)]), [None]
-
-    def step() -> None:
-        until = time.perf_counter() + pause
-        while time.perf_counter() < until:
-            pass
-        latest[0] = envs.step(next(batches))
-
-    return step
+    return harness.stepping(envs)
 
 
-def empty_step_ns(env: envscale.CEnv, num_envs: int, threads: int) -> float:
-    with envscale.make(env, num_envs, cpus=CPUS[:threads]) as envs:
-        envs.reset(seed=0)
-        names = {"envs": envs, "actions": np.zeros(num_envs, np.int64)}
-        return median_ns("result = envs.step(actions)", names)
+def sending_and_receiving(env: envscale.CEnv, batch_size: int) -> harness.Side:
+    envs = envscale.make(env, 2 * batch_size, batch_size=batch_size, cpus=CPUS[:1])
+    envs.async_reset(seed=0)
+    actions = np.zeros(batch_size, np.int64)
+
+    def run(calls: int) -> int:
+        for _ in range(calls):
+            envs.send(actions, envs.recv()[4]["env_id"])
+        return calls * batch_size
+
+    return run
 
 
-def empty_async_ns(env: envscale.CEnv, batch_size: int) -> float:
-    with envscale.make(env, 2 * batch_size, batch_size=batch_size, cpus=CPUS[:1]) as envs:
-        envs.async_reset(seed=0)
-        names = {"envs": envs, "actions": np.zeros(batch_size, np.int64)}
-        return median_ns("envs.send(actions, envs.recv()[4]['env_id'])", names)
+def calling(function: Callable[[], object]) -> harness.Side:
+    def run(calls: int) -> int:
+        for _ in range(calls):
+            function()
+        return calls
+
+    return run
 
 
-def ants_ns(statement: str) -> float:
-    with envscale.make("Ant-v5", 1024, engine="lanes", cpus=CPUS) as envs:
-        envs.reset(seed=0)
-        return median_ns(statement, {"envs": envs, "state": envs.get_state([0])})
-
-
-def costs_of(env: envscale.CEnv) -> dict[str, float]:
-    one, overlapped = empty_step_ns(env, 1, 1), empty_async_ns(env, 1)
-    return {
-        "Per empty `step`, one thread": one,
-        "Per empty `step`, two threads": empty_step_ns(env, 2, 2),
-        "Per empty `send` and `recv`": overlapped,
-        "Per empty env in a `step`": (empty_step_ns(env, MANY, 1) - one) / MANY,
-        "Per empty env in `send` and `recv`": (empty_async_ns(env, MANY) - overlapped) / MANY,
-        "One state copied into 1,024 Ants on lanes": ants_ns("envs.set_state(state)"),
-        "Those Ants seeded and reset": ants_ns("envs.reset(seed=0)"),
-    }
-
-
-def print_costs() -> None:
+def measure(args: argparse.Namespace) -> dict[str, float]:
+    """The nanoseconds of each side's env step, or of its call."""
     with tempfile.TemporaryDirectory() as folder:
-        library, source = Path(folder) / "empty.so", Path(__file__).with_name("empty_env.c")
-        flags = ["-O2", "-shared", "-fPIC", f"-I{envscale.get_include()}"]
-        subprocess.run(["cc", *flags, source, "-o", library], check=True)
-        env = envscale.CEnv(library, "empty", spaces.Box(0, 1, (1,)), spaces.Discrete(2))
-        rounds = [costs_of(env) for _ in range(REPEATS)]
-    print("| Cost, ns | Median | Range |\n|---|--:|--:|")
-    for name in rounds[0]:
-        costs = [each[name] for each in rounds]
-        middle, low, high = (rounded(of(costs)) for of in (statistics.median, min, max))
-        print(f"| {name} | {middle} | {low} to {high} |")
+        empty = build_empty_env(Path(folder))
+        sides = {
+            "step": stepping(empty, 1, threads=1),
+            "step of two": stepping(empty, 2, threads=2),
+            "step of many": stepping(empty, MANY, threads=1),
+            "send": sending_and_receiving(empty, 1),
+            "send of many": sending_and_receiving(empty, MANY),
+        }
+    ants = envscale.make("Ant-v5", 1024, engine="lanes", cpus=CPUS)
+    ants.reset(seed=0)
+    state = ants.get_state([0])
+    sides["set_state"] = calling(lambda: ants.set_state(state))
+    sides["reset"] = calling(lambda: ants.reset(seed=0))
+    for words, threads in THREADS.items():
+        for mode in MODES:
+            sides[f"{mode}, {words}"] = stepping("CartPole-v1", 4096, threads, autoreset_mode=mode)
+
+    os.sched_setaffinity(0, CPUS[:1])  # only now, since a pool may use no CPU outside this mask
+    times = {name: 1e9 / rate for name, rate in harness.take_turns(sides, args.duration).items()}
+    times["call of two"] = 2 * times["step of two"]
+    times["env in step"] = times["step of many"] - times["step"] / MANY
+    times["env in send"] = times["send of many"] - times["send"] / MANY
+    return times
 
 
-def rounded(cost: float) -> str:
-    return f"{float(f'{cost:.2g}'):,.{int(cost < 10)}f}"
+COSTS = {
+    "step": "Per empty `step`, one thread",
+    "call of two": "Per empty `step`, two threads",
+    "send": "Per empty `send` and `recv`",
+    "env in step": "Per empty env in a `step`",
+    "env in send": "Per empty env in `send` and `recv`",
+    "set_state": "One state copied into 1,024 Ants on lanes",
+    "reset": "Those Ants seeded and reset",
+}
 
 
-def print_ratios() -> None:
-    """All rows take turns, so that each is spread over the host's changing load."""
-    pairs = {}
-    for threads, words in ((1, "one thread"), (2, "two")):
-        pairs[f"4,096 CartPoles, same-step over next-step, {words}"] = [
-            stepping(envscale.make("CartPole-v1", 4096, cpus=CPUS[:threads], autoreset_mode=mode))
-            for mode in ("same_step", "next_step")
-        ]
-    for pause, words in ((500e-6, "a 500 µs pause"), (0, "no pause")):
-        pairs[f"64 Ants with {words}, one thread over two"] = [
-            stepping(envscale.make("Ant-v5", 64, cpus=CPUS[:threads]), pause) for threads in (1, 2)
-        ]
-    ratios: dict[str, list[float]] = {name: [] for name in pairs}
-    for _ in range(TURNS):
-        for name, (top, bottom) in pairs.items():
-            ratios[name].append(seconds_per_call(top, 0.03) / seconds_per_call(bottom, 0.03))
-    print("\n| Ratio of times | Median | Middle half |\n|---|--:|--:|")
-    for name, turns in ratios.items():
-        low, middle, high = statistics.quantiles(turns)
-        print(f"| {name} | {middle:.2f} | {low:.2f} to {high:.2f} |")
-
-
-def measure(case: tuple[str, str, int], cpus: list[int], barrier: Any, rates: Any) -> None:
-    env_id, engine, envs_per_thread = case
-    envs = envscale.make(env_id, envs_per_thread * len(cpus), engine=engine, cpus=cpus)
-    os.sched_setaffinity(0, cpus[:1])
-    step = stepping(envs)
-    for duration in (0.4, 1.0):  # the first is the warm-up
-        barrier.wait()
-        rate = envs.num_envs / seconds_per_call(step, duration)
-    rates.put(rate)
-
-
-def total_rate(case: tuple[str, str, int], cpus_by_process: list[list[int]]) -> float:
-    """Steps per second of fresh processes that run side by side."""
-    barrier, rates = multiprocessing.Barrier(len(cpus_by_process)), multiprocessing.Queue()
-    processes = [
-        multiprocessing.Process(target=measure, args=(case, cpus, barrier, rates))
-        for cpus in cpus_by_process
-    ]
-    for process in processes:
-        process.start()
-    total: float = sum(rates.get(timeout=120) for _ in processes)
-    for process in processes:
-        process.join()
-    return total
-
-
-def print_scaling() -> None:
-    print("\n| Env | Engine | Envs per thread | Two threads / two processes | Range |")
-    print("|---|---|--:|--:|--:|")
-    for case in SCALING_CASES:
-        ratios = [
-            total_rate(case, [CPUS]) / total_rate(case, [CPUS[:1], CPUS[1:]])
-            for _ in range(REPEATS)
-        ]
-        spread = f"{min(ratios):.0%} to {max(ratios):.0%}"
-        print("| {} | {} | {:,} |".format(*case), f"{statistics.median(ratios):.0%} | {spread} |")
+def main() -> None:
+    args = harness.argument_parser(__doc__, duration=0.4).parse_args()
+    if len(CPUS) < 2:
+        raise SystemExit("this needs two CPUs")
+    times = harness.repeated(measure, args)
+    harness.print_header("Cost", "ns")
+    for name, title in COSTS.items():
+        harness.print_row(title, harness.median(times[name]))
+    print()
+    harness.print_header("4,096 CartPoles", "Same-step's time over next-step's")
+    for words in THREADS:
+        same, following = (times[f"{mode}, {words}"] for mode in MODES)
+        harness.print_row(f"On {words}", harness.ratio(same, following))
+    harness.print_method(args)
 
 
 if __name__ == "__main__":
-    if len(CPUS) < 2:
-        raise SystemExit("this needs two CPUs")
-    # Keeps a pool open on both CPUs, so that later ones get them though this thread is pinned.
-    with envscale.make("CartPole-v1", 2, cpus=CPUS):
-        os.sched_setaffinity(0, CPUS[:1])
-        print_costs()
-        print_ratios()
-    os.sched_setaffinity(0, CPUS)
-    if sys.argv[1:] != ["quick"]:
-        print_scaling()
+    main()

@@ -8,6 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import harness
+
 HERE = Path(__file__).parent
 CSRC = HERE.parent / "csrc"
 STEP_MS = 40
@@ -28,19 +30,25 @@ def build(folder: Path) -> Path:
 
 def count(program: Path, threads: int, shards: int, envs: int, overlapped: bool) -> tuple[int, int]:
     """All writes of a step, or of four batches of a quarter of the envs, and the shared ones."""
-    shape = threads, shards, envs, envs // 4 * overlapped, STEP_MS
+    batch_size = envs // 4 if overlapped else 0
+    shape = threads, shards, envs, batch_size, STEP_MS
     output = subprocess.check_output([program, *map(str, shape)], text=True)
     steps = [tuple(map(int, row.split())) for row in output.splitlines()]
     writes, shared = min(steps, key=lambda step: step[1])
     return writes, shared
 
 
+def main() -> None:
+    titles = "Writes in a step", "Shared", "Per shard", "Shared, async", "Per shard"
+    harness.print_header("Threads", "Shards", "Envs", *titles)
+    with tempfile.TemporaryDirectory() as folder:
+        program = build(Path(folder))
+        for threads, shards, envs in SHAPES:
+            writes, shared = count(program, threads, shards, envs, overlapped=False)
+            _, queued = count(program, threads, shards, envs, overlapped=True)
+            row = threads, shards, envs, writes, shared, shared // shards, queued, queued // shards
+            harness.print_row(*(f"{value:,}" for value in row))
+
+
 if __name__ == "__main__":
-    print("| Threads | Shards | Envs | Writes in a step | Shared | Per shard ", end="")
-    print("| Shared, async | Per shard |\n|--:|--:|--:|--:|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as scratch:
-        built = build(Path(scratch))
-        for shape in SHAPES:
-            (writes, shared), (_, queued) = (count(built, *shape, mode) for mode in (False, True))
-            row = *shape, writes, shared, shared // shape[1], queued, queued // shape[1]
-            print("| " + " | ".join(f"{value:,}" for value in row) + " |", flush=True)
+    main()

@@ -16,10 +16,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import harness
 import mujoco
 import torch
 
 import envscale
+from envscale.study.notation import percent, plain
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 ppo = importlib.import_module("ppo")
@@ -48,7 +50,8 @@ class Run:
 
     def __init__(self, side: str, env_id: str, seed: int, spaces: tuple[Any, Any]) -> None:
         torch.manual_seed(seed)
-        self.side, self.agent = side, ppo.Agent(env_id, *spaces)
+        self.side, self.env_id, self.seed = side, env_id, seed
+        self.agent = ppo.Agent(env_id, *spaces)
         self.envs, observations = started_envs(side, env_id, seed)
         self.updates = ppo.train(self, self.agent, observations)
         self.generator = torch.get_rng_state()
@@ -67,6 +70,18 @@ class Run:
         self.seconds += time.process_time() - start
         self.generator = torch.get_rng_state()
 
+    def print_result(self, score: float, has_finished: bool) -> None:
+        harness.print_row(
+            self.env_id,
+            self.seed,
+            self.side,
+            plain(self.seconds) if has_finished else f"over {plain(self.seconds)}",
+            f"{self.steps:,}",
+            plain(1e6 * self.seconds / self.steps),
+            percent(self.env_seconds / self.seconds),
+            plain(score),
+        )
+
 
 def race(env_id: str, seed: int, sides: list[str], target: float, limit: float) -> None:
     screen = envscale.make(env_id, 8, num_threads=1, engine="lanes")
@@ -82,11 +97,7 @@ def race(env_id: str, seed: int, sides: list[str], target: float, limit: float) 
                 continue
             score = ppo.evaluate(judge, run.agent, 20_000)
             if score >= target or is_out_of_time:
-                seconds = f"{'' if score >= target else 'over '}{run.seconds:.1f}"
-                cells = [env_id, seed, run.side, seconds, f"{run.steps:,}"]
-                cells += [f"{1e6 * run.seconds / run.steps:.0f}"]
-                cells += [f"{run.env_seconds / run.seconds:.0%}", f"{score:,.0f}"]
-                print("|", " | ".join(map(str, cells)), "|", flush=True)
+                run.print_result(score, has_finished=score >= target)
                 runs.remove(run)
                 run.envs.close()
 
@@ -105,8 +116,8 @@ def main() -> None:
     mujoco.set_mju_user_warning(lambda _: None)  # each HalfCheetah has a deprecation to tell of
     torch.set_num_threads(1)
     torch.optim.Adam([torch.zeros(1)]).step()  # the first optimizer spends seconds on imports
-    print("| Env | Seed | Side | CPU s | Steps | µs a step | In envs | Return in Gymnasium |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|")
+    titles = "CPU s", "Steps", "µs a step", "In envs", "Return in Gymnasium"
+    harness.print_header("Env", "Seed", "Side", *titles)
     for env_id in args.envs:
         for seed in args.seeds:
             race(env_id, seed, args.sides, args.target or TARGETS[env_id], args.limit)
