@@ -37,7 +37,8 @@ bench-peers: peers
 	$(BIN)/envscale run sweep=peers $(ARGS)
 
 more-workers: peers
-	$(BIN)/python benchmarks/more_workers.py outputs/more-workers-$(NOW) repeats=1 $(ARGS)
+	$(BIN)/envscale run sweep=rllib_cartpole repeats=1 $(ARGS)
+	$(BIN)/envscale run sweep=rllib_two_agents repeats=1 $(ARGS)
 
 setup: $(VENV)/.installed
 

@@ -21,9 +21,12 @@ def build(folder: Path) -> Path:
     flags = ["-std=c11", "-O1", "-D_GNU_SOURCE", f"-I{CSRC}", f"-I{CSRC / 'include'}"]
     counted = [f"-D{name}=counted_{name}" for name in ("memcpy", "memset", "pthread_mutex_lock")]
     watched = ["-fsanitize=thread", "-U_FORTIFY_SOURCE", *counted]
-    subprocess.run(["cc", *flags, *watched, "-c", *CSRC.glob("pool/*.c")], cwd=folder, check=True)
+    for part in ("pool", "os"):  # each has a memory.c
+        (folder / part).mkdir()
+        command = ["cc", *flags, *watched, "-c", *CSRC.glob(f"{part}/*.c")]
+        subprocess.run(command, cwd=folder / part, check=True)
     program = folder / "shared_lines"
-    sources = [HERE / "shared_lines.c", *folder.glob("*.o")]
+    sources = [HERE / "shared_lines.c", *folder.glob("*/*.o")]
     subprocess.run(["cc", *flags, *sources, "-o", program, "-pthread", "-lm"], check=True)
     return program
 

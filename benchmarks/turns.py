@@ -3,10 +3,11 @@
 python benchmarks/turns.py coverage [STUDIES]
     Whole studies of a method, the same again, and a copy slowed by exactly 10%. Every other study
     runs beside a neighbour that takes the CPUs in bursts. How many intervals hold the truth?
-python benchmarks/turns.py bias [ENV_ID [METHOD...]]
+python benchmarks/turns.py bias [--windows N] [ENV_ID [METHOD...]]
     Each method's rate in short turns, over its rate in long windows of the same process.
 """
 
+import argparse
 import contextlib
 import os
 import statistics
@@ -16,12 +17,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import harness
+
 from envscale.jobs.availability import method_named, why_unavailable
 from envscale.launcher.run.envs import EnvRepeat
 from envscale.launcher.run.rank import wait_until
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.topology import detect
 from envscale.study import estimates
+from envscale.study.notation import percent, times
 from envscale.study.resultfile import read_summary
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
@@ -62,7 +66,6 @@ METHODS = (
     "native_async",
 )
 LONG_SECONDS = 0.5
-LONG_WINDOWS = 16
 
 
 def coverage(studies: int) -> None:
@@ -73,16 +76,14 @@ def coverage(studies: int) -> None:
             rates = planted_study()
         for name in ("same", "slowed"):
             found.setdefault((name, bursty), []).append(estimates.ratio(rates[name], rates["base"]))
-    print("| Copy | Neighbour | Truth | Mean ratio | Median half-width | Intervals that hold it |")
-    print("|---|---|--:|--:|--:|--:|")
+    titles = "Truth", "Mean ratio", "Median half-width", "Intervals that hold it"
+    harness.print_header("Copy", "Neighbour", *titles)
     for (name, bursty), ratios in found.items():
         held = sum((each.low or 0) <= SPEEDS[name] <= (each.high or 0) for each in ratios)
         mean = statistics.geometric_mean(each.value for each in ratios)
         margin = statistics.median(each.margin or 0 for each in ratios)
-        print(
-            f"| {name} | {'bursty' if bursty else 'none'} | {SPEEDS[name]:.2f} | {mean:.2f} | "
-            f"{margin:.1%} | {held} of {len(ratios)} |"
-        )
+        figures = times(SPEEDS[name]), times(mean), percent(margin), f"{held} of {len(ratios)}"
+        harness.print_row(name, "bursty" if bursty else "none", *figures)
 
 
 def planted_study() -> dict[str, estimates.Repeats]:
@@ -94,7 +95,7 @@ def planted_study() -> dict[str, estimates.Repeats]:
         overrides = "env=cartpole method=native_sync workers=1 duration=0.3 warmup=0.02 repeats=3"
         chosen = f"method.python={','.join(map(str, pythons))}", f"out={folder}/study"
         command = [sys.executable, "-m", "envscale", "run", *overrides.split(), *chosen]
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return {
             Path(each.spec.method.python or "").name: estimates.Repeats(
                 each.frames_per_second, each.sets
@@ -112,18 +113,19 @@ def neighbours() -> Iterator[None]:
         yield
 
 
-def bias(env_id: str, methods: tuple[str, ...]) -> None:
-    print(f"| {env_id} | Short turns / long windows |\n|---|--:|")
+def bias(env_id: str, methods: list[str], windows: int) -> None:
+    harness.print_header(env_id, "Short turns / long windows")
+    names = [str(number) for number in range(windows)]
     with started(cell_of(env_id, "native_sync")) as other:
-        for cell in (cell_of(env_id, method) for method in methods):
+        for method in methods:
+            cell = cell_of(env_id, method)
             if reason := why_unavailable(cell):
-                print(f"| {cell.method.name} | {reason} |")
+                harness.print_row(method, reason)
                 continue
             with started(cell) as side:
-                short, long = zip(*(rates(side, other) for _ in range(LONG_WINDOWS)), strict=True)
-            names = [str(number) for number in range(LONG_WINDOWS)]
-            ratio = estimates.ratio(estimates.Repeats(short, names), estimates.Repeats(long, names))
-            print(f"| {cell.method.name} | {ratio.value:.2f} ±{ratio.margin:.1%} |", flush=True)
+                pairs = [rates(side, other) for _ in range(windows)]
+            short, long = (estimates.Repeats(each, names) for each in zip(*pairs, strict=True))
+            harness.print_row(method, harness.ratio(short, long))
 
 
 def rates(side: EnvRepeat, other: EnvRepeat) -> tuple[float, float]:
@@ -132,7 +134,10 @@ def rates(side: EnvRepeat, other: EnvRepeat) -> tuple[float, float]:
     for is_long in (False, False, False, True, False, False, False):
         other.take_turn(0, other.cell.turn)
         before = side.counted.seconds
-        side.take_turn(*((0.1, LONG_SECONDS) if is_long else (0, side.draw_turn_seconds())))
+        if is_long:
+            side.take_turn(0.1, LONG_SECONDS)
+        else:
+            side.take_turn(0, side.draw_turn_seconds())
         seconds[is_long] += side.counted.seconds - before
         calls[is_long] += (side.counted.seconds - before) / side.counted.call_seconds
     return calls[False] / seconds[False], calls[True] / seconds[True]
@@ -158,11 +163,22 @@ def started(cell: CellSpec) -> Iterator[EnvRepeat]:
         yield side
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    checks = parser.add_subparsers(dest="check", required=True)
+    checks.add_parser("coverage").add_argument("studies", nargs="?", type=int, default=40)
+    of_bias = checks.add_parser("bias")
+    of_bias.add_argument("env_id", nargs="?", default="Ant-v5")
+    of_bias.add_argument("methods", nargs="*", default=list(METHODS))
+    of_bias.add_argument("--windows", type=int, default=16)
+    args = parser.parse_args()
+    if args.check == "coverage":
+        coverage(args.studies)
+    else:
+        bias(args.env_id, args.methods, args.windows)
+
+
 if __name__ == "__main__":
-    match sys.argv[1:]:
-        case ["coverage", *count]:
-            coverage(int(count[0]) if count else 40)
-        case ["bias", *words]:
-            bias(words[0] if words else "Ant-v5", tuple(words[1:]) or METHODS)
-        case _:
-            sys.exit(__doc__)
+    main()
