@@ -14,6 +14,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+import harness
 import mujoco
 import mujoco.batch
 from scenes import NAMED, SUITES, Play, Scene, files, scene_named
@@ -22,6 +23,7 @@ import envscale
 from envscale.mujoco import library
 from envscale.mujoco.lanes.physics import converged
 from envscale.study import estimates
+from envscale.study.notation import percent, plain, times
 
 SUBSTEPS, CALLS_IN_A_TURN, WARM_UP_TURNS = 5, 2, 2
 
@@ -34,14 +36,10 @@ class Timing:
     fallback_share: float
 
     def microseconds(self, side: str) -> str:
-        return f"{1e6 / estimates.rate(self.rates[side]).value:.1f}"
+        return plain(1e6 / estimates.rate(self.rates[side]).value)
 
     def ratio_to(self, side: str) -> str:
-        return _times(estimates.ratio(self.rates["lanes"], self.rates[side]))
-
-
-def _times(ratio: estimates.Estimate) -> str:
-    return f"{ratio.value:.2f}x" + ("" if ratio.margin is None else f" ±{ratio.margin:.0%}")
+        return harness.ratio(self.rates["lanes"], self.rates[side])
 
 
 def _rate(batch: Any, play: Play, controls: list[Any]) -> float:
@@ -79,44 +77,44 @@ def measure(scene: Scene, model: mujoco.MjModel, sims: int, turns: int, peers: l
 
 def print_table(names: list[str], sims: int, turns: int, peers: list[str]) -> dict[str, Timing]:
     titles = {"own": "`mujoco.batch`", "converged": "Converged"}
-    columns = ["Lanes, µs a step", *(f"{titles[peer]}, µs | Ratio" for peer in peers)]
-    print("| Scene |", " | ".join(columns), "| Left to MuJoCo |")
-    print("|---|" + "--:|" * (2 * len(peers) + 2))
+    columns = ["Scene", "Lanes, µs a step"]
+    for peer in peers:
+        columns += [f"{titles[peer]}, µs", "Ratio"]
+    harness.print_header(*columns, "Left to MuJoCo")
     timings = {}
     for name in names:
         scene = scene_named(name)
         try:
             model = scene.load()
         except ValueError:
-            print(f"| {name} | MuJoCo cannot load it |", flush=True)
+            harness.print_row(name, "MuJoCo cannot load it")
             continue
         try:
             timing = timings[name] = measure(scene, model, sims, turns, peers)
         except envscale.UnsupportedError as error:
-            print(f"| {name} | Refused: {str(error).splitlines()[0]} |", flush=True)
+            harness.print_row(name, f"Refused: {str(error).splitlines()[0]}")
             continue
         cells = [name, timing.microseconds("lanes")]
         for peer in peers:
             cells += [timing.microseconds(peer), timing.ratio_to(peer)]
-        print("|", " | ".join(cells), f"| {timing.fallback_share:.1%} |", flush=True)
+        harness.print_row(*cells, percent(timing.fallback_share))
     return timings
 
 
 def print_summary(names: list[str], timings: dict[str, Timing]) -> None:
-    print(
-        "\n| Suite | Files | Accepted | Geometric mean, to `mujoco.batch` | To converged |", end=""
-    )
-    print(" Least, to converged |\n|---|--:|--:|--:|--:|--:|")
+    titles = "Geometric mean, to `mujoco.batch`", "To converged", "Least, to converged"
+    print()
+    harness.print_header("Suite", "Files", "Accepted", *titles)
     for suite in SUITES:
         among = [name for name in names if name.startswith(suite)]
         if not (accepted := [timings[name].rates for name in among if name in timings]):
             continue
         means = [
-            _times(estimates.mean_ratio([(rates["lanes"], rates[peer]) for rates in accepted]))
+            times.whole(estimates.mean_ratio([(rates["lanes"], rates[peer]) for rates in accepted]))
             for peer in ("own", "converged")
         ]
         least = min(estimates.ratio(each["lanes"], each["converged"]).value for each in accepted)
-        print(f"| {suite} | {len(among)} | {len(accepted)} | {' | '.join(means)} | {least:.2f}x |")
+        harness.print_row(suite, len(among), len(accepted), *means, times(least))
 
 
 def main() -> None:

@@ -1,24 +1,32 @@
 """What `set_const`, `rollout` and rays cost on lanes: python benchmarks/batch_costs.py
 
-Prints a Markdown table of medians, on one thread. Go1 is Playground's, with its sensors
+Prints a Markdown table of CPU times, on one thread. Go1 is Playground's, with its sensors
 bound, and every env has its own masses and friction.
 """
 
+import argparse
 import functools
 import statistics
 import time
 from collections.abc import Callable
 from typing import Any
 
+import harness
 import mujoco
 import mujoco.batch
 import numpy as np
 from scenes import NAMED, Play
 
 import envscale
+from envscale.study.notation import plain, times
 
 ENVS, TURNS, SUBSTEPS, SCANS = 1024, 15, 20, 128
 GROUND = [1, 0, 0, 0, 0, 0]  # the geom group of these scenes' terrain
+TERRAINS = {
+    "a height field": ("Go1-rough", GROUND),
+    "1,024 boxes": ("Go1-boxes", GROUND),
+    "a height field and Go1's own meshes": ("Go1-rough", None),
+}
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -29,11 +37,11 @@ def seconds(call: Callable[[], object]) -> float:
 
 def set_const_ms(envs: Any) -> float:
     """After one env has had new masses, as at its reset."""
-    masses, times = envs.expand("body_mass"), []
+    masses, took = envs.expand("body_mass"), []
     for turn in range(TURNS):
         masses[61 * turn] *= 1.01
-        times.append(seconds(envs.set_const))
-    return 1e3 * statistics.median(times)
+        took.append(seconds(envs.set_const))
+    return 1e3 * statistics.median(took)
 
 
 def rollout_over_step(batch: Any, play: Play) -> float:
@@ -51,8 +59,8 @@ def rollout_over_step(batch: Any, play: Play) -> float:
     return statistics.median(ratios)
 
 
-def scan_cost(name: str, geomgroup: list[int] | None) -> str:
-    """Of 17 by 11 rays, 10 cm apart, straight down around each robot."""
+def scan_microseconds(name: str, geomgroup: list[int] | None) -> list[float]:
+    """Ours and MuJoCo's, for 17 by 11 rays, 10 cm apart, straight down around a robot."""
     model = NAMED[name].load()
     sides = envscale.Batch(model, SCANS, 1, converge=True), mujoco.batch.Batch(model, SCANS, 1)
     starts = Play(NAMED[name], model, SCANS).starts
@@ -61,10 +69,10 @@ def scan_cost(name: str, geomgroup: list[int] | None) -> str:
         batch.state[:] = starts
         scan = functools.partial(batch.ray, batch.qpos[:, None, :3] + grid, [0, 0, -1], geomgroup)
         medians.append(1e6 * statistics.median(seconds(scan) for _ in range(turns)) / SCANS)
-    return f"{medians[0]:.1f} µs an env (`mujoco.batch`: {medians[1]:.0f})"
+    return medians
 
 
-def main() -> None:
+def measure(args: argparse.Namespace) -> dict[str, float]:
     model, rng = NAMED["Go1"].load(), np.random.default_rng(0)
     robots, play = envscale.Batch(model, ENVS, 1, converge=True), Play(NAMED["Go1"], model, ENVS)
     robots.bind("sensordata")
@@ -73,19 +81,32 @@ def main() -> None:
             for name in ("body_mass", "geom_friction"):
                 envs.expand(name)[:] *= rng.uniform(0.8, 1.2, envs.expand(name).shape)
             envs.set_const()
-        rows = {
-            "`set_const` for one changed Ant in a pool": f"{set_const_ms(ants):.2f} ms",
-            "`set_const` for one changed Go1 in a `Batch`": f"{set_const_ms(robots):.2f} ms",
-            "Go1's `rollout`, against `step(nstep=)`": f"{rollout_over_step(robots, play):.2f}x",
+        found = {
+            "ant": set_const_ms(ants),
+            "robot": set_const_ms(robots),
+            "rollout": rollout_over_step(robots, play),
         }
-    rows |= {
-        "187 rays on a height field": scan_cost("Go1-rough", GROUND),
-        "187 rays on 1,024 boxes": scan_cost("Go1-boxes", GROUND),
-        "187 rays on a height field and Go1's own meshes": scan_cost("Go1-rough", None),
+    for terrain, scan in TERRAINS.items():
+        found[terrain], found[f"{terrain} in MuJoCo"] = scan_microseconds(*scan)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=6, help="fresh processes (%(default)s)")
+    found = harness.repeated(measure, parser.parse_args())
+    rows = {
+        "`set_const` for one changed Ant in a pool, ms": harness.median(found["ant"], plain),
+        "`set_const` for one changed Go1 in a `Batch`, ms": harness.median(found["robot"], plain),
+        "Go1's `rollout`, against `step(nstep=)`": harness.median(found["rollout"], times),
     }
-    print(f"| With {ENVS:,} envs, or {SCANS} for rays | Time |\n|---|--:|")
+    for terrain in TERRAINS:
+        ours = harness.median(found[terrain], plain)
+        theirs = harness.median(found[f"{terrain} in MuJoCo"], plain)
+        rows[f"187 rays on {terrain}, µs an env"] = f"{ours} (`mujoco.batch`: {theirs})"
+    harness.print_header(f"With {ENVS:,} envs, or {SCANS} for rays", "Time")
     for name, figure in rows.items():
-        print(f"| {name} | {figure} |")
+        harness.print_row(name, figure)
 
 
 if __name__ == "__main__":
