@@ -51,7 +51,8 @@ INLINE void set_row(row *self, bool was_seen, vec D, vec aref, guess first) {
   self->aref = aref;
 }
 
-INLINE void find_limit(const es_lanes_link *link, int index, workspace *work) {
+INLINE void find_limit(const es_lanes_model *model, int index, workspace *work) {
+  const es_lanes_link *link = &model->links[index];
   const link_params *own = &work->params.links[index];
   link_constraints *found = &work->constraints[index];
   vec above = work->qpos[link->qpos] - own->range[0];
@@ -69,6 +70,8 @@ INLINE void find_limit(const es_lanes_link *link, int index, workspace *work) {
   vec acceleration = side * work->tau[link->dof] / own->limit.inverse_A;
   set_row(&state->limit, found->limit_seen + 1 == work->evaluation, soft.D, aref,
           (guess){share, acceleration});
+  // With an elliptic cone the guess shows in the last bits, and so is made of the state alone.
+  if (RARELY(model->is_elliptic)) state->limit.jar = mul_add(side, work->qacc[link->dof], -aref);
   state->limit_side = side;
   found->limit_seen = work->evaluation;
 }

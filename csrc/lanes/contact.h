@@ -157,17 +157,19 @@ INLINE void find_contact_jacobian(const es_lanes_model *model, vec3 origin, cont
   self->J[5] = screw_of(mul3(axes.z, scale * friction[4]), ZERO3);
 }
 
-INLINE void make_pyramid(contact *self, row_terms soft, const screw *velocity, const screw *last) {
+// The first guess is that all edges are active, which takes fewer steps than the last
+// accelerations.
+INLINE void make_pyramid(contact *self, row_terms soft, const screw *velocity) {
   vec damping = -self->params.solver.B;
   vec normal = mul_add(screw_dot_add(&self->J[0], velocity, ZERO), damping, soft.aref_at_rest);
   for (int k = 1; k < self->dim; k++) {
     vec tangent = screw_dot_add(&self->J[k], velocity, ZERO) * damping;
     vec D = only(is_positive(self->params.friction[k - 1]), soft.D);
     // Without friction, the first edge is the normal.
-    self->rows[2 * k - 2] = (row){.D = k == 1 ? soft.D : D, .aref = normal + tangent};
-    self->rows[2 * k - 1] = (row){.D = D, .aref = normal - tangent};
+    self->rows[2 * k - 2] =
+        (row){.D = k == 1 ? soft.D : D, .aref = normal + tangent, .jar = splat(-1)};
+    self->rows[2 * k - 1] = (row){.D = D, .aref = normal - tangent, .jar = splat(-1)};
   }
-  update_pyramid(self, last);
 }
 
 INLINE void make_cone(const es_lanes_model *model, contact *self, row_terms soft,
@@ -183,6 +185,7 @@ INLINE void make_cone(const es_lanes_model *model, contact *self, row_terms soft
     cone->assumed[k] = screw_dot_add(&self->J[k], last, -aref);
     if (k) add_outer_screws(cone->tangents, &self->J[k], &self->J[k]);
   }
+  cone->assumed[0] -= 2 * soft.aref_at_rest;  // it is quicker to start from too firm a contact
 }
 
 static void make_contact_row(const es_lanes_model *model, const link_pair *pair, contact *self,
@@ -196,7 +199,7 @@ static void make_contact_row(const es_lanes_model *model, const link_pair *pair,
   finish_coupled_row(model, work, coupled, soft, self->params.solver.B);
 }
 
-// The solver's first guess is that the joints accelerate as they last did. That is part of an
+// An elliptic cone's first guess is that the joints accelerate as they last did. That is part of an
 // env's state, so no result depends on how its steps are split into calls.
 static void guess_accelerations(const es_lanes_model *model, workspace *work) {
   for (int index = 1; index < model->link_count; index++) {
@@ -218,22 +221,22 @@ static void make_cones(const es_lanes_model *model, link_pair *pair, workspace *
   const link_state *first = &work->links[pair->links[0]], *second = &work->links[pair->links[1]];
   screw velocity =
       relative_motion(model, work, pair, &first->frame.velocity, &second->frame.velocity);
-  screw last = relative_acceleration(model, work, pair);
   vec3 origin = base_origin(model, work, pair->links[1]);
   for (contact *self = pair->first; self; self = self->next) {
     self->coupled = NULL;
     find_contact_jacobian(model, origin, self);
     if (model->is_elliptic) {
+      screw last = relative_acceleration(model, work, pair);
       make_cone(model, self, terms_of(self), &velocity, &last);
     } else {
-      make_pyramid(self, terms_of(self), &velocity, &last);
+      make_pyramid(self, terms_of(self), &velocity);
     }
   }
   if (!pair->links[0]) work->constraints[pair->links[1]].with_world = &pair->sum;
 }
 
 static __attribute__((noinline)) void make_contacts(const es_lanes_model *model, workspace *work) {
-  if (has_cones(work)) guess_accelerations(model, work);
+  if (model->is_elliptic) guess_accelerations(model, work);
   for (int i = 0; i < work->link_pair_count; i++) {
     link_pair *pair = work->link_pairs[i];
     if (!pair->has_rows) {

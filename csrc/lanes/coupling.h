@@ -7,6 +7,8 @@
 #ifndef ENVSCALE_LANES_COUPLING_H
 #define ENVSCALE_LANES_COUPLING_H
 
+#include <string.h>
+
 #include "lanes/link_pairs.h"
 
 INLINE void add_reduced(coupled_row *self, int dof, vec force) {
@@ -47,7 +49,10 @@ static void reduce_further(const es_lanes_model *model, pair_hessian *pairs, cou
   FOR_EACH_BIT(k, pairs->dofs) {
     if (!(self->path >> k & 1)) continue;
     const vec *column = column_of(model, pairs, k);
-    FOR_EACH_BIT(i, pairs->later[k]) add_reduced(self, (int)i, -column[i] * self->J_reduced[k]);
+    vec *J = self->J_reduced, force = -J[k];
+    FOR_EACH_BIT(i, pairs->later[k] & ~self->path) J[i] = ZERO;
+    FOR_EACH_BIT(i, pairs->later[k]) J[i] = mul_add(column[i], force, J[i]);
+    self->path |= pairs->later[k];
   }
 }
 
@@ -93,20 +98,24 @@ static void solve_dense(vec *matrix, vec *values, int count) {
   }
 }
 
-// Returns the lanes in which a row has left or entered the active set.
-static mask couple_rows(const es_lanes_model *model, workspace *work, const vec *Dinv) {
-  vec before[MAX_COUPLED], forces[MAX_COUPLED], changes[ES_LANES_MAX_DOFS];
+// Adds to `changes` of Dinv_u. Returns the lanes in which a row has left or entered the active set.
+static mask couple_rows(const es_lanes_model *model, workspace *work, const vec *Dinv,
+                        vec *changes) {
+  vec before[MAX_COUPLED], forces[MAX_COUPLED];
   for (int i = 0; i < work->coupled_count; i++) {
     coupled_row *self = &work->coupled[i];
     reduce(model, work, self);
-    before[i] = along_row(self, work->coupled_Dinv_u);
-    if (work->pair_hessian.dofs) reduce_further(model, &work->pair_hessian, self);
+    before[i] = along_row(self, work->Dinv_u);
+    vec acceleration = before[i];
+    if (work->pair_hessian.dofs) {
+      reduce_further(model, &work->pair_hessian, self);
+      acceleration += along_row(self, changes);
+    }
     self->row.active_D = self->is_equality ? self->row.D : activate(&self->row);
-    forces[i] = only(is_positive(self->row.active_D), self->row.aref - before[i]);
+    forces[i] = only(is_positive(self->row.active_D), self->row.aref - acceleration);
   }
   find_AR(work, Dinv);
   solve_dense(work->AR, forces, work->coupled_count);
-  for (int dof = 0; dof < model->nv; dof++) changes[dof] = ZERO;
   for (int i = 0; i < work->coupled_count; i++) {
     const coupled_row *self = &work->coupled[i];
     FOR_EACH_BIT(dof, self->path) {
@@ -119,19 +128,21 @@ static mask couple_rows(const es_lanes_model *model, workspace *work, const vec 
     mask has_flipped = update_row(&self->row, before[i] + along_row(self, changes));
     if (!self->is_equality) flipped |= has_flipped;
   }
-  substitute_pairs(model, &work->pair_hessian, changes);
-  for (int dof = 0; dof < model->nv; dof++) work->coupled_Dinv_u[dof] += changes[dof];
   return flipped;
 }
 
 // Writes coupled_Dinv_u, and returns those lanes.
 static __attribute__((noinline)) mask couple(const es_lanes_model *model, workspace *work) {
-  for (int dof = 0; dof < model->nv; dof++) work->coupled_Dinv_u[dof] = work->Dinv_u[dof];
-  if (!work->pair_hessian.dofs) return couple_rows(model, work, work->Dinv);
-  vec Dinv[ES_LANES_MAX_DOFS];
-  for (int dof = 0; dof < model->nv; dof++) Dinv[dof] = work->Dinv[dof];
-  couple_link_pairs(model, work, Dinv);
-  return work->coupled_count ? couple_rows(model, work, Dinv) : NO_LANES;
+  vec *changes = work->coupled_Dinv_u, pivots[ES_LANES_MAX_DOFS], *Dinv = work->Dinv;
+  for (int dof = 0; dof < model->nv; dof++) changes[dof] = ZERO;
+  if (work->pair_hessian.dofs) {
+    Dinv = memcpy(pivots, Dinv, sizeof(vec) * (size_t)model->nv);
+    couple_link_pairs(model, work, Dinv, changes);
+  }
+  mask flipped = work->coupled_count ? couple_rows(model, work, Dinv, changes) : NO_LANES;
+  substitute_pairs(model, &work->pair_hessian, changes);
+  for (int dof = 0; dof < model->nv; dof++) changes[dof] += work->Dinv_u[dof];
+  return flipped;
 }
 
 #endif

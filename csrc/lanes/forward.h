@@ -26,7 +26,7 @@ static void forward(const es_lanes_model *model, workspace *work) {
     rigid_dynamics(own, link->excess_count, &work->links[index].frame, &work->links[index].body);
     vec *force = &work->tau[link->dof];
     *force = mul_add(own->qpos_spring - work->qpos[link->qpos], own->stiffness, *force);
-    find_limit(link, index, work);
+    find_limit(model, index, work);
     if (RARELY(link->has_friction)) set_friction(link->dof, work, &work->frictions[index]);
     contact_count = find_contacts(model, index, contact_count, work);
   }

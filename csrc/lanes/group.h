@@ -105,12 +105,14 @@ static void load_state(const es_lanes_model *model, const es_lanes_job *job,
   }
   FOR_EACH_LANE(ctrl, envs, count, env->ctrl);
   gather_all(ctrl, model->nu, work->ctrl);
-  FOR_EACH_LANE(qacc, envs, count, env->qacc_warmstart);  // the solver's first guess
-  for (int i = 0; i < model->nv; i++) {
-    vec last = gather(qacc, i);
-    work->qacc[i] = only(below(magnitude(last), splat(MAXVAL)), last);
+  if (model->has_friction || model->is_elliptic) {  // for the solver's first guess
+    FOR_EACH_LANE(qacc, envs, count, env->qacc_warmstart);
+    for (int i = 0; i < model->nv; i++) {
+      vec last = gather(qacc, i);
+      work->qacc[i] = only(below(magnitude(last), splat(MAXVAL)), last);
+    }
+    swap_slides(model, work->qacc);
   }
-  swap_slides(model, work->qacc);
   swap_slides(model, work->qpos), swap_slides(model, work->qvel);
 }
 

@@ -104,35 +104,46 @@ static void eliminate_pairs(const es_lanes_model *model, pair_hessian *self, vec
   FOR_EACH_BIT(k, self->dofs) {
     vec *column = column_of(model, self, k);
     vec inverse = Dinv[k] /= mul_add(Dinv[k], column[k], splat(1));
-    FOR_EACH_BIT(i, self->later[k]) {
-      vec ratio = column[i] * inverse, *other = column_of(model, self, i);
-      FOR_EACH_BIT(j, self->later[k] >> i << i) other[j] = mul_add(-ratio, column[j], other[j]);
+    // Two columns at a time, which halves the loops.
+    for (dof_set left = self->later[k]; left;) {
+      uint64_t i = (uint64_t)__builtin_ctzll(left);
+      vec ratio = column[i] * inverse, *first = column_of(model, self, i);
+      first[i] = mul_add(-ratio, column[i], first[i]);
       forces[i] = mul_add(-ratio, forces[k], forces[i]);
       column[i] = ratio;
+      if (!(left &= left - 1)) break;
+      uint64_t next = (uint64_t)__builtin_ctzll(left);
+      vec next_ratio = column[next] * inverse, *second = column_of(model, self, next);
+      FOR_EACH_BIT(j, left) {
+        vec element = column[j];
+        first[j] = mul_add(-ratio, element, first[j]);
+        second[j] = mul_add(-next_ratio, element, second[j]);
+      }
+      forces[next] = mul_add(-next_ratio, forces[k], forces[next]);
+      column[next] = next_ratio;
+      left &= left - 1;
     }
     forces[k] *= inverse;
   }
 }
 
-// The second half of that solve.
+// The second half of that solve. Each sum takes last the value that is found last.
 static void substitute_pairs(const es_lanes_model *model, pair_hessian *self, vec *values) {
-  for (dof_set left = self->dofs; left;) {
-    uint64_t k = 63 - (uint64_t)__builtin_clzll(left);
-    left ^= UINT64_C(1) << k;
+  FOR_EACH_BIT_DOWN(k, self->dofs) {
     const vec *column = column_of(model, self, k);
     vec sum = values[k];
-    FOR_EACH_BIT(i, self->later[k]) sum = mul_add(-column[i], values[i], sum);
+    FOR_EACH_BIT_DOWN(i, self->later[k]) sum = mul_add(-column[i], values[i], sum);
     values[k] = sum;
   }
 }
 
-// Changes Dinv and coupled_Dinv_u.
-static void couple_link_pairs(const es_lanes_model *model, workspace *work, vec *Dinv) {
+// Leaves `changes` of Dinv_u for substitute_pairs.
+static void couple_link_pairs(const es_lanes_model *model, workspace *work, vec *Dinv,
+                              vec *changes) {
   pair_hessian *self = &work->pair_hessian;
-  vec changes[ES_LANES_MAX_DOFS];
   FOR_EACH_BIT(dof, self->dofs) {
     vec *column = column_of(model, self, dof);
-    changes[dof] = column[dof] = ZERO;
+    column[dof] = ZERO;
     FOR_EACH_BIT(i, self->later[dof]) column[i] = ZERO;
   }
   for (int i = 0; i < work->link_pair_count; i++) {
@@ -140,8 +151,6 @@ static void couple_link_pairs(const es_lanes_model *model, workspace *work, vec 
     if (is_between_links(pair) && is_pressed(pair)) add_link_pair(model, pair, work, changes);
   }
   eliminate_pairs(model, self, Dinv, changes);
-  substitute_pairs(model, self, changes);
-  FOR_EACH_BIT(dof, self->dofs) work->coupled_Dinv_u[dof] += changes[dof];
 }
 
 #endif

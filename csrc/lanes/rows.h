@@ -24,6 +24,11 @@ typedef uint64_t dof_set;
        left_##bit && (bit = (uint64_t)__builtin_ctzll(left_##bit), 1); \
        left_##bit &= left_##bit - 1)
 
+#define FOR_EACH_BIT_DOWN(bit, set)                                         \
+  for (uint64_t left_##bit = (set), bit;                                    \
+       left_##bit && (bit = 63 ^ (uint64_t)__builtin_clzll(left_##bit), 1); \
+       left_##bit ^= UINT64_C(1) << bit)
+
 INLINE link_set link_bit(int link) { return UINT64_C(1) << (link - 1); }
 
 // A one-sided soft constraint: a joint limit, or an edge of a friction pyramid. Where the
