@@ -130,11 +130,12 @@ class Expansion:
     def _cells_of(self, block: _Block, swept: frozenset[str]) -> Iterator[CellSpec]:
         shape = functools.partial(method_named(block.method).shape, EnvSpec(block.env_id))
         refusal, is_empty = "", True
+        is_final = not is_unresolved([block.tree, block.axes])
         for values in itertools.product(*block.axes.values()):
             point = dict(zip(block.axes, values, strict=True))
             tree = with_first(block.tree, {key: [value] for key, value in point.items()})
             request, all_counts = self._layout(tree)
-            fields = None if is_unresolved(tree) else self._fields(tree, request)
+            fields = self._fields(tree, request) if is_final else None
             for counts in all_counts:
                 asked = counts.get("batch_size")
                 num_envs, batch_size = shape(counts["workers"], counts.get("num_envs"), asked)

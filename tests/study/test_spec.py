@@ -3,7 +3,14 @@ import dataclasses
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
+from envscale.study.spec import (
+    TEXT_FIELDS,
+    CellSpec,
+    EnvSpec,
+    MethodSpec,
+    PlannedPlacement,
+    share_out,
+)
 
 CELL = CellSpec(EnvSpec("Ant-v5", "ant"), MethodSpec("native_async"), 2, 6, 2)
 
@@ -45,3 +52,8 @@ def test_ranks_share_the_envs_and_never_a_seed(workers, num_envs, data):
         for env in range(rank.num_envs)
     ]
     assert len(set(seeds)) == 3 * num_envs
+
+
+def test_every_field_that_is_no_number_is_searched_for_secrets():
+    fields = dataclasses.fields(CellSpec)
+    assert {each.name for each in fields if each.type not in (int, float)} == set(TEXT_FIELDS)

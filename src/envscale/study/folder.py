@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from envscale.errors import UsageError
 from envscale.study.masking import Secrets, secrets_in_environment
 from envscale.study.records import from_data, to_json
-from envscale.study.spec import CellSpec
+from envscale.study.spec import TEXT_FIELDS, CellSpec
 from envscale.system.files import why_unwritable, write_whole, writing
 
 FORMAT = "envscale-study"
@@ -106,7 +106,7 @@ def create_study(study: Study) -> None:
         raise UsageError(f"{problem}; choose another out=") from None
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "origin": study.origin}
     try:
-        write_masked(study.folder / MANIFEST, header | {"cells": _entries(study.cells)})
+        write_masked(study.folder / MANIFEST, header, cells=study.cells)
     except OSError:
         with contextlib.suppress(OSError):  # so that the same command can be tried again
             _private_copy(study.folder / MANIFEST).unlink(missing_ok=True)
@@ -126,11 +126,7 @@ def add_extension(study: Study, overrides: Sequence[str], cells: Sequence[CellSp
             path.touch(exist_ok=False)
         except FileExistsError:
             raise UsageError("another envscale has just extended this study; try again") from None
-    write_masked(path, header | {"cells": _entries(cells)}, study.secrets)
-
-
-def _entries(cells: Sequence[CellSpec]) -> list[dict[str, Any]]:
-    return [{"id": cell.id, "spec": cell} for cell in cells]
+    write_masked(path, header, study.secrets, cells)
 
 
 def read_study_to_run(folder: Path) -> Study:
@@ -188,15 +184,38 @@ def known_secrets(study: Study) -> list[str]:
     return [*study.secrets, *secrets_in_environment()]
 
 
-def write_masked(path: Path, content: dict[str, Any], known: Sequence[str] = ()) -> None:
+def write_masked(
+    path: Path,
+    content: dict[str, Any],
+    known: Sequence[str] = (),
+    cells: Sequence[CellSpec] | None = None,
+) -> None:
     """A JSON file of settings. If they hold secrets, a copy for its owner alone has those."""
-    secrets = Secrets(content, known=[*known, *secrets_in_environment()])
-    masked = secrets.masked(content)
-    if to_json(masked) != to_json(content):
-        whole = content | {"secrets": sorted(secrets.used)}
-        write_whole(_private_copy(path), to_json(whole), private=True)
-        masked["masked"] = True
-    write_whole(path, to_json(masked))
+    # There may be 100,000 cells, so each distinct setting is searched once.
+    settings = {
+        (name, repr(value)): {name: value}
+        for cell in cells or ()
+        for name, value in vars(cell).items()
+        if name in TEXT_FIELDS
+    }
+    secrets = Secrets(content, *settings.values(), known=[*known, *secrets_in_environment()])
+    masked, *masked_settings = secrets.masked([content, *settings.values()])
+    if cells is not None:
+        content = content | {"cells": [{"id": cell.id, "spec": cell} for cell in cells]}
+    if not secrets.used:
+        write_whole(path, to_json(content))
+        return
+    whole = content | {"secrets": sorted(secrets.used)}
+    write_whole(_private_copy(path), to_json(whole), private=True)
+    masks = dict(zip(settings, masked_settings, strict=True))
+    if cells is not None:
+        masked["cells"] = [{"id": cell.id, "spec": _masked_cell(cell, masks)} for cell in cells]
+    write_whole(path, to_json(masked | {"masked": True}))
+
+
+def _masked_cell(cell: CellSpec, masks: dict[tuple[str, str], Any]) -> dict[str, Any]:
+    spec = {name: getattr(cell, name) for name in cell.__dataclass_fields__}
+    return spec | {name: masks[name, repr(spec[name])][name] for name in TEXT_FIELDS}
 
 
 def read_versioned(

@@ -31,7 +31,7 @@ def from_data(kind: type[Record], data: Any) -> Record:
 
 
 def _fields_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}
 
 
 def _checked(value: Any, *kinds: type) -> Any:

@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envscale.study.masking import Secrets, may_hold_secret
+from envscale.study.records import to_json
 
 # Any other setting counts only where it is not the default, so that adding one changes no id.
 _ALWAYS_IN_ID = frozenset(
     {"env", "method", "workers", "num_envs", "batch_size", "duration", "warmup", "repeats", "seed"}
     | {"placement", "nodes", "hardware"}
 )
+# A cell's fields that are not numbers, and so may hold a secret.
+TEXT_FIELDS = ("env", "method", "placement", "hardware", "axes", "command", "params", "node_type")
 
 
 @dataclass(frozen=True)
@@ -81,22 +84,31 @@ class CellSpec:
 
     def _digest(self, *ignored: str) -> str:
         settings = {
-            each.name: getattr(self, each.name)
-            for each in dataclasses.fields(self)
-            if each.name not in ("axes", "allowance", *ignored)
-            and (each.name in _ALWAYS_IN_ID or getattr(self, each.name) != _default_of(each))
+            name: getattr(self, name)
+            for name, default in _DEFAULTS.items()
+            if name not in ("axes", "allowance", *ignored)
+            and (name in _ALWAYS_IN_ID or getattr(self, name) != default)
         }
         settings |= {"duration": float(self.duration), "warmup": float(self.warmup)}
         settings["env"] = vars(self.env) | {"action_scale": float(self.env.action_scale)}
         text = json.dumps(settings, sort_keys=True, default=vars)
         if may_hold_secret(text):  # a digest of a secret would let anyone try out guesses
-            text = json.dumps(Secrets(settings).masked(settings), sort_keys=True)
+            texts = {name: settings[name] for name in TEXT_FIELDS if name in settings}
+            text = json.dumps(settings | _masked(to_json(texts)), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _default_of(setting: dataclasses.Field[Any]) -> Any:
-    factory = setting.default_factory
-    return setting.default if factory is dataclasses.MISSING else factory()
+@functools.lru_cache(maxsize=1024)
+def _masked(settings: str) -> Any:
+    """Cached, since most cells differ only in numbers."""
+    data = json.loads(settings)
+    return Secrets(data).masked(data)
+
+
+_DEFAULTS = {
+    each.name: each.default_factory() if callable(each.default_factory) else each.default
+    for each in dataclasses.fields(CellSpec)
+}
 
 
 @dataclass(frozen=True)
