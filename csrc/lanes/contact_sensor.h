@@ -23,15 +23,16 @@ INLINE segment within_slab(segment self, vec start, vec way, vec half_width) {
   return self;
 }
 
-// Centered on the z axis, at `height`.
+// Centered on the z axis, at `height`. A radius of zero makes `room` NaN, and the segment empty.
 static segment within_ellipsoid(segment self, vec height, vec3 radii) {
   vec3 start = {self.start.x / radii.x, self.start.y / radii.y, (self.start.z - height) / radii.z};
   vec3 way = {self.way.x / radii.x, self.way.y / radii.y, self.way.z / radii.z};
   vec square = greater(dot(way, way), splat(1e-30)), nearest = -dot(start, way) / square;
   vec3 closest = mul_add3(way, nearest, start);
   vec room = 1 - dot(closest, closest), half = square_root(greater(room, ZERO) / square);
-  self.first = greater(self.first, nearest - half);
-  self.last = choose(is_negative(room), splat(-1), lesser(self.last, nearest + half));
+  mask meets = is_positive(room);
+  self.first = only(meets, greater(self.first, nearest - half));
+  self.last = choose(meets, lesser(self.last, nearest + half), splat(-1));
   return self;
 }
 

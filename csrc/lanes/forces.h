@@ -39,6 +39,7 @@ static vec activation(const es_lanes_model *model, int index, workspace *work) {
   if (at < 0) return work->ctrl[index];
   const activation_params *own = &work->params.activations[at];
   vec act = work->act[at];
+  work->fallback |= ~below(magnitude(act), splat(MAXVAL));  // MuJoCo goes on, by its own rounding
   work->act_dot[at] = mul_add(-own->leak, act, work->ctrl[index]) * own->rate;
   return model->actuators[index].acts_early ? next_activation(own, act, work->act_dot[at]) : act;
 }

@@ -4,8 +4,6 @@
 
 #include "lanes/forward.h"
 
-#define MAXVAL 1e10  // MuJoCo's bound on positions, velocities and accelerations
-
 // Spare lanes repeat the first env, so they add no contacts and no solver steps.
 #define FOR_EACH_LANE(rows, envs, count, address)                 \
   const double *rows[WIDTH];                                      \
@@ -169,7 +167,6 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
     work->fallback |= ~below(magnitude(work->ctrl[i]), splat(INFINITY));  // a clamp hides NaN
     work->ctrl[i] = clamp(work->ctrl[i], work->params.actuators[i].ctrlrange);
   }
-  work->fallback |= ~is_bounded(work->act, model->na);
   if (!model->has_feedback) actuation(model, work);
 
   sensor_pass sensors = {model, work, job, envs, count, -1, ZERO3};

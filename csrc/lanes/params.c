@@ -197,6 +197,8 @@ static void derive_body(const derivation *self, int id) {
   body->axes = frame.axes;
   body->moments = load(mj->body_inertia + 3 * id);
   refuse_if(self, body->mass < 0, "a negative mass", "body_mass", id);
+  // MuJoCo follows it only if some other body has a positive one.
+  refuse_if(self, mj->body_gravcomp[id] < 0, "negative gravity compensation", "body_gravcomp", id);
   refuse_if(self, least(body->moments) < 0, "a negative inertia", "body_inertia", id);
   if (self->model->has_fluid && body->mass >= mjMINVAL) derive_fluid(self->model, body);
   if (mj->body_mocapid[id] < 0) return;

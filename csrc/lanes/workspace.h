@@ -4,6 +4,7 @@
 
 #include "lanes/rows.h"
 
+#define MAXVAL 1e10  // MuJoCo's bound on positions, velocities and accelerations
 #define MAX_QPOS (ES_LANES_MAX_DOFS + ES_LANES_MAX_DOFS / 3)
 
 typedef struct link_state {

@@ -59,8 +59,8 @@ ALSO_NAMED = {
     "opt.enableflags": "the flag",
     "opt.density": "fluid forces",
     "opt.viscosity": "fluid forces",
-    "actuator_gaintype": "not a motor or a servo",
-    "actuator_biastype": "servo",
+    "actuator_gaintype": "a motor or a servo|a muscle",
+    "actuator_biastype": "servo|a muscle",
     "jnt_limited": "limits",
     "geom_gap": "contact sensor",
     "pair_gap": "contact sensor",
@@ -199,7 +199,7 @@ def through_batch(original, name, rng, tally):
 
 
 def is_named(name, message):
-    words = [name, name.rpartition(".")[2], ALSO_NAMED.get(name, name)]
+    words = [name, name.rpartition(".")[2], *ALSO_NAMED.get(name, name).split("|")]
     return any(word in message for word in words)
 
 

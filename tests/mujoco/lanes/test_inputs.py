@@ -91,6 +91,25 @@ def test_mujoco_orders_the_contacts_of_different_geoms_where_that_shows():
     np.testing.assert_allclose(ours.sensordata, theirs.sensordata, atol=1e-12)
 
 
+def test_a_zone_of_no_size_feels_nothing():
+    text = ARM.format("RK4").replace("<freejoint/>", '<freejoint/><site name="skin" size=".2"/>')
+    model = mujoco.MjModel.from_xml_string(text.replace("<sensor>", '<sensor><touch site="skin"/>'))
+    model.site("skin").size = 0
+    batch = envscale.Batch(model, 2)
+    batch.bind("sensordata")
+    batch.forward()
+    assert batch.sensordata[0, 0] == 0 and batch.sensordata[0, -7] == 1
+
+
+def test_mujoco_takes_the_steps_of_an_activation_that_has_run_away():
+    text = ARM.format("RK4").replace('timeconst=".05"', 'timeconst=".05" forcerange="-1 1"')
+    batch = envscale.Batch(mujoco.MjModel.from_xml_string(text), 2)
+    batch.expand("actuator_dynprm")[1, 0, 0] = 0
+    batch.ctrl = 1
+    batch.step()
+    assert batch.fallback_share == 1 / 2
+
+
 def test_a_tasks_state_carries_its_activations(tmp_path):
     path = edited_model(tmp_path, "ant.xml", ("</actuator>", FILTER))
     assert_follows_mujoco("Ant-v5", 12, xml_file=path)

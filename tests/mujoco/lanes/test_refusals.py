@@ -73,6 +73,7 @@ REFUSED = [
         "more than 64 rows of equalities",
         section("<equality>" + 11 * '<weld body1="torso"/>' + "</equality>"),
     ),
+    ("negative gravity compensation", on("aux_1", 'gravcomp="-1"')),
     ("more than 64 mocap bodies", in_world(65 * '<body mocap="true"/>')),
     ("the implicit integrator", ("RK4", "implicit")),
     ("the noslip solver", option('noslip_iterations="3"')),
