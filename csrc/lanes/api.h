@@ -17,6 +17,7 @@ enum {
   ES_LANES_MAX_CHAINS = 32,
   ES_LANES_MAX_FLOOR_POINTS = 256,
   ES_LANES_MAX_GEOMS = 512,
+  ES_LANES_MAX_PAIRS = 16384,
   ES_LANES_SHAPE_SIZE = 25,
   ES_LANES_MAX_JOINT_ROWS = 64,  // of equalities, and of tendons' and ball joints' limits
   ES_LANES_MAX_OUTPUTS = 48,
@@ -74,7 +75,6 @@ typedef struct es_lanes_geom {
 
 typedef enum es_lanes_method {
   ES_LANES_BY_TYPES,
-  ES_LANES_AS_CAPSULES,  // or spheres
   ES_LANES_WITH_PLANE,
   ES_LANES_WITH_STATIC,
   ES_LANES_WITH_TERRAIN  // both its geoms are the moving one
@@ -111,7 +111,8 @@ typedef struct es_lanes_precontact {
 } es_lanes_precontact;
 
 typedef struct es_lanes_narrow_phase {
-  const void *model;      // an mjModel; NULL if no pair needs any of this
+  const void *model;  // an mjModel; NULL if no pair needs any of this
+  const es_mujoco_library *library;
   const void *functions;  // mjCOLLISIONFUNC
   int32_t type_count, ngeom;
   size_t model_size, data_size, arena_size;
@@ -307,6 +308,7 @@ typedef struct es_lanes_model {
   const es_lanes_body *bodies;
   const es_lanes_site *sites;
   const es_lanes_sensor *sensors;
+  int32_t capsule_pair_count;  // the first pairs, which are of spheres and capsules alone
   es_lanes_terrain terrain;
   es_lanes_narrow_phase narrow_phase;
   const es_mujoco_place *places;  // of each of es_lanes_fields

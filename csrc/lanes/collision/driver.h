@@ -76,9 +76,8 @@ static __attribute__((noinline)) void collide_pair(const es_lanes_model *model, 
   }
 }
 
-// Spheres and capsules are their own bounds.
-static __attribute__((noinline)) void collide_capsules(const es_lanes_model *model, int index,
-                                                       mask near, workspace *work) {
+// Spheres and capsules are their own bounds. Their pairs come first, outside the tree.
+INLINE void collide_capsules(const es_lanes_model *model, int index, workspace *work) {
   const es_lanes_pair *pair = &model->pairs[index];
   const pair_params *both = &work->params.pairs[index];
   const geom_params *a = &work->params.geoms[pair->geoms[0]];
@@ -86,7 +85,7 @@ static __attribute__((noinline)) void collide_capsules(const es_lanes_model *mod
   closest_points closest = nearest(&work->geoms[pair->geoms[0]], &work->geoms[pair->geoms[1]],
                                    a->inverse_square, b->inverse_square);
   vec square = dot(closest.across, closest.across), reach = a->radius + b->radius + both->reach;
-  near &= below(square, reach * reach);
+  mask near = below(square, reach * reach);
   if (!any(near)) return;
   vec distance = square_root(square), dist = distance - a->radius - b->radius;
   // Where the axes cross, the normal is whatever MuJoCo's rounding makes it.
@@ -106,7 +105,20 @@ static __attribute__((noinline)) void collide_capsules(const es_lanes_model *mod
   add_contact(model, work, pair->links[0], pair->links[1], &point, &both->contact, touches);
 }
 
-static void find_collisions(const es_lanes_model *model, workspace *work) {
+// It first lists those that are near, since a branch on each would often be mispredicted.
+static void find_capsule_collisions(const es_lanes_model *model, workspace *work) {
+  int16_t near[ES_LANES_MAX_PAIRS];
+  int count = 0;
+  for (int index = 0; index < model->capsule_pair_count; index++) {
+    const int32_t *geoms = model->pairs[index].geoms;
+    near[count] = (int16_t)index;
+    count += any(may_touch(&work->geoms[geoms[0]], &work->geoms[geoms[1]]));
+  }
+  for (int i = 0; i < count; i++) collide_capsules(model, near[i], work);
+}
+
+static __attribute__((noinline)) void find_collisions(const es_lanes_model *model,
+                                                      workspace *work) {
   for (int index = 0; index < model->geom_count; index++) {
     const geom_params *geom = &work->params.geoms[index];
     int carrier = model->geoms[index].carrier;
@@ -114,14 +126,10 @@ static void find_collisions(const es_lanes_model *model, workspace *work) {
         (world_capsule){locate(model, work, carrier, geom->center),
                         direction_of(&work->links[carrier].frame, geom->half), geom->reach};
   }
-  for (int index = 0; index < model->pair_count; index++) {
+  find_capsule_collisions(model, work);
+  for (int index = model->capsule_pair_count; index < model->pair_count; index++) {
     const es_lanes_pair *pair = &model->pairs[index];
     const world_capsule *a = &work->geoms[pair->geoms[0]], *b = &work->geoms[pair->geoms[1]];
-    if (pair->method == ES_LANES_AS_CAPSULES) {
-      mask near = may_touch(a, b);
-      if (any(near)) collide_capsules(model, index, near, work);
-      continue;
-    }
     mask near = pair->method == ES_LANES_BY_TYPES      ? may_touch(a, b)
                 : pair->method == ES_LANES_WITH_STATIC ? may_touch_static(a, b)
                 : pair->method == ES_LANES_WITH_PLANE  ? may_touch_plane(a, b)

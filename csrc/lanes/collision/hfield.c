@@ -16,9 +16,6 @@ static int hit_sphere(const prism *self, const solid *sphere, hit *found) {
   bool is_corner = false;
   for (int i = 0; i < 3; i++) {
     point arm = sub(sphere->center, self->corners[i]), edge = self->edges[i];
-    double beside = arm.x * edge.y - arm.y * edge.x;
-    double most = radius * radius * (edge.x * edge.x + edge.y * edge.y);
-    if (beside > 0 && beside * beside >= most) return 0;
     if (dot(arm, self->outward[i]) <= 0) continue;
     double share = dot(arm, edge) / dot(edge, edge);
     point from_edge = moved(arm, edge, share < 0 ? 0 : share > 1 ? -1 : -share);
@@ -38,14 +35,23 @@ static int hit_sphere(const prism *self, const solid *sphere, hit *found) {
   return rule == KEEP || move_to_top(self, sphere, rule, found) ? 1 : DROPPED;
 }
 
-// Fills in the prism. False if the geom is above it.
+// Only the wall across the cell is in question, since the sphere's bounds overlap the cell.
+static bool is_beside(const prism *self, const solid *sphere) {
+  point arm = sub(sphere->center, self->corners[0]), edge = self->edges[2 * self->half];
+  double beside = arm.x * edge.y - arm.y * edge.x;
+  return beside * fabs(beside) >=
+         sphere->size[0] * sphere->size[0] * (edge.x * edge.x + edge.y * edge.y);
+}
+
+// Fills in the prism. False if the geom is plainly clear of it.
 static bool shape_prism(prism *self, const solid *geom, double bottom) {
   for (int i = 0; i < 3; i++) self->corners[i] = vertex(self, CORNERS[self->half][i]);
   const point *corners = self->corners;
   if (corners[0].z < bottom && corners[1].z < bottom && corners[2].z < bottom) return false;
   for (int i = 0; i < 3; i++) self->edges[i] = sub(corners[(i + 1) % 3], corners[i]);
+  if (geom->is_sphere && is_beside(self, geom)) return false;
   self->top = unit(cross(self->edges[0], self->edges[1]));
-  if (height_over(self, support(geom, scale(self->top, -1))) >= 0) return false;
+  if (height_over(self, geom->center) >= extent_along(geom, self->top)) return false;
   for (int i = 0; i < 3; i++) self->outward[i] = cross(self->edges[i], self->top);
   return true;
 }
@@ -126,9 +132,9 @@ int es_lanes_collide_hfield(const es_lanes_narrow_phase *self, const es_lanes_pl
                 self->least_cosine,
                 self->has_multiccd};
   solid geom = solid_on(&geoms[0], &geoms[1]);
-  point high = {support(&geom, (point){1, 0, 0}).x, support(&geom, (point){0, 1, 0}).y,
-                support(&geom, (point){0, 0, 1}).z};
-  point low = sub(scale(geom.center, 2), high);
+  point extent = {extent_along(&geom, (point){1, 0, 0}), extent_along(&geom, (point){0, 1, 0}),
+                  extent_along(&geom, (point){0, 0, 1})};
+  point low = sub(geom.center, extent), high = add(geom.center, extent);
   double first_column = (low.x + size[0]) / field.dx, last_column = (high.x + size[0]) / field.dx;
   double first_row = (low.y + size[1]) / field.dy, last_row = (high.y + size[1]) / field.dy;
   bool is_inland =

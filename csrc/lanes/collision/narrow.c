@@ -71,5 +71,8 @@ int es_lanes_collide(const es_lanes_narrow_phase *self, void *scratch,
   }
   const mjfCollision *functions = self->functions;
   mjfCollision collide = functions[geoms[0].type * self->type_count + geoms[1].type];
-  return collide(own->model, own->data, contacts, geoms[0].id, geoms[1].id, margin);
+  es_mujoco_handlers handlers = es_mujoco_silence(self->library);
+  int count = collide(own->model, own->data, contacts, geoms[0].id, geoms[1].id, margin);
+  es_mujoco_restore_handlers(self->library, handlers);
+  return count;
 }

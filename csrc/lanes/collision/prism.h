@@ -41,6 +41,19 @@ static inline point support(const solid *self, point way) {
   return result;
 }
 
+static inline point in_axes_of(const solid *box, point a) {
+  return (point){dot(box->axes[0], a), dot(box->axes[1], a), dot(box->axes[2], a)};
+}
+
+// For a direction in its own axes.
+static inline double extent_of_box(const solid *box, point way) {
+  return box->size[0] * fabs(way.x) + box->size[1] * fabs(way.y) + box->size[2] * fabs(way.z);
+}
+
+static inline double extent_along(const solid *self, point way) {
+  return self->is_sphere ? self->size[0] : extent_of_box(self, in_axes_of(self, way));
+}
+
 typedef struct grid {
   const float *heights;
   int ncol;

@@ -18,9 +18,10 @@ typedef struct axis {
   int of_prism, of_box;  // an edge of the top; one of the box's axes
 } axis;
 
+// It works in the box's frame.
 typedef struct search {
-  const prism *prism;
   const solid *box;
+  point corners[3], up;
   axis best;
   double next_depth;
 } search;
@@ -34,13 +35,12 @@ static int farthest_corner(const prism *self, point way) {
 
 // False if it separates the two. `way` does not point down, and may have any length.
 static inline bool try_axis(search *self, point way, meeting kind, int of_prism, int of_box) {
-  const solid *box = self->box;
-  double depth = -INFINITY, square = dot(way, way);
-  for (int i = 0; i < 3; i++) {
-    double along = dot(sub(self->prism->corners[i], box->center), way);
+  double depth = dot(self->corners[0], way), square = dot(way, way);
+  for (int i = 1; i < 3; i++) {
+    double along = dot(self->corners[i], way);
     depth = along > depth ? along : depth;
   }
-  for (int i = 0; i < 3; i++) depth += box->size[i] * fabs(dot(box->axes[i], way));
+  depth += extent_of_box(self->box, way);
   if (square < 1e-20) return true;
   if (depth <= 0) return false;
   if (depth * depth >= self->next_depth * self->next_depth * square) return true;
@@ -54,27 +54,38 @@ static inline bool try_axis(search *self, point way, meeting kind, int of_prism,
   return true;
 }
 
-static point upward(point way) { return way.z < 0 ? scale(way, -1) : way; }
-static point level_across(point way) { return (point){way.y, -way.x, 0}; }
+static point upward(const search *self, point way) {
+  return scale(way, copysign(1, dot(way, self->up)));
+}
 
 // The prism is taken to have no bottom. False if the two are apart.
-static bool find_least_axis(search *self) {
-  const point *edges = self->prism->edges, *axes = self->box->axes;
+static bool find_least_axis(const prism *from, search *self) {
+  static const point axes[3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+  const solid *box = self->box;
+  point edges[3];
+  self->up = (point){box->axes[0].z, box->axes[1].z, box->axes[2].z};
+  for (int i = 0; i < 3; i++)
+    self->corners[i] = in_axes_of(box, sub(from->corners[i], box->center));
   for (int j = 2; j >= 0; j--) {
-    if (!try_axis(self, upward(axes[j]), CORNER_FACE, 0, j)) return false;
+    if (!try_axis(self, upward(self, axes[j]), CORNER_FACE, 0, j)) return false;
   }
-  for (int i = 0; i < 3; i++) {
-    if (!try_axis(self, level_across(edges[i]), WALL_CORNER, i, 0)) return false;
-  }
+  for (int i = 0; i < 3; i++) edges[i] = sub(self->corners[(i + 1) % 3], self->corners[i]);
   for (int j = 0; j < 3; j++) {
-    point way = level_across(axes[j]);
-    if (!try_axis(self, way, UPRIGHT_EDGE, 0, j)) return false;
-    if (!try_axis(self, scale(way, -1), UPRIGHT_EDGE, 0, j)) return false;
     for (int i = 0; i < 3; i++) {
-      if (!try_axis(self, upward(cross(edges[i], axes[j])), EDGE_EDGE, i, j)) return false;
+      if (!try_axis(self, upward(self, cross(edges[i], axes[j])), EDGE_EDGE, i, j)) return false;
     }
   }
-  return try_axis(self, self->prism->top, TOP_CORNER, 0, 0);
+  for (int i = 0; i < 3; i++) {
+    point way = cross(axes[i], self->up);
+    if (!try_axis(self, cross(edges[i], self->up), WALL_CORNER, i, 0)) return false;
+    if (!try_axis(self, way, UPRIGHT_EDGE, 0, i)) return false;
+    if (!try_axis(self, scale(way, -1), UPRIGHT_EDGE, 0, i)) return false;
+  }
+  if (!try_axis(self, in_axes_of(box, from->top), TOP_CORNER, 0, 0)) return false;
+  point own = self->best.normal;
+  self->best.normal =
+      moved(moved(scale(box->axes[0], own.x), box->axes[1], own.y), box->axes[2], own.z);
+  return true;
 }
 
 static hit hit_along(const prism *self, const solid *box, const axis *best, int corner) {
@@ -203,8 +214,8 @@ static int spread_on_seam(const prism *self, const solid *box, const axis *best,
 
 // `clearance` is the box's height over the prism's bottom.
 static int hit_box(const prism *self, const solid *box, double clearance, hit found[4]) {
-  search axes = {self, box, {.depth = INFINITY}, INFINITY};
-  if (!find_least_axis(&axes)) return 0;
+  search axes = {.box = box, .best.depth = INFINITY, .next_depth = INFINITY};
+  if (!find_least_axis(self, &axes)) return 0;
   const axis *best = &axes.best;
   if (best->depth >= clearance || axes.next_depth - best->depth < TIE) return NO_CLOSED_FORM;
   int corner = farthest_corner(self, best->normal);

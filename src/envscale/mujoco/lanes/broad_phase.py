@@ -40,8 +40,13 @@ class BroadPhase:
         geoms = sorted({geom for contact in contacts for geom in contact.geoms})
         self._shapes = {geom: word(mujoco.mjtGeom, model.geom_type[geom]) for geom in geoms}
         between = collections.defaultdict(list)
+        capsule_pairs = []
         for contact in contacts:
-            between[tuple(sorted(map(self._group_of, contact.geoms)))].append(contact)
+            if all(self._shapes[geom] in ROUND and geom not in terrain for geom in contact.geoms):
+                capsule_pairs.append(contact)
+            else:
+                between[tuple(sorted(map(self._group_of, contact.geoms)))].append(contact)
+        self.capsule_pair_count = len(capsule_pairs)
         bounded = {
             groups
             for groups, inner in between.items()
@@ -52,6 +57,7 @@ class BroadPhase:
         self._place_of_geom: dict[int, int] = {}
         self._place_of_group: dict[Group, int] = {}
         self._add_geoms(geoms, {group for groups in bounded for group in groups})
+        self.records["pairs"] += map(self._pair, capsule_pairs)
         for groups, inner in sorted(between.items()):
             if groups in bounded:
                 self.records["pairs"].append(self._pair_of_bounds(inner))
@@ -85,13 +91,12 @@ class BroadPhase:
             return int(lib.ES_LANES_WITH_PLANE)
         if any(map(self._has_box_bound, contact.geoms)):
             return int(lib.ES_LANES_WITH_STATIC)
-        return int(lib.ES_LANES_AS_CAPSULES if shapes <= set(ROUND) else lib.ES_LANES_BY_TYPES)
+        return int(lib.ES_LANES_BY_TYPES)
 
     def _pair_of_bounds(self, inner: list[Contact]) -> Record:
-        method = self._method(inner[0])
         return {
             "geoms": [self._place_of_group[self._group_of(geom)] for geom in inner[0].geoms],
-            "method": lib.ES_LANES_BY_TYPES if method == lib.ES_LANES_AS_CAPSULES else method,
+            "method": self._method(inner[0]),
             "inner_count": len(inner),
         }
 

@@ -22,7 +22,6 @@ _SAME_IN_A_KIND = (
 )
 _MOST_WITHOUT_TERRAIN = 128  # up to here, each env may have its own static geoms
 _MOST_COMPARED = 2048
-_MOST_PAIRS = 16384
 
 
 class Contacts:
@@ -54,8 +53,8 @@ class Contacts:
         pairs = ({self._shapes[geom] for geom in each.geoms} for each in self.others)
         return any(not pair <= {"box", *ROUND} and "plane" not in pair for pair in pairs)
 
-    def records(self, tree: Tree, are_read: bool) -> dict[str, list[Record]]:
-        """Arrays of an es_lanes_model. With `are_read`, a sensor needs the contacts' forces."""
+    def floor_points(self, tree: Tree, are_read: bool) -> list[Record]:
+        """With `are_read`, a sensor needs the contacts' forces."""
         bodies = self._model.geom_bodyid
         points = [
             {"body": bodies[each.geoms[1]], "is_corner": self._shapes[each.geoms[1]] == "box"}
@@ -64,11 +63,11 @@ class Contacts:
             if self._can_push(each, tree, are_read)
             for signs in self._floor_signs(each)
         ]
-        points.sort(key=lambda point: tree.link_of_body[point["body"]])
+        return sorted(points, key=lambda point: tree.link_of_body[point["body"]])
+
+    def broad_phase(self, tree: Tree, are_read: bool) -> BroadPhase:
         others = [each for each in self.others if self._can_push(each, tree, are_read)]
-        return {"floor_points": points} | BroadPhase(
-            self._model, tree, others, self.terrain
-        ).records
+        return BroadPhase(self._model, tree, others, self.terrain)
 
     def _terrain_kinds(self, geoms: NDArray[Any]) -> dict[int, int]:
         """For each static geom, the first that touches the same geoms in the same way."""
@@ -141,6 +140,6 @@ def _filtered(model: mujoco.MjModel, geoms: NDArray[Any]) -> list[tuple[int, int
         is_barred |= (model.body_weldid[model.body_parentid[welds], None] == welds) & (welds != 0)
     is_barred |= np.isin((bodies[:, None] << 16) + bodies, model.exclude_signature)
     firsts, seconds = np.nonzero(np.triu((passes | passes.T) & ~(is_barred | is_barred.T)))
-    if len(firsts) + model.npair > _MOST_PAIRS:
-        raise refusal([f"more than {_MOST_PAIRS} pairs of geoms that can touch"])
+    if len(firsts) + model.npair > lib.ES_LANES_MAX_PAIRS:
+        raise refusal([f"more than {lib.ES_LANES_MAX_PAIRS} pairs of geoms that can touch"])
     return list(zip(geoms[firsts].tolist(), geoms[seconds].tolist(), strict=True))

@@ -26,6 +26,7 @@ def narrow_phase_record(model: mujoco.MjModel, data: mujoco.MjData) -> Record:
     is_thorough = iterations >= 20 and 0 < tolerance <= 1e-6 and not is_disabled(model, "NATIVECCD")
     return {
         "model": ffi.cast("void *", model._address),
+        "library": library.functions(),
         "functions": library.collision_functions(),
         "type_count": int(mujoco.mjtGeom.mjNGEOMTYPES),
         "ngeom": model.ngeom,

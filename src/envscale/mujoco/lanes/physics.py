@@ -56,8 +56,10 @@ class Physics:
         self.contacts = Contacts(model)
         self.tree = Tree(model, [contact.geoms[1] for contact in self.contacts.on_floor])
         sensors = Sensors(model, self.tree, outputs)
-        arrays = self.contacts.records(self.tree, sensors.reads_contacts)
-        arrays |= self.tree.records([point["body"] for point in arrays["floor_points"]])
+        broad_phase = self.contacts.broad_phase(self.tree, sensors.reads_contacts)
+        points = self.contacts.floor_points(self.tree, sensors.reads_contacts)
+        arrays = broad_phase.records | {"floor_points": points}
+        arrays |= self.tree.records([point["body"] for point in points])
         arrays |= {"sites": sensors.sites, "sensors": sensors.records}
         arrays |= actuator_records(model, self.tree)
         arrays["constraints"] = constraint_records(model, self.tree, arrays["wraps"])
@@ -74,8 +76,9 @@ class Physics:
         by_actuators = np.flatnonzero(model.jnt_actgravcomp[model.dof_jntid]).tolist()
         members["actgravcomp"] = sum(1 << self.tree.place(dof) for dof in by_actuators)
         members |= {"is_planar": self.tree.is_planar, "swaps_slides": self.tree.swaps_slides}
-        members["floor"] = self.contacts.floor if arrays["floor_points"] else -1
+        members["floor"] = self.contacts.floor if points else -1
         self._terrain = terrain_record(model, self.tree.rest, self.contacts.terrain)
+        members["capsule_pair_count"] = broad_phase.capsule_pair_count
         members["terrain"] = self._terrain
         if arrays["pairs"]:
             members["narrow_phase"] = narrow_phase_record(model, self.tree.rest)
