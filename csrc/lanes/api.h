@@ -17,7 +17,6 @@ enum {
   ES_LANES_MAX_CHAINS = 32,
   ES_LANES_MAX_FLOOR_POINTS = 256,
   ES_LANES_MAX_GEOMS = 512,
-  ES_LANES_MAX_PAIRS = 16384,
   ES_LANES_SHAPE_SIZE = 25,
   ES_LANES_MAX_JOINT_ROWS = 64,  // of equalities, and of tendons' and ball joints' limits
   ES_LANES_MAX_OUTPUTS = 48,

@@ -105,16 +105,17 @@ INLINE void collide_capsules(const es_lanes_model *model, int index, workspace *
   add_contact(model, work, pair->links[0], pair->links[1], &point, &both->contact, touches);
 }
 
-// It first lists those that are near, since a branch on each would often be mispredicted.
+// It first marks those that are near, since a branch on each would often be mispredicted.
 static void find_capsule_collisions(const es_lanes_model *model, workspace *work) {
-  int16_t near[ES_LANES_MAX_PAIRS];
-  int count = 0;
-  for (int index = 0; index < model->capsule_pair_count; index++) {
-    const int32_t *geoms = model->pairs[index].geoms;
-    near[count] = (int16_t)index;
-    count += any(may_touch(&work->geoms[geoms[0]], &work->geoms[geoms[1]]));
+  for (int first = 0; first < model->capsule_pair_count; first += 64) {
+    int count = model->capsule_pair_count - first;
+    uint64_t near = 0;
+    for (int i = (count < 64 ? count : 64) - 1; i >= 0; i--) {
+      const int32_t *geoms = model->pairs[first + i].geoms;
+      near = 2 * near + any(may_touch(&work->geoms[geoms[0]], &work->geoms[geoms[1]]));
+    }
+    for (; near; near &= near - 1) collide_capsules(model, first + __builtin_ctzll(near), work);
   }
-  for (int i = 0; i < count; i++) collide_capsules(model, near[i], work);
 }
 
 static __attribute__((noinline)) void find_collisions(const es_lanes_model *model,

@@ -22,6 +22,7 @@ _SAME_IN_A_KIND = (
 )
 _MOST_WITHOUT_TERRAIN = 128  # up to here, each env may have its own static geoms
 _MOST_COMPARED = 2048
+_MOST_PAIRS = 16384
 
 
 class Contacts:
@@ -140,6 +141,6 @@ def _filtered(model: mujoco.MjModel, geoms: NDArray[Any]) -> list[tuple[int, int
         is_barred |= (model.body_weldid[model.body_parentid[welds], None] == welds) & (welds != 0)
     is_barred |= np.isin((bodies[:, None] << 16) + bodies, model.exclude_signature)
     firsts, seconds = np.nonzero(np.triu((passes | passes.T) & ~(is_barred | is_barred.T)))
-    if len(firsts) + model.npair > lib.ES_LANES_MAX_PAIRS:
-        raise refusal([f"more than {lib.ES_LANES_MAX_PAIRS} pairs of geoms that can touch"])
+    if len(firsts) + model.npair > _MOST_PAIRS:
+        raise refusal([f"more than {_MOST_PAIRS} pairs of geoms that can touch"])
     return list(zip(geoms[firsts].tolist(), geoms[seconds].tolist(), strict=True))
