@@ -257,3 +257,20 @@ def test_a_rollout_equals_steps_whichever_simulations_leave_the_lanes(name, spec
         field[:] = control[:, substep].reshape(field.shape)
         stepped.step()
         np.testing.assert_allclose(qpos[:, substep], stepped.bind("qpos"), atol=1e-10)
+
+
+def test_a_step_that_falls_back_is_mujocos_own_to_the_bit():
+    model = mujoco.MjModel.from_xml_string("""<mujoco><default><geom friction="0"/></default>
+      <worldbody><geom type="plane" size="1 1 1"/>
+        <body pos="0 0 .09"><freejoint/><geom size=".1"/><site name="imu"/></body></worldbody>
+      <sensor><accelerometer site="imu"/><rangefinder site="imu"/></sensor></mujoco>""")
+    pair, seen = (envscale.Batch(model, 9, 1), exact.Batch(model, 9, 1)), []
+    for batch in pair:
+        sensordata = batch.bind("sensordata")
+        batch.qvel = np.random.default_rng(0).normal(size=(9, 6))
+        batch.qpos[8, 2] = 1  # in the air, and so on lanes
+        batch.step(nstep=3)
+        seen.append(np.hstack([batch.state, sensordata]))
+    np.testing.assert_array_equal(seen[0][:8], seen[1][:8])
+    np.testing.assert_allclose(*seen, atol=1e-9)
+    assert pair[0].fallback_share == 8 / 9

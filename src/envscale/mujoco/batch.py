@@ -27,7 +27,7 @@ from envscale.mujoco.lanes import rays, sensors
 from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.features import require_mujoco_4
 from envscale.mujoco.lanes.fields import NEVER_SIMULATED, is_among
-from envscale.mujoco.lanes.physics import FALLBACK_TOLERANCE, Physics, converged
+from envscale.mujoco.lanes.physics import Physics, for_fallback
 from envscale.mujoco.lanes.rows import Rows, choice_of, state_slices
 from envscale.mujoco.lanes.tree import Array
 from envscale.mujoco.places import pointer_to
@@ -71,7 +71,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
             raise TypeError(f"model must be a mujoco.MjModel, not {type(model).__name__}")
         library.refuse_callbacks()
         physics, simd = _checked_physics(copy.copy(model), [], converge)
-        thorough = self._thorough = converged(model, FALLBACK_TOLERANCE)
+        thorough = self._thorough = for_fallback(model)
         thorough.vis.global_.bvactive = 0  # or threads would mark what they hit in shared data
         super().__init__(thorough, nsim, 1)
         self.model, self._is_persistent = model, persistent

@@ -26,8 +26,7 @@ from envscale.mujoco.lanes.sensors import Sensors, Wanted
 from envscale.mujoco.lanes.terrain import terrain_record
 from envscale.mujoco.lanes.tree import Array, Record, Tree
 
-# With friction pyramids a tighter one gives the same step, and costs another iteration.
-FALLBACK_TOLERANCE = 1e-12
+_USUAL_TOLERANCE = 1e-8  # of MuJoCo's solver
 # The arrays of an es_lanes_model whose lengths it has.
 _COUNTS = {
     "branches": "branch_count",
@@ -136,6 +135,11 @@ def converged(model: mujoco.MjModel, tolerance: float = 1e-15) -> mujoco.MjModel
     thorough.opt.solver = int(mujoco.mjtSolver.mjSOL_NEWTON)
     thorough.opt.tolerance, thorough.opt.iterations, thorough.opt.ls_iterations = tolerance, 100, 50
     return thorough
+
+
+def for_fallback(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy that converges as MuJoCo usually does. A tighter tolerance costs up to 20% more."""
+    return converged(model, min(model.opt.tolerance, _USUAL_TOLERANCE))
 
 
 def _options(model: mujoco.MjModel) -> Record:

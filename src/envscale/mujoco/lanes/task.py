@@ -14,7 +14,7 @@ from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.gymnasium_task import GymnasiumTask
 from envscale.mujoco.lanes.check import check_physics
-from envscale.mujoco.lanes.physics import FALLBACK_TOLERANCE, Physics, converged
+from envscale.mujoco.lanes.physics import Physics, for_fallback
 from envscale.mujoco.lanes.sensors import FIELDS, Wanted
 from envscale.mujoco.language.program import addresses
 from envscale.mujoco.task import MujocoTask
@@ -37,7 +37,7 @@ class _OnLanes(MujocoTask):
         with library.silenced_warnings():
             self.physics = Physics(self.model, self._outputs())
         simd = check_physics(self.physics, converge=bool(converge))
-        self.tuned_model = converged(self.model, FALLBACK_TOLERANCE)
+        self.tuned_model = for_fallback(self.model)
         memory = addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
         for (name, row), slot in self.rules.needs.varied.items():
             self.physics.add_drawn(name, row, slot - memory)
