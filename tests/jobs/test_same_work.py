@@ -82,8 +82,9 @@ def test_cheetah_run_is_dm_controls_own():
     env = "dm_control/cheetah-run-v0"
     with opened(env, "forloop") as plain, opened(env, "native_sync") as native:
         assert plain.run(20) == native.run(20)
-        flat = [np.concatenate(list(step.observation.values())) for step in plain.latest]
-        assert np.array_equal(native.latest[0], flat)
+        for key in ("position", "velocity"):
+            theirs = [step.observation[key] for step in plain.latest]
+            assert np.array_equal(native.latest[0][key], theirs)
     assert after_steps(env, "subprocess", 20)[-1] == after_steps(env, "native_sync", 20)[-1]
 
 

@@ -58,7 +58,9 @@ def old_python(tmp_path_factory):
 
 def test_every_task_is_equal_and_errors_are_caught(old_python):
     chosen = "every_argument or cheetah_run or users_models or divergence or mujoco_error"
-    old_python("-m", "pytest", "-p", "no:cacheprovider", Path(__file__).parent, "-k", chosen)
+    folder = Path(__file__).parent
+    lanes = f"--ignore={folder / 'lanes'}"  # it needs MuJoCo 4
+    old_python("-m", "pytest", "-p", "no:cacheprovider", folder, lanes, "-k", chosen)
 
 
 def test_a_state_saved_there_loads_here(old_python):
