@@ -31,7 +31,8 @@ class Barrier:
             return [value]
         paths = [self.folder / f"{name}.{node}" for node in range(self.nodes)]
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_whole(paths[self.node], to_json(value), durable=False)
+        # A result holds the cell's secrets.
+        write_whole(paths[self.node], to_json(value), durable=False, private=True)
         while not self._listing().issuperset(paths):
             if not despite_failure:
                 self.check()

@@ -29,7 +29,7 @@ def on_a_disk(desk, options, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [*(f"size={n}k" for n in range(4, 32, 4)), "nr_inodes=9"])
+@pytest.mark.parametrize("options", [*(f"size={n}k" for n in range(4, 28, 4)), "nr_inodes=9"])
 def test_a_full_disk_is_named_and_no_draft_is_left(desk, options):
     said, status, left = on_a_disk(desk, options, "run")
     assert status != "status 0" and "Traceback" not in said

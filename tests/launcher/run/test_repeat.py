@@ -109,6 +109,7 @@ def test_no_rank_of_any_node_starts_before_all_are_ready(scripted, two_ranks, tm
     [start] = {sample.started_at for sample in samples}
     assert start >= max(sample.extras["ready_at"] for sample in samples)
     assert {log.name for log in tmp_path.glob("logs/*")} == {f"rank-{n}.log" for n in range(4)}
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("barrier/*")} == {0o600}
 
 
 def test_a_node_that_fails_does_not_leave_the_other_waiting(scripted, machine, tmp_path):
