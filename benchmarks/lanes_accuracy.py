@@ -79,7 +79,7 @@ def _fall_and_touch(model: mujoco.MjModel, data: mujoco.MjData, qpos: Array) -> 
     return data.xmat[1, 8] < 0.5, touches
 
 
-def stepwise_errors(name: str, count: int, sims: int = 24) -> Errors:
+def stepwise_errors(name: str, count: int, sims: int = 12) -> Errors:
     model, starts = _model_and_starts(name, sims)
     physics, rng, probe = Physics(model, {}), np.random.default_rng(0), mujoco.MjData(model)
     batch, peers = mujoco.batch.Batch(converged(model, 0), sims, 1), _peers(model, sims)
@@ -136,4 +136,4 @@ def main(count: int, names: list[str]) -> None:
 
 if __name__ == "__main__":
     with library.silenced_warnings():
-        main(int(sys.argv[1]) if sys.argv[1:] else 24_000, sys.argv[2:] or list(MODELS))
+        main(int(sys.argv[1]) if sys.argv[1:] else 12_000, sys.argv[2:] or list(MODELS))
