@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.study.spec import (
-    TEXT_FIELDS,
     CellSpec,
     EnvSpec,
     MethodSpec,
@@ -52,8 +51,3 @@ def test_ranks_share_the_envs_and_never_a_seed(workers, num_envs, data):
         for env in range(rank.num_envs)
     ]
     assert len(set(seeds)) == 3 * num_envs
-
-
-def test_every_field_that_is_no_number_is_searched_for_secrets():
-    fields = dataclasses.fields(CellSpec)
-    assert {each.name for each in fields if each.type not in (int, float)} == set(TEXT_FIELDS)

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from envscale.errors import UsageError
 from envscale.study.masking import Secrets, secrets_in_environment
 from envscale.study.records import from_data, to_json
-from envscale.study.spec import TEXT_FIELDS, CellSpec
+from envscale.study.spec import NUMBER_FIELDS, TEXT_FIELDS, CellSpec
 from envscale.system.files import why_unwritable, write_whole, writing
 
 FORMAT = "envscale-study"
@@ -195,8 +195,7 @@ def write_masked(
     settings = {
         (name, repr(value)): {name: value}
         for cell in cells or ()
-        for name, value in vars(cell).items()
-        if name in TEXT_FIELDS
+        for name, value in _texts_of(cell).items()
     }
     secrets = Secrets(content, *settings.values(), known=[*known, *secrets_in_environment()])
     masked, *masked_settings = secrets.masked([content, *settings.values()])
@@ -213,9 +212,16 @@ def write_masked(
     write_whole(path, to_json(masked | {"masked": True}))
 
 
+def _texts_of(cell: CellSpec) -> dict[str, Any]:
+    """Its settings that may hold a secret. An axis such as `seed` or `workers` cannot."""
+    axes = {key: value for key, value in cell.axes.items() if key not in NUMBER_FIELDS}
+    return {name: getattr(cell, name) for name in TEXT_FIELDS} | {"axes": axes}
+
+
 def _masked_cell(cell: CellSpec, masks: dict[tuple[str, str], Any]) -> dict[str, Any]:
     spec = {name: getattr(cell, name) for name in cell.__dataclass_fields__}
-    return spec | {name: masks[name, repr(spec[name])][name] for name in TEXT_FIELDS}
+    spec |= {name: masks[name, repr(value)][name] for name, value in _texts_of(cell).items()}
+    return spec | {"axes": cell.axes | spec["axes"]}
 
 
 def read_versioned(

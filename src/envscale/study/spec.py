@@ -17,8 +17,6 @@ _ALWAYS_IN_ID = frozenset(
     {"env", "method", "workers", "num_envs", "batch_size", "duration", "warmup", "repeats", "seed"}
     | {"placement", "nodes", "hardware"}
 )
-# A cell's fields that are not numbers, and so may hold a secret.
-TEXT_FIELDS = ("env", "method", "placement", "hardware", "axes", "command", "params", "node_type")
 
 
 @dataclass(frozen=True)
@@ -105,6 +103,8 @@ def _masked(settings: str) -> Any:
     return Secrets(data).masked(data)
 
 
+NUMBER_FIELDS = {each.name for each in dataclasses.fields(CellSpec) if each.type in (int, float)}
+TEXT_FIELDS = [each.name for each in dataclasses.fields(CellSpec) if each.name not in NUMBER_FIELDS]
 _DEFAULTS = {
     each.name: each.default_factory() if callable(each.default_factory) else each.default
     for each in dataclasses.fields(CellSpec)
