@@ -18,7 +18,7 @@ from envscale.launcher.placement import plan_ranks
 from envscale.launcher.run.processes import KILL_WAIT_SECONDS, Interrupted, interruptible
 from envscale.launcher.topology import detect
 from envscale.launcher.wording import say
-from envscale.study.folder import Study
+from envscale.study.folder import Study, read_study_to_run
 from envscale.study.spec import CellSpec
 
 _POLL_SECONDS = 0.25
@@ -49,7 +49,8 @@ class LocalRun:
 
         Raises Interrupted, once nothing is left running, after a signal or `envscale cancel`.
         """
-        study, folder = self._study, self._folder
+        study = read_study_to_run(self._study.folder)  # with the secrets found as it was written
+        folder = self._folder
         cells = store.settle_unavailable(study, self._cells)
         run = Run(folder.number, Launcher.this_process(), (Job(tuple(cell.id for cell in cells)),))
         with interruptible(self._kill_wait), folder.dispatching(run), self._cancellable():
