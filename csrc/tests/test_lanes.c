@@ -39,11 +39,13 @@ static void free_all(arrays *owner) {
 #define NEW(owner, pointer, count) allocate(owner, count, sizeof *(pointer))
 
 // A free link, from which `legs` chains of `length` links hang. Each link is a body with a site and
-// a geom, which can touch that of the same link in the next leg.
+// a geom, which can touch that of the same link in the next leg. A long leg starts with a ball
+// joint, and the world's site is on a mocap body.
 static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int length) {
   int joints = legs * length, root_dofs = is_planar ? 3 : 6, root_qpos = is_planar ? 3 : 7;
   int pair_count = (legs < 5 ? legs - 1 : 4) * (length < 3 ? length : 3), count = joints + 2;
-  es_lanes_link *links = NEW(owner, links, count);
+  int has_ball = !is_planar && length > 3, nmocap = !is_planar, nq = root_qpos + joints + has_ball;
+  es_lanes_link *links = NEW(owner, links, count + nmocap);
   es_lanes_body *bodies = NEW(owner, bodies, count);
   es_lanes_site *sites = NEW(owner, sites, count);
   es_lanes_floor_point *floor_points = NEW(owner, floor_points, POINTS_PER_LINK * (joints + 1));
@@ -52,7 +54,6 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
   es_lanes_actuator *actuators = NEW(owner, actuators, joints);
   es_lanes_geom *geoms = NEW(owner, geoms, joints);
   es_lanes_pair *pairs = NEW(owner, pairs, pair_count);
-  es_lanes_contact *pair_contacts = NEW(owner, pair_contacts, pair_count);
   es_lanes_sensor *sensors = NEW(owner, sensors, SENSOR_TYPES);
 
   for (int index = 1; index < count; index++) {
@@ -70,15 +71,24 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     es_lanes_link *link = &links[index];
     link->joint = !is_planar && joint % 5 == 4 ? ES_LANES_SLIDE : ES_LANES_HINGE;
     link->parent = link->carrier = joint % length ? index - 1 : 1;
-    link->qpos = root_qpos + joint, link->dof = root_dofs + joint;
+    link->qpos = root_qpos + joint + has_ball, link->dof = root_dofs + joint;
     link->is_limited = true, link->has_friction = joint % 2;
+    if (has_ball && joint < 3) {
+      link->joint = ES_LANES_BALL, link->ball_axis = joint;
+      link->qpos = root_qpos, link->is_limited = false;
+    }
     wraps[joint] = (es_lanes_wrap){link->qpos, link->dof};
-    actuators[joint] = (es_lanes_actuator){joint, joint + 1, .act = -1};
-    geoms[joint] = (es_lanes_geom){index, index, index};
+    actuators[joint] = (es_lanes_actuator){joint, joint + 1, .act = joint ? -1 : 0};
+    geoms[joint] = (es_lanes_geom){.carrier = index, .id = index};
+  }
+  actuators[joints - 1].first_wrap--, actuators[joints - 1].is_on_chain = true;
+  if (nmocap) {
+    links[count] = (es_lanes_link){.joint = ES_LANES_FREE, .base = count, .qpos = nq};
+    sites[0].link = count;
   }
   for (int i = 0; i < pair_count; i++) {
-    pairs[i] = (es_lanes_pair){{i, i + length}};
-    pair_contacts[i].dim = i % 2 ? 1 : 3;
+    pairs[i] = (es_lanes_pair){
+        .geoms = {i, i + length}, .method = ES_LANES_AS_CAPSULES, .links = {i + 2, i + 2 + length}};
   }
   branches[0] = (es_lanes_branch){1, 1, 1, -1, UINT64_MAX};
   for (int leg = 1; leg <= legs; leg++) {
@@ -87,13 +97,21 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
                                       ((UINT64_C(1) << length) - 1) << (first - 1)};
   }
   for (int i = 0; i < SENSOR_TYPES; i++) {
-    sensors[i] =
-        (es_lanes_sensor){(es_lanes_sensor_type)i, ES_LANES_STAGE_ACC, i % 2, 2, 3, 1, 0, 0};
-    sensors[i].sides[0].end = sensors[i].sides[1].end = count, sensors[i].slot_count = 2;
-    sensors[i].offset = i * (root_dofs + joints + 10);
+    sensors[i] = (es_lanes_sensor){.type = (es_lanes_sensor_type)i,
+                                   .stage = ES_LANES_STAGE_ACC,
+                                   .in_sensordata = i % 2,
+                                   .objid = 2,
+                                   .refid = 3,
+                                   .offset = i * (root_dofs + joints + 10)};
   }
+  sensors[ES_LANES_FRAMEQUAT].refid = 0;
+  es_lanes_sensor *nearest = &sensors[ES_LANES_CONTACT];  // found, force and pos, by mindist
+  nearest->sides[0].end = nearest->sides[1].end = count;
+  nearest->intprm = 0x13, nearest->reduce = 1, nearest->slot_count = 2;
   return (es_lanes_model){.is_planar = is_planar,
-                          .nq = root_qpos + joints,
+                          .nq = nq,
+                          .na = 1,
+                          .nmocap = nmocap,
                           .nv = root_dofs + joints,
                           .nu = joints - 1,
                           .link_count = count,
@@ -106,19 +124,20 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
                           .nbody = count,
                           .site_count = count,
                           .sensor_count = SENSOR_TYPES,
-                          links,
-                          branches,
-                          floor_points,
-                          geoms,
-                          pairs,
-                          wraps,
-                          actuators,
-                          bodies,
-                          sites,
-                          sensors,
-                          pair_contacts,
+                          .links = links,
+                          .branches = branches,
+                          .floor_points = floor_points,
+                          .geoms = geoms,
+                          .pairs = pairs,
+                          .wraps = wraps,
+                          .actuators = actuators,
+                          .bodies = bodies,
+                          .sites = sites,
+                          .sensors = sensors,
                           .timestep = 0.004,
-
+                          .has_damped_chains = true,
+                          .has_gravcomp = true,
+                          .has_ball_springs = has_ball,
                           .has_implicit_damping = true,
                           .has_implicit_servos = true,
                           .has_feedback = true,
@@ -160,11 +179,16 @@ static void fill_params(const es_lanes_model *model, params *to) {
                                  0.5 * one,
                                  {-0.3 * one, 0.3 * one},
                                  soft,
+                                 unturned,
+                                 one,
                                  unturned};
     to->bodies[i] = (body_params){mass,      center,     upright,        point(0.01, 0.02, 0.02),
-                                  0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3};
+                                  0.1 * one, 0.01 * one, point(1, 2, 1), ZERO3,
+                                  0.1 * mass};
     to->sites[i] = (site_params){center, upright, unturned, point(1, 1, 1)};
   }
+  if (model->nmocap) to->links[model->link_count] = to->links[0];
+  *to->activations = (activation_params){one, 20 * one, 0.004 * one, {-one, one}};
   for (int i = 0; i < model->nv; i++) {
     to->dofs[i] = (dof_params){0.1 * one, 0.5 * one, {-15 * one, 15 * one}, one, one, 100 * one};
   }
@@ -178,13 +202,18 @@ static void fill_params(const es_lanes_model *model, params *to) {
   }
   for (int i = 0; i < model->actuator_count; i++) {
     vec3 half = near_zero(&random, 0.1);
-    to->geoms[i] = (geom_params){ZERO3, half, 0.12 * one, 1 / dot(half, half)};
+    to->geoms[i] = (geom_params){.half = half,
+                                 .reach = 0.126 * one,
+                                 .radius = 0.12 * one,
+                                 .inverse_square = 1 / dot(half, half),
+                                 .shape = {.id = splat(i + 2), .body = splat(i + 2)}};
     to->wrap_prm[i] = one;
     to->actuators[i] = (actuator_params){
         {-one, one}, one, {ZERO, -0.1 * one, -0.001 * one}, {-0.9 * one, 0.9 * one}, 20 * one};
   }
   for (int i = 0; i < model->pair_count; i++) {
-    to->pairs[i] = (pair_params){0.251 * one, {{one * (i % 2), one * (i % 2)}, ZERO, soft}};
+    to->pairs[i] =
+        (pair_params){0.011 * one, 0.01 * one, {{one * (i % 2), one * (i % 2)}, ZERO, soft}};
   }
 }
 
@@ -232,6 +261,8 @@ static void *play(void *argument) {
     env->qpos = random_array(&self->owned, &random, model->nq, 0.4);
     env->qvel = random_array(&self->owned, &random, model->nv, 3);
     env->qacc_warmstart = random_array(&self->owned, &random, model->nv, 3);
+    env->act = random_array(&self->owned, &random, model->na, 1);
+    env->xfrc_applied = random_array(&self->owned, &random, 6 * model->nbody, i % 3 == 0);
     env->ctrl = random_array(&self->owned, &random, model->nu, 1.2);
     env->memory = random_array(&self->owned, &random, 1, 1);
     env->id = env->output_row = i;

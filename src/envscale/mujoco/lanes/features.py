@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mujoco
-import numpy as np
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError
@@ -146,7 +145,7 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
 
 def has_several_axes(model: mujoco.MjModel, actuator: int) -> bool:
     """Whether it is on a ball or free joint."""
-    is_on_joint = word(mujoco.mjtTrn, model.actuator_trntype[actuator]) == "joint"
-    return (
-        is_on_joint and np.count_nonzero(model.dof_jntid == model.actuator_trnid[actuator, 0]) > 1
-    )
+    if word(mujoco.mjtTrn, model.actuator_trntype[actuator]) != "joint":
+        return False
+    joint = model.actuator_trnid[actuator, 0]
+    return word(mujoco.mjtJoint, model.jnt_type[joint]) in ("ball", "free")
