@@ -34,7 +34,7 @@ class Contacts:
         self._has_dofs = model.body_dofnum[model.body_weldid[model.geom_bodyid]] > 0
         geoms = np.flatnonzero(model.geom_contype | model.geom_conaffinity)
         self.terrain = self._terrain_kinds(geoms) if len(geoms) > _MOST_WITHOUT_TERRAIN else {}
-        geoms = np.array([geom for geom in geoms if self.terrain.get(geom, geom) == geom], int)
+        geoms = geoms[[self.terrain.get(geom, geom) == geom for geom in geoms.tolist()]]
         found = [] if is_disabled(model, "CONTACT", "CONSTRAINT") else list(self._possible(geoms))
         self.floor = next((each.geoms[0] for each in found if self._is_floor(each.geoms[0])), -1)
         self.on_floor: list[Contact] = []
