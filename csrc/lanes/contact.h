@@ -117,19 +117,20 @@ INLINE vec friction_scale(const es_lanes_model *model, const contact *self) {
                             : splat(1);
 }
 
-// A motion of the pair's first link, about the origin of the second's base.
-INLINE screw seen_by_second(const es_lanes_model *model, const workspace *work,
-                            const link_pair *pair, const screw *motion) {
-  if (model->links[pair->links[0]].base == model->links[pair->links[1]].base) return *motion;
-  vec3 offset =
-      sub3(base_origin(model, work, pair->links[1]), base_origin(model, work, pair->links[0]));
+// From the origin of the first link's base to that of the second's.
+INLINE vec3 offset_of(const es_lanes_model *model, const workspace *work, const link_pair *pair) {
+  return sub3(base_origin(model, work, pair->links[1]), base_origin(model, work, pair->links[0]));
+}
+
+// A motion, about another origin.
+INLINE screw moved_by(const screw *motion, vec3 offset) {
   return screw_of(angular(motion), motion_at(motion, offset));
 }
 
 INLINE screw relative_motion(const es_lanes_model *model, const workspace *work,
                              const link_pair *pair, const screw *first, const screw *second) {
   if (!pair->links[0]) return *second;
-  screw other = seen_by_second(model, work, pair, first);
+  screw other = moved_by(first, offset_of(model, work, pair));
   return screw_mul_add(&other, splat(-1), second);
 }
 

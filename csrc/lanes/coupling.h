@@ -70,10 +70,11 @@ static void find_AR(workspace *work, const vec *Dinv) {
     for (int j = 0; j <= i; j++) {
       const coupled_row *other = &work->coupled[j];
       vec sum = ZERO;
-      FOR_EACH_BIT(dof, self->path & other->path) {
+      mask both = is_active & is_positive(other->row.active_D);
+      FOR_EACH_BIT(dof, any(both) ? self->path & other->path : 0) {
         sum = mul_add(self->J_reduced[dof] * Dinv[dof], other->J_reduced[dof], sum);
       }
-      work->AR[entry(i, j)] = only(is_active & is_positive(other->row.active_D), sum);
+      work->AR[entry(i, j)] = only(both, sum);
     }
     work->AR[entry(i, i)] += 1 / choose(is_active, self->row.active_D, splat(1));
   }

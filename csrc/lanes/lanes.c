@@ -36,6 +36,7 @@ static void open_group(const es_call *call, group *self) {
     self->outputs[i] = (es_lanes_output){next, source->output_size};
     next += source->output_size * (size_t)own->stepper->width;
   }
+  memset(self->envs, 0, sizeof *self->envs * (size_t)own->stepper->width);
   self->call = call;
   self->counts = (es_lanes_counts){0};
   self->machine.rules = &own->rules;
@@ -45,15 +46,16 @@ static void open_group(const es_call *call, group *self) {
 static void join(group *self, int32_t id, const double *controls) {
   const es_mujoco_rules *rules = &self->engine->rules;
   es_mujoco_env *env = es_env(self->call, id);
-  self->envs[self->count] = (es_lanes_env){.qpos = es_mujoco_qpos(env),
-                                           .qvel = es_mujoco_qvel(rules, env),
-                                           .act = es_mujoco_qvel(rules, env) + rules->nv,
-                                           .qacc_warmstart = es_mujoco_warmstart(rules, env),
-                                           .ctrl = controls,
-                                           .memory = es_mujoco_memory(rules, env),
-                                           .id = id,
-                                           .output_row = self->count};
-  self->count++;
+  es_lanes_env *lane = &self->envs[self->count];
+  lane->qpos = es_mujoco_qpos(env);
+  lane->qvel = es_mujoco_qvel(rules, env);
+  lane->act = lane->qvel + rules->nv;
+  lane->qacc_warmstart = es_mujoco_warmstart(rules, env);
+  lane->ctrl = controls;
+  lane->memory = es_mujoco_memory(rules, env);
+  lane->id = id;
+  lane->output_row = self->count++;
+  lane->outcome = ES_LANES_DONE;
 }
 
 static void simulate(group *self, int32_t steps, es_lanes_stage stage, bool reads) {

@@ -80,8 +80,9 @@ static void add_link_pair(const es_lanes_model *model, const link_pair *pair, wo
                           vec *forces) {
   screw J[ES_LANES_MAX_DOFS], others[ES_LANES_MAX_DOFS];
   dof_set dofs = find_motions(model, work, pair->links[1], J);
+  vec3 offset = offset_of(model, work, pair);
   FOR_EACH_BIT(dof, find_motions(model, work, pair->links[0], others)) {
-    screw other = seen_by_second(model, work, pair, &others[dof]);
+    screw other = moved_by(&others[dof], offset);
     J[dof] = dofs >> dof & 1 ? screw_mul_add(&other, splat(-1), &J[dof])
                              : screw_times(&other, splat(-1));
     dofs |= UINT64_C(1) << dof;
@@ -98,32 +99,67 @@ static void add_link_pair(const es_lanes_model *model, const link_pair *pair, wo
   }
 }
 
-// Leaves the factors in the entries, and the inverses of the pivots in `Dinv`.
-static void eliminate_pairs(const es_lanes_model *model, pair_hessian *self, vec *Dinv,
-                            vec *forces) {
-  FOR_EACH_BIT(k, self->dofs) {
-    vec *column = column_of(model, self, k);
-    vec inverse = Dinv[k] /= mul_add(Dinv[k], column[k], splat(1));
-    // Two columns at a time, which halves the loops.
-    for (dof_set left = self->later[k]; left;) {
-      uint64_t i = (uint64_t)__builtin_ctzll(left);
-      vec ratio = column[i] * inverse, *first = column_of(model, self, i);
-      first[i] = mul_add(-ratio, column[i], first[i]);
-      forces[i] = mul_add(-ratio, forces[k], forces[i]);
-      column[i] = ratio;
-      if (!(left &= left - 1)) break;
-      uint64_t next = (uint64_t)__builtin_ctzll(left);
-      vec next_ratio = column[next] * inverse, *second = column_of(model, self, next);
-      FOR_EACH_BIT(j, left) {
-        vec element = column[j];
-        first[j] = mul_add(-ratio, element, first[j]);
-        second[j] = mul_add(-next_ratio, element, second[j]);
+#define WIDEST_PANEL 6
+
+// Eliminates `width` dofs from `k` on, whose columns have the same entries below them. Each entry
+// gets the same terms in the same order, whatever the width.
+INLINE void eliminate_panel(const es_lanes_model *model, pair_hessian *self, int k, int width,
+                            vec *Dinv, vec *forces) {
+  vec *columns[WIDEST_PANEL];
+  UNROLLED for (int p = 0; p < width; p++) columns[p] = column_of(model, self, (uint64_t)(k + p));
+  UNROLLED for (int p = 0; p < width; p++) {
+    Dinv[k + p] /= mul_add(Dinv[k + p], columns[p][k + p], splat(1));
+    UNROLLED for (int q = p + 1; q < width; q++) {
+      vec ratio = columns[p][k + q] * Dinv[k + p];
+      UNROLLED for (int r = q; r < width; r++) {
+        columns[q][k + r] = mul_add(-ratio, columns[p][k + r], columns[q][k + r]);
       }
-      forces[next] = mul_add(-next_ratio, forces[k], forces[next]);
-      column[next] = next_ratio;
-      left &= left - 1;
+      forces[k + q] = mul_add(-ratio, forces[k + p], forces[k + q]);
+      columns[p][k + q] = ratio;
     }
-    forces[k] *= inverse;
+  }
+  // From the last row up, so that the rows below each one are ready for it.
+  vec rows[ES_LANES_MAX_DOFS][WIDEST_PANEL];
+  dof_set below_panel = self->later[k + width - 1];
+  FOR_EACH_BIT_DOWN(i, below_panel) {
+    vec ratios[WIDEST_PANEL], force = forces[i];
+    UNROLLED for (int q = 0; q < width; q++) {
+      vec element = columns[q][i];
+      UNROLLED for (int p = 0; p < q; p++) element =
+          mul_add(-columns[p][k + q], rows[i][p], element);
+      rows[i][q] = element;
+      columns[q][i] = ratios[q] = element * Dinv[k + q];
+      force = mul_add(-ratios[q], forces[k + q], force);
+    }
+    forces[i] = force;
+    vec *other = column_of(model, self, i);
+    FOR_EACH_BIT(j, below_panel >> i << i) {
+      vec sum = other[j];
+      UNROLLED for (int p = 0; p < width; p++) sum = mul_add(-ratios[p], rows[j][p], sum);
+      other[j] = sum;
+    }
+  }
+  UNROLLED for (int p = 0; p < width; p++) forces[k + p] *= Dinv[k + p];
+}
+
+INLINE int panel_width(const pair_hessian *self, int k) {
+  int width = 1;
+  for (; width < WIDEST_PANEL && k + width < ES_LANES_MAX_DOFS; width++) {
+    dof_set next = UINT64_C(1) << (k + width);
+    if (self->later[k + width - 1] != (self->later[k + width] | next)) break;
+  }
+  return width == WIDEST_PANEL ? width : width >= 3 ? 3 : 1;
+}
+
+// Leaves the factors in the entries, and the inverses of the pivots in `Dinv`.
+static __attribute__((noinline)) void eliminate_pairs(const es_lanes_model *model,
+                                                      pair_hessian *self, vec *Dinv, vec *forces) {
+  for (dof_set left = self->dofs; left;) {
+    int k = __builtin_ctzll(left), width = panel_width(self, k);
+    if (width == WIDEST_PANEL) eliminate_panel(model, self, k, WIDEST_PANEL, Dinv, forces);
+    if (width == 3) eliminate_panel(model, self, k, 3, Dinv, forces);
+    if (width == 1) eliminate_panel(model, self, k, 1, Dinv, forces);
+    left &= dofs_after((uint64_t)(k + width - 1));
   }
 }
 

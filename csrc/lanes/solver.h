@@ -18,20 +18,27 @@
 #define FULL_ELLIPTIC_STEPS 1
 #define MAX_STEPS 100
 
-static flips newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
-  if (has_cones(work)) sum_contacts(model, work);
-  backward_pass(model, CONSTRAINED, changed, work);
-  bool is_coupled = work->coupled_count || work->pair_hessian.dofs;
+INLINE flips step_on_tree(const es_lanes_model *model, problem kind, link_set changed,
+                          workspace *work) {
+  backward_pass(model, kind, changed, work);
+  bool is_coupled = work->coupled_count || (kind == IN_SLOTS && work->pair_hessian.dofs);
   mask flipped = is_coupled ? couple(model, work) : NO_LANES;
   const vec *Dinv_u = is_coupled ? work->coupled_Dinv_u : work->Dinv_u;
-  flips found = forward_pass(model, CONSTRAINED, work, Dinv_u, work->qacc);
+  flips found = forward_pass(model, kind, work, Dinv_u, work->qacc);
   found.lanes |= flipped;
-  if (has_cones(work)) {
-    flips more = update_contacts(model, work);
-    found.lanes |= more.lanes;
-    found.links |= more.links;
-  }
   return found;
+}
+
+static __attribute__((noinline)) flips step_with_cones(const es_lanes_model *model,
+                                                       link_set changed, workspace *work) {
+  sum_contacts(model, work);
+  flips found = step_on_tree(model, IN_SLOTS, changed, work), more = update_contacts(model, work);
+  return (flips){found.lanes | more.lanes, found.links | more.links};
+}
+
+static flips newton_step(const es_lanes_model *model, link_set changed, workspace *work) {
+  if (has_cones(work)) return step_with_cones(model, changed, work);
+  return step_on_tree(model, CONSTRAINED, changed, work);
 }
 
 static __attribute__((noinline)) void solve_with_line_search(const es_lanes_model *model,

@@ -11,6 +11,7 @@
 
 typedef enum problem {
   CONSTRAINED,  // qacc under the joint forces and the rows taken as active
+  IN_SLOTS,     // the same, where some lane has contacts in slots
   DAMPED,       // qacc under (mass matrix + timestep * damping) and tau, all else left out
 } problem;
 
@@ -82,12 +83,12 @@ INLINE void articulate_joint(const es_lanes_model *model, int index, problem kin
   int dof = model->links[index].dof;
   link_state *state = &work->links[index];
   vec inertia = joint_inertia(work, dof, kind), force = work->tau[dof];
-  if (kind == CONSTRAINED && work->constraints[index].has_limit) {
+  if (kind != DAMPED && work->constraints[index].has_limit) {
     vec mass = activate(&state->limit);
     inertia += mass;
     force = mul_add(mass * state->limit_side, state->limit.aref, force);
   }
-  if (kind == CONSTRAINED && RARELY(model->links[index].has_friction)) {
+  if (kind != DAMPED && RARELY(model->links[index].has_friction)) {
     friction_loss *self = &work->frictions[index];
     activate_friction(self, work->params.dofs[dof].frictionloss, work->searches);
     inertia += self->row.active_D;
@@ -115,11 +116,11 @@ INLINE void backward_branch(const es_lanes_model *model, int branch, problem kin
   }
   for (int index = branches[branch].last_link; index >= branches[branch].first_link; index--) {
     add_inertia(&work->params.links[index], &work->links[index].body, &body);
-    if (kind == CONSTRAINED) {
+    if (kind != DAMPED) {
       add_screw(&body.force, &work->links[index].body.force);
       add_floor_contacts(index, work, &body);
       const articulated *with_world = work->constraints[index].with_world;
-      if (RARELY(with_world != NULL)) add_articulated(&body, with_world);
+      if (kind == IN_SLOTS && with_world) add_articulated(&body, with_world);
     }
     if (model->links[index].joint == ES_LANES_FREE) {
       solve_free_joint(model, index, kind, work, &body);
@@ -153,15 +154,15 @@ INLINE flips forward_pass(const es_lanes_model *model, problem kind, workspace *
       const screw *above = &work->links[link->parent].acceleration;
       vec own = qacc[link->dof] = -screw_dot_add(&state->UDinv, above, -Dinv_u[link->dof]);
       state->acceleration = screw_mul_add(&state->S, own, above);
-      if (kind == CONSTRAINED && work->constraints[index].has_limit) {
+      if (kind != DAMPED && work->constraints[index].has_limit) {
         flipped = update_row(&state->limit, own * state->limit_side);
       }
-      if (kind == CONSTRAINED && RARELY(link->has_friction)) {
+      if (kind != DAMPED && RARELY(link->has_friction)) {
         vec loss = work->params.dofs[link->dof].frictionloss;
         flipped |= update_friction(&work->frictions[index], loss, own);
       }
     }
-    if (kind == CONSTRAINED) flipped |= update_floor_contacts(index, work, &state->acceleration);
+    if (kind != DAMPED) flipped |= update_floor_contacts(index, work, &state->acceleration);
     found.lanes |= flipped;
     found.links |= (link_set)any(flipped) << (index - 1);
   }
