@@ -87,8 +87,7 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
     sites[0].link = count;
   }
   for (int i = 0; i < pair_count; i++) {
-    pairs[i] = (es_lanes_pair){
-        .geoms = {i, i + length}, .method = ES_LANES_AS_CAPSULES, .links = {i + 2, i + 2 + length}};
+    pairs[i] = (es_lanes_pair){.geoms = {i, i + length}, .links = {i + 2, i + 2 + length}};
   }
   branches[0] = (es_lanes_branch){1, 1, 1, -1, UINT64_MAX};
   for (int leg = 1; leg <= legs; leg++) {
@@ -119,6 +118,7 @@ static es_lanes_model new_structure(arrays *owner, bool is_planar, int legs, int
                           .floor_point_count = POINTS_PER_LINK * (joints + 1),
                           .geom_count = joints,
                           .pair_count = pair_count,
+                          .capsule_pair_count = pair_count,
                           .wrap_count = joints,
                           .actuator_count = joints,
                           .nbody = count,

@@ -122,8 +122,10 @@ static void derive(es_mujoco_workspace *workspace, void *context) {
   }
   int32_t env = job->env < models->env_count ? job->env : -1;
   if (models->lanes) {
-    job->is_refused_by_lanes = !models->set_lanes_env(models->lanes, workspace->model, env,
-                                                      models->env_count, job->message);
+    // Without mj_setConst, the workspace may hold a constant of the last env's that has no rows.
+    const void *model = differs ? workspace->model : models->model;
+    job->is_refused_by_lanes =
+        !models->set_lanes_env(models->lanes, model, env, models->env_count, job->message);
   }
   if (job->is_refused_by_lanes || env < 0) return;
   FOR_EACH_FIELD(field, models) {

@@ -218,6 +218,8 @@ class Models:
             for field in (*arrays, _MEAN_INERTIA)
             if not np.array_equal(model_field(trial, field), model_field(self._model, field))
         ]
+        if name.endswith(("_pos", "_ipos", "quat")):  # only special values would show these
+            derived += [each for each in arrays if each.endswith("_sameframe")]
         if name in _MIXED and self.pointer.listed_pair_count:
             derived.append(_MIXED[name])
         return derived

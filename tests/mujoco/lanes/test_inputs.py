@@ -110,6 +110,18 @@ def test_mujoco_takes_the_steps_of_an_activation_that_has_run_away():
     assert batch.fallback_share == 1 / 2
 
 
+def test_a_frame_that_one_simulation_aligns_with_its_body_stays_turned_in_the_others():
+    text = ARM.format("Euler").replace('<site name="imu"', '<site name="imu" euler="0 0 30"')
+    model, results = mujoco.MjModel.from_xml_string(text), []
+    for make in (envscale.Batch, mujoco.batch.Batch):
+        batch = make(model, 3, 1)
+        results.append(batch.bind("site_xmat"))
+        batch.expand("site_quat")[0] = [1, 0, 0, 0]
+        batch.set_const()
+        batch.forward()
+    np.testing.assert_allclose(*results, atol=1e-14)
+
+
 def test_a_tasks_state_carries_its_activations(tmp_path):
     path = edited_model(tmp_path, "ant.xml", ("</actuator>", FILTER))
     assert_follows_mujoco("Ant-v5", 12, xml_file=path)
