@@ -19,7 +19,7 @@ from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, stored_profile
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import plan_ranks
-from envscale.launcher.topology.model import counted, split_by
+from envscale.launcher.topology.model import split_by
 from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.config import Change, SlurmConfig
@@ -32,6 +32,7 @@ from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
 from envscale.system.files import writing
 from envscale.system.proc import user_name
+from envscale.system.text import counted
 
 _NO_NODES = re.compile("(node|partition)( configuration)?( is)? not available(?! .inactive)")
 
@@ -102,7 +103,7 @@ class Submission:
             )
         return list(dict.fromkeys(notices))
 
-    def rehearsed(self) -> Self:
+    def checked_by_slurm(self) -> Self:
         """Slurm accepts an impossible request and holds it for ever, but admits so in a test."""
         check_folder(self.study.folder)
         notices = [notice for array in self.arrays.values() for notice in array.target.notices]
@@ -117,7 +118,7 @@ class Submission:
             if array.request.whole_nodes and array.request.mem is None:
                 lighter = self._without_memory(array.request)
                 if lighter._refusal(name) != refusal:
-                    lighter = lighter.rehearsed()
+                    lighter = lighter.checked_by_slurm()
                     say("this cluster refuses --mem=0, so the jobs ask as with slurm.mem=none")
                     return lighter
             # The test has the same words for nodes that are drained and nodes that do not exist.

@@ -88,7 +88,7 @@ class Worker:
             self._measure(comparison)
             if any(cell.max_time for cell in cells):
                 spare = comparison.seconds_left()
-        self._nodes.dismiss()
+        self._nodes.finish()
 
     def _measure(self, comparison: Comparison) -> None:
         """A repeat of every cell in each round, so that the machine's drift hits all alike."""

@@ -32,7 +32,8 @@ class JobNodes:
         barrier, _ = self._agree(f"{cell.id}/{number}")
         return [self._run_with_others(cell, number, barrier)]
 
-    def dismiss(self) -> None:
+    def finish(self) -> None:
+        """Tell the others that no repeat follows."""
         self._agree("")
 
     def follow(self) -> None:

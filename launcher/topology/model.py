@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from envscale.errors import UsageError
 from envscale.system.cpus import cpus_within_quota
+from envscale.system.text import counted
 
 _Item = TypeVar("_Item")
 
@@ -173,10 +174,6 @@ def slow_cpus(speed_of: Mapping[int, float]) -> frozenset[int]:
     """The efficiency cores' CPUs, from any one measure of speed."""
     threshold = _EFFICIENCY_CORE_SPEED * max(speed_of.values(), default=0)
     return frozenset(cpu for cpu, speed in speed_of.items() if speed < threshold)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def split_by(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:

@@ -145,7 +145,7 @@ def test_dry_run_prints_the_lines_and_runs_nothing(capfd):
         (["--"], "needs a program"),
         (["true"], "put `--` before a program"),
         (["--", "no-such-program"], "cannot run 'no-such-program'"),
-        (["--workers", "100000", "--", "true"], "no room for 100000 workers"),
+        (["--workers", "100000", "--", "true"], "no room for 100,000 workers"),
         (["--reserve", "100000", "--", "true"], "reserve=100000"),
         (["--memory", "near", "--", "true"], "invalid choice"),
     ],

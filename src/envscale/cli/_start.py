@@ -27,7 +27,7 @@ def prepare(
     """The run that follows the `earlier` ones, checked. Nothing is written or queued yet."""
     if study.origin.config.get("slurm") is None:
         return LocalRun(study, cells, earlier, Allocation(provenance=surrounding_job()))
-    return Submission.of(study, cells, earlier, change).rehearsed()
+    return Submission.of(study, cells, earlier, change).checked_by_slurm()
 
 
 def launch(study: Study, run: LocalRun | Submission, wait: bool = False) -> int:

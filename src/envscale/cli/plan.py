@@ -36,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
         return print_config(plan)
     submission = Submission.of(plan.as_study(checked(config.slurm)), plan.cells, find=nodes.find)
     if nodes.asks_slurm:
-        submission = submission.rehearsed()
+        submission = submission.checked_by_slurm()
     for notice in (*plan.notices, *submission.time_notices()):
         say(notice)
     if args.json:
