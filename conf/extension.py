@@ -196,7 +196,8 @@ def _repeats_of(study: Study, cell: CellSpec) -> int:
 
 def _check_same_envs(study: Study, replanned: Sequence[CellSpec]) -> None:
     def settings(cell: CellSpec) -> str:
-        return json.dumps({"params": cell.params, **vars(cell.env)}, sort_keys=True)
+        env = vars(cell.env) | {"name": cell.env.label}
+        return json.dumps(env | {"params": cell.params}, sort_keys=True)
 
     stored = collections.defaultdict(set)
     for cell in study.cells:
