@@ -88,6 +88,7 @@ typedef struct shape {
 typedef struct geom_params {
   vec3 center, half;  // from the center to one end's
   vec reach;          // the radius, its share of any margin, and some to spare
+  vec extent;         // that, and the length of `half`
   vec radius;
   vec inverse_square;  // of the length of `half`; zero for a sphere
   shape shape;

@@ -84,7 +84,7 @@ typedef struct workspace {
 
   struct world_capsule {
     vec3 center, half;
-    vec reach;
+    vec reach, extent;
   } geoms[ES_LANES_MAX_GEOMS];
 
   vec values[];  // of the parameters; the narrow phase's scratch follows

@@ -204,6 +204,7 @@ static void fill_params(const es_lanes_model *model, params *to) {
     vec3 half = near_zero(&random, 0.1);
     to->geoms[i] = (geom_params){.half = half,
                                  .reach = 0.126 * one,
+                                 .extent = 0.3 * one,
                                  .radius = 0.12 * one,
                                  .inverse_square = 1 / dot(half, half),
                                  .shape = {.id = splat(i + 2), .body = splat(i + 2)}};

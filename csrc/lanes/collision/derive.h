@@ -258,6 +258,7 @@ static void derive_collisions(const derivation *self) {
   }
   for (int i = 0; i < model->geom_count; i++) {
     if (model->geoms[i].member_count) derive_bound(&geoms[i], model->geoms[i].member_count);
+    geoms[i].extent = geoms[i].reach + sqrt(dot(geoms[i].half, geoms[i].half));
   }
   require_shared_terrain(self);
 }

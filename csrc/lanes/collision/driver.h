@@ -9,6 +9,12 @@
 
 typedef struct world_capsule world_capsule;
 
+INLINE mask spheres_overlap(const world_capsule *a, const world_capsule *b) {
+  vec3 apart = sub3(b->center, a->center);
+  vec extent = a->extent + b->extent;
+  return below(dot(apart, apart), extent * extent);
+}
+
 // False where the line through the two centers separates them. It takes no root and no division.
 INLINE mask may_touch(const world_capsule *a, const world_capsule *b) {
   vec3 apart = sub3(b->center, a->center);
@@ -109,10 +115,16 @@ INLINE void collide_capsules(const es_lanes_model *model, int index, workspace *
 static void find_capsule_collisions(const es_lanes_model *model, workspace *work) {
   for (int first = 0; first < model->capsule_pair_count; first += 64) {
     int count = model->capsule_pair_count - first;
-    uint64_t near = 0;
+    const es_lanes_pair *pairs = model->pairs + first;
+    uint64_t around = 0, near = 0;
     for (int i = (count < 64 ? count : 64) - 1; i >= 0; i--) {
-      const int32_t *geoms = model->pairs[first + i].geoms;
-      near = 2 * near + any(may_touch(&work->geoms[geoms[0]], &work->geoms[geoms[1]]));
+      const int32_t *geoms = pairs[i].geoms;
+      around = 2 * around + any(spheres_overlap(&work->geoms[geoms[0]], &work->geoms[geoms[1]]));
+    }
+    for (; around; around &= around - 1) {
+      int i = __builtin_ctzll(around);
+      const int32_t *geoms = pairs[i].geoms;
+      near |= (uint64_t)any(may_touch(&work->geoms[geoms[0]], &work->geoms[geoms[1]])) << i;
     }
     for (; near; near &= near - 1) collide_capsules(model, first + __builtin_ctzll(near), work);
   }
@@ -123,9 +135,9 @@ static __attribute__((noinline)) void find_collisions(const es_lanes_model *mode
   for (int index = 0; index < model->geom_count; index++) {
     const geom_params *geom = &work->params.geoms[index];
     int carrier = model->geoms[index].carrier;
-    work->geoms[index] =
-        (world_capsule){locate(model, work, carrier, geom->center),
-                        direction_of(&work->links[carrier].frame, geom->half), geom->reach};
+    work->geoms[index] = (world_capsule){locate(model, work, carrier, geom->center),
+                                         direction_of(&work->links[carrier].frame, geom->half),
+                                         geom->reach, geom->extent};
   }
   find_capsule_collisions(model, work);
   for (int index = model->capsule_pair_count; index < model->pair_count; index++) {

@@ -177,6 +177,8 @@ static __attribute__((noinline)) void collide_each_lane(const candidate *self, m
     counts[lane] = es_lanes_collide(&self->model->narrow_phase, scratch, geoms,
                                     self->params->margin_and_gap[lane], found[lane]);
   }
+  // Of more than it has room for, MuJoCo's own step makes another choice.
+  self->work->fallback |= ~below(counts, splat(mjMAXCONPAIR));
   static const es_lanes_precontact none;
   for (int k = 0; any(lanes = below(splat(k), counts)); k++) {
     const double *rows[WIDTH];

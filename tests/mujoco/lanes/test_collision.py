@@ -185,6 +185,13 @@ def test_an_env_among_too_many_geoms_falls_back_alone():
     assert outcomes.tolist() == [lib.ES_LANES_FALLBACK, lib.ES_LANES_DONE]
 
 
+def test_a_geom_with_more_contacts_than_mujoco_keeps_falls_back():
+    model = scene(geom("hfield"), free(geom("box", [0.5, 0.5, 0.1])))
+    qpos = np.array([[0, 0, 0.11, 1, 0.001, 0, 0]])
+    outcomes = simulate(Physics(model, {}), simd_path(), 1, qpos=qpos).outcomes
+    assert outcomes.tolist() == [lib.ES_LANES_FALLBACK]
+
+
 def pairs_in_a_heap(model):
     """With every geom a large sphere in one place, each pair that can touch makes one contact."""
     heap, is_solid = copy.copy(model), model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE
