@@ -34,6 +34,8 @@ class RandomRobot:
         self.limited, self.moving, self.lone = [], [], []
         self.limited_tendons = []
         self.integrator = self.rng.choice(["Euler", "RK4", "implicitfast"])
+        self.cone = "elliptic" if seed % 4 == 3 else "pyramidal"
+        self.condims = [1, 4, 6] if seed % 8 in (5, 7) else [1, 3, 3]
         self.has_gaps = self.rng.random() < 0.5
         self.is_explicit = self.integrator != "implicitfast"
 
@@ -54,6 +56,7 @@ class RandomRobot:
             "option",
             element("flag", **self.some(0.15, **dict.fromkeys(flags, "disable"))),
             integrator=self.integrator,
+            cone=self.cone,
             timestep=rng.uniform(0.001, 0.01),
             gravity=rng.normal([0, 0, -9]),
             impratio=rng.choice([1, 3]),
@@ -97,9 +100,9 @@ class RandomRobot:
 
     def surface(self):
         rng = self.rng
-        return {"condim": rng.choice([1, 3, 3])} | self.some(
+        return {"condim": rng.choice(self.condims)} | self.some(
             0.4,
-            friction=rng.uniform(0.1, 2),
+            friction=rng.uniform(0.1, 2) * np.array([1, 0.05, 0.02]),
             margin=rng.uniform(0.01, 0.03),
             gap=0.005 * self.has_gaps,
             solref=self.solref(),

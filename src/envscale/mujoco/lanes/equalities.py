@@ -48,10 +48,11 @@ def _equality(model: mujoco.MjModel, tree: Tree, wraps: list[Record], index: int
 
 
 def _limits(model: mujoco.MjModel, tree: Tree) -> Iterator[Record]:
-    for tendon in np.flatnonzero(model.tendon_limited):
+    for tendon in np.flatnonzero(model.tendon_limited).tolist():
         yield {"type": lib.ES_LANES_TENDON_LIMIT, "id": tendon, "wraps": [_wraps_of(model, tendon)]}
     joints = [link.joint for link in tree.links]
-    for joint in np.flatnonzero(model.jnt_limited & (model.jnt_type == mujoco.mjtJoint.mjJNT_BALL)):
+    is_ball = model.jnt_type == int(mujoco.mjtJoint.mjJNT_BALL)
+    for joint in np.flatnonzero(model.jnt_limited & is_ball).tolist():
         yield {"type": lib.ES_LANES_BALL_LIMIT, "id": joint, "links": [joints.index(joint)]}
 
 
