@@ -54,7 +54,10 @@ static __attribute__((noinline)) void solve_with_line_search(const es_lanes_mode
   // That brings back the jar of the lanes that are done.
   if (any(searching)) newton_step(model, ALL_LINKS, work);
   work->searches = false;
-  work->fallback |= searching;
+  // MuJoCo takes a step that has not converged, unless the step itself will show it to diverge.
+  vec largest = ZERO;
+  for (int i = 0; i < model->nv; i++) largest = greater(largest, magnitude(work->qacc[i]));
+  work->fallback |= searching & below(largest, splat(1e30));
 }
 
 INLINE void solve(const es_lanes_model *model, workspace *work) {
