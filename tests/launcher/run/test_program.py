@@ -105,7 +105,7 @@ def test_an_axis_that_the_program_cannot_see_is_pointed_out(desk):
         ("workers=1 python train.py", "put `--` before a program"),
         ("params.lr=1", "params are for a program"),
         ("method=command", "needs a program"),
-        ("sweep=scaling -- true", "method=forloop (of sweep=scaling) steps envs"),
+        ("sweep=scaling -- true", "method=forloop steps envs"),
         ("pause=1ms -- true", "pause is for envs"),
         ("out=~nobody-at-all/a -- true", "no such user's home"),
         ("workers=100000 -- true", "no room"),
