@@ -59,8 +59,7 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def _dispatch(arguments: list[str]) -> int:
-    name = arguments.pop(0) if arguments else None
+def _dispatch(name: str | None = None, *arguments: str) -> int:
     parser = parser_of(name)
     if name == "--version":
         print(f"envscale {__version__}{revision()}")
@@ -79,7 +78,7 @@ def _dispatch(arguments: list[str]) -> int:
     else:
         cut = arguments.index("--")
         args = parser.parse_intermixed_args(arguments[:cut])
-        args.command = arguments[cut + 1 :]
+        args.command = [*arguments[cut + 1 :]]
         if not args.command:
             raise UsageError("`--` needs a program after it, as in `-- python train.py`")
     status: int = args.execute(args)
@@ -90,7 +89,7 @@ def _dispatch(arguments: list[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 some cell failed, 2 bad usage or input."""
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        return _dispatch(*(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:
         # The reader left, as `head` does. Keep the flush at exit from complaining again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
