@@ -1,16 +1,18 @@
 """The DataFrame that feeds every table: a row per repeat, and one for a cell that has no figure.
 
-A row has its cell's number in `cell`, the cell's fields and FIGURES, and the columns PER_REPEAT.
+A row has the numbers `cell` and `repeat`, the cell's fields and FIGURES, and those PER_REPEAT.
 Columns hold Python's own objects, since 1, 1.0 and True are three settings.
 """
 
 import fnmatch
+import itertools
 import math
 import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from envscale.analysis.cell import FIGURES, FRAMES, STEPS, Cell, value_text
@@ -18,9 +20,9 @@ from envscale.errors import UsageError, unknown_name
 from envscale.study.notation import listed
 from envscale.study.units import seconds_with_units
 
-Row = Any  # of the frame, as a named tuple
+Row = Any  # of `cells_of`, as a named tuple
 
-PER_REPEAT = ["repeat", "rate", "set_id", "measures"]
+PER_REPEAT = ["rate", "set_id", "measures"]
 _NOT_COLUMNS = ("samples", "sets", "measures", "unwritten", "figures")
 _CONDITION = re.compile(r"\s*([^=!<>\s]+)\s*(!=|<=|>=|=|<|>)\s*(.+)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -30,7 +32,7 @@ def frame_of(cells: Sequence[Cell]) -> pd.DataFrame:
     if not cells:
         raise UsageError("no results to read")
     rows = [(number, *row) for number, cell in enumerate(cells) for row in _repeats(cell)]
-    repeats = pd.DataFrame(rows, columns=["cell", *PER_REPEAT], dtype=object)
+    repeats = pd.DataFrame(rows, columns=["cell", "repeat", *PER_REPEAT], dtype=object)
     facts = pd.DataFrame(map(_facts, cells), dtype=object).astype({"ok": bool})
     return repeats.astype({"cell": int, "repeat": int, "rate": float}).join(facts, on="cell")
 
@@ -65,8 +67,14 @@ def _repeats(cell: Cell) -> Iterator[tuple[int, float, str, dict[str, float] | N
 
 
 def cells_of(frame: pd.DataFrame) -> pd.DataFrame:
-    """A row per cell, indexed by its number."""
-    return frame[frame["repeat"] == 0].drop(columns=PER_REPEAT).set_index("cell")
+    """A row per cell, indexed by its number. Each column PER_REPEAT holds a list."""
+    is_first = frame["repeat"] == 0
+    spans = list(itertools.pairwise([*np.flatnonzero(is_first), len(frame)]))
+    cells = frame[is_first].drop(columns="repeat").set_index("cell")
+    for column in PER_REPEAT:
+        values = frame[column].tolist()
+        cells[column] = pd.Series([values[a:b] for a, b in spans], cells.index, dtype=object)
+    return cells
 
 
 def rows_of(frame: pd.DataFrame) -> Iterator[Row]:

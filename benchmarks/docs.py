@@ -35,8 +35,9 @@ from envscale.analysis.tables.notes import GENERAL_NOTES
 from envscale.cli import report as report_command
 from envscale.errors import UsageError
 from envscale.study.estimates import verdict
-from envscale.study.notation import count_of, number, times
+from envscale.study.notation import number, times
 from envscale.system.files import write_whole
+from envscale.system.text import counted
 
 ROOT = Path(__file__).resolve().parents[1]
 REGION = re.compile(r"(<!-- figures: (.*?) -->)(.*?)(<!-- end -->)", re.DOTALL)
@@ -122,7 +123,7 @@ def setup(report: Report) -> str:
 
 
 def _machine(report: Report) -> str:
-    return f"{count_of(report.frame['workers'].max(), 'CPU')} of an {report.series[0].hardware}"
+    return f"{counted(report.frame['workers'].max(), 'CPU')} of an {report.series[0].hardware}"
 
 
 def headline(report: Report) -> str:

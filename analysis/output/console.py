@@ -11,6 +11,7 @@ from typing import Any
 from envscale.analysis.frame import frame_of
 from envscale.analysis.output import text
 from envscale.analysis.output.latex import latex
+from envscale.analysis.output.terminal import terminal
 from envscale.analysis.reading.sources import Results, read_results
 from envscale.analysis.report import Report
 from envscale.analysis.tables.table import Table, printable
@@ -74,9 +75,10 @@ def as_text(
 ) -> str:
     if form == "table" and output is None:
         width = max(_NARROWEST, shutil.get_terminal_size((_COLUMNS, 0)).columns)
-        return text.terminal(tables.values(), width, sys.stdout.isatty())
+        colour = sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+        return terminal(tables.values(), width, colour)
     if form == "table":
-        return text.terminal(tables.values(), _COLUMNS)
+        return terminal(tables.values(), _COLUMNS)
     if form == "json":
         return text.as_json(tables, warnings)
     if form == "csv":

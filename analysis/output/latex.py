@@ -1,15 +1,13 @@
-"""Tables as LaTeX floats that fit the page of a plain article, and need only booktabs."""
+"""Tables as LaTeX floats, which shrink to the width of the text."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from envscale.analysis.output.layout import fitted
-from envscale.analysis.tables.table import Column, Entry, Section, Table, printable
+from envscale.analysis.tables.table import Entry, Section, Table, printable
 
-_WIDTH = 72  # characters of small type across the article class's 345 pt
-_PREAMBLE = "% Needs \\usepackage{booktabs}. With graphicx, a table shrinks to a narrow column.\n"
-_LINES_PER_FLOAT = 32
+_PREAMBLE = "% Needs \\usepackage{booktabs,graphicx}.\n"
+_ROWS_PER_FLOAT = 32
 _FLOATS_PER_FLUSH = 16  # LaTeX holds only so many that wait for a page
 _SHRUNK_TO_FIT = (
     r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
@@ -49,52 +47,30 @@ def latex(tables: Iterable[Table]) -> str:
 
 
 def _floats(section: Section) -> Iterator[str]:
-    """A table that is too wide or too long is continued in others. The last has the notes."""
-    tabulars = []
-    for columns in fitted(section.columns(), _WIDTH):
-        entries = [entry for column in columns for entry in column.entries]
-        rows = max(1, _LINES_PER_FLOAT // max(1 + (e.text + e.detail).count("\n") for e in entries))
-        starts = range(0, len(section.rows), rows)
-        tabulars += [_tabular(columns, slice(start, start + rows)) for start in starts]
-    for index, tabular in enumerate(tabulars):
-        title = section.title + (" (continued)" if index else "")
+    """A long table is continued in others. The last has the notes."""
+    columns = section.columns()
+    sides = "".join("l" if column.is_label else "r" for column in columns)
+    head = " & ".join(_text(column.title) for column in columns)
+    rows = list(zip(*(map(_entry, column.entries) for column in columns), strict=True))
+    for start in range(0, len(rows), _ROWS_PER_FLOAT):
+        title = section.title + (" (continued)" if start else "")
         lines = [r"\begin{table}[htbp]", r"\centering\small\setlength{\tabcolsep}{4pt}"]
-        lines += [rf"\caption{{{_text(title)}}}", rf"\sbox0{{{tabular}}}", _SHRUNK_TO_FIT]
-        if index == len(tabulars) - 1:
+        lines += [rf"\caption{{{_text(title)}}}", rf"\sbox0{{\begin{{tabular}}{{{sides}}}"]
+        lines += [r"\toprule", head + r" \\", r"\midrule"]
+        lines += [" & ".join(row) + r" \\" for row in rows[start : start + _ROWS_PER_FLOAT]]
+        lines += [r"\bottomrule", r"\end{tabular}}", _SHRUNK_TO_FIT]
+        if start + _ROWS_PER_FLOAT >= len(rows):
             lines.append(r"\par\smallskip\raggedright\footnotesize")
             lines += [rf"\texttt{{{_text(line)}}}\par" for line in section.code]
             lines += [rf"{_text(note)}\par" for note in dict.fromkeys(section.notes)]
         yield "\n".join([*lines, r"\end{table}"]) + "\n"
 
 
-def _tabular(columns: list[Column], rows: slice) -> str:
-    sides, texts = "", []
-    for title, entries, is_label, _ in columns:
-        side = "l" if is_label else "r"
-        sides += side
-        head = _stack(list(map(_text, title.split("\n"))), "b", side)
-        texts.append([head, *(_entry(entry, side) for entry in entries[rows])])
-    head, *body = (" & ".join(row) + r" \\" for row in zip(*texts, strict=True))
-    rules = [r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([rf"\begin{{tabular}}{{{sides}}}", *rules, r"\end{tabular}"])
-
-
-def _stack(lines: list[str], anchor: str, side: str) -> str:
-    if len(lines) == 1:
-        return lines[0]
-    text = r" \\ ".join(lines)
-    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"
-
-
-def _entry(entry: Entry, side: str) -> str:
-    lines = [_text(line) for line in entry.text.split("\n")]
+def _entry(entry: Entry) -> str:
+    text = _text(entry.text)
     if entry.style:
-        lines = [f"{_COMMANDS[entry.style]}{{{line}}}" for line in lines]
-    beside, *under = (
-        line and rf"{{\scriptsize {_text(line)}}}" for line in entry.detail.split("\n")
-    )
-    lines[-1] = f"{lines[-1]} {beside}".rstrip()
-    return _stack(lines + under, "t", side)
+        text = f"{_COMMANDS[entry.style]}{{{text}}}"
+    return rf"{text} {{\scriptsize {_text(entry.detail)}}}" if entry.detail else text
 
 
 def _text(text: str) -> str:

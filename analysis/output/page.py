@@ -10,15 +10,16 @@ from pathlib import Path
 
 from envscale.analysis.cell import value_text
 from envscale.analysis.frame import cells_of
-from envscale.analysis.output.text import sections_of
 from envscale.analysis.plots import charts, drawing
 from envscale.analysis.report import TABLES, Report
 from envscale.analysis.stats.points import Point, grouped
 from envscale.analysis.stats.series import points_in
-from envscale.analysis.tables.table import Entry, Section, printable
+from envscale.analysis.tables.table import Entry, Section, printable, sections_of
 from envscale.errors import UsageError
-from envscale.study.notation import count_of, listed
+from envscale.study.notation import listed
 from envscale.study.resultfile import read_result
+from envscale.system.cpu_list import format_list
+from envscale.system.text import counted
 from envscale.version import __version__
 
 _LISTED_STUDIES = 8
@@ -57,7 +58,7 @@ def _items(lines: Iterable[str], kind: str) -> str:
 def _scope(report: Report) -> str:
     statuses = Counter(cells_of(report.frame)["status"])
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    return f"{count_of(statuses.total(), 'cell')}: {counts}."
+    return f"{counted(statuses.total(), 'cell')}: {counts}."
 
 
 def _origin(report: Report, command: str) -> str:
@@ -171,16 +172,11 @@ def _placement(point: Point) -> str:
         section.rows.append(
             [
                 str(rank.rank),
-                _ranges(planned.cpus) or "any",
-                _ranges(cpu for thread in observed.threads for cpu in thread.cpus) or "unknown",
+                format_list(planned.cpus) or "any",
+                format_list(cpu for thread in observed.threads for cpu in thread.cpus) or "unknown",
                 f"{pinned} of {len(observed.threads)}",
                 observed.memory_policy or planned.memory_policy,
                 ", ".join(f"{node}: {pages:,}" for node, pages in observed.buffer_pages.items()),
             ]
         )
     return _table(section)
-
-
-def _ranges(cpus: Iterable[int]) -> str:
-    runs = grouped(enumerate(sorted(set(cpus))), lambda item: item[1] - item[0]).values()
-    return ",".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else str(run[0][1]) for run in runs)

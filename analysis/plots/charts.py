@@ -88,7 +88,8 @@ def _bars(panel: Panel) -> Chart:
             text += f" ({times(speedup.value)}{marks_of([best, panel.loop])})"
         if best.ok and gaps_in(each.points):
             text += " partial"
-        chart.data.append(Datum(each.label, best.figure if best.ok else None, text, "", each.name))
+        figure = best.figure if best.ok else None
+        chart.data.append(Datum(each.method, figure, text + each.marks, "", each.name))
     return chart
 
 

@@ -173,9 +173,15 @@ def compose(
                 axes.set(xscale="log")
                 axes.sharex(first)
             _draw_rows(axes, chart, palette)
-    lines = _add_legend_and_caption(figure, list(palette.legend.values()), caption, width / em)
+    taken = _add_legend(figure, list(palette.legend.values()))
+    if caption:
+        sentences = " ".join(note.removesuffix(".") + "." for note in caption)
+        text = _wrapped(sentences, int(2.6 * width / em), lines=20)
+        taken += (
+            figure.supxlabel(text, x=0.01, ha="left", color="#666666").get_window_extent().height
+        )
     if not height:
-        figure.set_figheight((sum(heights) + 1.15 * lines) * em)
+        figure.set_figheight(figure.get_figheight() + taken / figure.dpi)
     figure.draw_without_rendering()
     for axes, chart in zip(figure.axes, charts, strict=True):
         _set_ticks(axes, chart)
@@ -192,20 +198,14 @@ def _height(chart: Chart) -> float:
     return 6.5 + len(rows) * (1.25 * lines + 0.5)
 
 
-def _add_legend_and_caption(
-    figure: Figure, handles: list[Line2D], caption: Sequence[str], ems: float
-) -> int:
-    """Returns how many lines they take."""
-    text = "\n".join(_wrapped(note, int(ems * 2.1), lines=8) for note in caption)
-    if text:
-        figure.supxlabel(text, x=0.01, ha="left", color="#666666")
-    if not handles:
-        return len(text.splitlines())
-    labels = [str(handle.get_label()).split("\n") for handle in handles]
-    widest = max(len(line) for lines in labels for line in lines)
-    columns = max(1, int(ems / (3 + 0.46 * widest)))
-    figure.legend(handles=handles, loc="outside upper center", ncols=columns)
-    return len(text.splitlines()) + math.ceil(sum(map(len, labels)) / columns)
+def _add_legend(figure: Figure, handles: list[Line2D]) -> float:
+    """In as many columns as fit. Returns its height in pixels."""
+    for columns in range(min(len(handles), 8), 0, -1):
+        legend = figure.legend(handles=handles, loc="outside upper center", ncols=columns)
+        if legend.get_window_extent().width < 0.98 * figure.bbox.width or columns == 1:
+            return legend.get_window_extent().height
+        legend.remove()
+    return 0
 
 
 def _draw_curves(axes: Axes, chart: Chart, palette: _Palette) -> None:
@@ -254,7 +254,7 @@ def _draw_rows(axes: Axes, chart: Chart, palette: _Palette) -> None:
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=_wrapped(chart.quantity, 40))
     axes.set_yticks(range(len(rows)), [_row_label(row) for row in rows])
     axes.tick_params(axis="y", length=0)
-    axes.grid(is_log)
+    axes.xaxis.grid(is_log)
     # Figures stand in a column to the right of the axes, where they can cover nothing.
     column = axes.secondary_yaxis("right")
     column.set_yticks(list(texts), list(texts.values()))

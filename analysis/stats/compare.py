@@ -1,13 +1,12 @@
 """Two sets of results, point against point."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from envscale.analysis.stats.identity import described, identities, numbered, setting_texts, varies
-from envscale.analysis.stats.points import Point
+from envscale.analysis.stats.points import Point, grouped
 from envscale.analysis.stats.series import Series, points_in
 from envscale.errors import UsageError
 from envscale.study import estimates
@@ -89,12 +88,12 @@ def _repeats(pair: Pair) -> tuple[estimates.Repeats, estimates.Repeats]:
 
 
 def _by_seed(point: Point) -> estimates.Repeats:
-    counts: Counter[str] = Counter()
     runs = []
-    for seed in (row.pooled_over for row in point.rows if row.ok):
-        runs.append(f"{seed} {counts[seed]}")
-        counts[seed] += 1
-    return point.repeats._replace(sets=runs)
+    for seed, cells in grouped(point.ran, lambda cell: cell.pooled_over).items():
+        rates = (rate for cell in cells for rate in cell.rate)
+        runs += [(rate, f"{seed} {index}") for index, rate in enumerate(rates)]
+    values, sets = zip(*runs, strict=True)
+    return estimates.Repeats(values, sets, point.repeats.sequential)
 
 
 def _matched(before: list[Point], after: list[Point]) -> list[Pair]:

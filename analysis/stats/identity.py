@@ -102,7 +102,7 @@ def identified(cells: pd.DataFrame, pool: Sequence[str]) -> pd.DataFrame:
     )
     cells = _with_borrowed_facts(cells.assign(task=task))
     cells["code"] = "" if "code" in pool else _code(cells)
-    if "code" not in pool and "study" not in pool:
+    if "code" not in pool and "study" not in pool and cells["study_id"].nunique() > 1:
         cells["kept_apart"] = _study_labels(cells)
 
     def pooled_over(settings: dict[str, Any]) -> str:
@@ -165,6 +165,8 @@ def _code(cells: pd.DataFrame) -> pd.Series:
     for the same settings.
     """
     common = cells["code"].map(lambda code: code.partition("+")[0])
+    if (common == cells["code"]).all():
+        return common
     point = numbered(cells["env"], cells["workers"], cells["settings"].map(repr), common)
     is_edited = cells["code"].where(cells["ok"]).groupby(point).transform("nunique") > 1
     return cells["code"].where(is_edited, common)

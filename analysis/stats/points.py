@@ -1,4 +1,4 @@
-"""A point is one figure: the rows that are pooled for it. Every ratio and winner is of points."""
+"""A point is one figure, with the repeats pooled for it. Every ratio and winner is of points."""
 
 import functools
 import math
@@ -6,13 +6,11 @@ import statistics
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import pandas as pd
-
 from envscale.analysis.cell import FIGURES, HOUR, RUNS, STEPS
-from envscale.analysis.frame import Row, rows_of
+from envscale.analysis.frame import Row
 from envscale.study import estimates
 from envscale.study.estimates import LEVEL, Estimate
-from envscale.study.notation import count_of
+from envscale.system.text import counted
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -29,17 +27,21 @@ class Tally(NamedTuple):
 
 
 class Point:
-    """Rows that are alike. A column of the frame is an attribute, with the value in `head`."""
+    """Cells that are alike. Any other column of the frame is an attribute too, that of `head`."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = rows
-        self.cells = [row for row in rows if row.repeat == 0]
-        self.ran = [cell for cell in self.cells if cell.ok]
-        self.gaps = [cell for cell in self.cells if not cell.ok]
+    def __init__(self, cells: Sequence[Row]) -> None:
+        self.cells = cells
+        self.ran = [cell for cell in cells if cell.ok]
+        self.gaps = [cell for cell in cells if not cell.ok]
         self.ok = bool(self.ran)
-        self.head = max(self.cells, key=lambda cell: (cell.ok, cell.status == "failed"))
-        self.samples = tuple(row.rate for row in rows if row.ok)
-        sets = tuple(row.set_id for row in rows if row.ok)
+        self.head = max(cells, key=lambda cell: (cell.ok, cell.status == "failed"))
+        self.workers, self.settings, self.unit = (
+            self.head.workers,
+            self.head.settings,
+            self.head.unit,
+        )
+        self.samples = tuple(rate for cell in self.ran for rate in cell.rate)
+        sets = tuple(name for cell in self.ran for name in cell.set_id)
         is_sequential = any(cell.precision for cell in self.ran)
         self.repeats = estimates.Repeats(self.samples, sets if any(sets) else (), is_sequential)
 
@@ -57,7 +59,7 @@ class Point:
 
     @property
     def name(self) -> str:
-        return f"{self.method} on {self.env} at {count_of(self.workers, 'worker')}"
+        return f"{self.method} on {self.env} at {counted(self.workers, 'worker')}"
 
     @property
     def is_pooled(self) -> bool:
@@ -71,15 +73,13 @@ class Point:
     @property
     def typical(self) -> Row:
         """Of its cells, the one of median speed."""
-        rates = grouped(self.rows, lambda row: row.cell)
-        ordered = sorted(self.ran, key=lambda c: statistics.median(r.rate for r in rates[c.cell]))
-        return ordered[len(ordered) // 2]
+        return sorted(self.ran, key=lambda cell: statistics.median(cell.rate))[len(self.ran) // 2]
 
     @property
     def left_out(self) -> str:
         """The cells of a pooled point that gave no figure, such as "seed=3 failed"."""
         gaps = self.gaps if self.is_pooled else []
-        return "; ".join(f"{cell.pooled_over or cell.study} {_outcome(cell)}" for cell in gaps)
+        return "; ".join(f"{cell.pooled_over or cell.study} {_gap(cell)}" for cell in gaps)
 
     @property
     def steps_per_second(self) -> float | None:
@@ -94,7 +94,8 @@ class Point:
 
     @property
     def metrics(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in row.measures or ()))
+        written = (each for cell in self.cells for each in cell.measures if each)
+        return list(dict.fromkeys(name for each in written for name in each))
 
     def summary(self, figure: str) -> float | None:
         """One of the FIGURES, over its cells."""
@@ -103,17 +104,15 @@ class Point:
 
     def tally(self, metric: str) -> Tally:
         """Runs of one seed say the same of a metric, so among several seeds they count as one."""
-        rows = [row for row in self.rows if row.ok and row.measures is not None] + self.gaps
-        seeds = grouped(rows, lambda row: row.pooled_over)
+        seeds = grouped(self.ran + self.gaps, lambda cell: cell.pooled_over)
         values, planned, left_out = [], 0, []
-        for seed, runs in seeds.items():
-            finite = []
-            for repeat, run in enumerate(runs):
-                if run.ok and math.isfinite(run.measures.get(metric, math.nan)):
-                    finite.append(run.measures[metric])
-                else:
+        for seed, cells in seeds.items():
+            runs = [outcome for cell in cells for outcome in _outcomes(cell, metric)]
+            finite = [outcome for outcome in runs if not isinstance(outcome, str)]
+            for repeat, outcome in enumerate(runs):
+                if isinstance(outcome, str):
                     name = f"{seed} repeat {repeat}" if len(runs) > 1 or not seed else seed
-                    left_out.append(f"{name} {_outcome(run, metric)}".lstrip())
+                    left_out.append(f"{name} {outcome}".lstrip())
             values += [statistics.median(finite)] if finite and len(seeds) > 1 else finite
             planned += 1 if len(seeds) > 1 else len(runs)
         return Tally(values, planned, left_out)
@@ -122,25 +121,19 @@ class Point:
         """The figure, with all that must not be parted from it."""
         fps, low, high = self.rate if self.ok else (None, None, None)
         return {
-            **{name: getattr(self, name) for name in ("hardware", "env", "method", "workers")},
+            **{name: getattr(self.head, name) for name in ("hardware", "env", "method", "workers")},
             **{"fps": fps, "fps_low": low, "fps_high": high, "unit": self.unit},
             "steps_per_second": self.steps_per_second,
             "seconds": self.figure.value if self.ok and self.unit == RUNS else None,
             **{
-                n: getattr(self, n) for n in ("status", "reason", "caveat", "approximate", "credit")
+                n: getattr(self.head, n)
+                for n in ("status", "reason", "caveat", "approximate", "credit")
             },
             "repeats": len(self.samples),
             "left_out": self.left_out,
             "unsettled": next((cell.unsettled for cell in self.ran if cell.unsettled), ""),
             "earlier_attempts": sum(cell.earlier_attempts for cell in self.ran),
         }
-
-
-def points_of(frame: pd.DataFrame, column: str) -> list[Point]:
-    """One for each value of the column, in the order of the frame."""
-    rows = list(rows_of(frame))
-    groups = sorted(frame.groupby(column).indices.values(), key=lambda positions: positions[0])
-    return [Point([rows[position] for position in positions]) for positions in groups]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -150,11 +143,17 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return groups
 
 
-def _outcome(row: Row, metric: str = "") -> str:
-    """Why the row has no value, as the rest of a sentence."""
-    if not row.ok:
-        return "failed" if row.status == "failed" else f"is {row.status}"
-    return f"ended as {row.measures[metric]}" if metric in row.measures else "wrote no value"
+def _gap(cell: Row) -> str:
+    """Its status, as the rest of a sentence."""
+    return "failed" if cell.status == "failed" else f"is {cell.status}"
+
+
+def _outcomes(cell: Row, metric: str) -> list[float | str]:
+    """Each repeat's value, or why it has none."""
+    if not cell.ok:
+        return [_gap(cell)]
+    values = [each.get(metric, "wrote no value") for each in cell.measures if each is not None]
+    return [v if isinstance(v, str) or math.isfinite(v) else f"ended as {v}" for v in values]
 
 
 def gaps_in(points: Iterable[Point]) -> list[Row]:
@@ -163,9 +162,12 @@ def gaps_in(points: Iterable[Point]) -> list[Row]:
 
 def marks_of(points: Iterable[Point | None]) -> str:
     """For a figure that rests on all these points."""
-    cells = [cell for point in points if point for cell in point.ran]
-    unsettled = UNSETTLED if any(cell.unsettled for cell in cells) else ""
-    return unsettled + (CONTINUED if any(cell.earlier_attempts for cell in cells) else "")
+    unsettled = continued = ""
+    for point in filter(None, points):
+        for cell in point.ran:
+            unsettled = UNSETTLED if cell.unsettled else unsettled
+            continued = CONTINUED if cell.earlier_attempts else continued
+    return unsettled + continued
 
 
 def ratio_of(point: Point, baseline: Point | None, level: float = LEVEL) -> Estimate | None:

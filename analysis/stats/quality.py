@@ -7,7 +7,8 @@ from envscale.analysis.frame import Row
 from envscale.analysis.stats.points import Point, ratio_of, took_turns
 from envscale.analysis.stats.series import Panel
 from envscale.study import estimates
-from envscale.study.notation import count_of, listed, percent
+from envscale.study.notation import listed, percent
+from envscale.system.text import counted
 
 _NOISY, _WANTED = 0.10, 0.05  # half-widths of an interval
 _MOST_COMPARED = 40
@@ -47,7 +48,7 @@ def warnings_about(panels: Sequence[Panel], paired: bool = True) -> list[str]:
     warnings = _shortfall(panels)
 
     def share(count: int) -> str:
-        return f"{count:,} of {count_of(len(ran), 'cell')}"
+        return f"{count:,} of {counted(len(ran), 'cell')}"
 
     if noisy := [doubt for panel in panels for doubt in _wide_intervals(panel, paired)]:
         margin, what, repeats = max(noisy)
@@ -58,11 +59,11 @@ def warnings_about(panels: Sequence[Panel], paired: bool = True) -> list[str]:
             f"precision={_WANTED:.0%} repeats until it is so."
         )
     for condition, (limit, problem, text) in _LIMITS.items():
-        values = {point: max(_condition(cell, condition) for cell in point.ran) for point in ran}
-        if count := sum(value >= limit for value in values.values()):
-            worst = max(values, key=values.__getitem__)
-            evidence = text.format(values[worst])
-            warnings.append(f"{problem} in {share(count)}. Worst is {worst.name}: {evidence}")
+        values = ((_condition(cell, condition), point) for point in ran for cell in point.ran)
+        if found := [(value, point) for value, point in values if value >= limit]:
+            value, worst = max(found, key=lambda item: item[0])
+            where = share(len({point for _, point in found}))
+            warnings.append(f"{problem} in {where}. Worst is {worst.name}: {text.format(value)}")
     misplaced = {
         point: cell.mismatches[0] for point in ran for cell in point.ran if cell.mismatches
     }
@@ -126,7 +127,7 @@ def _shortfall(panels: Sequence[Panel]) -> list[str]:
     if math.isinf(reached):
         return [f"{line}: there were too few repeats for an interval. Raise max_time=."]
     return [
-        f"{line}. With {count_of(repeats, 'repeat')}, {subject} reached {percent(reached)}; "
+        f"{line}. With {counted(repeats, 'repeat')}, {subject} reached {percent(reached)}; "
         f"about {estimates.repeats_needed(reached, repeats, wanted):,} would do. "
         "`envscale extend` adds repeats."
     ]

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from envscale.analysis.cell import SYSTEM_SOFTWARE
-from envscale.analysis.frame import PER_REPEAT, axes_of, cells_of, rows_of
+from envscale.analysis.frame import axes_of, cells_of, rows_of
 from envscale.analysis.stats.identity import (
     described,
     identified,
@@ -20,7 +20,7 @@ from envscale.analysis.stats.identity import (
     text_frame,
     varies,
 )
-from envscale.analysis.stats.points import Point, contenders, grouped, marks_of, points_of, speed_of
+from envscale.analysis.stats.points import Point, contenders, grouped, marks_of, speed_of
 
 SHAPE = ("num_envs", "batch_size")
 PLAIN_PYTHON = "forloop"
@@ -125,7 +125,7 @@ def arrange(frame: pd.DataFrame, by: Sequence[str] = (), pool: Sequence[str] = (
     cells["variant"] = _variants(cells, facts, certain)
     cells["series"] = numbered(*(cells[label] for label in _LABELS))
     cells["point"] = _point_numbers(cells, facts)
-    points = points_of(frame[["cell", *PER_REPEAT]].join(cells, on="cell"), "point")
+    points = map(Point, grouped(rows_of(cells), lambda cell: cell.point).values())
     series = map(Series, grouped(points, lambda point: point.series).values())
     by_panel = grouped(series, lambda each: (each.hardware, each.env, each.group))
     return [each for members in by_panel.values() for each in sorted(members, key=method_order)]

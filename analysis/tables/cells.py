@@ -5,17 +5,17 @@ import statistics
 import pandas as pd
 
 from envscale.analysis.cell import FIGURES, value_text
-from envscale.analysis.frame import axes_of
+from envscale.analysis.frame import axes_of, cells_of, rows_of
 from envscale.analysis.reading.csvfile import NO_SET, OWN_COLUMNS
 from envscale.analysis.stats.identity import described, setting_texts, text_frame
-from envscale.analysis.stats.points import Point, points_of
+from envscale.analysis.stats.points import Point
 from envscale.analysis.tables.notes import gap_notes, mark_notes
 from envscale.analysis.tables.table import Entry, Record, Table, Value, figure_title, rate_entry
 from envscale.study import estimates
 
 
 def cells(frame: pd.DataFrame) -> Table:
-    points = points_of(frame, "cell")
+    points = [Point([cell]) for cell in rows_of(cells_of(frame))]
     table = Table(records=[_record(point) for point in points])
     unit = " or ".join(dict.fromkeys(figure_title(point.unit) for point in points))
     titles = ("hardware", "env", "method", "workers", unit, "repeats", "settings")
@@ -31,7 +31,7 @@ def cells(frame: pd.DataFrame) -> Table:
 
 def cells_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """What `load()` returns."""
-    table = pd.DataFrame.from_records([_record(point) for point in points_of(frame, "cell")])
+    table = pd.DataFrame.from_records([_record(Point([cell])) for cell in rows_of(cells_of(frame))])
     floats = ("fps", "fps_low", "fps_high", "steps_per_second", "spread", "seconds", *FIGURES)
     types = dict.fromkeys(floats, "float64") | dict.fromkeys(("frame_skip", "node_cores"), "Int64")
     settings = {key for each in frame["settings"] for key in each}

@@ -14,7 +14,8 @@ from envscale.analysis.tables.table import (
     with_count,
     with_interval,
 )
-from envscale.study.notation import count_of, number, plain
+from envscale.study.notation import number, plain
+from envscale.system.text import counted
 
 _USUAL_STEPS = 1e9
 _LOWEST = {
@@ -51,7 +52,7 @@ def _add_subject(table: Table, members: list[Series], steps: float | None) -> No
             rows[point] = [label, point.nodes, point.workers]
             size = {"nodes": point.nodes, "cores": _cores(point), "steps": steps}
             records[point] = each.record(point) | size
-            names[point] = f"{label} at {count_of(point.workers, 'worker')}"
+            names[point] = f"{label} at {counted(point.workers, 'worker')}"
             names[point] += f" on each of {point.nodes} nodes" if point.nodes > 1 else ""
     priced = [point for point in rows if point.ok and (point.steps_per_second or not steps)]
     for column, lowest in _LOWEST.items():
@@ -91,4 +92,5 @@ def _jobs_per_hour(point: Point, steps: float | None, column: str) -> Point:
     """Its rate in whole jobs for an hour of that cost, so that the cheapest is the fastest."""
     size = {"hours": 1, "node-hours": point.nodes, "core-hours": point.nodes * _cores(point)}
     jobs = (point.steps_per_second or 0) / point.rate.value * HOUR / steps if steps else 1
-    return Point([row._replace(rate=row.rate * jobs / size[column]) for row in point.rows])
+    factor = jobs / size[column]
+    return Point([cell._replace(rate=[rate * factor for rate in cell.rate]) for cell in point.ran])

@@ -19,7 +19,8 @@ from envscale.analysis.tables.table import (
     with_interval,
 )
 from envscale.study.estimates import signed_median
-from envscale.study.notation import count_of, listed, number, percent, plain
+from envscale.study.notation import listed, number, percent, plain
+from envscale.system.text import counted
 
 _PHASES = ("env", "inference", "learning", "other")
 # The title of each column of `usage`, with its key in the records, its notation and its unit.
@@ -72,7 +73,7 @@ def _left_out_notes(method: str, workers: int, tallies: dict[str, Tally]) -> lis
     """Metrics that lack the same runs share a note."""
     lacking = (name for name, tally in tallies.items() if tally.left_out)
     return [
-        f"Left out of {listed(names)} for {method} at {count_of(workers, 'worker')}: "
+        f"Left out of {listed(names)} for {method} at {counted(workers, 'worker')}: "
         f"{listed(runs, '; ')}."
         for runs, names in grouped(lacking, lambda name: tuple(tallies[name].left_out)).items()
     ]

@@ -127,8 +127,8 @@ def _mixing_notes(series: Series) -> list[str]:
     ran = [point.settings for point in series.points if point.ok]
     if len(ran) > len(series.curve):
         notes.append(_SHAPES)
-    keys = {key: None for each in ran for key in each if key not in SHAPE}
-    if drifting := [key for key in keys if any(each.get(key) != ran[0].get(key) for each in ran)]:
+    changes = (key for each in ran for key in each if each[key] != ran[0].get(key))
+    if drifting := [key for key in changes if key not in SHAPE]:
         notes.append(f"{series.method}: {listed(drifting)} changes with the worker count.")
     most = max(len({cell.study_id for cell in point.cells}) for point in series.points)
     if most > 1:

@@ -21,7 +21,8 @@ from envscale.analysis.tables.table import (
     with_gaps,
     with_interval,
 )
-from envscale.study.notation import count_of, number, percent, plain, rough
+from envscale.study.notation import number, percent, plain, rough
+from envscale.system.text import counted
 
 _POOR_EFFICIENCY = 0.7
 _SPEEDUP = (
@@ -78,7 +79,7 @@ def _causes(panel: Panel) -> list[str]:
             ends.append((fields["efficiency"], series.method, last))
     notes: dict[str, str] = {}
     for share, method, point in sorted(ends, key=lambda end: end[0]):
-        seen = f"{method} is {percent(share)} efficient at {count_of(point.workers, 'worker')}."
+        seen = f"{method} is {percent(share)} efficient at {counted(point.workers, 'worker')}."
         name, why = "", "No cause showed from outside; `envscale.diagnose.Timer` may find it."
         if causes := point.typical.causes:
             name = causes[0].name

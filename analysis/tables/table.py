@@ -3,8 +3,8 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from envscale.analysis.cell import RUNS, value_text
@@ -74,9 +74,20 @@ class Table:
         return self.sections[-1]
 
 
+def sections_of(tables: Iterable[Table]) -> Iterator[Section]:
+    """Every section, with each note only where it first applies."""
+    seen: set[str] = set()
+    for table in tables:
+        for section in table.sections:
+            fresh = [note for note in dict.fromkeys(section.notes) if note not in seen]
+            seen.update(fresh)
+            yield replace(section, notes=fresh)
+
+
 def _entry_of(value: Value) -> Entry:
     if isinstance(value, Entry):
-        return Entry(printable(value.text), printable(value.detail), value.style)
+        is_plain = value.text.isprintable() and value.detail.isprintable()
+        return value if is_plain else Entry(*map(printable, value))
     return Entry("-" if value is None else printable(str(value)))
 
 

@@ -9,6 +9,7 @@ from envscale.analysis.cell import FRAMES, RUNS, Cell
 from envscale.analysis.frame import frame_of
 from envscale.analysis.output import text
 from envscale.analysis.output.latex import latex
+from envscale.analysis.output.terminal import terminal
 from envscale.analysis.report import TABLES, Report
 from envscale.study.sample import Cause
 
@@ -45,7 +46,7 @@ def test_every_table_of_any_study(seed):
     cells = [any_cell(dice) for _ in range(dice.choice([1, 3, 10, 40]))]
     report = Report(frame_of(cells), pool=["seed"] * (seed % 2), steps=dice.choice([None, 1e9]))
     tables = report.tables(list(TABLES))
-    lines = text.terminal(tables.values(), 80).splitlines()
+    lines = terminal(tables.values(), 80).splitlines()
     assert [line for line in lines if len(line) > 80 and "envscale run" not in line] == []
     assert latex(tables.values()).isascii()
     assert len(json.loads(text.as_json(tables, report.warnings))["tables"]["cells"]) == len(cells)

@@ -7,7 +7,7 @@ from envscale.analysis.output.console import read_and_tell, tell
 from envscale.analysis.reading.masking import masked_document
 from envscale.analysis.reading.merged import read_documents, write_merged
 from envscale.errors import UsageError
-from envscale.study.notation import count_of
+from envscale.system.text import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +36,6 @@ def execute(args: argparse.Namespace) -> int:
     documents += results.documents
     masked = [(name, masked_document(name, data, results.secrets)) for name, data in documents]
     write_merged(args.output, results.cells, masked)
-    left_out = f"; {count_of(len(results.problems), 'file')} left out" if results.problems else ""
-    tell(f"{count_of(len(results.cells), 'cell')} in {args.output}{left_out}")
+    left_out = f"; {counted(len(results.problems), 'file')} left out" if results.problems else ""
+    tell(f"{counted(len(results.cells), 'cell')} in {args.output}{left_out}")
     return 2 if results.problems else 0

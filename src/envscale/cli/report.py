@@ -65,6 +65,7 @@ def table_names(args: argparse.Namespace) -> list[str]:
 
 def report_on(results: Results, args: argparse.Namespace) -> Report:
     frame = frame_of(results.cells + (published_cells() if args.reference else []))
+    results.cells.clear()  # of no more use, and large
     frame = select(frame, args.where)
     if args.unit == "steps":
         frame = in_steps(frame)

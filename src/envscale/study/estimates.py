@@ -98,11 +98,12 @@ def ratio(top: Repeats, bottom: Repeats, level: float = LEVEL) -> Estimate:
     level = _level_for(level, top, bottom)
     if not (ratios := paired_ratios(top, bottom)):
         return _ratio_apart(top.values, bottom.values, level)
-    value = statistics.geometric_mean(ratios)
     if len(ratios) < MIN_REPEATS:
-        return Estimate(value)
+        return Estimate(statistics.geometric_mean(ratios))
     centre, variance = _log_mean(ratios)
-    return _covering(value, centre, _t_quantile(len(ratios) - 1, level) * math.sqrt(variance))
+    return _covering(
+        math.exp(centre), centre, _t_quantile(len(ratios) - 1, level) * math.sqrt(variance)
+    )
 
 
 def mean_ratio(pairs: Sequence[tuple[Repeats, Repeats]], level: float = LEVEL) -> Estimate:

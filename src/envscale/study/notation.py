@@ -66,10 +66,6 @@ def time_setting(seconds: float) -> str:
     return f"{seconds / size:g}{unit}" if seconds else "0"
 
 
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(names: Iterable[object], separator: str = ", ") -> str:
     """The first few distinct names, and how many more there are."""
     distinct = [str(name) for name in dict.fromkeys(names)]

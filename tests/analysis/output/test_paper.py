@@ -222,16 +222,15 @@ def test_the_page_has_the_config_folders_and_extensions(tmp_path, envscale):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("options", "packages"), [("onecolumn", "booktabs"), ("twocolumn", "booktabs,graphicx")]
-)
-def test_the_latex_compiles_and_fits_the_page(wide, tmp_path, envscale, options, packages):
+@pytest.mark.parametrize("options", ["onecolumn", "twocolumn"])
+def test_the_latex_compiles_and_fits_the_page(wide, tmp_path, envscale, options):
+    packages = "booktabs,graphicx"
     label = r"=1 <a> | *b* _c_ [d] `e` $\f{g}$ & 5% #~^ " + '"é" λ 中'
     odd = [result(method, env=label, hardware=label) for method in ("forloop", "lanes", label)]
     odd += [run_of_command(n, around(9), {"return": -1}, nodes=k) for n in (1, 2) for k in (1, 2)]
     games = [result(m, env=f"game{n}") for n in range(57) for m in ("envpool_sync", "native_sync")]
     reports = [(wide, *EVERY_TABLE), (study(tmp_path / "g", games), "--table", "ratios,overview")]
-    reports += [(study(tmp_path / "odd", odd), *EVERY_TABLE)] * ("graphicx" in packages)
+    reports += [(study(tmp_path / "odd", odd), *EVERY_TABLE)]
     (tmp_path / "paper.tex").write_text(
         f"\\documentclass[{options}]{{article}}\\usepackage{{{packages}}}\\begin{{document}}\n"
         + "".join(envscale("report", *words, "--format", "latex") for words in reports)
