@@ -279,7 +279,7 @@ def _set_ticks(axes: Axes, chart: Chart) -> None:
 
 def _set_round_ticks(axis: Any, write: Callable[[float], str]) -> None:
     """Left to itself, Matplotlib gives a short logarithmic axis no ticks at all."""
-    (low, high), room = axis.get_view_interval(), min(8, max(2, axis.get_tick_space()))
+    (low, high), room = axis.get_view_interval(), min(8, max(2, axis.get_tick_space() - 1))
     locator: ticker.Locator = ticker.MaxNLocator(max(2, room - 1), steps=[1, 2, 5, 10])
     if axis.get_scale() == "log" and high > 3 * low:
         for steps in ((1, 2, 5), (1, 3), (1,)):
