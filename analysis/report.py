@@ -31,6 +31,7 @@ class Report:
         for key in pool:
             check_poolable(frame, key)
         self.frame, self.steps, self.defaults = frame, steps, defaults or {}
+        self.with_records = True
         self.series = arrange(frame, by, pool)
         self.panels = panels(self.series)
         self.baseline = baseline or default_baseline(self.series)
@@ -51,7 +52,7 @@ class Report:
 TABLES: dict[str, Callable[[Report], Table]] = {
     "overview": lambda report: overview.overview(report.panels),
     "ratios": lambda report: ratios.ratios(report.series, report.baseline),
-    "scaling": lambda report: scaling.scaling(report.panels),
+    "scaling": lambda report: scaling.scaling(report.panels, report.with_records),
     "nodes": lambda report: scaling.nodes(report.series),
     "fit": lambda report: scaling.fit(report.series),
     "single": lambda report: overview.single(report.series),

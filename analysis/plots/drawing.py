@@ -195,7 +195,7 @@ def _height(chart: Chart) -> float:
         return 22
     rows = grouped(chart.data, lambda datum: datum.place)
     lines = max(max(len(data), _row_label(row).count("\n") + 1) for row, data in rows.items())
-    return 6.5 + len(rows) * (1.25 * lines + 0.5)
+    return 8 + len(rows) * (1.25 * lines + 0.5)
 
 
 def _add_legend(figure: Figure, handles: list[Line2D]) -> float:

@@ -14,6 +14,7 @@ from envscale.analysis.cell import SYSTEM_SOFTWARE, UNNAMED_HARDWARE, typed_valu
 from envscale.analysis.frame import Row, rows_of
 from envscale.study.notation import time_setting
 
+_LABELS = ("hardware", "cpu_model", "machine", "env", "unit", "method", "code")
 _FREE_FORM = {"kwargs", "options", "params"}
 _PREFIXES = ("env.kwargs.", "env.", "method.options.", "placement.", "version.", "params.")
 
@@ -21,8 +22,7 @@ _PREFIXES = ("env.kwargs.", "env.", "method.options.", "placement.", "version.",
 def identity(cell: Row) -> dict[str, str]:
     """Each fact as text that no other value has. It is empty where it is unknown."""
     facts = {
-        **{name: getattr(cell, name) for name in ("hardware", "cpu_model", "machine", "env")},
-        **{name: getattr(cell, name) for name in ("unit", "method", "code")},
+        **{name: getattr(cell, name) for name in _LABELS},
         "frame_skip": str(cell.frame_skip or ""),
         "workers": str(cell.workers),
         **{f"version.{package}": version for package, version in cell.versions.items()},

@@ -37,7 +37,8 @@ _LAWS = (
 )
 
 
-def scaling(found: Sequence[Panel]) -> Table:
+def scaling(found: Sequence[Panel], with_records: bool) -> Table:
+    """Its records take a fifth of a large report's time, and only CSV and JSON have them."""
     table = Table()
     for panel in found:
         unit = figure_title(panel.unit)
@@ -49,9 +50,10 @@ def scaling(found: Sequence[Panel]) -> Table:
                 entries, fields = _gain(point, first, point.workers / first.workers)
                 rate = rate_entry(point, each.shapes[point.workers])
                 section.rows.append([each.label, point.workers, shape_entry(point), rate, *entries])
-                shape = {key: point.settings.get(key) for key in SHAPE}
-                fields |= estimate_fields("vs_forloop", ratio_of(point, panel.loop))
-                table.records.append(each.record(point, first, panel.loop) | shape | fields)
+                if with_records:
+                    shape = {key: point.settings.get(key) for key in SHAPE}
+                    fields |= estimate_fields("vs_forloop", ratio_of(point, panel.loop))
+                    table.records.append(each.record(point, first, panel.loop) | shape | fields)
         pairs = ((point, each.curve[0]) for each in panel.series for point in each.curve)
         section.notes += [_SPEEDUP.format("workers"), *pairing_notes(pairs), *_causes(panel)]
         if any(isinstance(row[2], Entry) and "/" in row[2].text for row in section.rows):

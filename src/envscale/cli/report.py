@@ -90,6 +90,7 @@ def _rendered(
         content, warnings = image(report, names[0] if names else "overview", form, style)
         console.warn(warnings)
         return content
+    report.with_records = form in ("csv", "json")
     tables = report.tables(names or (["cells"] if form == "csv" else []))
     for name, table in tables.items():
         if not table.sections:
