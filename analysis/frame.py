@@ -57,13 +57,16 @@ def _repeats(cell: Cell) -> Iterator[tuple[int, float, str, dict[str, float] | N
     all its repeats, so those after the first have None.
     """
     for repeat, rate in enumerate(cell.samples or [math.nan]):
+        set_id = cell.sets[repeat] if repeat < len(cell.sets) else ""
+        if not cell.measures:
+            yield repeat, rate, set_id, {}
+            continue
         known = {name: each[repeat] for name, each in cell.measures.items() if repeat < len(each)}
         unwritten = {
             name for name, flags in cell.unwritten.items() if any(flags[repeat : repeat + 1])
         }
         written = {name: value for name, value in known.items() if name not in unwritten}
-        set_id = cell.sets[repeat] if repeat < len(cell.sets) else ""
-        yield repeat, rate, set_id, written if known or not cell.measures else None
+        yield repeat, rate, set_id, written if known else None
 
 
 def cells_of(frame: pd.DataFrame) -> pd.DataFrame:

@@ -106,7 +106,7 @@ def _matched(before: list[Point], after: list[Point]) -> list[Pair]:
     place = numbered(*(labels[key] for key in labels))
     is_key = varies(certain, numbered(side, place)).any()
     if "hardware" in facts:
-        is_key["hardware"] = varies(certain, side)["hardware"].any()
+        is_key["hardware"] = bool(varies(certain, side)["hardware"].any())
     keys = [key for key in facts.columns if is_key[key]]
     matches = numbered(place, *(facts[key] for key in keys))
     pauses = [setting_texts(point.settings).get("pause", "") for point in points]

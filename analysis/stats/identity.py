@@ -3,6 +3,7 @@
 The functions here take a row per cell. Their facts are frames of text, with a column for each key.
 """
 
+import itertools
 import json
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -51,8 +52,9 @@ def setting_texts(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def text_frame(facts: Sequence[dict[str, str]], index: Any = None) -> pd.DataFrame:
-    frame = pd.DataFrame(facts, index=index, dtype=object)
-    return frame.where(frame.notna(), "")
+    keys = dict.fromkeys(itertools.chain.from_iterable(facts))
+    columns = {key: [each.get(key, "") for each in facts] for key in keys}
+    return pd.DataFrame(columns, index=range(len(facts)) if index is None else index, dtype=object)
 
 
 def identities(cells: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

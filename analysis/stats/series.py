@@ -152,7 +152,7 @@ def _hardware_labels(cells: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
 
 
 def _env_labels(cells: pd.DataFrame, facts: pd.DataFrame) -> pd.Series:
-    commands = [cell.settings["command"] if cell.is_command else "" for cell in rows_of(cells)]
+    commands = cells["settings"].str.get("command").where(cells["is_command"], "")
     task = facts.filter(regex=r"^env\.").assign(_command=commands)
     # A table that gives no such facts says nothing against those of a result file.
     tells = cells["settings"].map(lambda each: any(key.startswith("env.") for key in each))
@@ -161,11 +161,12 @@ def _env_labels(cells: pd.DataFrame, facts: pd.DataFrame) -> pd.Series:
 
 
 def _group_labels(cells: pd.DataFrame, by: Sequence[str]) -> pd.Series:
-    chosen = []
-    for cell in rows_of(cells):
-        keys = [*by, "pause"] if cell.settings.get("pause") else by
-        axes = axes_of(cell) if keys else {}
-        chosen.append(setting_texts({key: axes[key] for key in keys if axes.get(key, "") != ""}))
+    pauses = [{"pause": each["pause"]} if each.get("pause") else {} for each in cells["settings"]]
+    axes = map(axes_of, rows_of(cells)) if by else pauses
+    chosen = [
+        setting_texts({key: own[key] for key in by if own.get(key, "") != ""} | pause)
+        for own, pause in zip(axes, pauses, strict=True)
+    ]
     return described(text_frame(chosen, cells.index))
 
 
