@@ -126,8 +126,11 @@ static mask couple_rows(const es_lanes_model *model, workspace *work, const vec 
   mask flipped = NO_LANES;
   for (int i = 0; i < work->coupled_count; i++) {
     coupled_row *self = &work->coupled[i];
-    mask has_flipped = update_row(&self->row, before[i] + along_row(self, changes));
-    if (!self->is_equality) flipped |= has_flipped;
+    // An active row's jar is a small difference if D is large, and is better known from its force.
+    mask is_active = is_positive(self->row.active_D);
+    vec jar = (before[i] + along_row(self, changes)) - self->row.aref;
+    self->row.jar = choose(is_active, -forces[i] / self->row.D, jar);
+    if (!self->is_equality) flipped |= has_flipped(&self->row);
   }
   return flipped;
 }

@@ -43,10 +43,14 @@ typedef struct row {
 
 INLINE vec activate(row *self) { return self->active_D = only(is_negative(self->jar), self->D); }
 
-// Returns the lanes in which the row has left or entered the active set.
+// The lanes in which the row has left or entered the active set.
+INLINE mask has_flipped(const row *self) {
+  return (is_negative(self->jar) & is_positive(self->D)) ^ is_positive(self->active_D);
+}
+
 INLINE mask update_row(row *self, vec acceleration) {
   self->jar = acceleration - self->aref;
-  return (is_negative(self->jar) & is_positive(self->D)) ^ is_positive(self->active_D);
+  return has_flipped(self);
 }
 
 INLINE vec force_of(const row *self) { return -(self->active_D * self->jar); }
