@@ -348,8 +348,10 @@ static void derive_dof(const derivation *self, int index) {
   refuse_if(self, to->armature < 0, "a negative armature", "dof_armature", dof);
   refuse_if(self, to->damping < 0, "negative damping", "dof_damping", dof);
   refuse_if(self, mj->dof_frictionloss[dof] < 0, "negative friction loss", "dof_frictionloss", dof);
-  derive_range(self, mj->jnt_actfrclimited[joint], mj->jnt_actfrcrange, "jnt_actfrcrange", joint,
-               to->forcerange);
+  // MuJoCo bounds only the first dof of a ball or a free joint.
+  bool is_first = dof == 0 || mj->dof_jntid[dof - 1] != joint;
+  derive_range(self, is_first && mj->jnt_actfrclimited[joint], mj->jnt_actfrcrange,
+               "jnt_actfrcrange", joint, to->forcerange);
   if (!self->model->enables_frictionloss || !mj->dof_frictionloss[dof]) return;
   solver_params solver =
       derive_solver(self, 0, mj->dof_solref + mjNREF * dof, mj->dof_solimp + mjNIMP * dof,
