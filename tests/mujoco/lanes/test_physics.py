@@ -102,3 +102,16 @@ def test_no_precision_is_lost_far_from_the_origin():
     assert np.array_equal(
         simulate(physics, simd_path(), 20, **starts).fields["qvel"], near.fields["qvel"]
     )
+
+
+def test_a_force_range_on_a_ball_joint_bounds_its_first_dof_as_in_mujoco():
+    model = mujoco.MjModel.from_xml_string(
+        '<mujoco><worldbody><body><joint name="j" type="ball"/><geom size="1"/></body></worldbody>'
+        '<actuator><motor joint="j" gear="3 4 5"/></actuator></mujoco>'
+    )
+    model.jnt_actfrclimited[0], model.jnt_actfrcrange[0] = True, (-1, 1)
+    data = mujoco.MjData(model)
+    data.ctrl = 1
+    ours = simulate(Physics(model, OUTPUTS), simd_path(), 1, qpos=[data.qpos], ctrl=[data.ctrl])
+    mujoco.mj_step(model, data)
+    assert np.array_equal(ours.fields["qfrc_actuator"][0], data.qfrc_actuator)
