@@ -136,4 +136,4 @@ def main(count: int, names: list[str]) -> None:
 
 if __name__ == "__main__":
     with library.silenced_warnings():
-        main(int(sys.argv[1]) if sys.argv[1:] else 12_000, sys.argv[2:] or list(MODELS))
+        main(int(sys.argv[1]) if sys.argv[1:] else 6_000, sys.argv[2:] or list(MODELS))

@@ -13,7 +13,7 @@ from envscale.mujoco.lanes.physics import converged
 
 pytestmark = pytest.mark.slow
 
-# Where every pair that touches has a closed form in MuJoCo too, and the cones are pyramids.
+# Where nearly every pair that touches has a closed form in MuJoCo too, and cones are pyramids.
 EXACT = ("Go1", "Spot", "H1", "G1", "Go1-stairs", "Go1-boxes", "Go1-fallen", "Panda", "LEAP")
 SCENES = (*EXACT, "Go1-rough", "G1-rough", "Go1-stock", "G1-stock")
 
