@@ -76,7 +76,7 @@ typedef enum es_lanes_method {
   ES_LANES_BY_TYPES,
   ES_LANES_WITH_PLANE,
   ES_LANES_WITH_STATIC,
-  ES_LANES_WITH_TERRAIN  // both its geoms are the moving one
+  ES_LANES_WITH_TERRAIN  // both its geoms are the moving one. An outer pair has one for each kind
 } es_lanes_method;
 
 typedef struct es_lanes_pair {

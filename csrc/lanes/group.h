@@ -162,7 +162,8 @@ static void run_group(const es_lanes_model *model, void *scratch, const es_lanes
     work->evaluation++;  // the last group's rows are no guess for this one
   }
   load_state(model, job, envs, count, work);
-  work->fallback = NO_LANES;
+  // A mocap body that is nowhere would touch nothing here, where MuJoCo's result is NaN.
+  work->fallback = ~is_bounded(work->qpos + model->nq, 7 * model->nmocap);
   for (int i = 0; i < model->nu; i++) {
     work->fallback |= ~below(magnitude(work->ctrl[i]), splat(INFINITY));  // a clamp hides NaN
     work->ctrl[i] = clamp(work->ctrl[i], work->params.actuators[i].ctrlrange);

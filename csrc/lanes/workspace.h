@@ -65,7 +65,6 @@ typedef struct workspace {
   const double *xfrc_applied[WIDTH];  // each lane's own array
   int32_t first_pushed, pushed_end;   // it is zero outside these bodies
 
-
   int32_t contact_count, link_pair_count, coupled_count;
   mask eq_active[ES_LANES_MAX_JOINT_ROWS];          // for each es_lanes_constraint
   int32_t first_rows[ES_LANES_MAX_JOINT_ROWS + 1];  // and where it has its coupled rows

@@ -1,7 +1,7 @@
 """The engine on the real MuJoCo, under the sanitizers: steps, failures and saved states.
 
 The C tests cannot do this, since Python compiles a task. So the extension is built again here, with
-only the pool, its Python calls two families and lanes, and a child process runs `exercise` on it.
+only the pool, its Python calls, two families and lanes, and a child process runs `exercise` on it.
 """
 
 import importlib.util
@@ -40,7 +40,7 @@ def build(folder, sanitizers):
     subprocess.run([*cc, "-w", "-c", binding, "-o", folder / "native.o"], check=True)
     subprocess.run(["objcopy", "--weaken", folder / "native.o"], check=True)  # for the other parts
     flags = ["-O1", "-g", "-ffp-contract=off", f"-fsanitize={sanitizers}", "-fno-sanitize-recover"]
-    sources = [source for name in FOLDERS for source in (SOURCES / name).glob("*.c")]
+    sources = [source for name in FOLDERS for source in (SOURCES / name).rglob("*.c")]
     subprocess.run(
         [
             *cc,
@@ -60,7 +60,8 @@ def build(folder, sanitizers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("sanitizers", "runtime"), [("address,undefined", "libasan.so"), ("thread", "libtsan.so")]
+    ("sanitizers", "runtime"),
+    [("address,undefined,float-cast-overflow", "libasan.so"), ("thread", "libtsan.so")],
 )
 def test_the_engine_is_clean(sanitizers, runtime, tmp_path):
     need_module("dm_control")
@@ -79,6 +80,60 @@ def test_the_engine_is_clean(sanitizers, runtime, tmp_path):
     command = [sys.executable, __file__, build(tmp_path, sanitizers)]
     done = subprocess.run(command, env=os.environ | variables, cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"clean\n"), done.stderr.decode()[-6000:]
+
+
+def rough_scene(rng):
+    """A height field, a terrain of two kinds, a mesh, a mocap body, an equality and sensors."""
+    import mujoco
+    from random_robots import element
+
+    stones = [
+        element("geom", type="box", size=[0.06] * 3, pos=[x, y, 0], friction=1 + (x > y))
+        for x, y in rng.uniform(-0.6, 0.6, (140, 2))
+    ]
+    heap = ['<geom size=".1" pos="5 0 0"/>'] * 130  # more than a lane has room for
+    heights = rng.random(21 * 25)
+    return mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic"/>
+      <asset>
+        {element("hfield", name="h", nrow=21, ncol=25, size=[1, 1, 0.05, 0.1], elevation=heights)}
+        {element("mesh", name="m", vertex=rng.uniform(-0.07, 0.07, (12, 3)))}
+      </asset>
+      <worldbody>
+        <geom type="hfield" hfield="h" euler="2 0 10"/>{"".join(stones + heap)}
+        <body name="pad" mocap="true"><geom type="cylinder" size=".2 .06"/></body>
+        <body name="robot" pos="0 0 .07"><freejoint/><site name="eye" euler="170 0 0"/>
+          <geom type="box" size=".08 .05 .03" condim="6"/><geom size=".04" pos=".1 0 0"/>
+        </body>
+        <body name="load" pos="0 0 .12"><freejoint/><geom type="mesh" mesh="m"/></body>
+      </worldbody>
+      <equality><connect body1="load" body2="robot" anchor="0 0 .1"/></equality>
+      <sensor>
+        <rangefinder site="eye"/><contact body1="robot" reduce="maxforce" data="force"/>
+      </sensor>
+    </mujoco>""")
+
+
+def exercise_collisions():
+    """On the ground, over its edge, in too many contacts, and with values that are no numbers."""
+    import numpy as np
+
+    import envscale
+
+    rng = np.random.default_rng(0)
+    batch = envscale.Batch(rough_scene(rng), 37, 3)
+    batch.bind("sensordata")
+    places = rng.uniform(-1.1, 1.1, (37, 2))
+    places[:3] = [5, 0], [1e9, -1e9], [np.nan, 0]
+    batch.qpos[:, :2] = batch.qpos[:, 7:9] = places
+    batch.qpos[3, 3:7], batch.qvel[4], batch.qvel[5] = 0, 1e9, np.inf
+    batch.mocap_pos[6], batch.mocap_pos[7], batch.mocap_quat[8] = np.nan, 1e300, np.nan
+    batch.eq_active[::3] = False
+    for ids in (None, [0, 9, 36]):
+        batch.forward(ids)
+        batch.rollout(8, record=["sensordata"], ids=ids)
+        pnt, vec = rng.normal(size=(2, 50, 3)) * np.geomspace(1, 1e40, 50)[:, None]
+        batch.ray(pnt, vec - pnt, ids=ids, normal=True)
+    assert 0 < batch.fallback_share < 0.5
 
 
 def exercise(folder):
@@ -123,6 +178,8 @@ def exercise(folder):
         batch.jac(1, np.ones(3), ids)
         batch.ray(np.ones(3), -np.eye(3), ids=ids, normal=True)
         batch.reset(ids)
+
+    exercise_collisions()
 
     for mode in ("NextStep", "SameStep"):  # MuJoCo's pools do not take csrc/python's short cuts
         with native("CartPole-v1", 500, 3, autoreset_mode=mode) as envs:

@@ -244,11 +244,16 @@ static void derive_collisions(const derivation *self) {
     if (!model->geoms[i].member_count) geoms[i] = derive_geom(self, model->geoms[i].id);
     if (model->geoms[i].has_box_bound) bound_by_box(&geoms[i]);
   }
+  pair_params *outer = NULL;
   for (int i = 0; i < model->pair_count; i++) {
     const es_lanes_pair *pair = &model->pairs[i];
-    if (pair->inner_count) continue;
     pair_params *to = &self->to.pairs[i];
+    if (pair->inner_count) {
+      outer = to;
+      continue;
+    }
     *to = derive_contact(self, &pair->contact, 1);
+    if (pair->method == ES_LANES_WITH_TERRAIN) outer->reach = fmax(outer->reach, to->reach);
     // MuJoCo finds a listed contact between geoms that move as one, and gives it no force.
     if (pair->links[0] == pair->links[1]) to->contact.falls_back = 1;
     for (int side = 0; side < 2; side++) {

@@ -54,32 +54,14 @@ INLINE closest_points nearest(const world_capsule *a, const world_capsule *b, ve
   return (closest_points){from, sub3(mul_add3(b->half, t, b->center), from), is_parallel};
 }
 
-INLINE void place_shape(const es_lanes_model *model, const workspace *work, int index,
-                        placed_shape *to) {
-  int carrier = model->geoms[index].carrier;
-  const shape *own = &work->params.geoms[index].shape;
-  to->own = own;
-  to->position = locate(model, work, carrier, own->position);
-  to->axes = carrier ? axes_of(&work->links[carrier].frame, &own->axes) : own->axes;
-}
-
 static __attribute__((noinline)) void collide_pair(const es_lanes_model *model, int index,
                                                    mask near, workspace *work) {
   const es_lanes_pair *pair = &model->pairs[index];
   candidate self;
-  self.model = model;
-  self.work = work;
-  self.pair = pair;
-  self.params = &work->params.pairs[index];
-  if (pair->method == ES_LANES_WITH_TERRAIN) {
-    int side = pair->terrain_side;
-    place_shape(model, work, pair->geoms[0], &self.shapes[!side]);
-    collide_with_terrain(&self, side);
-  } else {
-    place_shape(model, work, pair->geoms[0], &self.shapes[0]);
-    place_shape(model, work, pair->geoms[1], &self.shapes[1]);
-    collide_shapes(&self, near & ~work->fallback);
-  }
+  open_candidate(model, index, work, &self);
+  place_shape(model, work, pair->geoms[0], &self.shapes[0]);
+  place_shape(model, work, pair->geoms[1], &self.shapes[1]);
+  collide_shapes(&self, near & ~work->fallback);
 }
 
 // Spheres and capsules are their own bounds. Their pairs come first, outside the tree.
@@ -142,11 +124,15 @@ static __attribute__((noinline)) void find_collisions(const es_lanes_model *mode
   find_capsule_collisions(model, work);
   for (int index = model->capsule_pair_count; index < model->pair_count; index++) {
     const es_lanes_pair *pair = &model->pairs[index];
+    if (pair->method == ES_LANES_WITH_TERRAIN) {
+      collide_with_terrain(model, index, work);
+      index += pair->inner_count;
+      continue;
+    }
     const world_capsule *a = &work->geoms[pair->geoms[0]], *b = &work->geoms[pair->geoms[1]];
     mask near = pair->method == ES_LANES_BY_TYPES      ? may_touch(a, b)
                 : pair->method == ES_LANES_WITH_STATIC ? may_touch_static(a, b)
-                : pair->method == ES_LANES_WITH_PLANE  ? may_touch_plane(a, b)
-                                                       : ~NO_LANES;
+                                                       : may_touch_plane(a, b);
     if (!any(near)) {
       index += pair->inner_count;
     } else if (!pair->inner_count) {

@@ -20,6 +20,24 @@ typedef struct candidate {
   placed_shape shapes[2];
 } candidate;
 
+INLINE void place_shape(const es_lanes_model *model, const workspace *work, int index,
+                        placed_shape *to) {
+  int carrier = model->geoms[index].carrier;
+  const shape *own = &work->params.geoms[index].shape;
+  to->own = own;
+  to->position = locate(model, work, carrier, own->position);
+  to->axes = carrier ? axes_of(&work->links[carrier].frame, &own->axes) : own->axes;
+}
+
+// Leaves its shapes to the caller.
+INLINE void open_candidate(const es_lanes_model *model, int index, workspace *work,
+                           candidate *self) {
+  self->model = model;
+  self->work = work;
+  self->pair = &model->pairs[index];
+  self->params = &work->params.pairs[index];
+}
+
 static void report(const candidate *self, mask lanes, vec dist, vec3 pos, vec3 normal,
                    vec3 tangent) {
   lanes &= is_within_margin(dist, &self->params->contact);

@@ -12,6 +12,7 @@ from random_robots import RandomRobot, element
 import envscale
 from envscale._native import lib
 from envscale.errors import UnsupportedError
+from envscale.mujoco import library
 from envscale.mujoco.lanes.contacts import Contacts
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import simulate
@@ -166,6 +167,41 @@ def test_a_terrain_follows_mujoco_whatever_the_neighbours(path, monkeypatch):
     assert np.array_equal(runs[0][order], runs[1])
 
 
+def test_a_terrain_of_many_kinds_is_searched_once_for_each_moving_geom():
+    model, rng = terrain(), np.random.default_rng(3)
+    is_static = model.body_weldid[model.geom_bodyid] == 0
+    model.geom_friction[is_static, 0] = rng.uniform(0.3, 1.5, 401)
+    model.geom_margin[::7] += 0.01 * is_static[::7]
+    model.geom_contype[5::6] = model.geom_conaffinity[5::6] = np.where(is_static[5::6], 2, 1)
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    physics, starts = Physics(model, {}), landings(model, 32, 1)
+    pairs = physics.pointer.pairs[0 : physics.pointer.pair_count]
+    searched = [pair.inner_count for pair in pairs if pair.inner_count]
+    assert len(searched) == 2 and min(searched) > 300 and sum(searched) + 2 == len(pairs)
+    assert_within_mujocos_tolerance(model, starts)
+    some = {name: rows[::-3] for name, rows in starts.items()}
+    runs = [simulate(physics, simd_path(), 20, **each).fields["qvel"] for each in (starts, some)]
+    assert np.array_equal(runs[0][::-3], runs[1])
+
+
+@pytest.mark.parametrize("height", [-0.1, 1.5, np.nan])
+def test_heights_that_mujoco_would_partly_miss_are_refused(height):
+    model = scene(geom("hfield"), free(geom("sphere")))
+    model.hfield_data[40] = height
+    with pytest.raises(UnsupportedError, match="hfield_data outside 0 to 1"):
+        envscale.Batch(model, 1)
+
+
+@pytest.mark.parametrize("column", range(4))
+def test_a_height_field_that_was_enlarged_needs_set_const(column):
+    model = scene(geom("hfield"), free(geom("sphere")))
+    model.hfield_size[0, column] *= 2
+    with pytest.raises(UnsupportedError, match=r"hfield_size.*mj_setConst"):
+        Physics(model, {})
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    assert_within_mujocos_tolerance(model, landings(model, 8, 1))
+
+
 def test_envs_may_change_a_terrains_friction_together_and_nothing_else():
     model = terrain()
     slippery, moved, patchy = (copy.copy(model) for _ in range(3))
@@ -190,6 +226,45 @@ def test_a_geom_with_more_contacts_than_mujoco_keeps_falls_back():
     qpos = np.array([[0, 0, 0.11, 1, 0.001, 0, 0]])
     outcomes = simulate(Physics(model, {}), simd_path(), 1, qpos=qpos).outcomes
     assert outcomes.tolist() == [lib.ES_LANES_FALLBACK]
+
+
+def test_a_gripper_whose_fingers_can_coincide_is_accepted_and_lifts_its_box():
+    fingers = [
+        element(
+            "body",
+            element("joint", name=name, type="slide", axis=[-side, 0, 0], range=[0, 0.04]),
+            geom("box", [0.005, 0.02, 0.02], condim=4),
+            pos=[0.05 * side, 0, -0.06],
+        )
+        for name, side in (("left", 1), ("right", -1))
+    ]
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco>
+      <option cone="elliptic" impratio="10" integrator="implicitfast"/>
+      <default><joint damping="5"/></default>
+      <worldbody>
+        <geom type="plane" size="0 0 1"/><body name="target" mocap="true" pos="0 0 .1"/>
+        <body name="hand" pos="0 0 .1"><freejoint/><geom size=".02"/>{"".join(fingers)}</body>
+        <body pos="0 0 .03"><freejoint/>{geom("box", [0.025, 0.025, 0.03], euler=[0, 0, 5])}</body>
+      </worldbody>
+      <equality><weld body1="target" body2="hand"/><joint joint1="left" joint2="right"/></equality>
+      <actuator><position joint="left" kp="500"/></actuator>
+    </mujoco>""")
+    batch = envscale.Batch(model, 2, 1)
+    batch.ctrl[1] = 0.04
+    batch.step(nstep=100)
+    path = np.linspace([0, 0, 0.1], [0, 0, 0.3], 200)
+    batch.rollout(200, path, mujoco.mjtState.mjSTATE_MOCAP_POS)
+    assert batch.qpos[:, -5] == pytest.approx([0.03, 0.21], abs=0.01)
+    assert batch.fallback_share == 0
+
+
+def test_an_env_whose_mocap_body_is_nowhere_falls_back_alone():
+    model = scene(element("body", geom("box"), mocap="true"), free(geom("sphere", pos=[0, 0, 0.1])))
+    batch = envscale.Batch(model, 4, 1)
+    batch.mocap_pos[0], batch.mocap_quat[1] = np.nan, np.nan
+    with library.silenced_warnings():
+        batch.step()
+    assert batch.fallback_share == 0.5
 
 
 def pairs_in_a_heap(model):

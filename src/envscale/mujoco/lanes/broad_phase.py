@@ -40,18 +40,19 @@ class BroadPhase:
         geoms = sorted({geom for contact in contacts for geom in contact.geoms})
         self._shapes = {geom: word(mujoco.mjtGeom, model.geom_type[geom]) for geom in geoms}
         between = collections.defaultdict(list)
+        on_terrain = collections.defaultdict(list)
         capsule_pairs = []
         for contact in contacts:
-            if all(self._shapes[geom] in ROUND and geom not in terrain for geom in contact.geoms):
+            moving, kind = sorted(contact.geoms, key=lambda geom: geom in terrain)
+            if kind in terrain:
+                on_terrain[moving].append((kind, contact))
+            elif all(self._shapes[geom] in ROUND for geom in contact.geoms):
                 capsule_pairs.append(contact)
             else:
                 between[tuple(sorted(map(self._group_of, contact.geoms)))].append(contact)
         self.capsule_pair_count = len(capsule_pairs)
         bounded = {
-            groups
-            for groups, inner in between.items()
-            if len(inner) >= _LEAST_PAIRS_IN_A_BOUND
-            and self._method(inner[0]) != lib.ES_LANES_WITH_TERRAIN
+            groups for groups, inner in between.items() if len(inner) >= _LEAST_PAIRS_IN_A_BOUND
         }
         self.records: dict[str, list[Record]] = {"geoms": [], "pairs": []}
         self._place_of_geom: dict[int, int] = {}
@@ -62,6 +63,9 @@ class BroadPhase:
             if groups in bounded:
                 self.records["pairs"].append(self._pair_of_bounds(inner))
             self.records["pairs"] += map(self._pair, inner)
+        for kinds in on_terrain.values():
+            pairs = [self._pair(contact) for _, contact in sorted(kinds)]
+            self.records["pairs"] += [pairs[0] | {"inner_count": len(pairs)}, *pairs]
 
     def _group_of(self, geom: int) -> Group:
         return self._carriers[geom], -1 if self._links[geom] else geom

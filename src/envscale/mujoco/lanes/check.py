@@ -54,9 +54,9 @@ def check_physics(physics: Physics, *, converge: bool) -> int:
     theirs = _on_mujoco(physics, converged(model), starts)
     paths = {path: _on_lanes(physics, path, starts) for path in (simd, lib.ES_SIMD_PORTABLE)}
     ours, portable = paths[simd], paths[lib.ES_SIMD_PORTABLE]
-    if physics.contacts.has_iterative_pairs:
+    if physics.contacts.has_unsteady_pairs:
         theirs = _where_exact(physics, starts, theirs, [ours, portable])
-    is_left_out = physics.contacts.has_iterative_pairs and not (ours.is_done & theirs.is_done).any()
+    is_left_out = physics.contacts.has_unsteady_pairs and not (ours.is_done & theirs.is_done).any()
     if (is_left_out or not ours.is_done.any()) and not is_disabled(model, "CONTACT"):
         # As on a table, where every pose falls back. What lanes would step is still checked.
         contactless = copy.copy(model)

@@ -23,6 +23,7 @@ _SAME_IN_A_KIND = (
 _MOST_WITHOUT_TERRAIN = 128  # up to here, each env may have its own static geoms
 _MOST_COMPARED = 2048
 _MOST_PAIRS = 16384
+_COUNTING = "static ones with the same friction and other contact values count as one"
 
 
 class Contacts:
@@ -49,10 +50,11 @@ class Contacts:
                 self.others.append(contact)
 
     @property
-    def has_iterative_pairs(self) -> bool:
-        """Whether MuJoCo may find some of them by iteration, to `opt.ccd_tolerance`."""
+    def has_unsteady_pairs(self) -> bool:
+        """Whether rounding can move MuJoCo's contacts: it ends an iteration, or breaks a tie
+        between the faces of two boxes, as where a gripper's fingers overlap."""
         pairs = ({self._shapes[geom] for geom in each.geoms} for each in self.others)
-        return any(not pair <= {"box", *ROUND} and "plane" not in pair for pair in pairs)
+        return any(not pair <= {*ROUND} and "plane" not in pair for pair in pairs)
 
     def floor_points(self, tree: Tree, are_read: bool) -> list[Record]:
         """With `are_read`, a sensor needs the contacts' forces."""
@@ -132,7 +134,7 @@ class Contacts:
 def _filtered(model: mujoco.MjModel, geoms: NDArray[Any]) -> list[tuple[int, int]]:
     """The pairs that pass MuJoCo's filters ("Selection" under "Computation" in its manual)."""
     if len(geoms) > _MOST_COMPARED:
-        raise refusal([f"more than {_MOST_COMPARED} geoms that collide, apart from its terrain"])
+        raise refusal([f"more than {_MOST_COMPARED} geoms that collide ({_COUNTING})"])
     bodies = model.geom_bodyid[geoms]
     welds = model.body_weldid[bodies]
     passes = model.geom_contype[geoms, None] & model.geom_conaffinity[geoms] != 0
@@ -142,5 +144,5 @@ def _filtered(model: mujoco.MjModel, geoms: NDArray[Any]) -> list[tuple[int, int
     is_barred |= np.isin((bodies[:, None] << 16) + bodies, model.exclude_signature)
     firsts, seconds = np.nonzero(np.triu((passes | passes.T) & ~(is_barred | is_barred.T)))
     if len(firsts) + model.npair > _MOST_PAIRS:
-        raise refusal([f"more than {_MOST_PAIRS} pairs of geoms that can touch"])
+        raise refusal([f"more than {_MOST_PAIRS} pairs of geoms that can touch ({_COUNTING})"])
     return list(zip(geoms[firsts].tolist(), geoms[seconds].tolist(), strict=True))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError
@@ -50,7 +51,7 @@ def refusal(features: Iterable[str]) -> UnsupportedError:
 
 def refuse_missing_features(model: mujoco.MjModel) -> None:
     require_mujoco_4()
-    checks = (_sizes, fields.features_in, _options, _actuators)
+    checks = (_sizes, fields.features_in, _options, _actuators, _height_fields)
     features = [feature for check in checks for feature in check(model)]
     # A named feature also moves other fields from their defaults, which would say no more.
     if features := features or list(fields.unknown_fields_in(model)):
@@ -120,6 +121,17 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
             flag = name.partition("_")[2]  # empty for the count of flags
             if flag and flags & int(bit) and flag not in _HARMLESS_FLAGS | _FOLLOWED_FLAGS:
                 yield f'the flag {flag.lower()}="{setting}"'
+
+
+def _height_fields(model: mujoco.MjModel) -> Iterator[str]:
+    """As edits to a compiled model can leave them. MuJoCo then misses some contacts and rays."""
+    if not ((model.hfield_data >= 0) & (model.hfield_data <= 1)).all():
+        yield "hfield_data outside 0 to 1: rescale it, and put the height in hfield_size"
+    for geom in np.flatnonzero(model.geom_type == int(mujoco.mjtGeom.mjGEOM_HFIELD)):
+        x, y, top, base = model.hfield_size[model.geom_dataid[geom]]
+        center, half = model.geom_aabb[geom].reshape(2, 3)
+        if (np.abs([[x, y, top], [x, y, -base]] - center) > half * (1 + 1e-9)).any():
+            yield "an hfield_size that has outgrown its geom's bounds: call mujoco.mj_setConst"
 
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
