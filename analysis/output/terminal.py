@@ -45,19 +45,31 @@ def _painted(text: str, style: str, styles: Styles) -> str:
 def _fitted(columns: list[Column], width: int) -> list[list[Column]]:
     """As far as needed, labels are wrapped, intervals go under their figures, and columns split."""
 
+    def spare(columns: list[Column]) -> int:
+        """The width that is left for one more."""
+        return width - sum(sum(_widths(column)) + len(_GAP) for column in columns)
+
     def fits(columns: list[Column]) -> bool:
-        return sum(sum(_widths(column)) + len(_GAP) for column in columns) <= width + len(_GAP)
+        return spare(columns) >= -len(_GAP)
 
     labels = sum(column.is_key and column.is_label for column in columns)
     room = max(8, min(_WIDEST_LABEL, (width - _ROOM_FOR_FIGURES) // max(1, labels)))
     if fits(columns):
         return [columns]
-    if fits(wrapped := [_wrapped(column, room) for column in columns]):
+    keys = [_wrapped(column, room) for column in columns if column.is_key]
+
+    def narrowed(column: Column) -> Column:
+        """It may go to the next part, so a word such as `num_envs=8192` need not be cut."""
+        words = (word for entry in column.entries for word in entry.text.split())
+        needed = 1 + max(map(len, words), default=0) if column.is_label else 0
+        return _wrapped(column, max(room, min(needed, spare(keys))))
+
+    others = columns[len(keys) :]
+    if fits(wrapped := [*keys, *map(narrowed, others)]):
         return [wrapped]
-    stacked = [_wrapped(_stacked(column), room) for column in columns]
-    keys = [column for column in stacked if column.is_key]
+    keys = [_wrapped(_stacked(column), room) for column in columns if column.is_key]
     parts = [list(keys)]
-    for column in stacked[len(keys) :]:
+    for column in map(narrowed, map(_stacked, others)):
         if len(parts[-1]) > len(keys) and not fits([*parts[-1], column]):
             parts.append(list(keys))
         parts[-1].append(column)

@@ -83,6 +83,17 @@ def test_every_table_fits_and_loses_no_figure(wide, envscale, monkeypatch, colum
     assert figures(text) == figures(roomy) and "±" not in text
 
 
+def test_a_setting_is_not_cut_to_fit(tmp_path, envscale, monkeypatch):
+    rows = [
+        f"AMD EPYC,cartpole,native_sync,1,{size},{n}e6" for size in (8192, 16384) for n in "789"
+    ]
+    table = tmp_path / "table.csv"
+    table.write_text("\n".join(["hardware,env,method,workers,batch_size,fps", *rows]))
+    monkeypatch.setenv("COLUMNS", "80")
+    text = envscale("report", table, "--table", "cells")
+    assert "batch_size=16384" in text and max(map(len, text.splitlines())) <= 80
+
+
 def test_a_pipe_gets_80_columns(wide, envscale, monkeypatch):
     monkeypatch.delenv("COLUMNS")
     assert max(map(len, envscale("report", wide).splitlines())) <= 80
