@@ -24,7 +24,8 @@ from envscale.launcher.plan import check_amounts, check_size
 from envscale.launcher.topology import detect
 from envscale.slurm.request import request_for
 from envscale.slurm.site import Target, target_for
-from envscale.study.folder import Study
+from envscale.study.folder import Study, known_secrets
+from envscale.study.masking import Secrets
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
 
@@ -204,8 +205,9 @@ def _check_same_envs(study: Study, replanned: Sequence[CellSpec]) -> None:
         stored[cell.env.label].add(settings(cell))
     for cell in replanned:
         if cell.env.label in stored and settings(cell) not in stored[cell.env.label]:
+            now = Secrets(cell, known=known_secrets(study)).masked_output(settings(cell))
             raise UsageError(
-                f"env={cell.env.label} has changed since the study was made, to {settings(cell)}, "
+                f"env={cell.env.label} has changed since the study was made, to {now}, "
                 "so new cells would not be like the old; restore what set it, or run a new study"
             )
 

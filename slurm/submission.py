@@ -28,7 +28,7 @@ from envscale.slurm.queue import SlurmScheduler
 from envscale.slurm.request import check_folder, megabytes, request_for, request_of
 from envscale.slurm.script import Executor, executor_for
 from envscale.slurm.site import Target, target_for
-from envscale.study.folder import Study
+from envscale.study.folder import Study, read_study_to_run
 from envscale.study.spec import CellSpec
 from envscale.system.files import writing
 from envscale.system.proc import user_name
@@ -162,6 +162,7 @@ class Submission:
         from envscale.launcher.dispatch import store  # these load HDF5, which a plan does not
         from envscale.slurm.job import work
 
+        study = read_study_to_run(self.study.folder)  # with the secrets found as it was written
         jobs = [
             Job(tuple(cell.id for cell in cells), name, index)
             for name, array in self.arrays.items()
@@ -172,23 +173,24 @@ class Submission:
         homes = (a.target.cluster for a in self.arrays.values() if not a.request.cluster)
         sender, home = Launcher.this_process(), next(homes, "")
         run = Run(self.folder.number, sender, tuple(jobs), vars(usual), own, user_name(), home)
-        with self.folder.dispatching(run), _clean_process_environment(), writing(self.study.folder):
-            store.settle_unavailable(self.study, self.unavailable)
+        claim = self.folder.dispatching(run, study.secrets)
+        with claim, _clean_process_environment(), writing(study.folder):
+            store.settle_unavailable(study, self.unavailable)
             for cell in self._moved():
-                store.set_aside_repeats(self.study, cell)
+                store.set_aside_repeats(study, cell)
             for name, array in self.arrays.items():
                 if self.folder.stop_reason():
                     break
                 self.folder.beat()
-                store.set_aside(self.study, array.cells, self.folder.path)
+                store.set_aside(study, array.cells, self.folder.path)
                 numbers = [n for n, job in enumerate(jobs) if job.array == name]
-                task = functools.partial(work, str(self.study.folder), run.number)
+                task = functools.partial(work, str(study.folder), run.number)
                 with self._refusal_explained(name):
                     ids = self._executor(name).send([functools.partial(task, n) for n in numbers])
                 for n, slurm_id in zip(numbers, ids, strict=True):
                     jobs[n] = dataclasses.replace(jobs[n], slurm_id=slurm_id)
                 run = dataclasses.replace(run, jobs=tuple(jobs))
-                self.folder.save(run)
+                self.folder.save(run, study.secrets)
         return run
 
     def _moved(self) -> Iterator[CellSpec]:

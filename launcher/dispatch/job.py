@@ -47,7 +47,7 @@ class Worker:
         meeting_place = folder.path / f"job-{job}-nodes" / str(allocation.restarts)
         barrier = Barrier(meeting_place, allocation.node, allocation.nodes)
         timeout = study.origin.config.get("timeout")
-        node = Node(self._machine, study.repeat_folder, timeout, self._progress.say, barrier)
+        node = Node(self._machine, study.repeat_folder, timeout, self._notify, barrier)
         self._nodes = JobNodes(study, node)
 
     def _own_cells(self) -> list[CellSpec]:
@@ -108,7 +108,7 @@ class Worker:
         settled, beside = self._settled_repeats(comparison), tuple(cell.id for cell in others)
         self._folder.note(self._job, Event("repeat", first.id, "", settled, beside, time.time()))
         more = f" and {len(others)} more" if others else ""
-        self._progress.show(settled, describe(first) + more)
+        self._progress.show(settled, self._masked(describe(first), first) + more)
         enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
         stamps = [Stamp(cell, self._machine.cpus) for cell in cells]
         untried = [each.cell.id for each in chosen if each.may_gain_from_stops]
@@ -180,17 +180,24 @@ class Worker:
         del comparison.open[cell.id]
         self._finished += 1
         self._finished_repeats += cell.repeats
-        text, settled = self._masked(_in_a_few_words(result)), self._settled_repeats(comparison)
+        text = self._masked(_in_a_few_words(result), cell)
+        settled = self._settled_repeats(comparison)
         self._folder.note(self._job, Event("cell", cell.id, text, settled, at=time.time()))
-        self._progress.say(f"[{self._finished}/{len(self._cells)}] {describe(cell)}: {text}")
+        name = self._masked(describe(cell), cell)
+        self._progress.say(f"[{self._finished}/{len(self._cells)}] {name}: {text}")
 
     def _settled_repeats(self, comparison: Comparison) -> int:
         """Of those planned for the job: the ones that are done, or no longer needed."""
         done = (min(len(each.repeats), each.cell.repeats) for each in comparison.open.values())
         return self._finished_repeats + sum(done)
 
-    def _masked(self, text: str) -> str:
-        return Secrets(known=known_secrets(self._study)).masked_output(text)
+    def _notify(self, text: str) -> None:
+        self._progress.say(self._masked(text))
+
+    def _masked(self, text: str, cell: CellSpec | None = None) -> str:
+        """The settings are searched too, since a study of 0.1.0 has no list of its secrets."""
+        study = self._study
+        return Secrets(study.origin, cell, known=known_secrets(study)).masked_output(text)
 
 
 def _in_a_few_words(result: CellResult) -> str:

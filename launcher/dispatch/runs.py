@@ -95,13 +95,13 @@ class RunFolder:
         return cls(study.folder, 1 + max((run.number for run in earlier), default=0))
 
     @contextlib.contextmanager
-    def dispatching(self, run: Run) -> Iterator[None]:
+    def dispatching(self, run: Run, secrets: Sequence[str] = ()) -> Iterator[None]:
         """Claim this number. Of two launchers that saw the same earlier runs, one is refused."""
         draft = draft_beside(self.path)
         try:
             draft.mkdir(parents=True)
             (draft / self._heartbeat.name).touch()
-            write_masked(draft / self._record.name, _record_of(run))
+            write_masked(draft / self._record.name, _record_of(run), secrets)
             draft.rename(self.path)
         except OSError as error:
             shutil.rmtree(draft, ignore_errors=True)
@@ -113,8 +113,8 @@ class RunFolder:
         finally:
             self._heartbeat.unlink(missing_ok=True)
 
-    def save(self, run: Run) -> None:
-        write_masked(self._record, _record_of(run))
+    def save(self, run: Run, secrets: Sequence[str] = ()) -> None:
+        write_masked(self._record, _record_of(run), secrets)
 
     def load(self) -> Run:
         content = read_versioned(self._record, _FORMAT, _FORMAT_VERSION)

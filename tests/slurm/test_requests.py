@@ -310,3 +310,15 @@ def test_packing_keeps_every_cell_once_and_within_the_limits(cells, array_size):
             assert {cell.nodes for cell in job} == {array.nodes}
             assert len(job) == 1 or estimated_seconds(job) <= 600
             assert estimated_seconds(job) < 60 * array.minutes
+
+
+def test_the_record_of_a_run_masks_a_secret_that_only_the_study_names(desk):
+    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.stub("sbatch", "echo Submitted batch job 7")
+    for program in ("scontrol", "squeue"):
+        desk.stub(program, "")
+    keys = ("params.token=made-up-token", "slurm.extra.comment=${params.token}", "out=study")
+    assert desk.envscale("submit", *keys, "--", "true").status == 0
+    run = desk.folder / "study/runs/1"
+    assert "made-up" not in (run / "run.json").read_text()
+    assert "made-up-token" in (run / "run.private.json").read_text()

@@ -164,6 +164,12 @@ def test_a_program_gets_its_secrets_again_and_no_shared_file_does(failed, monkey
     assert leaks(failed.folder) == []
 
 
+def test_extend_does_not_quote_a_secret_that_has_changed(failed, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "made-up-anew")
+    refusal = failed.refusal("extend", "study", "seed=1")
+    assert "has changed" in refusal and "made-up" not in refusal
+
+
 def test_a_study_without_its_secrets_is_reported_but_not_run(failed):
     (failed.folder / "study/study.private.json").unlink()
     assert "1 failed" in failed.envscale("status", "study").out
@@ -189,6 +195,30 @@ def test_what_was_stored_with_its_secrets_is_masked_when_passed_on(failed):
     (study.folder / "study.json").write_text(re.sub(r',"secrets":\[.*?\]', "", plan))
     assert pass_on(failed, "study") == []
     assert "made-up" not in load(failed.folder / "shared/all.h5").to_csv()
+
+
+def test_a_study_that_holds_its_secrets_gets_no_more_copies_of_them(failed):
+    """As 0.1.0 stored it."""
+    private = failed.folder / "study/study.private.json"
+    plan = json.loads(private.read_text().replace("login", "password"))
+    del plan["secrets"]
+    (failed.folder / "study/study.json").write_text(json.dumps(plan))
+    private.unlink()
+    answer = failed.envscale("resume", "study")
+    assert f"called with {mask_of('made-up-1')}" in answer.err
+    assert "made-up" not in answer.out + answer.err
+    assert leaks(failed.folder) == ["study/study.json"]
+
+
+def test_a_swept_secret_is_masked_in_the_names_of_cells_and_in_notices(desk):
+    sweep = ("workers=1", "params.token=made-up-one,made-up-two", "out=study")
+    desk.write("train.sh", r'echo "{\"$1\": NaN}" > $ENVSCALE_METRICS; [ $1 = made-up-one ]')
+    answers = [desk.envscale("run", *sweep, "--", "sh", "train.sh", "{params.token}")]
+    assert f"the metric {mask_of('made-up-one')} ended as nan" in answers[0].err
+    answers += [desk.envscale(*words, "study") for words in (["status", "--json"], ["logs"])]
+    for answer in answers:
+        assert mask_of("made-up-two") in answer.out + answer.err
+    assert "made-up" not in answers[0].err + answers[1].out + answers[2].out
 
 
 def test_a_secret_that_a_limit_cuts_through_is_masked(desk):

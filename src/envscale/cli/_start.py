@@ -13,7 +13,7 @@ from envscale.launcher.wording import say
 from envscale.slurm.allocation import surrounding_job
 from envscale.slurm.config import Change
 from envscale.slurm.submission import Submission
-from envscale.study.folder import Study
+from envscale.study.folder import Study, read_study
 from envscale.study.spec import CellSpec
 
 
@@ -58,6 +58,7 @@ def wait_and_report(study: Study) -> int:
 def report(study: Study) -> int:
     from envscale.analysis.output.console import print_study  # pandas takes a moment to load
 
+    study = read_study(study.folder, with_secrets=False)  # what follows may end up in a log
     status = status_of(study)
     if len(status.cells) > status.counts["missing"]:
         print_study(study.folder)

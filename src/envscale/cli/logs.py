@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     if args.lines is not None and args.lines < 0:
         raise UsageError(f"--lines must be 0 or more, not {args.lines}")
-    study = read_study(args.folder)
+    study = read_study(args.folder, with_secrets=False)
     status = status_of(study)
     words = [word for text in args.cell for word in text.split()]
     states = _OPEN if args.follow else ("running", "failed", "missing")

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    study = read_study(args.folder)
+    study = read_study(args.folder, with_secrets=False)
     status = status_of(study)
     live = (job for job in status.jobs if job.state.is_alive)
     jobs = sorted(live, key=lambda job: job.state.phase != "running")
