@@ -23,8 +23,8 @@ FOLDERS = (
 PORTABLE_ONLY = [
     "-DES_SIMD_SUFFIX=portable",
     *(
-        f"-Wl,--defsym=es_lanes_{geometry}_{path}=es_lanes_{geometry}_portable"
-        for geometry in ("planar", "spatial")
+        f"-Wl,--defsym={name}_{path}={name}_portable"
+        for name in ("es_lanes_planar", "es_lanes_spatial", "es_ray_cast")
         for path in ("avx2", "avx512")
     ),
 ]
