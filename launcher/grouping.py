@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from envscale.jobs.availability import method_named
-from envscale.launcher.topology.model import split_by
 from envscale.study.spec import CellSpec
+from envscale.system.groups import split_by
 
 MOST_IN_A_SET = 48  # with more, a cell's turns would be seconds apart
 

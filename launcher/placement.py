@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.availability import method_named
 from envscale.launcher.topology import Core, Gpu, Topology
-from envscale.launcher.topology.model import split_by
 from envscale.study.spec import CellSpec
 from envscale.system.cpus import cpus_within_quota
+from envscale.system.groups import split_by
 from envscale.system.text import counted
 
 _Item = TypeVar("_Item")

@@ -19,7 +19,6 @@ from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, stored_profile
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import plan_ranks
-from envscale.launcher.topology.model import split_by
 from envscale.launcher.wording import rough_time, say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.config import Change, SlurmConfig
@@ -31,6 +30,7 @@ from envscale.slurm.site import Target, target_for
 from envscale.study.folder import Study, read_study_to_run
 from envscale.study.spec import CellSpec
 from envscale.system.files import writing
+from envscale.system.groups import split_by
 from envscale.system.proc import user_name
 from envscale.system.text import counted
 

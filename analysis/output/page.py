@@ -12,13 +12,14 @@ from envscale.analysis.cell import value_text
 from envscale.analysis.frame import cells_of
 from envscale.analysis.plots import charts, drawing
 from envscale.analysis.report import TABLES, Report
-from envscale.analysis.stats.points import Point, grouped
+from envscale.analysis.stats.points import Point
 from envscale.analysis.stats.series import points_in
 from envscale.analysis.tables.table import Entry, Section, printable, sections_of
 from envscale.errors import UsageError
 from envscale.study.notation import listed
 from envscale.study.resultfile import read_result
 from envscale.system.cpu_list import format_list
+from envscale.system.groups import grouped
 from envscale.system.text import counted
 from envscale.version import __version__
 

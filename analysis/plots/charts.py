@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from envscale.analysis.cell import RUNS
 from envscale.analysis.report import Report
-from envscale.analysis.stats.points import gaps_in, grouped, marks_of, ratio_of
+from envscale.analysis.stats.points import gaps_in, marks_of, ratio_of
 from envscale.analysis.stats.ratios import Ratio, known_by_engine, mean_of, ratios_of
 from envscale.analysis.stats.series import Panel, family, fastest, points_in
 from envscale.analysis.tables.notes import mark_notes, pooling_notes
 from envscale.analysis.tables.table import figure_title
 from envscale.study.estimates import LEVEL, Estimate
 from envscale.study.notation import number, times
+from envscale.system.groups import grouped
 
 # The tables that have a plot, with what it needs.
 NEEDS = {"overview": "a figure", "scaling": "two worker counts", "ratios": "two methods"}

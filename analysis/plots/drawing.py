@@ -27,10 +27,10 @@ from envscale.analysis.plots.charts import (
     charts_of,
 )
 from envscale.analysis.report import Report
-from envscale.analysis.stats.points import grouped
 from envscale.analysis.tables.table import printable
 from envscale.errors import UsageError, unknown_name
 from envscale.study.notation import tick
+from envscale.system.groups import grouped
 
 # Labels are the user's text, with any dollar signs, and a figure has the size that was asked for.
 _ALWAYS = {"text.parse_math": False, "text.usetex": False, "savefig.bbox": None}

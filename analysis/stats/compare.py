@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from envscale.analysis.stats.identity import described, identities, numbered, setting_texts, varies
-from envscale.analysis.stats.points import Point, grouped
+from envscale.analysis.stats.points import Point
 from envscale.analysis.stats.series import Series, points_in
 from envscale.errors import UsageError
 from envscale.study import estimates
 from envscale.study.notation import listed
+from envscale.system.groups import grouped
 
 REGRESSIONS = ("slower", "lost")
 

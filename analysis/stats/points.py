@@ -3,17 +3,15 @@
 import functools
 import math
 import statistics
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from envscale.analysis.cell import FIGURES, HOUR, RUNS, STEPS
 from envscale.analysis.frame import Row
 from envscale.study import estimates
 from envscale.study.estimates import LEVEL, Estimate
+from envscale.system.groups import grouped
 from envscale.system.text import counted
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 UNSETTLED, CONTINUED = "*", "‡"  # marks of a figure; those of a method are ≈ and †
 
@@ -134,13 +132,6 @@ class Point:
             "unsettled": next((cell.unsettled for cell in self.ran if cell.unsettled), ""),
             "earlier_attempts": sum(cell.earlier_attempts for cell in self.ran),
         }
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def _gap(cell: Row) -> str:

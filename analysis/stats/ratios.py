@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from envscale.analysis.frame import matches
-from envscale.analysis.stats.points import grouped, marks_of, ratio_of
+from envscale.analysis.stats.points import marks_of, ratio_of
 from envscale.analysis.stats.series import (
     PLAIN_PYTHON,
     Series,
@@ -14,6 +14,7 @@ from envscale.analysis.stats.series import (
 )
 from envscale.errors import UsageError, unknown_name
 from envscale.study import estimates
+from envscale.system.groups import grouped
 
 
 class Ratio:

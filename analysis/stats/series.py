@@ -20,7 +20,8 @@ from envscale.analysis.stats.identity import (
     text_frame,
     varies,
 )
-from envscale.analysis.stats.points import Point, contenders, grouped, marks_of, speed_of
+from envscale.analysis.stats.points import Point, contenders, marks_of, speed_of
+from envscale.system.groups import grouped
 
 SHAPE = ("num_envs", "batch_size")
 PLAIN_PYTHON = "forloop"

@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from envscale.analysis.stats.points import Point, grouped, speed_of
+from envscale.analysis.stats.points import Point, speed_of
 from envscale.analysis.stats.series import Panel, Series, family, fastest
 from envscale.analysis.tables.notes import notes_on, winner_note
 from envscale.analysis.tables.table import Table, figure_title, rate_entry
+from envscale.system.groups import grouped
 
 _OURS = ("native", "lanes", "process")
 _DEFAULTS = {"nodes": 1, "env.action_scale": 1.0}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import HOUR, RUNS
-from envscale.analysis.stats.points import Point, contenders, grouped, marks_of
+from envscale.analysis.stats.points import Point, contenders, marks_of
 from envscale.analysis.stats.series import Series
 from envscale.analysis.tables.notes import notes_on, winner_note
 from envscale.analysis.tables.table import (
@@ -15,6 +15,7 @@ from envscale.analysis.tables.table import (
     with_interval,
 )
 from envscale.study.notation import number, plain
+from envscale.system.groups import grouped
 from envscale.system.text import counted
 
 _USUAL_STEPS = 1e9

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from envscale.analysis.cell import FIGURES, HOUR, RUNS
-from envscale.analysis.stats.points import Point, Tally, grouped, marks_of
+from envscale.analysis.stats.points import Point, Tally, marks_of
 from envscale.analysis.stats.series import Panel, points_in
 from envscale.analysis.tables.notes import gap_notes, mark_notes, notes_on
 from envscale.analysis.tables.table import (
@@ -20,6 +20,7 @@ from envscale.analysis.tables.table import (
 )
 from envscale.study.estimates import signed_median
 from envscale.study.notation import listed, number, percent, plain
+from envscale.system.groups import grouped
 from envscale.system.text import counted
 
 _PHASES = ("env", "inference", "learning", "other")

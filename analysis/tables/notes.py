@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from envscale.analysis.frame import Row
-from envscale.analysis.stats.points import CONTINUED, UNSETTLED, Point, gaps_in, grouped, took_turns
+from envscale.analysis.stats.points import CONTINUED, UNSETTLED, Point, gaps_in, took_turns
 from envscale.analysis.stats.series import SHAPE, Series, points_in
 from envscale.study.estimates import LEVEL, MIN_REPEATS
 from envscale.study.notation import listed
+from envscale.system.groups import grouped
 
 INTERVALS = f"Medians of fresh processes; brackets give {LEVEL:.0%} intervals."
 AT_ITS_BEST = "Each side is taken at its best mode, worker count and batch shape for that env."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from envscale.analysis.cell import FRAMES
-from envscale.analysis.stats.points import Point, gaps_in, grouped, marks_of, ratio_of
+from envscale.analysis.stats.points import Point, gaps_in, marks_of, ratio_of
 from envscale.analysis.stats.series import (
     PLAIN_PYTHON,
     Panel,
@@ -24,6 +24,7 @@ from envscale.analysis.tables.table import (
     ratio_entry,
 )
 from envscale.study.notation import number, plain, times
+from envscale.system.groups import grouped
 
 _MACHINES_ACROSS = 8
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from envscale.analysis.cell import HOUR, RUNS
 from envscale.analysis.stats import fits
-from envscale.analysis.stats.points import Point, gaps_in, grouped, marks_of, ratio_of
+from envscale.analysis.stats.points import Point, gaps_in, marks_of, ratio_of
 from envscale.analysis.stats.series import PLAIN_PYTHON, SHAPE, Panel, Series, panels, qualified
 from envscale.analysis.tables.notes import notes_on, pairing_notes
 from envscale.analysis.tables.table import (
@@ -22,6 +22,7 @@ from envscale.analysis.tables.table import (
     with_interval,
 )
 from envscale.study.notation import number, percent, plain, rough
+from envscale.system.groups import grouped
 from envscale.system.text import counted
 
 _POOR_EFFICIENCY = 0.7

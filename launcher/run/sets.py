@@ -20,9 +20,9 @@ from envscale.launcher.run.program import ProgramRepeat
 from envscale.launcher.run.rank import RankError, wait_until
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.run.rotation import CpuRotation
-from envscale.launcher.topology.model import split_by
 from envscale.study.result import CellResult
 from envscale.study.spec import CellSpec
+from envscale.system.groups import split_by
 from envscale.system.memory import available_bytes
 
 _STARTING_AT_ONCE = 6

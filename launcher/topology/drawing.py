@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from rich.text import Text
 from rich.tree import Tree
 
-from envscale.launcher.topology.model import Core, Topology, split_by
+from envscale.launcher.topology.model import Core, Topology
 from envscale.system.cpu_list import format_list
+from envscale.system.groups import split_by
 
 _Level = Callable[[Core], str]
 

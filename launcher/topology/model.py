@@ -1,17 +1,14 @@
 """The model of a machine. Every CPU and node number is the kernel's, never hwloc's logical one."""
 
-import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from envscale.errors import UsageError
 from envscale.system.cpus import cpus_within_quota
 from envscale.system.text import counted
-
-_Item = TypeVar("_Item")
 
 # The largest that a Linux kernel can be built for.
 MAX_CPUS = 8192
@@ -174,14 +171,6 @@ def slow_cpus(speed_of: Mapping[int, float]) -> frozenset[int]:
     """The efficiency cores' CPUs, from any one measure of speed."""
     threshold = _EFFICIENCY_CORE_SPEED * max(speed_of.values(), default=0)
     return frozenset(cpu for cpu, speed in speed_of.items() if speed < threshold)
-
-
-def split_by(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
-    """Those with the same key together, in the order in which the keys first come."""
-    parts = collections.defaultdict(list)
-    for item in items:
-        parts[key(item)].append(item)
-    return list(parts.values())
 
 
 def _index_by_cpu(parts: Sequence[Part]) -> dict[int, int]:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
 from envscale.launcher.topology.gpus import gpus_among
-from envscale.launcher.topology.model import Part, Topology, slow_cpus, split_by
+from envscale.launcher.topology.model import Part, Topology, slow_cpus
 from envscale.system.cpu_list import parse_list
+from envscale.system.groups import split_by
 from envscale.system.proc import read_kernel_file
 
 _SLOW_CORE_KINDS = ("cpu_atom", "cpu_lowpower")
