@@ -20,6 +20,7 @@ TORSO = '<geom name="torso_geom" pos="0 0 0" size="0.25" type="sphere"/>'
 FLOOR_PAIR = '<contact><pair geom1="left_ankle_geom" geom2="floor" margin=".5"/></contact>'
 HINGE = '<joint range="-9 9"/>'
 BALLS = 130 * '<geom size=".1" conaffinity="1"/>'
+BALLS_ON_A_HINGE = f"<body>{HINGE}{BALLS}</body>"
 
 
 def section(text):
@@ -94,7 +95,7 @@ REFUSED = [
     ("more than 2048 geoms that collide", on_torso('<geom size=".1"/>' * 2040)),
     (
         "more than 16384 pairs of geoms",
-        on_torso(BALLS + f"<body>{HINGE}<geom size='1'/><body>{HINGE}{BALLS}</body></body>"),
+        on_torso(f"{BALLS}<body pos='0 0 9'>{HINGE}<geom size='1'/>{BALLS_ON_A_HINGE}</body>"),
     ),
     ("nonlinear damping (dof_dampingpoly)", on("hip_1", 'damping="1 2 3"')),
     ("nonlinear springs (jnt_stiffnesspoly)", on("hip_1", 'stiffness="1 2 3"')),
