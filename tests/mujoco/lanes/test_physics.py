@@ -38,25 +38,39 @@ def starts_of(model, seed):
     return starts | {"qpos": qpos} | random_inputs(model, rng, STATES)
 
 
+def stepped(model, start, nudge=0.0):
+    data = mujoco.MjData(model)
+    for name, values in start.items():
+        setattr(data, name, values)
+    data.qpos *= 1 + nudge
+    mujoco.mj_step(model, data, STEPS)
+    mujoco.mj_rnePostConstraint(model, data)
+    mujoco.mj_subtreeVel(model, data)
+    return data
+
+
+def is_close(ours, theirs):
+    error = np.abs(np.ravel(ours) - np.ravel(theirs)).max(initial=0)
+    return error < 1e-8 * (1 + np.abs(theirs).max(initial=0))
+
+
 def assert_steps_as_mujoco(seed, is_planar):
     """Returns what MuJoCo met in the states that lanes stepped itself."""
     model, physics = robot(seed, is_planar)
     starts, met = starts_of(model, seed), collections.Counter()
     ours = simulate(physics, simd_path(), STEPS, **starts)
     for i in np.flatnonzero(ours.is_done):
-        data = mujoco.MjData(model)
-        for name, rows in starts.items():
-            setattr(data, name, rows[i])
-        mujoco.mj_step(model, data, STEPS)
-        mujoco.mj_rnePostConstraint(model, data)
-        mujoco.mj_subtreeVel(model, data)
+        start = {name: rows[i] for name, rows in starts.items()}
+        data = stepped(model, start)
         met.update(states=1, rows=data.nefc, frictions=data.nf, limits=data.nl)
         met.update(between_links=np.count_nonzero(data.contact.geom[:, 0]))
         for name, rows in ours.fields.items():
-            expected = np.ravel(getattr(data, name))
-            error = np.abs(rows[i].ravel() - expected).max(initial=0)
-            bound = 1e-8 * (1 + np.abs(expected).max(initial=0))
-            assert error < bound, f"{name}, robot {seed}, state {i}"
+            is_right = is_close(rows[i], getattr(data, name))
+            if name == "sensordata" and not is_right:
+                # Rounding orders equal forces in a contact sensor, so MuJoCo has several answers.
+                nudged = (stepped(model, start, k * 1e-15) for k in range(1, 17))
+                is_right = any(is_close(rows[i], each.sensordata) for each in nudged)
+            assert is_right, f"{name}, robot {seed}, state {i}"
     return met
 
 
