@@ -84,13 +84,13 @@ INLINE mask is_on_side(const es_lanes_contact_side *side, const solved_contact *
   return is_between(side->has_geoms ? each->geoms[i] : each->bodies[i], side->first, side->end);
 }
 
-// Gives the contact too, if it matches in any lane.
-INLINE match match_contact(const sensor_pass *self, const es_lanes_sensor *sensor, int number,
-                           solved_contact *each) {
-  if (sensor->refid > 0 && !is_on_link(self->model, self->work, number, sensor->refid)) {
-    return (match){NO_LANES, ZERO};
-  }
-  *each = get_contact(self->model, self->work, number);
+// A quick test, before the contact is read.
+INLINE bool may_match(const sensor_pass *self, const es_lanes_sensor *sensor, int number) {
+  return sensor->refid <= 0 || is_on_link(self->model, self->work, number, sensor->refid);
+}
+
+INLINE match match_contact(const sensor_pass *self, const es_lanes_sensor *sensor,
+                           const solved_contact *each) {
   const es_lanes_contact_side *sides = sensor->sides;
   mask is_regular = is_on_side(&sides[0], each, 0) & is_on_side(&sides[1], each, 1);
   mask is_reversed = is_on_side(&sides[0], each, 1) & is_on_side(&sides[1], each, 0);
@@ -147,8 +147,9 @@ static contact_data net_force(const sensor_pass *self, const es_lanes_sensor *se
   vec3 force = ZERO3, torque = ZERO3, center = ZERO3;
   vec weight = ZERO;
   for (int number = 0; number < ncon(self->work); number++) {
-    solved_contact each;
-    match found = match_contact(self, sensor, number, &each);
+    if (!may_match(self, sensor, number)) continue;
+    solved_contact each = get_contact(self->model, self->work, number);
+    match found = match_contact(self, sensor, &each);
     if (!any(found.lanes)) continue;
     vec sign = only(found.lanes, found.sign);
     vec size = only(found.lanes, square_root(dot(each.force, each.force)));
@@ -186,8 +187,9 @@ static contact_data next_contact(const sensor_pass *self, const es_lanes_sensor 
   vec best_geoms = ZERO;
   mask is_undecided = NO_LANES;
   for (int number = 0; number < ncon(self->work); number++) {
-    solved_contact each;
-    match found = match_contact(self, sensor, number, &each);
+    if (!may_match(self, sensor, number)) continue;
+    solved_contact each = get_contact(self->model, self->work, number);
+    match found = match_contact(self, sensor, &each);
     if (!any(found.lanes)) continue;
     contact_data own = describe(self, number, &each, found.sign);
     rank own_rank = {ZERO, splat(number)};
@@ -217,8 +219,9 @@ static contact_data next_contact(const sensor_pass *self, const es_lanes_sensor 
 static void write_contact_sensor(const sensor_pass *self, const es_lanes_sensor *sensor) {
   vec count = ZERO;
   for (int number = 0; number < ncon(self->work); number++) {
-    solved_contact each;
-    count += only(match_contact(self, sensor, number, &each).lanes, splat(1));
+    if (!may_match(self, sensor, number)) continue;
+    solved_contact each = get_contact(self->model, self->work, number);
+    count += only(match_contact(self, sensor, &each).lanes, splat(1));
   }
   bool sums = sensor->reduce == REDUCE_NETFORCE;
   rank last = {splat(-INFINITY), ZERO};
