@@ -1,6 +1,8 @@
 target_sources(es_core PRIVATE collision/hfield.c collision/narrow.c env_params.c lanes.c params.c)
 set_source_files_properties(collision/hfield.c TARGET_DIRECTORY es_core
                             PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+# UNROLLED is a hint, and Clang reports each triangular loop that it leaves rolled.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 # GCC spills fewer vectors if it orders the instructions first, which on x86 it does only if asked.
 es_add_simd_sources(lanes SOURCES planar.c spatial.c OPTIONS -fno-math-errno
                     $<$<C_COMPILER_ID:GNU>:-fschedule-insns>
