@@ -3,6 +3,8 @@
 // can.
 #include "batch/ray.h"
 
+#include <string.h>
+
 #include "lanes/vec3.h"
 
 #define MINVAL 1e-15  // MuJoCo's: less of a direction than this is none
@@ -105,14 +107,16 @@ INLINE vec cell_index(vec coordinate, int count) {
 
 INLINE void load_cell(const es_ray_node *field, vec column, vec row, cell *self) {
   vec first = mul_add(row, splat(field->ncol), column);
-  vec corners[4] = {ZERO, ZERO, ZERO, ZERO};
+  double heights[4][WIDTH];
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
     const float *height = field->heights + (int64_t)first[lane];
-    corners[0][lane] = height[0];
-    corners[1][lane] = height[1];
-    corners[2][lane] = height[field->ncol];
-    corners[3][lane] = height[field->ncol + 1];
+    heights[0][lane] = height[0];
+    heights[1][lane] = height[1];
+    heights[2][lane] = height[field->ncol];
+    heights[3][lane] = height[field->ncol + 1];
   }
+  vec corners[4];
+  UNROLLED for (int i = 0; i < 4; i++) memcpy(&corners[i], heights[i], sizeof(vec));
   self->column = column;
   self->row = row;
   self->height = corners[0];
