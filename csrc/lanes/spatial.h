@@ -276,6 +276,14 @@ INLINE void integrate_quat(const vec *from, const vec *velocity, vec time, vec *
   to[0] = q.w;
   store3(to + 1, q.v);
   if (rate) {
+    if (RARELY(any(below(splat(M_PI), angle)))) {  // MuJoCo takes the shorter way round
+      const double rounder = 0x1.8p52;             // adding it rounds to a whole number
+      vec turns = (angle / (2 * M_PI) + rounder) - rounder;
+      vec share = 1 - turns * (2 * M_PI) / angle;
+      rotation = mul3(rotation, share);
+      angle *= share;
+      square *= share * share;
+    }
     vec3 omega = load3(rate), once = cross(rotation, omega);
     vec coefficient = mul_add(-0.5 * angle, half.cos, half.sin) / (square * half.sin);
     store3(rate, mul_add3(cross(rotation, once), coefficient, mul_add3(once, splat(0.5), omega)));

@@ -1,7 +1,6 @@
 """Builders in C equal SyncVectorEnv of the same builders."""
 
 import functools
-import itertools
 
 import gymnasium
 import numpy as np
@@ -104,7 +103,7 @@ def counting(wrapper, *arguments):
     """Its function has a memory, so each env's own must be called, and as often as in Gymnasium."""
 
     def wrap(env):
-        calls = itertools.count()
+        calls = iter(range(10**6))  # from Python 3.14 on, itertools.count cannot be copied
         return wrapper(env, lambda value: value + 0.01 * next(calls), *arguments)
 
     return wrap

@@ -103,13 +103,22 @@ typedef struct contact_values {
   double margin, gap, friction[5], solref[mjNREF], solimp[mjNIMP];
 } contact_values;
 
+// A contact within a gap has no force, so lanes leaves it out. A contact sensor would count it.
+static void check_gap(const derivation *self, double gap, const char *field, int row) {
+  refuse_if(self, gap < 0, "a negative gap", field, row);
+  for (int i = 0; gap > 0 && i < self->model->sensor_count; i++) {
+    refuse_if(self, self->model->sensors[i].type == ES_LANES_CONTACT,
+              "a contact sensor, and contacts with a gap", field, row);
+  }
+}
+
 static contact_values listed_values(const derivation *self, int pair) {
   const es_lanes_fields *mj = &self->mj;
   contact_values to = {.margin = mj->pair_margin[pair], .gap = mj->pair_gap[pair]};
   memcpy(to.friction, mj->pair_friction + 5 * pair, sizeof to.friction);
   memcpy(to.solref, mj->pair_solref + mjNREF * pair, sizeof to.solref);
   memcpy(to.solimp, mj->pair_solimp + mjNIMP * pair, sizeof to.solimp);
-  refuse_if(self, to.gap < 0, "a negative gap", "pair_gap", pair);
+  check_gap(self, to.gap, "pair_gap", pair);
   return to;
 }
 
@@ -122,7 +131,7 @@ static contact_values geom_values(const derivation *self, int id) {
       .friction = {friction[0], friction[0], friction[1], friction[2], friction[2]}};
   memcpy(to.solref, mj->geom_solref + mjNREF * id, sizeof to.solref);
   memcpy(to.solimp, mj->geom_solimp + mjNIMP * id, sizeof to.solimp);
-  refuse_if(self, to.gap < 0, "a negative gap", "geom_gap", id);
+  check_gap(self, to.gap, "geom_gap", id);
   refuse_if(self, least(load(friction)) < 0, "negative friction", "geom_friction", id);
   refuse_if(self, (to.solref[0] > 0) != (to.solref[1] > 0), "a solref of mixed signs",
             "geom_solref", id);

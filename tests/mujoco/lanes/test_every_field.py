@@ -141,8 +141,11 @@ def assert_follows(model, starts, row, results, tally):
     for name, rows in results.items():
         if not (error := error_of(rows[row], getattr(data, name))) < TOLERANCE:
             # Some values make the step so ill-conditioned that MuJoCo differs as much from itself.
-            nudged = stepped(model, start, 1e-13)
-            own = error_of(getattr(nudged, name), getattr(data, name)) if nudged else np.inf
+            # Its convex contacts jump between a few answers, so one nudge may find the same again.
+            own = max(
+                error_of(getattr(nudged, name), getattr(data, name)) if nudged else np.inf
+                for nudged in (stepped(model, start, nudge) for nudge in (1e-13, -1e-13, 1e-14))
+            )
             assert error < 100 * own, f"{name} differs by {error:.0e}"
             tally["ill-conditioned"] += 1
             return

@@ -129,3 +129,19 @@ def test_a_force_range_on_a_ball_joint_bounds_its_first_dof_as_in_mujoco():
     ours = simulate(Physics(model, OUTPUTS), simd_path(), 1, qpos=[data.qpos], ctrl=[data.ctrl])
     mujoco.mj_step(model, data)
     assert np.array_equal(ours.fields["qfrc_actuator"][0], data.qfrc_actuator)
+
+
+def test_rk4_follows_a_body_that_turns_past_half_a_turn_in_a_step():
+    model = mujoco.MjModel.from_xml_string("""<mujoco><option integrator="RK4" timestep="0.01"/>
+        <worldbody><body><freejoint/><geom type="box" size=".1 .11 .12"/></body></worldbody>
+        </mujoco>""")
+    angles = np.array([1, 3, 3.3, 5, 6.5, 12, 20])
+    starts = {"qpos": np.tile(model.qpos0, (len(angles), 1)), "qvel": np.zeros((len(angles), 6))}
+    starts["qvel"][:, 3:] = np.outer(angles / model.opt.timestep, [0.6, 0.48, 0.64])
+    ours = simulate(Physics(model, {}), simd_path(), 1, **starts)
+    assert ours.is_done.all()
+    for i, qvel in enumerate(starts["qvel"]):
+        data = mujoco.MjData(model)
+        data.qvel = qvel
+        mujoco.mj_step(model, data)
+        assert is_close(ours.fields["qpos"][i], data.qpos)

@@ -115,8 +115,6 @@ class Sensors:
         objid = model.sensor_objid[index]
         if sensor == "ACTUATORPOS" and has_several_axes(model, objid):
             return "an actuatorpos sensor on a ball or free joint"
-        if sensor == "CONTACT" and (model.geom_gap.any() or model.pair_gap.any()):
-            return "a contact sensor, and contacts with a gap"
         if sensor in ("TOUCH", "CONTACT") and kind == "site":
             shape = word(mujoco.mjtGeom, model.site_type[objid])
             if shape not in ("sphere", "capsule", "ellipsoid", "cylinder", "box"):
