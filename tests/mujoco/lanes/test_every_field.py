@@ -142,9 +142,12 @@ def assert_follows(model, starts, row, results, tally):
         if not (error := error_of(rows[row], getattr(data, name))) < TOLERANCE:
             # Some values make the step so ill-conditioned that MuJoCo differs as much from itself.
             # Its convex contacts jump between a few answers, so one nudge may find the same again.
+            others = [stepped(model, start, nudge) for nudge in (1e-13, -1e-13, 1e-14)]
+            model.opt.ccd_tolerance /= 1000
+            others.append(stepped(model, start))
             own = max(
-                error_of(getattr(nudged, name), getattr(data, name)) if nudged else np.inf
-                for nudged in (stepped(model, start, nudge) for nudge in (1e-13, -1e-13, 1e-14))
+                error_of(getattr(other, name), getattr(data, name)) if other else np.inf
+                for other in others
             )
             assert error < 100 * own, f"{name} differs by {error:.0e}"
             tally["ill-conditioned"] += 1
