@@ -20,6 +20,8 @@ static shape derive_shape(const derivation *self, int id) {
   site_params frame = geom_frame(self, id);
   vec3 size = load(mj->geom_size + 3 * id);
   refuse_if(self, least(size) < 0, "a negative size", "geom_size", id);
+  refuse_if(self, mj->geom_type[id] == mjGEOM_BOX && least(size) == 0, "a flat box", "geom_size",
+            id);
   shape to = {.position = frame.position,
               .axes = frame.axes,
               .size = size,
@@ -192,7 +194,6 @@ static void derive_floor_point(const derivation *self, int index, link_params *l
             point->contact.pair);
   if (point->is_corner) {
     vec3 size = geom.shape.size, signs = load(point->signs);
-    refuse_if(self, least(size) == 0, "a flat box", "geom_size", id);
     vec3 corner = {size.x * signs.x, size.y * signs.y, size.z * signs.z};
     to->center = add(geom.center, rotate(geom.shape.axes, corner));
     to->middle = geom.center;

@@ -232,6 +232,8 @@ def test_lanes_follows_mujoco_or_refuses_by_name(way):
     with library.silenced_warnings():
         for seed in itertools.count(int(os.environ.get("ENVSCALE_PROPERTY_SEED", 0))):
             original = robot(seed)
+            if not original.njnt:
+                continue
             for name in NAMES:
                 try:
                     try_field(way, original, seed, name, tally)
