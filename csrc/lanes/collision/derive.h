@@ -105,13 +105,22 @@ typedef struct contact_values {
   double margin, gap, friction[5], solref[mjNREF], solimp[mjNIMP];
 } contact_values;
 
-// A contact within a gap has no force, so lanes leaves it out. A contact sensor would count it.
-static void check_gap(const derivation *self, double gap, const char *field, int row) {
-  refuse_if(self, gap < 0, "a negative gap", field, row);
-  for (int i = 0; gap > 0 && i < self->model->sensor_count; i++) {
-    refuse_if(self, self->model->sensors[i].type == ES_LANES_CONTACT,
-              "a contact sensor, and contacts with a gap", field, row);
+static bool has_contact_sensor(const es_lanes_model *model) {
+  for (int i = 0; i < model->sensor_count; i++) {
+    if (model->sensors[i].type == ES_LANES_CONTACT) return true;
   }
+  return false;
+}
+
+// With a gap or a negative margin, MuJoCo has contacts without a force, which lanes leaves out. A
+// contact sensor would count them.
+static void check_gap(const derivation *self, const contact_values *values, const char *gap_field,
+                      const char *margin_field, int row) {
+  refuse_if(self, values->gap < 0, "a negative gap", gap_field, row);
+  refuse_if(self, values->gap > 0 && has_contact_sensor(self->model),
+            "a contact sensor, and contacts with a gap", gap_field, row);
+  refuse_if(self, values->margin < 0 && has_contact_sensor(self->model),
+            "a contact sensor, and a negative margin", margin_field, row);
 }
 
 static contact_values listed_values(const derivation *self, int pair) {
@@ -120,7 +129,7 @@ static contact_values listed_values(const derivation *self, int pair) {
   memcpy(to.friction, mj->pair_friction + 5 * pair, sizeof to.friction);
   memcpy(to.solref, mj->pair_solref + mjNREF * pair, sizeof to.solref);
   memcpy(to.solimp, mj->pair_solimp + mjNIMP * pair, sizeof to.solimp);
-  check_gap(self, to.gap, "pair_gap", pair);
+  check_gap(self, &to, "pair_gap", "pair_margin", pair);
   return to;
 }
 
@@ -133,7 +142,7 @@ static contact_values geom_values(const derivation *self, int id) {
       .friction = {friction[0], friction[0], friction[1], friction[2], friction[2]}};
   memcpy(to.solref, mj->geom_solref + mjNREF * id, sizeof to.solref);
   memcpy(to.solimp, mj->geom_solimp + mjNIMP * id, sizeof to.solimp);
-  check_gap(self, to.gap, "geom_gap", id);
+  check_gap(self, &to, "geom_gap", "geom_margin", id);
   refuse_if(self, least(load(friction)) < 0, "negative friction", "geom_friction", id);
   refuse_if(self, (to.solref[0] > 0) != (to.solref[1] > 0), "a solref of mixed signs",
             "geom_solref", id);
