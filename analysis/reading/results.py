@@ -3,11 +3,11 @@
 import datetime
 import re
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from envscale.analysis.cell import FIGURES, HOUR, RUNS, UNNAMED_HARDWARE, Cell, digest_of
+from envscale.study.records import flattened
 from envscale.study.result import CellSummary, Software
 from envscale.study.spec import CellSpec
 
@@ -30,14 +30,14 @@ def from_spec(spec: CellSpec, **fields: Any) -> Cell:
         **({"turn": spec.turn} if spec.turn != CellSpec.turn else {}),
         "env.id": spec.env.id,
         "env.action_scale": spec.env.action_scale,
-        **_flattened("env.kwargs", spec.env.kwargs),
+        **dict(flattened(spec.env.kwargs, "env.kwargs.")),
         **({"method.python": spec.method.python} if spec.method.python else {}),
-        **_flattened("method.options", spec.method.options),
-        **_flattened("placement", spec.placement),
+        **dict(flattened(spec.method.options, "method.options.")),
+        **dict(flattened(spec.placement, "placement.")),
     }
     if spec.command:
         settings = {key: value for key, value in settings.items() if key not in _NOT_OF_COMMANDS}
-        settings |= {"command": shlex.join(spec.command), **_flattened("params", spec.params)}
+        settings |= {"command": shlex.join(spec.command), **dict(flattened(spec.params, "params."))}
         fields["unit"] = RUNS
     settings |= {key: spec.axes[key] for key in spec.axes if key not in settings.keys() | _NOT_AXES}
     labels = (spec.hardware, spec.env.label, spec.method.name, spec.workers)
@@ -124,11 +124,3 @@ def _software_columns(software: Software) -> dict[str, Any]:
         "variables": shlex.join(f"{name}={value}" for name, value in variables.items()),
         "untracked": software.untracked,
     }
-
-
-def _flattened(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        name = f"{prefix}.{key}"
-        flat |= _flattened(name, value) if isinstance(value, dict) and value else {name: value}
-    return flat

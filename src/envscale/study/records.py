@@ -1,11 +1,11 @@
-"""Frozen dataclasses to and from JSON, checked against their annotations."""
+"""Frozen dataclasses to and from JSON, checked against their annotations; and dotted names."""
 
 import dataclasses
 import functools
 import json
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 Record = TypeVar("Record")
@@ -28,6 +28,18 @@ def from_json(kind: type[Record], text: str | bytes) -> Record:
 def from_data(kind: type[Record], data: Any) -> Record:
     """A record from parsed JSON. Unknown keys are skipped, so later releases may add some."""
     return typing.cast(Record, _reader(typing.cast(Any, kind))(data))
+
+
+def flattened(
+    values: Mapping[str, Any], prefix: str = "", stays: Callable[[str, Any], bool] | None = None
+) -> Iterator[tuple[str, Any]]:
+    """Each nested value with its dotted name. An empty dict is a value, as is one that `stays`."""
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict) and value and not (stays and stays(name, value)):
+            yield from flattened(value, f"{name}.", stays)
+        else:
+            yield name, value
 
 
 def _fields_of(record: Any) -> dict[str, Any]:
