@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from envscale.errors import EnvError, SlowPathWarning, UnsupportedError
+from envscale.errors import EnvError, SlowPathWarning, TaskError, UnsupportedError
 from envscale.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from envscale import analysis as analysis
     from envscale.factory import make
     from envscale.mujoco.batch import Batch
+    from envscale.mujoco.language.task import Task
     from envscale.tasks.c_env import CEnv, get_include
 
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "NoAsyncCallError",
     "ResetNeeded",
     "SlowPathWarning",
+    "Task",
+    "TaskError",
     "UnsupportedError",
     "get_include",
     "make",
@@ -37,6 +40,7 @@ __all__ = [
 _HOMES = {
     "Batch": "envscale.mujoco.batch",
     "CEnv": "envscale.tasks.c_env",
+    "Task": "envscale.mujoco.language.task",
     "get_include": "envscale.tasks.c_env",
     "make": "envscale.factory",
     "AlreadyPendingCallError": "gymnasium.error",
@@ -44,7 +48,7 @@ _HOMES = {
     "NoAsyncCallError": "gymnasium.error",
     "ResetNeeded": "gymnasium.error",
 }
-_SUBMODULES = ("analysis", "diagnose", "sb3", "wrappers")
+_SUBMODULES = ("analysis", "diagnose", "quaternions", "sb3", "wrappers")
 
 
 def __getattr__(name: str) -> Any:

@@ -75,5 +75,9 @@ class UnsupportedError(ValueError):
         return f"{self.reason}; {self.advice}" if self.advice else self.reason
 
 
+class TaskError(ValueError):
+    """A mistake in the hooks of an `envscale.Task`. The message begins with the line."""
+
+
 class SlowPathWarning(UserWarning):
     """`engine="auto"` took the process engine for a task that could run in C."""
