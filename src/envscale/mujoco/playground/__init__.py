@@ -1,0 +1,1 @@
+"""Tasks of MuJoCo Playground, written in the public task language. See docs/playground.md."""
