@@ -16,7 +16,6 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
 from envscale.jobs.envs.actions import action_batches
-from envscale.jobs.methods.stepper import Stepper
 from envscale.jobs.timing.loop import TimingLoop, Window
 from envscale.study import estimates, notation
 from envscale.study.estimates import Repeats
@@ -27,17 +26,6 @@ LEAD_IN_SECONDS = 0.003  # uncounted: they refill the caches, while the last sid
 
 Key = TypeVar("Key")
 Side = Callable[[int], int]  # makes so many calls, and returns how many steps that was
-
-
-class _SideStepper(Stepper):
-    def __init__(self, side: Side) -> None:
-        self._side = side
-
-    def run(self, calls: int) -> int:
-        return self._side(calls)
-
-    def close(self) -> None:
-        """What a side steps belongs to the script."""
 
 
 def argument_parser(description: str | None, duration: float) -> argparse.ArgumentParser:
@@ -73,14 +61,14 @@ def take_turns(
     sides: Mapping[Key, Side], duration: float, clock: Callable[[], float] = time.perf_counter
 ) -> dict[Key, float]:
     """Each side's steps per second of `clock`, over turns in random order."""
-    loops = {key: TimingLoop(_SideStepper(side), clock) for key, side in sides.items()}
+    loops = {key: TimingLoop(side, clock) for key, side in sides.items()}
     for loop in loops.values():
-        loop.warm_up(duration / 4)
+        loop.measure(duration / 4)
     rounds = math.ceil(duration / TURN_SECONDS)
     turns: dict[Key, list[Window]] = {key: [] for key in sides}
     for _ in range(rounds):
         for key in random.sample(list(loops), len(loops)):
-            loops[key].warm_up(LEAD_IN_SECONDS)
+            loops[key].measure(LEAD_IN_SECONDS)
             turns[key].append(loops[key].measure(duration / rounds))
     windows = {key: Window.joined(own) for key, own in turns.items()}
     return {key: window.steps / window.seconds for key, window in windows.items()}

@@ -42,7 +42,7 @@ def run(self, calls, run=PoolStepper.run):
         pass
     return steps
 if sys.argv[1] == "-P":
-    print("probed")
+    print("answer:")
 else:
     PoolStepper.run = run
     runpy.run_path(sys.argv[1], run_name="__main__")

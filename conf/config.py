@@ -22,7 +22,7 @@ from envscale.conf.schema import COUNTS, GROUPS, KEYS, NODE_KEYS, STUDY_KEYS, is
 from envscale.conf.sweep import CHOOSING, Sweep, load_sweep, read_records
 from envscale.conf.tree import Tree, value_at, with_value, without
 from envscale.errors import UsageError
-from envscale.jobs.program.command import COMMAND_METHODS
+from envscale.jobs.methods import COMMAND_METHODS
 from envscale.launcher.hardware import HardwareProfile, self_contained
 from envscale.slurm.config import Change, SlurmConfig
 from envscale.study.folder import Origin, Study, check_vacant

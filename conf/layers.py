@@ -13,7 +13,7 @@ from envscale.conf.overrides import one_text, parse_values, split_override
 from envscale.conf.schema import COUNTS, GROUPS, KEYS, NODE_KEYS, is_axis, is_within, type_of, typed
 from envscale.conf.tree import Tree, flattened, with_value, without
 from envscale.errors import UsageError
-from envscale.jobs.program.command import COMMAND_METHODS
+from envscale.jobs.methods import COMMAND_METHODS
 
 Layer = dict[str, list[Any]]  # each key's values; none, if `~key` removed it
 

@@ -2,34 +2,33 @@
 
 import functools
 import importlib.util
-import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.envs.checks import check_env, check_like
-from envscale.jobs.envs.kinds import kind_of
-from envscale.jobs.methods import METHODS
+from envscale.jobs.methods import COMMAND_METHODS, METHODS
 from envscale.jobs.methods.base import Method
-from envscale.jobs.program.command import COMMAND_METHODS, check_command
+from envscale.jobs.program.command import check_command
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
-_PROBE = "import importlib.util as u, sys; print(*(m for m in sys.argv[1:] if not u.find_spec(m)))"
-_PROBE_SECONDS = 60
+_ABSENT = "import importlib.util as u; answer = [m for m in sys.argv[1:] if not u.find_spec(m)]"
+_KIND = """from envscale.jobs.envs.reference import kind_of
+sys.path.append(sys.argv[2]); answer = [kind_of(sys.argv[1])]"""
+_ANSWER_SECONDS = 60
 
 
 def method_named(name: str) -> Method:
-    if name in COMMAND_METHODS:
-        return COMMAND_METHODS[name]
-    if name not in METHODS:
-        raise UsageError(unknown_name("method", name, METHODS))
-    return METHODS[name]
+    if method := METHODS.get(name) or COMMAND_METHODS.get(name):
+        return method
+    raise UsageError(unknown_name("method", name, METHODS))
 
 
 def check_cell(cell: CellSpec, same_software: bool = True) -> None:
-    """Raise UsageError for a mistake in the cell's env, command, method options or shape.
+    """Raise UsageError for a mistake in the cell's env, command or method options.
 
     Without `same_software`, the cell may run where there are other modules and programs.
     """
@@ -39,8 +38,6 @@ def check_cell(cell: CellSpec, same_software: bool = True) -> None:
         check_command(cell, same_software)
     else:
         check_env(cell.env, same_software and not (cell.method.python or method.peer))
-    if not 1 <= cell.batch_size <= cell.num_envs:
-        raise UsageError(f"batch_size={cell.batch_size} must be from 1 to num_envs={cell.num_envs}")
 
 
 def _check_options(method: Method, options: dict[str, Any]) -> None:
@@ -59,7 +56,9 @@ def can_run(name: str, env: EnvSpec) -> bool:
     method = method_named(name)
     if method.refusal(CellSpec(env, MethodSpec(name), 1, 1, 1)):
         return False
-    return ":" not in env.id or kind_of(env.id, str(Path.cwd())) in (None, *method.kinds)
+    # The user's module stays out of this process, and a login node may be unable to import it.
+    kind = _ask(sys.executable, _KIND, env.id, str(Path.cwd())) if ":" in env.id else None
+    return kind is None or kind[0] in method.kinds
 
 
 def why_unavailable(cell: CellSpec) -> str | None:
@@ -69,20 +68,19 @@ def why_unavailable(cell: CellSpec) -> str | None:
         return reason
     if cell.pause and method.whole_windows:
         return f"{method.name} cannot pause between steps: {method.whole_windows}"
-    packages = method.packages(cell.env)
-    python = method.interpreter(cell.method)
+    packages, python = method.packages(cell.env), method.interpreter(cell.method)
     if python is None:
         absent = [module for module in packages if not _is_installed(module)]
-    else:
-        try:
-            absent = _absent_from(python, packages)
-        except OSError as error:
-            return f"{error}; {_how_to_get_an_interpreter(method, cell.method)}"
+    elif shutil.which(python) is None:
+        return f"there is no interpreter at {python}; {_how_to_get_one(method, cell.method)}"
+    elif (absent := _ask(python, _ABSENT, *packages)) is None:
+        advice = _how_to_get_one(method, cell.method)
+        return f"{python} is not a working Python 3.11 or later; {advice}"
     return method.missing(absent[0], cell.method) if absent else None
 
 
-def _how_to_get_an_interpreter(method: Method, spec: MethodSpec) -> str:
-    if method.peer is None:
+def _how_to_get_one(method: Method, spec: MethodSpec) -> str:
+    if not method.peer:
         return "set method.python= to the python of a virtual environment"
     make = f"make one with `python -m envscale.jobs.peers {method.peer}` or `make peers`"
     return f"{make}, and leave out method.python=" if spec.python else make
@@ -95,29 +93,14 @@ def _is_installed(module: str) -> bool:
     return spec is not None and spec.origin is not None
 
 
-def _absent_from(python: str, modules: tuple[str, ...]) -> list[str]:
-    if shutil.which(python) is None:
-        raise OSError(f"there is no interpreter at {python}")
-    probe = _probe(python, modules)
-    if isinstance(probe, str):
-        raise OSError(f"{python} is not a working Python 3.11 or later ({probe})")
-    return probe
-
-
 @functools.cache
-def _probe(python: str, modules: tuple[str, ...]) -> list[str] | str:
-    """The modules that it lacks, or why it could not say. -P is new in Python 3.11."""
+def _ask(python: str, code: str, *arguments: str) -> Any:
+    """The words that `code` puts in `answer`, in another process; None if that fails."""
+    program = f"import sys\n{code}\nprint('\\nanswer:', *answer)"
+    command = [python, "-P", "-c", program, *arguments]  # -P is new in Python 3.11
     try:
-        done = subprocess.run(
-            [python, "-P", "-c", _PROBE + "; print('probed')", *modules],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return type(error).__name__
-    words = os.fsdecode(done.stdout).split()
-    if words[-1:] != ["probed"]:
-        return f"exit status {done.returncode}"
-    return [module for module in modules if module in words]
+        done = subprocess.run(command, input=b"", capture_output=True, timeout=_ANSWER_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    lines = done.stdout.decode(errors="replace").splitlines()
+    return next((line.split()[1:] for line in lines if line.startswith("answer:")), None)

@@ -26,8 +26,7 @@ class _Channel:
     """Takes stdin and stdout for itself, so that an env can neither read nor garble them."""
 
     def __init__(self) -> None:
-        self._input, self._output = os.dup(0), os.dup(1)
-        self._unread = b""
+        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         self._answered = False
         self._null = os.open(os.devnull, os.O_RDWR)
         os.dup2(self._null, 0)
@@ -37,15 +36,11 @@ class _Channel:
 
     def send(self, message: Message) -> None:
         self._answered = isinstance(message, RankSample)
-        data = encode(message)
-        while data:
-            data = data[os.write(self._output, data) :]
+        self._output.write(encode(message))
+        self._output.flush()
 
     def receive(self) -> Message:
-        while b"\n" not in self._unread:
-            self._unread += os.read(self._input, 1 << 16) or _end(1)
-        line, _, self._unread = self._unread.partition(b"\n")
-        return decode(line)
+        return decode(self._input.readline() or _end(1))
 
     def end_when_closed(self) -> None:
         hang_up = select.poll()
@@ -55,8 +50,8 @@ class _Channel:
             _end(1)
 
     def _disown(self) -> None:
-        os.dup2(self._null, self._input, inheritable=False)
-        os.dup2(self._null, self._output, inheritable=False)
+        for stream in (self._input, self._output):
+            os.dup2(self._null, stream.fileno(), inheritable=False)
 
 
 def main() -> NoReturn:

@@ -4,7 +4,6 @@ import functools
 import importlib.machinery
 import importlib.util
 import inspect
-import json
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,10 +21,6 @@ def check_env(env: EnvSpec, own_interpreter: bool) -> None:
     """Imports none of the user's code: a login node may be unable to run it."""
     if not 0 <= env.action_scale <= 1:
         raise UsageError(f"env.action_scale must be from 0 to 1, not {env.action_scale}")
-    try:
-        json.dumps(env.kwargs)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"env.kwargs must hold plain values: {error}") from None
     if ":" in env.id:
         _check_module(env.id, own_interpreter)
         return
@@ -37,8 +32,10 @@ def check_env(env: EnvSpec, own_interpreter: bool) -> None:
         _check_registered(env.id)
     if family == "atari":
         _check_atari(env.kwargs)
-    elif env.kwargs and (known := _keywords_of(env.id)):
-        for key in env.kwargs.keys() - known:
+        return
+    known = _keywords_of(env.id) if env.kwargs else ()
+    for key in env.kwargs:
+        if known and key not in known:
             raise UsageError(unknown_name(f"{env.id} setting", key, known))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from envscale.jobs.envs.families import atari_settings, family_of, task_name
+from envscale.jobs.envs.families import Kind, atari_settings, family_of, task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.study.spec import EnvSpec
 
@@ -47,6 +47,16 @@ def users_object(env_id: str) -> Any:
     if name in gym.registry or not all(part.isidentifier() for part in name.split(".")):
         return None
     return operator.attrgetter(name)(module)
+
+
+def kind_of(env_id: str) -> Kind:
+    """It builds no env, so a function that builds a multi-agent one counts as `python`."""
+    named = users_object(env_id)
+    if type(named).__name__ == "CEnv":
+        return "c"
+    bases = {base.__name__ for base in getattr(named, "__mro__", ())}
+    has_agents = bases & {"ParallelEnv", "AECEnv"} or hasattr(named, "possible_agents")
+    return "multi-agent" if has_agents else "python"
 
 
 def load_dm_control(env: EnvSpec, seed: int | None = None) -> Any:

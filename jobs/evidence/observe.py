@@ -6,17 +6,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from envscale.study.sample import ObservedPlacement, ObservedThread
-from envscale.system.proc import PROC, cpu_clock, read_kernel_file, read_task
+from envscale.system.proc import PROC, cpu_clock, read_kernel_file, read_task, task_folders
 
 
 def threads_of(pids: Iterable[int]) -> list[ObservedThread]:
     """Each thread, with all the CPU time that it has used so far."""
     threads = []
     for pid in pids:
-        for folder in _task_folders(pid):
+        for folder in task_folders(pid):
             with contextlib.suppress(OSError):  # it has just ended
                 if task := read_task(folder):
                     tid = int(folder.name)
@@ -25,12 +25,8 @@ def threads_of(pids: Iterable[int]) -> list[ObservedThread]:
     return threads
 
 
-def cpu_seconds(pids: Iterable[int]) -> float:
-    """The CPU time that these processes have used so far."""
-    return sum(cpu_clocks(pids).values())
-
-
 def cpu_clocks(pids: Iterable[int]) -> dict[int, float]:
+    """The CPU time that each of these processes has used so far."""
     clocks = {}
     for pid in pids:
         with contextlib.suppress(OSError):  # it has ended
@@ -51,11 +47,8 @@ def placement_since(
     used_before = {thread.tid: thread.cpu_seconds for thread in before}
     workers = {tid: index for index, tid in enumerate(pinned_tasks)}
     threads = tuple(
-        ObservedThread(
-            pid=thread.pid,
-            tid=thread.tid,
-            name=thread.name,
-            cpus=thread.cpus,
+        replace(
+            thread,
             cpu_seconds=round(thread.cpu_seconds - used_before.get(thread.tid, 0.0), 3),
             worker=workers.get(thread.tid),
         )
@@ -82,10 +75,3 @@ def peak_memory_bytes(pids: Iterable[int]) -> int:
     """The sum of each process's peak, so pages that they share count once for each."""
     peaks = (re.search(r"VmHWM:\s*(\d+)", read_kernel_file(PROC / f"{pid}/status")) for pid in pids)
     return 1024 * sum(int(peak[1]) for peak in peaks if peak)
-
-
-def _task_folders(pid: int) -> list[Path]:
-    try:
-        return sorted((PROC / f"{pid}/task").iterdir(), key=lambda folder: int(folder.name))
-    except OSError:
-        return []

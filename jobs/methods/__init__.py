@@ -4,52 +4,43 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from envscale.jobs.methods.ale_vector import AleVector
-from envscale.jobs.methods.base import Method
+from envscale.jobs.methods.base import Command, Method
 from envscale.jobs.methods.brax import Brax
-from envscale.jobs.methods.envpool import EnvPoolAsync, EnvPoolNuma, EnvPoolSync
+from envscale.jobs.methods.envpool import EnvPool
+from envscale.jobs.methods.frameworks import RLlib, RLlibPpo, SampleFactory
 from envscale.jobs.methods.mujoco_batch import MujocoBatch
-from envscale.jobs.methods.own import (
-    Lanes,
-    NativeAsync,
-    NativeAuto,
-    NativeNuma,
-    NativeSync,
-    Process,
-    ProcessAsync,
-    ProcessNuma,
-    Separate,
-)
+from envscale.jobs.methods.own import Lanes, Native, Process, Separate
 from envscale.jobs.methods.python_envs import ForLoop, Subprocess
-from envscale.jobs.methods.rllib import RLlib, RLlibPpo
-from envscale.jobs.methods.sample_factory import SampleFactory
 
 if TYPE_CHECKING:  # every rank imports this file
     from envscale.study.result import CellResult
 
-METHODS: dict[str, Method] = {
-    method.name: method
-    for method in (
-        ForLoop(),
-        Subprocess(),
-        Process(),
-        ProcessAsync(),
-        ProcessNuma(),
-        AleVector(),
-        MujocoBatch(),
-        RLlib(),
-        RLlibPpo(),
-        SampleFactory(),
-        Brax(),
-        EnvPoolSync(),
-        EnvPoolAsync(),
-        EnvPoolNuma(),
-        NativeSync(),
-        NativeAsync(),
-        NativeNuma(),
-        NativeAuto(),
-        Separate(),
-        Lanes(),
-    )
+_METHODS = (
+    ForLoop("forloop"),
+    Subprocess("subprocess"),
+    Process("process"),
+    Process("process_async", asynchronous=True),
+    Process("process_numa", asynchronous=True, rank_per_numa_node=True),
+    AleVector("ale_vector", asynchronous=True),
+    MujocoBatch("mujoco_batch"),
+    RLlib("rllib"),
+    RLlibPpo("rllib_ppo"),
+    SampleFactory("sample_factory"),
+    Brax("brax"),
+    EnvPool("envpool_sync"),
+    EnvPool("envpool_async", asynchronous=True),
+    EnvPool("envpool_numa", asynchronous=True, rank_per_numa_node=True),
+    Native("native_sync"),
+    Native("native_async", asynchronous=True),
+    Native("native_numa", asynchronous=True, rank_per_numa_node=True),
+    Native("native_auto", asynchronous=True, spans_numa_nodes=True),
+    Separate("separate"),
+    Lanes("lanes"),
+)
+METHODS: dict[str, Method] = {method.name: method for method in _METHODS}
+COMMAND_METHODS = {
+    "command": Command("command"),
+    "command_numa": Command("command_numa", rank_per_numa_node=True),
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import family_of, task_name
+from envscale.jobs.envs.families import task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.stepper import PoolStepper, Stepper
@@ -21,8 +21,8 @@ _RENAMED = {"frame_skip": "n_frames", "max_episode_steps": "episode_length"}
 
 
 class Brax(Method):
-    name = "brax"
     peer = "brax"
+    only_family = "mujoco"
     setup_seconds = 60.0
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "backend": ("generalized", "mjx", "positional", "spring")
@@ -30,11 +30,6 @@ class Brax(Method):
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("brax", "jax")
-
-    def refusal(self, cell: CellSpec) -> str | None:
-        if family_of(cell.env.id) != "mujoco":
-            return "Brax has versions of Gymnasium's MuJoCo tasks only, such as env=ant"
-        return None
 
     def caveat(self, cell: CellSpec) -> str:
         return (
@@ -49,8 +44,7 @@ class Brax(Method):
         # On CPUs, JAX keeps several cores busy only if each is a device of its own.
         devices = f"--xla_force_host_platform_device_count={rank.placement.workers}"
         os.environ["XLA_FLAGS"] = f"{devices} {os.environ.get('XLA_FLAGS', '')}"
-        pool = _Pool(self._arguments(rank.cell), rank)
-        stepper = _BraxStepper(pool, rank, pool.single_action_space)
+        stepper = _BraxStepper(_Pool(self._arguments(rank.cell), rank), rank)
         stepper.run(2)  # compiles; twice, as a stepped state differs in type from a reset one
         return stepper
 
@@ -96,8 +90,8 @@ class _BraxStepper(PoolStepper):
     def time_reset(self) -> float:
         return 0.0  # every step chooses between the next state and the first, at the same cost
 
-    def count_ends(self, result: Any) -> int:
-        return int(self._count(result[2]))
+    def ended(self, result: Any) -> Any:
+        return result[2]
 
     def versions(self) -> dict[str, str]:
         return {"jax_device": self.pool.devices[0].device_kind}

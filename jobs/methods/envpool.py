@@ -5,7 +5,7 @@ from typing import Any
 from envscale.jobs.envs.families import atari_settings, family_of, task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.methods.stepper import AsyncStepper, PoolStepper, Stepper, seconds_of
+from envscale.jobs.methods.stepper import AsyncStepper, PoolStepper, Stepper, seconds_of, shape_of
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 from envscale.tasks.registry import envpool_dm_control_id
 
@@ -17,10 +17,7 @@ _RENAMED = {
 }
 
 
-class EnvPoolSync(Method):
-    name = "envpool_sync"
-    setup_seconds = 3.0
-
+class EnvPool(Method):
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return ("envpool",)
 
@@ -34,10 +31,8 @@ class EnvPoolSync(Method):
     def refusal(self, cell: CellSpec) -> str | None:
         if ":" in cell.env.id:
             return "EnvPool runs only the envs built into it; use method=process"
-        if family_of(cell.env.id) == "atari":
-            settings = atari_settings(cell.env)
-            if not settings["maxpool"]:
-                return "EnvPool always max-pools; use method=ale_vector"
+        if family_of(cell.env.id) == "atari" and not atari_settings(cell.env)["maxpool"]:
+            return "EnvPool always max-pools; use method=ale_vector"
         return None
 
     def caveat(self, cell: CellSpec) -> str:
@@ -46,11 +41,7 @@ class EnvPoolSync(Method):
         return ""
 
     def recipe(self, cell: CellSpec) -> str:
-        shape = {
-            "num_envs": cell.num_envs,
-            "batch_size": cell.batch_size,
-            "num_threads": self.option(cell, "threads") or cell.workers,
-        }
+        shape = shape_of(cell) | self._threads(cell)
         task = repr(envpool_id(cell.env.id))
         return call_text("envpool.make_gymnasium", task, **shape, **envpool_kwargs(cell.env))
 
@@ -64,14 +55,8 @@ class EnvPoolSync(Method):
             raise UnavailableError(f"EnvPool's {task} has no setting {', '.join(lacking)}")
         if self.option(rank.cell, "pin"):
             kwargs["thread_affinity_offset"] = _first_of_consecutive(rank.placement.cpus)
-        pool = envpool.make_gymnasium(
-            task,
-            num_envs=rank.num_envs,
-            batch_size=rank.batch_size,
-            num_threads=self.option(rank.cell, "threads") or rank.placement.workers,
-            seed=rank.seed,
-            **kwargs,
-        )
+        shape = shape_of(rank) | self._threads(rank.cell)
+        pool = envpool.make_gymnasium(task, **shape, seed=rank.seed, **kwargs)
         space = pool.spec.action_space
         if rank.batch_size < rank.num_envs:
             pool.async_reset()
@@ -79,11 +64,14 @@ class EnvPoolSync(Method):
         pool.reset()
         return PoolStepper(pool, rank, space)
 
+    def _threads(self, cell: CellSpec) -> dict[str, int]:
+        return {"num_threads": count} if (count := self.option(cell, "threads")) else {}
+
 
 class _EnvPoolAsyncStepper(AsyncStepper):
     def time_reset(self) -> float:
         """EnvPool may be given only envs that it has returned, and returns only whole batches."""
-        batches, waiting = divmod(self.num_envs, self.batch_size)
+        batches, waiting = divmod(self.rank.num_envs, self.rank.batch_size)
         held = [self.pool.recv()[4]["env_id"] for _ in range(batches)]
 
         def reset_a_batch() -> None:
@@ -92,17 +80,7 @@ class _EnvPoolAsyncStepper(AsyncStepper):
         seconds = seconds_of(reset_a_batch)
         for ids in held:
             self.pool.send(next(self._actions), ids)
-        return seconds * self.num_envs / (self.batch_size - waiting)
-
-
-class EnvPoolAsync(EnvPoolSync):
-    name = "envpool_async"
-    asynchronous = True
-
-
-class EnvPoolNuma(EnvPoolAsync):
-    name = "envpool_numa"
-    rank_per_numa_node = True
+        return seconds * self.rank.num_envs / (self.rank.batch_size - waiting)
 
 
 def envpool_id(env_id: str) -> str:

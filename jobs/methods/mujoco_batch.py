@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from envscale.jobs.envs.families import family_of, task_name
+from envscale.jobs.envs.families import task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method
 from envscale.jobs.methods.stepper import PoolStepper, Stepper
@@ -13,13 +13,7 @@ _START_STATES = 509  # drawn beforehand, by the task's own reset
 
 
 class MujocoBatch(Method):
-    name = "mujoco_batch"
-    setup_seconds = 3.0
-
-    def refusal(self, cell: CellSpec) -> str | None:
-        if family_of(cell.env.id) != "mujoco":
-            return "mujoco.batch is run on Gymnasium's MuJoCo tasks only, such as env=ant"
-        return None
+    only_family = "mujoco"
 
     def caveat(self, cell: CellSpec) -> str:
         return "steps and resets the physics and copies qpos and qvel, but computes no reward"
@@ -38,8 +32,8 @@ class MujocoBatch(Method):
 
 
 class _BatchStepper(PoolStepper):
-    def count_ends(self, result: Any) -> int:
-        return int(self._count(result[1]))
+    def ended(self, result: Any) -> Any:
+        return result[1]
 
 
 class Episodes:

@@ -1,95 +1,63 @@
 """envscale's own pool, on each of its engines."""
 
 import os
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import has_engine, simulator_packages
+from envscale.errors import UnsupportedError
+from envscale.jobs.envs.families import has_engine
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text
-from envscale.jobs.methods.stepper import AsyncStepper, PoolStepper, Stepper, seconds_of
+from envscale.jobs.methods.stepper import AsyncStepper, PoolStepper, Stepper, seconds_of, shape_of
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
 _SIMD_PATHS = ("portable", "avx2", "avx512")  # in the order of es_simd
 
 
-class OwnPool(Method):
+class _OwnPool(Method):
     """`envscale.make` on the engine that a subclass names."""
 
     engine: str
-    setup_seconds = 2.0
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
-        return ("envscale", *simulator_packages(env))
+        return ("envscale", *super().packages(env))
 
-    def recipe(self, cell: CellSpec) -> str:
-        env = self.env_text(cell.env)
-        return env and call_text("envscale.make", env, **self._shape(cell), **self.kwargs(cell.env))
+    def _recipe(self, cell: CellSpec, env_text: str, kwargs: dict[str, Any]) -> str:
+        settings = shape_of(cell) | {"engine": self.engine}
+        if cell.batch_size == cell.num_envs:
+            del settings["batch_size"]
+        if self.spans_numa_nodes:
+            settings["cpus"] = "auto"
+        return env_text and call_text("envscale.make", env_text, **settings, **kwargs)
 
-    @abstractmethod
-    def env_argument(self, env: EnvSpec) -> Any:
-        """The first argument of `make`."""
-
-    @abstractmethod
-    def env_text(self, env: EnvSpec) -> str:
-        """Source code for `env_argument`, or nothing if one line cannot say it."""
-
-    def kwargs(self, env: EnvSpec) -> dict[str, Any]:
-        return env.kwargs
-
-    def make(self, rank: RankSpec) -> Any:
+    def _open(self, rank: RankSpec, env: Any, kwargs: dict[str, Any]) -> Stepper:
         import envscale
-        from envscale.errors import UnsupportedError
 
-        placement = rank.placement
-        is_pinned = placement.cpus and placement.pin_threads
+        cpus: Any = rank.placement.cpus if rank.placement.pin_threads else ()
+        if cpus and self.spans_numa_nodes:  # the pool places itself on them
+            os.sched_setaffinity(0, cpus)
+            cpus = "auto"
         try:
-            return envscale.make(
-                self.env_argument(rank.cell.env),
-                rank.num_envs,
-                batch_size=rank.batch_size,
-                num_threads=placement.workers,
-                cpus=self._cpus(placement.cpus) if is_pinned else None,
-                engine=self.engine,
-                **self.kwargs(rank.cell.env),
+            pool = envscale.make(
+                env, **shape_of(rank), cpus=cpus or None, engine=self.engine, **kwargs
             )
         except UnsupportedError as error:
             error.advise(native="use method=native_sync", process="use method=process")
             raise UnavailableError(str(error)) from error
-
-    def open(self, rank: RankSpec) -> Stepper:
-        import envscale
-
-        if not hasattr(envscale, "make"):  # only the measuring code is mounted
-            raise ModuleNotFoundError("No module named 'envscale'", name="envscale")
-        pool = self.make(rank)
-        overlapped = rank.batch_size < rank.num_envs
-        kind = _OwnAsyncStepper if overlapped else _OwnStepper
-        stepper = kind(pool, rank, pool.single_action_space)
-        stepper.pin_main_thread()
-        (pool.async_reset if overlapped else pool.reset)(seed=rank.seed)
-        return stepper
-
-    def _cpus(self, planned: Sequence[int]) -> Sequence[int] | str:
-        return planned
-
-    def _shape(self, cell: CellSpec) -> dict[str, Any]:
-        batch = {"batch_size": cell.batch_size} if cell.batch_size < cell.num_envs else {}
-        return {
-            "num_envs": cell.num_envs,
-            **batch,
-            "num_threads": cell.workers,
-            "engine": self.engine,
-        }
+        if pool.cpus:  # only now, since its workers inherit this thread's mask
+            os.sched_setaffinity(0, pool.cpus[:1])
+        if rank.batch_size < rank.num_envs:
+            pool.async_reset(seed=rank.seed)
+            return _OwnAsyncStepper(pool, rank)
+        pool.reset(seed=rank.seed)
+        return _OwnStepper(pool, rank)
 
 
 class _OwnStepper(PoolStepper):
-    def count_ends(self, result: Any) -> int:
-        if result[2].ndim > 1:  # the flags are each agent's
-            return int(self._count(result[4]["episode_over"]))
-        return super().count_ends(result)
+    def ended(self, result: Any) -> Any:
+        has_agents = result[2].ndim > 1
+        return result[4]["episode_over"] if has_agents else result[2] | result[3]
 
     def versions(self) -> dict[str, str]:
         from envscale.pool.task import simd_path
@@ -100,17 +68,11 @@ class _OwnStepper(PoolStepper):
         return {"simd": _SIMD_PATHS[simd_path()]} | ({"atari": back_end} if back_end else {})
 
     def pinned_tasks(self) -> Sequence[int]:
-        if not self.pinned:
+        if not self.pool.cpus:
             return ()
         # With cpus="auto", the pool has its own order of the planned CPUs.
-        order = {cpu: place for place, cpu in enumerate(self._placement.cpus)}
-        workers = zip(self.pool.cpus, self.pool.placement(), strict=True)
-        return [worker.task_id for _, worker in sorted(workers, key=lambda pair: order[pair[0]])]
-
-    def pin_main_thread(self) -> None:
-        if self.pool.cpus:
-            os.sched_setaffinity(0, self.pool.cpus[:1])
-            self.pinned = True
+        workers = dict(zip(self.pool.cpus, self.pool.placement(), strict=True))
+        return [workers[cpu].task_id for cpu in self.rank.placement.cpus if cpu in workers]
 
     def buffer_addresses(self) -> Sequence[int]:
         owned = [worker.memory for worker in self.pool.placement() if worker.memory]
@@ -125,10 +87,25 @@ class _OwnAsyncStepper(_OwnStepper, AsyncStepper):
         return seconds
 
 
-class NativeSync(OwnPool):
-    name = "native_sync"
+class Process(_OwnPool, PythonEnvMethod):
+    engine = "process"
+    kinds = ("python", "multi-agent")
+    setup_seconds = 4.0
+
+    def recipe(self, cell: CellSpec) -> str:
+        return self._recipe(cell, factory_text(cell.env), {})
+
+    def open(self, rank: RankSpec) -> Stepper:
+        _require_library()
+        from envscale.jobs.envs.reference import factory
+
+        return self._open(rank, factory(rank.cell.env), {})
+
+
+class Native(_OwnPool):
     engine = "native"
     kinds = ("c",)
+    setup_seconds = 2.0
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"simd": ("auto", *_SIMD_PATHS)}
 
     def refusal(self, cell: CellSpec) -> str | None:
@@ -136,20 +113,14 @@ class NativeSync(OwnPool):
             return f"there is no native {cell.env.id}; use method=process"
         return None
 
-    def env_text(self, env: EnvSpec) -> str:
-        return env.id.replace(":", ".") if ":" in env.id else repr(env.id)
+    def recipe(self, cell: CellSpec) -> str:
+        env = cell.env
+        text = env.id.replace(":", ".") if ":" in env.id else repr(env.id)
+        return self._recipe(cell, text, env.kwargs)
 
-    def env_argument(self, env: EnvSpec) -> Any:
-        import envscale
-        from envscale.jobs.envs.reference import users_object
-
-        if ":" not in env.id:
-            return env.id
-        if not isinstance(named := users_object(env.id), envscale.CEnv):
-            raise UnavailableError(f"{env.id} is a Python env, not a CEnv; use method=process")
-        return named
-
-    def make(self, rank: RankSpec) -> Any:
+    def open(self, rank: RankSpec) -> Stepper:
+        _require_library()
+        from envscale.jobs.envs.reference import kind_of, users_object
         from envscale.pool.task import simd_path
 
         if (simd := self.option(rank.cell, "simd")) != "auto":
@@ -158,66 +129,13 @@ class NativeSync(OwnPool):
             simd_path()
         except ValueError as error:
             raise UnavailableError(str(error)) from error
-        return super().make(rank)
+        env = rank.cell.env
+        if ":" in env.id and kind_of(env.id) not in self.kinds:
+            raise UnavailableError(f"{env.id} is a Python env, not a CEnv; use method=process")
+        return self._open(rank, users_object(env.id) or env.id, env.kwargs)
 
 
-class NativeAsync(NativeSync):
-    name = "native_async"
-    asynchronous = True
-
-
-class NativeNuma(NativeAsync):
-    name = "native_numa"
-    rank_per_numa_node = True
-
-
-class NativeAuto(NativeAsync):
-    """One pool that places itself over the CPUs of `native_numa`'s several."""
-
-    name = "native_auto"
-    spans_numa_nodes = True
-
-    def _cpus(self, planned: Sequence[int]) -> str:
-        os.sched_setaffinity(0, planned)
-        return "auto"
-
-    def _shape(self, cell: CellSpec) -> dict[str, Any]:
-        return super()._shape(cell) | {"cpus": "auto"}
-
-
-class Process(OwnPool, PythonEnvMethod):
-    name = "process"
-    engine = "process"
-    kinds = ("python", "multi-agent")
-    setup_seconds = 4.0
-
-    def packages(self, env: EnvSpec) -> tuple[str, ...]:
-        return ("envscale", *PythonEnvMethod.packages(self, env))
-
-    def env_text(self, env: EnvSpec) -> str:
-        return factory_text(env)
-
-    def env_argument(self, env: EnvSpec) -> Any:
-        from envscale.jobs.envs.reference import factory
-
-        return factory(env)
-
-    def kwargs(self, env: EnvSpec) -> dict[str, Any]:
-        return {}  # the callable applies them
-
-
-class ProcessAsync(Process):
-    name = "process_async"
-    asynchronous = True
-
-
-class ProcessNuma(ProcessAsync):
-    name = "process_numa"
-    rank_per_numa_node = True
-
-
-class Lanes(NativeSync):
-    name = "lanes"
+class Lanes(Native):
     engine = "lanes"
     approximate = True
 
@@ -230,10 +148,9 @@ class Lanes(NativeSync):
         return "matches MuJoCo within a tolerance on each step, not bit for bit"
 
 
-class Separate(NativeSync):
+class Separate(Native):
     """A one-thread pool in a process of its own on each CPU: the mark for one pool's threads."""
 
-    name = "separate"
     rank_per_worker = True
 
     def caveat(self, cell: CellSpec) -> str:
@@ -241,3 +158,11 @@ class Separate(NativeSync):
 
     def recipe(self, cell: CellSpec) -> str:
         return ""
+
+
+def _require_library() -> None:
+    """In an interpreter without this release, boot.py mounts only the measuring code."""
+    import envscale
+
+    if not hasattr(envscale, "make"):
+        raise ModuleNotFoundError("No module named 'envscale'", name="envscale")

@@ -2,21 +2,25 @@
 
 import contextlib
 import functools
-from typing import Any
+import os
+import resource
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import atari_settings, family_of, simulator_packages
-from envscale.jobs.envs.kinds import Kind
+from envscale.jobs.envs.families import Kind, atari_settings, family_of
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.stepper import PoolStepper, Stepper, seconds_of
 from envscale.study.spec import CellSpec, EnvSpec, RankSpec
 
+MAX_PROCESSES = 4096
+
 
 class PythonEnvMethod(Method):
-    kinds: tuple[Kind, ...] = ("python",)
+    kinds: ClassVar[tuple[Kind, ...]] = ("python",)
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
-        return simulator_packages(env) + (("cv2",) if family_of(env.id) == "atari" else ())
+        return super().packages(env) + (("cv2",) if family_of(env.id) == "atari" else ())
 
     def refusal(self, cell: CellSpec) -> str | None:
         if family_of(cell.env.id) == "atari" and not atari_settings(cell.env)["maxpool"]:
@@ -32,11 +36,6 @@ def factory_text(env: EnvSpec) -> str:
     if colon and name.replace(".", "_").isidentifier():
         return "lambda: " + call_text(f"{module}.{name}", **env.kwargs)
     return "lambda: " + call_text("gymnasium.make", repr(env.id), **env.kwargs)
-
-
-def first_seed(rank: RankSpec) -> int | None:
-    """Given a seed, ale-py loads each ROM again, which takes as long as hundreds of steps."""
-    return None if family_of(rank.cell.env.id) == "atari" else rank.seed
 
 
 def shared_reset_seconds(env: Any, rank: RankSpec) -> float:
@@ -55,10 +54,16 @@ def single_agent_env(env: EnvSpec) -> Any:
     return made
 
 
+def _vector_env(kind: Any, rank: RankSpec, **options: Any) -> Any:
+    pool = kind([functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs, **options)
+    # Given a seed, ale-py loads each ROM again, which takes as long as hundreds of steps.
+    pool.reset(seed=None if family_of(rank.cell.env.id) == "atari" else rank.seed)
+    return pool
+
+
 class ForLoop(PythonEnvMethod):
     """The baseline: one Python thread steps each env in turn."""
 
-    name = "forloop"
     setup_seconds = 2.0
 
     def recipe(self, cell: CellSpec) -> str:
@@ -68,22 +73,25 @@ class ForLoop(PythonEnvMethod):
     def open(self, rank: RankSpec) -> Stepper:
         from gymnasium.vector import SyncVectorEnv
 
-        stepper: PoolStepper
         if family_of(rank.cell.env.id) == "dm_control":
-            loop = _DmControlLoop(rank)
-            stepper = _DmControlStepper(loop, rank, loop.single_action_space)
-        else:
-            builders = [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
-            pool = SyncVectorEnv(builders)
-            pool.reset(seed=first_seed(rank))
-            stepper = PoolStepper(pool, rank, pool.single_action_space)
-        stepper.pin_main_thread()
-        return stepper
+            return _DmControlStepper(_DmControlLoop(rank), rank)
+        return _LoopStepper(_vector_env(SyncVectorEnv, rank), rank)
 
 
-class _DmControlStepper(PoolStepper):
-    def count_ends(self, result: Any) -> int:
-        return sum(step.last() for step in result)
+class _LoopStepper(PoolStepper):
+    def __init__(self, pool: Any, rank: RankSpec) -> None:
+        super().__init__(pool, rank)
+        self._is_pinned = rank.placement.cpus and rank.placement.pin_threads
+        if self._is_pinned:
+            os.sched_setaffinity(0, rank.placement.cpus[:1])
+
+    def pinned_tasks(self) -> Sequence[int]:
+        return [os.getpid()] if self._is_pinned else []
+
+
+class _DmControlStepper(_LoopStepper):
+    def ended(self, result: Any) -> Any:
+        return [step.last() for step in result]
 
 
 class _DmControlLoop:
@@ -108,14 +116,8 @@ class _DmControlLoop:
             env.close()
 
 
-MAX_PROCESSES = 4096
-
-
 class Subprocess(PythonEnvMethod):
     """AsyncVectorEnv: a process per env, with observations in shared memory."""
-
-    name = "subprocess"
-    setup_seconds = 3.0
 
     def refusal(self, cell: CellSpec) -> str | None:
         if cell.num_envs > MAX_PROCESSES:
@@ -127,14 +129,9 @@ class Subprocess(PythonEnvMethod):
         return build and f"gymnasium.vector.AsyncVectorEnv([{build}] * {cell.num_envs})"
 
     def open(self, rank: RankSpec) -> Stepper:
-        import resource
-
         from gymnasium.vector import AsyncVectorEnv
 
         # Three descriptors per env pass the usual soft limit of 1,024 on a large machine.
         hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-        builders = [functools.partial(single_agent_env, rank.cell.env)] * rank.num_envs
-        pool = AsyncVectorEnv(builders, context="fork")
-        pool.reset(seed=first_seed(rank))
-        return PoolStepper(pool, rank, pool.single_action_space)
+        return PoolStepper(_vector_env(AsyncVectorEnv, rank, context="fork"), rank)

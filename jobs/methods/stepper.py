@@ -1,35 +1,34 @@
 """An open pool, as the timing loop sees it."""
 
 import itertools
-import os
+import math
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from envscale.study.spec import RankSpec
+from envscale.study.spec import CellSpec, RankSpec
 
 _QUICK_RESET_SECONDS = 0.1
 
 
-class Stepper(ABC):
-    call_limit: int | None = None  # if set, the window ends after this many calls at the latest
+class Stepper:
+    call_limit = math.inf  # the window ends after this many calls at the latest
     # While this is a list, each call adds to it how many episodes ended in that call.
     episode_ends: list[int] | None = None
     reset_lag = 0  # calls between an episode's end and the reset that follows it
 
-    @abstractmethod
     def run(self, calls: int) -> int:
         """Step `calls` batches, and return how many env steps that was."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End its threads and processes."""
 
     def time_reset(self) -> float:
         """The seconds that resetting all its envs takes. Called before the first step."""
         return 0.0
 
-    def window_opens(self) -> None:  # noqa: B027 (optional)
+    def window_opens(self) -> None:
         """The warm-up is over."""
 
     def extras(self) -> dict[str, float]:
@@ -52,50 +51,37 @@ class Stepper(ABC):
 class PoolStepper(Stepper):
     """Steps anything with the calls of a Gymnasium vector env. The pool is already reset."""
 
-    def __init__(self, pool: Any, rank: RankSpec, action_space: Any) -> None:
+    def __init__(self, pool: Any, rank: RankSpec, action_space: Any = None) -> None:
         import numpy as np
 
         from envscale.jobs.envs.actions import action_batches
 
-        self.pool = pool
-        self.num_envs = rank.num_envs
+        self.pool, self.rank = pool, rank
         self.episode_ends = []
         self.reset_lag = rank.num_envs // rank.batch_size
-        self._count = np.count_nonzero
-        self.batch_size = rank.batch_size
-        self.pinned = False
-        self._placement = rank.placement
         self.latest: Any = None  # the last result, which is alive as a training loop's would be
-        batches = action_batches(
-            action_space, rank.batch_size, rank.cell.env.action_scale, rank.seed
-        )
+        self._count = np.count_nonzero
+        space = pool.single_action_space if action_space is None else action_space
+        batches = action_batches(space, rank.batch_size, rank.cell.env.action_scale, rank.seed)
         self._actions: Iterator[Any] = itertools.cycle(batches)
         if rank.cell.pause:
             self._actions = _after_pauses(self._actions, rank.cell.pause)
 
-    def pin_main_thread(self) -> None:
-        """Only once the pool is made: its workers inherit this thread's mask."""
-        if self._placement.cpus and self._placement.pin_threads:
-            os.sched_setaffinity(0, self._placement.cpus[:1])
-            self.pinned = True
-
-    def pinned_tasks(self) -> Sequence[int]:
-        return [os.getpid()] if self.pinned else []
-
     def time_reset(self) -> float:
         return seconds_of(self.pool.reset)
 
-    def count_ends(self, result: Any) -> int:
-        return int(self._count(result[2] | result[3]))
+    def ended(self, result: Any) -> Any:
+        """For each env of a step's result, whether its episode is over."""
+        return result[2] | result[3]
 
     def run(self, calls: int) -> int:
         step, latest, ends = self.pool.step, self.latest, self.episode_ends
         for actions in itertools.islice(self._actions, calls):
             latest = step(actions)
             if ends is not None:
-                ends.append(self.count_ends(latest))
+                ends.append(int(self._count(self.ended(latest))))
         self.latest = latest
-        return calls * self.batch_size
+        return calls * self.rank.batch_size
 
     def buffer_addresses(self) -> Sequence[int]:
         observations = self.latest[0] if self.latest else ()
@@ -115,9 +101,15 @@ class AsyncStepper(PoolStepper):
             latest = recv()
             send(next(self._actions), latest[4]["env_id"])  # a policy works between the two
             if ends is not None:
-                ends.append(self.count_ends(latest))
+                ends.append(int(self._count(self.ended(latest))))
         self.latest = latest
-        return calls * self.batch_size
+        return calls * self.rank.batch_size
+
+
+def shape_of(spec: CellSpec | RankSpec) -> dict[str, Any]:
+    """Its counts, as the keywords that envscale, EnvPool and ale-py all take."""
+    workers = spec.workers if isinstance(spec, CellSpec) else spec.placement.workers
+    return {"num_envs": spec.num_envs, "batch_size": spec.batch_size, "num_threads": workers}
 
 
 def seconds_of(reset: Callable[[], object]) -> float:

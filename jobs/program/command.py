@@ -1,4 +1,4 @@
-"""A user's own program in the place of a way of stepping, and the words that it is given."""
+"""The words that a user's program is given, and the mistakes that can be seen in them."""
 
 import functools
 import json
@@ -9,42 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from envscale.errors import UsageError, unknown_name
-from envscale.jobs.methods.base import Method
-from envscale.jobs.methods.stepper import Stepper
-from envscale.study.spec import CellSpec, EnvSpec, RankSpec
+from envscale.study.spec import CellSpec, RankSpec
 
 # Other braces are the program's: JSON, a shell's ${HOME}, a Hydra app's ${seed}.
 _NAME = r"[A-Za-z_]\w*(?:\.[\w-]+)*"
 _PLACEHOLDER = re.compile(rf"(?<!\$)\{{(?:(\{{{_NAME}\}})|({_NAME})([:!][^{{}}]*)?)\}}")
 _OF_A_RUN = {"repeat": 0, "rank": 0, "num_ranks": 1, "folder": "FOLDER"}  # until it starts
 _INTERPRETER = re.compile(r"python[0-9.]*|(ba|da|z)?sh")
-
-
-class Command(Method):
-    name = "command"
-    whole_windows = "a program runs to its end"
-    setup_seconds = 1.0
-
-    def shape(
-        self, env: EnvSpec, workers: int, num_envs: int | None = None, batch_size: int | None = None
-    ) -> tuple[int, int]:
-        """These mean nothing unless the command names them."""
-        num_envs = num_envs or max(workers, batch_size or 0)
-        return num_envs, batch_size or num_envs
-
-    def packages(self, env: EnvSpec) -> tuple[str, ...]:
-        return ()
-
-    def open(self, rank: RankSpec) -> Stepper:
-        raise TypeError("a command is started by the launcher, not stepped by a rank")
-
-
-class CommandNuma(Command):
-    name = "command_numa"
-    rank_per_numa_node = True
-
-
-COMMAND_METHODS: dict[str, Method] = {each.name: each for each in (Command(), CommandNuma())}
 
 
 @functools.lru_cache(maxsize=8)
@@ -74,9 +45,8 @@ def _filled(cell: CellSpec, **of_the_run: Any) -> list[str]:
         if format_spec:
             raise UsageError(f"{found[0][:80]}: a placeholder takes no format; write {{{name}}}")
         if name not in values:
-            problem = unknown_name(
-                "placeholder", name, sorted(values.keys() - {"params", "env.kwargs"})
-            )
+            known = sorted(values.keys() - {"params", "env.kwargs"})
+            problem = unknown_name("placeholder", name, known)
             raise UsageError(f"{problem} ({{{found[0][:80]}}} gives the braces themselves)")
         value = values[name]
         return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

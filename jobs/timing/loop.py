@@ -1,11 +1,9 @@
-"""The timing loop: warm up until a common moment, then count steps for a fixed time."""
+"""The timing loop: count steps for a fixed time, and read the clock seldom."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-from envscale.jobs.methods.stepper import Stepper
 
 _BURST_SECONDS = 0.003  # between readings of the clock, so that a reading costs under 0.1%
 SLICES = 20
@@ -28,11 +26,11 @@ class Window:
         return sum(self.slice_steps)
 
     @classmethod
-    def joined(cls, windows: Sequence["Window"]) -> "Window":
-        """Turns as one window, with neighbours merged to keep it under twice SLICES parts."""
+    def joined(cls, windows: Sequence["Window"], slices: int = SLICES) -> "Window":
+        """Turns as one window, with neighbours merged to keep it under twice `slices` parts."""
         seconds = [part for window in windows for part in window.slice_seconds]
         steps = [part for window in windows for part in window.slice_steps]
-        size = max(1, len(steps) // SLICES)
+        size = max(1, len(steps) // slices)
         starts = range(0, len(steps), size)
         return cls(
             tuple(math.fsum(seconds[start : start + size]) for start in starts),
@@ -41,30 +39,33 @@ class Window:
 
 
 class TimingLoop:
-    """Runs a stepper in bursts of calls, sized from the rate seen so far."""
+    """Steps in bursts, sized from the rate so far. `run(calls)` returns the steps that it made."""
 
-    def __init__(self, stepper: Stepper, clock: Callable[[], float] = time.perf_counter) -> None:
-        self._stepper = stepper
-        self._clock = clock
+    def __init__(
+        self, run: Callable[[int], int], clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        self._run, self._clock = run, clock
         self._calls = 1
 
-    def warm_up(self, seconds: float, on_burst: OnBurst | None = None) -> int:
-        """Step for about `seconds`, at least once. Returns the steps made."""
-        deadline, steps = self._clock() + seconds, 0
-        for calls, made, took, now in self._bursts(self._clock(), math.inf):
-            steps += made
-            if (on_burst and on_burst(calls, made, took)) or now >= deadline:
-                break
-        return steps
-
     def measure(
-        self, duration: float, slices: int = SLICES, on_burst: OnBurst | None = None
+        self,
+        duration: float,
+        slices: int = SLICES,
+        on_burst: OnBurst | None = None,
+        call_limit: float = math.inf,
     ) -> Window:
-        """Whole calls only: the time is what they really took, a little over `duration`."""
-        opened = self._clock()
+        """At least one call, and whole ones only: the time is a little over `duration`."""
+        opened = before = self._clock()
         seconds: list[float] = []
         steps: list[int] = []
-        for calls, made, took, now in self._bursts(opened, self._stepper.call_limit or math.inf):
+        while call_limit > 0:
+            calls = int(min(self._calls, call_limit))
+            made = self._run(calls)
+            now = self._clock()
+            took, before = now - before, now
+            call_limit -= calls
+            # Growth is capped: an async pool's first calls return at once, and say nothing.
+            self._calls = max(1, min(2 * calls, int(calls * _BURST_SECONDS / max(took, 1e-9))))
             if not seconds or seconds[-1] >= duration / slices:
                 seconds.append(0.0)
                 steps.append(0)
@@ -73,15 +74,3 @@ class TimingLoop:
             if (on_burst and on_burst(calls, made, took)) or now >= opened + duration:
                 break
         return Window(tuple(seconds), tuple(steps))
-
-    def _bursts(self, before: float, calls_left: float) -> Iterator[tuple[int, int, float, float]]:
-        """Each one's calls, steps and seconds, and the time when it ended."""
-        while calls_left > 0:
-            calls = int(min(self._calls, calls_left))
-            steps = self._stepper.run(calls)
-            now = self._clock()
-            # Growth is capped: an async pool's first calls return at once, and say nothing.
-            fitting = calls * _BURST_SECONDS / max(now - before, 1e-9)
-            self._calls = max(1, min(2 * calls, int(fitting)))
-            yield calls, steps, now - before, now
-            before, calls_left = now, calls_left - calls

@@ -39,7 +39,7 @@ class Measurement:
             gc.freeze()  # the collector stays on, but need not walk what the imports left
         self._pids = process_tree()
         self._setup_seconds = time.perf_counter() - began
-        self._loop = TimingLoop(self.stepper)
+        self._loop = TimingLoop(self.stepper.run)
         # The packaged tasks' steps are all alike, and a framework's calls never are.
         is_unknown = family_of(rank.cell.env.id) == "python" and not self._method.whole_windows
         self._long_run = LongRun(self.stepper, rank.num_envs, rank.cell.duration, is_unknown)
@@ -87,11 +87,11 @@ class Measurement:
             # Another cell had the caches. And an async pool's results that were ready when it was
             # stopped must go uncounted, so nothing slow may come between this and the window.
             lead_in = max(turn.opens - time.time(), _LEAST_LEAD_IN_SECONDS)
-            self._uncounted_steps += self._loop.warm_up(lead_in, long_run.leading_in)
+            self._uncounted_steps += self._loop.measure(lead_in, 1, long_run.leading_in).steps
             if not long_run.counted_early:
                 cpu_before = observe.cpu_clocks(self._pids)
         slices = math.ceil(SLICES * turn.seconds / self._rank.cell.duration) if turn.whole else 1
-        window = self._loop.measure(turn.seconds, slices, long_run.counted)
+        window = self._loop.measure(turn.seconds, slices, long_run.counted, self.stepper.call_limit)
         if early := long_run.counted_early:
             self._uncounted_steps -= sum(part.steps for part in early)
             window = Window.joined([*early, window])
@@ -105,7 +105,7 @@ class Measurement:
         return self._counted(window.steps, window.seconds)
 
     def _step_until(self, unix_time: float) -> int:
-        steps = self._loop.warm_up(unix_time - time.time(), self._long_run.uncounted)
+        steps = self._loop.measure(unix_time - time.time(), 1, self._long_run.uncounted).steps
         self._uncounted_steps += steps
         return steps
 
@@ -131,7 +131,8 @@ class Measurement:
             stepper.pinned_tasks(),
             stepper.buffer_addresses(),
         )
-        cpu_seconds = self._cpu_seconds + observe.cpu_seconds(set(pids) - set(self._pids))
+        of_new_processes = observe.cpu_clocks(set(pids) - set(self._pids))
+        cpu_seconds = self._cpu_seconds + sum(of_new_processes.values())
         if window.steps == 0:
             raise RuntimeError(f"no step finished in {window.seconds:.1f} s; raise duration=")
         return RankSample(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from envscale.diagnose import report
-from envscale.diagnose.command.timeline import Timeline
+from envscale.diagnose.command.timeline import Watched
 from envscale.diagnose.split import Split
 from envscale.diagnose.usage import Load, ProcessUse
 from envscale.system.cpus import CpuLimits
@@ -33,11 +33,11 @@ def with_pool(cpu, pool):
 
 
 def watched(*seconds, machine=MACHINE, split=None, **load):
-    timeline = Timeline()
+    run = Watched(machine, split, 0)
     for uses in seconds:
         own, waiting = sum(use.cpu for use in uses), sum(use.waiting for use in uses)
-        timeline.add(1.0, uses, Load(own=own, waiting=waiting, **load))
-    return timeline.finish(machine, split, 0)
+        run.add(1.0, uses, Load(own=own, waiting=waiting, **load))
+    return run
 
 
 SAMPLING = main(0.1, 100) + workers(0.9, sleeps=100)

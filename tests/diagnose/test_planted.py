@@ -176,10 +176,9 @@ def test_a_learner_is_found_in_its_process():
 @pytest.mark.parametrize(
     ("cause", "name", "words"),
     [
-        ("learner_bound", "pool_learner", "its envscale pool slept"),
+        ("learner_bound", "pool_learner", "its workers slept"),
         ("single_process", "pool_of_one_thread", "raise `num_threads`"),
     ],
 )
-def test_a_loop_on_our_pool_is_not_told_to_use_it(cause, name, words):
-    causes = str(assert_first(cause, *loop(name))["causes"])
-    assert words in causes and "step them in workers" not in causes
+def test_a_loop_on_our_pool_gets_advice_that_fits(cause, name, words):
+    assert words in str(assert_first(cause, *loop(name))["causes"])

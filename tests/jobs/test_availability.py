@@ -10,8 +10,7 @@ from requirements import REPOSITORY
 from envscale.cli import main
 from envscale.errors import UsageError
 from envscale.jobs.availability import check_cell, method_named, why_unavailable
-from envscale.jobs.methods import METHODS
-from envscale.jobs.program.command import COMMAND_METHODS
+from envscale.jobs.methods import COMMAND_METHODS, METHODS
 from envscale.study.spec import EnvSpec, MethodSpec
 
 PEERS = ["rllib", "rllib_ppo", "sample_factory", "brax"]

@@ -10,8 +10,7 @@ import pytest
 from requirements import missing
 
 from envscale.jobs.errors import UnavailableError
-from envscale.jobs.methods.frameworks import isolation
-from envscale.jobs.methods.rllib import take_ray_offline
+from envscale.jobs.methods.frameworks import isolation, take_ray_offline
 
 LOOK_AROUND = """
 import json, os, pathlib, socket
@@ -27,7 +26,7 @@ print(json.dumps({
 AS_A_RANK = """
 import subprocess, sys
 from envscale.jobs.methods.frameworks.isolation import remove_private_homes
-from envscale.jobs.methods.rllib import take_ray_offline
+from envscale.jobs.methods.frameworks import take_ray_offline
 take_ray_offline()
 subprocess.run([sys.executable, "-c", sys.argv[1]], check=True)
 remove_private_homes()

@@ -37,20 +37,17 @@ class Pool(Stepper):
         self.now += seconds + self.reset_delay()
         return seconds
 
-    def close(self):
-        pass
-
 
 def measured(pool, warmup=0.2, turn=None, elsewhere=0.0):
     """A repeat of one second: its window, and its doubt."""
     run = LongRun(pool, len(pool.left), 1.0, expects_slow_calls=True)
     run.time_resets(lambda: pool.now)
     run.least_elsewhere = elsewhere
-    loop, windows, jitter = TimingLoop(pool, lambda: pool.now), [], random.Random(0)
-    loop.warm_up(warmup, run.uncounted)
+    loop, windows, jitter = TimingLoop(pool.run, lambda: pool.now), [], random.Random(0)
+    loop.measure(warmup, 1, run.uncounted)
     while not run.finished:
         if turn:
-            loop.warm_up(0.004, run.leading_in)
+            loop.measure(0.004, 1, run.leading_in)
         seconds = turn * jitter.uniform(0.75, 1.25) if turn else 1 + overtime(1.0)
         windows.append(loop.measure(seconds, 1, run.counted))
     run.close()

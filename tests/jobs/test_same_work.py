@@ -187,7 +187,7 @@ def test_mujoco_batch_has_the_physics_and_the_episodes_of_gymnasium(env_id):
 def test_a_pause_comes_before_every_step_and_keeps_the_thread_busy(method):
     with opened("CartPole-v1", method, pause=0.002) as stepper:
         began, used = time.perf_counter(), time.thread_time()
-        assert stepper.run(20) == 20 * stepper.batch_size
+        assert stepper.run(20) == 20 * stepper.rank.batch_size
         assert time.perf_counter() - began >= 0.04 and time.thread_time() - used > 0.005
 
 

@@ -89,7 +89,7 @@ class Training(_Cluster):
     def __init__(self, rank: RankSpec, options: Mapping[str, Any], home: Path) -> None:
         torch.set_num_threads(max(1, options["learner_threads"]))
         super().__init__(rank, options, home)
-        self.call_limit = options["iterations"] or None
+        self.call_limit = options["iterations"] or math.inf
         self._pids = process_tree()
         self._totals: dict[str, float] = defaultdict(float)
         self._steps = 0
@@ -143,10 +143,10 @@ class Training(_Cluster):
         totals = self._totals
 
         def timed(*arguments: Any, **keywords: Any) -> Any:
-            cpu_before, before = observe.cpu_seconds(self._pids), time.perf_counter()
+            clocks, before = observe.cpu_clocks(self._pids), time.perf_counter()
             result = function(*arguments, **keywords)
             totals[phase] += time.perf_counter() - before
-            totals[f"{phase}_cpu"] += observe.cpu_seconds(self._pids) - cpu_before
+            totals[f"{phase}_cpu"] += observe.cpu_seconds_since(clocks)
             return result
 
         setattr(owner, name, timed)

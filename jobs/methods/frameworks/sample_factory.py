@@ -42,7 +42,7 @@ class Sampler(Stepper):
         self._sampler = SyncSamplingAPI(config, env_info)
         self._sampler.start()
         self.run(config.num_workers * config.worker_num_splits)  # until its workers are up
-        self._forget_ends()
+        self.episode_ends.clear()
 
     def run(self, calls: int) -> int:
         steps = 0
@@ -59,11 +59,7 @@ class Sampler(Stepper):
     def window_opens(self) -> None:
         """It samples ahead on its own. What has piled up was not made in the window."""
         self.run(self._sampler.traj_queue.qsize())
-        self._forget_ends()
-
-    def _forget_ends(self) -> None:
-        """Those of steps that the timing loop has not made."""
-        if self.episode_ends:
+        if self.episode_ends:  # of steps that the timing loop has not made
             self.episode_ends.clear()
 
     def close(self) -> None:

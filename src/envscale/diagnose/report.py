@@ -1,6 +1,5 @@
 """A diagnosis as JSON data, and that data as text."""
 
-import dataclasses
 import math
 import textwrap
 from collections.abc import Sequence
@@ -28,6 +27,8 @@ _BARS = " .:-=+*#"
 
 def env_data(name: str, found: EnvMeasurements) -> dict[str, Any]:
     own, is_reset = found.alone.own, found.alone.is_reset
+    fastest_first = sorted(found.configurations.items(), key=lambda tried: -tried[1])
+    tried = [{"code": code, "steps_per_second": rate} for code, rate in fastest_first]
     return _common(env_causes(found), found.machine) | {
         "env": name,
         "agents": found.agents,
@@ -40,8 +41,8 @@ def env_data(name: str, found: EnvMeasurements) -> dict[str, Any]:
         "hand_off_seconds": vars(found.hand_off),
         "load": vars(found.load),
         "scaling": [vars(rung) for rung in found.ladder],
-        "configurations": [vars(tried) for tried in found.configurations],
-        "best": vars(found.configurations[0]) if found.configurations else None,
+        "configurations": tried,
+        "best": tried[0] if tried else None,
     }
 
 
@@ -58,11 +59,8 @@ def env_text(name: str, found: EnvMeasurements) -> str:
         "CPUs": _machine_text(found.machine),
     }
     lines = [name, *(f"  {key:<13}{text}" for key, text in facts.items())]
-    lines += [
-        "",
-        "One env per worker, in lock step",
-        "  workers     steps/s  speed-up  busy in env",
-    ]
+    lines += ["", "One env per worker, in lock step"]
+    lines.append("  workers     steps/s  speed-up  busy in env")
     for rung in found.ladder:
         gain = rung.steps_per_second / found.ladder[0].steps_per_second
         shares = [f"{share:.0%}" for share in sorted(rung.busy)]
@@ -70,12 +68,12 @@ def env_text(name: str, found: EnvMeasurements) -> str:
         lines.append(f"  {rung.workers:>7}{rung.steps_per_second:>12,.0f}{gain:>9.2f}x  {busy}")
     lines += ["", *_causes_text(env_causes(found))]
     lines += ["", "Configurations, best first (steps/s)"] if found.configurations else []
-    lines += [f"  {c.steps_per_second:>11,.0f}  {c.code}" for c in found.configurations]
+    lines += [f"  {c['steps_per_second']:>11,.0f}  {c['code']}" for c in data["configurations"]]
     return "\n".join(lines)
 
 
 def command_data(command: Sequence[str], run: Watched) -> dict[str, Any]:
-    one_core = dict(run.one_core_shares())
+    one_core = run.one_core_shares()
     processes = sorted(run.processes.values(), key=lambda process: -process.cpu)
     split = run.split and vars(run.split) | {
         "max_speedup": run.split.max_speedup if math.isfinite(run.split.max_speedup) else None
@@ -131,15 +129,8 @@ def command_text(command: Sequence[str], run: Watched) -> str:
 
 
 def _common(causes: Sequence[Cause], machine: CpuLimits) -> dict[str, Any]:
-    return {
-        "version": FORMAT_VERSION,
-        "causes": [dataclasses.asdict(cause) for cause in causes],
-        "machine": {
-            "mask": format_list(machine.mask),
-            "cpus": machine.online,
-            "quota": machine.quota,
-        },
-    }
+    limits = {"mask": format_list(machine.mask), "cpus": machine.online, "quota": machine.quota}
+    return {"version": FORMAT_VERSION, "causes": list(map(vars, causes)), "machine": limits}
 
 
 def _causes_text(causes: Sequence[Cause]) -> list[str]:

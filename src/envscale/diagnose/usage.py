@@ -4,15 +4,21 @@ import contextlib
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
 from envscale.system.cpus import Throttling, throttling
-from envscale.system.proc import cpu_clock, cpu_seconds_of, process_tree, read_kernel_file
+from envscale.system.proc import (
+    cpu_clock,
+    cpu_seconds_of,
+    process_tree,
+    read_kernel_file,
+    task_folders,
+)
 
 _BUSY_THREAD_SHARE = 0.25  # of the busiest thread's time
 _COMMAND_LENGTH = 200
@@ -51,21 +57,56 @@ class Load:
     throttled: float = 0.0  # the share of periods in which the cgroup's quota ran out
 
 
-class _Thread(NamedTuple):
-    cpu: float = 0.0
-    waiting: float = 0.0
+class _Process:
+    """One process's counters since it began."""
 
+    def __init__(self, pid: int) -> None:
+        self._ran: Counter[int] = Counter()  # nanoseconds, for each thread
+        self._waited: Counter[int] = Counter()
+        self._pool = []
+        for task in task_folders(pid):
+            if counters := read_kernel_file(task / "schedstat").split():
+                tid = int(task.name)
+                self._ran[tid], self._waited[tid] = int(counters[0]), int(counters[1])
+                if tid != pid and read_kernel_file(task / "comm").strip() == _POOL_THREAD:
+                    self._pool.append(tid)
+        io = read_kernel_file(Path(f"/proc/{pid}/task/{pid}/io"))
+        self._calls = Counter({name: int(n) for name, n in re.findall(r"(sysc[rw]): (\d+)", io)})
+        process = psutil.Process(pid)
+        with process.oneshot():
+            times, words = process.cpu_times(), process.cmdline() or [process.name()]
+            self._calls["sleeps"] = process.num_ctx_switches().voluntary
+            self._pid, self._parent = pid, process.ppid()
+        self._command = " ".join(" ".join([Path(words[0]).name, *words[1:]]).split())
+        self._cpu = cpu_clock(pid)  # with its ended threads'
+        self.cpu_with_ended_children = self._cpu + times.children_user + times.children_system
 
-class _Process(NamedTuple):
-    parent: int = 0
-    command: str = ""
-    cpu: float = 0.0  # with its ended threads'
-    reaped_cpu: float = 0.0  # its ended children's
-    sleeps: int = 0
-    threads: dict[int, _Thread] = {}  # noqa: RUF012 (never changed)
-    pool: tuple[int, ...] = ()
-    reads: int = 0  # calls by its main thread, as are the writes
-    writes: int = 0
+    def since(self, earlier: "_Process | None") -> ProcessUse:
+        cpu, ran, waited, calls = self._cpu, self._ran, self._waited, self._calls
+        if earlier:
+            cpu, calls = max(0.0, cpu - earlier._cpu), calls - earlier._calls
+            ran, waited = ran - earlier._ran, waited - earlier._waited
+        demands = ran + waited
+        least = _BUSY_THREAD_SHARE * max(demands.values(), default=0)
+        busy = [tid for tid, demand in demands.items() if demand > least]
+        mask: set[int] = set()
+        for tid in busy or [self._pid]:
+            with contextlib.suppress(OSError):
+                mask |= os.sched_getaffinity(tid)
+        return ProcessUse(
+            self._pid,
+            self._parent,
+            self._command[:_COMMAND_LENGTH],
+            cpu,
+            waiting=waited.total() / 1e9,
+            threads=len(self._ran),
+            busy_threads=len(busy),
+            sleeps=calls["sleeps"],
+            mask=tuple(sorted(mask)),
+            pool_threads=len(self._pool),
+            pool_demand=sum(demands[tid] for tid in self._pool) / 1e9,
+            exchanges=min(calls["syscr"], calls["syscw"]),
+        )
 
 
 class Snapshot:
@@ -73,88 +114,21 @@ class Snapshot:
 
     def __init__(self, root: int, cpus: Iterable[int]) -> None:
         self.time = time.monotonic()
-        self.processes: dict[int, _Process] = {}
         self._throttling = throttling() or Throttling()
-        system = cpu_seconds_of(cpus)
-        self._busy, self._stolen = system.tasks, system.stolen
+        self._system = cpu_seconds_of(cpus)
+        self._processes: dict[int, _Process] = {}
         for pid in process_tree(root):
             with contextlib.suppress(psutil.Error, OSError):  # it has just ended
-                self.processes[pid] = _read(psutil.Process(pid))
+                self._processes[pid] = _Process(pid)
+        self._cpu = sum(each.cpu_with_ended_children for each in self._processes.values())
 
-    def uses_since(self, earlier: "Snapshot") -> list[ProcessUse]:
-        return [
-            _use(pid, now, earlier.processes.get(pid, _Process()))
-            for pid, now in self.processes.items()
-        ]
-
-    def load_since(self, earlier: "Snapshot") -> Load:
-        seconds = self.time - earlier.time
-        own = max(0.0, self._tree_seconds() - earlier._tree_seconds())
-        return Load(
+    def since(self, earlier: "Snapshot") -> tuple[list[ProcessUse], Load]:
+        uses = [now.since(earlier._processes.get(pid)) for pid, now in self._processes.items()]
+        seconds, own = self.time - earlier.time, max(0.0, self._cpu - earlier._cpu)
+        return uses, Load(
             own / seconds,
-            max(0.0, self._busy - earlier._busy - own) / seconds,
-            (self._stolen - earlier._stolen) / seconds,
-            sum(use.waiting for use in self.uses_since(earlier)) / seconds,
-            (self._throttling - earlier._throttling).fraction,
+            foreign=max(0.0, self._system.tasks - earlier._system.tasks - own) / seconds,
+            stolen=(self._system.stolen - earlier._system.stolen) / seconds,
+            waiting=sum(use.waiting for use in uses) / seconds,
+            throttled=(self._throttling - earlier._throttling).fraction,
         )
-
-    def _tree_seconds(self) -> float:
-        return sum(process.cpu + process.reaped_cpu for process in self.processes.values())
-
-
-def has_library(pid: int) -> bool:
-    """Whether the process has loaded envscale's C library. A pool of one thread starts none."""
-    return "/envscale/_native." in read_kernel_file(Path(f"/proc/{pid}/maps"))
-
-
-def _read(process: psutil.Process) -> _Process:
-    threads, pool = {}, []
-    for task in Path(f"/proc/{process.pid}/task").iterdir():
-        if counters := read_kernel_file(task / "schedstat").split():
-            threads[int(task.name)] = _Thread(int(counters[0]) / 1e9, int(counters[1]) / 1e9)
-            if read_kernel_file(task / "comm").strip() == _POOL_THREAD:
-                pool.append(int(task.name))
-    io = read_kernel_file(Path(f"/proc/{process.pid}/task/{process.pid}/io"))
-    calls = dict(re.findall(r"(sysc[rw]): (\d+)", io))
-    with process.oneshot():
-        times = process.cpu_times()
-        words = process.cmdline() or [process.name()]
-        return _Process(
-            process.ppid(),
-            " ".join(" ".join([Path(words[0]).name, *words[1:]]).split())[:_COMMAND_LENGTH],
-            cpu_clock(process.pid),
-            times.children_user + times.children_system,
-            process.num_ctx_switches().voluntary,
-            threads,
-            tuple(tid for tid in pool if tid != process.pid),  # the command has that name too
-            int(calls.get("syscr", 0)),
-            int(calls.get("syscw", 0)),
-        )
-
-
-def _use(pid: int, now: _Process, before: _Process) -> ProcessUse:
-    demands, waiting = {}, 0.0
-    for tid, thread in now.threads.items():
-        start = before.threads.get(tid, _Thread())
-        demands[tid] = sum(thread) - sum(start)
-        waiting += max(0.0, thread.waiting - start.waiting)
-    least = _BUSY_THREAD_SHARE * max(demands.values(), default=0)
-    busy = [tid for tid, demand in demands.items() if demand > least]
-    mask: set[int] = set()
-    for tid in busy or [pid]:
-        with contextlib.suppress(OSError):
-            mask |= os.sched_getaffinity(tid)
-    return ProcessUse(
-        pid,
-        now.parent,
-        now.command,
-        max(0.0, now.cpu - before.cpu),
-        waiting,
-        len(now.threads),
-        len(busy),
-        max(0, now.sleeps - before.sleeps),
-        tuple(sorted(mask)),
-        len(now.pool),
-        sum(demands[tid] for tid in now.pool),
-        max(0, min(now.reads - before.reads, now.writes - before.writes)),
-    )

@@ -70,12 +70,17 @@ def process_tree(*roots: int) -> list[int]:
     return list(tree)
 
 
-def _children_of(pid: int) -> list[int]:
+def task_folders(pid: int) -> list[Path]:
+    """Of a process's threads, the oldest first; none once it has ended."""
     try:
-        tasks = list((PROC / f"{pid}/task").iterdir())
-    except OSError:  # it has ended
+        return sorted((PROC / f"{pid}/task").iterdir(), key=lambda folder: int(folder.name))
+    except OSError:
         return []
-    return sorted(int(word) for t in tasks for word in read_kernel_file(t / "children").split())
+
+
+def _children_of(pid: int) -> list[int]:
+    lists = (read_kernel_file(task / "children") for task in task_folders(pid))
+    return sorted(int(word) for text in lists for word in text.split())
 
 
 def _children_of_all() -> dict[int, list[int]]:

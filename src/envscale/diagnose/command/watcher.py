@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envscale.diagnose.command.rules import command_causes
-from envscale.diagnose.command.timeline import Moment, Timeline, Watched
+from envscale.diagnose.command.timeline import Watched
 from envscale.diagnose.split import published_split
-from envscale.diagnose.usage import Snapshot, has_library
+from envscale.diagnose.usage import Snapshot
 from envscale.study.sample import Cause
 from envscale.system.cpus import cpu_limits
 from envscale.system.energy import energy_meter
@@ -22,10 +22,8 @@ class Watcher:
     """Watches the descendants of `keeper`. `cpus` are those that they are confined to, if any."""
 
     def __init__(self, keeper: int, cpus: Sequence[int] = ()) -> None:
-        self._machine = cpu_limits(cpus)
-        self._keeper = keeper
-        self._timeline = Timeline()
-        self._first = self._last = Snapshot(keeper, self._machine.granted)
+        self._run, self._keeper = Watched(cpu_limits(cpus)), keeper
+        self._first = self._last = Snapshot(keeper, self._run.machine.granted)
 
     @property
     def seconds(self) -> float:
@@ -37,20 +35,20 @@ class Watcher:
             return early + SHORTEST_SAMPLE / 2
         cost = time.thread_time()
         energy_meter(Path("/")).read()  # or its counters would go round unseen in a long run
-        last, now = self._last, Snapshot(self._keeper, self._machine.granted)
-        if not (uses := [use for use in now.uses_since(last) if use.pid != self._keeper]):
+        now = Snapshot(self._keeper, self._run.machine.granted)
+        uses, load = now.since(self._last)
+        if not (uses := [use for use in uses if use.pid != self._keeper]):
             return SHORTEST_SAMPLE  # not started yet, or ended
-        load, seconds = now.load_since(last), now.time - last.time
+        seconds = now.time - self._last.time
         foreign = max(0.0, load.foreign - (time.thread_time() - cost) / seconds)  # not our own
-        sample = self._timeline.add(seconds, uses, dataclasses.replace(load, foreign=foreign))
-        if sample.moment is Moment.SINGLE and not self._timeline.has_library:
-            self._timeline.has_library = has_library(sample.busiest)
+        self._run.add(seconds, uses, dataclasses.replace(load, foreign=foreign))
         self._last = now
         by_age = min(_LONGEST_SAMPLE, self.seconds / _SAMPLES_BEFORE_SLOWING)
         return max(SHORTEST_SAMPLE, by_age, _SLEEP_TO_WORK * (time.thread_time() - cost))
 
     def watched(self, timer_folder: Path, exit_status: int | None) -> Watched:
-        return self._timeline.finish(self._machine, published_split(timer_folder), exit_status)
+        self._run.split, self._run.exit_status = published_split(timer_folder), exit_status
+        return self._run
 
     def finish(self, timer_folder: Path) -> tuple[Cause, ...]:
         """What held the run back, largest first."""

@@ -1,7 +1,7 @@
 """What the probe is asked, and what it finds out about an env."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,14 +72,8 @@ class HandOff:
 
 
 @dataclass(frozen=True)
-class Configuration:
-    code: str
-    steps_per_second: float
-
-
-@dataclass(frozen=True)
 class EnvMeasurements:
-    env: str  # as source code
+    env: str  # the arguments of `envscale.make` that name it, as source code
     machine: CpuLimits
     workers: int
     workers_given: bool
@@ -93,4 +87,4 @@ class EnvMeasurements:
     load: Load  # while together
     hand_off: HandOff
     ladder: list[Rung]
-    configurations: tuple[Configuration, ...] = ()  # fastest first
+    configurations: dict[str, float] = field(default_factory=dict)  # source code, with its steps/s

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import itertools
 import os
 import pickle
 import signal
@@ -21,10 +22,10 @@ Row = tuple[float, float, float, bool]  # as in `Calls`
 _INFO_SAMPLES = 16
 
 
-def build_traceably(build: Callable[[], Any]) -> Any:
+def build_traceably(build: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
     """From here on, this process prints its stack when its supervisor asks."""
     faulthandler.register(signal.SIGUSR1, all_threads=False)
-    return build()
+    return build(**kwargs)
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,10 @@ class Specimen:
 class Metered(gymnasium.Env[Any, Any]):
     """Times each call of an env. A multi-agent env's episode ends with its last agent."""
 
-    def __init__(self, build: Callable[[], Any]) -> None:
-        memory, start = psutil.Process().memory_info().rss, time.perf_counter()
-        self._env = steppable(build_traceably(build))
+    def __init__(self, build: Callable[..., Any], kwargs: dict[str, Any]) -> None:
+        self._memory_before, start = psutil.Process().memory_info().rss, time.perf_counter()
+        self._env = steppable(build_traceably(build, kwargs))
         self._build_seconds = time.perf_counter() - start
-        self._memory_before = memory
         self._has_agents = isinstance(self._env, AgentAxis)
         self.observation_space = self._env.observation_space
         self.action_space = self._env.action_space
@@ -120,15 +120,16 @@ class StandIn(gymnasium.Env[Any, Any]):
     def __init__(self, space: Space[Any], observation: Any) -> None:
         self.observation_space = space
         self._observation = observation
-        self._steps = 0
-        self.infos: dict[int, dict[str, Any]] = {0: {}}
+        self.use_infos([{}])
+
+    def use_infos(self, infos: list[dict[str, Any]]) -> None:
+        self._infos = itertools.cycle(infos)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         return self._observation, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._steps += 1
-        return self._observation, 0.0, False, False, self.infos[self._steps % len(self.infos)]
+        return self._observation, 0.0, False, False, next(self._infos)
 
 
 def _size(value: Any) -> int:

@@ -5,7 +5,6 @@ A cause's loss is its part of the sum.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -22,27 +21,27 @@ _BATCH_TO_HAND_OFF = 20
 # What smaller ones cost is part of any hand-off, and shrinking them would not save it.
 _LARGE_OBSERVATION_BYTES, _LARGE_INFO_BYTES = 16_000, 1000
 
+Part = tuple[float, str, str] | None  # seconds a batch, evidence, advice
+
 
 def env_causes(found: EnvMeasurements) -> list[Cause]:
-    parts = {rule: rule(found) for rule in _RULES}
+    parts = {rule.__name__: part for rule in _RULES if (part := rule(found))}
     total = float(_steps(found).mean()) + sum(seconds for seconds, _, _ in parts.values())
     causes = [
-        Cause(rule.__name__, seconds / total, evidence, advice)
-        for rule, (seconds, evidence, advice) in parts.items()
-        if rule is not env_too_cheap or seconds / total >= MIN_USUAL_LOSS
+        Cause(name, seconds / total, evidence, advice)
+        for name, (seconds, evidence, advice) in parts.items()
+        if name != "env_too_cheap" or seconds / total >= MIN_USUAL_LOSS
     ]
     machine = found.machine
     wanted = found.workers if found.workers_given else max(2, machine.granted_cores)
     cpu_share = found.alone.cpu.sum() / found.alone.own.sum()
-    return ranked(
-        [
-            *causes,
-            machine_rules.cpu_mask(machine, machine.mask, wanted),
-            machine_rules.cpu_quota(machine, found.load, wanted),
-            machine_rules.too_many_workers(machine, float(found.workers * cpu_share)),
-            machine_rules.busy_machine(machine, found.load, len(machine.mask), found.workers),
-        ]
-    )
+    of_the_machine = [
+        machine_rules.cpu_mask(machine, machine.mask, wanted),
+        machine_rules.cpu_quota(machine, found.load, wanted),
+        machine_rules.too_many_workers(machine, float(found.workers * cpu_share)),
+        machine_rules.busy_machine(machine, found.load, len(machine.mask), found.workers),
+    ]
+    return ranked([*causes, *of_the_machine])
 
 
 def expected_slowest(samples: Seconds, count: int) -> float:
@@ -63,10 +62,6 @@ def envs_per_worker(found: EnvMeasurements) -> int:
     return 1 << min(8, max(2, math.ceil(math.log2(max(needed, 1)))))
 
 
-Part = tuple[float, str, str]  # seconds a batch, evidence, advice
-_NOTHING = (0.0, "", "")
-
-
 def env_too_cheap(found: EnvMeasurements) -> Part:
     hand_off, envs = _fixed_hand_off(found), found.workers * envs_per_worker(found)
     return (
@@ -79,7 +74,7 @@ def env_too_cheap(found: EnvMeasurements) -> Part:
 
 def large_observations(found: EnvMeasurements) -> Part:
     if found.observation_bytes < _LARGE_OBSERVATION_BYTES:
-        return _NOTHING
+        return None
     return (
         found.hand_off.observations,
         f"An observation has {size_text(found.observation_bytes)}. Moving a batch of them takes "
@@ -91,7 +86,7 @@ def large_observations(found: EnvMeasurements) -> Part:
 
 def large_infos(found: EnvMeasurements) -> Part:
     if found.info_bytes < _LARGE_INFO_BYTES:
-        return _NOTHING
+        return None
     return (
         found.hand_off.infos,
         f"A step's info pickles to {size_text(found.info_bytes)}. Moving a batch of them takes "
@@ -115,12 +110,10 @@ def stragglers(found: EnvMeasurements) -> Part:
 def slow_reset(found: EnvMeasurements) -> Part:
     costs, is_reset = _costs(found), found.alone.is_reset
     if not is_reset.any():
-        return _NOTHING
+        return None
+    without_resets = expected_slowest(_steps(found), found.workers)
     return (
-        max(
-            0.0,
-            expected_slowest(costs, found.workers) - expected_slowest(_steps(found), found.workers),
-        ),
+        max(0.0, expected_slowest(costs, found.workers) - without_resets),
         f"A reset takes {time_text(float(costs[is_reset].mean()))} against {_mean_step(found)} "
         f"for a step, and comes every {(~is_reset).sum() / is_reset.sum():,.0f} steps. The other "
         "workers wait for it.",
@@ -130,7 +123,7 @@ def slow_reset(found: EnvMeasurements) -> Part:
 
 def thread_oversubscription(found: EnvMeasurements) -> Part:
     if not _is_oversubscribed(found):
-        return _NOTHING
+        return None
     alone, together = float(found.alone.wall.mean()), float(found.together.wall.mean())
     return (
         max(0.0, together - alone),
@@ -143,7 +136,7 @@ def thread_oversubscription(found: EnvMeasurements) -> Part:
 
 def serial_lock(found: EnvMeasurements) -> Part:
     if _is_oversubscribed(found) or _is_throttled(found):  # both also put a thread to sleep
-        return _NOTHING
+        return None
     alone, together = found.alone.blocked, found.together.blocked
     # In a queue the last waits twice as long as the average, and at most for all the others.
     longest = (found.workers - 1) * float(found.alone.own.mean())
@@ -159,7 +152,7 @@ def shared_hardware(found: EnvMeasurements) -> Part:
     alone, together = found.alone.cpu, found.together.cpu
     growth = sure_growth(alone, together)
     if _is_oversubscribed(found) or growth < (_MIN_SLOWDOWN - 1) * alone.mean():
-        return _NOTHING
+        return None
     return (
         growth,
         f"A step needs {time_text(float(alone.mean()))} of CPU time alone and "
@@ -170,7 +163,7 @@ def shared_hardware(found: EnvMeasurements) -> Part:
     )
 
 
-_RULES: list[Callable[[EnvMeasurements], Part]] = [
+_RULES = [
     env_too_cheap,
     large_observations,
     large_infos,
@@ -205,7 +198,8 @@ def _mean_step(found: EnvMeasurements) -> str:
 
 def _fixed_hand_off(found: EnvMeasurements) -> float:
     """The part that more envs in a worker would share."""
-    return found.hand_off.total - large_observations(found)[0] - large_infos(found)[0]
+    large = filter(None, [large_observations(found), large_infos(found)])
+    return found.hand_off.total - sum(seconds for seconds, _, _ in large)
 
 
 def _async_advice(found: EnvMeasurements) -> str:
