@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from envscale.factory import make
     from envscale.mujoco.batch import Batch
     from envscale.mujoco.language.task import Task
+    from envscale.mujoco.numpy_env import TaskEnv
     from envscale.tasks.c_env import CEnv, get_include
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "ResetNeeded",
     "SlowPathWarning",
     "Task",
+    "TaskEnv",
     "TaskError",
     "UnsupportedError",
     "get_include",
@@ -41,6 +43,7 @@ _HOMES = {
     "Batch": "envscale.mujoco.batch",
     "CEnv": "envscale.tasks.c_env",
     "Task": "envscale.mujoco.language.task",
+    "TaskEnv": "envscale.mujoco.numpy_env",
     "get_include": "envscale.tasks.c_env",
     "make": "envscale.factory",
     "AlreadyPendingCallError": "gymnasium.error",

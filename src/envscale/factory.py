@@ -20,14 +20,16 @@ from envscale.pool.copying import Plan
 from envscale.pool.settings import MAX_THREADS, Settings, check_settings
 from envscale.tasks import resolving
 from envscale.tasks.c_env import CEnv
-from envscale.tasks.registry import Entry
+from envscale.tasks.registry import Entry, WrittenTask
 from envscale.tasks.resolving import Builder, Named
+
+Env = str | EnvSpec | WrittenTask | Builder
 
 ENGINES = ("auto", "native", "process", "lanes")
 
 
 def make(
-    env: str | EnvSpec | Builder | CEnv | Sequence[str | EnvSpec | Builder],
+    env: Env | CEnv | Sequence[Env],
     num_envs: int | None = None,
     *,
     batch_size: int | None = None,
@@ -41,8 +43,9 @@ def make(
     """Make a Gymnasium vector env of `num_envs` copies of `env`.
 
     Args:
-        env: A Gymnasium id or `EnvSpec`, a callable that builds an env or a PettingZoo
-            `ParallelEnv`, or a `CEnv`. Or a list of all but the last, which the envs take in turn.
+        env: A Gymnasium id or `EnvSpec`, a `Task` or its class, a callable that builds an env or
+            a PettingZoo `ParallelEnv`, or a `CEnv`. Or a list of all but the last, which the envs
+            take in turn.
         num_envs: How many envs there are; by default one for each of the list, or one.
         batch_size: How many results `recv` returns; all by default.
         num_threads: How many threads or processes step envs; by default as many as the CPU mask
@@ -156,12 +159,18 @@ def _c_plan(named: list[Named], kwargs: dict[str, Any], settings: Settings, engi
         built = read_builders(envs, kwargs, must_be_exact=engine == "auto")
         choices = [build.choice for build in built.builds]
     # A copy of the pool is made from these, after the user may have changed a list among them.
-    choices = [replace(each, kwargs=deepcopy({**each.kwargs, **own})) for each in choices]
+    copied = deepcopy([{**each.kwargs, **own} for each in choices])
+    choices = [replace(each, kwargs=kept) for each, kept in zip(choices, copied, strict=True)]
     return CPlan("native" if engine == "auto" else engine, choices, built)
 
 
 def _process_plan(named: list[Named], kwargs: dict[str, Any]) -> ProcessPlan:
     distinct = {id(each): each for each in named}
+    if all(map(resolving.is_written, distinct.values())):
+        from envscale.mujoco.numpy_env import builder_and_spec
+
+        made = {key: builder_and_spec(resolving.choose(n, kwargs)) for key, n in distinct.items()}
+        return ProcessPlan([made[id(each)][0] for each in named], {}, made[id(named[0])][1])
     envs = {key: python_env(each, kwargs) for key, each in distinct.items()}
     first = named[0]
     if resolving.is_atari(first) and kwargs.get("preset"):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Family = Literal["classic", "mujoco", "atari", "dm_control"]
+Family = Literal["classic", "mujoco", "atari", "dm_control", "written", "playground"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,13 @@ class Entry:
     def __reduce__(self) -> tuple[Callable[[str], "Entry"], tuple[str]]:
         return entry_of, (self.id,)  # a pickled pool gets the entry of the release that loads it
 
+
+class WrittenTask:
+    """The base of `envscale.Task`, by which it is known without importing MuJoCo."""
+
+
+# Any of those. It has no id of its own, and its argument `task` says which it is.
+WRITTEN = Entry("envscale.Task", "written", "envscale:TaskEnv", ("native", "lanes"))
 
 _CLASSIC = {
     "Acrobot-v1": "acrobot:AcrobotEnv",
@@ -81,7 +88,7 @@ def entries() -> Mapping[str, Entry]:
 
 
 def entry_of(env_id: str) -> Entry:
-    return entries()[env_id]
+    return WRITTEN if env_id == WRITTEN.id else entries()[env_id]
 
 
 def ids(engine: str = "native", *families: Family) -> list[str]:

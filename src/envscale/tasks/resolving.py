@@ -14,11 +14,12 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from envscale.errors import unknown_name
 from envscale.tasks import registry
-from envscale.tasks.registry import Entry
+from envscale.tasks.registry import WRITTEN, Entry, WrittenTask
 
 Builder = Callable[..., Any]
 Named = Entry | EnvSpec | Builder
 
+_PACKAGES_WITH_ENTRIES = ("gymnasium", "ale_py", "envscale")
 # Tasks of EnvPool whose names are near those of quite different tasks here.
 _ONLY_IN_ENVPOOL = re.compile(
     r"(Chaser|Leaper)(Easy|Hard)-v0|Tetris-v0|Mjlab-.*"
@@ -39,13 +40,26 @@ def resolve_all(given: list[Any]) -> list[Named]:
     if not given:
         raise ValueError("the list of envs is empty")
     for index, env in enumerate(given):
-        if not (isinstance(env, str | EnvSpec) or callable(env)):
+        if not (isinstance(env, str | EnvSpec | WrittenTask) or callable(env)):
             raise TypeError(
-                f"env{f' {index}' if len(given) > 1 else ''} must be an id, or a callable that "
-                f"builds an env such as `lambda: MyEnv()`, not {env!r:.200}"
+                f"env{f' {index}' if len(given) > 1 else ''} must be an id, a Task, or a callable "
+                f"that builds an env such as `lambda: MyEnv()`, not {env!r:.200}"
             )
     ids = {env: resolve(env) for env in {env for env in given if isinstance(env, str)}}
-    return [ids[env] if isinstance(env, str) else env for env in given]
+    named = [ids[env] if isinstance(env, str) else env for env in given]
+    specs = {id(each): _spec_of_task(each) for each in named}
+    return [specs[id(each)] or each for each in named]
+
+
+def _spec_of_task(named: Any) -> EnvSpec | None:
+    """Of an `envscale.Task`, of its class, or of a `partial` of that."""
+    kwargs = {}
+    if isinstance(named, functools.partial) and not named.args:
+        named, kwargs = named.func, named.keywords
+    kind = named if isinstance(named, type) else type(named)
+    if not issubclass(kind, WrittenTask):
+        return None
+    return EnvSpec(kind.__name__, WRITTEN.entry_point, kwargs={"task": named, **kwargs})
 
 
 def resolve(name: str) -> Named:
@@ -59,7 +73,7 @@ def resolve(name: str) -> Named:
         except AttributeError:
             callables = [key for key, value in vars(module).items() if callable(value)]
         else:
-            if not callable(found):
+            if not callable(found) and not isinstance(found, WrittenTask):
                 raise TypeError(f"{name} must be a class or function, not a {type(found).__name__}")
             return found
     entry = registry.entries().get(env_id)
@@ -105,6 +119,12 @@ def is_atari(named: Named) -> bool:
     return entry is not None and entry.family == "atari"
 
 
+def is_written(named: Named) -> bool:
+    """Whether it names an `envscale.Task`, with no wrappers."""
+    entry = _entry_named(named)
+    return entry is not None and entry.family in ("written", "playground") and is_bare_task(named)
+
+
 def lacks_python_env(named: Named, kwargs: Mapping[str, Any]) -> bool:
     """Whether it is a preprocessed Atari game: a worker would step the game's raw frames."""
     if not is_atari(named):
@@ -124,6 +144,8 @@ def choose(named: Named, kwargs: Mapping[str, Any]) -> Choice:
 
         env_id, registered = atari.translate(named, kwargs)
         entry = registry.entry_of(env_id)
+    elif entry is WRITTEN:  # which has a time limit of its own
+        registered = {"max_episode_steps": named.max_episode_steps, **named.kwargs}
     else:
         registered = {**named.kwargs, "max_episode_steps": named.max_episode_steps or -1}
     if kwargs.get("max_episode_steps", 0) is None:  # which means the registered one
@@ -135,13 +157,15 @@ def choose(named: Named, kwargs: Mapping[str, Any]) -> Choice:
 def entry_for(entry_point: Any, env_id: str | None) -> Entry | None:
     """The entry whose Python env is that class, or the one that the text names."""
     if isinstance(entry_point, str) and entry_point not in _by_entry_point():
-        if entry_point.partition(":")[0].partition(".")[0] not in ("gymnasium", "ale_py"):
+        if entry_point.partition(":")[0].partition(".")[0] not in _PACKAGES_WITH_ENTRIES:
             return None
         try:
             entry_point = load_env_creator(entry_point)  # it may name a re-export
         except (ImportError, AttributeError, ValueError, gymnasium.error.Error):
             return None
     if isinstance(entry_point, type):
+        if vars(entry_point).get("entry") is WRITTEN:
+            return WRITTEN
         entry_point = f"{entry_point.__module__}:{entry_point.__qualname__}"
     if not isinstance(entry_point, str):
         return None
@@ -167,7 +191,7 @@ def _entry_named(named: Named) -> Entry | None:
 
 @functools.cache
 def _by_entry_point() -> Mapping[str | None, Entry]:
-    return {entry.entry_point: entry for entry in registry.entries().values()}
+    return {entry.entry_point: entry for entry in (*registry.entries().values(), WRITTEN)}
 
 
 def _registered(env_id: str) -> EnvSpec | None:

@@ -16,6 +16,11 @@ from numpy.typing import DTypeLike
 from envscale.mujoco.arguments import MAX_FRAME_SKIP
 from envscale.mujoco.language.env import Array, Env
 from envscale.pool.settings import whole_number
+from envscale.tasks.registry import WrittenTask
+
+
+class ResultError(ValueError):
+    """A hook has returned what it must not."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Outcome:
     infos: Mapping[str, Array] = field(default_factory=dict)
 
 
-class Task(ABC):
+class Task(WrittenTask, ABC):
     """Subclass this, and give an instance to `envscale.make`.
 
     A reset calls `reset`, `observe` and `info`. A step calls `before_step`, the physics,
@@ -62,18 +67,19 @@ class Task(ABC):
         if max_episode_steps is not None:
             max_episode_steps = whole_number("max_episode_steps", max_episode_steps, 1)
         self.max_episode_steps = max_episode_steps
-        self.observation_dtype = None if observation_dtype is None else np.dtype(observation_dtype)
+        self.observation_dtype = (
+            None if observation_dtype is None else checked_dtype(observation_dtype)
+        )
 
         space = self.action_space
         is_floats = isinstance(space, Box) and space.dtype in (np.float32, np.float64)
         if not is_floats and not isinstance(space, Discrete):
             raise TypeError(f"action_space must be a Box of floats or a Discrete, not {space!r}")
-        if observation_dtype is not None and self.observation_dtype not in (np.float32, np.float64):
-            raise TypeError(
-                f"observation_dtype must be float32 or float64, not {self.observation_dtype}"
-            )
 
-    def reset(self, env: Env) -> None:  # noqa: B027 (optional)
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} task>"
+
+    def reset(self, env: Env) -> None:
         """Change the model's initial state. The memory is zero, and the model is as loaded."""
 
     def before_step(self, env: Env, action: Array) -> None:
@@ -85,7 +91,7 @@ class Task(ABC):
             )
         env.ctrl[:] = action
 
-    def after_step(self, env: Env) -> None:  # noqa: B027 (optional)
+    def after_step(self, env: Env) -> None:
         """For timers and the like."""
 
     @abstractmethod
@@ -157,24 +163,32 @@ def run_report(task: Task, env: Env, *, after_step: bool) -> Report:
         }
     else:
         parts, observation = [observed], _finite(env, observed, "the observation")
+    if not parts:
+        raise ResultError("the observation is empty")
     is_single = all(getattr(part, "dtype", None) == np.float32 for part in parts)
     dtype = task.observation_dtype or np.dtype(np.float32 if is_single else np.float64)
 
     if not isinstance(given := task.info(env), Mapping):
-        raise TypeError(f"info must return a dict, not {type(given).__name__}")
+        raise ResultError(f"info must return a dict, not {type(given).__name__}")
     infos = {name: _array(env, value, f"the info {name!r}") for name, value in given.items()}
     if outcome and (shared := infos.keys() & outcome.infos.keys()):
-        raise ValueError(f"{min(shared)!r} is both a reward term and an info: rename one")
+        raise ResultError(f"{min(shared)!r} is both a reward term and an info: rename one")
     return Report(observation, dtype, infos, outcome)
+
+
+def checked_dtype(given: DTypeLike) -> np.dtype[Any]:
+    if (dtype := np.dtype(given)) not in (np.float32, np.float64):
+        raise TypeError(f"observation_dtype must be float32 or float64, not {dtype}")
+    return dtype
 
 
 def _array(env: Env, value: Any, what: str) -> Array:
     if value is None or isinstance(value, str | bytes | Mapping):
-        raise TypeError(f"{what} must be a number or an array, not {type(value).__name__}")
+        raise ResultError(f"{what} must be a number or an array, not {type(value).__name__}")
     try:
         return env._backend.frozen(value)
     except ValueError as error:
-        raise ValueError(f"{what} is not one array ({error}): use np.concatenate") from None
+        raise ResultError(f"{what} is not one array ({error}): use np.concatenate") from None
 
 
 def _finite(env: Env, value: Any, what: str) -> Array:
@@ -186,7 +200,7 @@ def _finite(env: Env, value: Any, what: str) -> Array:
 def _number(env: Env, value: Any, what: str) -> Array:
     array = _finite(env, value, what)
     if array.size != 1:
-        raise ValueError(
+        raise ResultError(
             f"{what} must be one number, but has the shape {array.shape}: use np.sum or np.any"
         )
     return array.reshape(())
@@ -194,7 +208,7 @@ def _number(env: Env, value: Any, what: str) -> Array:
 
 def _refuse_result(hook: str, result: Any) -> None:
     if result is not None:
-        raise TypeError(f"{hook} must return nothing: it writes to env, as in env.ctrl[:] = ...")
+        raise ResultError(f"{hook} must return nothing: it writes to env, as in env.ctrl[:] = ...")
 
 
 def _loaded(model: Any) -> mujoco.MjModel:

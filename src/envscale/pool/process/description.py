@@ -61,6 +61,11 @@ def steppable(built: Any) -> Any:
             if not isinstance(getattr(built, name, None), Space):
                 raise TypeError(f"{type(built).__name__}.{name} must be a Gymnasium space")
         return built
+    if hasattr(built, "before_step"):
+        raise TypeError(
+            "the callable returns a Task: give the task itself to make(), or return an env, "
+            f"envscale.TaskEnv({type(built).__name__}(...))"
+        )
     if hasattr(built, "agent_iter"):
         return TurnAxis(built)
     if callable(getattr(built, "observation_space", None)):
@@ -97,6 +102,8 @@ def innermost(env: Any) -> Any:
 
 def _identities(env: Any, kwargs: Mapping[str, Any]) -> tuple[str, ...]:
     inner = innermost(env)
+    if hasattr(type(inner), "checked_parameter"):  # the env of an `envscale.Task`
+        return (_identity(env, "task", {"": inner.state_checksum}, env.observation_space),)
     arguments = {**getattr(getattr(inner, "spec", None), "kwargs", {}), **kwargs}
     arguments.pop("render_mode", None)
     forms = [(type(inner).__name__, arguments, env.observation_space)]
