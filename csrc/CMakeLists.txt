@@ -58,8 +58,8 @@ if(SKBUILD)
   endif()
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   file(GLOB family_headers CONFIGURE_DEPENDS envs/*/api.h)
-  list(APPEND family_headers ${CMAKE_CURRENT_SOURCE_DIR}/lanes/api.h
-       ${CMAKE_CURRENT_SOURCE_DIR}/batch/api.h)
+  list(APPEND family_headers ${CMAKE_CURRENT_SOURCE_DIR}/lanes/ray/api.h
+       ${CMAKE_CURRENT_SOURCE_DIR}/lanes/api.h ${CMAKE_CURRENT_SOURCE_DIR}/batch/api.h)
   file(GLOB core_headers CONFIGURE_DEPENDS common/api.h ipc/api.h pool/api.h wrappers/api.h
        program/api.h python/api.h xla/api.h)
   add_custom_command(

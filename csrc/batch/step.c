@@ -115,7 +115,7 @@ static void enter_lane(group *self, int32_t lane) {
   double *spare = (double *)(self->scratch + self->call->scratch_size - spare_size(sims));
   spare += (size_t)lane * sims->state_size;
   if (!is_on_lanes(self, lane)) state = memcpy(spare, state, sims->state_size * sizeof(double));
-  env->earlier_qpos = sims->rangefinder_count ? spare + sims->qpos : NULL;
+  env->earlier_qpos = sims->sensordata.values ? spare + sims->qpos : NULL;
   env->id = env->output_row = self->ids[lane];
   env->qpos = state + sims->qpos;
   env->qvel = state + sims->qvel;
@@ -184,7 +184,7 @@ static void take_substep(group *self, int32_t substep) {
   self->lanes_took_all = true;
   for (int32_t lane = 0; lane < self->count; lane++) {
     leave_lane(self, lane);
-    if (reads && sims->rangefinder_count) read_rangefinders(self, lane);
+    if (reads && sims->sensordata.values) read_rangefinders(self, lane);
   }
   for (int32_t i = 0; i < plan->record_count; i++) {
     copy_series(self, &plan->records[i], substep, true);

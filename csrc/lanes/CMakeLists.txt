@@ -1,4 +1,6 @@
-target_sources(es_core PRIVATE collision/hfield.c collision/narrow.c env_params.c lanes.c params.c)
+target_sources(es_core PRIVATE collision/hfield.c collision/narrow.c env_params.c lanes.c params.c
+               ray/scene.c)
+es_add_simd_sources(ray SOURCES ray/cast.c)
 set_source_files_properties(collision/hfield.c TARGET_DIRECTORY es_core
                             PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 # UNROLLED is a hint, and Clang reports each triangular loop that it leaves rolled.

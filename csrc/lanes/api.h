@@ -255,11 +255,6 @@ typedef struct es_lanes_sensor {
   int32_t reduce, slot_count;
 } es_lanes_sensor;
 
-// A parameter that an env keeps among its own bytes.
-typedef struct es_lanes_drawn_param {
-  int32_t param, offset;
-} es_lanes_drawn_param;
-
 // The fields of mjModel that params.c reads, with opt_ for "opt.". Python takes the list from here,
 // and finds where each is. Those of doubles may differ between envs.
 typedef struct es_lanes_fields {
@@ -327,12 +322,11 @@ typedef struct es_lanes_model {
   bool has_damped_chains, has_gravcomp, has_ball_springs;
   bool has_friction;
 
-  int32_t param_count, varied_count, drawn_count;
+  int32_t param_count, varied_count;
   const double *params;  // the file's
   int32_t *varied;       // those that each env has in its row of env_params; with room for all
   bool *is_varied;       // for each
   double *env_params;
-  const es_lanes_drawn_param *drawn;
 } es_lanes_model;
 
 int32_t es_lanes_param_count(const es_lanes_model *model);
@@ -348,6 +342,12 @@ void es_lanes_enable(es_lanes_model *model, double *params);
 // was. No step, and no other such call, may be running.
 bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, int32_t env_count,
                       char message[ES_LANES_MESSAGE_SIZE]);
+// Gives each env a value of its own wherever these differ from the file's. False if memory ran out.
+bool es_lanes_widen(es_lanes_model *model, const double *params, int32_t env_count);
+// As es_lanes_set_env, but safe while other envs step, since it changes nothing that they share.
+// False if the env would need that, or is refused.
+bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int32_t env);
+// Leaves all envs with the file's parameters.
 void es_lanes_free_envs(es_lanes_model *model);
 
 typedef enum es_lanes_outcome {
@@ -362,7 +362,6 @@ typedef struct es_lanes_env {
   double *qpos, *qvel, *act, *qacc_warmstart;
   const double *ctrl, *qfrc_applied, *xfrc_applied;  // each may be NULL in all envs, for zeros
   const double *mocap_pos, *mocap_quat, *eq_active;  // or NULL in all, for the model's
-  const double *memory;                              // for the drawn parameters
   double *earlier_qpos;  // gets qpos before the last step; may be NULL in all envs
   int32_t id, output_row;
   es_lanes_outcome outcome;
@@ -394,21 +393,23 @@ void es_lanes_count(es_lanes_counts *counts, int64_t steps, int64_t fallback_ste
 
 // Where a task's programs find one of the arrays that they request.
 typedef struct es_lanes_source {
-  size_t output_size;  // for a field of mjData, which is the output of the same number; else 0
   bool is_zero_at_reset;
-  const double *values;  // for a field of the model
+  const double *values;  // for a field of the model; one of mjData is the output of the same number
   size_t row_size;       // 0 if all envs share it
 } es_lanes_source;
 
 // A task on this engine. It must outlive its family.
 typedef struct es_lanes_task {
-  const void *exact;  // an es_mujoco_engine with the task's rules, for the steps that fall back
+  const es_mujoco_engine *exact;  // with the task's rules, for the steps that fall back
   const es_lanes_model *model;
   es_simd simd;
   es_lanes_source sources[ES_LANES_MAX_OUTPUTS];
+  size_t output_sizes[ES_LANES_MAX_OUTPUTS];  // 0 for a field of the model
+  const es_ray_scene *ray_scene;              // NULL without rays and rangefinders
+  int32_t sensordata;                         // the output that has the rangefinders
   int32_t action_repeat;
-  es_lanes_stage step_stage, reset_stage;
-  bool starts_in_mujoco;   // the start program asks for physics
+  es_lanes_stage step_stage, reset_stage;  // the second is none if a reset needs no physics
+  bool starts_in_mujoco;                   // the start program asks for physics
   int32_t settling_steps;  // of those, how many are left for lanes to take afterwards
   es_lanes_counts counts;
 } es_lanes_task;

@@ -1,6 +1,7 @@
 // Keeps each env's own parameters. An env pays only for those in which some env differs.
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef double vec;  // one env
 #include "lanes/params.h"
@@ -31,8 +32,7 @@ void es_lanes_enable(es_lanes_model *model, double *values) {
   }
 }
 
-// Gives every env's row the parameters in which `values` is the first to differ.
-static bool widen(es_lanes_model *model, const double *values, int32_t env_count) {
+bool es_lanes_widen(es_lanes_model *model, const double *values, int32_t env_count) {
   size_t old = (size_t)model->varied_count, count = old;
   for (int32_t i = 0; i < model->param_count; i++) {
     if (values[i] != model->params[i] && !model->is_varied[i]) model->varied[count++] = i;
@@ -53,26 +53,59 @@ static bool widen(es_lanes_model *model, const double *values, int32_t env_count
   return true;
 }
 
-static bool store(es_lanes_model *model, double *values, int32_t env, int32_t env_count) {
-  if (!widen(model, values, env_count)) return false;
+static void store(const es_lanes_model *model, const double *values, int32_t env) {
   size_t count = (size_t)model->varied_count;
   for (size_t i = 0; i < count; i++) {
     model->env_params[(size_t)env * count + i] = values[model->varied[i]];
   }
-  es_lanes_enable(model, values);
-  return true;
 }
 
 bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, int32_t env_count,
                       char message[ES_LANES_MESSAGE_SIZE]) {
   double *values = malloc(sizeof *values * (size_t)model->param_count);
   bool is_refused = values && !es_lanes_derive(model, mj_model, values, message);
-  bool is_done = values && !is_refused && (env < 0 || store(model, values, env, env_count));
-  if (!is_done && !is_refused) {
+  bool is_done = values && !is_refused && (env < 0 || es_lanes_widen(model, values, env_count));
+  if (is_done && env >= 0) {
+    store(model, values, env);
+    es_lanes_enable(model, values);
+  } else if (!is_done && !is_refused) {
     snprintf(message, ES_LANES_MESSAGE_SIZE, "more per-env values than fit in memory");
   }
   free(values);
   return is_done;
 }
 
-void es_lanes_free_envs(es_lanes_model *model) { free(model->env_params); }
+static bool has_room_for(const es_lanes_model *model, const double *values) {
+  bool lacks_room = false;
+  for (int32_t i = 0; i < model->param_count; i++) {
+    lacks_room |= (values[i] != model->params[i]) & !model->is_varied[i];
+  }
+  return !lacks_room;
+}
+
+static bool has_enabled(const es_lanes_model *model, double *values) {
+  es_lanes_model trial;
+  es_lanes_link links[ES_LANES_MAX_LINKS];
+  size_t size = sizeof *links * (size_t)model->link_count;
+  memcpy(&trial, model, sizeof trial);
+  trial.links = memcpy(links, model->links, size);
+  es_lanes_enable(&trial, values);
+  trial.links = model->links;
+  return memcmp(&trial, model, sizeof trial) == 0 && memcmp(links, model->links, size) == 0;
+}
+
+bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int32_t env) {
+  char message[ES_LANES_MESSAGE_SIZE];
+  double *values = malloc(sizeof *values * (size_t)model->param_count);
+  bool fits = values && es_lanes_derive(model, mj_model, values, message) &&
+              has_room_for(model, values) && has_enabled(model, values);
+  if (fits) store(model, values, env);
+  free(values);
+  return fits;
+}
+
+void es_lanes_free_envs(es_lanes_model *model) {
+  free(model->env_params);
+  model->env_params = NULL;
+  model->varied_count = 0;
+}

@@ -33,10 +33,6 @@ static void load_params(const es_lanes_model *model, const es_lanes_env *envs, i
                   model->env_params + (size_t)env->id * (size_t)model->varied_count);
     for (int i = 0; i < model->varied_count; i++) work->values[model->varied[i]] = gather(own, i);
   }
-  FOR_EACH_LANE(memories, envs, count, env->memory);
-  for (int i = 0; i < model->drawn_count; i++) {
-    work->values[model->drawn[i].param] = gather(memories, model->drawn[i].offset);
-  }
   world_kinematics(work->params.world->gravity, &work->links[0].frame);
 }
 

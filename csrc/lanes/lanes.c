@@ -1,9 +1,9 @@
-// Joins the steppers to the MuJoCo tasks' rules, and so to the pool. An env's step that lanes
-// cannot take falls back to MuJoCo itself, from the same bytes.
+// Joins the steppers to the MuJoCo tasks' rules, and so to the pool. Physics that lanes cannot
+// take falls back to MuJoCo itself, from the same bytes. The programs run here either way.
 #include <stdlib.h>
 #include <string.h>
 
-#include "lanes/stepper.h"
+#include "lanes/ray/ray.h"
 
 static const char DIVERGED[] =
     "the simulation diverged: a position, velocity or acceleration is NaN or huge";
@@ -12,163 +12,308 @@ typedef struct engine {
   es_mujoco_rules rules;  // first, as the rules' own functions expect
   es_lanes_task *task;
   const es_lanes_stepper *stepper;
-  size_t stepper_size;
+  const es_mujoco_engine *exact;
+  // Where a thread's scratch has these, after the stepper's workspace. The last two have a row for
+  // each lane.
+  size_t programs_at, bounds_at, earlier_qpos_at, outputs_at;
   es_family family;
 } engine;
 
-// Up to one env for each lane. A thread's scratch holds the stepper's workspace, each output with a
-// row for each lane, and the programs' scratch.
+// An env in a group. Its row of the outputs stays the same when others leave.
+typedef struct member {
+  int32_t id, row;
+  es_mujoco_env *env;
+  const double *action;  // NULL in a reset
+  const struct group *group;
+  bool is_over;  // it has failed or terminated, and is to leave the group
+} member;
+
+// Up to one env for each lane.
 typedef struct group {
   const es_call *call;
   const engine *engine;
+  const es_lanes_task *task;
+  const es_mujoco_rules *rules;
+  const es_mujoco_models *models;
   int32_t count;
-  es_lanes_env envs[ES_LANES_MAX_WIDTH];
+  member members[ES_LANES_MAX_WIDTH];
+  es_mujoco_machine machines[ES_LANES_MAX_WIDTH];
   es_lanes_output outputs[ES_LANES_MAX_OUTPUTS];
-  es_mujoco_machine machine;
   es_lanes_counts counts;  // of this call
 } group;
 
-static void open_group(const es_call *call, group *self) {
-  const engine *own = self->engine = call->constants;
-  double *next = (double *)((char *)call->scratch + own->stepper_size);
-  for (int32_t i = 0; i < own->rules.request_count; i++) {
-    const es_lanes_source *source = &own->task->sources[i];
-    self->outputs[i] = (es_lanes_output){next, source->output_size};
-    next += source->output_size * (size_t)own->stepper->width;
-  }
-  memset(self->envs, 0, sizeof *self->envs * (size_t)own->stepper->width);
-  self->call = call;
-  self->counts = (es_lanes_counts){0};
-  self->machine.rules = &own->rules;
-  self->machine.arrays[ES_MUJOCO_SCRATCH] = next;
+#define FOR_EACH_MEMBER(each, self) \
+  for (member *each = (self)->members; each < (self)->members + (self)->count; each++)
+
+static void *in_scratch(const group *self, size_t offset) {
+  return (char *)self->call->scratch + offset;
 }
 
-static void join(group *self, int32_t id, const double *controls) {
-  const es_mujoco_rules *rules = &self->engine->rules;
-  es_mujoco_env *env = es_env(self->call, id);
-  es_lanes_env *lane = &self->envs[self->count];
-  lane->qpos = es_mujoco_qpos(env);
-  lane->qvel = es_mujoco_qvel(rules, env);
-  lane->act = lane->qvel + rules->nv;
-  lane->qacc_warmstart = es_mujoco_warmstart(rules, env);
-  lane->ctrl = controls;
-  lane->memory = es_mujoco_memory(rules, env);
-  lane->id = id;
-  lane->output_row = self->count++;
-  lane->outcome = ES_LANES_DONE;
+static double *memory_of(const member *self) {
+  return es_mujoco_memory(self->group->rules, self->env);
+}
+
+static double *output_of(const member *self, int32_t number) {
+  const es_lanes_output *output = &self->group->outputs[number];
+  return output->values + output->row_size * (size_t)self->row;
+}
+
+static void fail(member *self, const char *message) {
+  es_fail(self->group->call, self->id, message);
+  self->is_over = true;
+}
+
+static void shrink(group *self) {
+  int32_t kept = 0;
+  FOR_EACH_MEMBER(each, self) {
+    if (each->is_over) continue;
+    if (each != &self->members[kept]) self->members[kept] = *each;
+    kept++;
+  }
+  self->count = kept;
+}
+
+// Work for one env in this thread's mjModel and mjData, which have the env's drawn values.
+typedef struct errand {
+  const member *member;
+  const es_rays *rays;
+  bool reads_rangefinders;
+  const double *qpos;  // in place of the state's, or NULL
+} errand;
+
+static void do_errand(es_mujoco_workspace *workspace, void *context) {
+  const errand *job = context;
+  const group *own = job->member->group;
+  es_mujoco_take_up(own->models, workspace, job->member->id, memory_of(job->member));
+  if (!job->rays && !job->reads_rangefinders) return;
+
+  const es_mujoco_library *library = own->models->library;
+  void *model = workspace->model, *data = workspace->data;
+  library->mj_setState(model, data, job->member->env->state, own->rules->state_parts);
+  if (job->qpos) library->mj_setState(model, data, job->qpos, ES_MUJOCO_STATE_QPOS);
+  library->mj_kinematics(model, data);
+  const es_ray_scene *scene = own->task->ray_scene;
+  es_ray_bounds *bounds = in_scratch(own, own->engine->bounds_at);
+  if (job->rays) {
+    es_ray_view view = es_ray_view_of(scene, workspace, bounds);
+    es_ray_cast_or_abandon(&view, job->rays, 0);
+  } else {
+    es_ray_read_rangefinders(scene, workspace, bounds,
+                             output_of(job->member, own->task->sensordata));
+  }
+}
+
+static void run_errand(member *self, errand job) {
+  char message[ES_MUJOCO_MESSAGE_SIZE];
+  const group *own = self->group;
+  job.member = self;
+  if (!es_mujoco_with_env(own->models, own->call->thread, self->id, do_errand, &job, message)) {
+    fail(self, message);
+  }
+}
+
+// ES_MUJOCO_NOT_TAKEN_UP if the env failed.
+static es_mujoco_uptake take_up(member *self) {
+  const es_mujoco_models *models = self->group->models;
+  es_mujoco_uptake uptake = es_mujoco_uptake_of(models, self->id, memory_of(self));
+  if (uptake) return uptake;
+  run_errand(self, (errand){0});
+  return es_mujoco_uptake_of(models, self->id, memory_of(self));
+}
+
+static const char *cast(const es_mujoco_machine *machine, const es_mujoco_rays *query) {
+  enum { AT_ONCE = 1024, POINT = 3 * sizeof(double) };
+  member *self = machine->engine;
+  const es_ray_scene *scene = self->group->task->ray_scene;
+  for (int32_t first = 0; first < query->count && !self->is_over; first += AT_ONCE) {
+    int32_t geomid[AT_ONCE];
+    es_rays rays = {.ray_count = query->count - first < AT_ONCE ? query->count - first : AT_ONCE,
+                    .pnt = {query->pnt + 3 * first, .stride = POINT, sizeof(double)},
+                    .vec = {query->vec + 3 * first, .stride = POINT, sizeof(double)},
+                    .bodyexclude = {.values = &query->bodyexclude},
+                    .groups = query->groups,
+                    .dist = query->dist + first,
+                    .geomid = geomid};
+    es_ray_view view = es_ray_shared_view(scene);
+    bool is_shared = es_ray_is_shared(scene, query->groups);
+    if (is_shared && ES_SIMD_PICK(scene->simd, es_ray_cast)(&view, &rays, 0)) continue;
+    run_errand(self, (errand){.rays = &rays});
+  }
+  return self->is_over ? "a ray failed" : NULL;  // the pool keeps the first message
+}
+
+static void open_group(const es_call *call, group *self) {
+  const engine *own = self->engine = call->constants;
+  self->call = call;
+  self->task = own->task;
+  self->rules = &own->rules;
+  self->models = own->exact->models;
+  self->counts = (es_lanes_counts){0};
+  double *next = in_scratch(self, own->outputs_at);
+  for (int32_t i = 0; i < own->rules.request_count; i++) {
+    self->outputs[i] = (es_lanes_output){next, own->task->output_sizes[i]};
+    next += own->task->output_sizes[i] * (size_t)own->stepper->width;
+  }
+  for (int32_t lane = 0; lane < own->stepper->width; lane++) {
+    es_mujoco_machine *machine = &self->machines[lane];
+    machine->rules = &own->rules;
+    machine->arrays[ES_MUJOCO_SCRATCH] = in_scratch(self, own->programs_at);
+    machine->physics = NULL;
+    machine->cast = cast;
+    machine->engine = &self->members[lane];
+  }
+}
+
+// Each member's machine then has its results, until `shrink`.
+static void run_program(group *self, const es_mujoco_program *program) {
+  const es_call *call = self->call;
+  if (self->engine->exact->reads_derived) {
+    FOR_EACH_MEMBER(each, self) take_up(each);
+    shrink(self);
+  }
+  if (!self->count) return;
+  FOR_EACH_MEMBER(each, self) {
+    es_mujoco_machine *machine = &self->machines[each - self->members];
+    for (int32_t i = 0; i < self->rules->request_count; i++) {
+      const es_lanes_source *source = &self->task->sources[i];
+      machine->arrays[ES_MUJOCO_REQUESTED + i] =
+          source->values ? (double *)source->values + source->row_size * (size_t)each->id
+                         : output_of(each, i);
+    }
+    es_mujoco_attach(machine, each->env, each->action, each->action && call->was_float32[each->id],
+                     es_mujoco_info_of(call, each->id));
+  }
+  es_mujoco_run(program, self->machines, self->count);
+  FOR_EACH_MEMBER(each, self) {
+    const char *failure = self->machines[each - self->members].failure;
+    if (failure) fail(each, failure);
+  }
+}
+
+static bool has_rangefinders(const es_lanes_task *task) {
+  return task->ray_scene && task->ray_scene->rangefinder_count;
+}
+
+static void enter_lane(const member *self, es_lanes_env *lane) {
+  const es_mujoco_rules *rules = self->group->rules;
+  double *state = self->env->state;
+#define PART(name) (rules->name ? state + rules->name : NULL)
+  *lane = (es_lanes_env){.qpos = es_mujoco_qpos(self->env),
+                         .qvel = es_mujoco_qvel(rules, self->env),
+                         .act = es_mujoco_qvel(rules, self->env) + rules->nv,
+                         .qacc_warmstart = state + rules->qacc_warmstart,
+                         .ctrl = rules->ctrl ? state + rules->ctrl : self->action,
+                         .qfrc_applied = PART(qfrc_applied),
+                         .xfrc_applied = PART(xfrc_applied),
+                         .mocap_pos = PART(mocap_pos),
+                         .mocap_quat = PART(mocap_quat),
+                         .eq_active = PART(eq_active),
+                         .id = self->id,
+                         .output_row = self->row};
+#undef PART
+  if (has_rangefinders(self->group->task)) {
+    double *rows = in_scratch(self->group, self->group->engine->earlier_qpos_at);
+    lane->earlier_qpos = rows + self->row * rules->nq;
+  }
+}
+
+// `steps` is a multiple of frame_skip.
+static void fall_back(group *self, member *each, int32_t steps) {
+  double *outputs[ES_LANES_MAX_OUTPUTS];
+  for (int32_t i = 0; i < self->rules->request_count; i++) outputs[i] = output_of(each, i);
+  self->counts.fallback_steps += steps;
+  int32_t left = steps;
+  do {
+    each->is_over = !es_mujoco_simulate_env(self->engine->exact, self->call, each->id, steps > 0,
+                                            each->action, outputs, self->task->output_sizes);
+    left -= self->rules->frame_skip;
+  } while (left > 0 && !each->is_over);
+}
+
+static void leave_lane(group *self, member *each, const es_lanes_env *lane,
+                       const es_lanes_job *job) {
+  if (lane->outcome == ES_LANES_FALLBACK) {
+    fall_back(self, each, job->steps);
+  } else if (lane->outcome == ES_LANES_DIVERGED) {
+    fail(each, DIVERGED);
+  } else {
+    for (int32_t i = 0; i < job->steps; i++) each->env->state[0] += self->rules->timestep;
+    if (!job->outputs || !lane->earlier_qpos) return;
+    // As the other sensors are read: before the last step's move, unless a stage follows it.
+    const double *qpos = job->fresh_stage ? NULL : lane->earlier_qpos;
+    run_errand(each, (errand){.reads_rangefinders = true, .qpos = qpos});
+  }
 }
 
 static void simulate(group *self, int32_t steps, es_lanes_stage stage, bool reads) {
   es_lanes_job job = {steps, stage, reads ? self->outputs : NULL, .has_fresh_actuation = !steps};
-  const engine *own = self->engine;
-  if (!self->count) return;
-  own->stepper->run(own->task->model, self->call->scratch, &job, self->envs, self->count);
-  for (int32_t lane = 0; lane < self->count; lane++) {
-    self->counts.steps += steps;
-    if (self->envs[lane].outcome == ES_LANES_FALLBACK) self->counts.fallback_steps += steps;
+  es_lanes_env lanes[ES_LANES_MAX_WIDTH];
+  member *entered[ES_LANES_MAX_WIDTH];
+  int32_t count = 0;
+  self->counts.steps += (int64_t)steps * self->count;
+  FOR_EACH_MEMBER(each, self) {
+    es_mujoco_uptake uptake = take_up(each);
+    if (uptake == ES_MUJOCO_NOT_ON_LANES) fall_back(self, each, steps);
+    if (uptake != ES_MUJOCO_TAKEN_UP) continue;
+    enter_lane(each, &lanes[count]);
+    entered[count++] = each;
   }
+  if (count) self->engine->stepper->run(self->task->model, self->call->scratch, &job, lanes, count);
+  for (int32_t lane = 0; lane < count; lane++) leave_lane(self, entered[lane], &lanes[lane], &job);
+  shrink(self);
 }
 
-static double *output_of(const group *self, int32_t number, const es_lanes_env *env) {
-  return self->outputs[number].values + self->outputs[number].row_size * (size_t)env->output_row;
-}
-
-static bool run_program(group *self, const es_mujoco_program *program, const es_lanes_env *env) {
-  const es_call *call = self->call;
-  for (int32_t i = 0; i < self->engine->rules.request_count; i++) {
-    const es_lanes_source *source = &self->engine->task->sources[i];
-    self->machine.arrays[ES_MUJOCO_REQUESTED + i] =
-        source->output_size ? output_of(self, i, env)
-                            : (double *)source->values + source->row_size * (size_t)env->id;
+static void start(group *self) {
+  FOR_EACH_MEMBER(each, self) {
+    if (self->task->starts_in_mujoco) {
+      each->is_over = !es_mujoco_start_env(self->engine->exact, self->call, each->id);
+    } else if (self->models->sets_const) {
+      es_mujoco_undraw(self->models, each->id, memory_of(each));
+    }
   }
-  es_mujoco_attach(&self->machine, es_env(call, env->id), env->ctrl,
-                   env->ctrl && call->was_float32[env->id], es_mujoco_info_of(call, env->id));
-  return es_mujoco_run(program, &self->machine);
+  if (!self->task->starts_in_mujoco) run_program(self, &self->rules->start);
+  shrink(self);
 }
 
-// False if the env failed.
-static bool fall_back(const group *self, int parts, int32_t id, const double *controls,
-                      double *reward) {
-  return es_mujoco_run_env(self->engine->task->exact, self->call, id, parts, controls, reward);
-}
-
-static void start(group *self, int32_t id) {
-  const es_lanes_task *task = self->engine->task;
-  if (task->starts_in_mujoco && !fall_back(self, ES_MUJOCO_START, id, NULL, NULL)) return;
-  join(self, id, NULL);
-  const es_lanes_env *env = &self->envs[self->count - 1];
-  if (!task->starts_in_mujoco && !run_program(self, &self->engine->rules.start, env)) {
-    es_fail(self->call, id, "the task found no starting state");
-    self->count--;
-  }
-}
-
-// The env's clock stands still meanwhile.
+// The envs' clocks stand still meanwhile.
 static void settle(group *self) {
-  static const double no_action[ES_LANES_MAX_ACTUATORS];
-  int32_t steps = self->engine->task->settling_steps;
-  simulate(self, steps, ES_LANES_STAGE_NONE, false);
-  for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
-    if (env->outcome == ES_LANES_DONE) continue;
-    double *clock = ((es_mujoco_env *)es_env(self->call, env->id))->state, time = *clock;
-    for (int32_t done = 0; done < steps; done += self->engine->rules.frame_skip) {
-      if (!fall_back(self, ES_MUJOCO_STEP, env->id, no_action, NULL)) break;
-    }
-    *clock = time;
-  }
+  double times[ES_LANES_MAX_WIDTH];
+  FOR_EACH_MEMBER(each, self) times[each->row] = each->env->state[0];
+  simulate(self, self->task->settling_steps, ES_LANES_STAGE_NONE, false);
+  FOR_EACH_MEMBER(each, self) each->env->state[0] = times[each->row];
 }
 
-static void reset_group(group *self, const int32_t *ids, int32_t count) {
-  const es_lanes_task *task = self->engine->task;
-  for (int32_t i = 0; i < count; i++) start(self, ids[i]);
+static void reset_group(group *self) {
+  const es_lanes_task *task = self->task;
+  start(self);
   if (task->settling_steps) settle(self);
-  if (task->model->sensor_count) simulate(self, 0, task->reset_stage, true);
-  for (const es_lanes_env *env = self->envs; env < self->envs + self->count; env++) {
-    if (task->reset_stage == ES_LANES_STAGE_ACC && env->outcome == ES_LANES_FALLBACK) {
-      fall_back(self, ES_MUJOCO_OBSERVE, env->id, NULL, NULL);
-      continue;
-    }
-    for (int32_t i = 0; i < self->engine->rules.request_count; i++) {
-      size_t size = self->outputs[i].row_size * sizeof(double);
-      if (task->sources[i].is_zero_at_reset) memset(output_of(self, i, env), 0, size);
-    }
-    run_program(self, &self->engine->rules.observe, env);
+  if (task->reset_stage) simulate(self, 0, task->reset_stage, true);
+  for (int32_t i = 0; i < self->rules->request_count; i++) {
+    if (!task->sources[i].is_zero_at_reset) continue;
+    FOR_EACH_MEMBER(each, self)
+    memset(output_of(each, i), 0, task->output_sizes[i] * sizeof(double));
   }
+  run_program(self, &self->rules->observe);
 }
 
-// False if the env failed.
-static bool finish_step(group *self, const es_lanes_env *env, double *reward) {
-  const es_mujoco_rules *rules = &self->engine->rules;
-  if (env->outcome == ES_LANES_FALLBACK) {
-    return fall_back(self, ES_MUJOCO_STEP, env->id, env->ctrl, reward);
-  }
-  if (env->outcome == ES_LANES_DIVERGED) {
-    es_fail(self->call, env->id, DIVERGED);
-    return false;
-  }
-  double *time = ((es_mujoco_env *)es_env(self->call, env->id))->state;
-  for (int32_t i = 0; i < rules->frame_skip; i++) *time += rules->timestep;
-  run_program(self, &rules->step, env);
-  *reward = es_mujoco_reward(&self->machine);
-  self->call->terminated[env->id] = es_mujoco_terminated(&self->machine);
-  return true;
-}
-
-static void step_group(group *self, const int32_t *ids, int32_t count) {
+static void step_group(group *self) {
   const es_call *call = self->call;
-  const es_lanes_task *task = self->engine->task;
-  for (int32_t i = 0; i < count; i++) join(self, ids[i], es_mujoco_controls_of(call, ids[i]));
-  for (int32_t repeat = 0; repeat < task->action_repeat; repeat++) {
-    simulate(self, self->engine->rules.frame_skip, task->step_stage, true);
-    int32_t stepped = self->count;
-    self->count = 0;
-    for (int32_t lane = 0; lane < stepped; lane++) {
-      const es_lanes_env *env = &self->envs[lane];
-      double reward;
-      if (!finish_step(self, env, &reward)) continue;
-      call->rewards[env->id] = repeat ? call->rewards[env->id] + reward : reward;
-      if (!call->terminated[env->id]) self->envs[self->count++] = *env;
+  FOR_EACH_MEMBER(each, self) each->action = es_mujoco_controls_of(call, each->id);
+  for (int32_t repeat = 0; repeat < self->task->action_repeat; repeat++) {
+    if (self->rules->before.length) {
+      run_program(self, &self->rules->before);
+      shrink(self);
     }
+    simulate(self, self->rules->frame_skip, self->task->step_stage, true);
+    run_program(self, &self->rules->step);
+    FOR_EACH_MEMBER(each, self) {
+      if (each->is_over) continue;
+      const es_mujoco_machine *machine = &self->machines[each - self->members];
+      call->rewards[each->id] =
+          repeat ? call->rewards[each->id] + machine->reward : machine->reward;
+      call->terminated[each->id] = each->is_over = machine->terminated;
+    }
+    shrink(self);
   }
 }
 
@@ -177,13 +322,17 @@ void es_lanes_count(es_lanes_counts *counts, int64_t steps, int64_t fallback_ste
   if (fallback_steps) __atomic_fetch_add(&counts->fallback_steps, fallback_steps, __ATOMIC_RELAXED);
 }
 
-static void in_groups(const es_call *call, void (*work)(group *, const int32_t *, int32_t)) {
+static void in_groups(const es_call *call, void (*work)(group *)) {
   group self;
   open_group(call, &self);
   int32_t width = self.engine->stepper->width;
   for (int32_t first = 0; first < call->count; first += width) {
-    self.count = 0;
-    work(&self, call->ids + first, call->count - first < width ? call->count - first : width);
+    self.count = call->count - first < width ? call->count - first : width;
+    for (int32_t row = 0; row < self.count; row++) {
+      int32_t id = call->ids[first + row];
+      self.members[row] = (member){.id = id, .row = row, .env = es_env(call, id), .group = &self};
+    }
+    work(&self);
   }
   es_lanes_count(&self.engine->task->counts, self.counts.steps, self.counts.fallback_steps);
 }
@@ -191,15 +340,14 @@ static void in_groups(const es_call *call, void (*work)(group *, const int32_t *
 static void reset(const es_call *call) { in_groups(call, reset_group); }
 static void step(const es_call *call) { in_groups(call, step_group); }
 
-// A thread makes its mjData only once a step falls back.
+// A thread makes its mjData only once it needs one.
 static bool open_thread(const void *constants, void *scratch, int32_t thread) {
   return (void)constants, (void)scratch, (void)thread, true;
 }
 
 static void close_thread(const void *constants, void *scratch, int32_t thread) {
   (void)scratch;
-  const es_mujoco_engine *exact = ((const engine *)constants)->task->exact;
-  es_mujoco_free_workspace(exact->models, thread);
+  es_mujoco_free_workspace(((const engine *)constants)->exact->models, thread);
 }
 
 static int32_t estimate_step_ns(const engine *self) {
@@ -210,19 +358,28 @@ static int32_t estimate_step_ns(const engine *self) {
   return total < 1e9 ? (int32_t)total : 1000000000;
 }
 
+// Returns the size of the whole scratch.
+static size_t lay_out_scratch(engine *self) {
+  const es_lanes_task *task = self->task;
+  size_t row = (size_t)self->stepper->width * sizeof(double), outputs = 0;
+  size_t node_count = task->ray_scene ? (size_t)task->ray_scene->node_count : 0;
+  self->programs_at = (self->stepper->scratch_size(task->model) + 63) / 64 * 64;
+  self->bounds_at = self->programs_at + (size_t)self->rules.scratch_count * sizeof(double);
+  self->earlier_qpos_at = self->bounds_at + node_count * sizeof(es_ray_bounds);
+  self->outputs_at = self->earlier_qpos_at + (size_t)self->rules.nq * row;
+  for (int32_t i = 0; i < self->rules.request_count; i++) outputs += task->output_sizes[i];
+  return self->outputs_at + outputs * row;
+}
+
 es_family *es_lanes_new_family(es_lanes_task *task) {
   engine *self = malloc(sizeof *self);
   if (!self) return NULL;
-  self->rules = ((const es_mujoco_engine *)task->exact)->rules;
+  self->exact = task->exact;
+  self->rules = self->exact->rules;
   self->task = task;
   self->stepper = es_lanes_stepper_for(task->model, task->simd);
-  self->stepper_size = self->stepper->scratch_size(task->model);
-  size_t doubles = (size_t)self->rules.scratch_count;
-  for (int32_t i = 0; i < self->rules.request_count; i++) {
-    doubles += task->sources[i].output_size * (size_t)self->stepper->width;
-  }
   self->family = es_mujoco_family(&self->rules);
-  self->family.scratch_size = self->stepper_size + doubles * sizeof(double);
+  self->family.scratch_size = lay_out_scratch(self);
   self->family.step_ns = estimate_step_ns(self);
   self->family.lanes = self->stepper->width;
   self->family.reset = reset;

@@ -6,6 +6,9 @@
 
 #include "common/simd.h"
 #include "envs/mujoco/engine.h"
+
+#include "lanes/ray/api.h"
+
 #include "lanes/api.h"
 
 #define ES_LANES_MAX_WIDTH 8

@@ -82,12 +82,15 @@ typedef struct es_mujoco_rules {
   es_mujoco_program start;    // draws the first state
   es_mujoco_program observe;  // writes a first observation and infos
   es_mujoco_program step;     // writes the observation, infos, reward and ending after a step
-  es_mujoco_program vary;     // writes the model values that the env has drawn for itself
+  es_mujoco_program before;   // turns the action into the state's controls and forces
   const double *constants;
   const es_mujoco_ufunc *ufuncs;
   const double *initial_memory;  // as a seed leaves it
 
-  int32_t nq, nv, nu;
+  int32_t nq, nv, nu, action_count;
+  int32_t state_parts;  // mjtState bits
+  // Where the state has each, or 0 if it has none. Without ctrl, the action is the controls.
+  int32_t qacc_warmstart, ctrl, qfrc_applied, xfrc_applied, eq_active, mocap_pos, mocap_quat;
   int32_t state_count, observation_count, memory_count, info_count, scratch_count;
   int32_t request_count;
   int32_t frame_skip;

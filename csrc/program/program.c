@@ -64,7 +64,7 @@ static double normal(const es_mujoco_machine *machine, double *spare) {
   }                                                                        \
   break
 
-bool es_mujoco_run(const es_mujoco_program *program, const es_mujoco_machine *machine) {
+static bool run(const es_mujoco_program *program, const es_mujoco_machine *machine) {
   const es_mujoco_instruction *next = program->instructions, *end = next + program->length;
   for (int jumps = 0; next < end;) {
     const es_mujoco_instruction *now = next++;
@@ -130,4 +130,13 @@ bool es_mujoco_run(const es_mujoco_program *program, const es_mujoco_machine *ma
     // clang-format on
   }
   return true;
+}
+
+void es_mujoco_run(const es_mujoco_program *program, es_mujoco_machine *machines, int32_t count) {
+  for (es_mujoco_machine *machine = machines; machine < machines + count; machine++) {
+    bool ends = run(program, machine);
+    machine->failure = ends ? NULL : "the task found no starting pose that is free of contacts";
+    machine->reward = machine->arrays[ES_MUJOCO_SCRATCH][0];
+    machine->terminated = machine->arrays[ES_MUJOCO_SCRATCH][1];
+  }
 }

@@ -7,6 +7,14 @@
 #include "common/mt19937.h"
 #include "program/api.h"
 
+// The arguments of mj_ray for several rays of one env.
+typedef struct es_mujoco_rays {
+  int32_t count, bodyexclude;
+  uint32_t groups;          // a bit for each group of moving geoms, then six for the static ones
+  const double *pnt, *vec;  // three for each ray
+  double *dist;
+} es_mujoco_rays;
+
 // An engine sets the rules, the scratch, the requested arrays and the physics. es_mujoco_attach
 // sets the rest.
 typedef struct es_mujoco_machine {
@@ -18,10 +26,17 @@ typedef struct es_mujoco_machine {
 
   // Does an instruction that needs the physics. NULL in an engine that refuses such tasks.
   int (*physics)(void *engine, const es_mujoco_instruction *instruction);
+  // At the env's present state. Returns NULL, or why it failed.
+  const char *(*cast)(const struct es_mujoco_machine *machine, const es_mujoco_rays *rays);
   void *engine;
+
+  // What a run leaves.
+  const char *failure;  // NULL, or why the env failed
+  double reward;
+  bool terminated;
 } es_mujoco_machine;
 
-// False if the program kept looping, as a search for a pose without contacts may.
-bool es_mujoco_run(const es_mujoco_program *program, const es_mujoco_machine *machine);
+// For each of `count` envs, whose machines share the rules and the scratch.
+void es_mujoco_run(const es_mujoco_program *program, es_mujoco_machine *machines, int32_t count);
 
 #endif

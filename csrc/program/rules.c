@@ -37,7 +37,7 @@ es_family es_mujoco_family(const es_mujoco_rules *rules) {
       .constants = rules,
       .env_size = sizeof(es_mujoco_env) + (size_t)doubles * sizeof(double) + twister_size,
       .observation_size = (size_t)rules->observation_count * sizeof(double),
-      .control_count = rules->nu,
+      .control_count = rules->action_count,
       .info_count = rules->info_count,
       .seed = store_seed,
       .observe = observe,

@@ -6,9 +6,10 @@
 //   reset: runs rules->start;
 //          computes the requested arrays at that state, as mj_forward does (cfrc_ext is zero);
 //          runs rules->observe;
-//   step:  advances env->state by frame_skip time steps under the controls;
+//   step:  runs rules->before;
+//          advances env->state by frame_skip time steps under the controls;
 //          computes the requested arrays, for the moment that the task's description names;
-//          runs rules->step, and takes es_mujoco_reward and es_mujoco_terminated.
+//          runs rules->step, and takes the machine's reward and ending.
 //
 // On trouble, call es_fail in place of the last program: the last observation stays.
 #ifndef ENVSCALE_PROGRAM_RULES_H
@@ -34,7 +35,7 @@ static inline double *es_mujoco_qvel(const es_mujoco_rules *rules, es_mujoco_env
 
 // Where the solver starts from: any finite values will do.
 static inline double *es_mujoco_warmstart(const es_mujoco_rules *rules, es_mujoco_env *env) {
-  return env->state + rules->state_count - rules->nv;
+  return env->state + rules->qacc_warmstart;
 }
 
 static inline double *es_mujoco_observation(const es_mujoco_rules *rules, es_mujoco_env *env) {
@@ -73,16 +74,9 @@ static inline void es_mujoco_attach(es_mujoco_machine *machine, es_mujoco_env *e
   env->has_replay = false;
 }
 
-static inline double es_mujoco_reward(const es_mujoco_machine *machine) {
-  return machine->arrays[ES_MUJOCO_SCRATCH][0];
-}
-
-static inline bool es_mujoco_terminated(const es_mujoco_machine *machine) {
-  return machine->arrays[ES_MUJOCO_SCRATCH][1];
-}
-
 static inline const double *es_mujoco_controls_of(const es_call *call, int32_t id) {
-  return call->controls + (size_t)id * (size_t)((const es_mujoco_rules *)call->constants)->nu;
+  return call->controls +
+         (size_t)id * (size_t)((const es_mujoco_rules *)call->constants)->action_count;
 }
 
 static inline double *es_mujoco_info_of(const es_call *call, int32_t id) {

@@ -218,10 +218,9 @@ static void fill_params(const es_lanes_model *model, params *to) {
   }
 }
 
-// Each env has its own gravity, and its own wind among its bytes.
+// Each env has its own gravity.
 static es_lanes_model new_robot(arrays *owner, bool is_planar, int legs, int length) {
   static int32_t gravity_z = 2;
-  static const es_lanes_drawn_param wind_x = {3, 0};
   es_lanes_model model = new_structure(owner, is_planar, legs, length);
   params laid_out;
   model.param_count = (int32_t)lay_out(&model, NULL, &laid_out);
@@ -233,8 +232,8 @@ static es_lanes_model new_robot(arrays *owner, bool is_planar, int legs, int len
   for (int i = 0; i < model.param_count; i++) shared[i] = values[i][0];
   for (int i = 0; i < ENVS; i++) own[i] = -5 - i;
   free(values);
-  model.params = shared, model.env_params = own, model.varied = &gravity_z, model.drawn = &wind_x;
-  model.varied_count = model.drawn_count = 1;
+  model.params = shared, model.env_params = own, model.varied = &gravity_z;
+  model.varied_count = 1;
   return model;
 }
 
@@ -265,7 +264,6 @@ static void *play(void *argument) {
     env->act = random_array(&self->owned, &random, model->na, 1);
     env->xfrc_applied = random_array(&self->owned, &random, 6 * model->nbody, i % 3 == 0);
     env->ctrl = random_array(&self->owned, &random, model->nu, 1.2);
-    env->memory = random_array(&self->owned, &random, 1, 1);
     env->id = env->output_row = i;
   }
   self->envs[BROKEN_ENV].qvel[1] = NAN;

@@ -32,6 +32,7 @@ PORTABLE_ONLY = [
 
 def build(folder, sanitizers):
     first = [SOURCES / name / "api.h" for name in FOLDERS if name != "os"]
+    first.insert(FOLDERS.index("lanes") - 1, SOURCES / "lanes/ray/api.h")
     headers = dict.fromkeys([*first, *sorted(SOURCES.glob("**/api.h"))])
     binding, extension = folder / "native.c", folder / "_native.so"
     subprocess.run([sys.executable, SOURCES / "binding.py", binding, *headers], check=True)

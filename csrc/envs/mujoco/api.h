@@ -16,6 +16,10 @@ typedef struct es_mujoco_library {
   void (*mj_setState)(const void *model, void *data, const double *state, int parts);
   void (*mj_jac)(const void *model, const void *data, double *jacp, double *jacr,
                  const double *point, int body);
+  // Older releases lack the last argument, and ignore it.
+  double (*mj_ray)(const void *model, const void *data, const double *pnt, const double *vec,
+                   const uint8_t *geomgroup, uint8_t flg_static, int bodyexclude, int *geomid,
+                   double *normal);
   const char *(*mju_warningText)(int warning, size_t info);
 
   // This thread's handlers, in newer releases
@@ -56,22 +60,29 @@ typedef enum es_mujoco_bound {
   ES_MUJOCO_ONE_SIGN
 } es_mujoco_bound;
 
-// A field of the model that has a row for each env: one that the user writes, or one that
-// mj_setConst derives from those.
+// A field of the model that has a row for each env: one that the user or the task writes, or one
+// that mj_setConst derives from those.
 typedef struct es_mujoco_expansion {
   es_mujoco_place place;
   size_t size;          // of a row, in bytes
   char *rows;           // what steps use
   const void *initial;  // the model's own row
 
-  // Only for a field that the user writes, which is of doubles.
+  // Only for a field that is written, which is of doubles.
   const char *name;
   es_mujoco_bound bound;
   int32_t columns;  // 0 if the model's array has one dimension
-  char *written;    // by the user, at any time
-  char *accepted;   // by es_mujoco_set_const; with one more row, for es_mujoco_check_values
-  char *previous;   // what a refusal goes back to
+
+  // Only for one that the user writes.
+  char *written;   // by the user, at any time
+  char *accepted;  // by es_mujoco_set_const; with one more row, for es_mujoco_check_values
+  char *previous;  // what a refusal goes back to
 } es_mujoco_expansion;
+
+// Consecutive values of an expansion that a task writes. Each env has them in its memory.
+typedef struct es_mujoco_drawn {
+  int32_t expansion, index, offset, count;
+} es_mujoco_drawn;
 
 // Whether an env's `rows` are yet to be derived from its accepted values.
 typedef enum es_mujoco_freshness {
@@ -99,20 +110,28 @@ typedef struct es_mujoco_models {
   const char *noun;    // for an env, in `refusal`
   char refusal[2 * ES_MUJOCO_MESSAGE_SIZE];
 
+  const es_mujoco_drawn *drawn;
+  int32_t drawn_count;
+  bool sets_const;  // whether constants follow those values. dm_control's do not
+  // For each env, an es_mujoco_uptake and then the drawn values from which its rows were derived.
+  uint64_t *taken_up;
+  size_t taken_up_size;
+
   // The pairs of geoms that exact/tuning.py listed, whose parameters follow the geoms'.
   int32_t listed_pair_count;
   es_mujoco_place pair_geom1, pair_geom2, pair_friction, geom_friction;
   es_mujoco_place pair_solref, geom_solref, pair_solimp, geom_solimp;
 
-  // A pool's envs keep no mocap_pos, so their mocap bodies stand at their own body_pos.
+  // In an env that keeps no mocap_pos, the mocap bodies stand at their own body_pos.
   int32_t nmocap;
   const int32_t *mocap_bodies;
   es_mujoco_place body_pos, mocap_pos;
 
-  // If lanes steps these envs: its model, and es_lanes_set_env.
+  // If lanes steps these envs: its model, es_lanes_set_env and es_lanes_update_env.
   struct es_lanes_model *lanes;
   bool (*set_lanes_env)(struct es_lanes_model *lanes, const void *model, int32_t env,
                         int32_t env_count, char *message);
+  bool (*update_lanes_env)(const struct es_lanes_model *lanes, const void *model, int32_t env);
 } es_mujoco_models;
 
 // These two are a pool's es_commit, for an es_mujoco_models. The first is safe during steps.
@@ -142,12 +161,13 @@ typedef struct es_mujoco_engine {
   es_mujoco_place ctrl, qfrc_applied, cfrc_ext, ncon;
   es_mujoco_place disableflags, actuator_gear, actuator_gainprm, actuator_ctrlrange;
   int32_t nbody;
-  int32_t state_parts;  // mjtState bits
 
   es_mujoco_flags flags;
   const es_mujoco_stage *output_stages;  // what the task reads and mj_step does not leave; to NULL
   const es_mujoco_motor *motors;  // one per control, or NULL where MuJoCo computes their forces
   bool actuates_in_reset;
+  bool has_outputs_in_reset;  // the output stages follow a reset's mj_forward too
+  bool reads_derived;         // the task reads a constant that follows what it draws
   int32_t action_repeat;
   bool keeps_replay;
 } es_mujoco_engine;

@@ -6,16 +6,23 @@
 #include "envs/mujoco/engine.h"
 
 static const double LARGEST_SANE_VALUE = 1e10;  // mjMAXVAL
+enum { GROUP_COUNT = 6 };                       // mjNGROUP
+
+// A reset is a start and then an observation. The last two are for lanes, and run no program.
+enum { START = 1, OBSERVE = 2, STEP = 4, ONLY_FORWARD = 8, ONLY_PHYSICS = 16 };
 
 // One env's reset or step.
 typedef struct env_job {
   const es_mujoco_engine *engine;
   int parts;
+  int32_t id;
   es_mujoco_env *env;
   const double *controls;
   bool was_float32;
   double reward, *info;
   bool terminated;
+  double *const *outputs;
+  const size_t *output_sizes;
   const es_mujoco_library *library;
   es_mujoco_workspace *workspace;
   es_mujoco_machine *machine;
@@ -24,7 +31,7 @@ typedef struct env_job {
 // What the engine keeps in a workspace's scratch.
 typedef struct interpreter {
   es_mujoco_machine machine;
-  double scratch[];
+  _Alignas(64) double scratch[];
 } interpreter;
 
 size_t es_mujoco_scratch_size(const es_mujoco_rules *rules) {
@@ -39,21 +46,28 @@ static void run_stage(const env_job *job, es_mujoco_stage stage) {
   stage(job->workspace->model, job->workspace->data);
 }
 
+static double *memory_of(const env_job *job) {
+  return es_mujoco_memory(&job->engine->rules, job->env);
+}
+
+static void take_up(const env_job *job) {
+  es_mujoco_take_up(job->engine->models, job->workspace, job->id, memory_of(job));
+}
+
 static void run_program(const env_job *job, const es_mujoco_program *program) {
-  if (!es_mujoco_run(program, job->machine)) {
-    es_mujoco_abandon("the task found no starting pose that is free of contacts");
-  }
+  if (job->engine->reads_derived) take_up(job);
+  es_mujoco_run(program, job->machine, 1);
+  if (job->machine->failure) es_mujoco_give_up(job->machine->failure);
 }
 
 static void disable(const env_job *job, int32_t flags) {
   *(int32_t *)field(job, job->engine->disableflags) = flags;
 }
 
-static void load(const env_job *job) {
-  const es_mujoco_engine *engine = job->engine;
-  if (engine->rules.vary.length) run_program(job, &engine->rules.vary);
-  job->library->mj_setState(job->workspace->model, job->workspace->data, job->env->state,
-                            engine->state_parts);
+static void load(const env_job *job, void *data) {
+  take_up(job);
+  job->library->mj_setState(job->workspace->model, data, job->env->state,
+                            job->engine->rules.state_parts);
 }
 
 // As MuJoCo does it, also for a range whose ends have crossed.
@@ -62,9 +76,10 @@ static double clamp(double control, const double range[2]) {
   return control > range[1] ? range[1] : control;
 }
 
-// NULL means zeros.
+// For a task whose action is the controls. NULL means zeros.
 static void set_controls(const env_job *job, const double *controls, bool actuates) {
   const es_mujoco_engine *engine = job->engine;
+  if (engine->rules.ctrl) return;
   if (!engine->motors) {
     double *ctrl = field(job, engine->ctrl);
     for (int i = 0; i < engine->rules.nu; i++) ctrl[i] = controls ? controls[i] : 0;
@@ -94,7 +109,7 @@ static void store(const env_job *job) {
   const es_mujoco_engine *engine = job->engine;
   es_mujoco_check_warnings(job->engine->models, job->workspace);
   job->library->mj_getState(job->workspace->model, job->workspace->data, job->env->state,
-                            engine->state_parts);
+                            engine->rules.state_parts);
   // MuJoCo would notice this in the next step, which an ending episode never takes.
   const double *values = es_mujoco_qpos(job->env);
   bool is_sane = true;
@@ -111,7 +126,7 @@ static int serve(void *context, const es_mujoco_instruction *instruction) {
   const env_job *job = context;
   const es_mujoco_engine *engine = job->engine;
   bool settles = instruction->operation == ES_MUJOCO_SETTLE;
-  load(job);
+  load(job, job->workspace->data);
   set_controls(job, NULL, settles || engine->actuates_in_reset);
   disable(job, settles ? engine->flags.early_substeps : engine->flags.reset);
   if (settles) {
@@ -127,6 +142,23 @@ static int serve(void *context, const es_mujoco_instruction *instruction) {
   return *(const int32_t *)field(job, engine->ncon);
 }
 
+static const char *cast(const es_mujoco_machine *machine, const es_mujoco_rays *rays) {
+  const env_job *job = machine->engine;
+  void *model = job->workspace->model;
+  void *data = es_mujoco_spare_data(job->engine->models, job->workspace);
+  load(job, data);
+  job->library->mj_kinematics(model, data);
+  uint8_t groups[GROUP_COUNT];
+  for (int i = 0; i < GROUP_COUNT; i++) groups[i] = rays->groups >> i & 1;
+  for (int32_t i = 0; i < rays->count; i++) {
+    int geom;
+    rays->dist[i] =
+        job->library->mj_ray(model, data, rays->pnt + 3 * i, rays->vec + 3 * i, groups,
+                             rays->groups >> GROUP_COUNT != 0, rays->bodyexclude, &geom, NULL);
+  }
+  return NULL;
+}
+
 static void begin(env_job *job) {
   const es_mujoco_engine *engine = job->engine;
   interpreter *own = (interpreter *)job->workspace->scratch;
@@ -140,14 +172,28 @@ static void begin(env_job *job) {
   }
   es_mujoco_attach(machine, job->env, job->controls, job->was_float32, job->info);
   machine->physics = serve;
+  machine->cast = cast;
   machine->engine = job;
 }
 
-static void observe_env(env_job *job) {
+static void start_env(const env_job *job) {
+  const es_mujoco_models *models = job->engine->models;
+  if (models->sets_const) es_mujoco_undraw(models, job->id, memory_of(job));
+  run_program(job, &job->engine->rules.start);
+}
+
+static void run_output_stages(const env_job *job) {
+  disable(job, job->engine->flags.outputs);
+  for (const es_mujoco_stage *stage = job->engine->output_stages; *stage; stage++) {
+    run_stage(job, *stage);
+  }
+}
+
+static void forward(env_job *job) {
   // All that mj_resetData clears and mj_forward does not set, without its 160 KB of statistics.
   memset(field(job, job->engine->cfrc_ext), 0, (size_t)job->engine->nbody * 6 * sizeof(double));
   serve(job, &(es_mujoco_instruction){.operation = ES_MUJOCO_FORWARD});
-  run_program(job, &job->engine->rules.observe);
+  if (job->engine->has_outputs_in_reset) run_output_stages(job);
 }
 
 static void keep_replay(const env_job *job) {
@@ -157,77 +203,99 @@ static void keep_replay(const env_job *job) {
   memcpy(replay + rules->state_count, job->controls, (size_t)rules->nu * sizeof(double));
 }
 
+static void simulate(const env_job *job) {
+  const es_mujoco_engine *engine = job->engine;
+  load(job, job->workspace->data);
+  set_controls(job, job->controls, true);
+  advance(job, engine->rules.frame_skip - 1, engine->flags.early_substeps);
+  advance(job, 1, engine->flags.last_substep);
+  run_output_stages(job);
+  store(job);
+}
+
 static void step_env(env_job *job) {
   const es_mujoco_engine *engine = job->engine;
   if (engine->keeps_replay) keep_replay(job);
-  load(job);
-  set_controls(job, job->controls, true);
   job->terminated = false;
   for (int32_t repeat = 0; repeat < engine->action_repeat && !job->terminated; repeat++) {
-    advance(job, engine->rules.frame_skip - 1, engine->flags.early_substeps);
-    advance(job, 1, engine->flags.last_substep);
-    disable(job, engine->flags.outputs);
-    for (const es_mujoco_stage *stage = engine->output_stages; *stage; stage++) {
-      run_stage(job, *stage);
-    }
-    store(job);
+    if (engine->rules.before.length) run_program(job, &engine->rules.before);
+    simulate(job);
     run_program(job, &engine->rules.step);
-    double reward = es_mujoco_reward(job->machine);
-    job->reward = repeat ? job->reward + reward : reward;
-    job->terminated = es_mujoco_terminated(job->machine);
+    job->reward = repeat ? job->reward + job->machine->reward : job->machine->reward;
+    job->terminated = job->machine->terminated;
   }
   job->env->has_replay = engine->keeps_replay;
 }
 
 static void run_job(es_mujoco_workspace *workspace, void *context) {
   env_job *job = context;
-  job->library = job->engine->models->library;
+  const es_mujoco_engine *engine = job->engine;
+  job->library = engine->models->library;
   job->workspace = workspace;
   begin(job);
-  if (job->parts & ES_MUJOCO_START) run_program(job, &job->engine->rules.start);
-  if (job->parts & ES_MUJOCO_OBSERVE) observe_env(job);
-  if (job->parts & ES_MUJOCO_STEP) step_env(job);
+  if (job->parts & START) start_env(job);
+  if (job->parts & (OBSERVE | ONLY_FORWARD)) forward(job);
+  if (job->parts & OBSERVE) run_program(job, &engine->rules.observe);
+  if (job->parts & STEP) step_env(job);
+  if (job->parts & ONLY_PHYSICS) simulate(job);
+  for (int32_t i = 0; job->outputs && i < engine->rules.request_count; i++) {
+    size_t size = job->output_sizes[i] * sizeof(double);
+    if (size) memcpy(job->outputs[i], field(job, engine->requests[i]), size);
+  }
 }
 
-bool es_mujoco_run_env(const es_mujoco_engine *engine, const es_call *call, int32_t id, int parts,
-                       const double *controls, double *reward) {
+// The call may be of another family. False after es_fail.
+static bool run_env(const es_call *call, env_job *job) {
   char message[ES_MUJOCO_MESSAGE_SIZE];
+  job->env = es_env(call, job->id);
+  job->info = es_mujoco_info_of(call, job->id);
+  if (es_mujoco_with_env(job->engine->models, call->thread, job->id, run_job, job, message))
+    return true;
+  es_fail(call, job->id, message);
+  return false;
+}
+
+bool es_mujoco_start_env(const es_mujoco_engine *engine, const es_call *call, int32_t id) {
+  return run_env(call, &(env_job){.engine = engine, .parts = START, .id = id});
+}
+
+bool es_mujoco_simulate_env(const es_mujoco_engine *engine, const es_call *call, int32_t id,
+                            bool steps, const double *action, double *const *outputs,
+                            const size_t *sizes) {
   env_job job = {.engine = engine,
-                 .parts = parts,
-                 .env = es_env(call, id),
-                 .controls = controls,
-                 .was_float32 = reward && call->was_float32[id],
-                 .info = es_mujoco_info_of(call, id)};
-  if (!es_mujoco_with_env(engine->models, call->thread, id, run_job, &job, message)) {
-    es_fail(call, id, message);
-    return false;
-  }
-  if (reward) {
-    *reward = job.reward;
-    call->terminated[id] = job.terminated;
-  }
-  return true;
+                 .parts = steps ? ONLY_PHYSICS : ONLY_FORWARD,
+                 .id = id,
+                 .controls = action,
+                 .outputs = outputs,
+                 .output_sizes = sizes};
+  return run_env(call, &job);
 }
 
 bool es_mujoco_observe_moved(const es_mujoco_engine *engine, int32_t id, void *bytes, double *info,
                              char message[ES_MUJOCO_MESSAGE_SIZE]) {
-  env_job job = {.engine = engine, .parts = ES_MUJOCO_OBSERVE, .env = bytes, .info = info};
+  env_job job = {.engine = engine, .parts = OBSERVE, .id = id, .env = bytes, .info = info};
   return es_mujoco_with_env(engine->models, engine->models->thread_count, id, run_job, &job,
                             message);
 }
 
 static void reset(const es_call *call) {
   for (int32_t i = 0; i < call->count; i++) {
-    es_mujoco_run_env(call->constants, call, call->ids[i], ES_MUJOCO_START | ES_MUJOCO_OBSERVE,
-                      NULL, NULL);
+    run_env(call,
+            &(env_job){.engine = call->constants, .parts = START | OBSERVE, .id = call->ids[i]});
   }
 }
 
 static void step(const es_call *call) {
   for (int32_t i = 0; i < call->count; i++) {
     int32_t id = call->ids[i];
-    es_mujoco_run_env(call->constants, call, id, ES_MUJOCO_STEP, es_mujoco_controls_of(call, id),
-                      &call->rewards[id]);
+    env_job job = {.engine = call->constants,
+                   .parts = STEP,
+                   .id = id,
+                   .controls = es_mujoco_controls_of(call, id),
+                   .was_float32 = call->was_float32[id]};
+    if (!run_env(call, &job)) continue;
+    call->rewards[id] = job.reward;
+    call->terminated[id] = job.terminated;
   }
 }
 

@@ -2,14 +2,19 @@
 #ifndef ENVSCALE_MUJOCO_ENGINE_H
 #define ENVSCALE_MUJOCO_ENGINE_H
 
+#include <string.h>
+
 #include "program/rules.h"
 
 #include "envs/mujoco/api.h"
 
+enum { ES_MUJOCO_STATE_QPOS = 2 };  // as mjtState
+
 // One thread's own mjModel and mjData, which serve all the envs that the thread steps.
 typedef struct es_mujoco_workspace {
   void *model, *data;
-  double scratch[];  // zero at first
+  void *spare_data;               // use es_mujoco_spare_data
+  _Alignas(64) double scratch[];  // zero at first
 } es_mujoco_workspace;
 
 // Gives a workspace one env's model, and calls `work` on it with MuJoCo's warnings dropped. An
@@ -19,6 +24,12 @@ typedef struct es_mujoco_workspace {
 bool es_mujoco_with_env(const es_mujoco_models *models, int32_t index, int32_t env,
                         void (*work)(es_mujoco_workspace *workspace, void *context), void *context,
                         char message[ES_MUJOCO_MESSAGE_SIZE]);
+
+// A second mjData, for work that must leave a step's results alone. It is made on first use.
+void *es_mujoco_spare_data(const es_mujoco_models *models, es_mujoco_workspace *workspace);
+
+// Abandons this thread's work for a reason that is not MuJoCo's.
+_Noreturn void es_mujoco_give_up(const char *reason);
 
 // Abandons this thread's work, as an error in MuJoCo does.
 _Noreturn void es_mujoco_abandon(const char *reason);
@@ -32,12 +43,44 @@ static inline void *es_mujoco_field(const es_mujoco_workspace *workspace, es_muj
   return place.is_pointer ? *(void **)member : member;
 }
 
-// A reset is a start and then an observation.
-enum { ES_MUJOCO_START = 1, ES_MUJOCO_OBSERVE = 2, ES_MUJOCO_STEP = 4 };
+// Whether an env's model has the values that its task has drawn, and who can step it.
+typedef enum es_mujoco_uptake {
+  ES_MUJOCO_NOT_TAKEN_UP,
+  ES_MUJOCO_TAKEN_UP,
+  ES_MUJOCO_NOT_ON_LANES  // taken up, but only MuJoCo can follow them
+} es_mujoco_uptake;
 
-// Those parts for one env of a call, which may be of another family. A step whose `reward` is NULL
-// reports nothing. Returns false after es_fail.
-bool es_mujoco_run_env(const es_mujoco_engine *engine, const es_call *call, int32_t id, int parts,
-                       const double *controls, double *reward);
+// By comparing, so it does not matter whether a program or a saved state changed the memory.
+static inline es_mujoco_uptake es_mujoco_uptake_of(const es_mujoco_models *models, int32_t env,
+                                                   const double *memory) {
+  if (!models->drawn_count) return ES_MUJOCO_TAKEN_UP;
+  const uint64_t *row = models->taken_up + (size_t)env * models->taken_up_size, *last = row + 1;
+  uint64_t differences = 0;
+  for (const es_mujoco_drawn *run = models->drawn; run < models->drawn + models->drawn_count;
+       run++) {
+    for (int32_t i = 0; i < run->count; i++) {
+      uint64_t bits;
+      memcpy(&bits, &memory[run->offset + i], sizeof bits);
+      differences |= bits ^ *last++;
+    }
+  }
+  return differences ? ES_MUJOCO_NOT_TAKEN_UP : (es_mujoco_uptake)*row;
+}
+
+// Work for es_mujoco_with_env: makes the drawn values those of the env's rows, of its workspace and
+// of lanes. Several threads may do so at once, for different envs. A bad value abandons the work.
+void es_mujoco_take_up(const es_mujoco_models *models, es_mujoco_workspace *workspace, int32_t env,
+                       const double *memory);
+
+// Puts back into the memory what the user has given the env, or else the model has.
+void es_mujoco_undraw(const es_mujoco_models *models, int32_t env, double *memory);
+
+// What lanes leaves to MuJoCo, for one env of its call. Both return false after es_fail.
+bool es_mujoco_start_env(const es_mujoco_engine *engine, const es_call *call, int32_t id);
+// The physics of a step, or else of a reset, and no program. `action` is NULL for zeros. Each
+// request whose size is above 0 is then copied to its output.
+bool es_mujoco_simulate_env(const es_mujoco_engine *engine, const es_call *call, int32_t id,
+                            bool steps, const double *action, double *const *outputs,
+                            const size_t *sizes);
 
 #endif

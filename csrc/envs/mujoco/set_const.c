@@ -1,5 +1,5 @@
-// Takes up the values that the user wrote for single envs: checks them, derives MuJoCo's constants,
-// and passes the env's model on to lanes.
+// Takes up the values that the user or the task wrote for single envs: checks them, derives
+// MuJoCo's constants, and passes the env's model on to lanes.
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +10,9 @@
   for (const es_mujoco_expansion *field = (models)->expansions; \
        field < (models)->expansions + (models)->expansion_count; field++)
 #define FOR_EACH_WRITTEN_FIELD(field, models) FOR_EACH_FIELD(field, models) if (field->written)
+#define FOR_EACH_DRAWN_RUN(run, models)              \
+  for (const es_mujoco_drawn *run = (models)->drawn; \
+       run < (models)->drawn + (models)->drawn_count; run++)
 
 static const char UNDONE[] = "; all changes since the last set_const are undone";
 
@@ -46,38 +49,42 @@ static const char *unmet_row_bound(es_mujoco_bound bound, const double *row) {
   return fabs(square * square - 1) < 1e-6 ? NULL : "a quaternion of unit length";
 }
 
-static bool has_sound_rows(es_mujoco_models *models, const es_mujoco_expansion *field, int32_t env,
-                           const char *who) {
-  size_t size = (size_t)field->columns * sizeof(double);
-  for (size_t at = 0; size && at < field->size; at += size) {
-    const char *row = row_of(field->accepted, field, env) + at;
-    const char *wanted = unmet_row_bound(field->bound, (const double *)row);
-    if (!wanted || memcmp(row, (const char *)field->initial + at, size) == 0) continue;
-    snprintf(models->refusal, sizeof models->refusal, "%s[%zu] of %s must be %s", field->name,
-             at / size, who, wanted);
+// Checks the values from `first` up to `end` of one env's field, and the rows that have them.
+static bool is_sound(const es_mujoco_expansion *field, const double *values, int first, int end,
+                     const char *who, char refusal[ES_MUJOCO_MESSAGE_SIZE]) {
+  const double *initial = field->initial;
+  int columns = field->columns;
+  for (int i = first; i < end; i++) {
+    const char *wanted = unmet_bound(field->bound, values[i], initial[i]);
+    if (!wanted) continue;
+    char index[32];
+    if (columns) {
+      snprintf(index, sizeof index, "%d, %d", i / columns, i % columns);
+    } else {
+      snprintf(index, sizeof index, "%d", i);
+    }
+    snprintf(refusal, ES_MUJOCO_MESSAGE_SIZE, "%s[%s] %s must be %s, not %g", field->name, index,
+             who, wanted, values[i]);
+    return false;
+  }
+  for (int at = columns ? first - first % columns : end; at < end; at += columns) {
+    const char *wanted = unmet_row_bound(field->bound, values + at);
+    if (!wanted || memcmp(values + at, initial + at, sizeof *values * (size_t)columns) == 0)
+      continue;
+    snprintf(refusal, ES_MUJOCO_MESSAGE_SIZE, "%s[%d] %s must be %s", field->name, at / columns,
+             who, wanted);
     return false;
   }
   return true;
 }
 
 static bool is_within_bounds(es_mujoco_models *models, int32_t env, const char *who) {
+  char whose[80];
+  snprintf(whose, sizeof whose, "of %s", who);
   FOR_EACH_WRITTEN_FIELD(field, models) {
     const double *values = (const double *)row_of(field->accepted, field, env);
-    const double *initial = field->initial;
-    for (int i = 0; i < (int)(field->size / sizeof(double)); i++) {
-      const char *wanted = unmet_bound(field->bound, values[i], initial[i]);
-      if (!wanted) continue;
-      char index[32];
-      if (field->columns) {
-        snprintf(index, sizeof index, "%d, %d", i / field->columns, i % field->columns);
-      } else {
-        snprintf(index, sizeof index, "%d", i);
-      }
-      snprintf(models->refusal, sizeof models->refusal, "%s[%s] of %s must be %s, not %g",
-               field->name, index, who, wanted, values[i]);
-      return false;
-    }
-    if (!has_sound_rows(models, field, env, who)) return false;
+    int count = (int)(field->size / sizeof *values);
+    if (!is_sound(field, values, 0, count, whose, models->refusal)) return false;
   }
   return true;
 }
@@ -106,20 +113,46 @@ static void mix_listed_pairs(const es_mujoco_models *models, const es_mujoco_wor
   }
 }
 
+static const void *undrawn_row(const es_mujoco_expansion *field, int32_t env) {
+  return field->written ? row_of(field->accepted, field, env) : field->initial;
+}
+
+static void load_undrawn(const es_mujoco_models *models, const es_mujoco_workspace *workspace,
+                         int32_t env) {
+  FOR_EACH_FIELD(field, models) {
+    memcpy(es_mujoco_field(workspace, field->place), undrawn_row(field, env), field->size);
+  }
+}
+
+// mj_setConst may round otherwise than the compiler did, so an unchanged model is spared it.
+static bool set_const_if_changed(const es_mujoco_models *models, es_mujoco_workspace *workspace) {
+  bool differs = false;
+  FOR_EACH_FIELD(field, models) {
+    const void *row = es_mujoco_field(workspace, field->place);
+    differs |= field->name && memcmp(row, field->initial, field->size) != 0;
+  }
+  if (!differs) return false;
+  models->library->mj_setConst(workspace->model, es_mujoco_spare_data(models, workspace));
+  mix_listed_pairs(models, workspace);
+  return true;
+}
+
+static void store_rows(const es_mujoco_models *models, const es_mujoco_workspace *workspace,
+                       int32_t env) {
+  FOR_EACH_FIELD(field, models) {
+    memcpy(row_of(field->rows, field, env), es_mujoco_field(workspace, field->place), field->size);
+  }
+}
+
+static uint64_t *taken_up_by(const es_mujoco_models *models, int32_t env) {
+  return models->taken_up + (size_t)env * models->taken_up_size;
+}
+
 static void derive(es_mujoco_workspace *workspace, void *context) {
   derivation *job = context;
   const es_mujoco_models *models = job->models;
-  bool differs = false;
-  FOR_EACH_FIELD(field, models) {
-    const void *row = field->written ? row_of(field->accepted, field, job->env) : field->initial;
-    memcpy(es_mujoco_field(workspace, field->place), row, field->size);
-    differs |= field->written && memcmp(row, field->initial, field->size) != 0;
-  }
-  // mj_setConst may round otherwise than the compiler did, so an unchanged model is spared it.
-  if (differs) {
-    models->library->mj_setConst(workspace->model, workspace->data);
-    mix_listed_pairs(models, workspace);
-  }
+  load_undrawn(models, workspace, job->env);
+  bool differs = set_const_if_changed(models, workspace);
   int32_t env = job->env < models->env_count ? job->env : -1;
   if (models->lanes) {
     // Without mj_setConst, the workspace may hold a constant of the last env's that has no rows.
@@ -128,8 +161,47 @@ static void derive(es_mujoco_workspace *workspace, void *context) {
         !models->set_lanes_env(models->lanes, model, env, models->env_count, job->message);
   }
   if (job->is_refused_by_lanes || env < 0) return;
-  FOR_EACH_FIELD(field, models) {
-    memcpy(row_of(field->rows, field, env), es_mujoco_field(workspace, field->place), field->size);
+  store_rows(models, workspace, env);
+  if (models->drawn_count) *taken_up_by(models, env) = ES_MUJOCO_NOT_TAKEN_UP;
+}
+
+static void load_drawn(const es_mujoco_models *models, const es_mujoco_workspace *workspace,
+                       const double *memory) {
+  FOR_EACH_DRAWN_RUN(run, models) {
+    double *values = es_mujoco_field(workspace, models->expansions[run->expansion].place);
+    memcpy(values + run->index, memory + run->offset, sizeof *values * (size_t)run->count);
+  }
+  FOR_EACH_DRAWN_RUN(run, models) {
+    const es_mujoco_expansion *field = &models->expansions[run->expansion];
+    char refusal[ES_MUJOCO_MESSAGE_SIZE];
+    if (!is_sound(field, es_mujoco_field(workspace, field->place), run->index,
+                  run->index + run->count, "as the task wrote it", refusal)) {
+      es_mujoco_give_up(refusal);
+    }
+  }
+}
+
+void es_mujoco_take_up(const es_mujoco_models *models, es_mujoco_workspace *workspace, int32_t env,
+                       const double *memory) {
+  if (es_mujoco_uptake_of(models, env, memory)) return;
+  if (models->sets_const) load_undrawn(models, workspace, env);
+  load_drawn(models, workspace, memory);
+  if (models->sets_const) set_const_if_changed(models, workspace);
+  store_rows(models, workspace, env);
+  bool is_followed =
+      !models->lanes || models->update_lanes_env(models->lanes, workspace->model, env);
+  uint64_t *row = taken_up_by(models, env);
+  *row++ = is_followed ? ES_MUJOCO_TAKEN_UP : ES_MUJOCO_NOT_ON_LANES;
+  FOR_EACH_DRAWN_RUN(run, models) {
+    memcpy(row, memory + run->offset, sizeof *row * (size_t)run->count);
+    row += run->count;
+  }
+}
+
+void es_mujoco_undraw(const es_mujoco_models *models, int32_t env, double *memory) {
+  FOR_EACH_DRAWN_RUN(run, models) {
+    const double *values = undrawn_row(&models->expansions[run->expansion], env);
+    memcpy(memory + run->offset, values + run->index, sizeof *values * (size_t)run->count);
   }
 }
 

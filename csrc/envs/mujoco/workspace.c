@@ -14,6 +14,11 @@ static _Thread_local jmp_buf *current_escape;
 static _Thread_local char *current_message;
 static _Thread_local const es_mujoco_library *current_library;
 
+_Noreturn void es_mujoco_give_up(const char *reason) {
+  snprintf(current_message, ES_MUJOCO_MESSAGE_SIZE, "%s", reason);
+  longjmp(*current_escape, 1);
+}
+
 _Noreturn void es_mujoco_abandon(const char *reason) {
   snprintf(current_message, ES_MUJOCO_MESSAGE_SIZE, "MuJoCo: %.500s", reason);
   longjmp(*current_escape, 1);
@@ -64,6 +69,13 @@ static es_mujoco_workspace *make_workspace(const es_mujoco_models *models, int32
   return workspace;
 }
 
+void *es_mujoco_spare_data(const es_mujoco_models *models, es_mujoco_workspace *workspace) {
+  if (!workspace->spare_data)
+    workspace->spare_data = models->library->mj_makeData(workspace->model);
+  if (!workspace->spare_data) es_mujoco_abandon("out of memory");
+  return workspace->spare_data;
+}
+
 static es_mujoco_workspace *workspace_with(const es_mujoco_models *models, int32_t index,
                                            int32_t env) {
   es_mujoco_workspace *workspace = models->workspaces[index];
@@ -100,6 +112,8 @@ bool es_mujoco_with_env(const es_mujoco_models *models, int32_t index, int32_t e
   es_mujoco_workspace *workspace = models->workspaces[index];
   if (workspace && workspace->data) {
     models->library->mj_resetData(workspace->model, workspace->data);
+    if (workspace->spare_data)
+      models->library->mj_resetData(workspace->model, workspace->spare_data);
   } else {
     es_mujoco_free_workspace(models, index);
   }
@@ -118,6 +132,7 @@ void es_mujoco_free_workspace(const es_mujoco_models *models, int32_t index) {
   es_mujoco_workspace *workspace = models->workspaces[index];
   if (!workspace) return;
   if (workspace->data) models->library->mj_deleteData(workspace->data);
+  if (workspace->spare_data) models->library->mj_deleteData(workspace->spare_data);
   if (workspace->model) models->library->mj_deleteModel(workspace->model);
   free(workspace);
   models->workspaces[index] = NULL;

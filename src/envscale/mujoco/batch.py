@@ -263,7 +263,7 @@ class Batch(exact.Batch):  # type: ignore[misc]
         }
         if normal:
             hits["normal"] = np.zeros((*shape, 3))
-        query = ffi.new("es_sims_rays *", fields | {k: pointer_to(v) for k, v in hits.items()})
+        query = ffi.new("es_rays *", fields | {k: pointer_to(v) for k, v in hits.items()})
         for name, array in arrays.items():
             setattr(query, name, (pointer_to(array), *array.strides))
         with self._lock:
@@ -275,9 +275,11 @@ class Batch(exact.Batch):  # type: ignore[misc]
         return super().ray(pnt, vec, geomgroup, flg_static, bodyexclude, ids, normal)
 
     def _use_ray_scene(self) -> None:
-        self._ray_scene = self._ray_scene or rays.Scene(self._thorough)
-        scene = self._rows.pointer.ray_scene = self._ray_scene.pointer
-        scene.statics_differ = not rays.POSE_FIELDS.isdisjoint(self._own_models.in_use)
+        if self._ray_scene is None:
+            simd = self._rows.pointer.simd
+            self._ray_scene = rays.Scene(self._thorough, simd, self._rangefinders)
+        self._rows.pointer.ray_scene = self._ray_scene.pointer
+        self._ray_scene.follow(self._own_models.in_use)
 
     def _use(self, physics: Physics, simd: int, counts: Any) -> None:
         rows = Rows(physics, simd, self.state, self._outputs, self._nthread)
@@ -291,7 +293,10 @@ class Batch(exact.Batch):  # type: ignore[misc]
         self._own_models.pass_on_to(physics.pointer)
         self._rows, self._output_places = rows, places
         if self._rangefinders and "sensordata" in self._outputs:
-            rows.read_rangefinders(self._rangefinders, self._outputs["sensordata"])
+            rows.pointer.sensordata = (
+                pointer_to(self._outputs["sensordata"]),
+                self.model.nsensordata,
+            )
             self._use_ray_scene()
 
     def _run(self, call: Callable[..., int], ids: NDArray[np.int32], argument: Any) -> NDArray[Any]:

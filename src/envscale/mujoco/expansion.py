@@ -1,12 +1,13 @@
 """Fields of the model that have a value for each env, in a pool and in a Batch alike.
 
-This lays out their rows. csrc/envs/mujoco/set_const.c checks what is written, and takes it up.
+The user expands a field, or the task draws some of its values. This lays out the rows of both.
+csrc/envs/mujoco/set_const.c checks what is written, and takes it up.
 """
 
 import contextlib
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -19,6 +20,8 @@ from envscale.mujoco import library, places
 from envscale.mujoco.places import model_field, pointer_to
 
 Rows = dict[str, NDArray[Any]]  # by field, with a row for each env
+# What a task writes, by field: the flat indices, and where an env's memory has their values.
+Drawn = Mapping[str, tuple[Sequence[int], Sequence[int]]]
 
 _POSITIVE = ("body_mass", "body_inertia", "geom_size", "site_size")
 _NOT_NEGATIVE = (
@@ -112,9 +115,34 @@ class Models:
         self.pointer.env_count, self.pointer.noun = env_count, self._noun
         self.pointer.freshness = pointer_to(self._freshness)
 
+    def draw(self, drawn: Drawn, sets_const: bool) -> None:
+        """Call this once, after `serve`. Each env's values then follow its memory."""
+        if not drawn:
+            return
+        for name in drawn if sets_const else ():
+            self._refuse_if_fixed(name)
+        for name in (*(self._derived_from(*drawn) if sets_const else ()), *drawn):
+            self._add_rows(name)
+        runs: list[list[int]] = []
+        for name, (indices, offsets) in drawn.items():
+            self._describe(name)
+            expansion = list(self.in_use).index(name)
+            for index, offset in zip(map(int, indices), map(int, offsets), strict=True):
+                count = runs[-1][3] if runs else 0
+                if runs and runs[-1][:3] == [expansion, index - count, offset - count]:
+                    runs[-1][3] += 1
+                else:
+                    runs.append([expansion, index, offset, 1])
+        taken_up = np.zeros((self.pointer.env_count, 1 + sum(run[3] for run in runs)), np.uint64)
+        self._kept += [c_runs := ffi.new("es_mujoco_drawn[]", runs), taken_up]
+        self.pointer.drawn, self.pointer.drawn_count = c_runs, len(runs)
+        self.pointer.taken_up, self.pointer.taken_up_size = pointer_to(taken_up), taken_up.shape[1]
+        self.pointer.sets_const = sets_const
+
     def pass_on_to(self, lanes_model: Any) -> None:
         """From the next `set_const` on, this `es_lanes_model *` has every env's values too."""
         self.pointer.set_lanes_env = ffi.addressof(lib, "es_lanes_set_env")
+        self.pointer.update_lanes_env = ffi.addressof(lib, "es_lanes_update_env")
         self.pointer.lanes = lanes_model
         self._derive_all_anew()
 
@@ -130,15 +158,12 @@ class Models:
             initial = np.array(model_field(self._original, name))
             accepted = _tiled(initial, self.pointer.env_count + 1)
             written, previous = accepted[:-1].copy(), np.empty_like(accepted)
-            c_name = ffi.new("char[]", name.encode())
-            self._kept += [initial, accepted, written, previous, c_name]
+            self._kept += [initial, accepted, written, previous]
             if initial.size:
                 self._derive_all_anew()
                 for field in (*self._derived_from(name), name):
                     self._add_rows(field, rows_of)
-                entry = self.pointer.expansions[list(self.in_use).index(name)]
-                entry.name, entry.bound = c_name, FIELDS[name]
-                entry.columns = initial.shape[1] if initial.ndim > 1 else 0
+                entry = self._describe(name)
                 entry.initial, entry.previous = pointer_to(initial), pointer_to(previous)
                 entry.accepted = pointer_to(accepted)
                 entry.written = pointer_to(written)  # last, since it puts the others to use
@@ -201,34 +226,36 @@ class Models:
                 "wrap_prm cannot differ between envs: a spatial tendon keeps ids there"
             )
 
-    def _derived_from(self, name: str) -> list[str]:
+    def _derived_from(self, *names: str) -> list[str]:
         """Found by trying, since what mj_setConst derives depends on the release."""
-        trial = copy.copy(self._model)
-        values = model_field(trial, name)
-        changed = values * np.random.default_rng(0).uniform(1.1, 1.5, values.shape)
-        changed += 0 if name in _POSITIVE else 0.01
-        # MuJoCo refuses to move the inertial frame of a body that it has compiled as simple.
-        rows = trial.body_simple == 0 if name in _INERTIAL_FRAME else slice(None)
-        values[rows] = changed[rows]
+        trial, rng = copy.copy(self._model), np.random.default_rng(0)
+        for name in names:
+            values = model_field(trial, name)
+            _change(trial, name, np.arange(values.size), rng.uniform(1.1, 1.5, values.size), 0.01)
         with library.silenced_warnings():
             mujoco.mj_setConst(trial, self._data)
         arrays = [each for each in dir(trial) if isinstance(getattr(trial, each), np.ndarray)]
         derived = [
             field
             for field in (*arrays, _MEAN_INERTIA)
-            if not np.array_equal(model_field(trial, field), model_field(self._model, field))
+            if not np.array_equal(_own_part(trial, field), _own_part(self._model, field))
         ]
-        if name.endswith(("_pos", "_ipos", "quat")):  # only special values would show these
+        if any(name.endswith(("_pos", "_ipos", "quat")) for name in names):
+            # Only special values would show these.
             derived += [each for each in arrays if each.endswith("_sameframe")]
-        if name in _MIXED and self.pointer.listed_pair_count:
-            derived.append(_MIXED[name])
+        if self.pointer.listed_pair_count:
+            derived += [_MIXED[name] for name in names if name in _MIXED]
         return derived
 
-    def _add_rows(self, name: str, rows_of: Callable[[str], NDArray[Any] | None]) -> None:
+    def _add_rows(
+        self, name: str, rows_of: Callable[[str], NDArray[Any] | None] = lambda _: None
+    ) -> None:
         if name not in self.in_use:
-            initial = np.array(model_field(self._model, name))
+            initial = np.array(_own_part(self._model, name))
             if (rows := rows_of(name)) is None:
                 rows = _tiled(initial, self.pointer.env_count)
+            else:
+                initial = np.array(model_field(self._model, name))
             self._kept.append(initial)
             self.pointer.expansions[len(self.in_use)] = {
                 "place": self.locate(name),
@@ -238,6 +265,14 @@ class Models:
             }
             self.in_use[name] = rows
         self.pointer.expansion_count = len(self.in_use)
+
+    def _describe(self, name: str) -> Any:
+        """Give a written field's `es_mujoco_expansion` what its checks need."""
+        entry, rows = self.pointer.expansions[list(self.in_use).index(name)], self.in_use[name]
+        self._kept.append(c_name := ffi.new("char[]", name.encode()))
+        entry.name, entry.bound = c_name, FIELDS.get(name, lib.ES_MUJOCO_ANY_SIGN)
+        entry.columns = rows.shape[2] if rows.ndim > 2 else 0
+        return entry
 
     def _derive_all_anew(self) -> None:
         if self.in_use:
@@ -278,6 +313,52 @@ class _FieldArray(np.ndarray[Any, Any]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
+
+
+def drawn_trials(model: mujoco.MjModel, drawn: Drawn, sets_const: bool) -> Iterator[mujoco.MjModel]:
+    """One copy, with other values in turn where the task draws them, to show all that follows them.
+
+    The first is the mildest. Far ones show what takes the greater or the lesser of two values.
+    """
+    trial, rng = copy.copy(model), np.random.default_rng(0)
+    data = mujoco.MjData(trial)
+    for scale, shift, spread in (
+        (1.1, 0, 0),
+        (1.1, 0.01, 0),
+        (1, 0.01, 0.4),
+        (100, 1, 0),
+        (0.01, 0, 0),
+    ):
+        for name, (indices, _) in drawn.items():
+            model_field(trial, name)[:] = model_field(model, name)
+            scales = scale * rng.uniform(1 - spread, 1 + spread, len(indices))
+            _change(trial, name, np.asarray(indices), scales, shift)
+        if sets_const:
+            with library.silenced_warnings():
+                mujoco.mj_setConst(trial, data)
+        yield trial
+    library.remove_default_timer()
+
+
+def _change(
+    model: mujoco.MjModel, name: str, indices: NDArray[Any], scales: NDArray[Any], shift: float
+) -> None:
+    values = model_field(model, name)
+    changed = values.copy()
+    changed.flat[indices] = values.flat[indices] * scales + (0 if name in _POSITIVE else shift)
+    if name.endswith("quat"):
+        changed /= np.linalg.norm(changed, axis=1, keepdims=True)
+    # MuJoCo refuses to move the inertial frame of a body that it has compiled as simple.
+    rows = model.body_simple == 0 if name in _INERTIAL_FRAME else slice(None)
+    values[rows] = changed[rows]
+
+
+def _own_part(model: mujoco.MjModel, name: str) -> NDArray[Any]:
+    """The bodies' bounding volumes come first. Those of meshes take megabytes, and never change."""
+    values = model_field(model, name)
+    if not name.startswith("bvh_"):
+        return values
+    return values[: max((model.body_bvhadr + model.body_bvhnum).max(), 0)]
 
 
 def _raise_if_refused(refusal: Any) -> None:

@@ -68,10 +68,10 @@ class MujocoTask(Task):
 
     def attach(self, envs: Envs) -> None:
         super().attach(envs)
-        self.engine.models.serve(envs.count, "env")
+        self.engine.serve(envs.count)
 
     def expand(self, name: str) -> NDArray[np.float64]:
-        if any(field == name for field, _ in self.rules.needs.varied):
+        if isinstance(name, str) and name in self.rules.drawn and not self.rules.sets_const:
             raise ValueError(f"{name} cannot be expanded: this task draws it at a reset")
         if name in self.rules.description.shared_fields:
             raise ValueError(f"{name} cannot be expanded: this task starts from the model's")

@@ -213,12 +213,17 @@ def test_the_check_lands_a_robot_that_starts_high_up(tmp_path, monkeypatch):
     assert_refused("differs from MuJoCo", xml_file=path)
 
 
-@pytest.mark.parametrize("name", ["body_quat", "body_inertia"])
-def test_a_field_that_a_task_draws_is_refused_unless_lanes_only_copies_it(name):
-    body = '<body><freejoint/><geom size=".1"/></body>'
-    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{body}</worldbody></mujoco>")
-    with pytest.raises(UnsupportedError, match=f"{name} that its task draws"):
-        Physics(model, {}).add_drawn(name, 1, np.arange(3))
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("body_quat", "body_quat that its task draws"), ("pair_friction", "anisotropic friction")],
+)
+def test_values_that_a_task_draws_are_refused_if_lanes_could_not_follow_them(name, reason):
+    model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody>
+      <geom name="floor" type="plane" size="1 1 1"/>
+      <body pos="0 0 1"><freejoint/><geom name="ball" size=".1"/></body>
+    </worldbody><contact><pair geom1="floor" geom2="ball"/></contact></mujoco>""")
+    with pytest.raises(UnsupportedError, match=reason):
+        Physics(model, {}).serve(2, {name: ([0], [0])}, sets_const=True)
 
 
 def test_a_long_list_of_features_is_cut_short():

@@ -8,7 +8,6 @@ from envscale._native import ffi, lib
 from envscale.mujoco import library
 from envscale.mujoco.exact import motors
 from envscale.mujoco.expansion import Models
-from envscale.mujoco.language.description import STATE_PARTS
 from envscale.mujoco.language.rules import Rules
 from envscale.mujoco.places import pointer_to
 
@@ -27,6 +26,11 @@ _FRESH_STAGES: dict[str, tuple[tuple[str, ...], set[str | int]]] = {
     "mj_comVel": (("mj_comPos",), {"cvel"}),
     "mj_subtreeVel": (("mj_comVel",), {"subtree_linvel", "subtree_angmom"}),
     "mj_sensorVel": (("mj_comVel",), {_VELOCITIES}),
+}
+# mj_step leaves these stale, unless a sensor needs them.
+_OPTIONAL_STAGES = {
+    "mj_rnePostConstraint": {"cacc", "cfrc_int", "cfrc_ext"},
+    "mj_subtreeVel": {"subtree_linvel", "subtree_angmom"},
 }
 _PLACES = {
     **{name: name for name in ("ctrl", "qfrc_applied", "cfrc_ext", "ncon")},
@@ -49,7 +53,8 @@ class Engine:
     ) -> None:
         self.rules = rules
         scratch_size = lib.es_mujoco_scratch_size(rules.pointer)
-        plain_motors = motors.plain_motors(model)
+        sets_controls = bool(rules.pointer.ctrl)  # such a task may also read and write forces
+        plain_motors = [] if sets_controls else motors.plain_motors(model)
         self.models = Models(model, rules.model, num_threads, scratch_size)
         aliases = {"qfrc_actuator": "qfrc_applied"} if plain_motors else {}
         requests = [self.models.locate(aliases.get(name, name)) for name in rules.needs.requests]
@@ -63,9 +68,9 @@ class Engine:
             "rules": rules.pointer[0],
             "models": self.models.pointer,
             "nbody": model.nbody,
-            "state_parts": STATE_PARTS,
             "flags": _flags(rules, model.opt.disableflags | (_NO_ACTUATION if plain_motors else 0)),
             "actuates_in_reset": not rules.description.reads_new_state,
+            "has_outputs_in_reset": sets_controls,
             "action_repeat": action_repeat,
             "keeps_replay": keeps_replay,
         }
@@ -74,6 +79,13 @@ class Engine:
         self.family = ffi.new("es_family *")
         step_ns = min(_rough_step_ns(model) * rules.pointer.frame_skip * action_repeat, 10**9)
         lib.es_mujoco_fill_family(self.family, self.pointer, step_ns)
+
+    def serve(self, env_count: int) -> None:
+        """Call this once, before any reset."""
+        self.models.serve(env_count, "env")
+        self.models.draw(self.rules.drawn, self.rules.sets_const)
+        derived = self.models.in_use.keys() - self.rules.drawn.keys()
+        self.pointer.reads_derived = not derived.isdisjoint(self.rules.needs.requests)
 
     def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
         """Bring an env's bytes up to date with their changed state. Returns why that failed."""
@@ -88,7 +100,7 @@ def _output_stages(rules: Rules) -> list[str]:
     """What must follow mj_step, for the outputs that the task reads."""
     wanted = {*rules.needs.requests, *rules.needs.sensor_stages}
     if not rules.description.reads_new_state:
-        return ["mj_rnePostConstraint"] if "cfrc_ext" in wanted else []
+        return [name for name, gives in _OPTIONAL_STAGES.items() if wanted & gives]
     for name, (earlier, gives) in reversed(_FRESH_STAGES.items()):
         if wanted & {name, *gives}:
             wanted |= {name, *earlier}
@@ -98,7 +110,8 @@ def _output_stages(rules: Rules) -> list[str]:
 def _flags(rules: Rules, usual: int) -> dict[str, int]:
     """Sensors are computed only when their values will be read."""
     if not rules.description.reads_new_state:
-        return dict.fromkeys(("reset", "early_substeps", "last_substep", "outputs"), usual)
+        flags = dict.fromkeys(("reset", "last_substep", "outputs"), usual)
+        return flags | {"early_substeps": usual | _NO_SENSORS}
     return {
         "reset": usual | _NO_ACTUATION,
         "early_substeps": usual | _NO_SENSORS,

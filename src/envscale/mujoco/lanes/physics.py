@@ -6,10 +6,10 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.mujoco import places
+from envscale.mujoco.expansion import Drawn, drawn_trials
 from envscale.mujoco.lanes import fields
 from envscale.mujoco.lanes.actuators import actuator_records
 from envscale.mujoco.lanes.contacts import Contacts
@@ -90,29 +90,35 @@ class Physics:
         )
         count = self.pointer.param_count = lib.es_lanes_param_count(self.pointer)
         lib.es_lanes_shape_terrain(self.pointer, ffi.cast("void *", model._address))
-        self._params = self._derive(model)
+        self._params, refused = self._derive(model)
+        if refused:
+            raise refusal([refused])
         self.pointer.params = params = ffi.cast("double *", self._params.ctypes.data)
         lib.es_lanes_enable(self.pointer, params)
         self._attach("varied", count)
         self._attach("is_varied", count)
-        self._drawn: list[tuple[int, int]] = []
 
-    def add_drawn(self, name: str, row: int, offsets: NDArray[Any]) -> None:
-        """Take a row of a model's field from each env's memory, at these offsets."""
-        if fields.is_among(name, fields.NEVER_SIMULATED):
-            return
-        refused = refusal([f"a {name} that its task draws at each reset"])
-        if name not in fields.PER_ENV:
-            raise refused
-        marked, marks = copy.copy(self.model), np.random.default_rng(0).uniform(1, 2, offsets.shape)
-        getattr(marked, name)[row] = marks
-        found = self._derive(marked)
-        for param in np.flatnonzero(found != self._params):
-            if found[param] not in marks:  # lanes needs more than a copy of it
-                raise refused
-            self._drawn.append((int(param), offsets[marks == found[param]].item()))
-        self._attach("drawn", self._drawn)
-        self.pointer.drawn_count = len(self._drawn)
+    def serve(self, env_count: int, drawn: Drawn, sets_const: bool) -> None:
+        """Give each env of a new pool room for all that follows what its task draws.
+
+        Nothing shared can change while threads step, so values that need more are left to MuJoCo.
+        """
+        lib.es_lanes_free_envs(self.pointer)
+        self._attach("is_varied", self.pointer.param_count)
+        drawn = {k: v for k, v in drawn.items() if not fields.is_among(k, fields.NEVER_SIMULATED)}
+        for name in drawn.keys() - fields.PER_ENV:
+            raise refusal([f"a {name} that its task draws"])
+        for number, trial in enumerate(
+            drawn_trials(self.model, drawn, sets_const) if drawn else ()
+        ):
+            params, refused = self._derive(trial)
+            if refused and number == 0:
+                raise refusal([f"values that its task draws, which give it {refused}"])
+            values = ffi.from_buffer("double[]", params)
+            if not lib.es_lanes_widen(self.pointer, values, env_count):
+                raise MemoryError
+            if not refused:
+                lib.es_lanes_enable(self.pointer, values)
 
     def _attach(self, name: str, records: Sequence[Any] | int) -> None:
         """Point a member at a new array of these records, or of so many zeros."""
@@ -120,13 +126,13 @@ class Physics:
         self._arrays[name] = ffi.new(f"{kind}[]", records)
         setattr(self.pointer, name, self._arrays[name])
 
-    def _derive(self, model: mujoco.MjModel) -> Array:
+    def _derive(self, model: mujoco.MjModel) -> tuple[Array, str]:
+        """With a value that lanes cannot follow, if there is one."""
         params = np.empty(self.pointer.param_count)
         message = ffi.new("char[]", lib.ES_LANES_MESSAGE_SIZE)
         address, values = ffi.cast("void *", model._address), ffi.from_buffer("double[]", params)
-        if not lib.es_lanes_derive(self.pointer, address, values, message):
-            raise refusal([ffi.string(message).decode()])
-        return params
+        lib.es_lanes_derive(self.pointer, address, values, message)
+        return params, ffi.string(message).decode()
 
 
 def converged(model: mujoco.MjModel, tolerance: float = 1e-15) -> mujoco.MjModel:

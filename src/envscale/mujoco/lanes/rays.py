@@ -1,5 +1,6 @@
 """What rays can hit, as an `es_ray_scene`, and the rangefinders that cast them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import mujoco
@@ -14,7 +15,7 @@ from envscale.mujoco.places import pointer_to
 
 # The physics does not read these, but they decide what a ray passes through.
 VISIBILITY_FIELDS = ("geom_rgba", "mat_rgba", "geom_matid", "geom_group")
-POSE_FIELDS = frozenset(("geom_size", "geom_pos", "geom_quat", "body_pos", "body_quat"))
+_POSE_FIELDS = frozenset(("geom_size", "geom_pos", "geom_quat", "body_pos", "body_quat"))
 _GEOM = mujoco.mjtGeom
 _ONLY_DISTANCE = 1  # a bit for each mjtRayDataField
 
@@ -56,7 +57,8 @@ def rangefinders(model: mujoco.MjModel) -> list[Record]:
 class Scene:
     """Owns `pointer`. All simulations and threads share it, and the model's heights and meshes."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, simd: int, rangefinders: list[Record]) -> None:
+        model.vis.global_.bvactive = 0  # or threads would mark what they hit in shared data
         self._model, self._data = model, mujoco.MjData(model)
         mujoco.mj_kinematics(model, self._data)
         alpha, has_material = model.geom_rgba[:, 3].copy(), model.geom_matid >= 0
@@ -76,6 +78,8 @@ class Scene:
         fields["node_count"] = len(self._nodes)
         fields["nodes"] = ffi.new("es_ray_node[]", self._nodes)
         fields["bounds"] = ffi.new("es_ray_bounds[]", len(self._nodes))
+        fields["rangefinders"] = ffi.new("es_ray_rangefinder[]", rangefinders)
+        fields["rangefinder_count"], fields["simd"] = len(rangefinders), simd
         fields["model"] = ffi.cast("void *", model._address)
         fields["data"] = ffi.cast("void *", self._data._address)
         for name in ("geom_xpos", "geom_xmat", "geom_size", "geom_aabb", "site_xpos", "site_xmat"):
@@ -84,6 +88,10 @@ class Scene:
             fields[name] = library.stage(name)
         self.pointer, self._kept = ffi.new("es_ray_scene *", fields), fields
         lib.es_ray_fit_at_rest(self.pointer)
+
+    def follow(self, fields: Iterable[str]) -> None:
+        """Those that differ between simulations."""
+        self.pointer.statics_differ = not _POSE_FIELDS.isdisjoint(fields)
 
     def _add_tree(self, geoms: NDArray[Any], is_static: bool = False) -> int:
         """Returns its groups. Static geoms are halved by place, and others in the bodies' order."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.mujoco.lanes.physics import Physics
-from envscale.mujoco.lanes.tree import Array, Record
+from envscale.mujoco.lanes.tree import Array
 from envscale.mujoco.places import pointer_to
 
 _CACHE_LINE = 64
@@ -77,12 +77,6 @@ class Rows:
         )
         self.pointer.scratch = pointer_to(room[-room.ctypes.data % _CACHE_LINE :])
         self._kept = states, dict(outputs), fields, room
-
-    def read_rangefinders(self, records: list[Record], sensordata: Array) -> None:
-        """From now on. The caller sets `ray_scene`."""
-        self.pointer.rangefinders = self._rangefinders = ffi.new("es_ray_rangefinder[]", records)
-        self.pointer.rangefinder_count = len(records)
-        self.pointer.sensordata = pointer_to(sensordata), sensordata.shape[1]
 
 
 def choice_of(ids: NDArray[np.int32], outcomes: NDArray[np.uint8]) -> Any:

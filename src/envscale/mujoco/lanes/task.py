@@ -13,16 +13,18 @@ from envscale.mujoco import library, places
 from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.gymnasium_task import GymnasiumTask
+from envscale.mujoco.lanes import rays
 from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.physics import Physics, for_fallback
 from envscale.mujoco.lanes.sensors import FIELDS, Wanted
-from envscale.mujoco.language.program import addresses
+from envscale.mujoco.lanes.tree import Record
 from envscale.mujoco.task import MujocoTask
+from envscale.pool.envs import Envs
 
 _PHYSICS = (lib.ES_MUJOCO_FORWARD, lib.ES_MUJOCO_COLLIDE, lib.ES_MUJOCO_SETTLE)
 
 
-class _OnLanes(MujocoTask):
+class OnLanes(MujocoTask):
     """Its native engine, with a solver that converges, takes the steps that fall back."""
 
     def tune_model(self) -> mujoco.MjModel:
@@ -33,23 +35,29 @@ class _OnLanes(MujocoTask):
             converge = by_default
         if not isinstance(converge, bool | np.bool_):
             raise TypeError(f"converge must be True or False, not {converge!r}")
-        description = self.rules.description
+        rules, outputs = self.rules, self._outputs()
+        rangefinders = self._take_rangefinders(outputs)
         with library.silenced_warnings():
-            self.physics = Physics(self.model, self._outputs())
+            self.physics = Physics(self.model, outputs)
         simd = check_physics(self.physics, converge=bool(converge))
         self.tuned_model = for_fallback(self.model)
-        memory = addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
-        for (name, row), slot in self.rules.needs.varied.items():
-            self.physics.add_drawn(name, row, slot - memory)
         fields = {
             "model": self.physics.pointer,
             "simd": simd,
-            "sources": [self._source(name) for name in self.rules.needs.requests],
+            "sources": [self._source(name) for name in outputs],
+            "output_sizes": [np.size(getattr(rules.needs.data, name, ())) for name in outputs],
             "action_repeat": self.action_repeat,
-            "step_stage": lib.ES_LANES_STAGE_VEL * description.reads_new_state,
+            "step_stage": lib.ES_LANES_STAGE_VEL * rules.description.reads_new_state,
             "reset_stage": self._reset_stage(),
         }
         self.pointer = ffi.new("es_lanes_task *", fields | self._share_the_start())
+        self._ray_scene: rays.Scene | None = None
+        if rules.casts_rays and not rays.can_cast(self.model):
+            raise UnsupportedError("lanes cannot cast rays at an SDF", engines=["native"])
+        if rules.casts_rays or rangefinders:
+            self._ray_scene = rays.Scene(self.tuned_model, simd, rangefinders)
+            self.pointer.ray_scene = self._ray_scene.pointer
+            self.pointer.sensordata = list(outputs).index("sensordata") if rangefinders else 0
 
     def family(self, num_threads: int) -> Any:
         self.engine = Engine(self.rules, self.tuned_model, num_threads)
@@ -60,39 +68,63 @@ class _OnLanes(MujocoTask):
         self._family = ffi.gc(family, lib.es_lanes_free_family)
         return self._family
 
+    def attach(self, envs: Envs) -> None:
+        super().attach(envs)
+        if self.engine.models.pointer.lanes:  # the check's pool is a native one
+            self.physics.serve(envs.count, self.rules.drawn, self.rules.sets_const)
+            self._follow_rows()
+
     def expand(self, name: str) -> NDArray[np.float64]:
         values = super().expand(name)
-        for source, request in zip(self.pointer.sources, self.physics.outputs, strict=False):
-            if (rows := self.engine.models.in_use.get(request)) is not None:
-                source.values = places.pointer_to(rows)
-                source.row_size = rows[0].size
+        self._follow_rows()
         return values
 
     def physics_steps(self) -> tuple[int, int]:
         return self.pointer.counts.steps, self.pointer.counts.fallback_steps
 
+    def _follow_rows(self) -> None:
+        """Have programs and rays read each env's own values."""
+        in_use = self.engine.models.in_use
+        for source, name in zip(self.pointer.sources, self.physics.outputs, strict=False):
+            source.values, source.row_size = self._source(name).get("values", ffi.NULL), 0
+            if name in in_use:
+                source.values = places.pointer_to(in_use[name])
+                source.row_size = in_use[name][0].size
+        if self._ray_scene:
+            self._ray_scene.follow(in_use)
+
     def _outputs(self) -> dict[str, Wanted]:
         """All that the programs request, so that both number it alike."""
-        read = {name: self.rules.indices_read(name) for name in self.rules.needs.requests}
-        for name, _ in self.rules.needs.varied:
-            if read.get(name):
-                raise UnsupportedError(
-                    f"on lanes a task cannot read the {name} that it draws", engines=["native"]
-                )
-        return {name: read[name] if hasattr(mujoco.MjData, name) else () for name in read}
+        return {
+            name: self.rules.indices_read(name) if hasattr(mujoco.MjData, name) else ()
+            for name in self.rules.needs.requests
+        }
+
+    def _take_rangefinders(self, outputs: dict[str, Wanted]) -> list[Record]:
+        """Out of the outputs, since they are read after lanes' steps."""
+        read = set(outputs.get("sensordata") or ())
+        found = [sensor for sensor in rays.rangefinders(self.model) if sensor["adr"] in read]
+        if found:
+            outputs["sensordata"] = read - {sensor["adr"] for sensor in found} or ()
+        return found
 
     def _source(self, name: str) -> dict[str, Any]:
         if not hasattr(mujoco.MjData, name):
             return {"values": places.pointer_to(places.model_field(self.model, name))}
-        size = max(1, getattr(self.rules.needs.data, name).size)
-        return {"output_size": size, "is_zero_at_reset": name == "cfrc_ext"}
+        return {"is_zero_at_reset": name == "cfrc_ext" and not self.rules.pointer.ctrl}
 
     def _reset_stage(self) -> int:
-        """Without a step there is no cfrc_ext, and qfrc_actuator takes no solve."""
+        """qfrc_actuator takes no solve. Gymnasium's tasks have no cfrc_ext without a step."""
         needs = self.rules.needs
-        names = (FIELDS.keys() - {"cfrc_ext", "qfrc_actuator"}).intersection(needs.requests)
-        stages = {FIELDS[name][1] for name in names} | needs.sensor_stages
-        return max({lib.ES_LANES_STAGE_VEL, *stages})
+        if (
+            not self.physics.pointer.sensor_count
+            and not needs.sensor_stages
+            and not self.rules.sets_const
+        ):
+            return int(lib.ES_LANES_STAGE_NONE)
+        names = (FIELDS.keys() - {"qfrc_actuator"}).intersection(needs.requests)
+        stages = {FIELDS[name][1] for name in names if not self._source(name)["is_zero_at_reset"]}
+        return max({lib.ES_LANES_STAGE_VEL, *stages, *needs.sensor_stages})
 
     def _share_the_start(self) -> dict[str, Any]:
         """MuJoCo serves a start that asks for physics, but for all but the first of the steps
@@ -116,7 +148,7 @@ def _sets_only_the_time(step: Any) -> bool:
     )
 
 
-class GymnasiumOnLanes(_OnLanes, GymnasiumTask):
+class GymnasiumOnLanes(OnLanes, GymnasiumTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         # The Humanoids' solver stops a little short; docs/lanes.md says by how much.
@@ -129,7 +161,7 @@ class GymnasiumOnLanes(_OnLanes, GymnasiumTask):
         return str(self.reference.fullpath).startswith(gymnasium.envs.mujoco.__path__[0])
 
 
-class ControlOnLanes(_OnLanes, ControlTask):
+class ControlOnLanes(OnLanes, ControlTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         self.move_to_lanes(converge)

@@ -41,20 +41,26 @@ class Rules:
     """Owns `pointer`, an `es_mujoco_rules *`, and all that it points to."""
 
     info_names: list[str]  # in the order of the info row
+    sets_const = False  # whether constants follow `drawn`, and a reset restores the model first
+    casts_rays = False
 
     def __init__(self, description: Description, model: mujoco.MjModel, frame_skip: int) -> None:
         _refuse_hidden_state(model)
         self.description, self.model = description, model
         self.needs = needs = Needs(model, description)
         self.pointer = rules = ffi.new("es_mujoco_rules *")
-        envs = {name: Env(needs, frame_skip) for name in ("start", "observe", "step", "vary")}
+        envs = {name: Env(needs, frame_skip) for name in ("start", "observe", "step", "before")}
         envs["start"].restart()
         description.start(envs["start"])
         self._report(envs["observe"], after_step=False)
         self._report(envs["step"], after_step=True)
+        # For each field that the task writes: the flat indices, and where the memory has them.
+        self.drawn: dict[str, tuple[list[int], list[int]]] = {}
         for (name, row), slot in needs.varied.items():
             if not name.startswith("light_"):  # only pictures have lights
-                getattr(envs["vary"], name)[row] = Value(envs["vary"].program, slot)
+                indices, offsets = self.drawn.setdefault(name, ([], []))
+                indices += range(row * slot.size, (row + 1) * slot.size)
+                offsets += [array_and_index(address)[1] for address in slot.ravel().tolist()]
         self._layout = description.layout(envs["step"])
         if lib.ES_MUJOCO_REQUESTED + len(needs.requests) >= lib.ES_MUJOCO_MAX_ARRAYS:
             raise UnsupportedError("the task reads too many of MuJoCo's arrays")
@@ -67,6 +73,8 @@ class Rules:
         rules.constants = self._constants = ffi.new("double[]", needs.tables.constants)
         rules.initial_memory = self._memory = ffi.new("double[]", needs.initial_memory)
         rules.nq, rules.nv, rules.nu = model.nq, model.nv, model.nu
+        rules.action_count, rules.state_parts = model.nu, STATE_PARTS
+        rules.qacc_warmstart = needs.initial_state.size - model.nv
         rules.state_count, rules.memory_count = needs.initial_state.size, len(needs.initial_memory)
         rules.scratch_count = max(env.program.scratch_count for env in envs.values())
         rules.request_count = len(needs.requests)

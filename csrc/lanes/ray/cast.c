@@ -1,7 +1,7 @@
 // Planes, boxes and height fields have closed forms here. MuJoCo's own functions take the other
 // shapes and the normals, a ray at a time, once the bounding boxes have ruled out all that they
 // can.
-#include "batch/ray.h"
+#include "lanes/ray/ray.h"
 
 #include <string.h>
 
@@ -254,12 +254,12 @@ INLINE void traverse(const es_ray_view *view, uint32_t groups, packet *rays) {
   }
 }
 
-INLINE const char *element(const es_sims_strided *array, size_t row, int index) {
+INLINE const char *element(const es_ray_strided *array, size_t row, int index) {
   return (const char *)array->values + (ptrdiff_t)row * array->row_stride + index * array->stride;
 }
 
 // Spare lanes repeat the last ray.
-INLINE vec3 load_points(const es_sims_strided *array, size_t row, int first, int last) {
+INLINE vec3 load_points(const es_ray_strided *array, size_t row, int first, int last) {
   const double *points[WIDTH];
   UNROLLED for (int lane = 0; lane < WIDTH; lane++) {
     points[lane] = (const double *)element(array, row, first + lane < last ? first + lane : last);
@@ -268,7 +268,7 @@ INLINE vec3 load_points(const es_sims_strided *array, size_t row, int first, int
   return (vec3){gather(points, 0), gather(points, stride), gather(points, 2 * stride)};
 }
 
-INLINE void load_packet(const es_sims_rays *rays, size_t row, int first, int last, packet *self) {
+INLINE void load_packet(const es_rays *rays, size_t row, int first, int last, packet *self) {
   vec3 direction = load_points(&rays->vec, row, first, last);
   self->world.vec = direction;
   self->world.pnt = load_points(&rays->pnt, row, first, last);
@@ -288,7 +288,7 @@ INLINE mask is_sound(const ray *self) {
   return below(splat(1e-20), square) & below(square + dot(self->pnt, self->pnt), splat(1e100));
 }
 
-bool ES_SIMD_NAME(es_ray_cast)(const es_ray_view *view, const es_sims_rays *rays, size_t row) {
+bool ES_SIMD_NAME(es_ray_cast)(const es_ray_view *view, const es_rays *rays, size_t row) {
   for (int first = 0; first < rays->ray_count; first += WIDTH) {
     int count = rays->ray_count - first < WIDTH ? rays->ray_count - first : WIDTH;
     packet self;
