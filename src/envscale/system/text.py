@@ -3,19 +3,19 @@
 from envscale.errors import UsageError
 
 
-def decode(data: bytes, first_line: int = 1) -> str:
+def decode(data: bytes) -> str:
     """UTF-8, with or without a byte-order mark. Raises UsageError, naming the line."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise _refusal(error.object[: error.start], first_line) from None
+        raise _refusal(error.object[: error.start]) from None
     if "\0" in text:  # Valid UTF-8, but no text holds it; UTF-16 does.
-        raise _refusal(data.partition(b"\0")[0], first_line)
+        raise _refusal(data.partition(b"\0")[0])
     return text
 
 
-def _refusal(before: bytes, first_line: int) -> UsageError:
-    line = first_line + before.count(b"\n")
+def _refusal(before: bytes) -> UsageError:
+    line = 1 + before.count(b"\n")
     return UsageError(f"line {line} is not UTF-8 text; save it as UTF-8")
 
 
