@@ -16,22 +16,19 @@ from typing import Any
 
 from envscale.conf.interpolation import escaped, resolved, varying
 from envscale.conf.layers import Layer, first_of, layer_of_overrides, stacked, with_first
-from envscale.conf.library import Choice, Library, user_path
+from envscale.conf.library import Library
 from envscale.conf.overrides import split_override
 from envscale.conf.schema import COUNTS, GROUPS, KEYS, NODE_KEYS, STUDY_KEYS, is_axis, is_within
-from envscale.conf.sweep import CHOOSING, Sweep, load_sweep, read_records
+from envscale.conf.sweep import CHOOSING, Records, Sweep, load_sweep, read_records
 from envscale.conf.tree import Tree, value_at, with_value, without
 from envscale.errors import UsageError
 from envscale.jobs.methods import COMMAND_METHODS
 from envscale.launcher.hardware import HardwareProfile, self_contained
 from envscale.slurm.config import Change, SlurmConfig
-from envscale.study.folder import Origin, Study, check_vacant
+from envscale.study.folder import Study
 from envscale.study.records import from_data
-from envscale.study.spec import CellSpec
 
 MAX_NODE_TYPES = 100
-
-Records = dict[Choice, Tree]  # the content of the files of env, method, hardware and site
 
 
 @dataclass(frozen=True)
@@ -82,18 +79,11 @@ class Config:
             stored["sites"] = {n.axes["site"]: dataclasses.asdict(n.slurm) for n in self.node_types}
         return stored
 
-    def study(self, cells: Sequence[CellSpec], slurm: SlurmConfig | None) -> Study:
-        """The study that this would be. Nothing is written yet."""
-        check_vacant(folder := user_path(self.settings["out"]))
-        created = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-        origin = Origin(created, self.overrides, str(Path.cwd()), self.shared(slurm))
-        return Study(folder.absolute(), tuple(cells), origin)
-
 
 def load_config(
     overrides: Sequence[str], config_dirs: Sequence[Path] = (), command: Sequence[str] = ()
 ) -> Config:
-    """`command` is the words after `--`, which are not searched for interpolations."""
+    """`command` is the words after `--`. OmegaConf never sees them, so `${a}` and `???` stay."""
     library = Library(config_dirs)
     given = layer_of_overrides(overrides, library)
     sweep = load_sweep(library, given, command)
@@ -101,29 +91,29 @@ def load_config(
     layer["site"] = [site or "default" for site in layer.get("site") or [None]]
     layer["hardware"] = [first_of(layer, "hardware") or "detect"]
     layer["sweep"] = [escaped(sweep.name)]
-    if command:
-        layer["command"] = [escaped(command)]
     if first_of(layer, "out") is None:
         layer["out"] = [_unused_folder(first_of(layer, "experiment") or sweep.name)]
-    records = _records(library, layer)
-    _check_methods(layer, records)
+    records = read_records(library, layer)
+    _check_methods(layer, records, has_program=bool(command or first_of(layer, "command")))
     _check_removals(sweep, records)
     common = common_keys(sweep, records)
     node_types = tuple(_node_type(point, layer, records, common) for point in _node_points(layer))
     _check_settings(node_types)
-    hardware = self_contained(_profile(node_types[0].settings))
+    if command:
+        for node_type in node_types:
+            node_type.settings["command"] = list(command)
+    hardware = self_contained(from_data(HardwareProfile, node_types[0].settings["hardware"]))
     return Config(tuple(overrides), library, sweep, records, node_types, hardware)
 
 
 def load_profile(chosen: str) -> HardwareProfile:
     """A hardware profile by its name or its file."""
     library = Library()
-    [record] = read_records(
-        library, [("hardware", library.option_for("hardware", chosen))]
-    ).values()
+    layer = {"hardware": [library.option_for("hardware", chosen)]}
+    [record] = read_records(library, layer).values()
     if "topology" not in record:
         raise UsageError(f"{chosen} is not a hardware profile: it needs text under `topology:`")
-    return _profile(resolved({"hardware": record}, STUDY_KEYS))
+    return from_data(HardwareProfile, resolved({"hardware": record}, STUDY_KEYS)["hardware"])
 
 
 def slurm_change(study: Study, overrides: Sequence[str]) -> Change | None:
@@ -172,16 +162,6 @@ def common_keys(sweep: Sweep, records: Records) -> Tree:
     return tree
 
 
-def _records(library: Library, layer: Layer) -> Records:
-    groups = ("env", "method", "site", "hardware")
-    choices = dict.fromkeys((group, option) for group in groups for option in layer.get(group, ()))
-    records: Records = {}
-    if (hardware := layer["hardware"][0]).lower().endswith(".xml"):
-        del choices["hardware", hardware]
-        records["hardware", hardware] = escaped({"name": Path(hardware).stem, "topology": hardware})
-    return records | read_records(library, list(choices))
-
-
 def _node_points(layer: Layer) -> list[dict[str, Any]]:
     distinct = {key: list(dict.fromkeys(layer.get(key, ()))) for key in NODE_KEYS}
     swept = {key: values for key, values in distinct.items() if len(values) > 1}
@@ -201,12 +181,7 @@ def _node_type(point: dict[str, Any], layer: Layer, records: Records, common: Tr
     return NodeType({key: value_at(settings, key) for key in point}, settings)
 
 
-def _profile(settings: Tree) -> HardwareProfile:
-    return from_data(HardwareProfile, settings["hardware"])
-
-
-def _check_methods(layer: Layer, records: Records) -> None:
-    has_program = bool(first_of(layer, "command"))
+def _check_methods(layer: Layer, records: Records, has_program: bool) -> None:
     for option in layer["method"]:
         runs_programs = records["method", option].get("name") in COMMAND_METHODS
         if has_program and not runs_programs:

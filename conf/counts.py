@@ -43,9 +43,7 @@ class Count:
     def __init__(self, key: str, text: str) -> None:
         self._key, self._place = key, f"{key}={text[:80]}"
         if re.search(r"\d,0\d\d", text):
-            raise UsageError(
-                f"{self._place}: a comma separates values, so leave it out of a number"
-            )
+            raise UsageError(f"{self._place}: a comma separates values; leave it out of a number")
         if len(text) > _MAX_LENGTH:
             raise UsageError(f"{key}: an expression may have at most {_MAX_LENGTH:,} characters")
         try:

@@ -5,8 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from envscale.conf.config import Config, NodeType, cell_files, common_keys
 from envscale.conf.counts import count_points, doubling, parse_count
@@ -18,6 +17,7 @@ from envscale.conf.tree import Tree, merged, value_at
 from envscale.errors import UsageError
 from envscale.jobs.availability import can_run, method_named
 from envscale.jobs.envs.families import family_of
+from envscale.jobs.methods import METHODS
 from envscale.launcher.placement import PlacementRequest, capacity
 from envscale.launcher.plan import MAX_CELLS, check_size
 from envscale.launcher.topology import Topology
@@ -31,8 +31,16 @@ _PLACING = [key for key in CELL_KEYS if key.startswith("placement.")]
 _PLAIN_FIELDS = {key for key in CELL_KEYS if "." not in key and key not in COUNTS}
 
 
-@dataclass(frozen=True)
-class _Block:
+class Part(NamedTuple):
+    """A node type, as it is planned for."""
+
+    node_type: NodeType
+    machine: Topology
+    label: str
+    same_software: bool = True
+
+
+class _Block(NamedTuple):
     """A product of axes, for one env and one method."""
 
     choices: dict[str, str]  # its values of CHOOSING
@@ -43,13 +51,12 @@ class _Block:
 
 
 class Expansion:
-    def __init__(self, config: Config, machine: Topology, label: str, node_type: NodeType) -> None:
-        self._config, self._machine = config, machine
-        self._label, self._node_type = label, node_type
+    def __init__(self, config: Config, part: Part) -> None:
+        self._config = config
+        self._node_type, self._machine, self._label, _ = part
         self._names_under = functools.cache(self._machine_names)
         self._swept: set[str] = set()  # the keys that tell cells apart
-        self.ignored_batches: dict[str, None] = {}  # synchronous methods given a batch_size
-        self.left_out = 0  # points whose batch is larger than their pool
+        self.notices: list[str] = []
 
     def cells(self) -> list[CellSpec]:
         blocks, size = [], 0
@@ -117,9 +124,8 @@ class Expansion:
         texts = {key: tree[key] for key in COUNTS if key in tree}
         placement = tree.get("placement", {})
         if is_unresolved([texts, placement]):
-            names = tree | {
-                name: name for name in (*COUNTS, *self._names_under(PlacementRequest()))
-            }
+            known = (*COUNTS, *self._names_under(PlacementRequest()))
+            names = tree | {name: name for name in known}
             texts = {key: self._resolved(names | {key: texts[key]}, [key])[key] for key in texts}
             placement = self._resolved(names, _PLACING).get("placement", {})
         request = PlacementRequest(**placement)
@@ -140,9 +146,9 @@ class Expansion:
                 asked = counts.get("batch_size")
                 num_envs, batch_size = shape(counts["workers"], counts.get("num_envs"), asked)
                 if asked not in (None, batch_size):
-                    self.ignored_batches[block.method] = None
+                    self.notices.append(_ignores_batch_size(block.method))
                 if batch_size > num_envs:
-                    self.left_out += 1
+                    self.notices.append("left out the cells whose batch_size is more than num_envs")
                     refusal = f"batch_size={batch_size} is more than num_envs={num_envs}"
                     continue
                 counts |= {"num_envs": num_envs, "batch_size": batch_size}
@@ -172,3 +178,9 @@ class Expansion:
             "node_type": self._node_type.keys,
             "command": tuple(self._config.settings.get("command", ())),
         }
+
+
+def _ignores_batch_size(method: str) -> str:
+    twin = f"{method.removesuffix('_sync')}_async"
+    instead = f"; method={twin} takes batches" if twin in METHODS else ""
+    return f"{method} steps all its envs at once, so it ignores batch_size{instead}"

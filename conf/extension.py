@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from envscale.conf.config import Config, NodeType, load_config, slurm_change
-from envscale.conf.expand import MAX_TIME_FOR_A_PRECISION
+from envscale.conf.expand import MAX_TIME_FOR_A_PRECISION, Part
 from envscale.conf.interpolation import escaped
 from envscale.conf.layers import layer_of_overrides
 from envscale.conf.library import Library
 from envscale.conf.overrides import split_override
-from envscale.conf.plan import Part, make_plan, part_for, plan_of
+from envscale.conf.plan import make_plan, part_for, plan_of
 from envscale.conf.schema import COUNTS, NODE_KEYS, is_within, type_of
 from envscale.conf.tree import value_at
 from envscale.errors import UsageError
@@ -215,6 +215,5 @@ def _check_same_envs(study: Study, replanned: Sequence[CellSpec]) -> None:
 def _with_axes(cell: CellSpec, given: _Overrides) -> CellSpec:
     """So that its description tells it from the cells before it."""
     keys = [key for key in given if is_within(key, "seed", "pause", "nodes", "workers", "params")]
-    return dataclasses.replace(
-        cell, axes=cell.axes | {key: value_at(vars(cell), key) for key in keys}
-    )
+    added = {key: value_at(vars(cell), key) for key in keys}
+    return dataclasses.replace(cell, axes=cell.axes | added)

@@ -11,7 +11,7 @@ from envscale.conf.interpolation import is_unresolved, resolved, shell_line
 from envscale.conf.library import Library
 from envscale.conf.overrides import one_text, parse_values, split_override
 from envscale.conf.schema import COUNTS, GROUPS, KEYS, NODE_KEYS, is_axis, is_within, type_of, typed
-from envscale.conf.tree import Tree, flattened, with_value, without
+from envscale.conf.tree import Tree, dotted, with_value, without
 from envscale.errors import UsageError
 from envscale.jobs.methods import COMMAND_METHODS
 
@@ -54,7 +54,7 @@ def layer_of_overrides(overrides: Sequence[str], library: Library) -> Layer:
 def layer_of_file(content: Tree, library: Library) -> Layer:
     """Of a sweep, an experiment or a rule, where a list sweeps as a comma does."""
     layer: Layer = {}
-    for key, value in flattened(content).items():
+    for key, value in dotted(content).items():
         if key in ("placement", "slurm") and not value:  # all its lines are commented out
             continue
         kind = type_of(key, KEYS | {"rules": list})
@@ -108,9 +108,8 @@ def _values_of_text(key: str, text: str, library: Library) -> list[Any]:
 
 def _refuse_ambiguous_comma(key: str, text: str) -> None:
     whole = key in COUNTS or type_of(key) is int
-    if (whole or type_of(key) is float) and re.fullmatch(
-        r"\d+(,\d{3})+" if whole else r"\d+,\d+", text
-    ):
+    pattern = r"\d+(,\d{3})+" if whole else r"\d+,\d+"
+    if (whole or type_of(key) is float) and re.fullmatch(pattern, text):
         number = text.replace(",", "" if whole else ".")
         raise UsageError(f"`{key}: {text}` is ambiguous; write {number}, or a list in [brackets]")
 
@@ -118,7 +117,7 @@ def _refuse_ambiguous_comma(key: str, text: str) -> None:
 def _checked(key: str, values: list[Any], library: Library) -> Layer:
     if not values:
         raise UsageError(f"{key} has no values")
-    if len(values) == 1 and key not in (leaves := flattened({key: values[0]})):
+    if len(values) == 1 and key not in (leaves := dotted({key: values[0]})):
         # A mapping is merged into what is there, key by key.
         return stacked(*(_checked(leaf, [value], library) for leaf, value in leaves.items()))
     if len(values) > 1 and not is_axis(key) and key not in NODE_KEYS:
@@ -142,6 +141,4 @@ def _option(group: str, chosen: Any, library: Library) -> str | None:
     chosen = resolved({group: chosen}, [group])[group]
     if not chosen and group not in ("env", "method"):
         return None
-    if group == "hardware" and str(chosen).lower().endswith(".xml"):
-        return str(chosen)
     return library.option_for(group, str(chosen))

@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from envscale.conf.interpolation import escaped
 from envscale.conf.schema import GROUPS
-from envscale.conf.tree import Tree, flattened, map_text
+from envscale.conf.tree import Tree, dotted, map_text
 from envscale.conf.yamlfile import parse_mapping, read_text
 from envscale.errors import UsageError, unknown_name
 
@@ -39,9 +39,7 @@ class Library:
         self._hiding: set[Path] = set()
         for folder in reversed(self.folders):
             own = _files_in(folder)
-            self._hiding |= {
-                own[each] for each in own if self.files.get(each, own[each]) != own[each]
-            }
+            self._hiding |= {path for key, path in own.items() if self.files.get(key, path) != path}
             self.files |= own
 
     def options(self, group: str) -> list[str]:
@@ -58,7 +56,7 @@ class Library:
     def option_for(self, group: str, chosen: str) -> str:
         """A file's path may stand for its name. Its `defaults` may name the files beside it."""
         path = user_path(chosen).absolute()
-        if path.suffix.lower() not in SUFFIXES:
+        if path.suffix.lower() not in SUFFIXES + ((".xml",) if group == "hardware" else ()):
             self.path(group, chosen)
             return chosen
         if path.is_file():
@@ -74,9 +72,8 @@ class Library:
         defaults = [{f"{group}@{name}": option} for name, (group, option) in packages.items()]
         unused = [{f"override hydra/{group}": None} for group in _HYDRA_GROUPS]
         primary = {"defaults": ["_self_", *defaults, *unused]}
-        ConfigStore.instance().store(
-            "envscale", primary | {"hydra": {"searchpath": ["envscale://"]}}
-        )
+        sources = {"hydra": {"searchpath": ["envscale://"]}}
+        ConfigStore.instance().store("envscale", primary | sources)
         _Source.library = self
         paths = [self.path(*choice) for choice in choices]
         where = " or ".join(str(path) for path in paths if not path.is_relative_to(PACKAGED))
@@ -102,10 +99,13 @@ class Library:
             self.notices.append(f"{group}={option} is your {path}, not the other of that name")
         if group == "method" and path.is_relative_to(PACKAGED):
             return {"name": option}  # the method reads its defaults; a cell holds what differs
+        if path.suffix.lower() == ".xml":
+            return {"name": escaped(option), "topology": escaped(str(path))}
         text = read_text(path)
-        content = parse_mapping(text, path)
+        if not (content := parse_mapping(text, path)):
+            raise UsageError(f"{path}: the {group} is empty")
         if group in ("experiment", "sweep"):
-            return _with_choices_as_keys(flattened(content), group)
+            return _with_choices_as_keys(dotted(content), group)
         if re.search(r"(?m)^#\s*@package\s+_global_", text) and {group, "slurm"} & content.keys():
             raise UsageError(f"{path}: only sweeps and experiments can be `@package _global_`")
         # An env that extends another gets its own label; a method that extends one is that method.
@@ -181,8 +181,6 @@ def _files_in(folder: Path) -> dict[Choice, Path]:
                 if other.name != path.name:
                     raise UsageError(f"{other} and {path.name} have one name; remove one")
     if not found:
-        problem = (
-            f"has no YAML file in {'/, '.join(GROUPS)}/" if folder.is_dir() else "is not a folder"
-        )
+        problem = f"is not a folder with a YAML file in {'/, '.join(GROUPS)}/"
         raise UsageError(f"{folder}, of --config-dir or ENVSCALE_CONFIG_DIR, {problem}")
     return found

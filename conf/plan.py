@@ -1,34 +1,26 @@
 """A study before it starts: its cells for each node type, checked."""
 
+import datetime
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 from envscale.conf.config import Config, NodeType
-from envscale.conf.expand import Expansion
+from envscale.conf.expand import Expansion, Part
+from envscale.conf.library import user_path
 from envscale.conf.schema import CELL_KEYS, is_within
 from envscale.conf.yamlfile import typed_by_looks
-from envscale.jobs.methods import METHODS
 from envscale.jobs.program.command import placeholders
 from envscale.launcher.grouping import with_allowances
 from envscale.launcher.plan import check_on
 from envscale.launcher.topology import Topology
 from envscale.slurm.config import SlurmConfig
 from envscale.slurm.site import Target
-from envscale.study.folder import Study
+from envscale.study.folder import Origin, Study, check_vacant
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec
-from envscale.system.text import counted
-
-
-class Part(NamedTuple):
-    """A node type, as it is planned for."""
-
-    node_type: NodeType
-    machine: Topology
-    label: str
-    same_software: bool = True
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,11 @@ class Plan:
         return self.machines[cell.hardware]
 
     def as_study(self, slurm: SlurmConfig | None) -> Study:
-        return self.config.study(self.cells, slurm)
+        """Nothing is written yet. `slurm` is None if it is to run on this machine."""
+        check_vacant(folder := user_path(self.config.settings["out"]))
+        created = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+        origin = Origin(created, self.config.overrides, str(Path.cwd()), self.config.shared(slurm))
+        return Study(folder.absolute(), self.cells, origin)
 
     def configs(self) -> Iterator[dict[str, Any]]:
         """For each cell, every key with its final value."""
@@ -78,23 +74,14 @@ def part_for(config: Config, node_type: NodeType, nodes: Target) -> Part:
 
 
 def plan_of(config: Config, parts: Sequence[Part]) -> Plan:
-    cells, left_out, notices = [], 0, [*config.library.notices]
-    for node_type, machine, label, same_software in parts:
-        expansion = Expansion(config, machine, label, node_type)
+    cells, notices = [], [*config.library.notices]
+    for part in parts:
+        expansion = Expansion(config, part)
         for cell in expansion.cells():
-            check_on(machine, cell, same_software)
+            check_on(part.machine, cell, part.same_software)
             notices += _notices_of(cell)
             cells.append(cell)
-        left_out += expansion.left_out
-        for method in expansion.ignored_batches:
-            twin = f"{method.removesuffix('_sync')}_async"
-            instead = f"; method={twin} takes batches" if twin in METHODS else ""
-            notices.append(
-                f"{method} steps all its envs at once, so it ignores batch_size{instead}"
-            )
-    if left_out:
-        some = counted(left_out, "cell")
-        notices.append(f"left out {some} whose batch_size is more than num_envs")
+        notices += expansion.notices
     machines = {part.label: part.machine for part in parts}
     return Plan(config, machines, tuple(with_allowances(cells)), tuple(dict.fromkeys(notices)))
 

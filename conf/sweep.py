@@ -12,11 +12,12 @@ from envscale.conf.interpolation import is_unresolved, resolved
 from envscale.conf.layers import Layer, checked_value, first_of, layer_of_file, stacked
 from envscale.conf.library import Choice, Library
 from envscale.conf.schema import KEYS, RULE_KEYS, is_axis, is_within, type_of, typed
-from envscale.conf.tree import Tree, flattened, with_value
+from envscale.conf.tree import Tree, dotted, with_value
 from envscale.errors import UsageError, unknown_name
 from envscale.jobs.program.command import placeholders
 from envscale.tasks.registry import Family
 
+Records = dict[Choice, Tree]
 Facts = Callable[[str], set[Any]]  # for a condition's name, the values that meet it
 
 CHOOSING = ("env", "env.id", "method")  # the axes that rules test, and so cannot set
@@ -109,14 +110,14 @@ def _defaults_of_program(command: Sequence[str], given: Layer) -> Layer:
     }
 
 
-def read_records(library: Library, choices: Sequence[Choice]) -> dict[Choice, Tree]:
-    """Files of env/, method/, hardware/ and site/, typed as far as they can be yet."""
+def read_records(library: Library, layer: Layer) -> Records:
+    """The chosen files of env/, method/, hardware/ and site/, typed as far as they can be yet."""
+    groups = ("env", "method", "site", "hardware")
+    choices = dict.fromkeys((group, option) for group in groups for option in layer.get(group, ()))
     records = {}
-    for (group, option), content in library.compose(choices).items():
+    for (group, option), content in library.compose(list(choices)).items():
         record: Tree = {}
         with _blamed_on(library.path(group, option)):
-            if not content:
-                raise UsageError(f"the {group} is empty")
             for name, value in content.items():
                 key = f"{'slurm' if group == 'site' else group}.{name}"
                 record = with_value(record, name, checked_value(key, value))
@@ -130,12 +131,9 @@ def _read_layer(library: Library, group: str, name: str | None) -> tuple[Layer, 
         return {}, None
     [content] = library.compose([(group, name)]).values()
     with _blamed_on(library.path(group, name)):
-        if not content:
-            raise UsageError(f"the {group} is empty")
         if own := content.keys() & {"experiment", group}:
-            raise UsageError(
-                f"a {group} cannot set {min(own)}; start from another with `defaults:`"
-            )
+            advice = "start from another with `defaults:`"
+            raise UsageError(f"a {group} cannot set {min(own)}; {advice}")
         rules = None
         if "rules" in content:
             entries = content.pop("rules") or []
@@ -148,7 +146,7 @@ def _read_layer(library: Library, group: str, name: str | None) -> tuple[Layer, 
 def _rule(entry: Tree, library: Library) -> Rule:
     own: Tree = {"when": {}}
     axes = {}
-    for key, value in flattened(entry).items():
+    for key, value in dotted(entry).items():
         if key == "when" and not value:
             continue
         type_of(key, RULE_KEYS | KEYS)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envscale.errors import UsageError
+from envscale.study.records import flattened
 
 Tree = dict[str, Any]
 
@@ -47,16 +48,10 @@ def without(tree: Tree, key: str) -> Tree:
     return {other: item for other, item in tree.items() if other != name}
 
 
-def flattened(content: Tree, prefix: str = "") -> Tree:
+def dotted(content: Tree) -> Tree:
     """A file may nest its keys or write them with dots. Deep down, a dot is part of a name."""
-    flat: Tree = {}
-    for name, value in content.items():
-        key = f"{prefix}{name}"
-        if isinstance(value, dict) and value and (key.count(".") < 2 or "." not in "".join(value)):
-            flat |= flattened(value, f"{key}.")
-        else:
-            flat[key] = value
-    return flat
+    pairs = flattened(content, stays=lambda key, item: key.count(".") > 1 and "." in "".join(item))
+    return dict(pairs)
 
 
 def map_text(change: Callable[[str], str], value: Any) -> Any:

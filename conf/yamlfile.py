@@ -22,6 +22,7 @@ MAX_DEPTH = 20
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _OTHER_BASE = re.compile(r"[-+]?0[0-9_]{2,}|[-+]?0[bx].*|.*:.*")
 _LOOKALIKES = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\ufeff]")
+_QUOTED_OR_COMMENT = re.compile("'[^']*'|\"[^\"]*\"|#.*")
 
 
 def typed_by_looks(text: str) -> Any:
@@ -38,18 +39,25 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config")
     try:
-        lines = re.split(r"\r+\n?|\n", decode(data).rstrip("\x1a"))
+        return "\n".join(line.rstrip(" \t") for line in decode(data).splitlines())
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    return "\n".join(line.rstrip(" \t") for line in lines)
 
 
 def parse_mapping(text: str, path: Path) -> dict[str, Any]:
+    for number, line in enumerate(text.splitlines(), start=1):
+        if found := _LOOKALIKES.search(_QUOTED_OR_COMMENT.sub("", line)):
+            problem = f"U+{ord(found[0]):04X} only looks like a space or a quote"
+            raise UsageError(f"{path}, line {number}: {problem}; retype it")
     try:
         root = yaml.compose(text, _Loader)
         content = None if root is None else _value_of(root, (), itertools.count(1))
     except yaml.MarkedYAMLError as error:
-        raise UsageError(f"{path}, {_explained(error, text)}") from None
+        number = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        if "character '\\t'" in problem:
+            problem = "YAML allows no tab here; use spaces"
+        raise UsageError(f"{path}, line {number}: {problem}") from None
     except yaml.YAMLError:
         raise UsageError(f"{path} holds control characters; remove them") from None
     if not isinstance(content, dict | None):
@@ -76,8 +84,7 @@ def _value_of(node: yaml.Node, keys: tuple[str, ...], count: Iterator[int]) -> A
         return [_value_of(item, (*keys, ""), count) for item in node.value]
     mapping: dict[str, Any] = {}
     for name_node, value_node in node.value:
-        name = name_node.value
-        if not isinstance(name, str) or _LOOKALIKES.search(name):
+        if not isinstance(name := name_node.value, str):
             raise _error(name_node.start_mark, "a key must be plain text")
         if name in mapping:
             raise _error(name_node.start_mark, f"the key {name!r} is given twice")
@@ -89,11 +96,8 @@ def _value_of(node: yaml.Node, keys: tuple[str, ...], count: Iterator[int]) -> A
 def _scalar(node: yaml.ScalarNode, keys: tuple[str, ...]) -> Any:
     if node.tag.endswith(":null"):
         return None
-    if node.style is not None:  # quoted
-        return node.value
-    if _LOOKALIKES.search(node.value):
-        raise _error(node.start_mark, "a character only looks like a space or a quote")
-    if {"kwargs", "options", "params"}.isdisjoint(".".join(keys).split(".")):
+    is_quoted = node.style is not None
+    if is_quoted or {"kwargs", "options", "params"}.isdisjoint(".".join(keys).split(".")):
         return node.value
     if node.tag.endswith((":int", ":float")) and _OTHER_BASE.fullmatch(node.value):
         problem = f"to Hydra, {node.value[:80]} is a number in base 2, 8, 16 or 60"
@@ -103,18 +107,3 @@ def _scalar(node: yaml.ScalarNode, keys: tuple[str, ...]) -> Any:
 
 def _error(mark: Any, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
-
-
-def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
-    """The line and its fault. A character that cannot be seen may spoil the line after it."""
-    last = error.problem_mark.line + 1 if error.problem_mark else 1
-    lines = list(enumerate(text.splitlines(), start=1))
-    for number, line in lines[:last][-3:]:
-        if found := _LOOKALIKES.search(line.partition("#")[0]):
-            character = f"U+{ord(found[0]):04X}"
-            return f"line {number}: {character} only looks like a space or a quote; retype it"
-        if "\t" in line and number == last:
-            return f"line {number}: YAML allows no tab here; use spaces"
-        if line.startswith("```"):
-            return f"line {number}: remove the ``` lines, which are Markdown's"
-    return f"line {last}: " + ", ".join(filter(None, [error.context, error.problem]))

@@ -63,6 +63,14 @@ def test_a_program_is_named_after_its_script(desk, command, name):
     assert columns(desk.plan(LAPTOP, "--", *command), "env") == [(name,)]
 
 
+def test_the_words_after_two_dashes_are_the_programs_own(desk):
+    words = ["echo", "???", "${seed}", "\\${x}", "${#"]
+    answer = desk.envscale("plan", "--cfg", "job", LAPTOP, "params.a=${seed}", "--", *words)
+    assert yaml.safe_load(answer.out)["command"] == words
+    desk.write("x.yaml", "command: echo ???")
+    assert "is ???" in desk.refusal("plan", LAPTOP, "experiment=x.yaml")
+
+
 def test_a_cells_id_depends_on_its_settings_alone(desk):
     alone = desk.plan(LAPTOP, "env=ant", "method=forloop", "workers=2", "duration=2")
     among = desk.plan(LAPTOP, "duration=1,2s", "workers=range(1,4),2", "env=glob(*)")

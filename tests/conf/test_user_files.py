@@ -84,7 +84,10 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("env:\n\t- ant", "line 2: YAML allows no tab"),
         ("env: \u201cant\u201d", "U+201C"),
         ("env:\u00a0ant\nworkers: 1", "line 1: U+00A0"),
-        ("```yaml\nenv: ant\n```", "remove the ``` lines"),
+        (
+            "```yaml\nenv: ant\n```",
+            "found character '`'",
+        ),
         ("env: caf\xe9".encode("cp1252"), "line 1 is not UTF-8 text; save it as UTF-8"),
         ("env: ant".encode("utf-16"), "line 1 is not UTF-8 text; save it as UTF-8"),
         ("env.kwargs.version: [1.1, 1.10]", "2 of its values are read as 1.1"),
