@@ -53,9 +53,10 @@ class LocalRun:
         folder = self._folder
         cells = store.settle_unavailable(study, self._cells)
         run = Run(folder.number, Launcher.this_process(), (Job(tuple(cell.id for cell in cells)),))
+        job_id = self._allocation.provenance.get("job_id", "")
         with interruptible(self._kill_wait), folder.dispatching(run), self._cancellable():
             try:
-                with machine_lock(study), _keeping_directory():
+                with machine_lock(job_id), _keeping_directory():
                     store.set_aside(study, cells, folder.path)
                     Worker(study, folder, 0, self._allocation).work()
             except Interrupted:

@@ -13,8 +13,6 @@ import pytest
 from descendants import assert_all_end
 from studies import BRIEF, trapped
 
-from envscale.system.proc import user_name
-
 
 def hanging_study(desk, *overrides):
     """A launcher whose cell a is done and whose cell b hangs, and all its descendants."""
@@ -133,13 +131,13 @@ def test_cancel_from_another_shell(desk):
 
 
 @pytest.mark.slow
-def test_a_second_study_waits_for_the_machine_and_names_who_has_it(desk):
+def test_a_second_study_waits_for_the_machine(desk):
     trap = desk.write("hang-a")
     first = desk.start("run", *trapped("a"), "out=first")
     desk.await_start("a")
     second = desk.start("run", *trapped("b"), "out=study")
     waiting = next(line for line in second.stderr if "waiting for another study" in line)
-    assert f"process {first.pid} of {user_name()}, which runs {desk.folder}/first\n" in waiting
+    assert f"{desk.folder}/lock\n" in waiting
     assert desk.states() == ["queued"]
     trap.unlink()
     assert (first.wait(), second.wait()) == (0, 0)
