@@ -8,11 +8,13 @@ from envscale.launcher.dispatch.runs import RunFolder
 from envscale.launcher.dispatch.status import with_results
 from envscale.launcher.run.processes import interruptible
 from envscale.slurm.allocation import SlurmAllocation
+from envscale.slurm.gpus import declare_grant
 from envscale.slurm.request import request_of
 from envscale.study.folder import read_study_to_run
 
 
 def work(study_folder: str, run_number: int, job_number: int) -> None:
+    declare_grant()
     study = read_study_to_run(Path(study_folder))
     folder = RunFolder(study.folder, run_number)
     run = folder.load()

@@ -18,6 +18,8 @@ _VARIABLES = {
 }
 # Unless this is set so, ZE_AFFINITY_MASK counts the stacks of Intel's cards.
 _INTEL_HIERARCHY, _WHOLE_CARDS = "ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"
+# Set only in a scheduler's job: the numbers, in bus order, of the cards that it was granted.
+_JOB_GPUS = "ENVSCALE_JOB_GPUS"
 
 
 def gpus_among(devices: Iterable[tuple[str, str, str, frozenset[int]]]) -> tuple[Gpu, ...]:
@@ -35,10 +37,12 @@ def granted(present: Sequence[Gpu], environment: Mapping[str, str]) -> tuple[Gpu
     usable = _in_container(present, environment) if vendor == NVIDIA else tuple(present)
     listed = next((environment[v] for v in _VARIABLES[vendor] if v in environment), None)
     if listed is None:  # without cgroups, a job that was granted none can still reach them all
-        return () if "SLURM_JOB_ID" in environment else usable
+        return () if _JOB_GPUS in environment else usable
     names = _names_in(listed)
-    if (slurms := _slurms_numbers(names, environment)) is not None:
-        cards = [_card(present, number, vendor) for number in slurms]
+    numbers = environment.get(_JOB_GPUS, "").split(",")
+    # In a job's cgroup the names count from 0. Beside UUIDs, its numbers may count MIG slices.
+    if len(numbers) == len(names) and all(map(str.isdigit, [*names, *numbers])):
+        cards = [_card(present, number, vendor) for number in numbers]
     elif vendor == INTEL and environment.get(_INTEL_HIERARCHY) != _WHOLE_CARDS:
         cards = [_unknown(vendor) for _ in names]  # they count stacks, one or two to a card
     else:
@@ -69,16 +73,6 @@ def _in_container(present: Sequence[Gpu], environment: Mapping[str, str]) -> tup
     return tuple(dataclasses.replace(card, name=str(n)) for n, card in enumerate(cards))
 
 
-def _slurms_numbers(names: Sequence[str], environment: Mapping[str, str]) -> list[str] | None:
-    """In a cgroup the names count from 0, and Slurm tells which of the machine's cards they are.
-
-    Where it gives UUIDs it may count MIG slices, so its numbers are not those of cards.
-    """
-    numbers = environment.get("SLURM_STEP_GPUS", environment.get("SLURM_JOB_GPUS", "")).split(",")
-    are_cards = len(numbers) == len(names) and all(map(str.isdigit, [*names, *numbers]))
-    return numbers if are_cards else None
-
-
 def _card(cards: Sequence[Gpu], name: str, vendor: str) -> Gpu:
     return next((card for card in cards if card.name == name), _unknown(vendor))
 
@@ -98,6 +92,6 @@ def with_only(gpu: Gpu | None, environment: Mapping[str, str]) -> dict[str, str]
     elif gpu.vendor == INTEL:
         if gpu.bus_id:  # its name is that of a card
             own[_INTEL_HIERARCHY] = _WHOLE_CARDS
-    elif names[0] not in environment or "SLURM_JOB_ID" in environment:
+    elif names[0] not in environment or _JOB_GPUS in environment:
         own.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # the order in which they were numbered
     return own | {names[0]: gpu.name}

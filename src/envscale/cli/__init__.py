@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from envscale.errors import UsageError, unknown_name
+from envscale.slurm.gpus import declare_grant
 from envscale.system.revision import revision
 from envscale.version import __version__
 
@@ -88,6 +89,7 @@ def _dispatch(name: str | None = None, *arguments: str) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 some cell failed, 2 bad usage or input."""
+    declare_grant()
     try:
         return _dispatch(*(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:

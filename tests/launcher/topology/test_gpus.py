@@ -73,13 +73,13 @@ def test_a_gpu_whose_cores_were_not_granted_gets_others():
     [
         ({}, [("0", "07"), ("1", "47"), ("2", "4e")]),
         ({"CUDA_VISIBLE_DEVICES": "2,0"}, [("2", "4e"), ("0", "07")]),
-        ({"CUDA_VISIBLE_DEVICES": "0", "SLURM_STEP_GPUS": "2"}, [("0", "4e")]),  # in a cgroup
+        ({"CUDA_VISIBLE_DEVICES": "0", "ENVSCALE_JOB_GPUS": "2"}, [("0", "4e")]),  # in a cgroup
         ({"CUDA_VISIBLE_DEVICES": "MIG-4d2f"}, [("MIG-4d2f", "")]),
         ({"CUDA_VISIBLE_DEVICES": "1,-1,0"}, [("1", "47")]),
         ({"CUDA_VISIBLE_DEVICES": ""}, []),
         ({"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, []),
-        ({"SLURM_JOB_ID": "7"}, []),
-        ({"CUDA_VISIBLE_DEVICES": "MIG-4d2f", "SLURM_STEP_GPUS": "1"}, [("MIG-4d2f", "")]),
+        ({"ENVSCALE_JOB_GPUS": ""}, []),
+        ({"CUDA_VISIBLE_DEVICES": "MIG-4d2f", "ENVSCALE_JOB_GPUS": "1"}, [("MIG-4d2f", "")]),
         # In a container
         ({"NVIDIA_VISIBLE_DEVICES": "2,1"}, [("0", "47"), ("1", "4e")]),
         ({"NVIDIA_VISIBLE_DEVICES": "1,2", "CUDA_VISIBLE_DEVICES": "1"}, [("1", "4e")]),
@@ -105,7 +105,7 @@ def test_each_vendor_gets_its_own_variable():
     ("environment", "bus", "mask", "hierarchy"),
     [
         ({}, "d1", "1", "COMPOSITE"),
-        ({"ZE_AFFINITY_MASK": "0,1", "SLURM_STEP_GPUS": "0,1"}, "d1", "1", "COMPOSITE"),
+        ({"ZE_AFFINITY_MASK": "0,1", "ENVSCALE_JOB_GPUS": "0,1"}, "d1", "1", "COMPOSITE"),
         ({"ZE_AFFINITY_MASK": "0,1"}, "", "1", None),  # perhaps the first card's second stack
         ({"ZE_AFFINITY_MASK": "1.1", HIERARCHY: "COMPOSITE"}, "d1", "1.1", "COMPOSITE"),
     ],
