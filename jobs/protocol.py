@@ -16,7 +16,7 @@ libraries print goes to its stderr. Keep its stdin open: when that closes, the r
 
 import json
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -81,16 +81,7 @@ def rank_command(method: MethodSpec) -> list[str]:
     return [python, str(Path(__file__).with_name("boot.py"))]
 
 
-def _with_all_options(rank: RankSpec) -> RankSpec:
-    """A cell holds only those that its user set, and a rank reads no config file."""
-    method = rank.cell.method
-    method = replace(method, options=METHODS[method.name].options | method.options)
-    return replace(rank, cell=replace(rank.cell, method=method))
-
-
 def encode(message: Message) -> bytes:
-    if isinstance(message, RankSpec):
-        message = _with_all_options(message)
     return (to_json({"kind": type(message).__name__, "body": message}) + "\n").encode()
 
 

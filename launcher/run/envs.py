@@ -18,7 +18,7 @@ from envscale.launcher.run.rotation import CpuRotation
 from envscale.launcher.topology.gpus import with_only
 from envscale.study.result import CellResult
 from envscale.study.sample import RankSample
-from envscale.study.spec import CellSpec
+from envscale.study.spec import CellSpec, RankSpec
 from envscale.system.math_threads import MATH_THREAD_VARIABLES
 from envscale.system.proc import process_tree
 
@@ -36,6 +36,13 @@ _LEAD_IN_SECONDS = 0.003
 _LEAD_IN_SECONDS_PER_PROCESS = 0.001
 _LONGEST_LEAD_IN_SECONDS = 0.05
 _LEAST_CALLS_IN_A_TURN = 3  # or the uncounted first one would take as long as the turn
+
+
+def with_default_options(rank: RankSpec) -> RankSpec:
+    """A cell holds only the options that its user set, and a rank reads no config file."""
+    method = rank.cell.method
+    method = dataclasses.replace(method, options=method_named(method.name).options | method.options)
+    return dataclasses.replace(rank, cell=dataclasses.replace(rank.cell, method=method))
 
 
 class EnvRepeat(Repeat):
@@ -69,7 +76,7 @@ class EnvRepeat(Repeat):
         for rank in self.ranks:
             own = with_only(rank.binding.placement.gpu, environment)
             rank.start(self.processes, command, own, speaks_protocol=True)
-            rank.send(rank.spec)
+            rank.send(with_default_options(rank.spec))
 
     def is_ready(self, waited: float) -> bool:
         """Ask until it is, each time with the seconds waited since the last."""

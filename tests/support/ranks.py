@@ -17,6 +17,7 @@ from envscale.jobs.protocol import (
     encode,
     rank_command,
 )
+from envscale.launcher.run.envs import with_default_options
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, PlannedPlacement, share_out
 
 
@@ -40,7 +41,7 @@ def started(rank, **popen):
         try:
             if rank.placement.cpus:
                 os.sched_setaffinity(process.pid, rank.placement.cpus)
-            process.stdin.write(encode(rank))
+            process.stdin.write(encode(with_default_options(rank)))
             yield process
         finally:
             process.stdin.close()
