@@ -14,6 +14,8 @@ from envscale.slurm.config import SlurmConfig
 from envscale.slurm.times import slurm_seconds
 from envscale.system.proc import user_name
 
+Record = dict[str, str]  # what scontrol shows of a partition, a node or the cluster
+
 _OUT_OF_SERVICE = re.compile("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT|RESERVED")
 
 
@@ -61,31 +63,23 @@ class Target:
 
 def target_for(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     """The machine is the profile's, or else the partition's smallest node. Raises SlurmError."""
-    listing = _sinfo(slurm, profile)
+    partitions = _partitions(slurm)
+    names = [partition["PartitionName"] for partition in partitions]
+    name = place_name(slurm.cluster, ",".join(names) or slurm.partition or "default")
+    nodes = sorted(_nodes(slurm, names))
+    machine, threads_per_cpu = _planning_machine(profile, nodes, name)
     settings = cluster_settings(slurm.cluster)
-    cluster = settings.get("ClusterName", "")
     array_sizes = re.findall(r"max_array_tasks=(\d+)", settings.get("SchedulerParameters", ""))
     array_sizes += re.findall(r"\d+", settings.get("MaxArraySize", ""))
     array_size = max(1, min(map(int, array_sizes), default=Limits.array_size))
-    if not listing:
-        name = place_name(slurm.cluster, slurm.partition or "default")
-        limits = Limits(array_size, *_tightest(_accounting_limits(slurm, settings, "")))
-        return Target(name, _share_of(topology_of(profile), slurm), limits, cluster)
-    names = _partition_names(slurm, [row[0] for row in listing])
-    rows = [row for row in listing if row[0].rstrip("*") in names]
-    nodes = _nodes(slurm, names)
-    if not (kinds := sorted(nodes or _kinds_in(rows, slurm.constraint))):
-        raise UsageError(f"the partition {names[0]} has no nodes")
-    name = place_name(slurm.cluster, ",".join(names))
-    machine, node = _planning_machine(profile, kinds, name)
-    limits = Limits(array_size, *_time_limit(slurm, settings, rows), node.threads_per_cpu)
-    machine = _share_of(machine, slurm, node.threads_per_cpu)
+    limits = Limits(array_size, *_time_limit(slurm, settings, partitions), threads_per_cpu)
     notices = []
-    if slurm.whole_nodes and any(row[6].startswith("FORCE") for row in rows):
+    if slurm.whole_nodes and any("FORCE" in each.get("OverSubscribe", "") for each in partitions):
         notices.append(f"{name} lets other jobs share even an exclusive node, and disturb it")
-    if all(row[7] == "down" for row in rows):
+    if {each["State"] for each in partitions} == {"DOWN"}:
         notices.append(f"the partition {name} is down; jobs will wait")
-    return Target(name, machine, limits, cluster, tuple(nodes), tuple(notices))
+    share, cluster = _share_of(machine, slurm, threads_per_cpu), settings.get("ClusterName", "")
+    return Target(name, share, limits, cluster, tuple(nodes), tuple(notices))
 
 
 def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
@@ -93,43 +87,36 @@ def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     return Target("local", _share_of(topology_of(profile), slurm))
 
 
-def _sinfo(slurm: SlurmConfig, profile: HardwareProfile) -> list[list[str]]:
-    """Empty where the site hides its nodes, and a profile stands in for them."""
-    options = ("--noheader", "--all", "--exact", "--format=%P|%l|%X|%Y|%Z|%f|%h|%a")
+def _show(kind: str, slurm: SlurmConfig) -> list[Record]:
+    """Every `partition` or `node`; none where the site hides them."""
     try:
-        rows = rows_of(ask("sinfo", *options, cluster=slurm.cluster), 8)
+        listing = ask("scontrol", "--all", "--oneliner", "show", kind, cluster=slurm.cluster)
     except SlurmError as error:
-        if "permission denied" not in str(error).lower():
-            raise
-        rows = []
-    if not rows and profile.topology is None:
-        raise UsageError(
-            "the cluster does not show you its nodes, so describe them: run `envscale topo --save "
-            "node.xml` on one, and add hardware=node.xml"
-        )
-    return rows
+        if "permission denied" in str(error).lower():
+            return []
+        raise
+    lines = (line for line in listing.splitlines() if line.startswith(f"{kind.title()}Name="))
+    # Free text, such as the reason for a drain, comes last and must not pass for a key.
+    return [dict(reversed(re.findall(r"(\w+)=(\S*)", line))) for line in lines]
 
 
-def _partition_names(slurm: SlurmConfig, listed: Sequence[str]) -> list[str]:
-    known = {name.rstrip("*") for name in listed}
-    default = [name.rstrip("*") for name in listed if name.endswith("*")][:1]
-    names = slurm.partition.split(",") if slurm.partition else default
+def _partitions(slurm: SlurmConfig) -> list[Record]:
+    """Those that the request names, or else the default one."""
+    if not (known := {each["PartitionName"]: each for each in _show("partition", slurm)}):
+        return []
+    default = [name for name, each in known.items() if each["Default"] == "YES"]
+    names = slurm.partition.split(",") if slurm.partition else default[:1]
     if not names:
         choices = ", ".join(sorted(known))
         raise UsageError(f"the cluster has no default partition; give slurm.partition= ({choices})")
-    if unknown := set(names) - known:
+    if unknown := set(names) - known.keys():
         refusal = unknown_name("partition", min(unknown), known)
         raise UsageError(f"{refusal} (Slurm says: invalid partition specified)")
-    return names
+    return [known[name] for name in names]
 
 
 def _nodes(slurm: SlurmConfig, partitions: Sequence[str]) -> list[Node]:
-    """Only scontrol knows which cores are reserved, and what Slurm calls a CPU."""
-    try:
-        listing = ask("scontrol", "--all", "--oneliner", "show", "node", cluster=slurm.cluster)
-    except SlurmError:
-        return []
-    records = [_keys_of(line) for line in listing.splitlines() if line.startswith("NodeName=")]
+    records = _show("node", slurm)
     records = [r for r in records if set(r.get("Partitions", "").split(",")) & set(partitions)]
     wanted = [r for r in records if _has_features(r["AvailableFeatures"], slurm.constraint)]
     nodes = []
@@ -145,17 +132,6 @@ def _nodes(slurm: SlurmConfig, partitions: Sequence[str]) -> list[Node]:
     return nodes
 
 
-def _kinds_in(rows: Sequence[Sequence[str]], constraint: str | None) -> set[Node]:
-    wanted = [row for row in rows if _has_features(row[5], constraint)]
-    shapes = [[int(count.rstrip("+")) for count in row[2:5]] for row in wanted or rows]
-    return {Node(s * c * t, (s, c, t)) for s, c, t in shapes if s * c * t}
-
-
-def _keys_of(record: str) -> dict[str, str]:
-    """Free text, such as the reason for a drain, comes last and must not pass for a key."""
-    return dict(reversed(re.findall(r"(\w+)=(\S*)", record)))
-
-
 def _has_features(features: str, constraint: str | None) -> bool:
     """Understands `a`, `a&b` and `a|b`. For anything else no node matches, so all are counted."""
     present = set(features.split(","))
@@ -165,8 +141,15 @@ def _has_features(features: str, constraint: str | None) -> bool:
 
 def _planning_machine(
     profile: HardwareProfile, kinds: Sequence[Node], partition: str
-) -> tuple[Topology, Node]:
-    """Without the cores that the site keeps for itself, and the node that it stands for."""
+) -> tuple[Topology, int]:
+    """Without the cores that the site keeps for itself, and the threads in one of Slurm's CPUs."""
+    if not kinds and profile.topology is None:
+        raise UsageError(
+            f"the cluster shows you no node of the partition {partition}. If it hides them, run "
+            "`envscale topo --save node.xml` on one, and add hardware=node.xml"
+        )
+    if not kinds:
+        return topology_of(profile), 1
     machine = kinds[0].topology() if profile.topology is None else topology_of(profile)
     sizes = {math.prod(kind.shape): kind for kind in reversed(kinds)}
     if (node := sizes.get(machine.shape.cpus)) is None:
@@ -177,7 +160,8 @@ def _planning_machine(
     # Slurm reserves the last core of each socket in turn.
     packages = [[c for c in machine.cores if c.package == p] for p in range(machine.shape.packages)]
     order = sorted((at, core.cpus) for cores in packages for at, core in enumerate(cores))
-    return machine.restricted([cpu for _, cpus in order for cpu in cpus][: node.threads]), node
+    usable = [cpu for _, cpus in order for cpu in cpus][: node.threads]
+    return machine.restricted(usable), node.threads_per_cpu
 
 
 def _share_of(machine: Topology, slurm: SlurmConfig, threads_per_cpu: int = 1) -> Topology:
@@ -188,20 +172,21 @@ def _share_of(machine: Topology, slurm: SlurmConfig, threads_per_cpu: int = 1) -
 
 
 def _time_limit(
-    slurm: SlurmConfig, settings: dict[str, str], rows: Sequence[Sequence[str]]
-) -> tuple[float, str]:
+    slurm: SlurmConfig, settings: Record, partitions: Sequence[Record]
+) -> tuple[float | None, str]:
     """A job for any of several partitions need fit only one, unless the site enforces them all."""
+    if not partitions:
+        return _tightest(_accounting_limits(slurm, settings, {}))
     limits = []
-    for partition, own in {row[0].rstrip("*"): row[1] for row in rows}.items():
-        minutes, who = _tightest(
-            [(own, Limits.set_by), *_accounting_limits(slurm, settings, partition)]
-        )
+    for partition in partitions:
+        own = partition["MaxTime"], Limits.set_by
+        minutes, who = _tightest([own, *_accounting_limits(slurm, settings, partition)])
         limits.append((math.inf if minutes is None else minutes, who))
     return min(limits) if settings.get("EnforcePartLimits") == "ALL" else max(limits)
 
 
 def _accounting_limits(
-    slurm: SlurmConfig, settings: dict[str, str], partition: str
+    slurm: SlurmConfig, settings: Record, partition: Record
 ) -> list[tuple[str, str]]:
     """This user's MaxWall there, if any, and who sets it. sbatch would pass a longer job."""
     if "limits" not in settings.get("AccountingStorageEnforce", ""):
@@ -217,20 +202,14 @@ def _accounting_limits(
         filters = (user, cluster, f"account={account}")
         associations = show("assoc", *filters, columns="Partition,DefaultQOS,MaxWall")
         walls = {name: rest for name, *rest in show("qos", columns="Name,MaxWall,Flags")}
-        _, default, own = max(row for row in associations if row[0] in (partition, ""))
-        order = [_qos_of(partition, slurm), slurm.qos or default or "normal"]
+        there = (partition.get("PartitionName"), "")
+        _, default, own = max(row for row in associations if row[0] in there)
+        order = [partition.get("QoS", ""), slurm.qos or default or "normal"]
         if "OverPartQOS" in walls.get(order[1], ["", ""])[1]:
             order.reverse()
         found = [(walls[q][0], f"the QOS {q}") for q in order if q in walls and walls[q][0]]
         return found[:1] or [(own, f"the account {account}")]
     return []
-
-
-def _qos_of(partition: str, slurm: SlurmConfig) -> str:
-    if not partition:
-        return ""
-    record = ask("scontrol", "--oneliner", "show", "partition", partition, cluster=slurm.cluster)
-    return _keys_of(record).get("QoS", "")
 
 
 def _tightest(limits: Sequence[tuple[str, str]]) -> tuple[int | None, str]:

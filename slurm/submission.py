@@ -19,7 +19,7 @@ from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, stored_profile
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import plan_ranks
-from envscale.launcher.wording import rough_time, say
+from envscale.launcher.wording import say
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.config import Change, SlurmConfig
 from envscale.slurm.packing import Array, pack
@@ -88,20 +88,12 @@ class Submission:
 
     def time_notices(self) -> list[str]:
         """What is asked for a program that has no `duration`."""
-        notices = []
-        for array in self.arrays.values():
-            if not array.is_open_ended or array.request.time is not None:
-                continue
-            if array.minutes is None:
-                asked = "the partition's time limit, or its default where the limit is hidden"
-            elif math.isinf(array.minutes):
-                asked = "unlimited time"
-            else:
-                asked = f"all the {rough_time(60 * array.minutes)} that it may have"
-            notices.append(
-                f"without duration=, a job asks for {asked}; an estimate may start sooner"
-            )
-        return list(dict.fromkeys(notices))
+        if any(a.is_open_ended and a.request.time is None for a in self.arrays.values()):
+            return [
+                "without duration=, a job asks for all the time that it may have, or gets the "
+                "default where the limit is hidden; an estimate may start sooner"
+            ]
+        return []
 
     def checked_by_slurm(self) -> Self:
         """Slurm accepts an impossible request and holds it for ever, but admits so in a test."""

@@ -15,10 +15,9 @@ FORMAT_1 = Path(__file__).parents[1] / "launcher/dispatch/data/study-v1"
 @pytest.fixture
 def cluster(desk):
     """Jobs are queued and never run."""
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|8|1|(null)'")
+    desk.cluster("main*|1:00:00|1|8|1|(null)")
     desk.stub("sbatch", "echo Submitted batch job 7")
-    for client in ("scontrol", "squeue"):
-        desk.stub(client, "")
+    desk.stub("squeue", "")
     return desk
 
 

@@ -1,7 +1,6 @@
 """Partitions, constraints and sites as axes, planned against a scripted Slurm."""
 
 import re
-import shlex
 
 import pytest
 
@@ -11,8 +10,7 @@ NODES = ["rome*|30:00|2|32|1|a,ib", "genoa|2:00:00|2|96|1|b,ib", "genoa|2:00:00|
 
 @pytest.fixture
 def desk(desk):
-    desk.stub("sinfo", shlex.join(["printf", r"%s\n", *NODES]))
-    desk.stub("scontrol", "")
+    desk.cluster(*NODES)
     desk.stub("sbatch", "")
     return desk
 
@@ -58,7 +56,7 @@ def test_sites_are_swept_from_an_experiment_and_a_cell_can_name_its_own(desk):
 
 
 def test_away_from_the_cluster_the_cells_are_still_apart(desk):
-    desk.stub("sinfo", "exit 1")
+    desk.stub("scontrol", "exit 1")
     plan = desk.plan(*CELL, "hardware=laptop", "slurm.partition=rome,genoa")
     assert labels(plan) == [("laptop/rome", 12), ("laptop/genoa", 12)]
 

@@ -98,15 +98,13 @@ def test_text_stays_one_word(desk):
     ],
 )
 def test_nothing_becomes_shell_code_or_another_sbatch_line(desk, override, message):
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
-    desk.stub("scontrol", "")
+    desk.cluster("main*|1:00:00|1|6|2|(null)")
     assert message in desk.refusal("submit", *ONE_CELL, override)
 
 
 def test_the_site_gives_the_machine_the_limits_and_the_array_size(desk):
     nodes = ["main*|30:00|2|32|2|rome", "main*|30:00|2|64|2|milan,ib", "gpu|infinite|1|4|1|(null)"]
-    desk.stub("sinfo", shlex.join(["printf", r"%s\n", *nodes]))
-    desk.stub("scontrol", "echo MaxArraySize = 1001; echo SchedulerParameters = max_array_tasks=4")
+    desk.cluster(*nodes, settings="MaxArraySize = 1001\nSchedulerParameters = max_array_tasks=4")
     desk.stub("sbatch", "")
     axes = ("env=ant", "method=native_sync", "workers=cpus", "duration=5m", "seed=range(9)")
     plan = desk.plan("slurm.constraint=milan&ib", *axes)
@@ -118,8 +116,8 @@ def test_the_site_gives_the_machine_the_limits_and_the_array_size(desk):
 def test_reserved_cores_are_left_out_and_a_cpu_may_be_a_core(desk):
     node = "NodeName=n1 CoresPerSocket=32 CPUEfctv=56 CPUTot=64 AvailableFeatures=(null) Sockets=2"
     node += " RealMemory=1000 State=IDLE ThreadsPerCore=2 Partitions=main Reason=CPUTot=0"
-    desk.stub("sinfo", "echo CLUSTER: far; echo 'main*|30:00|2|32|2|(null)|NO|up'")
-    desk.stub("scontrol", f"echo '{node}'")
+    partition = "PartitionName=main Default=YES MaxTime=00:30:00 State=UP"
+    desk.stub("scontrol", f"echo CLUSTER: far; echo {partition}; echo '{node}'")
     desk.stub("sbatch", '[ "$(grep -c -- --clusters=far)" = 1 ]')
     request = ("env=ant", "method=native_numa", "slurm.cluster=far", "slurm.exclusive=false")
     plan = desk.plan(*request, "workers=cpus")
@@ -131,10 +129,9 @@ def test_reserved_cores_are_left_out_and_a_cpu_may_be_a_core(desk):
     assert desk.plan(*request, "workers=cpus", "slurm.cpus=3")["cells"][0]["workers"] == 6
 
 
-def partitions(desk, **limits):
-    rows = [f"{name}|{limit}|1|6|2|(null)|NO|up" for name, limit in limits.items()]
-    desk.stub("sinfo", shlex.join(["printf", r"%s\n", *rows]))
-    desk.stub("scontrol", "")
+def partitions(desk, settings="", **limits):
+    rows = [f"{name}|{limit}|1|6|2|(null)" for name, limit in limits.items()]
+    desk.cluster(*rows, settings=settings)
     desk.stub("sbatch", '[ "$1" = --test-only ] || echo Submitted batch job 7')
     desk.stub("squeue", "")
 
@@ -161,7 +158,7 @@ def test_a_program_without_a_duration_gets_all_the_time_there_is(desk, overrides
 def test_submit_says_what_a_program_without_a_duration_may_cost(desk):
     partitions(desk, long="2-00:00:00")
     err = desk.envscale("submit", "slurm.partition=long", "seed=0,1", "--", "echo", "{seed}").err
-    assert "2 jobs, up to about 96.00 node-hours" in err and "all the 48.0 h" in err
+    assert "2 jobs, up to about 96.00 node-hours" in err and "all the time that it may have" in err
 
 
 def test_no_limit_is_guessed_away_from_the_cluster(desk):
@@ -171,8 +168,7 @@ def test_no_limit_is_guessed_away_from_the_cluster(desk):
 
 
 def test_a_site_that_enforces_every_partitions_limit_gets_the_shortest(desk):
-    partitions(desk, short="30:00", long="2-00:00:00")
-    desk.stub("scontrol", "echo EnforcePartLimits = ALL")
+    partitions(desk, "EnforcePartLimits = ALL", short="30:00", long="2-00:00:00")
     assert desk.plan("slurm.partition='short,long'", "--", "true")["arrays"][0]["minutes"] == 30
 
 
@@ -261,14 +257,13 @@ def test_a_failed_setup_command_is_named_without_its_secret(desk, words):
 def test_a_plan_away_from_the_cluster_says_that_it_is_unchecked(desk):
     status, out, err = desk.envscale("plan", *ONE_CELL, "slurm.partition=far")
     assert status == 0 and "--partition=far" in out
-    assert "Slurm has not checked this plan: sinfo: no cluster here" in err
+    assert "Slurm has not checked this plan: scontrol: no cluster here" in err
 
 
 def test_cells_that_sbatch_turned_away_are_missing_and_can_be_resumed(desk):
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.cluster("main*|1:00:00|1|6|2|(null)")
     desk.stub("sbatch", '[ "$1" = --test-only ] || { echo QOSMaxSubmitJob >&2; exit 1; }')
-    for program in ("scontrol", "squeue"):
-        desk.stub(program, "")
+    desk.stub("squeue", "")
     refusal = desk.refusal("submit", *ONE_CELL, "out=study")
     assert "QOSMaxSubmitJob" in refusal and "envscale resume" in refusal
     assert desk.reasons() == ["it was never submitted"]
@@ -313,10 +308,9 @@ def test_packing_keeps_every_cell_once_and_within_the_limits(cells, array_size):
 
 
 def test_the_record_of_a_run_masks_a_secret_that_only_the_study_names(desk):
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
+    desk.cluster("main*|1:00:00|1|6|2|(null)")
     desk.stub("sbatch", "echo Submitted batch job 7")
-    for program in ("scontrol", "squeue"):
-        desk.stub(program, "")
+    desk.stub("squeue", "")
     keys = ("params.token=made-up-token", "slurm.extra.comment=${params.token}", "out=study")
     assert desk.envscale("submit", *keys, "--", "true").status == 0
     run = desk.folder / "study/runs/1"

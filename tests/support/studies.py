@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -53,6 +54,23 @@ class Desk:
 
     def stub(self, program, script):
         self.write(f"bin/{program}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+    def cluster(self, *kinds, settings=""):
+        """Have scontrol show a node of each kind: partition|limit|sockets|cores|threads|features.
+
+        A star after its name marks the default partition.
+        """
+        lines = [settings]
+        for kind in kinds:
+            marked, limit, sockets, cores, threads, features = kind.split("|")
+            name, default = marked.rstrip("*"), "YES" if marked.endswith("*") else "NO"
+            lines += [
+                f"PartitionName={name} Default={default} MaxTime={limit} State=UP",
+                f"NodeName=n Partitions={name} Sockets={sockets} CoresPerSocket={cores} "
+                f"ThreadsPerCore={threads} CPUTot={int(sockets) * int(cores) * int(threads)} "
+                f"AvailableFeatures={features} RealMemory=1000 State=IDLE",
+            ]
+        self.stub("scontrol", shlex.join(["printf", r"%s\n", *lines]))
 
     def write(self, name, text=""):
         path = self.folder / name

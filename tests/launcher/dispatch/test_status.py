@@ -38,8 +38,7 @@ def test_format_1_is_read(desk, folder):
 
 
 def test_format_1_is_resumed_with_its_own_request(desk, folder):
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
-    desk.stub("scontrol", "")
+    desk.cluster("main*|1:00:00|1|6|2|(null)")
     desk.stub("sbatch", "echo Submitted batch job 7")
     assert "queued 1 cell in 1 job" in desk.envscale("resume", "study").err
     script = (folder / "runs/2/logs/7_submission.sh").read_text()
@@ -48,8 +47,7 @@ def test_format_1_is_resumed_with_its_own_request(desk, folder):
 
 @pytest.mark.parametrize("overrides", [["slurm.pack=1h"], ["slurm.pack=1s"]])
 def test_a_submitted_study_holds_no_link(desk, overrides):
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
-    desk.stub("scontrol", "")
+    desk.cluster("main*|1:00:00|1|6|2|(null)")
     desk.stub("sbatch", "echo Submitted batch job 7")
     assert desk.envscale("submit", *trapped("a", "b"), *overrides, "out=study").status == 0
     assert (desk.folder / "study/runs/1/logs/7_submission.sh").is_file()
@@ -97,8 +95,7 @@ def test_nothing_is_resumed_while_slurm_cannot_be_asked(desk, folder):
 def test_a_job_that_may_be_hidden_is_sent_again_only_by_force(desk, folder, sender, reason):
     record = json.loads((folder / "runs/1/run.json").read_text())
     (folder / "runs/1/run.json").write_text(json.dumps(record | {"run": record["run"] | sender}))
-    desk.stub("sinfo", "echo 'main*|1:00:00|1|6|2|(null)'")
-    desk.stub("scontrol", "echo ClusterName = near")
+    desk.cluster("main*|1:00:00|1|6|2|(null)", settings="ClusterName = near")
     desk.stub("sbatch", "echo Submitted batch job 7")
     assert desk.states() == ["done", "unknown"] and reason in desk.refusal("resume", "study")
     assert "queued 1 cell" in desk.envscale("resume", "--force", "study").err
