@@ -38,10 +38,7 @@ class ProgramRepeat(Repeat):
     def run(self) -> CellResult:
         with tempfile.TemporaryDirectory(prefix="envscale-") as scratch:
             try:
-                try:
-                    return self._run(Path(scratch))
-                except RankError as error:
-                    return self.failed(error)
+                return self._run(Path(scratch))
             except Interrupted as stop:
                 if not self.processes.terminate(_SILENT_SECONDS):
                     with contextlib.suppress(OSError):  # the terminal may be gone
@@ -55,26 +52,34 @@ class ProgramRepeat(Repeat):
         super().stop()
 
     def _run(self, scratch: Path) -> CellResult:
+        timeout = self.node.timeout or math.inf
+        try:
+            self.start(scratch)
+            if not wait_until(self.has_ended, self.ranks, timeout, _TICK_SECONDS):
+                raise self._running[0].error(f"was stopped at timeout={timeout:g} s")
+            return self.result()
+        except RankError as error:
+            return self.failed(error)
+
+    def start(self, scratch: Path) -> None:
         self.place()
         self.placements = [dataclasses.replace(each, pin=False) for each in self.placements]
-        earlier_attempts = _make_room(self.folder) if self.node.barrier.node == 0 else 0
+        self._earlier_attempts = _make_room(self.folder) if self.node.barrier.node == 0 else 0
         total = self.make_ranks()
         time.sleep(max(0.0, self.node.barrier.start_time() - time.time()))
-        running = [_Observer(self, rank, total, scratch / str(rank.number)) for rank in self.ranks]
-        observers, checked_at = list(running), time.monotonic()
+        self._observers = [_Observer(self, rank, total, scratch) for rank in self.ranks]
+        self._running, self._checked_at = self._observers, time.monotonic()
 
-        def have_all_ended() -> bool:
-            nonlocal running, checked_at
-            running = [each for each in running if each.is_running()]
-            if time.monotonic() - checked_at > _OTHER_NODES_SECONDS:
-                self.node.barrier.check()
-                checked_at = time.monotonic()
-            return not running
+    def has_ended(self) -> bool:
+        """It does not wait. Ask often: this is also when the ranks are observed."""
+        self._running = [each for each in self._running if each.is_running()]
+        if time.monotonic() - self._checked_at > _OTHER_NODES_SECONDS:
+            self.node.barrier.check()
+            self._checked_at = time.monotonic()
+        return not self._running
 
-        timeout = self.node.timeout or math.inf
-        if not wait_until(have_all_ended, self.ranks, timeout, _TICK_SECONDS):
-            raise running[0].error(f"was stopped at timeout={timeout:g} s")
-        samples = tuple(each.sample(earlier_attempts) for each in observers)
+    def result(self) -> CellResult:
+        samples = tuple(each.sample(self._earlier_attempts) for each in self._observers)
         # A program that is pre-empted may save and exit with 0 before our own signal is here.
         time.sleep(keeper.SIGNAL_LAG_SECONDS / 5)
         for name, value in (metric for sample in samples for metric in sample.extras.items()):
@@ -104,7 +109,7 @@ class _Observer:
 
     def __init__(self, repeat: Repeat, rank: Rank, total: int, scratch: Path) -> None:
         """`total` is the number of ranks on all nodes."""
-        spec = rank.spec
+        spec, scratch = rank.spec, scratch / str(rank.number)
         if total == 1:
             rank.name = spec.cell.env.label
         self._rank, self._cpus, self._scratch = rank, spec.placement.cpus, scratch
@@ -133,7 +138,6 @@ class _Observer:
         return self._rank.error(what + self._rank.last_output(), exit_status)
 
     def is_running(self) -> bool:
-        """Ask often: this is also when it is observed."""
         status = self._rank.process.poll()
         if status == 0:
             self._counters_after = conditions.read_counters(self._cpus)
