@@ -22,10 +22,6 @@ PROFILE_VERSION = 1
 _SYNTHETIC = re.compile(r"\s*(\w+:[0-9]|\[)")
 
 
-class HardwareMismatchError(UsageError):
-    """Results from this machine would carry another machine's name."""
-
-
 @dataclass(frozen=True)
 class HardwareProfile:
     """A file of conf/hardware."""
@@ -77,7 +73,7 @@ def check_fit(profile: HardwareProfile, machine: Topology) -> None:
         difference = f"has the CPU {model!r}, but this machine has {machine.cpu_model!r}"
     else:
         return
-    raise HardwareMismatchError(
+    raise UsageError(
         f"hardware={profile.name} {difference}; use hardware=detect, "
         "or give this machine a profile with `envscale topo --save`"
     )

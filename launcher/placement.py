@@ -140,11 +140,20 @@ def _slots(topology: Topology, request: PlacementRequest, split: bool) -> tuple[
         gpu_of = _shared_among(topology.gpus, cores)
         cores = [core for core in cores if core in gpu_of]
     domains = split_by(cores, _RANK_KEYS.get(request.rank_per, gpu_of.get)) if split else [cores]
+    most_threads = max((len(core.cpus) for core in cores), default=0)
+    passes = {  # the threads of a core that each pass over the cores takes
+        "last": [slice(thread, thread + 1) for thread in range(most_threads)],
+        "off": [slice(1)],
+        "together": [slice(None)],
+    }[request.smt]
+    levels = ("package", "node", "l3") if request.order == "scatter" else ()
     slots: list[_Slot] = []
-    for tier in _tiers(request.smt, max((len(core.cpus) for core in cores), default=0)):
-        turns = [_in_order(_tier_slots(domain, tier), request.order) for domain in domains]
-        slots.extend(slot for turn in _round_robin(turns) for slot in turn)
-    return tuple(slot._replace(gpu=gpu_of.get(slot.core)) for slot in slots)
+    # A slow core of its own comes before half of a fast one.
+    for threads, efficient in itertools.product(passes, (False, True)):
+        fitting = ([c for c in d if c.efficient == efficient and c.cpus[threads]] for d in domains)
+        for core in _round_robin(_scattered(each, levels) for each in fitting):
+            slots += [_Slot(cpu, core, gpu_of.get(core)) for cpu in core.cpus[threads]]
+    return tuple(slots)
 
 
 def _shared_among(gpus: Sequence[Gpu], cores: Sequence[Core]) -> dict[Core, Gpu]:
@@ -176,41 +185,12 @@ def _position(core: Core) -> tuple[int, tuple[str, int], int, int]:
     return (core.package, core.domain, core.l3 or 0, core.cpus[0])
 
 
-class _Tier(NamedTuple):
-    threads: slice
-    efficient: bool
-
-
-def _tiers(smt: str, most_threads: int) -> list[_Tier]:
-    """A slow core of its own comes before half of a fast one."""
-    threads = {
-        "last": [slice(thread, thread + 1) for thread in range(most_threads)],
-        "off": [slice(1)],
-        "together": [slice(None)],
-    }[smt]
-    return [_Tier(part, efficient) for part in threads for efficient in (False, True)]
-
-
-def _tier_slots(cores: Iterable[Core], tier: _Tier) -> list[list[_Slot]]:
-    """For each core that has any, its slots in this tier."""
-    fitting = (core for core in cores if core.efficient == tier.efficient)
-    turns = ([_Slot(cpu, core) for cpu in core.cpus[tier.threads]] for core in fitting)
-    return [turn for turn in turns if turn]
-
-
-def _in_order(turns: list[list[_Slot]], order: str) -> list[list[_Slot]]:
-    if order == "compact":
-        return turns
-
-    def scattered(
-        turns: list[list[_Slot]], levels: Sequence[Callable[[Core], Hashable]]
-    ) -> list[list[_Slot]]:
-        if not levels:
-            return turns
-        groups = split_by(turns, lambda turn: levels[0](turn[0].core))
-        return _round_robin([scattered(group, levels[1:]) for group in groups])
-
-    return scattered(turns, [_RANK_KEYS[level] for level in ("package", "node", "l3")])
+def _scattered(cores: list[Core], levels: Sequence[str]) -> list[Core]:
+    """One from each part of the first level in turn, and likewise within each part."""
+    if not levels:
+        return cores
+    parts = split_by(cores, _RANK_KEYS[levels[0]])
+    return _round_robin(_scattered(part, levels[1:]) for part in parts)
 
 
 def _round_robin(groups: Iterable[Sequence[_Item]]) -> list[_Item]:

@@ -35,10 +35,6 @@ class Launcher:
     def this_process(cls) -> "Launcher":
         return cls(socket.gethostname(), os.getpid(), _birth(os.getpid()))
 
-    def is_alive(self) -> bool:
-        """Only its own host can tell."""
-        return _birth(self.pid) == self.birth
-
 
 def _birth(pid: int) -> str:
     task = read_task(PROC / str(pid))
@@ -133,7 +129,7 @@ class RunFolder:
         except FileNotFoundError:
             return False
         if launcher.host == socket.gethostname():
-            return launcher.is_alive()
+            return _birth(launcher.pid) == launcher.birth
         return age < _HEARTBEAT_SECONDS
 
     def ask_to_stop(self, reason: str) -> None:

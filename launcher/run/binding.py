@@ -78,17 +78,12 @@ def _flags(rank: RankPlacement) -> tuple[str, ...]:
     return (cpus, _MEMORY_FLAGS[rank.memory].format(format_list(rank.nodes)))
 
 
-def numactl_prefix(rank: RankPlacement) -> list[str]:
-    """What goes before a rank's command where nothing is denied."""
-    return ["numactl", *_flags(rank)]
-
-
 def start_line(rank: RankPlacement, command: Sequence[str] = ()) -> str:
-    """For a shell, and for a person to read."""
+    """Where nothing is denied. It is for a shell, and for a person to read."""
     variables = with_only(rank.gpu, {})
     variables.pop("CUDA_DEVICE_ORDER", None)  # whether it is set depends on where the rank starts
     settings = [f"{name}={value}" for name, value in variables.items()]
-    return shlex.join([*settings, *numactl_prefix(rank), *command])
+    return shlex.join([*settings, "numactl", *_flags(rank), *command])
 
 
 def bind(rank: RankPlacement) -> Binding:

@@ -7,8 +7,8 @@ import pytest
 
 from envscale.cli import main
 from envscale.conf.config import load_config, load_profile
+from envscale.errors import UsageError
 from envscale.launcher.hardware import (
-    HardwareMismatchError,
     HardwareProfile,
     check_fit,
     save,
@@ -64,7 +64,7 @@ def test_a_profile_fits_its_machine_and_a_part_of_it():
     ],
 )
 def test_another_machine_is_refused(description, cpu_model, complaint):
-    with pytest.raises(HardwareMismatchError, match=f"hardware=dgx_a100.*{complaint}.*=detect"):
+    with pytest.raises(UsageError, match=f"hardware=dgx_a100.*{complaint}.*=detect"):
         check_fit(load("dgx_a100"), real(description, cpu_model))
 
 
@@ -120,7 +120,7 @@ def test_a_profile_outlives_its_xml_file(tmp_path):
     path.unlink()
     for profile in profiles:
         assert topology_of(profile).as_json() == read_xml(ODD).as_json()
-        with pytest.raises(HardwareMismatchError):
+        with pytest.raises(UsageError, match="but this machine has"):
             check_fit(profile, detect())
 
 

@@ -7,7 +7,7 @@ from machines import machines
 
 from envscale.errors import UsageError
 from envscale.launcher.placement import CHOICES, PlacementError, PlacementRequest, capacity, place
-from envscale.launcher.run.binding import numactl_prefix
+from envscale.launcher.run.binding import start_line
 from envscale.launcher.topology import parse_synthetic
 
 # Core n has CPUs n and n + 16. Two cores share an L3, four a node, eight a package.
@@ -36,7 +36,7 @@ def cpus(topology, workers, split=False, **request):
 
 def lines(topology, workers, split, **request):
     ranks = place(topology, PlacementRequest(**request), workers, split)
-    return [" ".join(numactl_prefix(rank)[1:]) for rank in ranks]
+    return [start_line(rank).removeprefix("numactl ") for rank in ranks]
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)
