@@ -1,10 +1,12 @@
 """From an env's measurements to its causes. Pure functions.
 
 The time of one lock-step batch is built up from parts: the mean step, and a part for each cause.
-A cause's loss is its part of the sum.
+A cause's loss is its part of the sum; until `env_causes` divides, it is in seconds.
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,17 +23,12 @@ _BATCH_TO_HAND_OFF = 20
 # What smaller ones cost is part of any hand-off, and shrinking them would not save it.
 _LARGE_OBSERVATION_BYTES, _LARGE_INFO_BYTES = 16_000, 1000
 
-Part = tuple[float, str, str] | None  # seconds a batch, evidence, advice
-
 
 def env_causes(found: EnvMeasurements) -> list[Cause]:
-    parts = {rule.__name__: part for rule in _RULES if (part := rule(found))}
-    total = float(_steps(found).mean()) + sum(seconds for seconds, _, _ in parts.values())
-    causes = [
-        Cause(name, seconds / total, evidence, advice)
-        for name, (seconds, evidence, advice) in parts.items()
-        if name != "env_too_cheap" or seconds / total >= MIN_USUAL_LOSS
-    ]
+    parts = [*_of_the_hand_off(found), *_of_uneven_calls(found), *_of_running_together(found)]
+    total = float(_steps(found).mean()) + sum(part.loss for part in parts)
+    causes = [replace(part, loss=part.loss / total) for part in parts]
+    causes = [c for c in causes if c.name != "env_too_cheap" or c.loss >= MIN_USUAL_LOSS]
     machine = found.machine
     wanted = found.workers if found.workers_given else max(2, machine.granted_cores)
     cpu_share = found.alone.cpu.sum() / found.alone.own.sum()
@@ -62,125 +59,100 @@ def envs_per_worker(found: EnvMeasurements) -> int:
     return 1 << min(8, max(2, math.ceil(math.log2(max(needed, 1)))))
 
 
-def env_too_cheap(found: EnvMeasurements) -> Part:
-    hand_off, envs = _fixed_hand_off(found), found.workers * envs_per_worker(found)
-    return (
-        hand_off,
-        f"A step takes {_mean_step(found)}, and handing a batch to {found.workers} workers and "
-        f"back takes {time_text(hand_off)}.",
+def _of_the_hand_off(found: EnvMeasurements) -> Iterator[Cause]:
+    step, fixed = time_text(_steps(found).mean()), _fixed_hand_off(found)
+    envs = found.workers * envs_per_worker(found)
+    yield Cause(
+        "env_too_cheap",
+        fixed,
+        f"A step takes {step}, and handing a batch to {found.workers} workers and back takes "
+        f"{time_text(fixed)}.",
         f"{machine_rules.CHEAP_ADVICE}: `envscale.make({found.env}, num_envs={envs})`.",
     )
+    if found.observation_bytes >= _LARGE_OBSERVATION_BYTES:
+        yield Cause(
+            "large_observations",
+            found.hand_off.observations,
+            f"An observation has {size_text(found.observation_bytes)}. Moving a batch of them "
+            f"takes {time_text(found.hand_off.observations)}, against {step} for a step.",
+            "Shrink them inside the env: uint8 for float, `gymnasium.wrappers.ResizeObservation`, "
+            "frames stacked by the learner. `envscale.make(..., copy=False)` saves a copy.",
+        )
+    if found.info_bytes >= _LARGE_INFO_BYTES:
+        yield Cause(
+            "large_infos",
+            found.hand_off.infos,
+            f"A step's info pickles to {size_text(found.info_bytes)}. Moving a batch of them takes "
+            f"{time_text(found.hand_off.infos)}, against {step} for a step.",
+            "Return `{}` from most steps, and fetch the rest with `envs.get_attr(name)`.",
+        )
 
 
-def large_observations(found: EnvMeasurements) -> Part:
-    if found.observation_bytes < _LARGE_OBSERVATION_BYTES:
-        return None
-    return (
-        found.hand_off.observations,
-        f"An observation has {size_text(found.observation_bytes)}. Moving a batch of them takes "
-        f"{time_text(found.hand_off.observations)}, against {_mean_step(found)} for a step.",
-        "Shrink them inside the env: uint8 for float, `gymnasium.wrappers.ResizeObservation`, "
-        "frames stacked by the learner. `envscale.make(..., copy=False)` saves one copy of two.",
+def _of_uneven_calls(found: EnvMeasurements) -> Iterator[Cause]:
+    steps, costs, is_reset = _steps(found), _costs(found), found.alone.is_reset
+    step, slowest = time_text(steps.mean()), expected_slowest(steps, found.workers)
+    median, p99 = map(time_text, np.quantile(steps, [0.5, 0.99]))
+    envs = found.workers * envs_per_worker(found)
+    advice = (
+        f"Take the envs that are ready first: `envscale.make({found.env}, "
+        f"num_envs={envs}, batch_size={envs // 4})` with `recv` and `send`."
     )
-
-
-def large_infos(found: EnvMeasurements) -> Part:
-    if found.info_bytes < _LARGE_INFO_BYTES:
-        return None
-    return (
-        found.hand_off.infos,
-        f"A step's info pickles to {size_text(found.info_bytes)}. Moving a batch of them takes "
-        f"{time_text(found.hand_off.infos)}, against {_mean_step(found)} for a step.",
-        "Return `{}` from most steps, and fetch the rest when needed with `envs.get_attr(name)`.",
-    )
-
-
-def stragglers(found: EnvMeasurements) -> Part:
-    steps = _steps(found)
-    slowest = expected_slowest(steps, found.workers)
-    return (
+    yield Cause(
+        "stragglers",
         slowest - float(steps.mean()),
-        f"Steps vary: the median is {time_text(float(np.median(steps)))} and the 99th percentile "
-        f"{time_text(float(np.quantile(steps, 0.99)))}. A batch waits for the slowest of "
-        f"{found.workers}, which takes {time_text(slowest)} against a mean of {_mean_step(found)}.",
-        _async_advice(found),
+        f"Steps vary: the median is {median} and the 99th percentile {p99}. A batch waits for the "
+        f"slowest of {found.workers}, which takes {time_text(slowest)} against a mean of {step}.",
+        advice,
     )
+    if is_reset.any():
+        yield Cause(
+            "slow_reset",
+            max(0.0, expected_slowest(costs, found.workers) - slowest),
+            f"A reset takes {time_text(costs[is_reset].mean())} against {step} for a step, and "
+            f"comes every {len(steps) / is_reset.sum():,.0f} steps. The other workers wait for it.",
+            f"Load files and build the simulator in `__init__`, not in `reset`. {advice}",
+        )
 
 
-def slow_reset(found: EnvMeasurements) -> Part:
-    costs, is_reset = _costs(found), found.alone.is_reset
-    if not is_reset.any():
-        return None
-    without_resets = expected_slowest(_steps(found), found.workers)
-    return (
-        max(0.0, expected_slowest(costs, found.workers) - without_resets),
-        f"A reset takes {time_text(float(costs[is_reset].mean()))} against {_mean_step(found)} "
-        f"for a step, and comes every {(~is_reset).sum() / is_reset.sum():,.0f} steps. The other "
-        "workers wait for it.",
-        f"Load files and build the simulator in `__init__`, not in `reset`. {_async_advice(found)}",
-    )
+def _of_running_together(found: EnvMeasurements) -> Iterator[Cause]:
+    alone, together, workers = found.alone, found.together, found.workers
+    threads, cpus = found.busy_threads, len(found.machine.mask)
 
+    def compared(name: str) -> str:
+        first, second = (time_text(getattr(calls, name).mean()) for calls in (alone, together))
+        return f"{first} alone and {second} beside the others"
 
-def thread_oversubscription(found: EnvMeasurements) -> Part:
-    if not _is_oversubscribed(found):
-        return None
-    alone, together = float(found.alone.wall.mean()), float(found.together.wall.mean())
-    return (
-        max(0.0, together - alone),
-        f"One env keeps {found.busy_threads} threads busy, so {found.workers} workers put "
-        f"{found.workers * found.busy_threads} on {len(found.machine.mask)} CPUs. A step takes "
-        f"{time_text(alone)} alone and {time_text(together)} beside the others.",
-        machine_rules.THREADS_ADVICE,
-    )
-
-
-def serial_lock(found: EnvMeasurements) -> Part:
-    if _is_oversubscribed(found) or _is_throttled(found):  # both also put a thread to sleep
-        return None
-    alone, together = found.alone.blocked, found.together.blocked
-    # In a queue the last waits twice as long as the average, and at most for all the others.
-    longest = (found.workers - 1) * float(found.alone.own.mean())
-    return (
-        min(2 * sure_growth(alone, together), longest),
-        f"A step sleeps for {time_text(float(alone.mean()))} when its env runs alone, and for "
-        f"{time_text(float(together.mean()))} beside the others: they take turns at something.",
-        machine_rules.LOCK_ADVICE,
-    )
-
-
-def shared_hardware(found: EnvMeasurements) -> Part:
-    alone, together = found.alone.cpu, found.together.cpu
-    growth = sure_growth(alone, together)
-    if _is_oversubscribed(found) or growth < (_MIN_SLOWDOWN - 1) * alone.mean():
-        return None
-    return (
-        growth,
-        f"A step needs {time_text(float(alone.mean()))} of CPU time alone and "
-        f"{time_text(float(together.mean()))} beside the others: they share memory bandwidth, a "
-        "cache or a core, or they spin on a lock.",
-        "Use one thread of each core, spread over the caches: "
-        "`envscale exec --smt off --order scatter -- COMMAND`.",
-    )
-
-
-_RULES = [
-    env_too_cheap,
-    large_observations,
-    large_infos,
-    stragglers,
-    slow_reset,
-    thread_oversubscription,
-    serial_lock,
-    shared_hardware,
-]
+    if threads > 1 and workers * threads > cpus:  # which would also look like the two below
+        yield Cause(
+            "thread_oversubscription",
+            max(0.0, float(together.wall.mean() - alone.wall.mean())),
+            f"One env keeps {threads} threads busy, so {workers} workers put {workers * threads} "
+            f"on {cpus} CPUs. A step takes {compared('wall')}.",
+            machine_rules.THREADS_ADVICE,
+        )
+        return
+    if not _is_throttled(found):  # a quota also puts a thread to sleep
+        # In a queue the last waits twice as long as the average, and at most for all the others.
+        longest = (workers - 1) * float(alone.own.mean())
+        yield Cause(
+            "serial_lock",
+            min(2 * sure_growth(alone.blocked, together.blocked), longest),
+            f"A step sleeps for {compared('blocked')}: they take turns at something.",
+            machine_rules.LOCK_ADVICE,
+        )
+    if (growth := sure_growth(alone.cpu, together.cpu)) >= (_MIN_SLOWDOWN - 1) * alone.cpu.mean():
+        yield Cause(
+            "shared_hardware",
+            growth,
+            f"A step's CPU time is {compared('cpu')}: they share memory bandwidth, a cache or a "
+            "core, or they spin on a lock.",
+            "Use one thread of each core, spread over the caches: "
+            "`envscale exec --smt off --order scatter -- COMMAND`.",
+        )
 
 
 def _is_throttled(found: EnvMeasurements) -> bool:
     return found.load.throttled > _THROTTLED_PERIODS
-
-
-def _is_oversubscribed(found: EnvMeasurements) -> bool:
-    return found.busy_threads > 1 and found.workers * found.busy_threads > len(found.machine.mask)
 
 
 def _costs(found: EnvMeasurements) -> Seconds:
@@ -192,19 +164,11 @@ def _steps(found: EnvMeasurements) -> Seconds:
     return _costs(found)[~found.alone.is_reset]
 
 
-def _mean_step(found: EnvMeasurements) -> str:
-    return time_text(float(_steps(found).mean()))
-
-
 def _fixed_hand_off(found: EnvMeasurements) -> float:
     """The part that more envs in a worker would share."""
-    large = filter(None, [large_observations(found), large_infos(found)])
-    return found.hand_off.total - sum(seconds for seconds, _, _ in large)
-
-
-def _async_advice(found: EnvMeasurements) -> str:
-    envs = found.workers * envs_per_worker(found)
-    return (
-        f"Take the envs that are ready first: `envscale.make({found.env}, "
-        f"num_envs={envs}, batch_size={envs // 4})` with `recv` and `send`."
-    )
+    seconds = found.hand_off.bare
+    if found.observation_bytes < _LARGE_OBSERVATION_BYTES:
+        seconds += found.hand_off.observations
+    if found.info_bytes < _LARGE_INFO_BYTES:
+        seconds += found.hand_off.infos
+    return seconds
