@@ -7,7 +7,7 @@ from envscale.study.spec import EnvSpec
 from envscale.tasks import registry
 
 Family = Literal[registry.Family, "python"]
-Kind = Literal["c", "python", "multi-agent"]  # of a user's own env
+Kind = Literal["c", "task", "python", "multi-agent"]  # of a user's own env
 
 # What gymnasium.make_vec("ALE/Pong-v5") means. Each peer has defaults of its own, so each is
 # given all of these.

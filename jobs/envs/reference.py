@@ -30,6 +30,10 @@ def make_env(env: EnvSpec) -> Any:
     if (build := users_object(env.id)) is not None:
         if type(build).__name__ == "CEnv":
             raise UnavailableError(f"{env.id} is written in C; use method=native_sync")
+        if kind_of(env.id) == "task":
+            import envscale
+
+            return envscale.TaskEnv(build, **env.kwargs)
         if not callable(build):
             raise TypeError(f"{env.id} must name a class or function that builds an env")
         return build(**env.kwargs)
@@ -54,7 +58,9 @@ def kind_of(env_id: str) -> Kind:
     named = users_object(env_id)
     if type(named).__name__ == "CEnv":
         return "c"
-    bases = {base.__name__ for base in getattr(named, "__mro__", ())}
+    bases = {base.__name__ for base in getattr(named, "__mro__", type(named).__mro__)}
+    if "WrittenTask" in bases:
+        return "task"
     has_agents = bases & {"ParallelEnv", "AECEnv"} or hasattr(named, "possible_agents")
     return "multi-agent" if has_agents else "python"
 

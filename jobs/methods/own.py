@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from envscale.errors import UnsupportedError
-from envscale.jobs.envs.families import has_engine
+from envscale.jobs.envs.families import Kind, has_engine
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.python_envs import PythonEnvMethod, factory_text
@@ -89,7 +89,7 @@ class _OwnAsyncStepper(_OwnStepper, AsyncStepper):
 
 class Process(_OwnPool, PythonEnvMethod):
     engine = "process"
-    kinds = ("python", "multi-agent")
+    kinds = ("python", "task", "multi-agent")
     setup_seconds = 4.0
 
     def recipe(self, cell: CellSpec) -> str:
@@ -104,7 +104,7 @@ class Process(_OwnPool, PythonEnvMethod):
 
 class Native(_OwnPool):
     engine = "native"
-    kinds = ("c",)
+    kinds: ClassVar[tuple[Kind, ...]] = ("c", "task")
     setup_seconds = 2.0
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"simd": ("auto", *_SIMD_PATHS)}
 
@@ -130,17 +130,20 @@ class Native(_OwnPool):
         except ValueError as error:
             raise UnavailableError(str(error)) from error
         env = rank.cell.env
-        if ":" in env.id and kind_of(env.id) not in self.kinds:
-            raise UnavailableError(f"{env.id} is a Python env, not a CEnv; use method=process")
+        if ":" in env.id and (kind := kind_of(env.id)) not in self.kinds:
+            if kind == "c":
+                raise UnavailableError(f"{env.id} is a CEnv, not a Task; use method=native_sync")
+            raise UnavailableError(f"{env.id} is a Python env; use method=process")
         return self._open(rank, users_object(env.id) or env.id, env.kwargs)
 
 
 class Lanes(Native):
     engine = "lanes"
+    kinds = ("task",)
     approximate = True
 
     def refusal(self, cell: CellSpec) -> str | None:
-        if not has_engine(cell.env.id, "lanes"):
+        if not has_engine(cell.env.id, "lanes") and ":" not in cell.env.id:
             return f"the lanes engine does not have {cell.env.id}; use method=native_sync"
         return None
 

@@ -17,7 +17,7 @@ MAX_PROCESSES = 4096
 
 
 class PythonEnvMethod(Method):
-    kinds: ClassVar[tuple[Kind, ...]] = ("python",)
+    kinds: ClassVar[tuple[Kind, ...]] = ("python", "task")
 
     def packages(self, env: EnvSpec) -> tuple[str, ...]:
         return super().packages(env) + (("cv2",) if family_of(env.id) == "atari" else ())

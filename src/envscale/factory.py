@@ -197,6 +197,10 @@ def python_env(named: Named, kwargs: Mapping[str, Any]) -> str | Builder:
         from envscale.mujoco import control_env
 
         return control_env.builder(named.id, kwargs)
+    if named.family == "playground":
+        from envscale.mujoco import numpy_env
+
+        return functools.partial(numpy_env.made, named.id)
     resolving.register_atari_ids()
     if named.id not in gymnasium.registry:
         raise ValueError(f"Gymnasium has no {named.id!r}, which runs with engine='native'")

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from envscale.errors import TaskError, UnsupportedError
-from envscale.mujoco.language.env import INPUTS, MODEL_FIELDS
+from envscale.mujoco.language.env import INPUTS
 from envscale.mujoco.language.task import ResultError, Task
 from envscale.tasks.comparing import contents, first_difference
 
@@ -24,9 +24,9 @@ Line = tuple[str, int, str]  # the file, the number and the function
 _LIBRARIES = {"envscale", "numpy", "mujoco", "gymnasium", *sys.stdlib_module_names}
 _GLOBAL_GENERATORS = "the global generators"
 _WHAT_IS_WRITABLE = (
-    f"A task may write its memory in any hook; {', '.join(INPUTS)} in reset, before_step and "
-    f"after_step; and in reset these of the model: {', '.join(MODEL_FIELDS)}. To write several "
-    "named parts, assign to the attribute: env.joint('a', 'b').qpos = ..."
+    "Every hook may write env.memory. reset, before_step and after_step may also write "
+    f"{', '.join(INPUTS)}, and the model's fields that expand() takes, such as body_mass. "
+    "To write several named parts, assign to the attribute: env.joint('a', 'b').qpos = ..."
 )
 
 
@@ -69,7 +69,7 @@ def _refuse_what_is_kept(task: Task, run: Callable[[Task], Any], name: str | Non
             f"env.memory({name.lstrip('_')!r}, shape), and compute what does not in __init__"
         )
         if name == "model":
-            cause = "this changes the model that all envs share. In reset, write env.body_mass "
+            cause = "this changes the model that all envs share: write env.body_mass "
             cause += "and the like, which each env has for itself"
     elif before and before[-1] != before[0]:
         cause = "this would be drawn once, for all envs: use env.uniform, normal or integers"

@@ -93,7 +93,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self.parameters: dict[str, Array] = {}
         self._shapes: dict[str, Shape] = {}
         self._defaults: dict[str, Array] = {}
-        self._lent: dict[str, bool] = {}  # the model's fields, and whether a reset changed each
+        self._lent: dict[str, Array] = {}  # fields of the model, as at the last mj_setConst
         self._contacts = np.zeros((0, 2), np.int32)  # their geoms
         self._elapsed_steps: int | None = None
         self.mujoco_renderer = self._new_renderer() if render_mode else None
@@ -144,6 +144,12 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         if self.mujoco_renderer is not None:
             self.mujoco_renderer.close()
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """With which another env is as this one was made."""
+        rendering = {"render_mode": self.render_mode, "render_kwargs": self.render_kwargs}
+        return {"task": self.task, **rendering}
+
     # A parameter is an attribute, as far as vector envs can tell.
 
     def has_wrapper_attr(self, name: str) -> bool:
@@ -193,35 +199,25 @@ class TaskEnv(gymnasium.Env[Any, Any]):
 
     def _reset(self, task: Task, env: Any) -> Report:
         model, data = self.model, self.data
-        was_changed = any(self._lent.values())
         for name in self._lent:
             model_field(model, name)[:] = model_field(self.task.model, name)
-        if was_changed:
-            mujoco.mj_setConst(model, self._scratch)
         mujoco.mj_resetData(model, data)
         self.memories.clear()
         self._elapsed_steps = 0
-
-        self._lent = dict.fromkeys(self._lent, True)  # in case the hook fails halfway
         run_reset(task, env)
-        for name in self._lent:
-            values = model_field(model, name)
-            changed = values[values != model_field(self.task.model, name)]
-            self._lent[name] = bool(changed.size)
-            env._backend.require_in_bounds(name, changed)
+        env._backend.set_const()
         with library.silenced_warnings():
-            if any(self._lent.values()):
-                mujoco.mj_setConst(model, self._scratch)
             mujoco.mj_forward(model, data)
             self._finish_physics(env, reads_new_state=False)
         return run_report(task, env, after_step=False)
 
-    def _step(self, task: Task, env: Env, action: Any) -> Report:
+    def _step(self, task: Task, env: Any, action: Any) -> Report:
         space = self.action_space
         given = np.array(action, np.int64 if isinstance(space, Discrete) else np.float64)
         if given.shape != space.shape:
             raise ValueError(f"the action has the shape {given.shape}, not {space.shape}")
         run_before_step(task, env, given[()])
+        env._backend.set_const()
         with library.silenced_warnings():
             mujoco.mj_step(self.model, self.data, task.substeps)
             self._finish_physics(env, task.reads_new_state)
@@ -267,9 +263,9 @@ class _Backend:
         self._owner, self._model, self._is_strict = owner, owner.model, is_strict
 
     def field(self, name: str, *, writable: bool) -> Array:
-        if writable and name in MODEL_FIELDS:
-            self._owner._lent[name] = True
         values = array(self._model, self._owner.data, name)
+        if writable and name in MODEL_FIELDS and name not in self._owner._lent:
+            self._owner._lent[name] = values.copy()
         return values if writable else read_only(values)
 
     def memory(self, name: str, shape: Shape) -> Array:
@@ -293,6 +289,7 @@ class _Backend:
         return matches.any()
 
     def rays(self, pnt: Array, vec: Array, hits: RayFilter) -> Array:
+        self.set_const()
         model, data = self._model, self._owner._posed()
         groups = model.geom_group.copy()
         clipped = groups.clip(0, mujoco.mjNGROUP - 1)
@@ -316,7 +313,23 @@ class _Backend:
         if not np.isfinite(value).all():
             self.fail(f"{what} is not finite")
 
-    def require_in_bounds(self, name: str, values: Array) -> None:
+    def set_const(self) -> None:
+        """Take up what the hooks have written to the model."""
+        owner = self._owner
+        fields = {name: model_field(self._model, name) for name in owner._lent}
+        if all(np.array_equal(fields[name], taken) for name, taken in owner._lent.items()):
+            return
+        for name, values in fields.items():
+            self._require_in_bounds(name, values[values != model_field(owner.task.model, name)])
+        try:
+            with library.silenced_warnings():
+                mujoco.mj_setConst(self._model, owner._scratch)
+        except mujoco.FatalError as error:
+            advice = ': give the body simple="false" in the model' * ("simple" in str(error))
+            raise ValueError(f"MuJoCo refuses the model's values ({error}){advice}") from None
+        owner._lent.update({name: values.copy() for name, values in fields.items()})
+
+    def _require_in_bounds(self, name: str, values: Array) -> None:
         self.require_finite(values, name)
         if MODEL_FIELDS[name] == lib.ES_MUJOCO_POSITIVE and (values <= 0).any():
             self.fail(f"{name} must be positive, not {values.min()}")
@@ -344,8 +357,7 @@ def builder_and_spec(choice: Choice) -> tuple[functools.partial[TaskEnv], EnvSpe
     with made(choice.entry.id, **choice.kwargs) as env:
         assert env.spec is not None
         spec = dataclasses.replace(env.spec, id=(choice.alias or choice.entry).id)
-        options = {"render_mode": env.render_mode, "render_kwargs": env.render_kwargs}
-        return functools.partial(TaskEnv, env.task, **options), spec
+        return functools.partial(TaskEnv, **env.arguments), spec
 
 
 def _instance(task: Any, kwargs: Mapping[str, Any]) -> Task:

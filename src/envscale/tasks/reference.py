@@ -36,10 +36,11 @@ class Check:
         *,
         engines: Iterable[str] = ("process",),
         ignored_keys: Collection[str] = (),
+        tolerance: float = 0,  # for what `play` compares
     ) -> None:
         self._subject, self._reference, self._engines = subject, reference, engines
-        self._ignored_keys = ignored_keys
-        self.obstacle = "nothing could be compared"
+        self._ignored_keys, self._tolerance = ignored_keys, tolerance
+        self.obstacle: str | None = None  # what has ended a comparison early
         self.values = self.terminations = self.truncations = 0
 
     def __enter__(self) -> Self:
@@ -47,7 +48,8 @@ class Check:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         if error_type is None and not self.values:
-            reason = f"{self._subject} cannot be checked against {self._reference}: {self.obstacle}"
+            obstacle = self.obstacle or "nothing could be compared"
+            reason = f"{self._subject} cannot be checked against {self._reference}: {obstacle}"
             raise UnsupportedError(reason, engines=self._engines)
 
     def refusal(self, what: str) -> UnsupportedError:
@@ -96,7 +98,7 @@ class Check:
 
     def _compare_results(self, names: Iterable[str], ours: Any, theirs: Any) -> None:
         for name, own, expected in zip(names, ours, theirs, strict=True):
-            self.compare(name, own, expected)
+            self.compare(name, own, expected, self._tolerance)
 
     def _compare_numbers(self, what: str, ours: Any, theirs: Any, tolerance: float) -> None:
         are_arrays = isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray)
@@ -106,7 +108,7 @@ class Check:
         self.values += theirs.size
         if ours.dtype == theirs.dtype and ours.tobytes() == theirs.tobytes():
             return
-        if not tolerance:
+        if not tolerance or theirs.dtype == np.bool_:
             if not np.array_equal(ours, theirs, equal_nan=True):
                 raise self.refusal(what)
         elif not (error := relative_error(ours, theirs)) < tolerance:
@@ -126,7 +128,7 @@ def check_task(
     the thread, so that it would show if envs disturbed each other.
     """
     actions = sample_actions(task.action_space, _TIME_LIMIT)
-    idle = [0 * actions[0]]
+    idle = [0 * actions[0] + getattr(task.action_space, "start", 0)]
     theirs = gymnasium.wrappers.TimeLimit(reference, _TIME_LIMIT)
 
     def play(actions: list[Any], seed: int, move: Callable[[], None] | None = None) -> None:

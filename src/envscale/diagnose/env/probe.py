@@ -33,7 +33,7 @@ from envscale.pool.settings import check_settings
 from envscale.system.cpus import cpu_limits
 from envscale.system.files import write_whole
 from envscale.system.memory import available_bytes
-from envscale.tasks.resolving import resolve
+from envscale.tasks.resolving import resolve_all
 
 # Shares of the measuring time. The trials have the rest.
 _WARM_UP, _ALONE, _TOGETHER, _LADDER, _HAND_OFF = 0.05, 0.25, 0.2, 0.15, 0.05
@@ -168,7 +168,7 @@ def main(folder: Path) -> None:
     try:
         faulthandler.register(signal.SIGUSR1, all_threads=False)
         pace.announce("importing the env")
-        target = python_env(resolve(request.env), request.kwargs)
+        target = python_env(resolve_all([request.env])[0], request.kwargs)
         faulthandler.unregister(signal.SIGUSR1)  # from here on, the workers' stacks say more
         for found in measure(request, target, pace):
             write_whole(folder / measurements.RESULT_FILE, pickle.dumps(found), durable=False)

@@ -15,6 +15,7 @@ from envscale.errors import UnsupportedError
 from envscale.factory import make
 from envscale.jobs.methods.base import call_text
 from envscale.pool.process.recipe import builder_of
+from envscale.tasks.resolving import is_written, resolve_all
 
 _FOR_LOOP_ENVS = 8
 _NATIVE_TO_PYTHON_ENVS = 4
@@ -56,7 +57,8 @@ def trials(
         first_ready = rate(lambda: envs.send(next(actions), envs.recv()[4]["env_id"]), batch)
         yield code("process", num_envs=count, batch_size=batch), first_ready
 
-    if isinstance(target, str):
+    is_task = is_written(resolve_all([request.env])[0])
+    if isinstance(target, str) or is_task:
         count *= _NATIVE_TO_PYTHON_ENVS
         pace.announce("looking for a native version")
         make_native = functools.partial(make, request.env, num_threads=workers, engine="native")
@@ -69,6 +71,8 @@ def trials(
         builder = call_text(request.env.replace(":", "."), **request.kwargs)
         if isinstance(target, str):
             builder = call_text("gymnasium.make", found.env)
+        elif is_task:
+            builder = call_text("envscale.TaskEnv", found.env)
         pace.announce("trying a for-loop")
         with contextlib.closing(SyncVectorEnv([build] * count)) as loop:
             text = f"gymnasium.vector.SyncVectorEnv([lambda: {builder}] * {count})"

@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 Part = tuple[str, int]  # "geom" or "body", and its id
 Hook = Literal["reset", "before_step", "after_step", "report"]  # the last for all that return
 
-# What a task may write. It stays until it is written again, or the env is reset.
+# What a task may write, beside MODEL_FIELDS. It stays until the next write or reset.
 INPUTS = ("qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
 # What follows from positions and velocities alone.
 KINEMATIC_OUTPUTS = (
@@ -155,7 +155,7 @@ class Env:
         if not isinstance(values, np.ndarray):
             return values
         if values.dtype == np.float64:
-            is_writable = name in MODEL_FIELDS and self._hook == "reset"
+            is_writable = name in MODEL_FIELDS and self._hook != "report"
             return self._backend.field(name, writable=is_writable)
         return read_only(values)
 

@@ -90,6 +90,10 @@ class Reader:
             choice = Choice(entry, {**kwargs, "max_episode_steps": -1})
 
         layers, layered, limit = [], [], None
+        if entry is registry.WRITTEN:
+            limit = kwargs["task"].max_episode_steps
+            if first and same(first.choice.kwargs, choice.kwargs):
+                choice = first.choice  # so that the pool keeps one model, and not one per env
         for wrapper in wrappers:
             if isinstance(wrapper, TimeLimit):
                 unmodified.require_unmodified(wrapper, TimeLimit)
@@ -153,6 +157,8 @@ def _only_checks(wrapper: Env) -> bool:
 
 def _arguments(env: Any) -> dict[str, Any]:
     """What the env was made with, as far as it says. A fresh env shows whether that is right."""
+    if entry_of_env(env) is registry.WRITTEN:
+        return dict(env.arguments)
     if env.spec is not None:
         return dict(env.spec.kwargs)
     signature = inspect.signature(type(env))

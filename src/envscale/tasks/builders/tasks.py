@@ -80,6 +80,15 @@ class MixedTask(ForwardingTask):
         task: Task = self._variants[self._variant_of[env_id]]
         return task.forward(env_id, env)
 
+    def get_attr(self, name: str, ids: EnvIds) -> tuple[Any, ...]:
+        tasks = (self._variants[variant] for variant in self._variant_of[ids])
+        return tuple(task.get_attr(name, ids[row : row + 1])[0] for row, task in enumerate(tasks))
+
+    def set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
+        for variant, task in enumerate(self._variants):
+            if (rows := np.flatnonzero(self._variant_of[ids] == variant)).size:
+                task.set_attr(name, [values[row] for row in rows], ids[rows])
+
     def physics_steps(self) -> tuple[int, int] | None:
         counts = [each for task in self._variants if (each := task.physics_steps())]
         if not counts:
