@@ -1,4 +1,4 @@
-"""Gymnasium's MuJoCo tasks and dm_control's suite, on the installed `mujoco` wheel."""
+"""Gymnasium's MuJoCo tasks, dm_control's suite and users' own, on the installed `mujoco` wheel."""
 
 from typing import Any
 
@@ -7,8 +7,10 @@ from envscale.tasks import registry
 
 
 def create(env_id: str, **kwargs: Any) -> Task:
+    from envscale.mujoco.compiled_task import CompiledTask
     from envscale.mujoco.control_task import ControlTask
     from envscale.mujoco.gymnasium_task import GymnasiumTask
 
-    is_control = registry.entries()[env_id].family == "dm_control"
-    return (ControlTask if is_control else GymnasiumTask)(env_id, **kwargs)
+    classes: dict[str, Any] = {"mujoco": GymnasiumTask, "dm_control": ControlTask}
+    task: Task = classes.get(registry.entry_of(env_id).family, CompiledTask)(env_id, **kwargs)
+    return task

@@ -10,7 +10,8 @@ def create(env_id: str, **kwargs: Any) -> Task:
     from envscale.mujoco.lanes.features import require_mujoco_4
 
     require_mujoco_4()
-    from envscale.mujoco.lanes.task import ControlOnLanes, GymnasiumOnLanes
+    from envscale.mujoco.lanes.task import CompiledOnLanes, ControlOnLanes, GymnasiumOnLanes
 
-    is_control = registry.entries()[env_id].family == "dm_control"
-    return (ControlOnLanes if is_control else GymnasiumOnLanes)(env_id, **kwargs)
+    classes: dict[str, Any] = {"mujoco": GymnasiumOnLanes, "dm_control": ControlOnLanes}
+    task: Task = classes.get(registry.entry_of(env_id).family, CompiledOnLanes)(env_id, **kwargs)
+    return task

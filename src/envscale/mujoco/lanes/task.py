@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library, places
+from envscale.mujoco.compiled_task import CompiledTask
 from envscale.mujoco.control_task import ControlTask
 from envscale.mujoco.exact.engine import Engine
 from envscale.mujoco.gymnasium_task import GymnasiumTask
@@ -165,3 +166,9 @@ class ControlOnLanes(OnLanes, ControlTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
         self.move_to_lanes(converge)
+
+
+class CompiledOnLanes(OnLanes, CompiledTask):
+    def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
+        super().__init__(env_id, **kwargs)
+        self.move_to_lanes(converge, by_default=self.reference.task.converge)
