@@ -1,6 +1,6 @@
 """A frame with what the user asked of it, and the tables that can be made of that."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,8 +10,8 @@ from envscale.analysis.stats.fits import AMDAHL_POINTS
 from envscale.analysis.stats.quality import warnings_about
 from envscale.analysis.stats.ratios import default_baseline
 from envscale.analysis.stats.series import arrange, panels
-from envscale.analysis.tables import best, cells, cost, measures, overview, ratios, scaling
-from envscale.analysis.tables.table import Table
+from envscale.analysis.tables import best, cells, cost, measures, overview, scaling
+from envscale.analysis.tables.table import Section, Table
 
 
 class Report:
@@ -31,7 +31,6 @@ class Report:
         for key in pool:
             check_poolable(frame, key)
         self.frame, self.steps, self.defaults = frame, steps, defaults or {}
-        self.with_records = True
         self.series = arrange(frame, by, pool)
         self.panels = panels(self.series)
         self.baseline = baseline or default_baseline(self.series)
@@ -39,8 +38,8 @@ class Report:
 
     def tables(self, names: Sequence[str] = ()) -> dict[str, Table]:
         """The named tables, or the usual ones that have something to show."""
-        tables = {name: TABLES[name](self) for name in names or self._usual()}
-        return {name: table for name, table in tables.items() if names or table.sections}
+        tables = {name: list(TABLES[name](self)) for name in names or self._usual()}
+        return {name: table for name, table in tables.items() if names or table}
 
     def _usual(self) -> list[str]:
         if not self.frame["is_command"].all():
@@ -49,10 +48,10 @@ class Report:
         return ["scaling", "nodes", *(["fit"] if can_fit else []), "usage", "measures"]
 
 
-TABLES: dict[str, Callable[[Report], Table]] = {
+TABLES: dict[str, Callable[[Report], Iterable[Section]]] = {
     "overview": lambda report: overview.overview(report.panels),
-    "ratios": lambda report: ratios.ratios(report.series, report.baseline),
-    "scaling": lambda report: scaling.scaling(report.panels, report.with_records),
+    "ratios": lambda report: overview.ratios(report.series, report.baseline),
+    "scaling": lambda report: scaling.scaling(report.panels),
     "nodes": lambda report: scaling.nodes(report.series),
     "fit": lambda report: scaling.fit(report.series),
     "single": lambda report: overview.single(report.series),
@@ -61,4 +60,12 @@ TABLES: dict[str, Callable[[Report], Table]] = {
     "cost": lambda report: cost.cost(report.series, report.steps),
     "best": lambda report: best.best(report.panels, report.defaults),
     "cells": lambda report: cells.cells(report.frame),
+}
+WHY_EMPTY = {
+    "ratios": "there is no method but the baseline",
+    "nodes": "it needs two node counts; run with nodes=1,2,4",
+    "fit": "the for-loop has no workers to fit a law to",
+    "single": "no cell has one env; run with workers=1 num_envs=1",
+    "measures": "no cell has measures or metrics of its own",
+    "usage": "these cells say nothing of CPU time or memory",
 }

@@ -29,7 +29,7 @@ from envscale.analysis.output.text import markdown_table
 from envscale.analysis.reading.merged import write_merged
 from envscale.analysis.reading.sources import read_results
 from envscale.analysis.report import Report
-from envscale.analysis.stats.ratios import Ratio, known_by_engine, mean_of, ratios_of
+from envscale.analysis.stats.ratios import EngineRatio, known_by_engine, mean_of, ratios_of
 from envscale.analysis.stats.series import points_in
 from envscale.analysis.tables.notes import GENERAL_NOTES
 from envscale.cli import report as report_command
@@ -98,7 +98,7 @@ def _report(path: Path, words: Sequence[str]) -> tuple[Report, list[str]]:
 
 def tables(report: Report, names: Sequence[str]) -> str:
     """Without their titles, and the notes that the page's method gives once."""
-    sections = [section for table in report.tables(names).values() for section in table.sections]
+    sections = [section for table in report.tables(names).values() for section in table]
     for section in sections:
         section.notes = [note for note in dict.fromkeys(section.notes) if note not in GENERAL_NOTES]
     return "\n".join(map(markdown_table, sections))
@@ -141,20 +141,20 @@ def headline(report: Report) -> str:
         for env, name in ENV_NAMES.items():
             by_pause = [ratios.get((engine, env, pause)) for pause in pauses]
             if by_pause[0] and by_pause[0].estimate:
-                rates = (number(side.rate.value) for side in reversed(by_pause[0].sides) if side)
+                rates = (number(side.rate.value) for side in reversed(by_pause[0].sides))
                 rows.append([name + suffix, *rates, *map(_ratio, by_pause)])
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     return f"{table}\nFrames/s through Python on {_machine(report)}, with 95% intervals.\n"
 
 
-def _ratio(ratio: Ratio | None) -> str:
+def _ratio(ratio: EngineRatio | None) -> str:
     if not (ratio and ratio.estimate):
         return "-"
     bold = "**" if verdict(ratio.estimate) == "faster" else ""
     return f"{bold}{times(ratio.estimate.value)}{bold} {times.interval(ratio.estimate)}".rstrip()
 
 
-def _native(report: Report) -> list[Ratio]:
+def _native(report: Report) -> list[EngineRatio]:
     return known_by_engine(next(iter(ratios_of(report.series, "envpool").values())))["native"]
 
 
@@ -222,7 +222,7 @@ def _svg(path: Path, request: str) -> str:
 
     report, names = _report(path, shlex.split(request)[1:])
     style = Style(matplotlibrc=False)
-    return image(report, names[0] if names else "overview", "svg", style)[0].decode()
+    return image(report, names[0] if names else "overview", "svg", style).decode()
 
 
 def main(words: Sequence[str], root: Path = ROOT) -> int:

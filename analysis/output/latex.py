@@ -39,7 +39,7 @@ _COMMANDS = {"best": r"\textbf", "problem": r"\textit"}
 
 def latex(tables: Iterable[Table]) -> str:
     """Floats that each stand alone, so every table keeps all its notes."""
-    floats = (each for table in tables for section in table.sections for each in _floats(section))
+    floats = (each for table in tables for section in table for each in _floats(section))
     return _PREAMBLE + "\n".join(
         text if count % _FLOATS_PER_FLUSH else text + "\\clearpage\n"
         for count, text in enumerate(floats, start=1)

@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from envscale.analysis.cell import value_text
+from tabulate import tabulate
+
 from envscale.analysis.frame import cells_of
 from envscale.analysis.plots import charts, drawing
 from envscale.analysis.report import TABLES, Report
 from envscale.analysis.stats.points import Point
 from envscale.analysis.stats.series import points_in
-from envscale.analysis.tables.table import Entry, Section, printable, sections_of
+from envscale.analysis.tables.table import Entry, Row, Section, printable, records_of, sections_of
 from envscale.errors import UsageError
 from envscale.study.notation import listed
 from envscale.study.resultfile import read_result
@@ -22,9 +23,6 @@ from envscale.system.cpu_list import format_list
 from envscale.system.groups import grouped
 from envscale.system.text import counted
 from envscale.version import __version__
-
-_LISTED_STUDIES = 8
-_OPEN_SECTIONS = 4  # More tables than this start folded.
 
 
 def page(report: Report, names: Sequence[str], problems: Sequence[str], command: str) -> str:
@@ -68,10 +66,8 @@ def _origin(report: Report, command: str) -> str:
     studies = dated.groupby("invocation", sort=False)["date"].agg(["min", "max"])
     rows = [
         ("Measured", " to ".join(dict.fromkeys([first[:10], last[:10]])), invocation)
-        for invocation, first, last in studies.head(_LISTED_STUDIES).itertuples()
+        for invocation, first, last in studies.itertuples()
     ]
-    if len(studies) > _LISTED_STUDIES:
-        rows.append(("", f"and {len(studies) - _LISTED_STUDIES:,} more studies", ""))
     now = datetime.datetime.now(datetime.UTC)
     rows.append(("This page", f"{now:%Y-%m-%d %H:%M} UTC, envscale {__version__}", command))
     return "".join(
@@ -81,13 +77,10 @@ def _origin(report: Report, command: str) -> str:
 
 
 def _chapter(report: Report, name: str) -> str:
-    table = TABLES[name](report)
-    if name == "fit" and all(record["serial_share"] is None for record in table.records):
+    table = list(TABLES[name](report))
+    if name == "fit" and all(record["serial_share"] is None for record in records_of(table)):
         return ""
     tables = "".join(map(_table, sections_of([table])))
-    if len(table.sections) > _OPEN_SECTIONS:
-        summary = f"<summary>{len(table.sections):,} tables, with their notes</summary>"
-        tables = f"<details>{summary}{tables}</details>"
     found = charts.charts_of(report, name) if name in charts.NEEDS else []
     if not found:
         return tables
@@ -102,7 +95,7 @@ def _chapter(report: Report, name: str) -> str:
 def _svg(chart: charts.Chart, salt: str) -> str:
     """Its text stays text. `salt` keeps its ids apart from those of the page's other figures."""
     style = drawing.Style(matplotlibrc=False, more={"svg.fonttype": "none", "svg.hashsalt": salt})
-    svg = drawing.render([chart], [], style, "svg")[0].decode()
+    svg = drawing.render([chart], [], style, "svg").decode()
     opening = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', svg)
     assert opening is not None
     body = re.sub(r'<g id="[^"]*"', "<g", svg[opening.end() :])
@@ -110,24 +103,26 @@ def _svg(chart: charts.Chart, salt: str) -> str:
 
 
 def _table(section: Section) -> str:
-    head, columns = "", []
-    for title, entries, is_label, _ in section.columns():
-        kind = "label" if is_label else "number"
-        head += f'<th scope="col" class="{kind}">{_text(title)}</th>'
-        # Small print of one width in a column keeps the figures before it in line.
-        width = max(len(entry.detail) for entry in entries)
-        columns.append([_cell(entry, kind, width) for entry in entries])
-    body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
+    columns = section.columns()
+    table = tabulate(
+        zip(*(_cells(column.entries) for column in columns), strict=True),
+        [_text(column.title) for column in columns],
+        "unsafehtml",  # The text is escaped here, so that it can have tags around it.
+        colalign=["left" if column.is_label else "right" for column in columns],
+        disable_numparse=True,
+    )
     return (
-        f'<h3>{_text(section.title)}</h3>\n<div class="scroll" tabindex="0"><table>'
-        f"<thead><tr>{head}</tr></thead>\n<tbody>{body}</tbody></table></div>\n"
+        f'<h3>{_text(section.title)}</h3>\n<div class="scroll" tabindex="0">{table}</div>\n'
         f"{_items(section.code, 'code')}{_items(section.notes, 'notes')}\n"
     )
 
 
-def _cell(entry: Entry, kind: str, width: int) -> str:
-    detail = f' <small style="min-width:{width}ch">{_text(entry.detail)}</small>' if width else ""
-    return f'<td class="{kind} {entry.style}">{_text(entry.text)}{detail}</td>'
+def _cells(entries: list[Entry]) -> Iterable[str]:
+    """Small print of one width in a column keeps the figures before it in line."""
+    width = max(len(entry.detail) for entry in entries)
+    for text, detail, style in entries:
+        small = f' <small style="min-width:{width}ch">{_text(detail)}</small>' if width else ""
+        yield f'<span class="{style}">{_text(text)}</span>{small}'
 
 
 def _machine(hardware: str, points: list[Point]) -> str:
@@ -140,15 +135,12 @@ def _machine(hardware: str, points: list[Point]) -> str:
         "Hosts": [cell.host for cell in cells],
         "Versions": [", ".join(versions)],
         "Commit": [_commit(cell.software) for cell in cells],
-        "Code": [cell.code for cell in cells],
         "Kernel": [cell.software.get("kernel") for cell in cells],
-        "Seconds of warm-up": [value_text(cell.settings.get("warmup", "")) for cell in cells],
-        "Seconds counted": [value_text(cell.settings.get("duration", "")) for cell in cells],
+        "Seconds counted": [cell.settings.get("duration") for cell in cells],
         "Repeats": sorted(len(point.samples) for point in points),
-        "Frame skip": [f"{cell.env} {cell.frame_skip}" for cell in cells if cell.frame_skip],
         "Source": [cell.credit or cell.study or cell.source for cell in cells],
     }
-    texts = {name: listed(filter(None, values)) for name, values in facts.items()}
+    texts = {name: listed(map(str, filter(None, values))) for name, values in facts.items()}
     rows = "".join(f"<dt>{name}</dt><dd>{_text(text)}</dd>" for name, text in texts.items() if text)
     stored = [point for point in points if point.ok and point.file]
     widest = max(stored, key=lambda point: (point.workers, point.rate.value), default=None)
@@ -165,19 +157,16 @@ def _placement(point: Point) -> str:
         samples = read_result(Path(point.file), point.group).samples
     except UsageError as error:
         return f"<p>The placement cannot be shown: {_text(str(error))}</p>"
-    titles = ("rank", "planned CPUs", "observed CPUs", "pinned threads", "memory", "pages by node")
-    section = Section(f"Placement of {point.name}", titles, notes=list(point.mismatches))
+    rows = []
     for rank in (s for s in samples if (s.repeat, s.node) == (samples[0].repeat, samples[0].node)):
-        planned, observed = rank.planned, rank.observed
-        pinned = sum(len(thread.cpus) == 1 for thread in observed.threads)
-        section.rows.append(
-            [
-                str(rank.rank),
-                format_list(planned.cpus) or "any",
-                format_list(cpu for thread in observed.threads for cpu in thread.cpus) or "unknown",
-                f"{pinned} of {len(observed.threads)}",
-                observed.memory_policy or planned.memory_policy,
-                ", ".join(f"{node}: {pages:,}" for node, pages in observed.buffer_pages.items()),
-            ]
-        )
-    return _table(section)
+        threads, pages = rank.observed.threads, rank.observed.buffer_pages
+        entries = {
+            "rank": str(rank.rank),
+            "planned CPUs": format_list(rank.planned.cpus) or "any",
+            "observed CPUs": format_list(cpu for each in threads for cpu in each.cpus) or "unknown",
+            "pinned threads": f"{sum(len(each.cpus) == 1 for each in threads)} of {len(threads)}",
+            "memory": rank.observed.memory_policy or rank.planned.memory_policy,
+            "pages by node": ", ".join(f"{node}: {count:,}" for node, count in pages.items()),
+        }
+        rows.append(Row(entries))
+    return _table(Section(f"Placement of {point.name}", rows, list(point.mismatches)))

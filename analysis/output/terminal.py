@@ -1,135 +1,94 @@
-"""Tables for a terminal of a given width. No figure is ever cut.
-
-rich measures and colours the text. Its Table cuts what does not fit, and takes longer over
-10,000 rows than all the rest of a report.
-"""
+"""Tables for a terminal of a given width, laid out by tabulate. No figure is ever cut."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from rich.cells import cell_len
+import tabulate
 from rich.style import Style
 
 from envscale.analysis.tables.table import Column, Entry, Table, printable, sections_of
 
-_GAP = "  "
-_WIDEST_LABEL, _ROOM_FOR_FIGURES = 28, 36
-_STYLES = {"best": Style(bold=True), "problem": Style(color="yellow"), "detail": Style(dim=True)}
-
-Styles = dict[str, Style]
+tabulate.MIN_PADDING = 0  # Else each column is two wider than its title.
+_GAP = 2
+_WIDEST_LABEL, _ROOM_FOR_FIGURES, _WIDEST_REMARK = 28, 36, 20
+_STYLES = {"best": Style(bold=True), "problem": Style(color="yellow")}
 
 
 def terminal(tables: Iterable[Table], width: int, colour: bool = False) -> str:
-    styles = _STYLES if colour else {}
     prose = textwrap.TextWrapper(width - 2, subsequent_indent="  ")
     prose.break_long_words = prose.break_on_hyphens = False
     lines = []
     for section in sections_of(tables):
         for index, columns in enumerate(_fitted(section.columns(), width)):
-            title = printable(section.title) + (" (continued)" if index else "")
-            lines += [_painted(line, "best", styles) for line in prose.wrap(title)]
-            lines += _lines(columns, styles)
+            title = prose.fill(printable(section.title) + (" (continued)" if index else ""))
+            lines += [_painted(Entry(title, style="best"), colour), _laid_out(columns, colour)]
         lines += [f"  {printable(line)}" for line in section.code]
-        for note in section.notes:
-            lines += [
-                _painted(f"  {line}", "detail", styles) for line in prose.wrap(printable(note))
-            ]
+        lines += [f"  {line}" for note in section.notes for line in prose.wrap(printable(note))]
         lines.append("")
     return "\n".join(lines)
 
 
-def _painted(text: str, style: str, styles: Styles) -> str:
-    return styles[style].render(text) if style in styles else text
-
-
 def _fitted(columns: list[Column], width: int) -> list[list[Column]]:
     """As far as needed, labels are wrapped, intervals go under their figures, and columns split."""
-
-    def spare(columns: list[Column]) -> int:
-        """The width that is left for one more."""
-        return width - sum(sum(_widths(column)) + len(_GAP) for column in columns)
-
-    def fits(columns: list[Column]) -> bool:
-        return spare(columns) >= -len(_GAP)
-
+    keys = sum(column.is_key for column in columns)
     labels = sum(column.is_key and column.is_label for column in columns)
     room = max(8, min(_WIDEST_LABEL, (width - _ROOM_FOR_FIGURES) // max(1, labels)))
-    if fits(columns):
-        return [columns]
-    keys = [_wrapped(column, room) for column in columns if column.is_key]
-
-    def narrowed(column: Column) -> Column:
-        """It may go to the next part, so a word such as `num_envs=8192` need not be cut."""
-        words = (word for entry in column.entries for word in entry.text.split())
-        needed = 1 + max(map(len, words), default=0) if column.is_label else 0
-        return _wrapped(column, max(room, min(needed, spare(keys))))
-
-    others = columns[len(keys) :]
-    if fits(wrapped := [*keys, *map(narrowed, others)]):
+    if _width(whole := list(map(_side_by_side, columns))) <= width:
+        return [whole]
+    if _width(wrapped := [_wrapped(column, room) for column in whole]) <= width:
         return [wrapped]
-    keys = [_wrapped(_stacked(column), room) for column in columns if column.is_key]
-    parts = [list(keys)]
-    for column in map(narrowed, map(_stacked, others)):
-        if len(parts[-1]) > len(keys) and not fits([*parts[-1], column]):
-            parts.append(list(keys))
+    narrow = [_wrapped(_stacked(column), room) for column in columns]
+    parts = [narrow[: keys + 1]]
+    for column in narrow[keys + 1 :]:
+        if _width([*parts[-1], column]) > width:
+            parts.append(narrow[:keys])
         parts[-1].append(column)
     return parts
 
 
-def _widths(column: Column) -> tuple[int, int]:
-    """Of its texts, and of its details with the space before them."""
-    texts, details, _ = zip(*column.entries, strict=True)
-    beside = _widest(details) + 1 if any(details) else 0
-    return max(_widest(texts), _widest([column.title]) - beside), beside
+def _width(columns: list[Column]) -> int:
+    texts = ("\n".join([c.title, *map("".join, (e[:2] for e in c.entries))]) for c in columns)
+    return sum(max(map(len, text.split("\n"))) + _GAP for text in texts) - _GAP
 
 
-def _widest(texts: Iterable[str]) -> int:
-    text = "\n".join(texts)
-    return max(map(len if text.isascii() else cell_len, text.split("\n")))
-
-
-def _wrapped(column: Column, room: int) -> Column:
-    if column.is_label and _widths(column)[0] > room:
-        texts = (textwrap.fill(entry.text, room, subsequent_indent=" ") for entry in column.entries)
-        column = column._replace(entries=[Entry(text) for text in texts])
-    longest_word = min(room, max(map(len, column.title.split()), default=1))
-    length = max(sum(_widths(column._replace(title=""))), longest_word)
-    return column._replace(title=textwrap.fill(column.title, length, break_on_hyphens=False))
+def _side_by_side(column: Column) -> Column:
+    """Details of one width keep the figures before them in line."""
+    width = max(len(entry.detail) for entry in column.entries)
+    entries = [Entry(text, f" {detail:<{width}}", style) for text, detail, style in column.entries]
+    return column._replace(entries=entries) if width else column
 
 
 def _stacked(column: Column) -> Column:
     """The interval goes under its figure, and any remark under that."""
     entries = [
-        Entry(f"{text}\n{detail}".replace("] ", "]\n").rstrip(), "", style)
+        Entry(text, f"\n{detail}".replace("] ", "]\n").rstrip(), style)
         for text, detail, style in column.entries
     ]
-    return column if column.is_label else column._replace(entries=entries)
+    return column._replace(entries=entries)
 
 
-def _lines(columns: list[Column], styles: Styles) -> Iterator[str]:
-    """The titles, a rule and the rows, each of which may take several lines."""
-    cells = []
-    for column in columns:
-        texts, details = _widths(column)
-        head = [Entry(column.title), Entry("─" * (texts + details))]
-        cells.append([_cell(each, column.is_label, texts + details, 0, styles) for each in head])
-        cells[-1] += [
-            _cell(each, column.is_label, texts, details, styles) for each in column.entries
-        ]
-    blanks = [" " * sum(_widths(column)) for column in columns]
-    for row in zip(*cells, strict=True):
-        for index in range(max(map(len, row))):
-            parts = zip(row, blanks, strict=True)
-            yield _GAP.join(
-                [cell[index] if index < len(cell) else blank for cell, blank in parts]
-            ).rstrip()
+def _wrapped(column: Column, room: int) -> Column:
+    if column.is_label:
+        room = room if column.is_key else _WIDEST_REMARK
+        texts = (textwrap.fill(entry.text, room, subsequent_indent=" ") for entry in column.entries)
+        column = column._replace(entries=[Entry(text) for text in texts])
+    longest_word = min(_WIDEST_REMARK, max(map(len, column.title.split()), default=1))
+    length = max(_width([column._replace(title="")]), longest_word)
+    return column._replace(title=textwrap.fill(column.title, length, break_on_hyphens=False))
 
 
-def _cell(entry: Entry, is_label: bool, texts: int, details: int, styles: Styles) -> list[str]:
-    lines = []
-    for line in entry.text.split("\n"):
-        space, line = " " * (texts - cell_len(line)), _painted(line, entry.style, styles)
-        lines.append(line + space if is_label else space + line)
-    if details:
-        lines[0] += _painted(f" {entry.detail}".ljust(details), "detail", styles)
-    return lines
+def _laid_out(columns: list[Column], colour: bool) -> str:
+    return tabulate.tabulate(
+        zip(
+            *([_painted(entry, colour) for entry in each.entries] for each in columns), strict=True
+        ),
+        [column.title for column in columns],
+        colalign=["left" if column.is_label else "right" for column in columns],
+        disable_numparse=True,
+        preserve_whitespace=True,
+    )
+
+
+def _painted(entry: Entry, colour: bool) -> str:
+    text = _STYLES[entry.style].render(entry.text) if colour and entry.style else entry.text
+    return text + entry.detail

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from envscale.analysis.reading.spreadsheet import as_text
-from envscale.analysis.tables.table import Entry, Section, Table, printable, sections_of
+from envscale.analysis.tables.table import Entry, Section, Table, printable, records_of, sections_of
 
 JSON_VERSION = 1
 # An underscore inside a word is no emphasis, and most method names have one.
@@ -48,11 +48,12 @@ def _markdown_text(text: str) -> str:
 
 
 def as_csv(table: Table) -> str:
-    fields = list(dict.fromkeys(key for record in table.records for key in record))
+    records = records_of(table)
+    fields = list(dict.fromkeys(key for record in records for key in record))
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(map(_csv_field, fields))
-    writer.writerows([_csv_field(record.get(key)) for key in fields] for record in table.records)
+    writer.writerows([_csv_field(record.get(key)) for key in fields] for record in records)
     return output.getvalue()
 
 
@@ -65,7 +66,7 @@ def _csv_field(value: object) -> object:
 def as_json(tables: Mapping[str, Table], warnings: Sequence[str]) -> str:
     document = {
         "format_version": JSON_VERSION,
-        "tables": {name: table.records for name, table in tables.items()},
+        "tables": {name: records_of(table) for name, table in tables.items()},
         "notes": [note for section in sections_of(tables.values()) for note in section.notes],
         "warnings": list(warnings),
     }

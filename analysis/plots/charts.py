@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from envscale.analysis.cell import RUNS
 from envscale.analysis.report import Report
-from envscale.analysis.stats.points import gaps_in, marks_of, ratio_of
-from envscale.analysis.stats.ratios import Ratio, known_by_engine, mean_of, ratios_of
+from envscale.analysis.stats.points import Ratio, gaps_in, marks_of
+from envscale.analysis.stats.ratios import EngineRatio, known_by_engine, mean_of, ratios_of, size_of
 from envscale.analysis.stats.series import Panel, family, fastest, points_in
 from envscale.analysis.tables.notes import mark_notes, pooling_notes
-from envscale.analysis.tables.table import figure_title
 from envscale.study.estimates import LEVEL, Estimate
 from envscale.study.notation import number, times
 from envscale.system.groups import grouped
@@ -77,7 +76,7 @@ def caption_of(report: Report, name: str) -> list[str]:
 
 
 def _chart(kind: str, panel: Panel) -> Chart:
-    return Chart(kind, panel.subject, panel.hardware, figure_title(panel.unit), panel.series[0].env)
+    return Chart(kind, panel.subject, panel.hardware, panel.quantity, panel.series[0].env)
 
 
 def _bars(panel: Panel) -> Chart:
@@ -85,8 +84,8 @@ def _bars(panel: Panel) -> Chart:
     for each in panel.series:
         best = each.best
         text = number(best.figure.value) + marks_of([best]) if best.ok else best.status
-        if best is not panel.loop and (speedup := ratio_of(best, panel.loop)):
-            text += f" ({times(speedup.value)}{marks_of([best, panel.loop])})"
+        if best is not panel.loop and (speedup := Ratio(best, panel.loop)).estimate:
+            text += f" ({times(size_of(speedup))}{speedup.marks})"
         if best.ok and gaps_in(each.points):
             text += " partial"
         figure = best.figure if best.ok else None
@@ -105,22 +104,21 @@ def _curves(panel: Panel) -> Chart:
             chart.data.append(Datum(point.workers, figure, marks_of([point]), line, each.name))
     first = fastest(panel.series).curve[0]
     for workers in (first.workers, max(p.workers for each in panel.series for p in each.curve)):
-        growth = first.workers / workers if panel.unit == RUNS else workers / first.workers
+        growth = first.workers / workers if first.unit == RUNS else workers / first.workers
         chart.data.append(Datum(workers, Estimate(first.figure.value * growth), "", IDEAL))
     return chart
 
 
-def _ratios(ratios: list[Ratio], baseline: str) -> Chart:
+def _ratios(ratios: list[EngineRatio], baseline: str) -> Chart:
     first = ratios[0].series
-    chart = Chart(
-        "ratios", first.group, first.hardware, f"speed over {baseline.replace(',', ' or ')}", ""
-    )
+    quantity = f"speed over {baseline.replace(',', ' or ')}"
+    chart = Chart("ratios", first.group, first.hardware, quantity, "")
     marks = {each.engine: each.series.marks for each in ratios if each.series.marks}
-    for each in sorted(ratios, key=lambda each: -each.estimate.value if each.estimate else 0):
+    for each in sorted(ratios, key=size_of, reverse=True):
         text = "no baseline" if each.series.best.ok else each.series.best.status
         if each.estimate:
             text = times(each.estimate.value) + each.marks
-        row = each.series.env + (each.baseline.marks if each.baseline else "")
+        row = each.series.env + (each.other.marks if each.other else "")
         line = each.engine + marks.get(each.engine, "")
         chart.data.append(Datum(row, each.estimate, text, line, family(each.series.name)))
     for engine, known in known_by_engine(ratios).items():

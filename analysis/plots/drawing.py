@@ -49,6 +49,7 @@ _LOOKS = {
     "sample_factory": ("#cc79a7", "<"),
 }
 _DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)), (0, (7, 2)), (0, (2, 1)))
+_THIN = {"lw": 0.8}
 _TOO_SMALL = "give a larger --size, a smaller --font-size, or fewer cells with --where"
 
 
@@ -91,8 +92,8 @@ class _Palette:
         return look
 
 
-def image(report: Report, name: str, form: str, style: Style) -> tuple[bytes, list[str]]:
-    """One figure with all the panels of a table's plot, and warnings."""
+def image(report: Report, name: str, form: str, style: Style) -> bytes:
+    """One figure with all the panels of a table's plot."""
     if name not in NEEDS:
         raise UsageError(f"the table {name} has no plot; these have: {', '.join(NEEDS)}")
     charts = charts_of(report, name, style.overlay)
@@ -110,18 +111,14 @@ def image(report: Report, name: str, form: str, style: Style) -> tuple[bytes, li
     return render(charts, caption, style, form)
 
 
-def render(
-    charts: Sequence[Chart], caption: Sequence[str], style: Style, form: str
-) -> tuple[bytes, list[str]]:
-    """The image, and warnings. The user's matplotlibrc overrides our style, and options both."""
+def render(charts: Sequence[Chart], caption: Sequence[str], style: Style, form: str) -> bytes:
+    """The user's matplotlibrc overrides our style, and options both."""
     own: dict[Any, Any] = {}
     if style.matplotlibrc:
         own = dict(mpl.rc_params_from_file(mpl.matplotlib_fname(), use_default_template=False))
         own.pop("backend", None)
     asked = {"font.size": style.font_size, "font.family": style.font and _font(style.font)}
-    settings: Any = (
-        own | _ALWAYS | style.more | {key: value for key, value in asked.items() if value}
-    )
+    settings: Any = own | _ALWAYS | style.more | {key: asked[key] for key in asked if asked[key]}
     ours = Path(__file__).with_name("envscale.mplstyle")
     with mpl.style.context(["default", ours]), mpl.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -134,8 +131,7 @@ def render(
         unset = {"svg": ("Date", "Creator", "Format", "Type"), "pdf": ("CreationDate",)}
         image = io.BytesIO()
         figure.savefig(image, format=form, metadata=dict.fromkeys(unset.get(form, ())))
-        notes = [f"labels overlap in the figure; {_TOO_SMALL}"] if is_crowded(figure) else []
-    return image.getvalue(), notes
+    return image.getvalue()
 
 
 def compose(
@@ -143,26 +139,21 @@ def compose(
 ) -> Figure:
     """`own` is what the user's matplotlibrc sets."""
     em = mpl.rcParams["font.size"] / 72
-    width, height = (
-        (style.width, style.height) if style.width else own.get("figure.figsize", (None, None))
-    )
+    size = (style.width, style.height)
+    width, height = size if style.width else own.get("figure.figsize", size)
     columns = 2 if len(charts) == 4 else min(3, len(charts))
     if width:
         columns = min(columns, max(1, int(width / em / 26)))
     width = width or max(columns * 36, 42 if caption else 0) * em
-    heights = [
-        max(map(_height, charts[at : at + columns])) for at in range(0, len(charts), columns)
-    ]
+    lines = [charts[start : start + columns] for start in range(0, len(charts), columns)]
+    heights = [max(map(_height, line)) for line in lines]
     figure = Figure((width, height or sum(heights) * em), layout="constrained")
     grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
     palette, shared = _Palette("axes.prop_cycle" in own), dict[tuple[str, str], Axes]()
     for index, chart in enumerate(charts):
         axes = figure.add_subplot(grid[divmod(index, columns)])
-        axes.set_title(
-            _wrapped(
-                chart.title, int(width / columns / em * (1.3 if chart.kind == "scaling" else 0.9))
-            )
-        )
+        letters = width / columns / em * (1.3 if chart.kind == "scaling" else 0.9)
+        axes.set_title(_wrapped(chart.title, int(letters)))
         first = shared.setdefault((chart.env, chart.quantity), axes)
         if chart.kind == "scaling":
             axes.set(xscale="log", yscale="log")
@@ -177,15 +168,13 @@ def compose(
     if caption:
         sentences = " ".join(note.removesuffix(".") + "." for note in caption)
         text = _wrapped(sentences, int(2.6 * width / em), lines=20)
-        taken += (
-            figure.supxlabel(text, x=0.01, ha="left", color="#666666").get_window_extent().height
-        )
+        label = figure.supxlabel(text, x=0.01, ha="left", color="#666666")
+        taken += label.get_window_extent().height
     if not height:
         figure.set_figheight(figure.get_figheight() + taken / figure.dpi)
     figure.draw_without_rendering()
     for axes, chart in zip(figure.axes, charts, strict=True):
         _set_ticks(axes, chart)
-    figure.draw_without_rendering()
     return figure
 
 
@@ -243,9 +232,7 @@ def _draw_rows(axes: Axes, chart: Chart, palette: _Palette) -> None:
             if is_log:
                 axes.errorbar(value, y, xerr=whiskers, lw=1, **look)
             else:
-                axes.barh(
-                    y, value, thickness, xerr=whiskers, color=look["color"], error_kw={"lw": 0.8}
-                )
+                axes.barh(y, value, thickness, xerr=whiskers, color=look["color"], error_kw=_THIN)
     if chart.kind == "ratios":
         axes.axvline(1, color=mpl.rcParams["text.color"], lw=0.9)
     if not is_log:  # One wide interval must not dwarf the bars.
@@ -291,16 +278,6 @@ def _set_round_ticks(axis: Any, write: Callable[[float], str]) -> None:
                 break
     axis.set(major_locator=locator, minor_locator=ticker.NullLocator())
     axis.set_major_formatter(lambda value, _: write(value))
-
-
-def is_crowded(figure: Figure) -> bool:
-    """Whether the labels along any axis run into each other."""
-    for axes in [*figure.axes, *(child for each in figure.axes for child in each.child_axes)]:
-        for labels in (axes.get_xticklabels(), axes.get_yticklabels()):
-            boxes = [label.get_window_extent().padded(-1) for label in labels]
-            if any(first.overlaps(second) for first, second in itertools.pairwise(boxes)):
-                return True
-    return False
 
 
 def _font(name: str) -> str:

@@ -20,7 +20,7 @@ from envscale.analysis.cell import (
     digest_of,
     typed_value,
 )
-from envscale.analysis.reading.spreadsheet import NumberStyle, Sheet, read_sheet
+from envscale.analysis.reading.spreadsheet import NumberStyle, column_name, is_header, read_sheet
 from envscale.errors import UsageError
 from envscale.system.text import decode
 
@@ -32,17 +32,9 @@ OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores
 OWN_COLUMNS |= {"git_commit", "git_dirty", "kernel", "untracked", *SYSTEM_SOFTWARE}
 
 _LABELS = ("hardware", "env", "method")
-_TEXTS = (
-    "unit",
-    "reason",
-    "caveat",
-    "unsettled",
-    "credit",
-    "cpu_model",
-    "machine",
-    "host",
-    "study",
-)
+_ORIGINS = ("credit", "cpu_model", "machine", "host", "study")
+_TEXTS = ("unit", "reason", "caveat", "unsettled", *_ORIGINS)
+_STATUSES = typing.get_args(Status)
 _NUMBERS = ("workers", "fps", "seconds", "samples", "frame_skip", "earlier_attempts")
 _DERIVED = ("fps_low", "fps_high", "steps_per_second", "spread", "repeats", "left_out")
 _NOTES = ("", "note", "notes", "comment", "comments", "source")
@@ -73,24 +65,20 @@ def read_csv(path: Path, data: bytes) -> tuple[list[Cell], list[str]]:
             raise UsageError(f"larger than the {MAX_BYTES // 2**20} MB that a table may have")
         if data.startswith(_WORKBOOKS):
             raise UsageError("neither a result file nor text; save a spreadsheet as CSV in UTF-8")
-        text = decode(data)
-        table = _Table(path, read_sheet(text, _is_header))
-        cells = table.cells()
+        table = _Table(path, decode(data))
+        return table.cells(), table.notices
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    digest = digest_of(text)
-    for cell in cells:
-        cell.study_id = digest_of(f"{digest} {cell.study}")
-    return cells, table.notices
 
 
 class _Table:
     """The measurements of a sheet, and what its rows say of each other."""
 
-    def __init__(self, path: Path, sheet: Sheet) -> None:
-        self.path, self.separator = path, sheet.separator
+    def __init__(self, path: Path, text: str) -> None:
+        sheet = read_sheet(text)
+        self.path, self.digest = path, digest_of(text)
+        self.separator, self.names = sheet.separator, sheet.names
         self.notices: list[str] = []
-        self.names = [_column_name(title) for title in sheet.header]
         if repeated := [name for name, count in Counter(self.names).items() if name and count > 1]:
             raise UsageError(f"two columns are both read as {repeated[0]!r}; rename or remove one")
         self.figure = "fps" if "fps" in self.names else "seconds"
@@ -122,8 +110,8 @@ class _Table:
         return [self._joined(rows) for rows in alike.values()]
 
     def _is_measurement(self, line: int, fields: list[str]) -> bool:
-        if _is_header(fields):
-            if list(filter(None, map(_column_name, fields))) != list(filter(None, self.names)):
+        if is_header(fields):
+            if list(filter(None, map(column_name, fields))) != list(filter(None, self.names)):
                 raise UsageError(f"line {line}: a second table with other columns; save it apart")
             return False
         if self._is_remark(line, fields):
@@ -148,9 +136,7 @@ class _Table:
         """A comment, a footer, a total or a row of units. One that may be none is refused."""
         row = dict(zip(self.names, fields, strict=False))
         filled = [field for field in fields if field]
-        numeric = {
-            name for name in ("workers", "fps", "seconds") if row.get(name, "")[:1].isdigit()
-        }
+        numeric = {n for n in ("workers", "fps", "seconds") if row.get(n, "")[:1].isdigit()}
         if filled[0] == "#" or filled[0].startswith("# "):
             return True
         if _COMMENT.match(filled[0]) or _TOTALS.fullmatch(filled[0]):
@@ -176,14 +162,10 @@ class _Table:
     def _cell(self, row: Fields) -> Cell:
         samples = self._samples(row)
         facts: dict[str, Any] = {name: self._label(row, name) for name in _LABELS}
-        facts["unit"] = FRAMES if self.figure == "fps" else RUNS
-        facts["status"] = status = row.get("status", "").casefold() or (
-            "ok" if samples else "missing"
-        )
-        if status not in typing.get_args(Status):
-            raise UsageError(
-                f"status {status[:40]!r} is none of {', '.join(typing.get_args(Status))}"
-            )
+        status = row.get("status", "").casefold() or ("ok" if samples else "missing")
+        facts |= {"status": status, "unit": FRAMES if self.figure == "fps" else RUNS}
+        if status not in _STATUSES:
+            raise UsageError(f"status {status[:40]!r} is none of {', '.join(_STATUSES)}")
         if status == "ok" and not samples:
             raise UsageError(f"the status is ok, but there is no {self.figure}")
         if status != "ok":
@@ -205,6 +187,7 @@ class _Table:
             approximate=row.get("approximate", "").casefold() in ("true", "yes", "1"),
             earlier_attempts=int(row.get("earlier_attempts") or 0),
             source=str(self.path),
+            study_id=digest_of(f"{self.digest} {row.get('study', '')}"),
             **facts,
         )
 
@@ -264,17 +247,6 @@ class _Table:
         for name in cell.measures:
             cell.measures[name] = tuple(value for row in rows for value in row.cell.measures[name])
         return cell
-
-
-def _column_name(title: str) -> str:
-    if "." in title.strip("."):  # The dotted name of a setting, a version or a measure.
-        return title.casefold() if title.isupper() else title
-    return "_".join(re.findall(r"[^\W_]+", title.casefold()))
-
-
-def _is_header(fields: list[str]) -> bool:
-    names = set(map(_column_name, fields))
-    return "workers" in names and not names.isdisjoint(("fps", "seconds"))
 
 
 def _is_index(text: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from envscale.analysis.cell import FIGURES, Cell
 from envscale.study.records import from_data, to_json
-from envscale.study.resultfile import check_version, copy_result, opened
+from envscale.study.resultfile import copy_result, opened
 from envscale.system.files import replacing
 
 FORMAT = "envscale-merged"
@@ -39,15 +39,13 @@ def write_merged(path: Path, cells: Sequence[Cell], documents: Sequence[Document
             kept[str(index)].attrs["name"] = name.encode(errors="replace").decode()
 
 
-def read_merged(path: Path) -> list[Cell]:
-    with opened(path) as file_id:
-        check_version(file_id, FORMAT_VERSION)
-        return [_cell_of(text, path) for text in h5py.File(file_id)["cells"][()]]
+def cells_in(file: h5py.File, path: Path) -> list[Cell]:
+    return [_cell_of(text, path) for text in file["cells"][()]]
 
 
 def read_documents(path: Path) -> list[Document]:
-    with opened(path) as file_id:
-        group = h5py.File(file_id)["documents"]
+    with opened(path) as file:
+        group = file["documents"]
         kept = [group[name] for name in sorted(group, key=int)]
         return [(each.attrs["name"], each[()].tobytes()) for each in kept]
 
@@ -73,7 +71,7 @@ def _copy_results(cells: Sequence[Cell], results: h5py.Group) -> Iterator[str]:
         if not name:
             yield from ("" for _ in neighbours)
             continue
-        with opened(Path(name)) as file_id:
+        with opened(Path(name)) as file:
             for index, cell in neighbours:
-                copy_result(h5py.File(file_id)[cell.group], results, str(index))
+                copy_result(file[cell.group], results, str(index))
                 yield f"{results.name}/{index}"

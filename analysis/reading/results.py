@@ -10,6 +10,7 @@ from envscale.analysis.cell import FIGURES, HOUR, RUNS, UNNAMED_HARDWARE, Cell, 
 from envscale.study.records import flattened
 from envscale.study.result import CellSummary, Software
 from envscale.study.spec import CellSpec
+from envscale.system.groups import split_by
 
 # Overrides that are a label already, stand among the settings only if set, or say how often.
 _NOT_AXES = {"hardware", "env", "env.name", "method", "method.name", "workers", "pause", "turn"}
@@ -48,10 +49,8 @@ def from_summary(summary: CellSummary, path: str) -> list[Cell]:
     """One cell, or one for each version of the user's code that its repeats ran."""
     if len(set(summary.code)) < 2:
         return [_measured(summary, path)]
-    repeats: dict[str, list[int]] = {}
-    for index, digest in enumerate(summary.code):
-        repeats.setdefault(digest, []).append(index)
-    return [_measured(summary.of_repeats(indices), path) for indices in repeats.values()]
+    repeats = split_by(range(len(summary.code)), lambda repeat: summary.code[repeat])
+    return [_measured(summary.of_repeats(each), path) for each in repeats]
 
 
 def _measured(summary: CellSummary, path: str) -> Cell:

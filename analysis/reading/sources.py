@@ -14,7 +14,7 @@ from envscale.analysis.reading.masking import mask_cell
 from envscale.analysis.reading.results import from_spec, from_summary
 from envscale.errors import UsageError
 from envscale.study.folder import MANIFEST, Study, is_study, read_study
-from envscale.study.resultfile import SUFFIX, OtherFormatError, read_summary
+from envscale.study.resultfile import SUFFIX, has_format, opened, summary_in
 
 _HDF5_SUFFIXES = (SUFFIX, ".hdf5")
 
@@ -28,7 +28,6 @@ class Results:
     notices: list[str] = field(default_factory=list)
     documents: list[merged.Document] = field(default_factory=list)
     merged_files: list[Path] = field(default_factory=list)
-    secrets: set[str] = field(default_factory=set, repr=False)  # masked in the cells
     _inodes: set[tuple[int, int]] = field(default_factory=set)
 
     def read(self, path: Path) -> bool:
@@ -70,9 +69,6 @@ class Results:
             self.problems.append(str(error))
             return False
         first = len(self.cells)
-        files = _result_files(
-            study.results_folder.iterdir() if study.results_folder.is_dir() else ()
-        )
         for spec in study.cells:
             path = study.result_path(spec.id)
             if not os.path.lexists(path):
@@ -81,7 +77,7 @@ class Results:
             elif not self.read(path):
                 self.cells.append(from_spec(spec, status="unreadable", reason=self.problems[-1]))
         planned = {study.result_path(spec.id).name for spec in study.cells}
-        for path in files:
+        for path in _result_files(study.results_folder.glob("*")):
             if path.name not in planned:
                 self.read(path)
         study_id, words = digest_of(f"{study.folder.name} {study.origin}"), _planning_words(study)
@@ -91,31 +87,25 @@ class Results:
         return True
 
     def _file(self, path: Path) -> None:
-        is_regular = path.is_file()
-        if path.suffix.lower() in _HDF5_SUFFIXES or (is_regular and h5py.is_hdf5(path)):
-            if not is_regular:
-                raise UsageError(f"{path}: not a regular file")
-            return self._hdf5(path)
+        if path.suffix.lower() in _HDF5_SUFFIXES or (path.is_file() and h5py.is_hdf5(path)):
+            self._hdf5(path)
+            return
         with path.open("rb") as stream:
             data = stream.read(min(path.stat().st_size or csvfile.MAX_BYTES, csvfile.MAX_BYTES) + 1)
         cells, notices = csvfile.read_csv(path, data)
         self.cells += cells
         self.notices += notices
         self.documents.append((str(path), data))
-        return None
 
     def _hdf5(self, path: Path) -> None:
-        try:
-            self.cells += from_summary(read_summary(path), str(path))
-        except OtherFormatError as error:
-            if error.format != merged.FORMAT:
-                raise
-            self.cells += merged.read_merged(path)
-            self.merged_files.append(path)
-        except UsageError:
-            raise
-        except ValueError as error:
-            raise UsageError(f"{path}: damaged result file ({error})") from None
+        if not path.is_file():  # Opening a pipe would hang.
+            raise UsageError(f"{path}: not a regular file")
+        with opened(path) as file:
+            if has_format(file, merged.FORMAT, merged.FORMAT_VERSION):
+                self.cells += merged.cells_in(file, path)
+                self.merged_files.append(path)
+            else:
+                self.cells += from_summary(summary_in(file), str(path))
 
 
 def read_results(paths: Iterable[str | os.PathLike[str]]) -> Results:
@@ -123,7 +113,7 @@ def read_results(paths: Iterable[str | os.PathLike[str]]) -> Results:
     for path in paths:
         results.read(Path(path))
     for cell in results.cells:
-        results.secrets |= mask_cell(cell)
+        mask_cell(cell)
     results.cells = _without_copies(results.cells)
     return results
 

@@ -1,10 +1,11 @@
 """Text tables as spreadsheets save them: any common separator and number style."""
 
+import contextlib
 import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envscale.errors import UsageError
@@ -26,25 +27,38 @@ _NUMBER = {
 
 class Sheet(NamedTuple):
     separator: str
-    header: list[str]
+    top: list[list[str]]  # any title rows, and then the header
+    names: list[str]  # of its columns
     rows: list[tuple[int, list[str]]]  # Each with its line number.
 
 
-def read_sheet(text: str, is_header: Callable[[list[str]], bool]) -> Sheet:
-    """The table under the first row that `is_header` accepts."""
+def read_sheet(text: str) -> Sheet:
+    """The table under the first row that is a header."""
     for separator in _SEPARATORS:
-        rows = _rows(text, separator)
-        try:
-            top = itertools.islice(rows, MAX_TITLE_ROWS + 1)
-            header = next((row for _, row in top if is_header(row)), None)
-        except UsageError:
-            continue  # Quotes that make no sense under this separator may under the next.
-        if header is not None:
-            return Sheet(separator, header, list(rows))
+        rows, top = _rows(text, separator), []
+        # Quotes that make no sense under this separator may under the next.
+        with contextlib.suppress(UsageError):
+            for _, row in itertools.islice(rows, MAX_TITLE_ROWS + 1):
+                top.append(row)
+                if is_header(row):
+                    break
+        if top and is_header(top[-1]):
+            return Sheet(separator, top, list(map(column_name, top[-1])), list(rows))
     raise UsageError(
         "neither a result file nor a table with the columns 'workers' and 'fps' (or 'seconds') "
         f"in its first {MAX_TITLE_ROWS} rows"
     )
+
+
+def column_name(title: str) -> str:
+    if "." in title.strip("."):  # The dotted name of a setting, a version or a measure.
+        return title.casefold() if title.isupper() else title
+    return "_".join(re.findall(r"[^\W_]+", title.casefold()))
+
+
+def is_header(fields: list[str]) -> bool:
+    names = set(map(column_name, fields))
+    return "workers" in names and not names.isdisjoint(("fps", "seconds"))
 
 
 def as_text(label: str) -> str:

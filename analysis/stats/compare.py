@@ -109,6 +109,12 @@ def _matched(before: list[Point], after: list[Point]) -> list[Pair]:
     if "hardware" in facts:
         is_key["hardware"] = bool(varies(certain, side)["hardware"].any())
     keys = [key for key in facts.columns if is_key[key]]
+    codes = [sorted({point.code for point in each}) for each in (before, after)]
+    if "code" in keys and codes[0] != codes[1]:
+        raise UsageError(
+            f"one side ran several versions of the code: A has {listed(codes[0])}, B has "
+            f"{listed(codes[1])}; leave one out with --where code!=DIGEST, or add --pool code"
+        )
     matches = numbered(place, *(facts[key] for key in keys))
     pauses = [setting_texts(point.settings).get("pause", "") for point in points]
     settings = described(facts[keys].assign(pause=pauses))

@@ -6,14 +6,17 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from envscale.analysis.cell import FIGURES, HOUR, RUNS, STEPS
+from envscale.analysis.cell import FIGURES, HOUR, RUNS, STEPS, value_text
 from envscale.analysis.frame import Row
 from envscale.study import estimates
-from envscale.study.estimates import LEVEL, Estimate
+from envscale.study.estimates import Estimate
+from envscale.study.notation import number, plain
 from envscale.system.groups import grouped
 from envscale.system.text import counted
 
+SHAPE = ("num_envs", "batch_size")
 UNSETTLED, CONTINUED = "*", "‡"  # marks of a figure; those of a method are ≈ and †
+_REMARKS = ("status", "reason", "caveat", "approximate", "credit")
 
 
 class Tally(NamedTuple):
@@ -33,11 +36,12 @@ class Point:
         self.gaps = [cell for cell in cells if not cell.ok]
         self.ok = bool(self.ran)
         self.head = max(cells, key=lambda cell: (cell.ok, cell.status == "failed"))
-        self.workers, self.settings, self.unit = (
-            self.head.workers,
-            self.head.settings,
-            self.head.unit,
+        self.workers, self.settings = self.head.workers, self.head.settings
+        self.unit: str = self.head.unit
+        self.quantity, self.notation = (
+            ("seconds", plain) if self.unit == RUNS else (self.unit, number)
         )
+        self.is_pooled = len(cells) > 1
         self.samples = tuple(rate for cell in self.ran for rate in cell.rate)
         sets = tuple(name for cell in self.ran for name in cell.set_id)
         is_sequential = any(cell.precision for cell in self.ran)
@@ -60,8 +64,11 @@ class Point:
         return f"{self.method} on {self.env} at {counted(self.workers, 'worker')}"
 
     @property
-    def is_pooled(self) -> bool:
-        return len(self.cells) > 1
+    def shape(self) -> str:
+        """The number of envs, and after a slash the batch where that is smaller."""
+        envs, batch = map(self.settings.get, SHAPE)
+        counts = () if envs is None else (envs,) if batch in (None, envs) else (envs, batch)
+        return "/".join(map(value_text, counts))
 
     @property
     def nodes(self) -> int:
@@ -123,10 +130,7 @@ class Point:
             **{"fps": fps, "fps_low": low, "fps_high": high, "unit": self.unit},
             "steps_per_second": self.steps_per_second,
             "seconds": self.figure.value if self.ok and self.unit == RUNS else None,
-            **{
-                n: getattr(self.head, n)
-                for n in ("status", "reason", "caveat", "approximate", "credit")
-            },
+            **{name: getattr(self.head, name) for name in _REMARKS},
             "repeats": len(self.samples),
             "left_out": self.left_out,
             "unsettled": next((cell.unsettled for cell in self.ran if cell.unsettled), ""),
@@ -153,25 +157,35 @@ def gaps_in(points: Iterable[Point]) -> list[Row]:
 
 def marks_of(points: Iterable[Point | None]) -> str:
     """For a figure that rests on all these points."""
-    unsettled = continued = ""
-    for point in filter(None, points):
-        for cell in point.ran:
-            unsettled = UNSETTLED if cell.unsettled else unsettled
-            continued = CONTINUED if cell.earlier_attempts else continued
-    return unsettled + continued
+    ran = [cell for point in points if point for cell in point.ran]
+    unsettled = UNSETTLED if any(cell.unsettled for cell in ran) else ""
+    return unsettled + (CONTINUED if any(cell.earlier_attempts for cell in ran) else "")
 
 
-def ratio_of(point: Point, baseline: Point | None, level: float = LEVEL) -> Estimate | None:
-    """How many times as fast the point is, from the sets in which the two took turns, if any."""
-    if baseline is None or not (point.ok and baseline.ok):
-        return None
-    if point is baseline:
-        return Estimate(1.0)
-    return estimates.ratio(point.repeats, baseline.repeats, level)
+class Ratio:
+    """How many times as fast a point is as a baseline, times a factor."""
 
+    def __init__(self, point: Point, baseline: Point | None, factor: float = 1.0) -> None:
+        self.point, self.baseline, self._factor = point, baseline, factor
+        self.sides = [point, baseline] if baseline else [point]
 
-def took_turns(point: Point, other: Point) -> bool:
-    return bool(estimates.paired_ratios(point.repeats, other.repeats))
+    @functools.cached_property
+    def estimate(self) -> Estimate | None:
+        if not (self.baseline and self.baseline.ok and self.point.ok):
+            return None
+        if self.point is self.baseline:
+            return Estimate(self._factor)
+        return estimates.ratio(self.point.repeats, self.baseline.repeats).times(self._factor)
+
+    @property
+    def marks(self) -> str:
+        return marks_of(self.sides)
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether it is from sets in which the two took turns."""
+        baseline = self.baseline
+        return bool(baseline and estimates.paired_ratios(self.point.repeats, baseline.repeats))
 
 
 def speed_of(point: Point) -> float:
@@ -192,4 +206,4 @@ def _beats(point: Point, other: Point) -> bool:
     """Beyond doubt. Points that did not take turns must also have intervals that lie apart."""
     if estimates.verdict(estimates.ratio(point.repeats, other.repeats)) != "faster":
         return False
-    return took_turns(point, other) or (point.rate.low or 0) > (other.rate.high or 0)
+    return Ratio(point, other).is_paired or (point.rate.low or 0) > (other.rate.high or 0)

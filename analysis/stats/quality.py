@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from envscale.analysis.frame import Row
-from envscale.analysis.stats.points import Point, ratio_of, took_turns
+from envscale.analysis.stats.points import Point, Ratio
 from envscale.analysis.stats.series import Panel
 from envscale.study import estimates
 from envscale.study.notation import listed, percent
@@ -101,8 +101,8 @@ def _wide_intervals(panel: Panel, paired: bool) -> Iterator[tuple[float, str, in
     for point in shown:
         partner = panel.baseline.best if panel.baseline else shown[0]
         estimate, what, repeats = point.rate, point.name, len(point.samples)
-        if paired and len(shown) > 1 and took_turns(point, partner):
-            estimate = ratio_of(point, partner) or estimate
+        if paired and len(shown) > 1 and (ratio := Ratio(point, partner)).is_paired:
+            estimate = ratio.estimate or estimate
             what += f" over {partner.method}"
             repeats = len(estimates.paired_ratios(point.repeats, partner.repeats))
         margin = estimate.margin or 0

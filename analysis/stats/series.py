@@ -5,7 +5,6 @@ is the batch shape, which is tuned: a series takes the best at each worker count
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -20,10 +19,9 @@ from envscale.analysis.stats.identity import (
     text_frame,
     varies,
 )
-from envscale.analysis.stats.points import Point, contenders, marks_of, speed_of
+from envscale.analysis.stats.points import SHAPE, Point, contenders, speed_of
 from envscale.system.groups import grouped
 
-SHAPE = ("num_envs", "batch_size")
 PLAIN_PYTHON = "forloop"
 _FAMILIES = ("native", "envpool")  # Each has several modes, named family_mode.
 _ORDER = (PLAIN_PYTHON, "subprocess", "", "envpool", "process", "separate", "native", "lanes")
@@ -46,7 +44,7 @@ class Series:
         self.method = qualified(self.name, first.variant)
         self.marks = "".join(dict.fromkeys(point.mark for point in self.points))
         self.label = self.method + self.marks
-        self.unit: str = first.unit
+        self.unit, self.quantity = first.unit, first.quantity
         self.shapes = grouped(self.points, lambda point: int(point.workers))
         # The best point at each worker count, or one that says why there is none.
         self.by_workers = [max(shapes, key=speed_of) for shapes in self.shapes.values()]
@@ -57,21 +55,14 @@ class Series:
         group = {"group": self.group} if self.group else {}
         return {"hardware": self.hardware, "env": self.env, **group, "method": self.method}
 
-    def record(self, point: Point, *baselines: Point | None) -> dict[str, Any]:
-        """The fields that each table's record of a point, and of its ratios, starts with."""
-        return point.record() | self.keys() | {"marks": marks_of([point, *baselines])}
-
 
 class Panel:
     """The series that can be set against each other: the same machine, env and group."""
 
     def __init__(self, series: list[Series]) -> None:
         self.series = series
-        self.unit, self.subject, self.hardware = (
-            series[0].unit,
-            series[0].subject,
-            series[0].hardware,
-        )
+        self.quantity, self.subject = series[0].quantity, series[0].subject
+        self.hardware = series[0].hardware
         ran = {each.best: each for each in series if each.best.ok}
         loops = [each for each in ran.values() if each.name == PLAIN_PYTHON]
         self.loop = fastest(loops).best if loops else None

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from envscale.analysis.stats.points import Point, speed_of
 from envscale.analysis.stats.series import Panel, Series, family, fastest
-from envscale.analysis.tables.notes import notes_on, winner_note
-from envscale.analysis.tables.table import Table, figure_title, rate_entry
+from envscale.analysis.tables.notes import winner_note
+from envscale.analysis.tables.table import PointRow, Section
 from envscale.system.groups import grouped
 
 _OURS = ("native", "lanes", "process")
@@ -18,27 +18,22 @@ _OF_COMMANDS = ("seed", "nodes", "params.", "placement.")
 _BARE = re.compile(r"(?!(true|false|null|inf|nan)$)[A-Za-z/][\w/.:-]*", re.ASCII | re.IGNORECASE)
 
 
-def best(panels: Sequence[Panel], defaults: Mapping[str, Any]) -> Table:
+def best(panels: Sequence[Panel], defaults: Mapping[str, Any]) -> Iterator[Section]:
     """`defaults` are settings that need not be typed."""
-    table = Table()
     for panel in panels:
-        section = table.section(panel.title("best settings"), ("method", figure_title(panel.unit)))
+        rows, code = [], []
         for place, each in enumerate(_candidates(panel), start=1):
-            cell, words, recipe = each.best, "", ""
-            section.rows.append([each.label, rate_entry(cell, each.points, each is panel.winner)])
+            rows.append(row := PointRow(each, cell := each.best))
+            row.add_rate(each.points, each is panel.winner)
+            row.fields = {"place": 1 if place <= len(panel.contenders) else place}
+            words = recipe = ""
             if cell.ok:
                 words, recipe = _overrides(cell, {**_DEFAULTS, **defaults}), cell.recipe
-                section.code.append(f"envscale run {words}" if cell.is_ours else words)
-            if recipe:
-                section.code.append(recipe)
-            rank = 1 if place <= len(panel.contenders) else place
-            table.records.append(
-                each.record(cell) | {"place": rank, "overrides": words, "make": recipe}
-            )
-        if panel.baseline:
-            section.notes.append(winner_note("Fastest", [each.method for each in panel.contenders]))
-        section.notes += notes_on(panel.series)
-    return table
+                code += filter(None, [f"envscale run {words}" if cell.is_ours else words, recipe])
+            row.fields |= {"overrides": words, "make": recipe}
+        fastest_names = [each.method for each in panel.contenders]
+        notes = [winner_note("Fastest", fastest_names)] if panel.baseline else []
+        yield Section(panel.title("best settings"), rows, notes, code=code).explained(panel.series)
 
 
 def _candidates(panel: Panel) -> list[Series]:

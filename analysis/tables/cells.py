@@ -10,23 +10,25 @@ from envscale.analysis.reading.csvfile import NO_SET, OWN_COLUMNS
 from envscale.analysis.stats.identity import described, setting_texts, text_frame
 from envscale.analysis.stats.points import Point
 from envscale.analysis.tables.notes import gap_notes, mark_notes
-from envscale.analysis.tables.table import Entry, Record, Table, Value, figure_title, rate_entry
+from envscale.analysis.tables.table import Entry, Record, Row, Section
 from envscale.study import estimates
 
 
-def cells(frame: pd.DataFrame) -> Table:
-    points = [Point([cell]) for cell in rows_of(cells_of(frame))]
-    table = Table(records=[_record(point) for point in points])
-    unit = " or ".join(dict.fromkeys(figure_title(point.unit) for point in points))
-    titles = ("hardware", "env", "method", "workers", unit, "repeats", "settings")
-    section = table.section("Cells", titles, keys=4)
+def cells(frame: pd.DataFrame) -> list[Section]:
+    points, rows = [Point([cell]) for cell in rows_of(cells_of(frame))], []
+    quantity = " or ".join(dict.fromkeys(point.quantity for point in points))
     settings = text_frame([setting_texts(point.settings) for point in points])
     varying = settings.loc[:, (settings.nunique() > 1) & (settings.columns != "env.id")]
     for point, text in zip(points, described(varying), strict=True):
-        row: list[Value] = [point.hardware, point.env, point.method + point.mark, point.workers]
-        section.rows.append([*row, rate_entry(point), Entry(str(len(point.samples))), text or None])
-    section.notes += mark_notes(points) + gap_notes(points)
-    return table
+        entries = {
+            "hardware": point.hardware,
+            "env": point.env,
+            "method": point.method + point.mark,
+        }
+        entries |= {"workers": point.workers, quantity: Entry.of_rate(point)}
+        entries |= {"repeats": Entry(str(len(point.samples))), "settings": text or None}
+        rows.append(Row(entries, _record(point)))
+    return [Section("Cells", rows, mark_notes(points) + gap_notes(points), keys=4)]
 
 
 def cells_frame(frame: pd.DataFrame) -> pd.DataFrame:

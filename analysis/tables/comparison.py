@@ -7,68 +7,57 @@ from envscale.analysis.stats.compare import REGRESSIONS, Pair
 from envscale.analysis.stats.identity import identity
 from envscale.analysis.stats.points import marks_of
 from envscale.analysis.tables.notes import gap_notes, mark_notes
-from envscale.analysis.tables.table import (
-    Entry,
-    Record,
-    Table,
-    Value,
-    estimate_fields,
-    figure_title,
-    rate_entry,
-    ratio_entry,
-)
+from envscale.analysis.tables.table import Entry, Row, Section, estimate_fields
 from envscale.study.estimates import MIN_REPEATS
-from envscale.study.notation import listed
+from envscale.study.notation import listed, times
+
+_STYLES = {"faster": "best", **dict.fromkeys(REGRESSIONS, "problem")}
 
 
 def comparison(
     pairs: Sequence[Pair], mean: Pair | None, names: Sequence[str], level: float, tolerance: float
-) -> Table:
-    table = Table()
-    title = f"B ({names[1]}) against A ({names[0]}), {figure_title(pairs[0].sides[0].unit)}"
-    titles = ("env", "method", "workers", "settings", "A", "B", "B / A", "B is")
-    section = table.section(title, titles, keys=4)
-    for pair in pairs:
-        point = pair.sides[0]
-        row: list[Value] = [point.env, point.method + point.mark, point.workers, pair.settings]
-        record = {"row": "cell", "env": point.env, "method": point.method}
-        record |= {"workers": point.workers, "settings": pair.settings}
-        for name, side in (("a", pair.before), ("b", pair.after)):
-            row.append(rate_entry(side) if side else Entry("not run"))
-            record[f"fps_{name}"] = side.rate.value if side and side.ok else None
-            record[f"status_{name}"] = side.status if side else None
-            record[f"repeats_{name}"] = len(side.samples) if side else None
-            record[f"left_out_{name}"] = side.left_out if side else None
-        entries, fields = _outcome(pair, [pair])
-        section.rows.append(row + entries)
-        table.records.append(record | fields)
+) -> Section:
+    rows, points = list(map(_row, pairs)), [side for pair in pairs for side in pair.sides]
     verdicts = Counter(pair.verdict for pair in pairs)
-    section.notes += [
+    notes = [
         ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items()) + ".",
         f"The intervals hold all together at {100 * level:g}%. A verdict needs {MIN_REPEATS} "
         "repeats a side, and the whole interval to lie "
         + (f"over {100 * tolerance:g}% from 1." if tolerance else "off 1."),
     ]
     if mean:
-        entries, fields = _outcome(mean, pairs)
-        section.rows.append(["geometric mean", "", "", "", "", "", *entries])
-        table.records.append({"row": "geometric mean"} | fields)
+        rows.append(Row({"env": "geometric mean"}, {"row": "geometric mean"}))
+        _add_verdict(rows[-1], mean, pairs)
         judged = sum(pair.is_judged for pair in pairs)
         if 0 < judged < sum(pair.is_measured for pair in pairs):
-            section.notes.append(f"The mean is over the {judged:,} cells that have enough repeats.")
-    points = [side for pair in pairs for side in pair.sides]
+            notes.append(f"The mean is over the {judged:,} cells that have enough repeats.")
     if any(len({cell.pooled_over for cell in point.cells}) > 1 for point in points):
-        section.notes.append("Seeds are taken as repeats, and paired where A and B have the same.")
-    section.notes += _differences(pairs) + mark_notes(points) + gap_notes(points)
-    return table
+        notes.append("Seeds are taken as repeats, and paired where A and B have the same.")
+    notes += _differences(pairs) + mark_notes(points) + gap_notes(points)
+    title = f"B ({names[1]}) against A ({names[0]}), {points[0].quantity}"
+    return Section(title, rows, notes, keys=4)
 
 
-def _outcome(outcome: Pair, pairs: Sequence[Pair]) -> tuple[list[Value], Record]:
-    sides = [side for pair in pairs if pair.is_measured for side in pair.sides]
-    style = {"faster": "best", **dict.fromkeys(REGRESSIONS, "problem")}.get(outcome.verdict, "")
-    fields = estimate_fields("ratio", outcome.ratio)
-    fields |= {"verdict": outcome.verdict, "marks": marks_of(sides)}
-    return [ratio_entry(outcome.ratio, sides), Entry(outcome.verdict, style=style)], fields
+def _row(pair: Pair) -> Row:
+    point = pair.sides[0]
+    keys = {"env": point.env, "method": point.method, "workers": point.workers}
+    keys["settings"] = pair.settings
+    row = Row(keys | {"method": point.method + point.mark}, {"row": "cell", **keys})
+    for name, side in (("a", pair.before), ("b", pair.after)):
+        row.entries[name.upper()] = Entry.of_rate(side) if side else Entry("not run")
+        record = side.record() if side else {}
+        for key in ("fps", "status", "repeats", "left_out"):
+            row.fields[f"{key}_{name}"] = record.get(key)
+    _add_verdict(row, pair, [pair])
+    return row
+
+
+def _add_verdict(row: Row, outcome: Pair, pairs: Sequence[Pair]) -> None:
+    marks = marks_of(side for pair in pairs if pair.is_measured for side in pair.sides)
+    row.entries["B / A"] = outcome.ratio and Entry.of(outcome.ratio, times).adding(marks)
+    row.entries["B is"] = Entry(outcome.verdict, style=_STYLES.get(outcome.verdict, ""))
+    row.fields |= estimate_fields("ratio", outcome.ratio)
+    row.fields |= {"verdict": outcome.verdict, "marks": marks}
 
 
 def _differences(pairs: Sequence[Pair]) -> list[str]:

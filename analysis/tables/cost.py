@@ -1,19 +1,12 @@
 """The table `cost`: what a number of env steps takes with each setting, and which takes least."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from envscale.analysis.cell import HOUR, RUNS
 from envscale.analysis.stats.points import Point, contenders, marks_of
 from envscale.analysis.stats.series import Series
-from envscale.analysis.tables.notes import notes_on, winner_note
-from envscale.analysis.tables.table import (
-    Entry,
-    Table,
-    Value,
-    estimate_fields,
-    with_count,
-    with_interval,
-)
+from envscale.analysis.tables.notes import winner_note
+from envscale.analysis.tables.table import Entry, PointRow, Section, estimate_fields
 from envscale.study.notation import number, plain
 from envscale.system.groups import grouped
 from envscale.system.text import counted
@@ -32,56 +25,57 @@ _NO_FRAME_SKIP = "A figure needs the frame skip: give the table a column frame_s
 _NO_STEPS = 'A figure needs the steps of a run: write {"steps": N} to $ENVSCALE_METRICS.'
 
 
-def cost(series: Sequence[Series], steps: float | None) -> Table:
-    table = Table()
+def cost(series: Sequence[Series], steps: float | None) -> Iterator[Section]:
     for members in grouped(series, lambda each: each.subject).values():
-        _add_subject(table, members, steps or (None if members[0].unit == RUNS else _USUAL_STEPS))
-    return table
+        yield _section(members, steps or (None if members[0].unit == RUNS else _USUAL_STEPS))
 
 
-def _add_subject(table: Table, members: list[Series], steps: float | None) -> None:
-    first = members[0]
+def _section(members: list[Series], steps: float | None) -> Section:
+    first, rows = members[0], []
     is_one_type = all(each.node_type == first.node_type for each in members)
     title = f"{first.subject}: cost of " + (f"{number(steps)} env steps" if steps else "one run")
     title += f" on {first.node_type}" if is_one_type else ""
-    section = table.section(title, ("method", "nodes", "workers", *_LOWEST), keys=3)
-    rows: dict[Point, list[Value]] = {}
-    records, names = {}, {}
     for each in members:
         label = each.label if is_one_type else f"{each.node_type}: {each.label}"
         for point in each.by_workers:
-            rows[point] = [label, point.nodes, point.workers]
-            size = {"nodes": point.nodes, "cores": _cores(point), "steps": steps}
-            records[point] = each.record(point) | size
-            names[point] = f"{label} at {counted(point.workers, 'worker')}"
-            names[point] += f" on each of {point.nodes} nodes" if point.nodes > 1 else ""
-    priced = [point for point in rows if point.ok and (point.steps_per_second or not steps)]
-    for column, lowest in _LOWEST.items():
-        jobs = {point: _jobs_per_hour(point, steps, column) for point in priced}
-        owners = {job: point for point, job in jobs.items()}
-        best = dict.fromkeys(owners[job] for job in contenders(owners))
-        key = column.replace("-", "_")
-        for point, row in rows.items():
-            hours = jobs[point].rate.inverse() if point in jobs else None
-            records[point] |= estimate_fields(key, hours) | {f"{key}_may_be_lowest": point in best}
-            entry = Entry("no steps" if point.ok else point.status, style="problem")
-            if hours:
-                wins = point in best and len(best) == 1 and len(priced) > 1
-                entry = with_interval(hours, plain, wins).adding(marks_of([point]))
-            row.append(with_count(entry, point) if hours and column == "hours" else entry)
-        if len(priced) > 1:
-            section.notes.append(winner_note(lowest, [names[point] for point in best]))
-    section.rows += rows.values()
-    if all(point.nodes == 1 for point in rows):
-        section.notes.append("On one node, the hours are also the node-hours.")
-        for row in section.rows:
-            row[1] = row[4] = None
-    table.records += records.values()
-    if len(priced) < sum(point.ok for point in rows):
-        section.notes.append(_NO_STEPS if first.unit == RUNS else _NO_FRAME_SKIP)
+            rows.append(
+                PointRow(each, point, method=label, nodes=point.nodes, workers=point.workers)
+            )
+            rows[-1].fields = {"nodes": point.nodes, "cores": _cores(point), "steps": steps}
+    notes = [note for column in _LOWEST for note in _add_column(rows, steps, column)]
+    if all(row.point.nodes == 1 for row in rows):
+        notes.append("On one node, the hours are also the node-hours.")
+        for row in rows:
+            row.entries |= {"nodes": None, "node-hours": None}
+    if any(row.point.ok and not row.fields["hours"] for row in rows):
+        notes.append(_NO_STEPS if first.unit == RUNS else _NO_FRAME_SKIP)
     if steps:
-        section.notes.append("The measured rate is taken to hold for that many steps.")
-    section.notes += [_METHOD, *notes_on(members)]
+        notes.append("The measured rate is taken to hold for that many steps.")
+    return Section(title, rows, [*notes, _METHOD], keys=3).explained(members)
+
+
+def _add_column(rows: list[PointRow], steps: float | None, column: str) -> list[str]:
+    """Returns the note that names the lowest, if there are several."""
+    priced = (
+        row.point for row in rows if row.point.steps_per_second or (row.point.ok and not steps)
+    )
+    jobs = {point: _jobs_per_hour(point, steps, column) for point in priced}
+    best, names, key = set(contenders(jobs.values())), [], column.replace("-", "_")
+    for row in rows:
+        point, job = row.point, jobs.get(row.point)
+        hours = job.rate.inverse() if job else None
+        row.fields |= estimate_fields(key, hours) | {f"{key}_may_be_lowest": job in best}
+        entry = Entry("no steps" if point.ok else point.status, style="problem")
+        if hours:
+            entry = Entry.of(hours, plain, best == {job} and len(jobs) > 1)
+            entry = (
+                entry.with_marks(point) if column == "hours" else entry.adding(marks_of([point]))
+            )
+        row.entries[column] = entry
+        if job in best:
+            nodes = f" on each of {point.nodes} nodes" if point.nodes > 1 else ""
+            names.append(f"{row.entries['method']} at {counted(point.workers, 'worker')}{nodes}")
+    return [winner_note(_LOWEST[column], names)] if len(jobs) > 1 else []
 
 
 def _cores(point: Point) -> int:

@@ -1,23 +1,12 @@
 """The tables `measures` and `usage`: a program's metrics, and what it did with the machine."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from envscale.analysis.cell import FIGURES, HOUR, RUNS
-from envscale.analysis.stats.points import Point, Tally, marks_of
-from envscale.analysis.stats.series import Panel, points_in
-from envscale.analysis.tables.notes import gap_notes, mark_notes, notes_on
-from envscale.analysis.tables.table import (
-    Entry,
-    Record,
-    Table,
-    Value,
-    figure_entry,
-    figure_title,
-    rate_entry,
-    shape_entry,
-    with_count,
-    with_interval,
-)
+from envscale.analysis.stats.points import Point
+from envscale.analysis.stats.series import Panel, Series, points_in
+from envscale.analysis.tables.notes import gap_notes, mark_notes
+from envscale.analysis.tables.table import Entry, PointRow, Section
 from envscale.study.estimates import signed_median
 from envscale.study.notation import listed, number, percent, plain
 from envscale.system.groups import grouped
@@ -33,91 +22,72 @@ _USAGE = {
 }
 
 
-def measures(panels: Sequence[Panel]) -> Table:
-    table = Table(when_empty="no cell has measures or metrics of its own")
+def measures(panels: Sequence[Panel]) -> Iterator[Section]:
     every_name = {name for panel in panels for p in points_in(panel.series) for name in p.metrics}
     for panel in panels:
         for method, variants in grouped(panel.series, lambda each: each.name).items():
-            owners = {point: each for each in variants for point in each.points}
-            if not (names := dict.fromkeys(name for point in owners for name in point.metrics)):
-                continue
-            titles = ("method", "workers", "envs", figure_title(panel.unit), *names)
-            section = table.section(panel.title(f"measures of {method}"), titles, keys=2)
-            for point, each in owners.items():
-                tallies = {name: point.tally(name) for name in names}
-                row: list[Value] = [
-                    each.label,
-                    point.workers,
-                    shape_entry(point),
-                    rate_entry(point),
-                ]
-                section.rows.append(row + [_entry(point, tally) for tally in tallies.values()])
-                if point.ok:
-                    section.notes += _left_out_notes(each.method, point.workers, tallies)
-                table.records.append(each.record(point))
-                for name, tally in tallies.items():
-                    table.records[-1] |= _fields(name, tally, every_name)
-            section.notes += notes_on(variants)
-    return table
+            names = dict.fromkeys(name for point in points_in(variants) for name in point.metrics)
+            if names:
+                rows = [_row(each, p, names, every_name) for each in variants for p in each.points]
+                notes = [note for row in rows if row.point.ok for note in _left_out(row, names)]
+                section = Section(panel.title(f"measures of {method}"), rows, notes, keys=2)
+                yield section.explained(variants)
 
 
-def _entry(point: Point, tally: Tally) -> Entry | None:
-    if not tally.values:
-        return Entry("none", f"n=0 of {tally.planned}", "problem") if point.ok else None
-    entry = with_interval(signed_median(tally.values), number)
-    if len(tally.values) < tally.planned:
-        return entry.adding(f"n={len(tally.values)} of {tally.planned}")
-    return entry.adding(f"n={len(tally.values)}") if point.is_pooled else entry
+def _row(series: Series, point: Point, names: Collection[str], every_name: set[str]) -> PointRow:
+    envs = Entry(point.shape) if point.shape else None
+    row = PointRow(series, point, workers=point.workers, envs=envs)
+    row.add_rate()
+    for name in names:
+        values, planned, left_out = point.tally(name)
+        estimate = signed_median(values) if values else None
+        entry = Entry.of(estimate, number) if estimate else Entry("none", style="problem")
+        if len(values) < planned:
+            entry = entry.adding(f"n={len(values)} of {planned}")
+        elif point.is_pooled:
+            entry = entry.adding(f"n={len(values)}")
+        row.entries[f"measure.{name}" if name in row.entries else name] = (
+            entry if point.ok else None
+        )
+        keys = [f"measure.{name}", f"measure.{name}_low", f"measure.{name}_high"]
+        if f"{name}_low" in every_name or f"{name}_high" in every_name:  # Those are metrics.
+            keys[1:] = f"low.{name}", f"high.{name}"
+        row.fields |= zip(keys, estimate or (None, None, None), strict=True)
+        row.fields |= {f"n.{name}": len(values), f"left_out.{name}": "; ".join(left_out)}
+    return row
 
 
-def _left_out_notes(method: str, workers: int, tallies: dict[str, Tally]) -> list[str]:
+def _left_out(row: PointRow, metrics: Collection[str]) -> Iterator[str]:
     """Metrics that lack the same runs share a note."""
-    lacking = (name for name, tally in tallies.items() if tally.left_out)
-    return [
-        f"Left out of {listed(names)} for {method} at {counted(workers, 'worker')}: "
-        f"{listed(runs, '; ')}."
-        for runs, names in grouped(lacking, lambda name: tuple(tallies[name].left_out)).items()
-    ]
+    where = f"{row.series.method} at {counted(row.point.workers, 'worker')}"
+    for runs, names in grouped(metrics, lambda name: row.fields[f"left_out.{name}"]).items():
+        if runs:
+            yield f"Left out of {listed(names)} for {where}: {listed(runs.split('; '), '; ')}."
 
 
-def _fields(name: str, tally: Tally, every_name: Collection[str]) -> Record:
-    value, low, high = signed_median(tally.values) if tally.values else (None, None, None)
-    bounds = {f"measure.{name}_low": low, f"measure.{name}_high": high}
-    if f"{name}_low" in every_name or f"{name}_high" in every_name:  # Those are metrics.
-        bounds = {f"low.{name}": low, f"high.{name}": high}
-    counts = {f"n.{name}": len(tally.values), f"left_out.{name}": "; ".join(tally.left_out)}
-    return {f"measure.{name}": value, **bounds, **counts}
-
-
-def usage(panels: Sequence[Panel]) -> Table:
-    table = Table(when_empty="these cells say nothing of CPU time or memory")
+def usage(panels: Sequence[Panel]) -> Iterator[Section]:
     for panel in panels:
         owners = {p: each for each in panel.series for p in each.curve if p.summary("busy_cpus")}
-        if not owners:
-            continue
-        titles = ("method", "workers", *_USAGE, *_PHASES, "held back by")
-        section = table.section(panel.title("CPU and memory"), titles, keys=2)
-        for point, each in owners.items():
-            record, split = _usage_record(point), point.typical.split
-            workers = with_count(Entry(str(point.workers), marks_of([point])), point)
-            figures = [
-                figure_entry(record[key], write, unit) for key, write, unit in _USAGE.values()
-            ]
-            shares = [Entry(percent(split.get(phase, 0))) if split else None for phase in _PHASES]
-            section.rows.append([each.label, workers, *figures, *shares, record["cause"]])
-            table.records.append(each.record(point) | record)
+        notes = mark_notes(list(owners)) + gap_notes(list(owners))
         if any(point.split for point in owners):
-            section.notes.append("The shares of the loop are from the program's own Timer.")
-        section.notes += mark_notes(list(owners)) + gap_notes(list(owners))
-    return table
+            notes.insert(0, "The shares of the loop are from the program's own Timer.")
+        if rows := [_usage_row(each, point) for point, each in owners.items()]:
+            yield Section(panel.title("CPU and memory"), rows, notes, keys=2)
 
 
-def _usage_record(point: Point) -> Record:
+def _usage_row(series: Series, point: Point) -> PointRow:
+    row = PointRow(series, point, workers=Entry(str(point.workers)).with_marks(point))
     typical, busy = point.typical, point.summary("busy_cpus") or 0
-    return {
+    row.fields = {
         **{name: point.summary(name) for name in FIGURES},
         "watts": typical.watts,
         "cpu_seconds": busy * HOUR / point.rate.value if point.unit == RUNS else None,
         **{f"share.{phase}": share for phase, share in typical.split.items()},
         "cause": typical.causes[0].name if typical.causes else None,
     }
+    for title, (key, write, unit) in _USAGE.items():
+        row.entries[title] = Entry(write(row.fields[key]) + unit) if row.fields[key] else None
+    for phase in _PHASES:
+        row.entries[phase] = Entry(percent(typical.split.get(phase, 0))) if typical.split else None
+    row.entries["held back by"] = row.fields["cause"]
+    return row

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from envscale.analysis.frame import Row
-from envscale.analysis.stats.points import CONTINUED, UNSETTLED, Point, gaps_in, took_turns
-from envscale.analysis.stats.series import SHAPE, Series, points_in
+from envscale.analysis.stats.points import CONTINUED, SHAPE, UNSETTLED, Point, Ratio, gaps_in
+from envscale.analysis.stats.series import Series, points_in, qualified
 from envscale.study.estimates import LEVEL, MIN_REPEATS
 from envscale.study.notation import listed
 from envscale.system.groups import grouped
@@ -18,6 +18,10 @@ _SHAPES = (
     "--by num_envs or --by batch_size shows each."
 )
 GENERAL_NOTES = (INTERVALS, AT_ITS_BEST, _PAIRED, _SHAPES)  # of the method, not of these figures
+_CODE_APART = (
+    "The source files changed between runs, or another release of envscale took their digest; "
+    "--pool code joins them all the same."
+)
 _STUDIES_APART = (
     "These studies are not known to have run the same code, as a program's are in a git "
     "repository; --pool study joins them all the same."
@@ -49,20 +53,18 @@ def pooling_notes(points: Sequence[Point]) -> list[str]:
     return notes
 
 
-def pairing_notes(pairs: Iterable[tuple[Point, Point | None]]) -> list[str]:
+def pairing_notes(ratios: Iterable[Ratio]) -> list[str]:
     """Which of these ratios come from turns, and which from whole windows."""
-    ratios = [(a, b) for a, b in pairs if b and a is not b and a.ok and b.ok and a.is_ours]
-    apart = [pair for pair in ratios if not took_turns(*pair)]
+    known = [r for r in ratios if r.estimate and r.point is not r.baseline and r.point.is_ours]
+    apart = [each for each in known if not each.is_paired]
     if not apart:
-        return [_PAIRED] if ratios else []
-    note = "are from whole windows, not turns"
-    if reasons := listed(
-        side.whole_windows for pair in apart for side in pair if side.whole_windows
-    ):
-        note += f" ({reasons})"
-    if len(apart) == len(ratios):
+        return [_PAIRED] if known else []
+    reasons = listed(s.whole_windows for each in apart for s in each.sides if s.whole_windows)
+    note = qualified("are from whole windows, not turns", reasons)
+    if len(apart) == len(known):
         return [f"Ratios {note}, so the machine's drift widens them."]
-    return [_PAIRED, f"Those of {listed(f'{a.method} on {a.env}' for a, _ in apart)} {note}."]
+    names = listed(f"{each.point.method} on {each.point.env}" for each in apart)
+    return [_PAIRED, f"Those of {names} {note}."]
 
 
 def winner_note(what: str, names: Sequence[str]) -> str:
@@ -137,7 +139,7 @@ def _mixing_notes(series: Series) -> list[str]:
     if first.kept_apart:
         notes.append(_STUDIES_APART)
     if first.code and f"code={first.code}" in series.env:
-        notes.append("The source files changed between runs; --pool code joins them all the same.")
+        notes.append(_CODE_APART)
     if axes := re.findall(r"(?:^|, )([^=, ]+)=", first.pooled_over):
         notes.append(f"Each figure is over all values of {' and '.join(axes)}.")
     return notes

@@ -1,27 +1,14 @@
 """The tables `scaling`, `nodes` and `fit`: what more workers or nodes give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from envscale.analysis.cell import HOUR, RUNS
 from envscale.analysis.stats import fits
-from envscale.analysis.stats.points import Point, gaps_in, marks_of, ratio_of
-from envscale.analysis.stats.series import PLAIN_PYTHON, SHAPE, Panel, Series, panels, qualified
-from envscale.analysis.tables.notes import notes_on, pairing_notes
-from envscale.analysis.tables.table import (
-    Entry,
-    Record,
-    Table,
-    Value,
-    estimate_fields,
-    figure_title,
-    rate_entry,
-    ratio_entry,
-    shape_entry,
-    with_gaps,
-    with_interval,
-)
-from envscale.study.notation import number, percent, plain, rough
+from envscale.analysis.stats.points import SHAPE, Point, Ratio, gaps_in, marks_of
+from envscale.analysis.stats.series import PLAIN_PYTHON, Panel, Series, panels, qualified
+from envscale.analysis.tables.table import Entry, PointRow, Row, Section, estimate_fields
+from envscale.study.notation import percent, rough
 from envscale.system.groups import grouped
 from envscale.system.text import counted
 
@@ -38,104 +25,77 @@ _LAWS = (
 )
 
 
-def scaling(found: Sequence[Panel], with_records: bool) -> Table:
-    """Its records take a fifth of a large report's time, and only CSV and JSON have them."""
-    table = Table()
+def scaling(found: Sequence[Panel]) -> Iterator[Section]:
     for panel in found:
-        unit = figure_title(panel.unit)
-        titles = ("method", "workers", "envs", unit, "speed-up", "efficiency")
-        section = table.section(panel.title(f"{unit} by workers"), titles, keys=2)
-        for each in panel.series:
-            first = each.curve[0] if each.curve else each.best
-            for point in each.by_workers:
-                entries, fields = _gain(point, first, point.workers / first.workers)
-                rate = rate_entry(point, each.shapes[point.workers])
-                section.rows.append([each.label, point.workers, shape_entry(point), rate, *entries])
-                if with_records:
-                    shape = {key: point.settings.get(key) for key in SHAPE}
-                    fields |= estimate_fields("vs_forloop", ratio_of(point, panel.loop))
-                    table.records.append(each.record(point, first, panel.loop) | shape | fields)
-        pairs = ((point, each.curve[0]) for each in panel.series for point in each.curve)
-        section.notes += [_SPEEDUP.format("workers"), *pairing_notes(pairs), *_causes(panel)]
-        if any(isinstance(row[2], Entry) and "/" in row[2].text for row in section.rows):
-            section.notes.append("Envs of 6/2 are 6 in all, stepped in batches of 2.")
-        section.notes += notes_on(panel.series)
-    return table
+        rows = [_scaling_row(each, p, panel) for each in panel.series for p in each.by_workers]
+        notes = [_SPEEDUP.format("workers"), *_causes(rows)]
+        if any("/" in row.point.shape for row in rows):
+            notes.append("Envs of 6/2 are 6 in all, stepped in batches of 2.")
+        section = Section(panel.title(f"{panel.quantity} by workers"), rows, notes, keys=2)
+        yield section.explained(panel.series, "speedup")
 
 
-def _gain(point: Point, first: Point, growth: float) -> tuple[list[Value], Record]:
+def _scaling_row(series: Series, point: Point, panel: Panel) -> PointRow:
+    first = series.curve[0] if series.curve else series.best
+    envs = Entry(point.shape) if point.shape else None
+    row = PointRow(series, point, workers=point.workers, envs=envs)
+    row.fields = {key: point.settings.get(key) for key in SHAPE}
+    row.add_rate(series.shapes[point.workers])
+    _add_gain(row, first, point.workers / first.workers)
+    row.ratios["vs_forloop"] = Ratio(point, panel.loop)
+    return row
+
+
+def _add_gain(row: PointRow, first: Point, growth: float) -> None:
     """The speed-up, and its share of the growth in workers or nodes."""
-    speedup = ratio_of(point, first)
-    efficiency = speedup and speedup.times(1 / growth)
-    fields = estimate_fields("speedup", speedup) | estimate_fields("efficiency", efficiency)
-    sides = [point, first]
-    return [ratio_entry(speedup, sides), ratio_entry(efficiency, sides, percent)], fields
+    row.add_ratio("speed-up", "speedup", Ratio(row.point, first))
+    row.add_ratio("efficiency", "efficiency", Ratio(row.point, first, 1 / growth), percent)
 
 
-def _causes(panel: Panel) -> list[str]:
+def _causes(rows: list[PointRow]) -> list[str]:
     """For each cause, the program's curve that it leaves least efficient at its most workers."""
-    ends = []
-    for series in (each for each in panel.series if each.curve and each.best.is_command):
-        first, last = series.curve[0], series.curve[-1]
-        _, fields = _gain(last, first, last.workers / first.workers)
-        if fields["efficiency"] < _POOR_EFFICIENCY:
-            ends.append((fields["efficiency"], series.method, last))
+    ends = [row for row in rows if row.point.is_command and [row.point] == row.series.curve[-1:]]
+    shares = [(row.record()["efficiency"], row.series.method, row.point) for row in ends]
     notes: dict[str, str] = {}
-    for share, method, point in sorted(ends, key=lambda end: end[0]):
+    for share, method, point in sorted(shares, key=lambda end: end[0]):
         seen = f"{method} is {percent(share)} efficient at {counted(point.workers, 'worker')}."
         name, why = "", "No cause showed from outside; `envscale.diagnose.Timer` may find it."
         if causes := point.typical.causes:
             name = causes[0].name
             why = f"Cause: {name}. {causes[0].evidence} Try: {causes[0].advice}"
-        notes.setdefault(name, f"{seen} {why}")
+        if share < _POOR_EFFICIENCY:
+            notes.setdefault(name, f"{seen} {why}")
     return list(notes.values())
 
 
-def nodes(series: Sequence[Series]) -> Table:
-    table = Table(when_empty="it needs two node counts; run with nodes=1,2,4")
-    for (node_type, subject), members in grouped(
-        series, lambda s: (s.node_type, s.subject)
-    ).items():
+def nodes(series: Sequence[Series]) -> Iterator[Section]:
+    groups = grouped(series, lambda each: (each.node_type, each.subject))
+    for (node_type, subject), members in groups.items():
         owners = {point: each for each in members for point in each.by_workers}
         curves = grouped(owners, lambda point: (point.method, point.variant, point.workers))
-        swept = [curve for curve in curves.values() if len({point.nodes for point in curve}) > 1]
-        if not swept:
-            continue
-        unit, pairs = figure_title(members[0].unit), []
-        titles = ("method", "nodes", unit, "speed-up", "efficiency")
-        section = table.section(f"{subject}: {unit} by nodes of {node_type}", titles, keys=2)
-        for curve in swept:
+        rows = []
+        for curve in (each for each in curves.values() if len({p.nodes for p in each}) > 1):
             curve.sort(key=lambda point: point.nodes)
             first = next((point for point in curve if point.ok), curve[0])
             for point in curve:
-                entries, fields = _gain(point, first, point.nodes / first.nodes)
                 name = qualified(owners[point].label, f"workers={point.workers}")
-                section.rows.append([name, point.nodes, rate_entry(point), *entries])
-                table.records.append(
-                    owners[point].record(point, first) | {"nodes": point.nodes} | fields
-                )
-                pairs.append((point, first))
-        section.notes += [_SPEEDUP.format("nodes"), "Workers are counted on each node."]
-        section.notes += pairing_notes(pairs) + notes_on(members)
-    return table
+                rows.append(row := PointRow(owners[point], point, method=name, nodes=point.nodes))
+                row.fields["nodes"] = point.nodes
+                row.add_rate()
+                _add_gain(row, first, point.nodes / first.nodes)
+        if rows:
+            title = f"{subject}: {members[0].quantity} by nodes of {node_type}"
+            notes = [_SPEEDUP.format("nodes"), "Workers are counted on each node."]
+            yield Section(title, rows, notes, keys=2).explained(members, "speedup")
 
 
-def fit(series: Sequence[Series]) -> Table:
-    table = Table(when_empty="the for-loop has no workers to fit a law to")
+def fit(series: Sequence[Series]) -> Iterator[Section]:
     for panel in panels(each for each in series if each.name != PLAIN_PYTHON):
-        titles = ["method", "points", "serial share", "crosstalk", "peak at workers"]
-        titles.append(f"projected {figure_title(panel.unit)}")
-        section = table.section(panel.title("scaling laws"), titles)
-        for each in panel.series:
-            entries, record = _laws(each)
-            count = with_gaps(Entry(str(len(each.curve)), record["marks"]), each.by_workers)
-            section.rows.append([each.label, count, *(e or Entry("cannot tell") for e in entries)])
-            table.records.append(record)
-        section.notes += [*_LAWS, *notes_on(panel.series)]
-    return table
+        rows = list(map(_laws, panel.series))
+        yield Section(panel.title("scaling laws"), rows, list(_LAWS)).explained(panel.series)
 
 
-def _laws(series: Series) -> tuple[list[Entry | None], Record]:
+def _laws(series: Series) -> Row:
     workers = [point.workers for point in series.curve]
     rates = [point.rate.value for point in series.curve]
     amdahl, usl = fits.amdahl(workers, rates), fits.usl(workers, rates)
@@ -145,17 +105,23 @@ def _laws(series: Series) -> tuple[list[Entry | None], Record]:
     projection = law.rate(2 * most) if law else None
     if projection and (projection.high or 0) > 1000 * projection.value:
         projection = projection._replace(high=math.inf)
-    peak_entry = projected = None
+    unknown = peak_entry = projected = Entry("cannot tell")
     # Where the fit has next to no crosstalk, rounding error alone would place a peak.
     if peak and peak.value <= 1000 * most:
-        peak_entry = with_interval(peak, rough).adding("projected" if peak.value > most else "")
+        peak_entry = Entry.of(peak, rough).adding("projected" if peak.value > most else "")
     if projection:
-        shown = (projection.inverse(HOUR), plain) if series.unit == RUNS else (projection, number)
-        projected = with_interval(*shown).adding(f"at {2 * most}")
-    left_out = (
-        f"workers={each.workers} {each.left_out}" for each in series.by_workers if each.left_out
-    )
-    record = {
+        figure = projection.inverse(HOUR) if series.unit == RUNS else projection
+        projected = Entry.of(figure, series.best.notation).adding(f"at {2 * most}")
+    entries = {
+        "method": series.label,
+        "points": Entry(str(len(workers)), marks_of(series.curve)).with_gaps(series.by_workers),
+        "serial share": Entry.of(share, percent) if share else unknown,
+        "crosstalk": Entry.of(crosstalk, rough) if crosstalk else unknown,
+        "peak at workers": peak_entry,
+        f"projected {series.quantity}": projected,
+    }
+    left_out = (f"workers={p.workers} {p.left_out}" for p in series.by_workers if p.left_out)
+    fields = {
         **series.keys(),
         "points": len(workers),
         "cells_without_figure": len(gaps_in(series.by_workers)),
@@ -170,6 +136,4 @@ def _laws(series: Series) -> tuple[list[Entry | None], Record]:
         **estimate_fields("projected_fps", projection),
         "unit": series.unit,
     }
-    share_entry = with_interval(share, percent) if share else None
-    crosstalk_entry = with_interval(crosstalk, rough) if crosstalk else None
-    return [share_entry, crosstalk_entry, peak_entry, projected], record
+    return Row(entries, fields)

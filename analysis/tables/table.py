@@ -1,4 +1,4 @@
-"""A table before it has a format, and the entries that figures make in it."""
+"""A table before it has a format: sections of rows, each with entries and a record."""
 
 import math
 import unicodedata
@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from envscale.analysis.cell import RUNS, value_text
-from envscale.analysis.stats.points import Point, gaps_in, marks_of
-from envscale.analysis.stats.series import SHAPE
+from envscale.analysis.stats.points import Point, Ratio, gaps_in, marks_of
+from envscale.analysis.stats.series import Series
+from envscale.analysis.tables.notes import notes_on, pairing_notes
 from envscale.study.estimates import Estimate
-from envscale.study.notation import Notation, number, plain, times
+from envscale.study.notation import Notation, times
 
 Record = dict[str, Any]
 
@@ -23,11 +23,66 @@ class Entry(NamedTuple):
     detail: str = ""
     style: str = ""  # "best" or "problem"
 
+    @classmethod
+    def of(cls, estimate: Estimate, write: Notation, is_best: bool = False) -> "Entry":
+        return cls(write(estimate.value), write.interval(estimate), "best" if is_best else "")
+
+    @classmethod
+    def of_rate(cls, point: Point, among: Sequence[Point] = (), is_best: bool = False) -> "Entry":
+        """Its figure or status. If it is the best `among` others, also how many gave none."""
+        if not point.ok:
+            return cls(point.status, style="problem").with_gaps([point] if point.is_pooled else [])
+        return cls.of(point.figure, point.notation, is_best).with_marks(point, among)
+
     def adding(self, detail: str) -> "Entry":
         return self._replace(detail=f"{self.detail} {detail}".strip()) if detail else self
 
+    def with_marks(self, point: Point, among: Sequence[Point] = ()) -> "Entry":
+        """And with the point's n if it is pooled, and how many cells gave no figure."""
+        count = f"n={len(point.samples)}" if point.is_pooled else ""
+        return self.adding(marks_of([point])).adding(count).with_gaps(among or [point])
 
-Value = str | int | Entry | None  # a label, a count, a figure, or nothing
+    def with_gaps(self, points: Iterable[Point]) -> "Entry":
+        statuses = Counter(cell.status for cell in gaps_in(points))
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+        return self.adding(f"({counts})" if counts else "")
+
+
+@dataclass
+class Row:
+    """Entries for people, by the titles of their columns, and unrounded fields for programs.
+
+    A row without entries is not shown, and one without fields has no record.
+    """
+
+    entries: dict[str, Any]  # a label, a count, an Entry, or None for a dash
+    fields: Record = field(default_factory=dict)
+    ratios: dict[str, Ratio] = field(default_factory=dict)  # by their names in the record
+
+    def add_ratio(self, title: str, name: str, ratio: Ratio, write: Notation = times) -> None:
+        self.ratios[name] = ratio
+        self.entries[title] = ratio.estimate and Entry.of(ratio.estimate, write).adding(ratio.marks)
+
+    def record(self) -> Record:
+        record = dict(self.fields)
+        for name, ratio in self.ratios.items():
+            record |= estimate_fields(name, ratio.estimate)
+        return record
+
+
+class PointRow(Row):
+    """Its record starts with the point's. Unless given others, its entries start with its name."""
+
+    def __init__(self, series: Series, point: Point, **entries: Any) -> None:
+        super().__init__(entries if "method" in entries else {"method": series.label, **entries})
+        self.series, self.point = series, point
+
+    def add_rate(self, among: Sequence[Point] = (), is_best: bool = False) -> None:
+        self.entries[self.series.quantity] = Entry.of_rate(self.point, among, is_best)
+
+    def record(self) -> Record:
+        marks = marks_of([self.point, *(ratio.baseline for ratio in self.ratios.values())])
+        return self.point.record() | self.series.keys() | {"marks": marks} | super().record()
 
 
 class Column(NamedTuple):
@@ -42,53 +97,48 @@ class Section:
     """What a reader sees as one table. Its first `keys` columns say which row it is."""
 
     title: str
-    titles: Sequence[str]
-    keys: int = 1
-    rows: list[list[Value]] = field(default_factory=list)
+    rows: Sequence[Row]
     notes: list[str] = field(default_factory=list)
-    code: list[str] = field(default_factory=list)  # lines to paste, which are never broken
+    keys: int = 1
+    code: Sequence[str] = ()  # lines to paste, which are never broken
+
+    def explained(self, series: Sequence[Series], ratio: str = "") -> "Section":
+        """With the notes on these series, and on how the ratios of that name were measured."""
+        ratios = [row.ratios[ratio] for row in self.rows if ratio in row.ratios]
+        return replace(self, notes=self.notes + pairing_notes(ratios) + notes_on(series))
 
     def columns(self) -> list[Column]:
         """Those that hold anything."""
+        shown = [row.entries for row in self.rows if row.entries]
         columns = []
-        for index, values in enumerate(zip(*self.rows, strict=True)):
-            if any(values):
+        for index, title in enumerate(dict.fromkeys(title for row in shown for title in row)):
+            if any(values := [row.get(title, "") for row in shown]):
                 is_label = any(isinstance(value, str) and value for value in values)
-                entries = [_entry_of(value) for value in values]
-                columns.append(
-                    Column(printable(self.titles[index]), entries, is_label, index < self.keys)
-                )
+                entries = list(map(_entry_of, values))
+                columns.append(Column(printable(title), entries, is_label, index < self.keys))
         return columns
 
 
-@dataclass
-class Table:
-    """Sections for people, and the same figures unrounded, as flat records, for programs."""
+Table = list[Section]
 
-    sections: list[Section] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
-    when_empty: str = "there are no cells"
 
-    def section(self, title: str, titles: Sequence[str], keys: int = 1) -> Section:
-        self.sections.append(Section(title, titles, keys))
-        return self.sections[-1]
+def records_of(table: Table) -> list[Record]:
+    return [record for section in table for row in section.rows if (record := row.record())]
 
 
 def sections_of(tables: Iterable[Table]) -> Iterator[Section]:
     """Every section, with each note only where it first applies."""
     seen: set[str] = set()
-    for table in tables:
-        for section in table.sections:
-            fresh = [note for note in dict.fromkeys(section.notes) if note not in seen]
-            seen.update(fresh)
-            yield replace(section, notes=fresh)
+    for section in (section for table in tables for section in table):
+        fresh = [note for note in dict.fromkeys(section.notes) if note not in seen]
+        seen.update(fresh)
+        yield replace(section, notes=fresh)
 
 
-def _entry_of(value: Value) -> Entry:
-    if isinstance(value, Entry):
-        is_plain = value.text.isprintable() and value.detail.isprintable()
-        return value if is_plain else Entry(*map(printable, value))
-    return Entry("-" if value is None else printable(str(value)))
+def estimate_fields(name: str, estimate: Estimate | None) -> Record:
+    """An estimate as three fields of a record; what is unknown or unbounded is None."""
+    values = (None if value == math.inf else value for value in estimate or (None, None, None))
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 
 def printable(text: str) -> str:
@@ -98,58 +148,7 @@ def printable(text: str) -> str:
     return "".join(" " if unicodedata.category(char)[0] in "CZ" else char for char in text)
 
 
-def figure_title(unit: str) -> str:
-    return "seconds" if unit == RUNS else unit
-
-
-def with_interval(estimate: Estimate, write: Notation, is_best: bool = False) -> Entry:
-    return Entry(write(estimate.value), write.interval(estimate), "best" if is_best else "")
-
-
-def figure_entry(value: float | None, write: Notation, unit: str = "") -> Entry | None:
-    return Entry(write(value) + unit) if value else None
-
-
-def rate_entry(point: Point, among: Sequence[Point] = (), is_best: bool = False) -> Entry:
-    """A point's figure or status. If it is the best `among` others, also how many gave none."""
-    if not point.ok:
-        return with_gaps(Entry(point.status, style="problem"), [point] if point.is_pooled else [])
-    entry = with_interval(point.figure, plain if point.unit == RUNS else number, is_best)
-    return with_count(entry.adding(marks_of([point])), point, among)
-
-
-def with_count(entry: Entry, point: Point, among: Sequence[Point] = ()) -> Entry:
-    """With the point's n if it is pooled, and how many cells gave no figure."""
-    if point.is_pooled:
-        entry = entry.adding(f"n={len(point.samples)}")
-    return with_gaps(entry, among or [point])
-
-
-def with_gaps(entry: Entry, points: Iterable[Point]) -> Entry:
-    if not (gaps := gaps_in(points)):
-        return entry
-    counts = Counter(cell.status for cell in gaps)
-    return entry.adding(f"({', '.join(f'{count} {status}' for status, count in counts.items())})")
-
-
-def ratio_entry(
-    ratio: Estimate | None, sides: Iterable[Point | None], write: Notation = times
-) -> Entry | None:
-    return with_interval(ratio, write).adding(marks_of(sides)) if ratio else None
-
-
-def shape_entry(point: Point) -> Entry | None:
-    """The number of envs, and after a slash the batch where that is smaller."""
-    envs, batch = map(point.settings.get, SHAPE)
-    if envs is None:
-        return None
-    return Entry(value_text(envs) + ("" if batch in (None, envs) else f"/{value_text(batch)}"))
-
-
-def estimate_fields(name: str, estimate: Estimate | None) -> Record:
-    """An estimate as three fields of a record; what is unknown or unbounded is None."""
-    values = estimate or (None, None, None)
-    return {
-        key: None if value is None or math.isinf(value) else value
-        for key, value in zip((name, f"{name}_low", f"{name}_high"), values, strict=True)
-    }
+def _entry_of(value: object) -> Entry:
+    if isinstance(value, Entry):
+        return Entry(*map(printable, value))
+    return Entry("-" if value is None else printable(str(value)))

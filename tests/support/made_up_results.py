@@ -77,7 +77,7 @@ def result(
     )
     provenance = Provenance(study="made-up", host="node1", **provenance or {})
     return described(
-        CellResult(spec, status, reason, samples, {"a": 1}, topology_xml, "", provenance)
+        CellResult(spec, status, reason, samples, {"a": 1}, topology_xml, provenance=provenance)
     )
 
 

@@ -61,7 +61,7 @@ def execute(args: argparse.Namespace) -> int:
     problems = [problem for side in sides for problem in side.problems]
     warnings = [f"A: {line}" for line in warnings_about(panels(before), paired=False)]
     warnings += [f"B: {line}" for line in warnings_about(panels(after), paired=False)]
-    tables = {"compare": comparison(pairs, mean, names, args.level, args.tolerance)}
+    tables = {"compare": [comparison(pairs, mean, names, args.level, args.tolerance)]}
     console.write(console.as_text(tables, form, args.output, problems + warnings), args.output)
     console.warn(warnings)
     has_regressed = any(pair.verdict in REGRESSIONS for pair in [*pairs, mean] if pair)

@@ -34,7 +34,7 @@ def execute(args: argparse.Namespace) -> int:
         )
     documents = [each for path in results.merged_files for each in read_documents(path)]
     documents += results.documents
-    masked = [(name, masked_document(name, data, results.secrets)) for name, data in documents]
+    masked = [(name, masked_document(name, data)) for name, data in documents]
     write_merged(args.output, results.cells, masked)
     left_out = f"; {counted(len(results.problems), 'file')} left out" if results.problems else ""
     tell(f"{counted(len(results.cells), 'cell')} in {args.output}{left_out}")

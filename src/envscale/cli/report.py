@@ -9,7 +9,7 @@ from envscale.analysis.frame import frame_of, in_steps, select
 from envscale.analysis.output import console
 from envscale.analysis.reading.published import published_cells
 from envscale.analysis.reading.sources import Results
-from envscale.analysis.report import TABLES, Report
+from envscale.analysis.report import TABLES, WHY_EMPTY, Report
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.placement import PlacementRequest
 
@@ -87,14 +87,11 @@ def _rendered(
         if args.font_size is not None and not 3 <= args.font_size <= 40:
             raise UsageError(f"--font-size is from 3 to 40 points, not {args.font_size:g}")
         style = Style(*_inches(args.size), args.font, args.font_size, args.overlay, args.log)
-        content, warnings = image(report, names[0] if names else "overview", form, style)
-        console.warn(warnings)
-        return content
-    report.with_records = form in ("csv", "json")
+        return image(report, names[0] if names else "overview", form, style)
     tables = report.tables(names or (["cells"] if form == "csv" else []))
     for name, table in tables.items():
-        if not table.sections:
-            console.tell(f"the table {name} is empty: {table.when_empty}")
+        if not table:
+            console.tell(f"the table {name} is empty: {WHY_EMPTY[name]}")
     return console.as_text(tables, form, args.output, problems + report.warnings)
 
 

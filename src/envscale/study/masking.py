@@ -83,9 +83,6 @@ class Secrets:
         if self._params:
             self._by_name(data, ())
 
-    def __bool__(self) -> bool:
-        return bool(self._values)
-
     def _found_in(self, text: str) -> list[str]:
         """Longest first, since one may hold another."""
         found = (v for v in self._values if len(v) >= _SHORTEST_SOUGHT and v in text)

@@ -82,7 +82,8 @@ def _one_of(choices: tuple[Any, ...], value: Any) -> Any:
 
 
 def _record_reader(kind: type) -> _Reader:
-    readers = {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
+    hints = typing.get_type_hints(kind)
+    readers = {each.name: _reader(hints[each.name]) for each in dataclasses.fields(kind)}
 
     def read(data: Any) -> Any:
         values = {}

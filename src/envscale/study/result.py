@@ -50,12 +50,28 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class CellSummary:
-    """All that tables need. Each tuple of numbers has one entry per repeat."""
+class Outcome:
+    """What a result and its summary have alike."""
 
     spec: CellSpec
     status: Status
-    reason: str = ""
+    reason: str = ""  # one line: why it failed, or what to do to make it available
+    _: dataclasses.KW_ONLY
+    provenance: Provenance = Provenance()
+    caveat: str = ""  # how this method's work differs from the others'
+    approximate: bool = False  # its results match the reference only within a tolerance
+    recipe: str = ""  # Python that makes the same pool
+    whole_windows: str = ""  # why it did not take turns
+    exit_status: int | None = None  # of a command's last run; -N after signal N
+
+    def outcome(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(Outcome)}
+
+
+@dataclass(frozen=True)
+class CellSummary(Outcome):
+    """All that tables need. Each tuple of numbers has one entry per repeat."""
+
     steps_per_second: tuple[float, ...] = ()  # summed over ranks and nodes
     frames_per_second: tuple[float, ...] = ()
     frame_skip: int = 1
@@ -64,15 +80,10 @@ class CellSummary:
     extras: dict[str, tuple[float, ...]] = field(default_factory=dict)
     conditions: tuple[Conditions, ...] = ()  # the worst over each repeat's ranks
     mismatches: tuple[str, ...] = ()  # of planned and observed placement
-    caveat: str = ""  # how this method's work differs from the others'
-    approximate: bool = False  # its results match the reference only within a tolerance
-    recipe: str = ""  # Python that makes the same pool
     hosts: tuple[str, ...] = ()
     cpu_model: str = ""
     versions: dict[str, str] = field(default_factory=dict)
-    provenance: Provenance = Provenance()
     sets: tuple[str, ...] = ()  # cells whose repeats have the same one took turns; "" if it did not
-    whole_windows: str = ""  # why it did not take turns
     math_threads: dict[str, str] = field(default_factory=dict)
     code: tuple[str, ...] = ()  # the digest of the user's source files
     seconds: tuple[float, ...] = ()  # of the slowest rank
@@ -80,7 +91,6 @@ class CellSummary:
     peak_memory_bytes: tuple[int, ...] = ()
     split: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the slowest rank's
     causes: tuple[Cause, ...] = ()  # of the slowest rank, in the repeat of median length
-    exit_status: int | None = None  # of a command's last run; -N after signal N
     unsettled: str = ""  # why its rate may not be the long-run rate
     # For a metric that some repeats did not write, which those are; `extras` has NaN for them.
     unwritten: dict[str, tuple[bool, ...]] = field(default_factory=dict)
@@ -96,37 +106,18 @@ class CellSummary:
 
 
 @dataclass(frozen=True)
-class CellResult:
+class CellResult(Outcome):
     """Everything known about one cell. `samples` holds whole repeats only."""
 
-    spec: CellSpec
-    status: Status
-    reason: str = ""  # one line: why it failed, or what to do to make it available
     samples: tuple[RankSample, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)  # the resolved config
     topology_xml: str = ""
     log: str = ""  # a failure's traceback, or the end of its stderr
-    provenance: Provenance = Provenance()
-    caveat: str = ""  # these three are the method's words, as in CellSummary
-    approximate: bool = False
-    recipe: str = ""
-    whole_windows: str = ""
-    exit_status: int | None = None
 
     def summary(self) -> CellSummary:
         ordered = sorted(self.samples, key=lambda sample: sample.repeat)
         repeats = [list(ranks) for _, ranks in itertools.groupby(ordered, lambda s: s.repeat)]
-        summary = CellSummary(
-            spec=self.spec,
-            status=self.status,
-            reason=self.reason,
-            caveat=self.caveat,
-            approximate=self.approximate,
-            recipe=self.recipe,
-            provenance=self.provenance,
-            whole_windows=self.whole_windows,
-            exit_status=self.exit_status,
-        )
+        summary = CellSummary(**self.outcome())
         return _with_measurements(summary, repeats) if repeats else summary
 
 

@@ -1,10 +1,6 @@
 """Times as people write them."""
 
 import re
-from typing import NewType
-
-Seconds = NewType("Seconds", float)  # in a schema: a number, or a time with its unit
-Share = NewType("Share", float)  # 0.05 or 5%
 
 _SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6}
 _SPELLINGS = {

@@ -1,5 +1,6 @@
 """Tables and figures as they would go into a paper."""
 
+import itertools
 import random
 import re
 import subprocess
@@ -129,8 +130,11 @@ def drawn(envscale, monkeypatch):
 
     def draw(*words):
         envscale("report", *words, "--format", "svg")
-        assert "overlap" not in envscale.err
         figures[-1].draw_without_rendering()
+        for axes in [each for panel in figures[-1].axes for each in (panel, *panel.child_axes)]:
+            for labels in (axes.get_xticklabels(), axes.get_yticklabels()):
+                boxes = [label.get_window_extent().padded(-1) for label in labels]
+                assert not any(one.overlaps(other) for one, other in itertools.pairwise(boxes))
         return figures[-1]
 
     monkeypatch.setattr(drawing, "compose", kept)

@@ -10,6 +10,7 @@ import pytest
 from made_up_results import around, result, study
 
 from envscale.analysis import load
+from envscale.study.masking import mask_of
 from envscale.study.resultfile import write_result
 
 STORED = Path(__file__).with_name("merged-v1.h5")
@@ -106,6 +107,16 @@ def test_merging_loses_nothing(folder, envscale, tmp_path):
         assert contents(file[cells[0]["group"]]) == contents(source)
         kept = {each.attrs["name"]: each[()].tobytes() for each in file["documents"].values()}
     assert kept == {str(path): path.read_bytes() for path in (folder / "study.json", table)}
+
+
+def test_a_short_secret_in_a_table_is_masked_only_in_its_column(envscale, tmp_path):
+    table, path = tmp_path / "mine.csv", tmp_path / "all.h5"
+    table.write_text("Run 1\nenv;workers;fps;Password\nant;1;1,5;1\nant;2;21,5;an\n")
+    envscale("merge", table, "-o", path)
+    with h5py.File(path) as file:
+        lines = file["documents/0"][()].tobytes().decode().splitlines()
+    masked = [f"ant;1;1,5;{mask_of('1')}", f"ant;2;21,5;{mask_of('an')}"]
+    assert lines == ["Run 1", "env;workers;fps;Password", *masked]
 
 
 def test_adding_a_resumed_study_to_its_merged_file(folder, envscale, tmp_path):

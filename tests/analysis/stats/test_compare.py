@@ -62,6 +62,19 @@ def test_nothing_in_common_is_an_error(compared, envscale):
     assert "no cell in common" in envscale.err
 
 
+@pytest.mark.parametrize(
+    ("code", "words", "status"),
+    [("a", "", 2), ("old", "", 2), ("a", "--where code!=old", 1), ("a", "--pool code", 0)],
+)
+def test_a_side_with_two_versions_of_the_code(compared, envscale, code, words, status):
+    def runs(rate, code, **settings):
+        return result(rates=around(rate), sample={"code": code}, **settings)
+
+    after = [runs(100, "old"), runs(50, "new", first_repeat=3)]
+    compared([runs(100, code)], after, *words.split(), status=status)
+    assert ("B has new, old; leave one out" in envscale.err) == (status == 2)
+
+
 @pytest.mark.parametrize("words", ["--level 0.95", "--level 100", "--tolerance nan", "--level x"])
 def test_bad_options(compared, envscale, words):
     compared([result()], [result()], *words.split(), status=2)

@@ -33,7 +33,8 @@ def test_the_drift_cancels_in_every_ratio(tmp_path, envscale, kept_as):
         row = envscale.records(table, path)[-1]
         assert 0.97 * truth < row[f"{key}_low"] <= row[key] <= row[f"{key}_high"] < 1.03 * truth
     text = envscale("report", path)
-    assert "Ratios are paired" in text and "Fastest: native_sync, at 3.00x [2.96, 3.04]" in text
+    assert "Ratios are paired" in text and "Fastest: native_sync." in text
+    assert "3.00x [2.96, 3.04]" in text
     assert envscale.err == ""
 
 
