@@ -91,7 +91,7 @@ def _public(cell: Cell, name: str) -> Cell:
 
 def _report(path: Path, words: Sequence[str]) -> tuple[Report, list[str]]:
     parser = argparse.ArgumentParser()
-    report_command.configure(parser)
+    report_command.configure_report(parser)
     args = parser.parse_args(words)
     return report_command.report_on(read_results([path]), args), report_command.table_names(args)
 

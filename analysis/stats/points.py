@@ -38,9 +38,8 @@ class Point:
         self.head = max(cells, key=lambda cell: (cell.ok, cell.status == "failed"))
         self.workers, self.settings = self.head.workers, self.head.settings
         self.unit: str = self.head.unit
-        self.quantity, self.notation = (
-            ("seconds", plain) if self.unit == RUNS else (self.unit, number)
-        )
+        self.quantity: str = "seconds" if self.unit == RUNS else self.unit
+        self.notation = plain if self.unit == RUNS else number
         self.is_pooled = len(cells) > 1
         self.samples = tuple(rate for cell in self.ran for rate in cell.rate)
         sets = tuple(name for cell in self.ran for name in cell.set_id)

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from envscale.analysis.frame import matches
 from envscale.analysis.stats.points import Ratio, marks_of
-from envscale.analysis.stats.series import Series, family, fastest, method_order, qualified
+from envscale.analysis.stats.series import (
+    PLAIN_PYTHON,
+    Series,
+    family,
+    fastest,
+    method_order,
+    qualified,
+)
 from envscale.errors import UsageError, unknown_name
 from envscale.study import estimates
 from envscale.system.groups import grouped
@@ -22,7 +29,7 @@ class EngineRatio(Ratio):
 
 def default_baseline(series: Sequence[Series]) -> str:
     ran = [family(each.name) for each in series if each.best.ok] or [family(series[0].name)]
-    return next((name for name in ("envpool", "forloop") if name in ran), ran[0])
+    return next((name for name in ("envpool", PLAIN_PYTHON) if name in ran), ran[0])
 
 
 def ratios_of(series: Sequence[Series], baseline: str) -> dict[str, list[EngineRatio]]:

@@ -21,7 +21,7 @@ _BARE = re.compile(r"(?!(true|false|null|inf|nan)$)[A-Za-z/][\w/.:-]*", re.ASCII
 def best(panels: Sequence[Panel], defaults: Mapping[str, Any]) -> Iterator[Section]:
     """`defaults` are settings that need not be typed."""
     for panel in panels:
-        rows, code = [], []
+        rows, code = [], list[str]()
         for place, each in enumerate(_candidates(panel), start=1):
             rows.append(row := PointRow(each, cell := each.best))
             row.add_rate(each.points, each is panel.winner)

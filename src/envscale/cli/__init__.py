@@ -1,13 +1,14 @@
 """The `envscale` command.
 
-Each sub-command is a module here with `configure(parser)` and `execute(args) -> exit status`.
-Only the one asked for is imported, so that `status` does not wait for pandas or Hydra. One that
+Each sub-command NAME has `configure_NAME(parser)` and `execute_NAME(args) -> exit status` in a
+module here. Only that one is imported, so that `status` does not wait for pandas or Hydra. One that
 runs a program sets a default for `command`, and finds the words after `--` there.
 """
 
 import argparse
 import importlib
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,9 @@ COMMANDS = {
     "diagnose": "say why an env or a training loop does not scale",
     "completion": "print the line that makes Tab work in bash or zsh",
 }
+# Any other command has a module of its own name.
+_MODULES = dict.fromkeys(("run", "submit", "resume", "extend"), "start")
+_MODULES |= dict.fromkeys(("status", "cancel"), "follow")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,9 +58,9 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
         commands.add_parser(each, help=summary, description=summary, allow_abbrev=False)
     if name not in COMMANDS:
         return top
-    module = importlib.import_module(f"{__name__}.{name}")
-    module.configure(parser := commands.choices[name])
-    parser.set_defaults(execute=module.execute)
+    module = importlib.import_module(f"{__name__}.{_MODULES.get(name, name)}")
+    getattr(module, f"configure_{name}")(parser := commands.choices[name])
+    parser.set_defaults(execute=getattr(module, f"execute_{name}"))
     return parser
 
 
@@ -71,9 +75,7 @@ def _dispatch(name: str | None = None, *arguments: str) -> int:
     if name not in COMMANDS:
         raise UsageError(unknown_name("command", str(name), COMMANDS))
     if "--" not in arguments:
-        args = parser.parse_intermixed_args(
-            arguments
-        )  # overrides may stand on both sides of a flag
+        args = parser.parse_intermixed_args(arguments)  # overrides may follow a flag
     elif parser.get_default("command") is None:
         args = parser.parse_args(arguments)
     else:
@@ -82,6 +84,7 @@ def _dispatch(name: str | None = None, *arguments: str) -> int:
         args.command = [*arguments[cut + 1 :]]
         if not args.command:
             raise UsageError("`--` needs a program after it, as in `-- python train.py`")
+    args.line = shlex.join(["envscale", str(name), *arguments])
     status: int = args.execute(args)
     sys.stdout.flush()
     return status

@@ -15,7 +15,7 @@ from envscale.errors import UsageError
 from envscale.study.estimates import LEVEL, MIN_REPEATS
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_compare(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Exit status: 1 if B is slower or has lost a cell; 2 for bad input, or if no cell has "
         "enough repeats to be judged; else 0."
@@ -44,7 +44,7 @@ def percentage(text: str) -> float:
     return float(text.removesuffix("%")) / 100
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_compare(args: argparse.Namespace) -> int:
     if not 0.5 <= args.level <= 0.99999:
         raise UsageError("--level is a percentage from 50 to 99.999, such as 95")
     if not 0 <= args.tolerance < 1:

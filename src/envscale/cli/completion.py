@@ -19,13 +19,13 @@ _SCRIPTS = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_completion(parser: argparse.ArgumentParser) -> None:
     parser.epilog = 'Put this in ~/.bashrc: eval "$(envscale completion bash)"'
     parser.add_argument("shell", choices=_SCRIPTS)
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)  # the shell adds three
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_completion(args: argparse.Namespace) -> int:
     if "COMP_LINE" not in os.environ:
         print(_SCRIPTS[args.shell])
         return 0

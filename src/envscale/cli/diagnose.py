@@ -18,7 +18,7 @@ _MAX_ENV_SECONDS = 600  # every step's times are kept
 _MAX_WORKERS = 1024
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_diagnose(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "envscale diagnose [OPTIONS] ENV\n"
         "       envscale diagnose [--json] [--seconds S] -- COMMAND [ARGUMENT...]"
@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=())
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_diagnose(args: argparse.Namespace) -> int:
     if (args.env is None) == (not args.command):
         raise UsageError(
             "diagnose needs either an env, as in `envscale diagnose CartPole-v1`, or a command, "

@@ -20,7 +20,7 @@ _HELP = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_exec(parser: argparse.ArgumentParser) -> None:
     parser.usage = "envscale exec [OPTIONS] -- COMMAND [ARGUMENT...]"
     parser.epilog = (
         "Each process finds ENVSCALE_RANK, ENVSCALE_NUM_RANKS, ENVSCALE_LOCAL_RANK, "
@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=())
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_exec(args: argparse.Namespace) -> int:
     command = args.command
     if not command:
         raise UsageError("exec needs a command, as in `envscale exec -- python train.py`")

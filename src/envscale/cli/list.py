@@ -14,12 +14,12 @@ from envscale.errors import UsageError, unknown_name
 TOPICS = (*GROUPS, "keys")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_list(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("group", nargs="?", metavar="GROUP", help=", ".join(TOPICS))
     add_config_dir_argument(parser)
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_list(args: argparse.Namespace) -> int:
     library = Library(args.config_dir)
     if args.group is None:
         rows = [(group, ", ".join(library.options(group))) for group in GROUPS]

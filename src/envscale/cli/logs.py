@@ -8,11 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from envscale.cli._study import (
-    add_folder_argument,
-    command_for,
-    status_of,
-)
+from envscale.cli.follow import add_folder_argument, command_for, status_of
 from envscale.errors import UsageError
 from envscale.launcher.dispatch.status import CellStatus, StudyStatus
 from envscale.launcher.wording import describe, say
@@ -25,7 +21,7 @@ _POLL_SECONDS = 0.5
 _SLOWEST_STATUS_SECONDS = 30
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_logs(parser: argparse.ArgumentParser) -> None:
     add_folder_argument(parser)
     parser.add_argument(
         "cell",
@@ -44,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_logs(args: argparse.Namespace) -> int:
     if args.lines is not None and args.lines < 0:
         raise UsageError(f"--lines must be 0 or more, not {args.lines}")
     study = read_study(args.folder, with_secrets=False)

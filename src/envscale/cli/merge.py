@@ -10,7 +10,7 @@ from envscale.errors import UsageError
 from envscale.system.text import counted
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_merge(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="study folder, result or merged file, CSV table")
     add(
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_merge(args: argparse.Namespace) -> int:
     results = read_and_tell(args.paths)
     if not results.cells:
         raise UsageError("no results to read")

@@ -23,12 +23,12 @@ from envscale.study.spec import CellSpec, PlannedPlacement, share_out
 from envscale.system.text import counted
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_plan(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the plan as JSON")
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_plan(args: argparse.Namespace) -> int:
     config = load_config(args.overrides, args.config_dir, args.command)
     nodes = _Nodes(config)
     plan = make_cluster_plan(config, nodes.find)

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 from pathlib import Path
 
 from envscale.analysis.frame import frame_of, in_steps, select
@@ -17,7 +16,7 @@ _SIZE = re.compile(r"(\d*\.?\d+)(?:[x,](\d*\.?\d+))?(in|cm|mm|pt|)")
 _PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's point, as in \textwidth
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_report(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="study folder, result or merged file, CSV table")
     add("--table", **console.NAMES, metavar="NAME", help=f"one or more of {', '.join(TABLES)}")
@@ -35,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--log", action="store_true", help="give the overview a logarithmic axis")
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_report(args: argparse.Namespace) -> int:
     names = table_names(args)
     if not args.paths and not args.reference:
         raise UsageError("name a study folder, a result file or a CSV table; or try --reference")
@@ -80,7 +79,7 @@ def _rendered(
     if form == "html":
         from envscale.analysis.output.page import page
 
-        return page(report, names, problems, _command_line(args))
+        return page(report, names, problems, args.line)
     if form in console.IMAGES:
         from envscale.analysis.plots.drawing import Style, image
 
@@ -104,13 +103,3 @@ def _inches(size: str | None) -> tuple[float | None, float | None]:
         if all(1 <= side <= 60 for side in (width, height) if side is not None):
             return width, height
     raise UsageError(f"--size {size[:40]!r}: write 3.3, 7x2.5 or 8.5cm, from 1 to 60 inches")
-
-
-def _command_line(args: argparse.Namespace) -> str:
-    """One that makes the same page."""
-    words = ["envscale", "report", *args.paths, *(["--reference"] if args.reference else [])]
-    for option in ("table", "where", "by", "pool", "baseline", "unit", "steps", "format", "output"):
-        given = getattr(args, option)
-        for value in given if isinstance(given, list) else filter(None, [given]):
-            words += [f"--{option}", str(value)]
-    return shlex.join(words)

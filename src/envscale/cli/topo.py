@@ -12,7 +12,7 @@ from envscale.launcher.topology.drawing import draw
 from envscale.launcher.wording import say
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_topo(parser: argparse.ArgumentParser) -> None:
     origin = parser.add_mutually_exclusive_group()
     origin.add_argument(
         "--input",
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def execute(args: argparse.Namespace) -> int:
+def execute_topo(args: argparse.Namespace) -> int:
     topology = detect(args.source) if args.input is None else _described(args.input)
     if args.save:
         save(topology, args.save)
