@@ -237,12 +237,6 @@ typedef enum es_lanes_stage {
   ES_LANES_STAGE_ACC
 } es_lanes_stage;
 
-// The geoms, or the bodies, that a contact sensor looks for on one side of a contact.
-typedef struct es_lanes_contact_side {
-  bool has_geoms;
-  int32_t first, end;
-} es_lanes_contact_side;
-
 typedef struct es_lanes_sensor {
   es_lanes_sensor_type type;
   es_lanes_stage stage;
@@ -251,7 +245,7 @@ typedef struct es_lanes_sensor {
   int32_t output, offset;  // where its values go
   double cutoff;           // of their magnitudes, or 0
   // A contact sensor's.
-  es_lanes_contact_side sides[2];
+  es_mujoco_contact_side sides[2];
   int32_t reduce, slot_count;
 } es_lanes_sensor;
 

@@ -80,7 +80,7 @@ typedef struct match {
   vec sign;  // -1 where the sensor's first side is the contact's second, else 1
 } match;
 
-INLINE mask is_on_side(const es_lanes_contact_side *side, const solved_contact *each, int i) {
+INLINE mask is_on_side(const es_mujoco_contact_side *side, const solved_contact *each, int i) {
   return is_between(side->has_geoms ? each->geoms[i] : each->bodies[i], side->first, side->end);
 }
 
@@ -91,7 +91,7 @@ INLINE bool may_match(const sensor_pass *self, const es_lanes_sensor *sensor, in
 
 INLINE match match_contact(const sensor_pass *self, const es_lanes_sensor *sensor,
                            const solved_contact *each) {
-  const es_lanes_contact_side *sides = sensor->sides;
+  const es_mujoco_contact_side *sides = sensor->sides;
   mask is_regular = is_on_side(&sides[0], each, 0) & is_on_side(&sides[1], each, 1);
   mask is_reversed = is_on_side(&sides[0], each, 1) & is_on_side(&sides[1], each, 0);
   mask lanes = each->exists & (is_regular | is_reversed);
@@ -223,6 +223,7 @@ static void write_contact_sensor(const sensor_pass *self, const es_lanes_sensor 
     solved_contact each = get_contact(self->model, self->work, number);
     count += only(match_contact(self, sensor, &each).lanes, splat(1));
   }
+  if (sensor->cutoff > 0) count = lesser(count, splat(sensor->cutoff));
   bool sums = sensor->reduce == REDUCE_NETFORCE;
   rank last = {splat(-INFINITY), ZERO};
   contact_data data;

@@ -153,6 +153,20 @@ typedef struct es_mujoco_flags {
   int32_t reset, early_substeps, last_substep, outputs;
 } es_mujoco_flags;
 
+// Geoms, or bodies, from `first` up to `end`: one side of a contact that is looked for.
+typedef struct es_mujoco_contact_side {
+  bool has_geoms;
+  int32_t first, end;
+} es_mujoco_contact_side;
+
+// The request that has 1 for each of these pairs that is in contact, and else 0.
+typedef struct es_mujoco_touching {
+  int32_t request, pair_count;
+  const es_mujoco_contact_side *sides;  // two for each pair
+  es_mujoco_place contact;
+  size_t contact_size, geom_offset;  // of mjContact
+} es_mujoco_touching;
+
 typedef struct es_mujoco_engine {
   es_mujoco_rules rules;
   const es_mujoco_models *models;
@@ -160,20 +174,23 @@ typedef struct es_mujoco_engine {
   const es_mujoco_place *requests;
   es_mujoco_place ctrl, qfrc_applied, cfrc_ext, ncon;
   es_mujoco_place disableflags, actuator_gear, actuator_gainprm, actuator_ctrlrange;
-  int32_t nbody;
+  es_mujoco_place geom_bodyid, geom_group;
+  int32_t nbody, ngeom;
+  const uint32_t *ray_groups;  // each geom's bit among the `groups` of es_mujoco_rays
+  es_mujoco_touching touching;
 
   es_mujoco_flags flags;
   const es_mujoco_stage *output_stages;  // what the task reads and mj_step does not leave; to NULL
+  const es_mujoco_stage *reset_stages;   // the same for a reset's mj_forward
   const es_mujoco_motor *motors;  // one per control, or NULL where MuJoCo computes their forces
   bool actuates_in_reset;
-  bool has_outputs_in_reset;  // the output stages follow a reset's mj_forward too
-  bool reads_derived;         // the task reads a constant that follows what it draws
+  bool reads_derived;  // the task reads a constant that follows what it draws
   int32_t action_repeat;
   bool keeps_replay;
 } es_mujoco_engine;
 
 // Of the scratch that the engine needs in each workspace.
-size_t es_mujoco_scratch_size(const es_mujoco_rules *rules);
+size_t es_mujoco_scratch_size(const es_mujoco_rules *rules, int32_t pair_count);
 void es_mujoco_fill_family(es_family *family, const es_mujoco_engine *engine, int32_t step_ns);
 
 // Brings an env's bytes up to date with a state that the user has changed. False if that failed.

@@ -31,11 +31,11 @@ typedef struct env_job {
 // What the engine keeps in a workspace's scratch.
 typedef struct interpreter {
   es_mujoco_machine machine;
-  _Alignas(64) double scratch[];
+  _Alignas(64) double scratch[];  // the programs', and then the flags of es_mujoco_touching
 } interpreter;
 
-size_t es_mujoco_scratch_size(const es_mujoco_rules *rules) {
-  return sizeof(interpreter) + (size_t)rules->scratch_count * sizeof(double);
+size_t es_mujoco_scratch_size(const es_mujoco_rules *rules, int32_t pair_count) {
+  return sizeof(interpreter) + (size_t)(rules->scratch_count + pair_count) * sizeof(double);
 }
 
 static void *field(const env_job *job, es_mujoco_place place) {
@@ -142,19 +142,22 @@ static int serve(void *context, const es_mujoco_instruction *instruction) {
   return *(const int32_t *)field(job, engine->ncon);
 }
 
+// mj_ray cannot leave out all that moves, so the chosen geoms are made the first group. Nothing
+// else reads the groups of a workspace's model.
 static const char *cast(const es_mujoco_machine *machine, const es_mujoco_rays *rays) {
   const env_job *job = machine->engine;
   void *model = job->workspace->model;
   void *data = es_mujoco_spare_data(job->engine->models, job->workspace);
   load(job, data);
   job->library->mj_kinematics(model, data);
-  uint8_t groups[GROUP_COUNT];
-  for (int i = 0; i < GROUP_COUNT; i++) groups[i] = rays->groups >> i & 1;
+  static const uint8_t FIRST_GROUP[GROUP_COUNT] = {1};
+  int32_t *groups = field(job, job->engine->geom_group);
+  for (int32_t i = 0; i < job->engine->ngeom; i++)
+    groups[i] = !(job->engine->ray_groups[i] & rays->groups);
   for (int32_t i = 0; i < rays->count; i++) {
     int geom;
-    rays->dist[i] =
-        job->library->mj_ray(model, data, rays->pnt + 3 * i, rays->vec + 3 * i, groups,
-                             rays->groups >> GROUP_COUNT != 0, rays->bodyexclude, &geom, NULL);
+    rays->dist[i] = job->library->mj_ray(model, data, rays->pnt + 3 * i, rays->vec + 3 * i,
+                                         FIRST_GROUP, true, rays->bodyexclude, &geom, NULL);
   }
   return NULL;
 }
@@ -169,6 +172,10 @@ static void begin(env_job *job) {
     for (int32_t i = 0; i < engine->rules.request_count; i++) {
       machine->arrays[ES_MUJOCO_REQUESTED + i] = field(job, engine->requests[i]);
     }
+    if (engine->touching.pair_count) {
+      machine->arrays[ES_MUJOCO_REQUESTED + engine->touching.request] =
+          own->scratch + engine->rules.scratch_count;
+    }
   }
   es_mujoco_attach(machine, job->env, job->controls, job->was_float32, job->info);
   machine->physics = serve;
@@ -182,18 +189,41 @@ static void start_env(const env_job *job) {
   run_program(job, &job->engine->rules.start);
 }
 
-static void run_output_stages(const env_job *job) {
-  disable(job, job->engine->flags.outputs);
-  for (const es_mujoco_stage *stage = job->engine->output_stages; *stage; stage++) {
-    run_stage(job, *stage);
+static bool is_on_side(const es_mujoco_contact_side *side, const int32_t *bodies, int32_t geom) {
+  int32_t id = side->has_geoms ? geom : bodies[geom];
+  return side->first <= id && id < side->end;
+}
+
+static void find_touching(const env_job *job) {
+  const es_mujoco_touching *own = &job->engine->touching;
+  double *flags = job->machine->arrays[ES_MUJOCO_REQUESTED + own->request];
+  const int32_t *bodies = field(job, job->engine->geom_bodyid),
+                *ncon = field(job, job->engine->ncon);
+  const char *contacts = field(job, own->contact);
+  memset(flags, 0, sizeof *flags * (size_t)own->pair_count);
+  for (size_t i = 0; i < (size_t)*ncon; i++) {
+    const int32_t *geoms = (const int32_t *)(contacts + i * own->contact_size + own->geom_offset);
+    for (int32_t side = 0; side < 2 * own->pair_count; side++) {
+      if (is_on_side(&own->sides[side], bodies, geoms[0]) &&
+          is_on_side(&own->sides[side ^ 1], bodies, geoms[1])) {
+        flags[side / 2] = 1;
+      }
+    }
   }
+}
+
+// The contacts come first, since a stage may find those of the new state.
+static void find_outputs(const env_job *job, const es_mujoco_stage *stages) {
+  if (job->engine->touching.pair_count) find_touching(job);
+  disable(job, job->engine->flags.outputs);
+  for (; *stages; stages++) run_stage(job, *stages);
 }
 
 static void forward(env_job *job) {
   // All that mj_resetData clears and mj_forward does not set, without its 160 KB of statistics.
   memset(field(job, job->engine->cfrc_ext), 0, (size_t)job->engine->nbody * 6 * sizeof(double));
   serve(job, &(es_mujoco_instruction){.operation = ES_MUJOCO_FORWARD});
-  if (job->engine->has_outputs_in_reset) run_output_stages(job);
+  find_outputs(job, job->engine->reset_stages);
 }
 
 static void keep_replay(const env_job *job) {
@@ -209,7 +239,7 @@ static void simulate(const env_job *job) {
   set_controls(job, job->controls, true);
   advance(job, engine->rules.frame_skip - 1, engine->flags.early_substeps);
   advance(job, 1, engine->flags.last_substep);
-  run_output_stages(job);
+  find_outputs(job, engine->output_stages);
   store(job);
 }
 
@@ -240,7 +270,7 @@ static void run_job(es_mujoco_workspace *workspace, void *context) {
   if (job->parts & ONLY_PHYSICS) simulate(job);
   for (int32_t i = 0; job->outputs && i < engine->rules.request_count; i++) {
     size_t size = job->output_sizes[i] * sizeof(double);
-    if (size) memcpy(job->outputs[i], field(job, engine->requests[i]), size);
+    if (size) memcpy(job->outputs[i], job->machine->arrays[ES_MUJOCO_REQUESTED + i], size);
   }
 }
 

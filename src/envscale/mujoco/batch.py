@@ -49,7 +49,11 @@ _STATE_FIELDS = (
     *("userdata", "plugin_state"),
 )
 # MuJoCo leaves these stale unless a sensor needs them, so a step that it takes could not give them.
-_ONLY_AS_SENSORS = {"cfrc_ext": "touch or force", "subtree_linvel": "subtreelinvel"}
+_ONLY_AS_SENSORS = {
+    "cfrc_ext": "touch or force",
+    "subtree_linvel": "subtreelinvel",
+    "subtree_angmom": "subtreeangmom",
+}
 _OUTPUTS = ("sensordata", *(name for name in sensors.FIELDS if name not in _ONLY_AS_SENSORS))
 _MOST_STEPS = 2**31 - 1
 _LINK_STEP_NS = 300  # a first guess, for a group of lanes

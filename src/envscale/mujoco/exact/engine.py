@@ -1,15 +1,18 @@
 """The C family that steps a task on MuJoCo itself."""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
-from envscale.mujoco import library
+from envscale.mujoco import library, places
 from envscale.mujoco.exact import motors
 from envscale.mujoco.expansion import Models
 from envscale.mujoco.language.rules import Rules
 from envscale.mujoco.places import pointer_to
+from envscale.mujoco.queries import TOUCHING, contact_sides, ray_groups
 
 _NO_SENSORS = int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
 _NO_ACTUATION = int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
@@ -17,7 +20,7 @@ _POSITIONS, _VELOCITIES, _FORCES = (
     int(getattr(mujoco.mjtStage, f"mjSTAGE_{name}")) for name in ("POS", "VEL", "ACC")
 )
 # MuJoCo's stages in their order, each with those that it needs and the arrays that it gives.
-_KINEMATICS = {"xpos", "xmat", "xquat", "xipos", "xanchor"}
+_KINEMATICS = {"xpos", "xmat", "xquat", "xipos", "ximat", "xanchor", "xaxis"}
 _KINEMATICS |= {f"{kind}_{name}" for kind in ("geom", "site") for name in ("xpos", "xmat")}
 _FRESH_STAGES: dict[str, tuple[tuple[str, ...], set[str | int]]] = {
     "mj_kinematics": ((), {*_KINEMATICS}),
@@ -32,9 +35,15 @@ _OPTIONAL_STAGES = {
     "mj_rnePostConstraint": {"cacc", "cfrc_int", "cfrc_ext"},
     "mj_subtreeVel": {"subtree_linvel", "subtree_angmom"},
 }
+_NEED_STEP1 = {
+    *(_POSITIONS, _VELOCITIES, "qfrc_bias", "qfrc_passive"),
+    *("ten_length", "ten_velocity", "actuator_length", "actuator_velocity"),
+}
+_AROUND_STEP1 = ("mj_rnePostConstraint", "mj_step1", "mj_subtreeVel")
 _PLACES = {
     **{name: name for name in ("ctrl", "qfrc_applied", "cfrc_ext", "ncon")},
     **{name: name for name in ("actuator_gear", "actuator_gainprm", "actuator_ctrlrange")},
+    **{name: name for name in ("geom_bodyid", "geom_group")},
     "disableflags": "opt.disableflags",
 }
 
@@ -52,25 +61,28 @@ class Engine:
         keeps_replay: bool = False,
     ) -> None:
         self.rules = rules
-        scratch_size = lib.es_mujoco_scratch_size(rules.pointer)
+        scratch_size = lib.es_mujoco_scratch_size(rules.pointer, len(rules.contacts))
         sets_controls = bool(rules.pointer.ctrl)  # such a task may also read and write forces
         plain_motors = [] if sets_controls else motors.plain_motors(model)
         self.models = Models(model, rules.model, num_threads, scratch_size)
         aliases = {"qfrc_actuator": "qfrc_applied"} if plain_motors else {}
+        aliases[TOUCHING] = "ncon"  # any place will do: the engine has that array itself
         requests = [self.models.locate(aliases.get(name, name)) for name in rules.needs.requests]
-        stages = [library.stage(name) for name in _output_stages(rules)]
         self._arrays = {
             "motors": ffi.new("es_mujoco_motor[]", plain_motors) if plain_motors else ffi.NULL,
             "requests": ffi.new("es_mujoco_place[]", requests),
-            "output_stages": ffi.new("es_mujoco_stage[]", [*stages, ffi.NULL]),
+            "output_stages": _stage_array(_output_stages(rules)),
+            "reset_stages": _stage_array(_optional_stages(rules) if sets_controls else []),
+            "ray_groups": ffi.new("uint32_t[]", ray_groups(model)),
+            "touching": self._touching(model),
         }
         fields = {
             "rules": rules.pointer[0],
             "models": self.models.pointer,
+            "ngeom": model.ngeom,
             "nbody": model.nbody,
             "flags": _flags(rules, model.opt.disableflags | (_NO_ACTUATION if plain_motors else 0)),
-            "actuates_in_reset": not rules.description.reads_new_state,
-            "has_outputs_in_reset": sets_controls,
+            "actuates_in_reset": sets_controls or not rules.description.reads_new_state,
             "action_repeat": action_repeat,
             "keeps_replay": keeps_replay,
         }
@@ -95,16 +107,41 @@ class Engine:
             return None
         return str(ffi.string(failure).decode(errors="replace"))
 
+    def _touching(self, model: mujoco.MjModel) -> dict[str, Any]:
+        if not (pairs := self.rules.contacts):
+            return {}
+        sides = [side for pair in pairs for side in contact_sides(model, pair)]
+        pointer = places.offset_of("mjData", "contact")
+        return {
+            "request": self.rules.needs.requests.index(TOUCHING),
+            "pair_count": len(pairs),
+            "sides": ffi.new("es_mujoco_contact_side[]", sides),
+            "contact": {"offset": pointer, "is_pointer": True},
+            "contact_size": places.size_of("mjContact"),
+            "geom_offset": places.offset_of("mjContact", "geom"),
+        }
+
+
+def _stage_array(names: list[str]) -> Any:
+    return ffi.new("es_mujoco_stage[]", [*map(library.stage, names), ffi.NULL])
+
+
+def _optional_stages(rules: Rules) -> list[str]:
+    return [name for name, gives in _OPTIONAL_STAGES.items() if gives & {*rules.needs.requests}]
+
 
 def _output_stages(rules: Rules) -> list[str]:
     """What must follow mj_step, for the outputs that the task reads."""
     wanted = {*rules.needs.requests, *rules.needs.sensor_stages}
     if not rules.description.reads_new_state:
-        return [name for name, gives in _OPTIONAL_STAGES.items() if wanted & gives]
+        return _optional_stages(rules)
+    if rules.pointer.ctrl and wanted & _NEED_STEP1:  # dm_control's sensors are known to need less
+        return sorted([*_optional_stages(rules), "mj_step1"], key=_AROUND_STEP1.index)
+    wanted |= {*_optional_stages(rules)}
     for name, (earlier, gives) in reversed(_FRESH_STAGES.items()):
         if wanted & {name, *gives}:
             wanted |= {name, *earlier}
-    return [name for name in _FRESH_STAGES if name in wanted]
+    return [name for name in ("mj_rnePostConstraint", *_FRESH_STAGES) if name in wanted]
 
 
 def _flags(rules: Rules, usual: int) -> dict[str, int]:
@@ -113,7 +150,7 @@ def _flags(rules: Rules, usual: int) -> dict[str, int]:
         flags = dict.fromkeys(("reset", "last_substep", "outputs"), usual)
         return flags | {"early_substeps": usual | _NO_SENSORS}
     return {
-        "reset": usual | _NO_ACTUATION,
+        "reset": usual if rules.pointer.ctrl else usual | _NO_ACTUATION,
         "early_substeps": usual | _NO_SENSORS,
         "last_substep": usual if _FORCES in rules.needs.sensor_stages else usual | _NO_SENSORS,
         "outputs": usual,

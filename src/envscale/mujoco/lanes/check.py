@@ -15,6 +15,7 @@ from envscale.mujoco.lanes.features import early_stop, is_disabled, label, refus
 from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import simulate
 from envscale.mujoco.lanes.tree import Array
+from envscale.mujoco.queries import TOUCHING, are_touching
 from envscale.pool.task import simd_path
 from envscale.tasks.reference import Check, equals_portable, relative_error
 
@@ -127,7 +128,7 @@ def _unconverged(reason: str) -> Exception:
 def _compared_parts(physics: Physics) -> dict[str, slice | list[int]]:
     wanted = {"qpos": None, "qvel": None, **physics.outputs}
     return {
-        name: slice(None) if indices is None else list(indices)
+        name: slice(None) if indices is None or name == TOUCHING else list(indices)
         for name, indices in wanted.items()
         if indices != ()
     }
@@ -156,7 +157,11 @@ def _on_mujoco(physics: Physics, model: mujoco.MjModel, starts: dict[str, Array]
             mujoco.mj_subtreeVel(model, data)
             is_stable.append(not data.warning.number.any())
             for name, part in parts.items():
-                rows[name].append(getattr(data, name).flatten()[part])
+                if name == TOUCHING:
+                    pairs = list(physics.outputs[name] or ())
+                    rows[name].append(are_touching(model, data, pairs).astype(float))
+                else:
+                    rows[name].append(getattr(data, name).flatten()[part])
     return _Results({name: np.array(rows[name]) for name in parts}, np.array(is_stable))
 
 

@@ -25,6 +25,7 @@ from envscale.mujoco.lanes.narrow_phase import narrow_phase_record
 from envscale.mujoco.lanes.sensors import Sensors, Wanted
 from envscale.mujoco.lanes.terrain import terrain_record
 from envscale.mujoco.lanes.tree import Array, Record, Tree
+from envscale.mujoco.queries import TOUCHING
 
 _USUAL_TOLERANCE = 1e-8  # of MuJoCo's solver
 # The arrays of an es_lanes_model whose lengths it has.
@@ -97,6 +98,12 @@ class Physics:
         lib.es_lanes_enable(self.pointer, params)
         self._attach("varied", count)
         self._attach("is_varied", count)
+
+    def shape_of(self, output: str) -> tuple[int, ...]:
+        """That of no values, for a field of the model."""
+        if output == TOUCHING:
+            return (len(self.outputs[output] or ()),)
+        return np.shape(getattr(self.tree.rest, output, ()))
 
     def serve(self, env_count: int, drawn: Drawn, sets_const: bool) -> None:
         """Give each env of a new pool room for all that follows what its task draws.

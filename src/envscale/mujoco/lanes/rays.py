@@ -12,6 +12,7 @@ from envscale.mujoco import library, places
 from envscale.mujoco.lanes.features import is_disabled
 from envscale.mujoco.lanes.tree import Record
 from envscale.mujoco.places import pointer_to
+from envscale.mujoco.queries import ray_groups
 
 # The physics does not read these, but they decide what a ray passes through.
 VISIBILITY_FIELDS = ("geom_rgba", "mat_rgba", "geom_matid", "geom_group")
@@ -69,6 +70,7 @@ class Scene:
         is_ground = is_static & np.isin(model.geom_type, (_GEOM.mjGEOM_PLANE, _GEOM.mjGEOM_HFIELD))
 
         self._nodes: list[Record] = []
+        self._groups = ray_groups(model)
         for geom in np.flatnonzero(is_visible & is_ground):
             self._add_leaf(int(geom))
         fields: Record = {"unbounded_count": len(self._nodes)}
@@ -109,8 +111,7 @@ class Scene:
 
     def _add_leaf(self, geom: int) -> int:
         model, body = self._model, self._model.geom_bodyid[geom]
-        group = min(max(int(model.geom_group[geom]), 0), mujoco.mjNGROUP - 1)
-        groups: int = 1 << group + (mujoco.mjNGROUP if model.body_weldid[body] == 0 else 0)
+        groups = self._groups[geom]
         node = {"geom": geom, "type": model.geom_type[geom], "body": body, "groups": groups}
         if node["type"] == _GEOM.mjGEOM_HFIELD:
             field = model.geom_dataid[geom]

@@ -104,8 +104,7 @@ def simulate(
     data = mujoco.MjData(model)
     mujoco.mj_getState(model, data, states[0], _WHOLE)
     states[1:] = states[0]
-    shapes = {name: np.shape(getattr(data, name, 0)) for name in physics.outputs}
-    outputs = {name: np.zeros((count, *shape)) for name, shape in shapes.items()}
+    outputs = {name: np.zeros((count, *physics.shape_of(name))) for name in physics.outputs}
     rows = Rows(physics, simd, states, outputs)
     fields = {name: states[:, part] for name, part in rows.parts.items()}
     for name, values in given.items():

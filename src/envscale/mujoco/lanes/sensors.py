@@ -1,6 +1,7 @@
 """Record of mjData, and sensors, as the sensors that csrc/lanes/sensor.h reads."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -9,8 +10,10 @@ from envscale._native import lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco.lanes.features import has_several_axes, is_disabled, label, refusal, word
 from envscale.mujoco.lanes.tree import Record, Tree
+from envscale.mujoco.queries import TOUCHING, Pair, contact_sides
 
-Wanted = Collection[int] | None  # indices in the flattened field; None for all of it
+# Indices in the flattened field, or None for all of it. For `TOUCHING`, its pairs.
+Wanted = Collection[Any] | None
 
 _POS, _VEL, _ACC = lib.ES_LANES_STAGE_POS, lib.ES_LANES_STAGE_VEL, lib.ES_LANES_STAGE_ACC
 # Each field's sensor, stage, values in a row, and the kind of thing that has a row.
@@ -27,8 +30,11 @@ FIELDS = {
     "subtree_com": ("SUBTREECOM", _POS, 3, "body"),
     "cinert": ("CINERT", _POS, 10, "body"),
     "ten_length": ("TENDONPOS", _POS, 1, "tendon"),
+    "actuator_length": ("ACTUATORPOS", _POS, 1, "actuator"),
     "cvel": ("CVEL", _VEL, 6, "body"),
     "subtree_linvel": ("SUBTREELINVEL", _VEL, 3, "body"),
+    "subtree_angmom": ("SUBTREEANGMOM", _VEL, 3, "body"),
+    "actuator_velocity": ("ACTUATORVEL", _VEL, 1, "actuator"),
     "ten_velocity": ("TENDONVEL", _VEL, 1, "tendon"),
     "actuator_force": ("ACTUATORFRC", _ACC, 1, "actuator"),
     "qacc": ("QACC", _ACC, 0, ""),
@@ -64,6 +70,9 @@ class Sensors:
         for output, (name, wanted) in enumerate(outputs.items()):
             if name == "sensordata":
                 self._add_sensors(output, () if is_disabled(model, "SENSOR") else wanted)
+            elif name == TOUCHING:
+                for offset, pair in enumerate(wanted or ()):
+                    self._add_flag({"output": output, "offset": offset}, pair)
             elif name in FIELDS:
                 self._add_field(output, name, wanted)
             elif wanted != ():
@@ -81,7 +90,19 @@ class Sensors:
         counts = {"xbody": self._model.nbody, "actuator": self._model.nu}
         count = counts[kind] if kind in counts else getattr(self._model, f"n{kind}")
         for row in range(count) if wanted is None else sorted({at // size for at in wanted}):
+            if name == "actuator_length" and has_several_axes(self._model, row):
+                raise refusal(["an actuator_length that is read on a ball or free joint"])
             self._add(sensor, where | {"offset": row * size}, kind, row)
+
+    def _add_flag(self, where: Record, pair: Pair) -> None:
+        """A contact sensor that counts up to 1."""
+        sides = contact_sides(self._model, pair)
+        if self._sees_static_contacts(sides):
+            kind, index = pair[0]
+            name = label(getattr(self._model, kind)(index))
+            raise refusal([f"a contact flag between geoms that no joint moves ({name})"])
+        where |= {"stage": _ACC, "objid": -1, "refid": max(map(self._only_link, sides))}
+        self._add("CONTACT", where | {"sides": sides, "intprm": 1, "slot_count": 1, "cutoff": 1})
 
     def _add_sensors(self, output: int, wanted: Wanted) -> None:
         model = self._model

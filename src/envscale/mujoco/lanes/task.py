@@ -1,6 +1,7 @@
 """A task's description, over the lanes engine's physics."""
 
 import copy
+import math
 from typing import Any
 
 import mujoco
@@ -19,6 +20,7 @@ from envscale.mujoco.lanes.check import check_physics
 from envscale.mujoco.lanes.physics import Physics, for_fallback
 from envscale.mujoco.lanes.sensors import FIELDS, Wanted
 from envscale.mujoco.lanes.tree import Record
+from envscale.mujoco.queries import TOUCHING
 from envscale.mujoco.task import MujocoTask
 from envscale.pool.envs import Envs
 
@@ -46,7 +48,7 @@ class OnLanes(MujocoTask):
             "model": self.physics.pointer,
             "simd": simd,
             "sources": [self._source(name) for name in outputs],
-            "output_sizes": [np.size(getattr(rules.needs.data, name, ())) for name in outputs],
+            "output_sizes": [math.prod(self.physics.shape_of(name)) for name in outputs],
             "action_repeat": self.action_repeat,
             "step_stage": lib.ES_LANES_STAGE_VEL * rules.description.reads_new_state,
             "reset_stage": self._reset_stage(),
@@ -96,10 +98,11 @@ class OnLanes(MujocoTask):
 
     def _outputs(self) -> dict[str, Wanted]:
         """All that the programs request, so that both number it alike."""
-        return {
+        outputs: dict[str, Wanted] = {
             name: self.rules.indices_read(name) if hasattr(mujoco.MjData, name) else ()
             for name in self.rules.needs.requests
         }
+        return outputs | {TOUCHING: self.rules.contacts} if self.rules.contacts else outputs
 
     def _take_rangefinders(self, outputs: dict[str, Wanted]) -> list[Record]:
         """Out of the outputs, since they are read after lanes' steps."""
@@ -110,18 +113,16 @@ class OnLanes(MujocoTask):
         return found
 
     def _source(self, name: str) -> dict[str, Any]:
-        if not hasattr(mujoco.MjData, name):
+        if name != TOUCHING and not hasattr(mujoco.MjData, name):
             return {"values": places.pointer_to(places.model_field(self.model, name))}
         return {"is_zero_at_reset": name == "cfrc_ext" and not self.rules.pointer.ctrl}
 
     def _reset_stage(self) -> int:
         """qfrc_actuator takes no solve. Gymnasium's tasks have no cfrc_ext without a step."""
-        needs = self.rules.needs
-        if (
-            not self.physics.pointer.sensor_count
-            and not needs.sensor_stages
-            and not self.rules.sets_const
-        ):
+        needs, is_users = self.rules.needs, bool(self.rules.pointer.ctrl)
+        if self.rules.contacts:
+            return int(lib.ES_LANES_STAGE_ACC)
+        if not (is_users or self.physics.pointer.sensor_count or needs.sensor_stages):
             return int(lib.ES_LANES_STAGE_NONE)
         names = (FIELDS.keys() - {"qfrc_actuator"}).intersection(needs.requests)
         stages = {FIELDS[name][1] for name in names if not self._source(name)["is_zero_at_reset"]}

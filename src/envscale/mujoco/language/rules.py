@@ -1,7 +1,7 @@
 """A description with its model, compiled to `es_mujoco_rules`; and the layout of an env's bytes."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -15,6 +15,7 @@ from envscale.mujoco.language import numpy_math
 from envscale.mujoco.language.description import STATE_PARTS, Description, Env, Infos, Needs
 from envscale.mujoco.language.program import REWARD, TERMINATED, addresses, array_and_index
 from envscale.mujoco.language.values import Value, join
+from envscale.mujoco.queries import Pair
 
 _TRACKED_COUNT = 2  # es_mujoco_env's
 
@@ -43,6 +44,7 @@ class Rules:
     info_names: list[str]  # in the order of the info row
     sets_const = False  # whether constants follow `drawn`, and a reset restores the model first
     casts_rays = False
+    contacts: Sequence[Pair] = ()  # what the request `TOUCHING` has a flag for
 
     def __init__(self, description: Description, model: mujoco.MjModel, frame_skip: int) -> None:
         _refuse_hidden_state(model)
