@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from envscale.errors import UsageError, unknown_name
-from envscale.jobs.envs.families import ATARI_DEFAULTS, family_of, task_name
+from envscale.jobs.envs.families import ATARI_DEFAULTS, family_of, is_playground, task_name
 from envscale.study.spec import EnvSpec
 
 _MAKE_KEYWORDS = ("max_episode_steps", "disable_env_checker", "render_mode")
@@ -27,6 +27,8 @@ def check_env(env: EnvSpec, own_interpreter: bool) -> None:
     family = family_of(env.id)
     if family == "dm_control":
         _check_dm_control(env.id)
+        return
+    if is_playground(env.id):  # its settings are known only with MuJoCo loaded
         return
     if env.id not in ("CartPole-v1", "Ant-v5", "ALE/Pong-v5"):  # the registry takes time to load
         _check_registered(env.id)

@@ -46,6 +46,11 @@ def family_of(env_id: str) -> Family:
     return "mujoco" if _mujoco_entry(env_id) else "python"
 
 
+def is_playground(env_id: str) -> bool:
+    """These count as MuJoCo's, but Gymnasium does not have them."""
+    return env_id in registry.ids("native", "playground")
+
+
 def has_engine(env_id: str, engine: str) -> bool:
     return family_of(env_id) != "python" and env_id in registry.ids(engine)
 
@@ -74,5 +79,7 @@ def frame_skip(env: EnvSpec) -> int:
 
 def _mujoco_entry(env_id: str) -> registry.Entry | None:
     """Peers also have versions of the MuJoCo tasks that do not run in C."""
+    if is_playground(env_id):
+        return registry.entry_of(env_id)
     entry = registry.entries().get(re.sub(r"-v\d$", "-v5", env_id))
     return entry if entry is not None and entry.family == "mujoco" else None

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from envscale.jobs.envs.families import Kind, atari_settings, family_of, task_name
+from envscale.jobs.envs.families import Kind, atari_settings, family_of, is_playground, task_name
 from envscale.jobs.errors import UnavailableError
 from envscale.study.spec import EnvSpec
 
@@ -27,6 +27,10 @@ def make_env(env: EnvSpec) -> Any:
         return DmControlEnv(env)
     if family == "mujoco":
         _keep_mujoco_log_off_disk()
+    if is_playground(env.id):
+        from envscale.mujoco.numpy_env import made
+
+        return made(env.id, **env.kwargs)
     if (build := users_object(env.id)) is not None:
         if type(build).__name__ == "CEnv":
             raise UnavailableError(f"{env.id} is written in C; use method=native_sync")

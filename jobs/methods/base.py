@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import Kind, family_of, simulator_packages
+from envscale.jobs.envs.families import Kind, family_of, is_playground, simulator_packages
 from envscale.jobs.methods.stepper import Stepper
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec, RankSpec
 
@@ -89,6 +89,8 @@ class Method:
         if self.only_family not in ("", family_of(cell.env.id)):
             example = "pong" if self.only_family == "atari" else "ant"
             return f"{self.name} runs only the {self.only_family} family, such as env={example}"
+        if self.only_family and is_playground(cell.env.id):
+            return f"{self.name} runs only Gymnasium's MuJoCo tasks; use method=lanes"
         return None
 
     def caveat(self, cell: CellSpec) -> str:

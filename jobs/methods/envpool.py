@@ -103,7 +103,7 @@ def envpool_kwargs(env: EnvSpec) -> dict[str, Any]:
         settings["noop_max"] = max(1, settings["noop_max"])  # its least; 0 crashes it
     kwargs = {}
     for key, value in settings.items():
-        if key.endswith("_range"):
+        if key.endswith("_range") and not isinstance(value, bool):
             stem = key.removesuffix("_range")
             kwargs[f"{stem}_min"], kwargs[f"{stem}_max"] = value
         else:

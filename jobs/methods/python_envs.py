@@ -7,7 +7,7 @@ import resource
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from envscale.jobs.envs.families import Kind, atari_settings, family_of
+from envscale.jobs.envs.families import Kind, atari_settings, family_of, is_playground
 from envscale.jobs.errors import UnavailableError
 from envscale.jobs.methods.base import Method, call_text
 from envscale.jobs.methods.stepper import PoolStepper, Stepper, seconds_of
@@ -30,7 +30,7 @@ class PythonEnvMethod(Method):
 
 def factory_text(env: EnvSpec) -> str:
     """Source code for a callable that builds the env; empty where that takes more than a line."""
-    if family_of(env.id) in ("atari", "dm_control"):
+    if family_of(env.id) in ("atari", "dm_control") or is_playground(env.id):
         return ""
     module, colon, name = env.id.partition(":")
     if colon and name.replace(".", "_").isidentifier():

@@ -79,12 +79,21 @@ _DM_CONTROL = {
     "swimmer": "swimmer6 swimmer15",
     "walker": "stand walk run",
 }
+_PLAYGROUND = {  # the class in mujoco/playground, and the physics steps in a step
+    "Go1JoystickFlatTerrain": 5,
+    "Go1JoystickRoughTerrain": 5,
+    "G1JoystickFlatTerrain": 10,
+    "G1JoystickRoughTerrain": 10,
+    "PandaPickCube": 4,
+    "LeapCubeReorient": 5,
+}
 
 
 @functools.cache
 def entries() -> Mapping[str, Entry]:
     """By id. Of several with one entry point, the last stands for a user's alias."""
-    return {entry.id: entry for entry in (*_classic(), *_mujoco(), *_dm_control(), *_atari())}
+    families = _classic(), _mujoco(), _dm_control(), _playground(), _atari()
+    return {entry.id: entry for family in families for entry in family}
 
 
 def entry_of(env_id: str) -> Entry:
@@ -133,6 +142,11 @@ def _dm_control() -> Iterator[Entry]:
         is_on_lanes = domain in _DOMAINS_ON_LANES and "quadruped-escape" not in env_id
         engines = _BOTH if is_on_lanes else _EXACT
         yield Entry(env_id, "dm_control", None, engines)
+
+
+def _playground() -> Iterator[Entry]:
+    for name, substeps in _PLAYGROUND.items():
+        yield Entry(f"{name}-v1", "playground", None, _BOTH, substeps)  # EnvPool's id
 
 
 def _atari() -> Iterator[Entry]:

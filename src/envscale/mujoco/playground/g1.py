@@ -10,7 +10,7 @@ from envscale.mujoco.playground.common import squared
 from envscale.mujoco.playground.joystick import PARAMETERS, RANDOMIZED, Joystick
 
 _COMMAND_STEPS = 501
-_HIP_ROLLS, _HIP_YAWS, _KNEES = [1, 7], [2, 8], [3, 9]
+_HIPS, _KNEES = [1, 2, 7, 8], [3, 9]  # of the hips, roll and yaw
 _UPRIGHT = np.array([0.073, 0.0, 1.0])  # the torso's z axis
 _RESTRICTED_LEG = [(-1.57, 1.57), (-0.5, 0.5), (-0.7, 0.7), (0, 1.57), (-0.4, 0.4), (-0.2, 0.2)]
 
@@ -122,7 +122,8 @@ class G1JoystickFlatTerrain(Joystick):
         heights = self.value(env, "max_foot_height") * lift * lift * (3 - 2 * lift)
         flights = np.minimum(env.memory("air_time") - 0.2, 0.3) * env.memory("lands")
         loads = np.abs(env.sensor("left_foot_force", "right_foot_force").data[2::3])
-        hip_rolls = np.where(command[1] > 0.1, 0, deviations[_HIP_ROLLS])
+        # Playground has a weight for each joint, but broadcasts them: each joint gets their sum.
+        hip_weight = np.where(command[1] > 0.1, 2, 4)
         terms = self.shared_terms(
             env, env.sensor("local_linvel_pelvis").data, env.sensor("gyro_pelvis").data
         )
@@ -140,7 +141,7 @@ class G1JoystickFlatTerrain(Joystick):
             "collision": _any_found(env, ("left_hand_left_thigh", "right_hand_right_thigh")),
             "contact_force": np.sum(np.maximum(loads - self.value(env, "max_contact_force"), 0)),
             "joint_deviation_knee": np.sum(deviations[_KNEES]),
-            "joint_deviation_hip": np.sum(hip_rolls + deviations[_HIP_YAWS]),
+            "joint_deviation_hip": hip_weight * np.sum(deviations[_HIPS]),
             "pose": squared(deviations),
         }
         return self.weighted(env, env.dt, terms)
