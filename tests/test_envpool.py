@@ -24,7 +24,7 @@ if os.environ.get("ENVSCALE_ENVPOOL_IDS") != "all":  # dm_control's models load 
         "WalkerRun-v1",
     }
     NOT_ATARI = [name for name in NOT_ATARI if name not in LEFT_OUT]
-SAMPLE = ["Pong-v5", "Acrobot-v1", "Humanoid-v4", "FingerSpin-v1"]
+SAMPLE = ["Pong-v5", "Acrobot-v1", "Humanoid-v4", "FingerSpin-v1", "PandaPickCube-v1"]
 
 
 @pytest.fixture
@@ -67,7 +67,10 @@ def test_every_task_has_envpools_spec_and_results(task_id, theirs):
     spec, expected = (program.specs(module, task_id) for module in (ours, theirs))
     config, their_config = spec.pop("config"), expected.pop("config")
     shared = config.keys() & their_config.keys()
-    assert config.keys() == their_config.keys() or not has_modes(theirs)
+    if registry.entries()[task_id].family == "playground":  # which has more arguments here
+        assert shared == their_config.keys()
+    else:
+        assert config.keys() == their_config.keys() or not has_modes(theirs)
     assert {key: config[key] for key in shared} == {key: their_config[key] for key in shared}
     assert form(spec) == form(expected)
     assert spec["actions"] == expected["actions"]

@@ -15,6 +15,7 @@ from envscale.errors import UnsupportedError, unknown_name
 from envscale.tasks import registry
 from envscale.tasks.registry import Entry
 
+COUNTS = ("steps_until_next_cmd", "steps_since_last_success", "success_count")  # int32 infos
 _NOT_IN_C = ("QuadrupedEscape-v1",)
 # Gymnasium's names for an argument, where it has none of EnvPool's.
 _RENAMED = {
@@ -87,7 +88,23 @@ def defaults(entry: Entry) -> dict[str, Any]:
     if entry.family == "dm_control":
         name = registry.dm_control_tasks()[entry.id][1]
         return {"max_episode_steps": 1000, "frame_stack": 1, "task_name": name}
-    return {name: value for name, value in _row(entry).items() if name != "infos"}
+    row = {name: value for name, value in _row(entry).items() if name != "infos"}
+    if entry.family == "playground":
+        name, task = entry.id.removesuffix("-v1"), _playground_class(entry)
+        common = {"max_episode_steps": task.episode_length, "frame_stack": 1, "task_name": name}
+        return common | task.defaults() | row
+    return row
+
+
+def info_units(entry: Entry, config: Mapping[str, Any]) -> dict[str, float]:
+    """Our terms add up to the reward. Playground's are per second, or lack their weights."""
+    if entry.family != "playground":
+        return {}
+    terms = _playground_class(entry).weights
+    if entry.id == "PandaPickCube-v1":
+        return {f"reward_{term}": config[f"{term}_scale"] or 1 for term in terms}
+    units = {f"reward_{term}": config["ctrl_dt"] for term in terms}
+    return units | {"reward_success": config.get("success_reward") or 1}
 
 
 def task_arguments(entry: Entry, given: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
@@ -98,9 +115,12 @@ def task_arguments(entry: Entry, given: Mapping[str, Any], known: list[str]) -> 
     if entry.family == "atari":
         return dict(given)
     arguments = {"max_episode_steps": given.get("max_episode_steps", own["max_episode_steps"])}
+    if entry.family == "playground":
+        settings = given.keys() & _playground_class(entry).defaults()
+        arguments |= {name: given[name] for name in settings} | {"observation_dtype": np.float64}
     parameters = _gymnasiums_parameters(entry)
     for name, value in given.items():
-        if name in ("max_episode_steps", "reward_threshold") or np.array_equal(value, own[name]):
+        if name in (*arguments, "reward_threshold") or np.array_equal(value, own[name]):
             continue
         if name == "use_contact_force" and entry.id in _WITHOUT_CONTACT_FORCES:
             continue
@@ -119,6 +139,12 @@ def task_arguments(entry: Entry, given: Mapping[str, Any], known: list[str]) -> 
     if not given.get("use_contact_force", True):
         arguments |= _WITHOUT_CONTACT_FORCES.get(entry.id, {})
     return arguments
+
+
+def _playground_class(entry: Entry) -> Any:
+    from envscale.mujoco import playground
+
+    return getattr(playground, entry.id.removesuffix("-v1"))
 
 
 def _gymnasiums_parameters(entry: Entry) -> Mapping[str, inspect.Parameter]:

@@ -31,5 +31,5 @@ class DMEnvPool(EnvPool, dm_env.Environment):  # type: ignore[misc]
         if discount is None:  # only dm_control's tasks keep it at their time limit
             discount = ~(terminated if self._spec._entry.family == "dm_control" else is_last)
         ids, players, _ = info.pop("env_id"), info.pop("players"), info.pop("elapsed_step")
-        observation = state(ids, players["env_id"], observations, info)
+        observation = state(ids, players["env_id"], observations, info, self._spec._entry.family)
         return dm_env.TimeStep(step_type, rewards, discount.astype(np.float32), observation)

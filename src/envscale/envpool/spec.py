@@ -116,6 +116,7 @@ class EnvSpec:
             name: name if name in reported else _RENAMED_INFOS.get(name, name)
             for name in catalog.info_names(entry)
         }
+        self._units = catalog.info_units(entry, values)
         self._padding = catalog.shared_observations(entry)
         self.observation_space = task.observation_space
         if self._padding:
@@ -124,7 +125,7 @@ class EnvSpec:
                 [(name, spaces.Box(-np.inf, np.inf, shape, np.float64)) for name, shape in parts]
             )
         self.action_space = actions = task.action_space
-        if entry.family == "mujoco" and isinstance(actions, spaces.Box):
+        if entry.family in ("mujoco", "playground") and isinstance(actions, spaces.Box):
             # The digits that the model's file has, and not float32's.
             low, high = (bound.astype(str).astype(float) for bound in (actions.low, actions.high))
             self.action_space = spaces.Box(low, high, dtype=np.float64)
@@ -134,7 +135,7 @@ class EnvSpec:
     def observation_spec(self) -> Any:
         from envscale.envpool import dm_specs
 
-        return dm_specs.observation_spec(self.observation_space, self._infos)
+        return dm_specs.observation_spec(self.observation_space, self._infos, self._entry.family)
 
     def action_spec(self) -> Any:
         from envscale.envpool import dm_specs
@@ -160,8 +161,11 @@ class EnvSpec:
         ids, elapsed = given["env_id"], given.get("elapsed_step", given["episode_step"])
         info = {"env_id": ids, "players": {"env_id": ids.copy()}}
         for name, source in self._infos.items():
-            found = given.get(source)
-            info[name] = _derived_info(name, observations, elapsed, xp) if found is None else found
+            if (found := given.get(source)) is None:
+                found = _derived_info(name, observations, terminated, elapsed, xp)
+            elif name in self._units:
+                found = found / self._units[name]
+            info[name] = found.astype(np.int32) if name in catalog.COUNTS else found
         info["elapsed_step"] = elapsed
         if self._padding:
             observations = {
@@ -171,13 +175,17 @@ class EnvSpec:
         return observations, rewards, terminated > truncated, truncated, info
 
 
-def _derived_info(name: str, observations: Any, elapsed: Any, xp: ModuleType) -> Any:
-    """An info that EnvPool has and Gymnasium lacks."""
+def _derived_info(
+    name: str, observations: Any, terminated: Any, elapsed: Any, xp: ModuleType
+) -> Any:
+    """An info that EnvPool has and the task lacks."""
+    if name == "terminated":
+        return terminated
     if name == "state":  # Acrobot's angles
         return xp.arctan2(observations[..., 1:4:2], observations[..., 0:4:2])
     if name == "reward_alive":  # HumanoidStandup's
         return xp.where(elapsed > 0, 1.0, 0.0)
-    return xp.zeros(elapsed.shape)  # the cost of contacts in a task that has none
+    return xp.zeros(elapsed.shape)  # a term that only the task's kin have
 
 
 def _from_task(entry: Entry, task: Any, substeps: int | None) -> dict[str, Any]:
@@ -200,7 +208,8 @@ def _render_arguments(entry: Entry, shared: Mapping[str, Any]) -> dict[str, Any]
         key, unset = f"render_{name}", -1 if name == "camera_id" else 0
         if whole_number(key, shared[key], unset, _MAX_PICTURE_SIDE) != unset:
             chosen[name] = shared[key]
-    by_family = {"mujoco": chosen, "dm_control": {"render_kwargs": chosen}}
+    nested = {"render_kwargs": chosen}
+    by_family = {"mujoco": chosen, "dm_control": nested, "playground": nested}
     return {"render_mode": shared["render_mode"], **by_family.get(entry.family, {})}
 
 
