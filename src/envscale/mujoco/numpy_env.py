@@ -113,13 +113,13 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        report = self._reset(self.task, self._env())
+        report = self._reset(self.task, self._env(self.task))
         return self._observation(report), _plain(report.infos)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._elapsed_steps is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        report = self._step(self.task, self._env(), action)
+        report = self._step(self.task, self._env(self.task), action)
         self._elapsed_steps += 1
         is_over = self._elapsed_steps >= (self.task.max_episode_steps or np.inf)
         outcome = report.outcome
@@ -127,6 +127,11 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         infos = _plain({**report.infos, **outcome.infos})
         reward, terminated = float(outcome.reward), bool(outcome.terminated)
         return self._observation(report), reward, terminated, is_over, infos
+
+    def set_state(self, qpos: Array, qvel: Array) -> None:
+        """As Gymnasium's MuJoCo envs have it. It calls `observe`, as a pool's `qpos` does."""
+        self.data.qpos, self.data.qvel = qpos, qvel
+        self._forward(self.task, self._env(self.task))
 
     def render(self) -> Any:
         if (renderer := self.mujoco_renderer) is None:
@@ -188,16 +193,16 @@ class TaskEnv(gymnasium.Env[Any, Any]):
     def _try(self, task: Task) -> tuple[Report, Report]:
         """Shows the shapes, the parameters and any mistake. Bad values are for a real step."""
         super().reset(seed=0)
-        env = self._env(is_strict=False)
+        env = self._env(task, is_strict=False)
         with np.errstate(all="ignore"):
             first = self._reset(task, env)
             return first, self._step(task, env, sample_actions(task.action_space, 1)[0])
 
-    def _env(self, is_strict: bool = True) -> Env:
+    def _env(self, task: Task, is_strict: bool = True) -> Env:
         declared = Declared(self._shapes, self._defaults)
-        return Env(self.task.model, self.task.substeps, _Backend(self, is_strict), declared)
+        return Env(task.model, task.substeps, _Backend(self, is_strict), declared)
 
-    def _reset(self, task: Task, env: Any) -> Report:
+    def _reset(self, task: Task, env: Env) -> Report:
         model, data = self.model, self.data
         for name in self._lent:
             model_field(model, name)[:] = model_field(self.task.model, name)
@@ -205,9 +210,12 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self.memories.clear()
         self._elapsed_steps = 0
         run_reset(task, env)
+        return self._forward(task, env)
+
+    def _forward(self, task: Task, env: Any) -> Report:
         env._backend.set_const()
         with library.silenced_warnings():
-            mujoco.mj_forward(model, data)
+            mujoco.mj_forward(self.model, self.data)
             self._finish_physics(env, reads_new_state=False)
         return run_report(task, env, after_step=False)
 
@@ -357,11 +365,10 @@ def builder_and_spec(choice: Choice) -> tuple[functools.partial[TaskEnv], EnvSpe
     with made(choice.entry.id, **choice.kwargs) as env:
         assert env.spec is not None
         spec = dataclasses.replace(env.spec, id=(choice.alias or choice.entry).id)
-        return functools.partial(TaskEnv, **env.arguments), spec
+        return functools.partial(TaskEnv, **copy.deepcopy(env.arguments)), spec
 
 
 def _instance(task: Any, kwargs: Mapping[str, Any]) -> Task:
-    """One that nobody else holds."""
     task = pkgutil.resolve_name(task) if isinstance(task, str) else task
     if isinstance(task, type):
         task = task(**kwargs)
@@ -374,7 +381,7 @@ def _instance(task: Any, kwargs: Mapping[str, Any]) -> Task:
         raise TypeError(f"task must be an envscale.Task, not {task!r:.200}")
     if not hasattr(task, "substeps"):
         raise TypeError(f"{type(task).__name__}.__init__ must call super().__init__(model)")
-    return copy.deepcopy(task)
+    return copy.copy(task)  # for a time limit and a dtype of its own
 
 
 def _space(observation: Any, dtype: np.dtype[Any]) -> Box | Dict:
