@@ -205,6 +205,7 @@ OWN_ENVS = """
 import envscale, gymnasium, pettingzoo
 class Solo(gymnasium.Env): ...
 class Team(pettingzoo.ParallelEnv): ...
+class Robot(envscale.Task): ...
 in_c = object.__new__(envscale.CEnv)
 """
 PYTHON_METHODS = ["forloop", "subprocess", "process"]
@@ -217,7 +218,8 @@ PYTHON_METHODS = ["forloop", "subprocess", "process"]
         ("env.id=FrozenLake-v1", PYTHON_METHODS),
         ("env.id=own:Team sweep=scaling", ["process", "process_async"]),
         ("env.id=own:in_c", ["native_sync", "native_async"]),
-        ("env.id=broken:Env", [*PYTHON_METHODS, "native_sync", "native_async"]),
+        ("env.id=own:Robot", [*PYTHON_METHODS, "native_sync", "native_async", "lanes"]),
+        ("env.id=broken:Env", [*PYTHON_METHODS, "native_sync", "native_async", "lanes"]),
         ("env=ant", ["forloop", "subprocess", "native_sync", "native_async", "lanes"]),
     ],
 )

@@ -5,7 +5,7 @@ import importlib
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -146,6 +146,7 @@ def choose(named: Named, kwargs: Mapping[str, Any]) -> Choice:
         entry = registry.entry_of(env_id)
     elif entry is WRITTEN:  # which has a time limit of its own
         registered = {"max_episode_steps": named.max_episode_steps, **named.kwargs}
+        named = replace(named, kwargs={})  # or a pickled pool would hold the model twice
     else:
         registered = {**named.kwargs, "max_episode_steps": named.max_episode_steps or -1}
     if kwargs.get("max_episode_steps", 0) is None:  # which means the registered one
