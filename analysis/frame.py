@@ -24,6 +24,7 @@ Row = Any  # of `cells_of`, as a named tuple
 
 PER_REPEAT = ["rate", "set_id", "measures"]
 _NOT_COLUMNS = ("samples", "sets", "measures", "unwritten", "figures")
+_AXES = ("hardware", "env", "method", "workers", "status")
 _CONDITION = re.compile(r"\s*([^=!<>\s]+)\s*(!=|<=|>=|=|<|>)\s*(.+)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -62,9 +63,7 @@ def _repeats(cell: Cell) -> Iterator[tuple[int, float, str, dict[str, float] | N
             yield repeat, rate, set_id, {}
             continue
         known = {name: each[repeat] for name, each in cell.measures.items() if repeat < len(each)}
-        unwritten = {
-            name for name, flags in cell.unwritten.items() if any(flags[repeat : repeat + 1])
-        }
+        unwritten = {key for key, gaps in cell.unwritten.items() if any(gaps[repeat : repeat + 1])}
         written = {name: value for name, value in known.items() if name not in unwritten}
         yield repeat, rate, set_id, written if known else None
 
@@ -95,9 +94,7 @@ def in_steps(frame: pd.DataFrame) -> pd.DataFrame:
 def axes_of(cell: Row) -> dict[str, Any]:
     """All that can be filtered or grouped by."""
     return {
-        **{
-            name: getattr(cell, name) for name in ("hardware", "env", "method", "workers", "status")
-        },
+        **{name: getattr(cell, name) for name in _AXES},
         "pause": 0,
         "code": cell.code,
         **cell.settings,

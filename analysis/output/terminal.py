@@ -78,10 +78,9 @@ def _wrapped(column: Column, room: int) -> Column:
 
 
 def _laid_out(columns: list[Column], colour: bool) -> str:
+    texts = ([_painted(entry, colour) for entry in column.entries] for column in columns)
     return tabulate.tabulate(
-        zip(
-            *([_painted(entry, colour) for entry in each.entries] for each in columns), strict=True
-        ),
+        zip(*texts, strict=True),
         [column.title for column in columns],
         colalign=["left" if column.is_label else "right" for column in columns],
         disable_numparse=True,

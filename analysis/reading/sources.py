@@ -101,7 +101,8 @@ class Results:
         if not path.is_file():  # Opening a pipe would hang.
             raise UsageError(f"{path}: not a regular file")
         with opened(path) as file:
-            if has_format(file, merged.FORMAT, merged.FORMAT_VERSION):
+            # A result has `ranks`, and looking for that is quicker than reading its format twice.
+            if "ranks" not in file and has_format(file, merged.FORMAT, merged.FORMAT_VERSION):
                 self.cells += merged.cells_in(file, path)
                 self.merged_files.append(path)
             else:

@@ -9,8 +9,7 @@ point, so a curve that the law describes badly gets wide intervals however often
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,42 +23,25 @@ USL_POINTS = 4
 _DRAWS = 2000
 
 
-@dataclass(frozen=True)
 class Fit:
-    """Rows of (serial, parallel, crosstalk): the best fit, and draws from its uncertainty."""
+    """From rows of (serial, parallel, crosstalk): the best fit, then draws from its uncertainty."""
 
-    best: Floats
-    draws: Floats
-
-    @property
-    def serial_share(self) -> Estimate:
-        return self._estimate(lambda serial, parallel, _: serial / (serial + parallel))
-
-    @property
-    def crosstalk(self) -> Estimate:
-        """The USL's kappa."""
-        return self._estimate(lambda serial, parallel, crosstalk: crosstalk / (serial + parallel))
-
-    @property
-    def peak_workers(self) -> Estimate:
-        """Where the rate is highest. Infinite if it may rise for ever."""
-        return self._estimate(
-            lambda _, parallel, crosstalk: np.maximum(1, np.sqrt(parallel / crosstalk))
-        )
+    def __init__(self, rows: Floats) -> None:
+        self._rows, (serial, parallel, crosstalk) = rows, rows.T
+        self.serial_share = _estimate(serial / (serial + parallel))
+        self.crosstalk = _estimate(crosstalk / (serial + parallel))  # the USL's kappa
+        with np.errstate(divide="ignore"):  # The peak is infinite if the rate may rise for ever.
+            self.peak_workers = _estimate(np.maximum(1, np.sqrt(parallel / crosstalk)))
 
     def rate(self, workers: float) -> Estimate:
-        return self._estimate(
-            lambda serial, parallel, crosstalk: (
-                1 / (serial + parallel / workers + crosstalk * (workers - 1))
-            )
-        )
+        serial, parallel, crosstalk = self._rows.T
+        return _estimate(1 / (serial + parallel / workers + crosstalk * (workers - 1)))
 
-    def _estimate(self, quantity: Callable[[Floats, Floats, Floats], Floats]) -> Estimate:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            value = float(quantity(*self.best.T)[0])
-            drawn = np.sort(quantity(*self.draws.T))
-        tail = int(len(drawn) * (1 - LEVEL) / 2)
-        return Estimate(value, min(value, float(drawn[tail])), max(value, float(drawn[-1 - tail])))
+
+def _estimate(values: Floats) -> Estimate:
+    best, drawn = float(values[0]), np.sort(values[1:])
+    tail = int(len(drawn) * (1 - LEVEL) / 2)
+    return Estimate(best, min(best, float(drawn[tail])), max(best, float(drawn[-1 - tail])))
 
 
 def amdahl(workers: Sequence[int], rates: Sequence[float]) -> Fit | None:
@@ -88,8 +70,7 @@ def _fit(workers: Sequence[int], rates: Sequence[float], terms: int) -> Fit:
     noise = np.sqrt(variance) * random.standard_normal((_DRAWS, len(counts)))
     draws = _solve(design, fitted + noise)
     floor = np.array([0, times.min() * 1e-12, 0])  # A trace of parallel work keeps shares defined.
-    padding = ((0, 0), (0, 3 - terms))
-    return Fit(*(np.maximum(np.pad(rows, padding), floor) for rows in (best, draws)))
+    return Fit(np.maximum(np.pad(np.vstack([best, draws]), ((0, 0), (0, 3 - terms))), floor))
 
 
 def _solve(design: Floats, targets: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from envscale.analysis.cell import HOUR, RUNS
-from envscale.analysis.stats.points import Point, contenders, marks_of
+from envscale.analysis.stats.points import Point, contenders
 from envscale.analysis.stats.series import Series
 from envscale.analysis.tables.notes import winner_note
 from envscale.analysis.tables.table import Entry, PointRow, Section, estimate_fields
@@ -38,10 +38,9 @@ def _section(members: list[Series], steps: float | None) -> Section:
     for each in members:
         label = each.label if is_one_type else f"{each.node_type}: {each.label}"
         for point in each.by_workers:
-            rows.append(
-                PointRow(each, point, method=label, nodes=point.nodes, workers=point.workers)
-            )
-            rows[-1].fields = {"nodes": point.nodes, "cores": _cores(point), "steps": steps}
+            row = PointRow(each, point, method=label, nodes=point.nodes, workers=point.workers)
+            row.fields = {"nodes": point.nodes, "cores": _cores(point), "steps": steps}
+            rows.append(row)
     notes = [note for column in _LOWEST for note in _add_column(rows, steps, column)]
     if all(row.point.nodes == 1 for row in rows):
         notes.append("On one node, the hours are also the node-hours.")
@@ -56,10 +55,8 @@ def _section(members: list[Series], steps: float | None) -> Section:
 
 def _add_column(rows: list[PointRow], steps: float | None, column: str) -> list[str]:
     """Returns the note that names the lowest, if there are several."""
-    priced = (
-        row.point for row in rows if row.point.steps_per_second or (row.point.ok and not steps)
-    )
-    jobs = {point: _jobs_per_hour(point, steps, column) for point in priced}
+    ran = (row.point for row in rows if row.point.ok)
+    jobs = {p: _jobs_per_hour(p, steps, column) for p in ran if p.steps_per_second or not steps}
     best, names, key = set(contenders(jobs.values())), [], column.replace("-", "_")
     for row in rows:
         point, job = row.point, jobs.get(row.point)
@@ -67,10 +64,7 @@ def _add_column(rows: list[PointRow], steps: float | None, column: str) -> list[
         row.fields |= estimate_fields(key, hours) | {f"{key}_may_be_lowest": job in best}
         entry = Entry("no steps" if point.ok else point.status, style="problem")
         if hours:
-            entry = Entry.of(hours, plain, best == {job} and len(jobs) > 1)
-            entry = (
-                entry.with_marks(point) if column == "hours" else entry.adding(marks_of([point]))
-            )
+            entry = Entry.of(hours, plain, best == {job} and len(jobs) > 1).with_marks(point)
         row.entries[column] = entry
         if job in best:
             nodes = f" on each of {point.nodes} nodes" if point.nodes > 1 else ""

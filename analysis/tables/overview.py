@@ -56,9 +56,8 @@ def _across(machines: list[Panel]) -> Section:
         speedups = Row({"method": "  vs for-loop"})
         for row in alike:
             series, speedup = row.series, row.ratios["vs_forloop"]
-            rates.entries[series.hardware] = row.entries[series.quantity].adding(
-                series.marks.strip()
-            )
+            rate = row.entries[series.quantity]
+            rates.entries[series.hardware] = rate.adding(series.marks.strip())
             row.entries = {}
             if speedup.estimate and speedup.baseline is not row.point:
                 entry = Entry.of(speedup.estimate, times).adding(speedup.marks)
