@@ -376,6 +376,7 @@ es_family *es_lanes_new_family(es_lanes_task *task) {
   if (!self) return NULL;
   self->exact = task->exact;
   self->rules = self->exact->rules;
+  self->rules.simd = task->simd;
   self->task = task;
   self->stepper = es_lanes_stepper_for(task->model, task->simd);
   self->family = es_mujoco_family(&self->rules);

@@ -1,1 +1,2 @@
-target_sources(es_core PRIVATE numpy_math.c program.c rules.c)
+target_sources(es_core PRIVATE draws.c rules.c verify.c)
+es_add_simd_sources(program SOURCES interpret.c OPTIONS -fno-math-errno)

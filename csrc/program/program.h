@@ -1,10 +1,11 @@
-// Runs a task's programs for one env at a time.
+// Runs a task's programs, which es_mujoco_verify has accepted, for a group of envs.
 #ifndef ENVSCALE_PROGRAM_PROGRAM_H
 #define ENVSCALE_PROGRAM_PROGRAM_H
 
 #include "envscale/family.h"
 
 #include "common/mt19937.h"
+#include "common/simd.h"
 #include "program/api.h"
 
 // The arguments of mj_ray for several rays of one env.
@@ -36,7 +37,15 @@ typedef struct es_mujoco_machine {
   bool terminated;
 } es_mujoco_machine;
 
-// For each of `count` envs, whose machines share the rules and the scratch.
-void es_mujoco_run(const es_mujoco_program *program, es_mujoco_machine *machines, int32_t count);
+typedef void es_mujoco_interpreter(const es_mujoco_program *program, es_mujoco_machine *machines,
+                                   int32_t count);
+ES_SIMD_DECLARE(es_mujoco_interpreter, es_mujoco_interpret);
+
+// For each of `count` envs, whose machines share the rules and the scratch. That is 64-byte
+// aligned, and keeps nothing from one run to the next.
+static inline void es_mujoco_run(const es_mujoco_program *program, es_mujoco_machine *machines,
+                                 int32_t count) {
+  ES_SIMD_PICK(machines->rules->simd, es_mujoco_interpret)(program, machines, count);
+}
 
 #endif

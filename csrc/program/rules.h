@@ -8,7 +8,7 @@
 //          runs rules->observe;
 //   step:  runs rules->before;
 //          advances env->state by frame_skip time steps under the controls;
-//          computes the requested arrays, for the moment that the task's description names;
+//          computes the requested arrays, for the moment that the task names;
 //          runs rules->step, and takes the machine's reward and ending.
 //
 // On trouble, call es_fail in place of the last program: the last observation stays.
@@ -75,8 +75,9 @@ static inline void es_mujoco_attach(es_mujoco_machine *machine, es_mujoco_env *e
 }
 
 static inline const double *es_mujoco_controls_of(const es_call *call, int32_t id) {
-  return call->controls +
-         (size_t)id * (size_t)((const es_mujoco_rules *)call->constants)->action_count;
+  const es_mujoco_rules *rules = call->constants;
+  if (rules->choice_count) return rules->choices + call->choices[id];
+  return call->controls + (size_t)id * (size_t)rules->action_count;
 }
 
 static inline double *es_mujoco_info_of(const es_call *call, int32_t id) {

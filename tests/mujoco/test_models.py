@@ -10,7 +10,7 @@ from lanes_tasks import lanes
 from mujoco_tasks import native, random_actions, reference
 from requirements import need_module
 
-from envscale.mujoco.descriptions.control.common import ControlDescription
+from envscale.mujoco.descriptions.control.common import ControlBuiltin
 from envscale.mujoco.expansion import FIELDS
 from envscale.pool import states
 
@@ -54,7 +54,7 @@ def test_all_fields_at_once(env_id):
     if env_id.endswith("-v1"):
         need_module("dm_control")
         # With its legs moved at random, the quadruped has no start that is free of contacts.
-        kept = (*ControlDescription.shared_fields, "wrap_prm", "body_pos")
+        kept = (*ControlBuiltin.shared_fields, "wrap_prm", "body_pos")
         names = [name for name in names if name not in kept]
     limit = {"max_episode_steps": 25}
     with native(env_id, 2, 2, **limit) as ours, reference(env_id, 2, **limit) as theirs:

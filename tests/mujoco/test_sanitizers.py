@@ -24,7 +24,7 @@ PORTABLE_ONLY = [
     "-DES_SIMD_SUFFIX=portable",
     *(
         f"-Wl,--defsym={name}_{path}={name}_portable"
-        for name in ("es_lanes_planar", "es_lanes_spatial", "es_ray_cast")
+        for name in ("es_lanes_planar", "es_lanes_spatial", "es_ray_cast", "es_mujoco_interpret")
         for path in ("avx2", "avx512")
     ),
 ]

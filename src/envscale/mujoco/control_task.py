@@ -13,9 +13,9 @@ from gymnasium.spaces import Dict
 
 from envscale.errors import UnsupportedError
 from envscale.mujoco import control_env, library
-from envscale.mujoco.descriptions.control.common import ControlDescription
+from envscale.mujoco.descriptions.control.common import ControlBuiltin
 from envscale.mujoco.exact import tuning
-from envscale.mujoco.language.description import STATE_PARTS
+from envscale.mujoco.language.layout import STATE_PARTS
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
 from envscale.tasks import registry
@@ -35,7 +35,7 @@ class ControlTask(MujocoTask):
         self.action_repeat = int(kwargs.get("action_repeat", 1))
         domain, name = registry.dm_control_tasks()[env_id]
         self._domain = control_env.import_domain(domain)
-        self._description = _description(domain, name)
+        self._builtin = _builtin(domain, name)
         library.refuse_callbacks()
 
         self.reference = control_env.ControlEnv(env_id, **kwargs)
@@ -48,13 +48,13 @@ class ControlTask(MujocoTask):
         self.action_space = self.reference.action_space
         self.metadata = self.reference.metadata
         self.model = copy.copy(self.reference.model)
-        self._description.edit(self.model)
+        self._builtin.edit(self.model)
         check = self.new_check()
         try:
-            self.rules = Rules(self._description, self.model, self.reference.frame_skip)
+            self.rules = Rules(self._builtin.on(self.model, self.reference.frame_skip))
         except LookupError as error:
             raise check.refusal(f"its model: {error}") from None
-        for constant, assumed in self._description.assumes.items():
+        for constant, assumed in self._builtin.assumes.items():
             if (found := _constant(self._domain, constant)) != assumed:
                 raise check.refusal(f"{constant}, which is {found} and not {assumed}")
         shimmy_id = f"dm_control/{domain}-{name}-v0"
@@ -62,16 +62,16 @@ class ControlTask(MujocoTask):
         self.check()
 
     def edges(self) -> list[tuple[int | slice, float]]:
-        return [(slice(None), 0)] if self._description.ends_at_rest else []
+        return [(slice(None), 0)] if self._builtin.ends_at_rest else []
 
     def tune_model(self) -> mujoco.MjModel:
         def load_spec() -> Any:
-            xml, assets = self._description.source(self._domain)
+            xml, assets = self._builtin.source(self._domain)
             text = xml if isinstance(xml, str) else xml.decode()
             included = {name: assets[name] for name in assets if name.endswith(".xml")}
             return mujoco.MjSpec.from_string(text, include=included, assets=assets)
 
-        tuned = tuning.tune_model(self.model, load_spec, self._description.edit)
+        tuned = tuning.tune_model(self.model, load_spec, self._builtin.edit)
         tuned.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # no task reads it
         return tuned
 
@@ -91,12 +91,12 @@ def _refuse_python_only_arguments(kwargs: Mapping[str, Any]) -> None:
         raise UnsupportedError("pictures of a task in C have no visualize_reward")
 
 
-def _description(domain: str, name: str) -> ControlDescription:
+def _builtin(domain: str, name: str) -> ControlBuiltin:
     tasks = importlib.import_module(f"{__package__}.descriptions.control.{domain.lower()}").TASKS
     if isinstance(found := tasks[name], str):
         raise UnsupportedError(f"{domain} {name} does not run in C: {found}")
-    description: ControlDescription = found
-    return description
+    builtin: ControlBuiltin = found
+    return builtin
 
 
 def _constant(module: ModuleType, name: str) -> Any:

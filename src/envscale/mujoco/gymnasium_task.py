@@ -14,9 +14,9 @@ from gymnasium.envs.registration import load_env_creator
 from envscale.errors import UnsupportedError
 from envscale.mujoco import library
 from envscale.mujoco.arguments import with_defaults
-from envscale.mujoco.descriptions.gym.common import GymDescription
+from envscale.mujoco.descriptions.gym.common import GymBuiltin
 from envscale.mujoco.exact import tuning
-from envscale.mujoco.language.description import STATE_PARTS
+from envscale.mujoco.language.layout import STATE_PARTS
 from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.task import MujocoTask, applied_spec, checked_render_mode
 from envscale.pool.task import InfoKey
@@ -42,7 +42,7 @@ class GymnasiumTask(MujocoTask):
         if isinstance(kwargs.get("xml_file"), os.PathLike):
             kwargs["xml_file"] = os.path.abspath(kwargs["xml_file"])  # noqa: PTH100 (needs a str)
         env_class: Any = load_env_creator(entry_point)
-        description = _description_class(entry_point)(with_defaults(env_class, kwargs))
+        builtin = _builtin_class(entry_point)(with_defaults(env_class, kwargs))
         self.render_mode = checked_render_mode(kwargs.get("render_mode"), _RENDER_MODES)
         self.keeps_replay = self.render_mode is not None
         library.refuse_callbacks()
@@ -52,8 +52,8 @@ class GymnasiumTask(MujocoTask):
             self.model = copy.copy(self.reference.model)
             self.observation_space = self.reference.observation_space
             self.action_space = self.reference.action_space
-            keys = self._probe_info_keys(description)
-            self.rules = Rules(description, self.model, int(self.reference.frame_skip))
+            keys = self._probe_info_keys(builtin)
+            self.rules = Rules(builtin.on(self.model, int(self.reference.frame_skip)))
         self.spec = applied_spec(spec, max_episode_steps, kwargs)
         self.max_episode_steps = self.spec.max_episode_steps
         self.metadata = {**self.reference.metadata, "render_modes": list(_RENDER_MODES)}
@@ -61,7 +61,7 @@ class GymnasiumTask(MujocoTask):
         if set(keys) != set(self.rules.info_names):
             raise self.new_check().refusal(f"the keys of the info, which are {list(keys)}")
         self.info_keys = [keys[name] for name in self.rules.info_names]
-        self._healthy_ranges = description.healthy_ranges()
+        self._healthy_ranges = builtin.healthy_ranges()
         self.check()
 
     def edges(self) -> list[tuple[int | slice, float]]:
@@ -95,10 +95,10 @@ class GymnasiumTask(MujocoTask):
             renderer.viewer.cam.lookat[:] = aim
         return self.reference.render()
 
-    def _probe_info_keys(self, description: GymDescription) -> dict[str, InfoKey]:
+    def _probe_info_keys(self, builtin: GymBuiltin) -> dict[str, InfoKey]:
         """Run the reference once. That also shows that the model has all that the task reads."""
         path = self.reference.fullpath
-        if min(self.model.nq, self.model.nv) < description.least_positions:
+        if min(self.model.nq, self.model.nv) < builtin.least_positions:
             raise UnsupportedError(f"{path} has fewer joints than the task reads")
         try:
             observation, on_reset = self.reference.reset(seed=0)
@@ -125,9 +125,9 @@ class GymnasiumTask(MujocoTask):
         }
 
 
-def _description_class(entry_point: str) -> type[GymDescription]:
-    """Gymnasium's module ant_v5 is described by class V5 in descriptions/gym/ant.py."""
+def _builtin_class(entry_point: str) -> type[GymBuiltin]:
+    """Gymnasium's module ant_v5 is class V5 in descriptions/gym/ant.py."""
     stem, _, version = entry_point.partition(":")[0].rpartition(".")[2].rpartition("_")
     module = importlib.import_module(f"{__package__}.descriptions.gym.{stem}")
-    found: type[GymDescription] = getattr(module, version.upper())
+    found: type[GymBuiltin] = getattr(module, version.upper())
     return found

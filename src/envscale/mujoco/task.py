@@ -73,7 +73,7 @@ class MujocoTask(Task):
     def expand(self, name: str) -> NDArray[np.float64]:
         if isinstance(name, str) and name in self.rules.drawn and not self.rules.sets_const:
             raise ValueError(f"{name} cannot be expanded: this task draws it at a reset")
-        if name in self.rules.description.shared_fields:
+        if name in getattr(self.rules.task, "shared_fields", ()):
             raise ValueError(f"{name} cannot be expanded: this task starts from the model's")
         if not self.engine.models.is_expanded(name):
             self.envs.wait()

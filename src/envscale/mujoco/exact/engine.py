@@ -67,7 +67,7 @@ class Engine:
         self.models = Models(model, rules.model, num_threads, scratch_size)
         aliases = {"qfrc_actuator": "qfrc_applied"} if plain_motors else {}
         aliases[TOUCHING] = "ncon"  # any place will do: the engine has that array itself
-        requests = [self.models.locate(aliases.get(name, name)) for name in rules.needs.requests]
+        requests = [self.models.locate(aliases.get(name, name)) for name in rules.requests]
         self._arrays = {
             "motors": ffi.new("es_mujoco_motor[]", plain_motors) if plain_motors else ffi.NULL,
             "requests": ffi.new("es_mujoco_place[]", requests),
@@ -82,7 +82,7 @@ class Engine:
             "ngeom": model.ngeom,
             "nbody": model.nbody,
             "flags": _flags(rules, model.opt.disableflags | (_NO_ACTUATION if plain_motors else 0)),
-            "actuates_in_reset": sets_controls or not rules.description.reads_new_state,
+            "actuates_in_reset": sets_controls or not rules.task.reads_new_state,
             "action_repeat": action_repeat,
             "keeps_replay": keeps_replay,
         }
@@ -97,7 +97,7 @@ class Engine:
         self.models.serve(env_count, "env")
         self.models.draw(self.rules.drawn, self.rules.sets_const)
         derived = self.models.in_use.keys() - self.rules.drawn.keys()
-        self.pointer.reads_derived = not derived.isdisjoint(self.rules.needs.requests)
+        self.pointer.reads_derived = not derived.isdisjoint(self.rules.requests)
 
     def forward(self, env_id: int, env: NDArray[np.uint8]) -> str | None:
         """Bring an env's bytes up to date with their changed state. Returns why that failed."""
@@ -113,7 +113,7 @@ class Engine:
         sides = [side for pair in pairs for side in contact_sides(model, pair)]
         pointer = places.offset_of("mjData", "contact")
         return {
-            "request": self.rules.needs.requests.index(TOUCHING),
+            "request": self.rules.requests.index(TOUCHING),
             "pair_count": len(pairs),
             "sides": ffi.new("es_mujoco_contact_side[]", sides),
             "contact": {"offset": pointer, "is_pointer": True},
@@ -127,13 +127,13 @@ def _stage_array(names: list[str]) -> Any:
 
 
 def _optional_stages(rules: Rules) -> list[str]:
-    return [name for name, gives in _OPTIONAL_STAGES.items() if gives & {*rules.needs.requests}]
+    return [name for name, gives in _OPTIONAL_STAGES.items() if gives & {*rules.requests}]
 
 
 def _output_stages(rules: Rules) -> list[str]:
     """What must follow mj_step, for the outputs that the task reads."""
-    wanted = {*rules.needs.requests, *rules.needs.sensor_stages}
-    if not rules.description.reads_new_state:
+    wanted = {*rules.requests, *rules.sensor_stages}
+    if not rules.task.reads_new_state:
         return _optional_stages(rules)
     if rules.pointer.ctrl and wanted & _NEED_STEP1:  # dm_control's sensors are known to need less
         return sorted([*_optional_stages(rules), "mj_step1"], key=_AROUND_STEP1.index)
@@ -146,13 +146,13 @@ def _output_stages(rules: Rules) -> list[str]:
 
 def _flags(rules: Rules, usual: int) -> dict[str, int]:
     """Sensors are computed only when their values will be read."""
-    if not rules.description.reads_new_state:
+    if not rules.task.reads_new_state:
         flags = dict.fromkeys(("reset", "last_substep", "outputs"), usual)
         return flags | {"early_substeps": usual | _NO_SENSORS}
     return {
         "reset": usual if rules.pointer.ctrl else usual | _NO_ACTUATION,
         "early_substeps": usual | _NO_SENSORS,
-        "last_substep": usual if _FORCES in rules.needs.sensor_stages else usual | _NO_SENSORS,
+        "last_substep": usual if _FORCES in rules.sensor_stages else usual | _NO_SENSORS,
         "outputs": usual,
     }
 

@@ -1,4 +1,4 @@
-"""A task's description, over the lanes engine's physics."""
+"""A compiled task, over the lanes engine's physics."""
 
 import copy
 import math
@@ -50,7 +50,7 @@ class OnLanes(MujocoTask):
             "sources": [self._source(name) for name in outputs],
             "output_sizes": [math.prod(self.physics.shape_of(name)) for name in outputs],
             "action_repeat": self.action_repeat,
-            "step_stage": lib.ES_LANES_STAGE_VEL * rules.description.reads_new_state,
+            "step_stage": lib.ES_LANES_STAGE_VEL * rules.task.reads_new_state,
             "reset_stage": self._reset_stage(),
         }
         self.pointer = ffi.new("es_lanes_task *", fields | self._share_the_start())
@@ -100,7 +100,7 @@ class OnLanes(MujocoTask):
         """All that the programs request, so that both number it alike."""
         outputs: dict[str, Wanted] = {
             name: self.rules.indices_read(name) if hasattr(mujoco.MjData, name) else ()
-            for name in self.rules.needs.requests
+            for name in self.rules.requests
         }
         return outputs | {TOUCHING: self.rules.contacts} if self.rules.contacts else outputs
 
@@ -119,14 +119,14 @@ class OnLanes(MujocoTask):
 
     def _reset_stage(self) -> int:
         """qfrc_actuator takes no solve. Gymnasium's tasks have no cfrc_ext without a step."""
-        needs, is_users = self.rules.needs, bool(self.rules.pointer.ctrl)
+        rules, is_users = self.rules, bool(self.rules.pointer.ctrl)
         if self.rules.contacts:
             return int(lib.ES_LANES_STAGE_ACC)
-        if not (is_users or self.physics.pointer.sensor_count or needs.sensor_stages):
+        if not (is_users or self.physics.pointer.sensor_count or rules.sensor_stages):
             return int(lib.ES_LANES_STAGE_NONE)
-        names = (FIELDS.keys() - {"qfrc_actuator"}).intersection(needs.requests)
+        names = (FIELDS.keys() - {"qfrc_actuator"}).intersection(rules.requests)
         stages = {FIELDS[name][1] for name in names if not self._source(name)["is_zero_at_reset"]}
-        return max({lib.ES_LANES_STAGE_VEL, *stages, *needs.sensor_stages})
+        return max({lib.ES_LANES_STAGE_VEL, *stages, *rules.sensor_stages})
 
     def _share_the_start(self) -> dict[str, Any]:
         """MuJoCo serves a start that asks for physics, but for all but the first of the steps
@@ -134,20 +134,20 @@ class OnLanes(MujocoTask):
         start = self.rules.pointer.start
         steps = [start.instructions[i] for i in range(start.length)]
         fields = {"starts_in_mujoco": any(step.operation in _PHYSICS for step in steps)}
-        while steps and _sets_only_the_time(steps[-1]):
-            steps.pop()
-        is_settling = steps and steps[-1].operation == lib.ES_MUJOCO_SETTLE
-        if not is_settling or len(steps) == start.length or self.rules.pointer.frame_skip > 1:
+        is_settling = len(steps) > 1 and steps[-2].operation == lib.ES_MUJOCO_SETTLE
+        if not is_settling or not _sets_only_the_time(start) or self.rules.pointer.frame_skip > 1:
             return fields
-        left, steps[-1].detail = steps[-1].detail - 1, 1
+        left, steps[-2].detail = steps[-2].detail - 1, 1
         return fields | {"settling_steps": left}
 
 
-def _sets_only_the_time(step: Any) -> bool:
-    is_constant = step.operation == lib.ES_MUJOCO_COPY and step.a.array == lib.ES_MUJOCO_CONSTANTS
-    return bool(
-        is_constant and (step.to.array, step.to.start, step.count) == (lib.ES_MUJOCO_STATE, 0, 1)
-    )
+def _sets_only_the_time(program: Any) -> bool:
+    """In its last instruction."""
+    last = program.instructions[program.length - 1]
+    copy_of_constants = lib.ES_MUJOCO_COPY, lib.ES_MUJOCO_STATE, lib.ES_MUJOCO_CONSTANTS, 1
+    operands = program.operands[last.first]
+    is_copy = (last.operation, last.detail, last.other, last.count) == copy_of_constants
+    return is_copy and (operands.to, operands.b) == (0, 1)
 
 
 class GymnasiumOnLanes(OnLanes, GymnasiumTask):

@@ -1,146 +1,156 @@
-"""A description with its model, compiled to `es_mujoco_rules`; and the layout of an env's bytes."""
+"""A task compiled to `es_mujoco_rules`, and a view of its envs' bytes."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import math
 from typing import Any
 
 import mujoco
 import numpy as np
+from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from envscale._native import ffi, lib
 from envscale.errors import UnsupportedError
 from envscale.mujoco import places
-from envscale.mujoco.language import numpy_math
-from envscale.mujoco.language.description import STATE_PARTS, Description, Env, Infos, Needs
-from envscale.mujoco.language.program import REWARD, TERMINATED, addresses, array_and_index
-from envscale.mujoco.language.values import Value, join
-from envscale.mujoco.queries import Pair
-
-_TRACKED_COUNT = 2  # es_mujoco_env's
-
-# What makes two models move differently, as far as every release of MuJoCo compiles it alike.
-_FIRST_CHECKSUM_FIELDS = (
-    *("opt.timestep", "opt.gravity", "body_parentid", "body_pos", "body_mass", "qpos0"),
-    *("jnt_type", "jnt_axis", "jnt_range", "jnt_stiffness", "dof_damping", "dof_armature"),
-    *("geom_type", "geom_size", "geom_friction", "actuator_gear"),
+from envscale.mujoco.language import checksums
+from envscale.mujoco.language.builtin import BuiltinTask
+from envscale.mujoco.language.compiler.emit import Tables, emit
+from envscale.mujoco.language.compiler.graph import Op
+from envscale.mujoco.language.hooks import Hooks
+from envscale.mujoco.language.layout import (
+    STATE_BITS,
+    STATE_PARTS,
+    TRACKED_COUNT,
+    Layout,
+    Place,
+    Space,
 )
-_CHECKSUM_FIELDS = (
-    *_FIRST_CHECKSUM_FIELDS,
-    *("opt.integrator", "opt.cone", "opt.impratio", "opt.density", "opt.viscosity", "opt.wind"),
-    *("body_quat", "body_ipos", "body_gravcomp", "qpos_spring", "dof_frictionloss"),
-    *("jnt_pos", "jnt_limited", "jnt_margin", "jnt_solref", "jnt_solimp", "jnt_actfrcrange"),
-    *("geom_pos", "geom_contype", "geom_conaffinity", "geom_condim"),
-    *("geom_margin", "geom_solref", "geom_solimp", "pair_friction"),
-    *("tendon_range", "tendon_stiffness", "tendon_damping", "wrap_prm", "actuator_trnid"),
-    *("actuator_ctrlrange", "actuator_forcerange", "actuator_actrange"),
-    *("actuator_gainprm", "actuator_biasprm", "actuator_dynprm"),
-)
+from envscale.mujoco.language.task import Task
+from envscale.mujoco.language.tracing import numpy_math
+from envscale.mujoco.queries import TOUCHING
+
+MAX_CHOICES = 2**20  # of a Discrete action
 
 
 class Rules:
     """Owns `pointer`, an `es_mujoco_rules *`, and all that it points to."""
 
-    info_names: list[str]  # in the order of the info row
-    sets_const = False  # whether constants follow `drawn`, and a reset restores the model first
-    casts_rays = False
-    contacts: Sequence[Pair] = ()  # what the request `TOUCHING` has a flag for
-
-    def __init__(self, description: Description, model: mujoco.MjModel, frame_skip: int) -> None:
-        _refuse_hidden_state(model)
-        self.description, self.model = description, model
-        self.needs = needs = Needs(model, description)
-        self.pointer = rules = ffi.new("es_mujoco_rules *")
-        envs = {name: Env(needs, frame_skip) for name in ("start", "observe", "step", "before")}
-        envs["start"].restart()
-        description.start(envs["start"])
-        self._report(envs["observe"], after_step=False)
-        self._report(envs["step"], after_step=True)
+    def __init__(self, task: Task) -> None:
+        self.task, self.model = task, task.model
+        # Whether the model's constants follow `drawn`, and a reset restores the model first.
+        self.sets_const = not isinstance(task, BuiltinTask)
+        _refuse_hidden_state(task)
+        hooks = Hooks(task)
+        self.layout = layout = hooks.layout
+        self.report = report = hooks.report  # of a step: its shapes, and the observation's dtype
+        self.info_names = [*report.infos, *(report.outcome.infos if report.outcome else ())]
+        self.parameters = hooks.declared.parameters  # their defaults
+        self._checksum = hooks.checksum
+        self.casts_rays = any(hooks.nodes(Op.CAST))
         # For each field that the task writes: the flat indices, and where the memory has them.
-        self.drawn: dict[str, tuple[list[int], list[int]]] = {}
-        for (name, row), slot in needs.varied.items():
-            if not name.startswith("light_"):  # only pictures have lights
-                indices, offsets = self.drawn.setdefault(name, ([], []))
-                indices += range(row * slot.size, (row + 1) * slot.size)
-                offsets += [array_and_index(address)[1] for address in slot.ravel().tolist()]
-        self._layout = description.layout(envs["step"])
-        if lib.ES_MUJOCO_REQUESTED + len(needs.requests) >= lib.ES_MUJOCO_MAX_ARRAYS:
-            raise UnsupportedError("the task reads too many of MuJoCo's arrays")
+        self.drawn = {
+            name: spans
+            for name, spans in layout.kept(Space.MODEL).items()
+            if not name.startswith("light_")  # only pictures have lights
+        }
 
-        self._programs = {name: env.program.assemble() for name, env in envs.items()}
-        for name, instructions in self._programs.items():
-            setattr(rules, name, {"instructions": instructions, "length": len(instructions)})
-        loops = [numpy_math.inner_loop(ufunc) for ufunc in needs.tables.ufuncs]
-        rules.ufuncs = self._ufuncs = ffi.new("es_mujoco_ufunc[]", loops)
-        rules.constants = self._constants = ffi.new("double[]", needs.tables.constants)
-        rules.initial_memory = self._memory = ffi.new("double[]", needs.initial_memory)
-        rules.nq, rules.nv, rules.nu = model.nq, model.nv, model.nu
-        rules.action_count, rules.state_parts = model.nu, STATE_PARTS
-        rules.qacc_warmstart = needs.initial_state.size - model.nv
-        rules.state_count, rules.memory_count = needs.initial_state.size, len(needs.initial_memory)
-        rules.scratch_count = max(env.program.scratch_count for env in envs.values())
-        rules.request_count = len(needs.requests)
-        rules.frame_skip, rules.timestep = frame_skip, model.opt.timestep
-        if not description.draws_from_random_state:
-            rules.standard_normal = numpy_math.standard_normal()
+        self._read = {node.detail for node in hooks.nodes(Op.LOAD)}
+        for node in hooks.nodes(Op.LOAD, Op.STORE, Op.NORMAL):
+            node.detail = node.detail and layout.address(node.detail)
+        self.requests = layout.requests  # fields of mjData and mjModel, and TOUCHING
+        self.contacts = layout.contacts if TOUCHING in self.requests else []
+        sensors = np.searchsorted(
+            self.model.sensor_adr, [*self.indices_read("sensordata")], "right"
+        )
+        self.sensor_stages: set[int] = set(self.model.sensor_needstage[sensors - 1].tolist())
+
+        self._arrays: list[Any] = []
+        fields = self._sizes(hooks) | self._actions() | self._programs(hooks)
+        self.pointer = ffi.new("es_mujoco_rules *", fields)
+        if fault := lib.es_mujoco_verify(self.pointer):
+            raise UnsupportedError(f"the task cannot run in C: {ffi.string(fault).decode()}")
 
     def indices_read(self, name: str) -> set[int]:
-        """Of a requested field, flattened."""
-        number = lib.ES_MUJOCO_REQUESTED + self.needs.requests.index(name)
-        read = map(array_and_index, self.needs.tables.read)
-        return {index for array, index in read if array == number}
+        """Of an output of the physics, flattened."""
+        return {place.offset for place in self._read if place[:2] == (Space.OUTPUT, name)}
 
     def identities(self, name: str) -> tuple[str, list[str]]:
-        """For saved states: the task's identity, and the one that earlier releases wrote.
+        """For saved states: the task's identity, and those that earlier releases wrote.
 
-        They have a checksum of the model, and of the arguments that decide what an env's bytes
-        hold.
+        They have a checksum of the model, and of all that decides what an env's bytes hold.
         """
-        layout = [self.pointer.state_count, self.pointer.observation_count, *self._layout]
-        current = _checksum([*layout, self.pointer.frame_skip], self.model, _CHECKSUM_FIELDS)
-        first = _checksum(layout, self.model, _FIRST_CHECKSUM_FIELDS)
+        model, sizes = self.model, [self.pointer.state_count, self.pointer.observation_count]
+        if not isinstance(self.task, BuiltinTask):
+            shared = checksums.of_model([*sizes, self.task.substeps], model, checksums.FIELDS)
+            hooks = f"{self._checksum} {self.layout} {self.contacts} {self.task.reads_new_state}"
+            own = hashlib.sha256(hooks.encode()).hexdigest()[:12]
+            return f"{name} (model {shared}, hooks {own})", []
+        sizes += self.task.settings()
+        current = checksums.of_model([*sizes, self.task.substeps], model, checksums.FIELDS)
+        first = checksums.of_model(sizes, model, checksums.FIRST_FIELDS)
         return f"{name} (model and layout {current})", [f"{name} (model and layout {first})"]
 
-    def _report(self, env: Env, *, after_step: bool) -> None:
-        """Record all that follows the physics."""
-        description, program = self.description, env.program
-        observation = description.observe(env)
-        if isinstance(observation, Mapping):
-            observation = join(*observation.values())
-        self.pointer.observation_count = _deliver(env, lib.ES_MUJOCO_OBSERVATION, observation)
+    def _sizes(self, hooks: Hooks) -> dict[str, Any]:
+        model, layout = self.model, self.layout
+        is_legacy = isinstance(self.task, BuiltinTask) and self.task.draws_from_random_state
+        requests = [_request(layout, name) for name in self.requests]
+        return {
+            **{name: getattr(model, name) for name in ("nq", "nv", "nu")},
+            **{name: layout.state_offset(name) for name in list(STATE_BITS)[4:]},
+            "state_parts": layout.state_parts,
+            "state_count": layout.initial_state().size,
+            "observation_count": hooks.observation_count,
+            "observes_float32": bool(self.report.observation_dtype == np.float32),
+            "info_count": hooks.info_count,
+            "initial_memory": self._array("double", layout.initial_memory),
+            "memory_count": len(layout.slots),
+            "parameter_count": sum(place.space is Space.PARAMETER for place in layout.slots),
+            "requests": self._array("es_mujoco_request", requests),
+            "request_count": len(requests),
+            "frame_skip": self.task.substeps,
+            "timestep": model.opt.timestep,
+            "standard_normal": ffi.NULL if is_legacy else numpy_math.standard_normal(),
+        }
 
-        if (tracked := description.track(env)) is not None:
-            env.tracked = tracked
-            env.tracked_before = (
-                Value(program, addresses(lib.ES_MUJOCO_TRACKED, 0, tracked.size))
-                if tracked.size <= _TRACKED_COUNT
-                else env.memory("tracked", tracked.size)
-            )
-        infos: Infos = description.describe(env)
-        if after_step:
-            outcome = description.score(env)
-            infos = {**infos, **outcome.infos}
-            for address, value in ((REWARD, outcome.reward), (TERMINATED, outcome.terminated)):
-                program.deliver(np.array(address), env.value(value).addresses)
-        self.info_names = list(infos)
-        self.pointer.info_count = _deliver(env, lib.ES_MUJOCO_INFO, *infos.values())
-        if tracked is not None:
-            env.tracked_before[:] = tracked
+    def _actions(self) -> dict[str, Any]:
+        if isinstance(self.task, BuiltinTask):
+            return {"action_count": self.model.nu}
+        space = self.task.action_space
+        if not isinstance(space, Discrete):
+            return {"action_count": math.prod(space.shape)}
+        if space.n > MAX_CHOICES:
+            raise UnsupportedError(f"in C a Discrete may have at most {MAX_CHOICES:,} actions")
+        choices = self._array("double", list(range(space.start, space.start + space.n)))
+        return {"action_count": 1, "choices": choices, "choice_count": int(space.n)}
 
+    def _programs(self, hooks: Hooks) -> dict[str, Any]:
+        tables = Tables()
+        programs = {name: emit(graph, tables) for name, graph in hooks.graphs.items()}
+        loops = [numpy_math.inner_loop(*ufunc) for ufunc in tables.ufuncs]
+        messages = [self._array("char", text.encode(errors="replace")) for text in tables.messages]
+        fields = {
+            "constants": self._array("double", tables.constants),
+            "constant_count": len(tables.constants),
+            "ufuncs": self._array("es_mujoco_ufunc", loops),
+            "ufunc_count": len(loops),
+            "messages": self._array("char *", messages),
+            "message_count": len(messages),
+            "scratch_count": max(program.scratch_count for program in programs.values()),
+        }
+        for name, program in programs.items():
+            fields[name] = {
+                "instructions": self._array("es_mujoco_instruction", program.instructions),
+                "length": len(program.instructions),
+                "operands": self._array("es_mujoco_operands", program.operands),
+                "operand_count": len(program.operands),
+                "register_count": program.register_count,
+                "jumps": program.jumps,
+            }
+        return fields
 
-def _checksum(layout: list[int], model: mujoco.MjModel, fields: tuple[str, ...]) -> str:
-    digest = hashlib.sha256()
-    for values in (layout, *(places.model_field(model, name) for name in fields)):
-        # Rounded, because releases compile a model to different last bits.
-        digest.update((np.round(np.asarray(values, np.float64), 6) + 0.0).tobytes())
-    return digest.hexdigest()[:12]
-
-
-def _deliver(env: Env, array: int, *parts: Any) -> int:
-    """Write the parts to an array, one after another. Returns their size."""
-    row = join(env.value([]), *parts)
-    env.program.deliver(addresses(array, 0, row.size), row.addresses)
-    return row.size
+    def _array(self, c_type: str, values: Any) -> Any:
+        self._arrays.append(ffi.new(f"{c_type}[]", values))
+        return self._arrays[-1]
 
 
 class EnvView:
@@ -151,7 +161,7 @@ class EnvView:
 
     def __init__(self, rules: Rules, env: NDArray[np.uint8]) -> None:
         sizes = rules.pointer
-        counts = (4, _TRACKED_COUNT, 1, sizes.state_count, sizes.observation_count)
+        counts = (4, TRACKED_COUNT, 1, sizes.state_count, sizes.observation_count)
         ends = np.cumsum([*counts, sizes.state_count, sizes.nu, sizes.memory_count])
         parts = np.split(env[..., : 8 * ends[-1]].view(np.float64), ends, axis=-1)
         self.has_replay = parts[2].view(np.uint64)[..., 0]
@@ -159,18 +169,29 @@ class EnvView:
         self.replay_state, self.replay_controls, self._memory = parts[5:8]
         self.qpos = self.state[..., 1 : 1 + sizes.nq]
         self.qvel = self.state[..., 1 + sizes.nq : 1 + sizes.nq + sizes.nv]
-        self._varied = rules.needs.varied
+        self._rules = rules
+
+    def parameter(self, name: str) -> NDArray[np.float64]:
+        layout, default = self._rules.layout, self._rules.parameters[name]
+        values = self._memory[..., layout.slots[Place(Space.PARAMETER, name, 0)] :]
+        return values[..., : default.size].reshape((*values.shape[:-1], *default.shape))
 
     def write_varied_values(self, model: mujoco.MjModel) -> None:
         """Give `model` the values that this env drew for itself."""
-        for (name, row), slot in self._varied.items():
-            getattr(model, name)[row] = self._memory[
-                slot - addresses(lib.ES_MUJOCO_MEMORY, 0, 1)[0]
-            ]
+        for name, (indices, slots) in self._rules.layout.kept(Space.MODEL).items():
+            places.model_field(model, name).flat[indices] = self._memory[slots]
 
 
-def _refuse_hidden_state(model: mujoco.MjModel) -> None:
+def _request(layout: Layout, name: str) -> dict[str, Any]:
+    if name == TOUCHING:
+        return {"size": len(layout.contacts), "is_output": True}
+    size = places.array(layout.model, layout.data, name).size
+    return {"size": size, "is_output": hasattr(mujoco.MjData, name)}
+
+
+def _refuse_hidden_state(task: Task) -> None:
     """Envs share an mjData, so all that a step passes on to the next must be in the env's bytes."""
+    model = task.model
     sleep = int(getattr(mujoco.mjtEnableBit, "mjENBL_SLEEP", 0))
     plain_size = 1 + model.nq + 2 * model.nv + model.na
     features = {
@@ -178,7 +199,7 @@ def _refuse_hidden_state(model: mujoco.MjModel) -> None:
         "flexes": model.nflex,
         "sleeping": model.opt.enableflags & sleep,
         "delays or other stored history": mujoco.mj_stateSize(model, STATE_PARTS) != plain_size,
-        "no actuators": model.nu == 0,
+        "no actuators": model.nu == 0 and isinstance(task, BuiltinTask),
     }
     for feature, present in features.items():
         if present:

@@ -1,30 +1,31 @@
 """A double pendulum with a motor only at its elbow, to be swung up."""
 
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     X,
     Z,
+    frame,
     tolerance,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 
-@dataclass(frozen=True)
-class SwingUp(ControlDescription):
+@dataclass
+class SwingUp(ControlBuiltin):
     margin: float | None
 
     def observe(self, env: Env) -> Observation:
-        arms = env.body("upper_arm", "lower_arm").xmat
-        return {"orientations": join(arms[:, X, Z], arms[:, Z, Z]), "velocity": env.qvel}
+        arms = frame(env.body("upper_arm", "lower_arm"))
+        return {"orientations": np.hstack([arms[:, X, Z], arms[:, Z, Z]]), "velocity": env.qvel}
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         target = env.site("target")
-        distance = (target.xpos - env.site("tip").xpos).norm()
+        distance = np.linalg.norm(target.xpos - env.site("tip").xpos)
         return tolerance(distance, (0, target.size[0]), self.margin)
 
 

@@ -2,28 +2,27 @@
 
 from dataclasses import dataclass
 from types import MappingProxyType, ModuleType
-from typing import Any
 
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     Source,
     X,
     Z,
+    frame,
     gentleness,
     tolerance,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 _CART_RANGE, _COSINE_RANGE = (-0.25, 0.25), (0.995, 1)
 _FIRST_POLE = 2  # among the bodies
 
 
-@dataclass(frozen=True)
-class Balance(ControlDescription):
+@dataclass
+class Balance(ControlBuiltin):
     hangs: bool
     is_sparse: bool = False
     poles: int = 1
@@ -39,18 +38,19 @@ class Balance(ControlDescription):
         if self.hangs:
             env.qpos[0] = 0.01 * env.normal()
             env.qpos[1] = np.pi + 0.01 * env.normal()
-            env.qpos[2:] = 0.1 * env.normal(self.poles - 1)
+            if self.poles > 1:
+                env.qpos[2:] = 0.1 * env.normal(size=self.poles - 1)
         else:
             env.qpos[0] = env.uniform(-0.1, 0.1)
             env.qpos[1:] = env.uniform(-0.034, 0.034, self.poles)
-        env.qvel[:] = 0.01 * env.normal(env.qvel.size)
+        env.qvel[:] = 0.01 * env.normal(size=env.qvel.size)
 
     def observe(self, env: Env) -> Observation:
-        directions = env.xmat[_FIRST_POLE:, [Z, X], Z]
-        return {"position": join(env.qpos[0], directions), "velocity": env.qvel}
+        directions = frame(env)[_FIRST_POLE:, [Z, X], Z]
+        return {"position": np.hstack([env.qpos[0], directions.ravel()]), "velocity": env.qvel}
 
-    def reward(self, env: Env) -> Any:
-        cart, cosines = env.qpos[0], env.xmat[_FIRST_POLE:, Z, Z]
+    def reward(self, env: Env) -> Array:
+        cart, cosines = env.qpos[0], frame(env)[_FIRST_POLE:, Z, Z]
         if self.is_sparse:
             return tolerance(cart, _CART_RANGE) * tolerance(cosines, _COSINE_RANGE).prod()
         upright = ((cosines + 1) / 2).mean()

@@ -1,6 +1,5 @@
 """The pieces that dm_control's tasks share."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, ClassVar, Literal
@@ -8,8 +7,8 @@ from typing import Any, ClassVar, Literal
 import mujoco
 import numpy as np
 
-from envscale.mujoco.language.description import Description, Env, Outcome
-from envscale.mujoco.language.values import Value, where
+from envscale.mujoco.language.builtin import BuiltinTask
+from envscale.mujoco.language.env import Array, Env
 
 Observation = dict[str, Any]
 Source = tuple[str | bytes, dict[str, bytes]]  # a model's XML and its assets
@@ -19,8 +18,7 @@ XZ = slice(None, None, 2)  # the plane of the planar models
 _FREE, _BALL, _HINGE = 0, 1, 3  # mjtJoint
 
 
-class ControlDescription(Description):
-    reads_new_state = True
+class ControlBuiltin(BuiltinTask):
     draws_from_random_state = True
     shared_fields = ("qpos0", "jnt_range", "actuator_ctrlrange")
     # Constants of dm_control's module whose change the few steps of the check might not show.
@@ -34,33 +32,27 @@ class ControlDescription(Description):
     def edit(self, model: mujoco.MjModel) -> None:
         """Make the changes to the model that every reset makes alike."""
 
-    def start(self, env: Env) -> None:
+    def reset(self, env: Env) -> None:
         env.forward()
         self.draw(env)
-
-    def score(self, env: Env) -> Outcome:
-        return Outcome(self.reward(env))
 
     def draw(self, env: Env) -> None:
         draw_joints(env)
 
-    @abstractmethod
-    def reward(self, env: Env) -> Any: ...
-
 
 def tolerance(
-    x: Value,
+    x: Array,
     bounds: tuple[Any, Any] = (0.0, 0.0),
     margin: Any = None,
     shape: Literal["gaussian", "linear", "quadratic", "long_tail", "reciprocal"] = "gaussian",
     at_margin: float = 0.1,
-) -> Value:
+) -> Array:
     """1 within the bounds. Outside, it falls in that shape to `at_margin`; or is 0, with none."""
     low, high = bounds
-    is_within: Value = (low <= x) & (x <= high)
+    is_within = (low <= x) & (x <= high)
     if margin is None:
         return is_within
-    distance = where(x < low, low - x, x - high) / margin
+    distance = np.where(x < low, low - x, x - high) / margin
     match shape:
         case "gaussian":
             outside = np.exp(-0.5 * (distance * np.sqrt(-2 * np.log(at_margin))) ** 2)
@@ -70,30 +62,35 @@ def tolerance(
             outside = 1 / (abs(distance) * (1 / at_margin - 1) + 1)
         case "linear":
             scaled = distance * (1 - at_margin)
-            outside = where(abs(scaled) < 1, 1 - scaled, 0)
+            outside = np.where(abs(scaled) < 1, 1 - scaled, 0)
         case "quadratic":
             scaled = distance * np.sqrt(1 - at_margin)
-            outside = where(abs(scaled) < 1, 1 - scaled**2, 0)
-    return where(is_within, 1, outside)
+            outside = np.where(abs(scaled) < 1, 1 - scaled**2, 0)
+    return np.where(is_within, 1, outside)
 
 
-def at_least(x: Value, low: Any, margin: Any, at_margin: float = 0) -> Value:
+def at_least(x: Array, low: Any, margin: Any, at_margin: float = 0) -> Array:
     """1 from `low` up, and falling in a straight line below it."""
     return tolerance(x, (low, np.inf), margin, "linear", at_margin)
 
 
-def gentleness(env: Env) -> Any:
+def gentleness(env: Env) -> Array:
     """From 1 for no action to 0.8 for the largest."""
-    return (tolerance(env.action, margin=1, shape="quadratic", at_margin=0).mean() + 4) / 5
+    return (tolerance(env.ctrl, margin=1, shape="quadratic", at_margin=0).mean() + 4) / 5
 
 
-def unit(vector: Value) -> Any:
-    return vector / vector.norm()
+def unit(vector: Array) -> Array:
+    return vector / np.linalg.norm(vector)
 
 
-def heading(azimuth: Any) -> list[Any]:
+def frame(parts: Any) -> Array:
+    """Their `xmat`, as 3 by 3 matrices."""
+    return parts.xmat.reshape(*parts.xmat.shape[:-1], 3, 3)
+
+
+def heading(azimuth: Any) -> Array:
     """The quaternion of a turn about z."""
-    return [np.cos(azimuth / 2), 0, 0, np.sin(azimuth / 2)]
+    return np.stack([np.cos(azimuth / 2), 0, 0, np.sin(azimuth / 2)])
 
 
 def hinges(env: Env) -> list[int]:
@@ -111,13 +108,13 @@ def draw_joints(env: Env, *names: str) -> None:
         elif kind == _HINGE:
             qpos[0] = env.uniform(-np.pi, np.pi)
         elif kind == _FREE:
-            qpos[3:] = unit(env.random(4))
+            qpos[3:] = unit(env.uniform(size=4))
 
 
 def draw_joints_apart(env: Env) -> None:
     """As `draw_joints`, until nothing touches."""
 
-    def attempt() -> Any:
+    def attempt() -> Array:
         draw_joints(env)
         return env.has_contacts()
 

@@ -2,33 +2,33 @@
 
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
 
 import mujoco
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
     XZ,
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     draw_joints_apart,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 _SPIN_SPEED = 15.0
 
 
-def _from_spinner(env: Env, sensor: str) -> Any:
-    return env.sensor(sensor)[XZ] - env.sensor("spinner")[XZ]
+def _from_spinner(env: Env, sensor: str) -> Array:
+    return env.sensor(sensor).data[XZ] - env.sensor("spinner").data[XZ]
 
 
-class _Finger(ControlDescription):
+class _Finger(ControlBuiltin):
     def observe(self, env: Env) -> Observation:
         return {
-            "position": join(env.sensor("proximal", "distal"), _from_spinner(env, "tip")),
-            "velocity": env.sensor("proximal_velocity", "distal_velocity", "hinge_velocity"),
-            "touch": np.log1p(env.sensor("touchtop", "touchbottom")),
+            "position": np.hstack(
+                [env.sensor("proximal", "distal").data, _from_spinner(env, "tip")]
+            ),
+            "velocity": env.sensor("proximal_velocity", "distal_velocity", "hinge_velocity").data,
+            "touch": np.log1p(env.sensor("touchtop", "touchbottom").data),
         }
 
 
@@ -41,11 +41,11 @@ class Spin(_Finger):
     def draw(self, env: Env) -> None:
         draw_joints_apart(env)
 
-    def reward(self, env: Env) -> Any:
-        return env.sensor("hinge_velocity")[0] <= -_SPIN_SPEED
+    def reward(self, env: Env) -> Array:
+        return env.sensor("hinge_velocity").data[0] <= -_SPIN_SPEED
 
 
-@dataclass(frozen=True)
+@dataclass
 class Turn(_Finger):
     target_radius: float
 
@@ -55,18 +55,20 @@ class Turn(_Finger):
     def draw(self, env: Env) -> None:
         angle, radius = env.uniform(-np.pi, np.pi), env.geom("cap1").size.sum()
         hinge = env.body("spinner").xpos[XZ]
-        env.site("target").vary("pos")[XZ] = hinge + radius * join(np.sin(angle), np.cos(angle))
+        env.vary("site_pos", "target")[XZ] = hinge + radius * np.hstack(
+            [np.sin(angle), np.cos(angle)]
+        )
         draw_joints_apart(env)
 
     def observe(self, env: Env) -> Observation:
         target = {"target_position": _from_spinner(env, "target"), "dist_to_target": self._gap(env)}
         return super().observe(env) | target
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         return self._gap(env) <= 0
 
-    def _gap(self, env: Env) -> Any:
-        distance = (_from_spinner(env, "target") - _from_spinner(env, "tip")).norm()
+    def _gap(self, env: Env) -> Array:
+        distance = np.linalg.norm(_from_spinner(env, "target") - _from_spinner(env, "tip"))
         return distance - env.site("target").size[0]
 
 

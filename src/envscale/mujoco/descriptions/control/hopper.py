@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     X,
     Z,
@@ -15,21 +14,21 @@ from envscale.mujoco.descriptions.control.common import (
     gentleness,
     tolerance,
 )
-from envscale.mujoco.language.description import Env
+from envscale.mujoco.language.env import Array, Env
 
 _HEIGHT, _SPEED = 0.6, 2
 
 
-@dataclass(frozen=True)
-class Hopper(ControlDescription):
+@dataclass
+class Hopper(ControlBuiltin):
     hops: bool
     assumes = MappingProxyType({"_STAND_HEIGHT": _HEIGHT, "_HOP_SPEED": _SPEED})
 
     def observe(self, env: Env) -> Observation:
-        touch = np.log1p(env.sensor("touch_toe", "touch_heel"))
+        touch = np.log1p(env.sensor("touch_toe", "touch_heel").data)
         return {"position": env.qpos[1:], "velocity": env.qvel, "touch": touch}
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         torso = env.body("torso")
         stands = tolerance(torso.xipos[Z] - env.body("foot").xipos[Z], (_HEIGHT, 2))
         if self.hops:

@@ -2,28 +2,27 @@
 
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     Z,
     at_least,
     draw_joints_apart,
+    frame,
     gentleness,
     tolerance,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 _HEAD_HEIGHT = 1.4
 _ROOT_POSITIONS = 7
 
 
-@dataclass(frozen=True)
-class Humanoid(ControlDescription):
+@dataclass
+class Humanoid(ControlBuiltin):
     speed: float
     observes_pure_state: bool = False
     trunk: str = "torso"
@@ -42,19 +41,19 @@ class Humanoid(ControlDescription):
         return {
             "joint_angles": env.qpos[_ROOT_POSITIONS:],
             "head_height": env.body("head").xpos[Z],
-            "extremities": join(*((end - trunk.xpos).dot(trunk.xmat) for end in ends.xpos)),
-            "torso_vertical": trunk.xmat[Z],
+            "extremities": np.hstack([(end - trunk.xpos) @ frame(trunk) for end in ends.xpos]),
+            "torso_vertical": frame(trunk)[Z],
             "com_velocity": trunk.subtree_linvel,
             "velocity": env.qvel,
         }
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         trunk = env.body(self.trunk)
         tall = tolerance(env.body("head").xpos[Z], (_HEAD_HEIGHT, np.inf), _HEAD_HEIGHT / 4)
-        upright = at_least(trunk.xmat[Z, self.spine_axis], 0.9, margin=1.9)
+        upright = at_least(frame(trunk)[Z, self.spine_axis], 0.9, margin=1.9)
         velocity = trunk.subtree_linvel[:2]
         if self.speed:
-            pace = (5 * at_least(velocity.norm(), self.speed, margin=self.speed) + 1) / 6
+            pace = (5 * at_least(np.linalg.norm(velocity), self.speed, margin=self.speed) + 1) / 6
         else:
             pace = tolerance(velocity, margin=2).mean()
         return gentleness(env) * (tall * upright) * pace

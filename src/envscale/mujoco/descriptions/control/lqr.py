@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 from types import MappingProxyType, ModuleType
-from typing import Any
 
 import numpy as np
 
-from envscale.mujoco.descriptions.control.common import ControlDescription, Observation, Source
-from envscale.mujoco.language.description import Env, Outcome
+from envscale.mujoco.descriptions.control.common import ControlBuiltin, Observation, Source
+from envscale.mujoco.language.env import Array, Env
 
 _CONTROL_COST, _AT_REST = 0.1, 1e-6
 
 
-@dataclass(frozen=True)
-class Regulate(ControlDescription):
+@dataclass
+class Regulate(ControlBuiltin):
     masses: int
     motors: int
     assumes = MappingProxyType({"LQRLevel._TERMINAL_TOL": _AT_REST})
@@ -26,23 +25,23 @@ class Regulate(ControlDescription):
         return source
 
     def draw(self, env: Env) -> None:
-        has_springs = env.memory("has springs")[0]
-        with env.when(~has_springs):  # dm_control draws them once, as it builds the model
+        has_springs = env.memory("has springs")
+        with env.when(has_springs[0] == 0):  # dm_control draws them once, as it builds the model
             for joint in range(self.masses):
                 env.vary("jnt_stiffness", joint)[...] = env.uniform(15, 25)
-                env.random()  # for a damping, from 0 to 0
-            has_springs[...] = 1
-        direction = env.normal(self.masses)
-        env.qpos[:] = np.sqrt(2) * direction / direction.norm()
+                env.uniform()  # for a damping, from 0 to 0
+            has_springs[0] = 1
+        direction = env.normal(size=self.masses)
+        env.qpos[:] = np.sqrt(2) * direction / np.linalg.norm(direction)
 
     def observe(self, env: Env) -> Observation:
         return {"position": env.qpos, "velocity": env.qvel}
 
-    def reward(self, env: Env) -> Any:
-        return 1 - (0.5 * env.qpos.dot(env.qpos) + 0.5 * env.action.dot(env.action) * _CONTROL_COST)
+    def reward(self, env: Env) -> Array:
+        return 1 - (0.5 * (env.qpos @ env.qpos) + 0.5 * (env.ctrl @ env.ctrl) * _CONTROL_COST)
 
-    def score(self, env: Env) -> Outcome:
-        return Outcome(self.reward(env), terminated=env.qpos_and_qvel.norm() < _AT_REST)
+    def terminated(self, env: Env) -> Array:
+        return np.linalg.norm(np.append(env.qpos, env.qvel)) < _AT_REST
 
 
 TASKS = {"lqr_2_1": Regulate(2, 1), "lqr_6_2": Regulate(6, 2)}

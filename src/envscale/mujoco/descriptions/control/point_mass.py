@@ -1,43 +1,44 @@
 """A point that is to reach the middle of a plane."""
 
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     draw_joints,
     gentleness,
     tolerance,
     unit,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 
-@dataclass(frozen=True)
-class Reach(ControlDescription):
+@dataclass
+class Reach(ControlBuiltin):
     mixes_controls: bool  # each then pushes in a random direction
 
     def draw(self, env: Env) -> None:
         draw_joints(env)
         if self.mixes_controls:
-            weights = join(*(env.vary("wrap_prm", row) for row in range(4)))
-            first, second = weights.reshape(2, 2)
+            for row in range(4):
+                env.vary("wrap_prm", row)
+            first, second = env.wrap_prm[:4].reshape(2, 2)
 
-            def is_nearly_parallel() -> Any:
-                second[:] = unit(env.normal(2))
-                return abs(first.dot(second)) > 0.9
+            def is_nearly_parallel() -> Array:
+                second[:] = unit(env.normal(size=2))
+                return abs(first @ second) > 0.9
 
-            first[:] = unit(env.normal(2))
+            first[:] = unit(env.normal(size=2))
             env.retry(is_nearly_parallel)
 
     def observe(self, env: Env) -> Observation:
         return {"position": env.qpos, "velocity": env.qvel}
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         target = env.geom("target")
-        distance = (target.xpos - env.geom("pointmass").xpos).norm()
+        distance = np.linalg.norm(target.xpos - env.geom("pointmass").xpos)
         return tolerance(distance, (0, target.size[0]), target.size[0]) * gentleness(env)
 
 

@@ -8,63 +8,63 @@ import mujoco
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     Source,
     X,
     Z,
     at_least,
+    frame,
     heading,
     hinges,
     tolerance,
     unit,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import Value, join
+from envscale.mujoco.language.env import Array, Env
 
 _SECONDS = 20  # of an episode, which the floor is sized for
 _LIFT = 0.01
 
 
-def _sensors(env: Env, *kinds: str) -> Value:
+def _sensors(env: Env, *kinds: str) -> Array:
     types = [int(getattr(mujoco.mjtSensor, f"mjSENS_{kind}")) for kind in kinds]
-    return env.sensor(*np.flatnonzero(np.isin(env.model.sensor_type, types)).tolist())
+    return env.sensor(*np.flatnonzero(np.isin(env.model.sensor_type, types)).tolist()).data
 
 
-def _uprightness(env: Env) -> Value:
-    return at_least(env.body("torso").xmat[Z, Z], 1.0, margin=2.0)
+def _uprightness(env: Env) -> Array:
+    return at_least(frame(env.body("torso"))[Z, Z], 1.0, margin=2.0)
 
 
 def _lift_clear(env: Env, place: Any, orientation: Any) -> None:
     """Raise the body from the floor in small steps, until nothing touches."""
     root = env.joint("root").qpos
-    root[:] = join(env.value(place), -_LIFT, env.value(orientation))
+    root[:] = np.hstack([place, -_LIFT, orientation])
 
-    def lift() -> Any:
+    def lift() -> Array:
         root[Z] += _LIFT
         return env.has_contacts()
 
     env.retry(lift)
-    found = env.copy(root)
+    found = root.copy()
     env.restart()  # dm_control tries each height on new data
     env.forward()
     root[:] = found
     env.forward()
 
 
-class _Quadruped(ControlDescription):
+class _Quadruped(ControlBuiltin):
     def observe(self, env: Env) -> Observation:
         joints = env.joint(*hinges(env))
         return {
-            "egocentric_state": join(joints.qpos, joints.qvel, env.act),
-            "torso_velocity": env.sensor("velocimeter"),
-            "torso_upright": env.body("torso").xmat[Z, Z],
+            "egocentric_state": np.hstack([joints.qpos, joints.qvel, env.act]),
+            "torso_velocity": env.sensor("velocimeter").data,
+            "torso_upright": frame(env.body("torso"))[Z, Z],
             "imu": _sensors(env, "GYRO", "ACCELEROMETER"),
             "force_torque": np.arcsinh(_sensors(env, "FORCE", "TORQUE")),
         }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Move(_Quadruped):
     speed: float
 
@@ -72,10 +72,10 @@ class Move(_Quadruped):
         return domain.make_model(floor_size=_SECONDS * self.speed), domain.common.ASSETS
 
     def draw(self, env: Env) -> None:
-        _lift_clear(env, [0, 0], unit(env.normal(4)))
+        _lift_clear(env, [0, 0], unit(env.normal(size=4)))
 
-    def reward(self, env: Env) -> Any:
-        pace = at_least(env.sensor("velocimeter")[X], self.speed, self.speed, at_margin=0.5)
+    def reward(self, env: Env) -> Array:
+        pace = at_least(env.sensor("velocimeter").data[X], self.speed, self.speed, at_margin=0.5)
         return _uprightness(env) * pace
 
 
@@ -88,8 +88,8 @@ class Fetch(_Quadruped):
         reach = 0.9 * env.geom("floor").size[0]
         _lift_clear(env, env.uniform(-reach, reach, 2), orientation)
         ball = env.joint("ball_root")
-        ball.qpos[:3] = join(env.uniform(-reach, reach, 2), 2)
-        ball.qvel[:2] = 5 * env.normal(2)
+        ball.qpos[:3] = np.hstack([env.uniform(-reach, reach, 2), 2])
+        ball.qvel[:2] = 5 * env.normal(size=2)
 
     def observe(self, env: Env) -> Observation:
         torso, ball_velocity = env.body("torso"), env.joint("ball_root").qvel
@@ -99,13 +99,13 @@ class Fetch(_Quadruped):
             ball_velocity[3:],
         ]
         return super().observe(env) | {
-            "ball_state": env.value(ball).dot(torso.xmat).ravel(),
-            "target_position": (env.site("target").xpos - torso.xpos).dot(torso.xmat),
+            "ball_state": (np.stack(ball) @ frame(torso)).ravel(),
+            "target_position": (env.site("target").xpos - torso.xpos) @ frame(torso),
         }
 
-    def reward(self, env: Env) -> Any:
-        def nearness(site: str, radius: Any) -> Value:
-            distance = (env.site(site).xpos[:2] - env.body("ball").xpos[:2]).norm()
+    def reward(self, env: Env) -> Array:
+        def nearness(site: str, radius: Any) -> Array:
+            distance = np.linalg.norm(env.site(site).xpos[:2] - env.body("ball").xpos[:2])
             arena = env.geom("floor").size[0] * np.sqrt(2)
             return tolerance(distance, (0, radius), arena, "linear", at_margin=0)
 

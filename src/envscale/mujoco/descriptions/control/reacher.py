@@ -2,27 +2,25 @@
 
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
 
 import mujoco
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     draw_joints,
     tolerance,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 
-def _to_target(env: Env) -> Any:
+def _to_target(env: Env) -> Array:
     return env.geom("target").xpos[:2] - env.geom("finger").xpos[:2]
 
 
-@dataclass(frozen=True)
-class Reach(ControlDescription):
+@dataclass
+class Reach(ControlBuiltin):
     target_radius: float
     assumes = MappingProxyType({"_BIG_TARGET": 0.05, "_SMALL_TARGET": 0.015})
 
@@ -32,14 +30,14 @@ class Reach(ControlDescription):
     def draw(self, env: Env) -> None:
         draw_joints(env)
         angle, radius = env.uniform(0, 2 * np.pi), env.uniform(0.05, 0.2)
-        env.geom("target").vary("pos")[:2] = radius * join(np.sin(angle), np.cos(angle))
+        env.vary("geom_pos", "target")[:2] = radius * np.hstack([np.sin(angle), np.cos(angle)])
 
     def observe(self, env: Env) -> Observation:
         return {"position": env.qpos, "to_target": _to_target(env), "velocity": env.qvel}
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         radii = env.geom("target", "finger").size[:, 0].sum()
-        return tolerance(_to_target(env).norm(), (0, radii))
+        return tolerance(np.linalg.norm(_to_target(env)), (0, radii))
 
 
 TASKS = {"easy": Reach(0.05), "hard": Reach(0.015)}

@@ -1,13 +1,12 @@
 """The manipulator's arm, which is to stack boxes up to a target and let go."""
 
 from types import MappingProxyType, ModuleType
-from typing import Any
 
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
     XZ,
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     Source,
     X,
@@ -21,11 +20,10 @@ from envscale.mujoco.descriptions.control.manipulator import (
     observe_arm,
     pose,
 )
-from envscale.mujoco.language.description import Env
-from envscale.mujoco.language.values import join
+from envscale.mujoco.language.env import Array, Env
 
 
-class Stack(ControlDescription):
+class Stack(ControlBuiltin):
     assumes = MappingProxyType({"_CLOSE": CLOSE})
 
     def __init__(self, count: int) -> None:
@@ -36,28 +34,28 @@ class Stack(ControlDescription):
         return source
 
     def draw(self, env: Env) -> None:
-        def attempt() -> Any:
+        def attempt() -> Array:
             draw_arm(env)
-            target = env.body("target").vary("pos")
-            target[Z] = env.geom("target").size[0] * (2 * env.integer(len(self._boxes)) + 1)
+            target = env.vary("body_pos", "target")
+            target[Z] = env.geom("target").size[0] * (2 * env.randint(len(self._boxes)) + 1)
             target[X] = env.uniform(-0.37, 0.37)
             for box in self._boxes:
                 joints = env.joint(*(f"{box}_{axis}" for axis in "xzy"))
-                joints.qpos[:] = env.uniform([0.1, 0, 0], [0.3, 0.7, 2 * np.pi])
+                joints.qpos = env.uniform([0.1, 0, 0], [0.3, 0.7, 2 * np.pi])
             return env.has_contacts()
 
         env.retry(attempt)
 
     def observe(self, env: Env) -> Observation:
         joints = env.joint(*(f"{box}_{axis}" for box in self._boxes for axis in "xyz"))
-        return observe_arm(env, env.sensor(*range(env.model.nsensor))) | {
-            "box_pos": env.value([pose(env, box) for box in self._boxes]),
+        return observe_arm(env, env.sensor(*range(env.model.nsensor)).data) | {
+            "box_pos": np.stack([pose(env, box) for box in self._boxes]),
             "box_vel": joints.qvel,
             "target_pos": env.body("target").xpos[XZ],
         }
 
-    def reward(self, env: Env) -> Any:
-        nearest = join(*(distance(env, box, "target") for box in self._boxes)).min()
+    def reward(self, env: Env) -> Array:
+        nearest = np.stack([distance(env, box, "target") for box in self._boxes]).min()
         placed = tolerance(nearest, margin=2 * env.geom("target").size[0])
         return placed * tolerance(distance(env, "grasp", "target"), (0.1, np.inf), margin=CLOSE)
 

@@ -1,39 +1,39 @@
 """A planar biped that is to stand, and to move at a given speed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from envscale.mujoco.descriptions.control.common import (
     XZ,
-    ControlDescription,
+    ControlBuiltin,
     Observation,
     X,
     Z,
     at_least,
+    frame,
     tolerance,
 )
-from envscale.mujoco.language.description import Env
+from envscale.mujoco.language.env import Array, Env
 
 _HEIGHT = 1.2
 
 
-@dataclass(frozen=True)
-class Walker(ControlDescription):
+@dataclass
+class Walker(ControlBuiltin):
     speed: float
 
     def observe(self, env: Env) -> Observation:
         return {
-            "orientations": env.xmat[1:, X, XZ].ravel(),
+            "orientations": frame(env)[1:, X, XZ].ravel(),
             "height": env.body("torso").xpos[Z],
             "velocity": env.qvel,
         }
 
-    def reward(self, env: Env) -> Any:
+    def reward(self, env: Env) -> Array:
         torso = env.body("torso")
         tall = tolerance(torso.xpos[Z], (_HEIGHT, np.inf), margin=_HEIGHT / 2)
-        standing = (3 * tall + (1 + torso.xmat[Z, Z]) / 2) / 4
+        standing = (3 * tall + (1 + frame(torso)[Z, Z]) / 2) / 4
         if not self.speed:
             return standing
         pace = at_least(torso.subtree_linvel[X], self.speed, self.speed / 2, at_margin=0.5)

@@ -1,28 +1,31 @@
 """HalfCheetah."""
 
-from envscale.mujoco.descriptions.gym.common import GymDescription, velocity
-from envscale.mujoco.language.description import Env, Infos, Outcome
-from envscale.mujoco.language.values import Value
+from envscale.mujoco.descriptions.gym.common import GymBuiltin, Infos
+from envscale.mujoco.language.env import Array, Env
+from envscale.mujoco.language.task import Outcome
 
 
-class V4(GymDescription):
+class V4(GymBuiltin):
     root_positions = least_positions = 1
     has_normal_velocities = True
     forward_info = "reward_run"
+    has_position_at_reset = False
 
-    def track(self, env: Env) -> Value:
+    def tracked(self, env: Env) -> Array:
         return env.qpos[:1]
 
-    def score(self, env: Env) -> Outcome:
-        speed = velocity(env)[0]
+    def _outcome(self, env: Env) -> Outcome:
+        speed = self.velocity(env)[0]
         forward = self.given.forward_reward_weight * speed
         effort = env.action_cost(self.given.ctrl_cost_weight)
         infos = {"x_velocity": speed, self.forward_info: forward, "reward_ctrl": -effort}
-        return Outcome(forward - effort, infos={"x_position": env.qpos[0], **infos})
+        position = {} if self.has_position_at_reset else {"x_position": env.qpos[0]}
+        return Outcome(forward - effort, infos=position | infos)
 
 
 class V5(V4):
     forward_info = "reward_forward"
+    has_position_at_reset = True
 
-    def describe(self, env: Env) -> Infos:
+    def info(self, env: Env) -> Infos:
         return {"x_position": env.qpos[0]}

@@ -1,9 +1,8 @@
 """Hopper: Walker2d's rules, with one more way to be unhealthy."""
 
-from typing import Any
-
 from envscale.mujoco.descriptions.gym import walker2d
-from envscale.mujoco.language.description import Env
+from envscale.mujoco.descriptions.gym.common import is_between, state_vector
+from envscale.mujoco.language.env import Array, Env
 
 
 class _Hopper(walker2d.Planar):
@@ -11,8 +10,8 @@ class _Hopper(walker2d.Planar):
         forward_speed = -6  # no step changes it by much
         return super().healthy_ranges() | {forward_speed: self.given.healthy_state_range}
 
-    def is_healthy(self, env: Env) -> Any:
-        is_calm = env.qpos_and_qvel[2:].all_inside(*self.given.healthy_state_range)
+    def is_healthy(self, env: Env) -> Array:
+        is_calm = is_between(state_vector(env)[2:], self.given.healthy_state_range)
         return super().is_healthy(env) & is_calm
 
 

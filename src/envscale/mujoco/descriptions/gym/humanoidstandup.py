@@ -4,22 +4,24 @@ from types import MappingProxyType
 
 import numpy as np
 
+from envscale.mujoco.descriptions.gym.common import Infos
 from envscale.mujoco.descriptions.gym.humanoid import Body, tendon_infos
-from envscale.mujoco.language.description import Env, Infos, Outcome
+from envscale.mujoco.language.env import Env
+from envscale.mujoco.language.task import Outcome
 
 
 class _Standup(Body):
-    def score(self, env: Env) -> Outcome:
+    def _outcome(self, env: Env) -> Outcome:
         height = env.qpos[2] / env.model.opt.timestep  # Gymnasium ignores uph_cost_weight
         effort = self.effort(env)
-        impact = self.given.impact_cost_weight * env.cfrc_ext.sum_of_squares()
+        impact = self.given.impact_cost_weight * np.sum(np.square(env.cfrc_ext))
         impact = impact.clip(*self.given.impact_cost_range)
         infos = {"reward_linup": height, "reward_quadctrl": -effort, "reward_impact": -impact}
         return Outcome(height - effort - impact + 1, infos=infos)
 
 
 class V5(_Standup):
-    def describe(self, env: Env) -> Infos:
+    def info(self, env: Env) -> Infos:
         return {
             "x_position": env.qpos[0],
             "y_position": env.qpos[1],

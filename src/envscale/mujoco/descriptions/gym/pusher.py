@@ -1,35 +1,35 @@
 """Pusher. The model's last four joints place the object and the goal."""
 
-from typing import Any
+import numpy as np
 
-from envscale.mujoco.descriptions.gym.common import GymDescription
-from envscale.mujoco.language.description import Env, Outcome
-from envscale.mujoco.language.values import Value, join
+from envscale.mujoco.descriptions.gym.common import GymBuiltin
+from envscale.mujoco.language.env import Array, Env
+from envscale.mujoco.language.task import Outcome
 
 _ARM_JOINTS = 7
 
 
-class V5(GymDescription):
+class V5(GymBuiltin):
     least_positions = _ARM_JOINTS
 
-    def start(self, env: Env) -> None:
-        def place_object() -> Any:
+    def reset(self, env: Env) -> None:
+        def place_object() -> Array:
             env.qpos[-4:-2] = env.uniform([-0.3, -0.2], [0, 0.2])
-            return env.qpos[-4:-2].norm() <= 0.17
+            return np.linalg.norm(env.qpos[-4:-2]) <= 0.17
 
         env.retry(place_object)
         env.qpos[-2:] = 0
         env.qvel += env.uniform(-0.005, 0.005, env.qvel.size)
         env.qvel[-4:] = 0
 
-    def observe(self, env: Env) -> Value:
+    def observe(self, env: Env) -> Array:
         places = env.body("tips_arm", "object", "goal").xpos
-        return join(env.qpos[:_ARM_JOINTS], env.qvel[:_ARM_JOINTS], places)
+        return np.hstack([env.qpos[:_ARM_JOINTS], env.qvel[:_ARM_JOINTS], places.ravel()])
 
-    def score(self, env: Env) -> Outcome:
+    def _outcome(self, env: Env) -> Outcome:
         tip, thing, goal = env.body("tips_arm", "object", "goal").xpos
-        distance = -(thing - goal).norm() * self.given.reward_dist_weight
+        distance = -np.linalg.norm(thing - goal) * self.given.reward_dist_weight
         effort = -env.action_cost(self.given.reward_control_weight)
-        nearness = -(thing - tip).norm() * self.given.reward_near_weight
+        nearness = -np.linalg.norm(thing - tip) * self.given.reward_near_weight
         infos = {"reward_dist": distance, "reward_ctrl": effort, "reward_near": nearness}
         return Outcome(distance + effort + nearness, infos=infos)

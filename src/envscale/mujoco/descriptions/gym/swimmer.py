@@ -1,28 +1,29 @@
 """Swimmer."""
 
 from envscale.mujoco.descriptions.gym.common import (
-    GymDescription,
+    GymBuiltin,
+    Infos,
     position_infos,
-    velocity,
     velocity_infos,
 )
-from envscale.mujoco.language.description import Env, Infos, Outcome
-from envscale.mujoco.language.values import Value
+from envscale.mujoco.language.env import Array, Env
+from envscale.mujoco.language.task import Outcome
 
 
-class _Swimmer(GymDescription):
+class _Swimmer(GymBuiltin):
     root_positions = least_positions = 2
     forward_infos: tuple[str, ...]
+    has_position_at_reset = False
 
-    def track(self, env: Env) -> Value:
+    def tracked(self, env: Env) -> Array:
         return env.qpos[:2]
 
-    def score(self, env: Env) -> Outcome:
-        speed = velocity(env)
+    def _outcome(self, env: Env) -> Outcome:
+        speed = self.velocity(env)
         forward = self.given.forward_reward_weight * speed[0]
         effort = env.action_cost(self.given.ctrl_cost_weight)
         infos = {
-            **position_infos(env.qpos[:2]),
+            **({} if self.has_position_at_reset else position_infos(env.qpos[:2])),
             **velocity_infos(speed),
             **dict.fromkeys(self.forward_infos, forward),
             "reward_ctrl": -effort,
@@ -32,8 +33,9 @@ class _Swimmer(GymDescription):
 
 class V5(_Swimmer):
     forward_infos = ("reward_forward",)
+    has_position_at_reset = True
 
-    def describe(self, env: Env) -> Infos:
+    def info(self, env: Env) -> Infos:
         return position_infos(env.qpos[:2])
 
 

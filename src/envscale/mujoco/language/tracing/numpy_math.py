@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from envscale.errors import UnsupportedError
 from envscale.mujoco.library import function_address
 from envscale.tasks import ufuncs
 
 _Vector = NDArray[np.float64]
 _SAMPLES = 48
+_MOST_PRODUCTS = 32  # BLAS adds longer vectors in another order
 
 
 def _sum_of_products(left: _Vector, right: _Vector, *, fused: bool) -> float:
@@ -24,8 +25,8 @@ def _sum_of_products(left: _Vector, right: _Vector, *, fused: bool) -> float:
     return total
 
 
-def _is_fused(name: str, dot: Callable[[_Vector, _Vector], Any], *shapes: tuple[int, ...]) -> bool:
-    """Whether `dot` adds its products in order with one rounding each, rather than with two."""
+def _is_fused(dot: Callable[[_Vector, _Vector], Any], *shapes: tuple[int, ...]) -> bool | None:
+    """Whether `dot` adds its products in order with one rounding each, or two; None if neither."""
     rng = np.random.default_rng(0)
     samples = [[rng.normal(size=shape) for shape in shapes] for _ in range(_SAMPLES)]
     for fused in (False, True):
@@ -39,23 +40,26 @@ def _is_fused(name: str, dot: Callable[[_Vector, _Vector], Any], *shapes: tuple[
             for a, b in samples
         ):
             return fused
-    raise UnsupportedError(f"this NumPy's {name} rounds in a way that envscale does not know")
+    return None
 
 
 @functools.cache
-def dot_is_fused(left_shape: tuple[int, ...], right_shape: tuple[int, ...]) -> bool:
-    return _is_fused("dot", np.dot, left_shape, right_shape)
+def dot_is_fused(left: tuple[int, ...], right: tuple[int, ...]) -> bool | None:
+    """For arrays of those shapes."""
+    products = math.prod(left) * math.prod(right[1:])
+    is_small = max(len(left), len(right)) <= 2 and 0 < products <= _MOST_PRODUCTS
+    return _is_fused(np.dot, left, right) if is_small else None
 
 
 @functools.cache
-def einsum_is_fused() -> bool:
-    return _is_fused("einsum", functools.partial(np.einsum, "b,bj->j"), (14,), (14, 3))
+def einsum_is_fused() -> bool | None:
+    return _is_fused(functools.partial(np.einsum, "b,bj->j"), (14,), (14, 3))
 
 
 @functools.cache
-def inner_loop(ufunc: np.ufunc) -> tuple[Any, Any, int]:
+def inner_loop(ufunc: np.ufunc, code: str) -> tuple[Any, Any, int, bool]:
     """An `es_mujoco_ufunc`. With AVX-512, NumPy's `exp` and others are not the C library's."""
-    return *ufuncs.inner_loop(ufunc, "d" * ufunc.nin + "->d"), ufunc.nin
+    return *ufuncs.inner_loop(ufunc, f"{code * ufunc.nin}->{code}"), ufunc.nin, code == "f"
 
 
 @functools.cache
