@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from equality import assert_same
+from requirements import need_module
 
 from envscale.pool.base import Pool
 
@@ -41,3 +42,10 @@ def test_each_family_is_registered(name, engine):
     with gymnasium.make_vec(f"envscale/{name}", 2, engine=engine) as envs:
         assert isinstance(envs, Pool) and envs.engine == engine
         assert envs.reset(seed=0)[0] in envs.observation_space
+
+
+@pytest.mark.slow
+def test_gymnasium_makes_one_env_of_a_playground_task():
+    need_module("envpool_assets_mujoco_large")
+    with gymnasium.make("envscale.registration:envscale/PandaPickCube-v1") as env:
+        assert env.reset(seed=0)[0] in env.observation_space

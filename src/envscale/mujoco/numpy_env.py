@@ -18,8 +18,8 @@ from numpy.typing import DTypeLike, NDArray
 from envscale._native import lib
 from envscale.errors import unknown_name
 from envscale.mujoco import library
+from envscale.mujoco.expansion import FIELDS as MODEL_FIELDS
 from envscale.mujoco.language.env import (
-    MODEL_FIELDS,
     Declared,
     Env,
     Part,
@@ -96,7 +96,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self._lent: dict[str, Array] = {}  # fields of the model, as at the last mj_setConst
         self._contacts = np.zeros((0, 2), np.int32)  # their geoms
         self._elapsed_steps: int | None = None
-        self.mujoco_renderer = self._new_renderer() if render_mode else None
+        self.mujoco_renderer: Any = self._new_renderer() if render_mode else None
 
         self.action_space = task.action_space
         first, second = tried(task, self._try)
@@ -362,10 +362,10 @@ def made(env_id: str, **kwargs: Any) -> TaskEnv:
 
 def builder_and_spec(choice: Choice) -> tuple[functools.partial[TaskEnv], EnvSpec]:
     """For the process engine. A mistake in the task shows here, in the user's process."""
-    with made(choice.entry.id, **choice.kwargs) as env:
-        assert env.spec is not None
-        spec = dataclasses.replace(env.spec, id=(choice.alias or choice.entry).id)
-        return functools.partial(TaskEnv, **copy.deepcopy(env.arguments)), spec
+    env = made(choice.entry.id, **choice.kwargs)
+    assert env.spec is not None
+    spec = dataclasses.replace(env.spec, id=(choice.alias or choice.entry).id)
+    return functools.partial(TaskEnv, **copy.deepcopy(env.arguments)), spec
 
 
 def _instance(task: Any, kwargs: Mapping[str, Any]) -> Task:

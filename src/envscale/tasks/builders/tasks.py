@@ -87,7 +87,7 @@ class MixedTask(ForwardingTask):
     def set_attr(self, name: str, values: Sequence[Any], ids: EnvIds) -> None:
         for variant, task in enumerate(self._variants):
             if (rows := np.flatnonzero(self._variant_of[ids] == variant)).size:
-                task.set_attr(name, [values[row] for row in rows], ids[rows])
+                task.set_attr(name, [values[row] for row in rows.tolist()], ids[rows])
 
     def physics_steps(self) -> tuple[int, int] | None:
         counts = [each for task in self._variants if (each := task.physics_steps())]
