@@ -1,6 +1,6 @@
 """EnvPool's interface on envscale's pool: `import envscale.envpool as envpool`.
 
-Atari returns EnvPool's bytes. The other tasks have Gymnasium's or dm_control's dynamics.
+Atari returns EnvPool's bytes. The other tasks follow Gymnasium, dm_control or MuJoCo Playground.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -92,7 +92,7 @@ def defaults(entry: Entry) -> dict[str, Any]:
     if entry.family == "playground":
         name, task = entry.id.removesuffix("-v1"), _playground_class(entry)
         common = {"max_episode_steps": task.episode_length, "frame_stack": 1, "task_name": name}
-        return common | task.defaults() | row
+        return {**common, **task.defaults(), **row}
     return row
 
 

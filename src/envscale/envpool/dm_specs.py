@@ -28,13 +28,14 @@ _INFO_SPACES: dict[str, spaces.Space[Any]] = {
     "ram": spaces.Box(0, 255, (128,), np.uint8),
     "state": spaces.Box(-np.inf, np.inf, (2,), np.float32),
 }
+_BOOL = spaces.Box(0, 1, (), np.bool_)  # type: ignore[arg-type]
 _NUMBER = spaces.Box(-np.inf, np.inf, (), np.float64)
 
 
 def observation_spec(space: spaces.Space[Any], info_names: Iterable[str], family: str) -> Any:
     ids = array_spec("env_id", _WHOLE_NUMBER)
     parts = space if isinstance(space, spaces.Dict) else {_sole_name(family): space}
-    flag = spaces.Discrete(2) if family == "atari" else spaces.Box(0, 1, (), np.bool_)
+    flag = spaces.Discrete(2) if family == "atari" else _BOOL
     known = _INFO_SPACES | {"terminated": flag}
     observations = {name: array_spec(name, part) for name, part in parts.items()}
     infos = {name: array_spec(name, known.get(name, _NUMBER)) for name in info_names}

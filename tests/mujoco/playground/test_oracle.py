@@ -119,9 +119,14 @@ def replayed(env_id, episode, engine):
 
 
 @pytest.mark.parametrize(
-    "engine", [pytest.param("process", marks=pytest.mark.slow)]
+    ("env_id", "engine"),
+    [
+        pytest.param(env_id, engine, marks=() if is_quick else pytest.mark.slow)
+        for env_id in TASKS
+        for engine in ("process", "native", "lanes")
+        for is_quick in [engine == "lanes" or (engine == "native" and env_id.startswith("Go1"))]
+    ],
 )
-@pytest.mark.parametrize("env_id", TASKS)
 def test_observations_terms_and_endings_are_playgrounds(env_id, engine):
     for episode in episodes(env_id):
         observations, metrics, endings = replayed(env_id, episode, engine)

@@ -96,7 +96,8 @@ class Go1JoystickFlatTerrain(Joystick):
         fresh = self.draw_command(env) * (env.uniform(size=3) < chances)
         is_due = steps_left <= 0
         command[:] = np.where(is_due & (env.uniform(size=3) < 0.5), fresh, command)
-        steps_left[:] = np.where(is_due, self.draw_command_steps(env), steps_left) - 1
+        steps_left[:] = np.where(is_due, self.draw_command_steps(env), steps_left)
+        steps_left -= 1
         if self.config["pert_enable"]:
             self.kick(env)
         super().before_step(env, action)
