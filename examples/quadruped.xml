@@ -7,10 +7,11 @@
     <default class="thigh"><geom type="capsule" size="0.025" fromto="0 0 0 -0.08 0 -0.12"/></default>
     <default class="shin"><geom type="capsule" size="0.02" fromto="0 0 0 0.08 0 -0.12"/></default>
   </default>
+  <asset><hfield name="ground" nrow="64" ncol="64" size="8 8 0.04 0.1"/></asset>
   <worldbody>
     <light pos="0 0 3"/>
-    <geom name="floor" type="plane" size="0 0 1" conaffinity="1" priority="1"/>
-    <body name="trunk" pos="0 0 0.26">
+    <geom name="floor" type="hfield" hfield="ground" conaffinity="1" priority="1"/>
+    <body name="trunk" pos="0 0 0.3">
       <freejoint/>
       <geom type="box" size="0.2 0.09 0.04"/>
       <body pos="0.17 0.12 0"><joint name="front_left_hip"/><geom class="thigh"/>

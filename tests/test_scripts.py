@@ -26,6 +26,7 @@ RUNS = [
     ("benchmarks/lanes_accuracy.py 300 Hopper-v5", r"Hopper-v5 \| \d", []),
     ("benchmarks/lanes_transfer.py 2 --steps=1", r"Humanoid-v5 \| 1 \| \d", ["torch"]),
     (f"benchmarks/own_models.py {BRIEFLY}", r"unchanged Ants \| \d", []),
+    (f"benchmarks/task_costs.py {BRIEFLY} --num-envs=8", r"two processes \| \d", ["envpool"]),
     (f"benchmarks/pool.py {BRIEFLY}", r"On two threads \| \d", []),
     ("benchmarks/report_size.py study 5", r"merged file \d", []),
     ("benchmarks/shared_lines.py", r"256 \| 32 \| 1,024 \| \d", []),
@@ -38,7 +39,7 @@ TESTED_IN = {
     "benchmarks/docs.py": "tests/test_figures.py",
     "benchmarks/time_to_return.py": "tests/test_ppo_example.py",
     "examples/ppo.py": "tests/test_ppo_example.py",
-    "examples/quadruped.py": "tests/mujoco/test_batch.py",
+    "examples/quadruped.py": "tests/test_quadruped_example.py",
 }
 
 

@@ -4,7 +4,6 @@ import contextlib
 import copy
 import os
 import re
-import runpy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +12,6 @@ import mujoco
 import numpy as np
 import psutil
 import pytest
-from requirements import REPOSITORY
 
 import envscale
 from envscale.mujoco.expansion import FIELDS
@@ -231,13 +229,6 @@ def test_a_model_or_a_sensor_that_lanes_lacks_points_to_mujocos_batch(model):
     batch = envscale.Batch(mujoco.MjModel.from_xml_string(ranging), 4)
     with pytest.raises(ValueError, match=r"rangefinder.*'eye'.*mujoco.batch.Batch"):
         batch.bind("sensordata")
-
-
-@pytest.mark.slow
-def test_the_examples_quadruped_learns_to_walk_and_does_so_in_mujoco(capsys):
-    runpy.run_path(str(REPOSITORY / "examples/quadruped.py"), run_name="__main__")
-    ours, theirs = map(float, re.findall(r"(?:lanes|MuJoCo): (\S+) m/s", capsys.readouterr().out))
-    assert theirs > 0.5 and ours == pytest.approx(theirs, rel=0.1)
 
 
 @pytest.mark.parametrize("spec", ["CTRL", "QFRC_APPLIED", "XFRC_APPLIED"])
