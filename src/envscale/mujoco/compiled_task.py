@@ -14,7 +14,6 @@ from envscale.mujoco.language.rules import EnvView, Rules
 from envscale.mujoco.mistakes import tried
 from envscale.mujoco.task import MujocoTask, checked_render_mode
 from envscale.pool.arguments import EnvIds
-from envscale.pool.envs import Envs
 from envscale.pool.task import InfoKey
 from envscale.tasks.builders.chains import Form, Rows
 from envscale.tasks.reference import Check
@@ -76,10 +75,9 @@ class CompiledTask(MujocoTask):
         mujoco.mj_setState(model, data, env.state, self.rules.pointer.state_parts)
         return self.reference.render()
 
-    def attach(self, envs: Envs) -> None:
-        super().attach(envs)
+    def initialize(self, ids: EnvIds) -> None:
         for name, default in self.rules.parameters.items():
-            self.set_attr(name, [default] * envs.count, np.arange(envs.count, dtype=np.int32))
+            self.set_attr(name, [default] * len(ids), ids)
 
     def get_attr(self, name: str, ids: EnvIds) -> tuple[Any, ...]:
         form = Form(np.dtype(np.float64), self.reference.parameter(name).shape)

@@ -78,9 +78,11 @@ class NativePool(Pool, VectorEnv[Any, Any, NDArray[Any]]):  # skrl looks at dire
         self._handle.close_with(self)
         try:
             self._open(settings)
+            task.attach(self._envs)
+            task.initialize(ids := env_id_array(None, self.num_envs))
             if any(seed is not None for seed in seeds):
                 self._request_reset(lib.es_pool_reset, seeds, None, self._cache.take().batch)
-            task.attach(self._envs)
+                task.initialize(ids)  # the builders' wrappers have counted that reset already
         except BaseException:
             self._handle.close()
             raise

@@ -97,6 +97,9 @@ class Task(ABC):
         """The pool is open."""
         self.envs = envs
 
+    def initialize(self, ids: EnvIds) -> None:  # noqa: B027 (optional)
+        """After `attach`: write what these envs' bytes hold from the start, where it is not 0."""
+
     def reset_options(self, options: Mapping[str, Any]) -> Sequence[float]:
         """The family's `option_count` values for `reset(options=)`, defaults filled in."""
         return ()

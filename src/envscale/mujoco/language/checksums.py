@@ -27,6 +27,11 @@ FIELDS = (
     *("actuator_ctrlrange", "actuator_forcerange", "actuator_actrange"),
     *("actuator_gainprm", "actuator_biasprm", "actuator_dynprm"),
 )
+# Users also edit these, which the built-in tasks' stored identities leave out.
+OF_TASKS = (
+    *FIELDS,
+    *("hfield_data", "hfield_size", "site_pos", "sensor_type", "sensor_objid", "eq_data"),
+)
 
 
 def of_model(layout: list[int], model: mujoco.MjModel, fields: tuple[str, ...]) -> str:

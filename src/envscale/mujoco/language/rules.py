@@ -81,7 +81,7 @@ class Rules:
         """
         model, sizes = self.model, [self.pointer.state_count, self.pointer.observation_count]
         if not isinstance(self.task, BuiltinTask):
-            shared = checksums.of_model([*sizes, self.task.substeps], model, checksums.FIELDS)
+            shared = checksums.of_model([*sizes, self.task.substeps], model, checksums.OF_TASKS)
             hooks = f"{self._checksum} {self.layout} {self.contacts} {self.task.reads_new_state}"
             own = hashlib.sha256(hooks.encode()).hexdigest()[:12]
             return f"{name} (model {shared}, hooks {own})", []

@@ -18,6 +18,8 @@ from envscale.mujoco.language.env import Array, Env
 from envscale.pool.settings import whole_number
 from envscale.tasks.registry import WrittenTask
 
+_KEYS_OF_A_POOL = ("env_id", "final_obs", "final_info")
+
 
 class ResultError(ValueError):
     """A hook has returned what it must not."""
@@ -173,6 +175,12 @@ def run_report(task: Task, env: Env, *, after_step: bool) -> Report:
     infos = {name: _array(env, value, f"the info {name!r}") for name, value in given.items()}
     if outcome and (shared := infos.keys() & outcome.infos.keys()):
         raise ResultError(f"{min(shared)!r} is both a reward term and an info: rename one")
+    for name in (*infos, *(outcome.infos if outcome else ())):
+        if not isinstance(name, str) or name.startswith("_") or name in _KEYS_OF_A_POOL:
+            raise ResultError(
+                f"{name!r} cannot name a reward term or an info: use a string that has no leading "
+                f"underscore, and is none of {', '.join(_KEYS_OF_A_POOL)}"
+            )
     return Report(observation, dtype, infos, outcome)
 
 

@@ -68,6 +68,10 @@ class MixedTask(ForwardingTask):
         for task in self._variants:
             task.attach(envs)
 
+    def initialize(self, ids: EnvIds) -> None:
+        for variant, task in enumerate(self._variants):
+            task.initialize(ids[self._variant_of[ids] == variant])
+
     def expand(self, name: str) -> NoReturn:
         raise TypeError("expand() needs envs that share a model: give them all the same arguments")
 
@@ -165,7 +169,10 @@ class WrappedTask(ForwardingTask):
         self._addresses = envs.addresses()
         if self._outer:
             self._outer.addresses = self._addresses
-        self.chains.write_states(Rows(self._addresses, np.arange(envs.count)))
+
+    def initialize(self, ids: EnvIds) -> None:
+        self.inner.initialize(ids)
+        self.chains.write_states(Rows(self._addresses, ids))
 
     def render_envs(self, ids: EnvIds, envs: NDArray[np.uint8]) -> tuple[Any, ...]:
         return self.inner.render_envs(ids, np.ascontiguousarray(envs[:, : self._task_size]))
