@@ -100,6 +100,13 @@ def test_a_cheap_env_and_every_configuration_can_be_pasted():
             assert envs.reset()[0].shape[1] == 4
 
 
+def test_a_task_is_tried_compiled_too():
+    tried = report_of("written_tasks:Reach", "--workers", 2)["configurations"]
+    assert ["'native'" in one["code"] for one in tried].count(True) == 1
+
+    eval(tried[-1]["code"], {"envscale": envscale, "gymnasium": gymnasium}).close()
+
+
 def test_a_lock(tmp_path):
     kwargs = json.dumps({"argument": str(tmp_path / "lock")})
     assert_first("serial_lock", *env("Locked"), "--kwargs", kwargs)

@@ -45,6 +45,16 @@ def test_methods_end_on_the_bytes_of_the_for_loop(env, method):
     assert after_steps(env, method, 80, workers=2) == after_steps(env, "forloop", 80)
 
 
+def test_a_users_task_runs_in_numpy_and_on_both_engines_in_c():
+    env = EnvSpec("written_tasks:Reach", kwargs={"noise": 0.5})
+    ends = []
+    for method in ("forloop", "native_sync", "lanes"):
+        with opened(env, method) as stepper:
+            stepper.run(30)
+            ends.append(np.array(stepper.latest[0]))
+    np.testing.assert_allclose(ends[1:], [ends[0]] * 2, atol=1e-5)
+
+
 def test_another_seed_ends_elsewhere():
     assert after_steps("CartPole-v1", "forloop", 80, seed=4) != after_steps(
         "CartPole-v1", "forloop", 80

@@ -11,6 +11,9 @@ from equality import assert_same
 from mujoco_tasks import native, random_actions, reference
 from requirements import REPOSITORY, missing, need_module
 from tasks import WHOLE_SUITE
+from written_tasks import Reach
+
+import envscale
 
 CASES = {
     "Ant-v5": {"render_mode": "rgb_array", "width": 96, "height": 64},
@@ -72,7 +75,23 @@ def each_env_is_drawn_with_its_own_sizes():
         assert_same(ours.render([1]), expected[1:])
 
 
+def a_written_task_is_drawn_with_its_mocap_pose_and_its_own_sizes():
+    class Sized(Reach):
+        def reset(self, env):
+            super().reset(env)
+            env.geom("ball").size[0] = env.uniform(0.05, 0.1)
+
+    arguments = {"render_mode": "rgb_array", "render_kwargs": {"width": 96, "height": 64}}
+    ours, theirs = (
+        pictures(envscale.make(Sized, 2, engine=engine, **arguments))
+        for engine in ("native", "process")
+    )
+    assert_same(ours, theirs)
+    assert ours[0][0].shape == (64, 96, 3) and (ours[0][0] != ours[0][1]).any()
+
+
 if __name__ == "__main__":
+    a_written_task_is_drawn_with_its_mocap_pose_and_its_own_sizes()
     each_env_is_drawn_with_its_own_sizes()
     two_pools_draw_in_turn()
     for env_id, arguments in CASES.items():

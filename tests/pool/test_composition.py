@@ -19,6 +19,7 @@ import gymnasium
 import mujoco
 import numpy as np
 import pytest
+import written_tasks
 from requirements import need_module
 from wrapped_envs import ACTION_WRAPPERS, OTHER_WRAPPERS, build
 
@@ -90,14 +91,15 @@ class Reference:
         self.task.set_state(**state)
         self.observation = None  # Gymnasium's is stale until the next step
 
-    def freeze(self, updates):
-        self.envs.set_attr("update_running_mean", updates)
+    def set_attr(self, name, value):
+        self.envs.set_attr(name, value)
 
 
 class Run:
     """Each public method makes one kind of call on the pool and its references."""
 
     wrappers, is_mixed, is_exact, has_physics = (), False, True, False
+    fields = FIELDS
 
     def __init__(self, seed, log):
         self.rng, self.log = np.random.default_rng(seed), log
@@ -238,7 +240,7 @@ class Run:
 
     def expand(self):
         """An array that is kept stays live, with or without `set_const`."""
-        field = self._pick(FIELDS)
+        field = self._pick(self.fields)
         self.log[-1] += f" {field}"
         if field not in self.expanded:
             self.expanded[field] = self.pool.expand(field)
@@ -263,7 +265,7 @@ class Run:
         updates = (self.rng.random(self.count) < 0.5).tolist()
         self.pool.set_attr("update_running_mean", updates)
         for reference, own in zip(self.references, updates, strict=True):
-            reference.do("freeze", own)
+            reference.do("set_attr", "update_running_mean", own)
 
     def _receive(self, wanted):
         while wanted:
@@ -354,6 +356,35 @@ class ControlRun(Run):
         self.pool = envscale.make(env_id, self.count, **settings, **kwargs)
         self.is_exact = engine != "lanes"
         return [functools.partial(control_env.make_env, env_id, **kwargs)] * self.count
+
+
+class WrittenRun(Run):
+    """Its reference is the same task in plain NumPy."""
+
+    has_physics = True
+    fields = FIELDS[1:]  # the task draws the masses
+
+    def _open(self):
+        env_id, engine = self._pick(written_tasks.IDS[:2]), self._pick(["native", "lanes"])
+        self.wrappers = self._draw_wrappers(env_id) if "Reach" in env_id else ()
+        limit, settings = int(self.rng.integers(2, 9)), self._settings(engine)
+        self.log.append(f"{self.count} of {env_id} in {self.wrappers}, {limit=}, {settings}")
+        builder = functools.partial(build, env_id, self.wrappers, max_episode_steps=limit)
+        if self.wrappers:
+            self.pool = envscale.make(builder, self.count, **settings)
+        else:
+            self.pool = envscale.make(env_id, self.count, **settings, max_episode_steps=limit)
+        self.is_exact = engine != "lanes"
+        return [builder] * self.count
+
+    def _calls(self):
+        return [*super()._calls(), self.set_parameter]
+
+    def set_parameter(self):
+        ids, scale = self._some_ids(), self.rng.uniform(0, 1)
+        self.pool.set_attr("scale", scale, ids)
+        for env_id in ids:
+            self.references[env_id].do("set_attr", "scale", scale)
 
 
 class AtariRun(Run):
@@ -467,10 +498,10 @@ def check(kind, seed):
 @pytest.mark.parametrize(
     ("kind", "share"),
     [
-        (Run, 0.55),
+        (Run, 0.4),
         *(
             pytest.param(kind, 0.15, marks=pytest.mark.slow)
-            for kind in (ControlRun, AtariRun, EnvPoolRun)
+            for kind in (ControlRun, WrittenRun, AtariRun, EnvPoolRun)
         ),
     ],
 )

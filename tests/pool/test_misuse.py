@@ -23,7 +23,8 @@ import envscale
 
 DISCRETE = [Case("CartPole-v1", "native"), ATARI[0], PROCESS[0]]
 CONTINUOUS = [Case("Ant-v5", "native"), LANES[0], PROCESS[1]]
-CONTINUOUS += [Case("dm_control/finger-turn_easy-v0", "native")]
+CONTINUOUS += [Case("dm_control/finger-turn_easy-v0", "native"), Case("written/Reach-v0", "lanes")]
+DISCRETE += [Case("written/Switch-v0", "native")]
 every_engine = pytest.mark.parametrize("case", DISCRETE + CONTINUOUS, ids=str)
 
 

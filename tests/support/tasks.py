@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import gymnasium
 import numpy as np
+import written_tasks
 
 import envscale
 from envscale.tasks import registry
@@ -72,13 +73,14 @@ NATIVE = [
         *registry.ids("native", "classic", "mujoco"),
         *(DM_CONTROL_IDS if WHOLE_SUITE else SOME_OF_DM_CONTROL),
         "CheetahRun-v1",
+        *written_tasks.IDS,
     )
 ]
 ATARI = [Case("ALE/Pong-v5", "native"), Case("ALE/Seaquest-v5", "native")]
 PROCESS = [Case(env_id, "process") for env_id in ("CartPole-v1", "Pendulum-v1", "Hopper-v5")]
 # They share their pool code, so those that differ in their state or their reset stand for the rest.
 ON_LANES = ("Ant-v5", "HalfCheetah-v5", "Walker2d-v5", "HalfCheetah-v4", "Humanoid-v5", "Pusher-v5")
-ON_LANES += ("dm_control/cheetah-run-v0", "dm_control/point_mass-hard-v0")
+ON_LANES += ("dm_control/cheetah-run-v0", "dm_control/point_mass-hard-v0", written_tasks.IDS[1])
 LANES = [Case(env_id, "lanes") for env_id in ON_LANES]
 EXACT = NATIVE + ATARI + PROCESS
 ALL = EXACT + LANES

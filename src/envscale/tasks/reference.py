@@ -128,7 +128,7 @@ def check_task(
     the thread, so that it would show if envs disturbed each other.
     """
     actions = sample_actions(task.action_space, _TIME_LIMIT)
-    idle = [0 * actions[0] + getattr(task.action_space, "start", 0)]
+    idle = [0 * actions[0]]
     theirs = gymnasium.wrappers.TimeLimit(reference, _TIME_LIMIT)
 
     def play(actions: list[Any], seed: int, move: Callable[[], None] | None = None) -> None:

@@ -154,7 +154,8 @@ class Env:
             raise AttributeError(unknown_name("field", name, known)) from None
         if not isinstance(values, np.ndarray):
             return values
-        if values.dtype == np.float64:
+        # In reset, what mj_setConst derives would be of the last episode.
+        if values.dtype == np.float64 and (name in MODEL_FIELDS or self._hook != "reset"):
             is_writable = name in MODEL_FIELDS and self._hook != "report"
             return self._backend.field(name, writable=is_writable)
         return read_only(values)

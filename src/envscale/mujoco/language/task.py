@@ -56,7 +56,7 @@ class Task(WrittenTask, ABC):
 
     def __init__(
         self,
-        model: mujoco.MjModel | mujoco.MjSpec | str | os.PathLike[str],
+        model: "mujoco.MjModel | mujoco.MjSpec | str | os.PathLike[str]",
         *,
         action_space: Box | Discrete | None = None,
         substeps: int = 1,
@@ -77,6 +77,8 @@ class Task(WrittenTask, ABC):
         is_floats = isinstance(space, Box) and space.dtype in (np.float32, np.float64)
         if not is_floats and not isinstance(space, Discrete):
             raise TypeError(f"action_space must be a Box of floats or a Discrete, not {space!r}")
+        if isinstance(space, Discrete) and space.start:
+            raise ValueError(f"{space} must start at 0: add the offset in before_step")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} task>"
@@ -115,6 +117,7 @@ class Task(WrittenTask, ABC):
         """Gymnasium's tasks override this, since their infos are not their rewards' terms."""
         terms = {}
         if isinstance(reward := self.reward(env), Mapping):
+            _require_free_names(reward)
             terms = {
                 name: _number(env, term, f"the reward term {name!r}")
                 for name, term in reward.items()
@@ -172,15 +175,10 @@ def run_report(task: Task, env: Env, *, after_step: bool) -> Report:
 
     if not isinstance(given := task.info(env), Mapping):
         raise ResultError(f"info must return a dict, not {type(given).__name__}")
+    _require_free_names(given)
     infos = {name: _array(env, value, f"the info {name!r}") for name, value in given.items()}
     if outcome and (shared := infos.keys() & outcome.infos.keys()):
         raise ResultError(f"{min(shared)!r} is both a reward term and an info: rename one")
-    for name in (*infos, *(outcome.infos if outcome else ())):
-        if not isinstance(name, str) or name.startswith("_") or name in _KEYS_OF_A_POOL:
-            raise ResultError(
-                f"{name!r} cannot name a reward term or an info: use a string that has no leading "
-                f"underscore, and is none of {', '.join(_KEYS_OF_A_POOL)}"
-            )
     return Report(observation, dtype, infos, outcome)
 
 
@@ -214,6 +212,15 @@ def _number(env: Env, value: Any, what: str) -> Array:
     return array.reshape(())
 
 
+def _require_free_names(infos: Mapping[Any, Any]) -> None:
+    for name in infos:
+        if not isinstance(name, str) or name.startswith("_") or name in _KEYS_OF_A_POOL:
+            raise ResultError(
+                f"{name!r} cannot name a reward term or an info: use a string that has no leading "
+                f"underscore, and is none of {', '.join(_KEYS_OF_A_POOL)}"
+            )
+
+
 def _refuse_result(hook: str, result: Any) -> None:
     if result is not None:
         raise ResultError(f"{hook} must return nothing: it writes to env, as in env.ctrl[:] = ...")
@@ -222,7 +229,7 @@ def _refuse_result(hook: str, result: Any) -> None:
 def _loaded(model: Any) -> mujoco.MjModel:
     if isinstance(model, mujoco.MjModel):
         return model
-    if isinstance(model, mujoco.MjSpec):
+    if isinstance(model, getattr(mujoco, "MjSpec", ())):  # the oldest releases have none
         return model.compile()
     if not isinstance(model, str | os.PathLike):
         raise TypeError(f"model must be an MjModel, an MjSpec or a path, not {model!r}")
