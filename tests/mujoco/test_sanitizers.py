@@ -137,6 +137,24 @@ def exercise_collisions():
     assert 0 < batch.fallback_share < 0.5
 
 
+def exercise_written_tasks():
+    """Workers derive their envs' models and cast rays while others step."""
+    import numpy as np
+    from busy_task import busy
+
+    import envscale
+
+    for seed, engine in enumerate(("native", "lanes", "lanes")):
+        task = busy(seed, on_lanes=True)
+        with envscale.make(task, 37, num_threads=3, engine=engine) as envs:
+            actions = np.random.default_rng(0).uniform(-1, 1, (10, 37, 3))
+            envs.reset(seed=0)
+            envs.rollout(actions)
+            envs.expand("body_mass")[1::2] *= 1.5
+            envs.set_state(envs.get_state([1]))
+            envs.rollout(actions)
+
+
 def exercise(folder):
     import mujoco
     import numpy as np
@@ -181,6 +199,7 @@ def exercise(folder):
         batch.reset(ids)
 
     exercise_collisions()
+    exercise_written_tasks()
 
     for mode in ("NextStep", "SameStep"):  # MuJoCo's pools do not take csrc/python's short cuts
         with native("CartPole-v1", 500, 3, autoreset_mode=mode) as envs:

@@ -5,7 +5,6 @@ import re
 
 import gymnasium
 import mujoco
-import numpy as np
 import pytest
 from equality import assert_same
 from lanes_tasks import assert_follows_mujoco, lanes
