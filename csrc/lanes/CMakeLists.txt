@@ -1,5 +1,5 @@
 target_sources(es_core PRIVATE collision/hfield.c collision/narrow.c env_params.c lanes.c params.c
-               ray/scene.c)
+               invweight.c ray/scene.c)
 es_add_simd_sources(ray SOURCES ray/cast.c)
 set_source_files_properties(collision/hfield.c TARGET_DIRECTORY es_core
                             PROPERTIES COMPILE_OPTIONS -fno-math-errno)

@@ -276,6 +276,14 @@ typedef struct es_lanes_fields {
       *actuator_actlimited;
 } es_lanes_fields;
 
+// What es_lanes_set_invweights reads and writes.
+typedef struct es_lanes_invweights {
+  const es_mujoco_library *library;
+  const int32_t *last_dofs;  // of those that move each body, or -1
+  es_mujoco_place qpos0, dof_armature, dof_parentid, cinert, cdof, xipos, subtree_com;
+  es_mujoco_place body_invweight0, dof_invweight0;
+} es_lanes_invweights;
+
 typedef struct es_lanes_model {
   bool is_planar;
   bool swaps_slides;  // MuJoCo's first slide is along z. Indices here have x first regardless
@@ -299,6 +307,7 @@ typedef struct es_lanes_model {
   int32_t capsule_pair_count;  // the first pairs, which are of spheres and capsules alone
   es_lanes_terrain terrain;
   es_lanes_narrow_phase narrow_phase;
+  es_lanes_invweights invweights;
   const es_mujoco_place *places;  // of each of es_lanes_fields
 
   // From mjOption.
@@ -330,6 +339,10 @@ void es_lanes_shape_terrain(es_lanes_model *model, const void *mj_model);
 // `message` then names one, as in "a negative mass (body_mass[2])".
 bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *params,
                      char message[ES_LANES_MESSAGE_SIZE]);
+// Gives those that differ from the file's by rounding alone the file's values.
+void es_lanes_drop_rounding(const es_lanes_model *model, double *params);
+// Writes body_invweight0 and dof_invweight0 as mj_setConst does, to rounding. It spoils the mjData.
+void es_lanes_set_invweights(const es_lanes_model *model, void *mj_model, void *mj_data);
 // Turns on what acts with these parameters.
 void es_lanes_enable(es_lanes_model *model, double *params);
 // Derives them and makes them one env's; with `env` below 0, only checks. A refused env stays as it
@@ -340,7 +353,8 @@ bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, 
 bool es_lanes_widen(es_lanes_model *model, const double *params, int32_t env_count);
 // As es_lanes_set_env, but safe while other envs step, since it changes nothing that they share.
 // False if the env would need that, or is refused.
-bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int32_t env);
+bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int32_t env,
+                         bool drops_rounding);
 // Leaves all envs with the file's parameters.
 void es_lanes_free_envs(es_lanes_model *model);
 
@@ -403,6 +417,7 @@ typedef struct es_lanes_task {
   int32_t sensordata;                         // the output that has the rangefinders
   int32_t action_repeat;
   es_lanes_stage step_stage, reset_stage;  // the second is none if a reset needs no physics
+  bool needs_only_invweights;              // of all that mj_setConst derives from the drawn values
   bool starts_in_mujoco;                   // the start program asks for physics
   int32_t settling_steps;  // of those, how many are left for lanes to take afterwards
   es_lanes_counts counts;

@@ -1,4 +1,5 @@
 // Keeps each env's own parameters. An env pays only for those in which some env differs.
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,13 @@ bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, 
   return is_done;
 }
 
+void es_lanes_drop_rounding(const es_lanes_model *model, double *values) {
+  for (int32_t i = 0; i < model->param_count; i++) {
+    double usual = model->params[i];
+    values[i] = fabs(values[i] - usual) < 1e-14 * fabs(usual) + 1e-15 ? usual : values[i];
+  }
+}
+
 static bool has_room_for(const es_lanes_model *model, const double *values) {
   bool lacks_room = false;
   for (int32_t i = 0; i < model->param_count; i++) {
@@ -94,11 +102,13 @@ static bool has_enabled(const es_lanes_model *model, double *values) {
   return memcmp(&trial, model, sizeof trial) == 0 && memcmp(links, model->links, size) == 0;
 }
 
-bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int32_t env) {
+bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int32_t env,
+                         bool drops_rounding) {
   char message[ES_LANES_MESSAGE_SIZE];
   double *values = malloc(sizeof *values * (size_t)model->param_count);
-  bool fits = values && es_lanes_derive(model, mj_model, values, message) &&
-              has_room_for(model, values) && has_enabled(model, values);
+  bool fits = values && es_lanes_derive(model, mj_model, values, message);
+  if (fits && drops_rounding) es_lanes_drop_rounding(model, values);
+  fits = fits && has_room_for(model, values) && has_enabled(model, values);
   if (fits) store(model, values, env);
   free(values);
   return fits;

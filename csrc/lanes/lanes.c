@@ -103,22 +103,44 @@ static void do_errand(es_mujoco_workspace *workspace, void *context) {
   }
 }
 
-static void run_errand(member *self, errand job) {
+static void in_workspace(member *self, void (*work)(es_mujoco_workspace *, void *), void *context) {
   char message[ES_MUJOCO_MESSAGE_SIZE];
   const group *own = self->group;
-  job.member = self;
-  if (!es_mujoco_with_env(own->models, own->call->thread, self->id, do_errand, &job, message)) {
+  if (!es_mujoco_with_env(own->models, own->call->thread, self->id, work, context, message)) {
     fail(self, message);
   }
 }
 
-// ES_MUJOCO_NOT_TAKEN_UP if the env failed.
-static es_mujoco_uptake take_up(member *self) {
+static void run_errand(member *self, errand job) {
+  job.member = self;
+  in_workspace(self, do_errand, &job);
+}
+
+static int uptake_of(const member *self) {
+  return es_mujoco_uptake_of(self->group->models, self->id, memory_of(self));
+}
+
+static void derive_params(es_mujoco_workspace *workspace, void *context) {
+  const member *self = context;
   const es_mujoco_models *models = self->group->models;
-  es_mujoco_uptake uptake = es_mujoco_uptake_of(models, self->id, memory_of(self));
-  if (uptake) return uptake;
-  run_errand(self, (errand){0});
-  return es_mujoco_uptake_of(models, self->id, memory_of(self));
+  const es_lanes_task *task = self->group->task;
+  if (task->needs_only_invweights) {
+    es_mujoco_load_written(models, workspace, self->id, memory_of(self));
+    es_lanes_set_invweights(task->model, workspace->model, workspace->data);
+  } else {
+    es_mujoco_take_up(models, workspace, self->id, memory_of(self));
+  }
+  bool fits = es_lanes_update_env(task->model, workspace->model, self->id, models->sets_const);
+  es_mujoco_note_uptake(models, self->id, memory_of(self),
+                        fits ? ES_MUJOCO_ON_LANES : ES_MUJOCO_NOT_FOR_LANES);
+}
+
+// False if lanes cannot follow the env's drawn values, or if the env fails on them.
+static bool has_params(member *self) {
+  int uptake = uptake_of(self);
+  if (uptake & (ES_MUJOCO_ON_LANES | ES_MUJOCO_NOT_FOR_LANES)) return uptake & ES_MUJOCO_ON_LANES;
+  in_workspace(self, derive_params, self);
+  return uptake_of(self) & ES_MUJOCO_ON_LANES;
 }
 
 static const char *cast(const es_mujoco_machine *machine, const es_mujoco_rays *query) {
@@ -168,7 +190,9 @@ static void open_group(const es_call *call, group *self) {
 static void run_program(group *self, const es_mujoco_program *program) {
   const es_call *call = self->call;
   if (self->engine->exact->reads_derived) {
-    FOR_EACH_MEMBER(each, self) take_up(each);
+    FOR_EACH_MEMBER(each, self) {
+      if (!(uptake_of(each) & ES_MUJOCO_IN_ROWS)) run_errand(each, (errand){0});
+    }
     shrink(self);
   }
   if (!self->count) return;
@@ -252,11 +276,12 @@ static void simulate(group *self, int32_t steps, es_lanes_stage stage, bool read
   int32_t count = 0;
   self->counts.steps += (int64_t)steps * self->count;
   FOR_EACH_MEMBER(each, self) {
-    es_mujoco_uptake uptake = take_up(each);
-    if (uptake == ES_MUJOCO_NOT_ON_LANES) fall_back(self, each, steps);
-    if (uptake != ES_MUJOCO_TAKEN_UP) continue;
-    enter_lane(each, &lanes[count]);
-    entered[count++] = each;
+    if (has_params(each)) {
+      enter_lane(each, &lanes[count]);
+      entered[count++] = each;
+    } else if (!each->is_over) {
+      fall_back(self, each, steps);
+    }
   }
   if (count) self->engine->stepper->run(self->task->model, self->call->scratch, &job, lanes, count);
   for (int32_t lane = 0; lane < count; lane++) leave_lane(self, entered[lane], &lanes[lane], &job);

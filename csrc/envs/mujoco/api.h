@@ -113,7 +113,7 @@ typedef struct es_mujoco_models {
   const es_mujoco_drawn *drawn;
   int32_t drawn_count;
   bool sets_const;  // whether constants follow those values. dm_control's do not
-  // For each env, an es_mujoco_uptake and then the drawn values from which its rows were derived.
+  // For each env, bits of es_mujoco_uptake, and then the drawn values that they speak of.
   uint64_t *taken_up;
   size_t taken_up_size;
 
@@ -127,11 +127,10 @@ typedef struct es_mujoco_models {
   const int32_t *mocap_bodies;
   es_mujoco_place body_pos, mocap_pos;
 
-  // If lanes steps these envs: its model, es_lanes_set_env and es_lanes_update_env.
+  // If lanes steps these envs: its model, and es_lanes_set_env.
   struct es_lanes_model *lanes;
   bool (*set_lanes_env)(struct es_lanes_model *lanes, const void *model, int32_t env,
                         int32_t env_count, char *message);
-  bool (*update_lanes_env)(const struct es_lanes_model *lanes, const void *model, int32_t env);
 } es_mujoco_models;
 
 // These two are a pool's es_commit, for an es_mujoco_models. The first is safe during steps.

@@ -43,17 +43,17 @@ static inline void *es_mujoco_field(const es_mujoco_workspace *workspace, es_muj
   return place.is_pointer ? *(void **)member : member;
 }
 
-// Whether an env's model has the values that its task has drawn, and who can step it.
+// Who has the values that an env's task has drawn.
 typedef enum es_mujoco_uptake {
-  ES_MUJOCO_NOT_TAKEN_UP,
-  ES_MUJOCO_TAKEN_UP,
-  ES_MUJOCO_NOT_ON_LANES  // taken up, but only MuJoCo can follow them
+  ES_MUJOCO_IN_ROWS = 1,
+  ES_MUJOCO_ON_LANES = 2,
+  ES_MUJOCO_NOT_FOR_LANES = 4  // it has tried, and cannot follow them
 } es_mujoco_uptake;
 
 // By comparing, so it does not matter whether a program or a saved state changed the memory.
-static inline es_mujoco_uptake es_mujoco_uptake_of(const es_mujoco_models *models, int32_t env,
-                                                   const double *memory) {
-  if (!models->drawn_count) return ES_MUJOCO_TAKEN_UP;
+static inline int es_mujoco_uptake_of(const es_mujoco_models *models, int32_t env,
+                                      const double *memory) {
+  if (!models->drawn_count) return ES_MUJOCO_IN_ROWS | ES_MUJOCO_ON_LANES;
   const uint64_t *row = models->taken_up + (size_t)env * models->taken_up_size, *last = row + 1;
   uint64_t differences = 0;
   for (const es_mujoco_drawn *run = models->drawn; run < models->drawn + models->drawn_count;
@@ -64,11 +64,18 @@ static inline es_mujoco_uptake es_mujoco_uptake_of(const es_mujoco_models *model
       differences |= bits ^ *last++;
     }
   }
-  return differences ? ES_MUJOCO_NOT_TAKEN_UP : (es_mujoco_uptake)*row;
+  return differences ? 0 : (int)*row;
 }
 
-// Work for es_mujoco_with_env: makes the drawn values those of the env's rows, of its workspace and
-// of lanes. Several threads may do so at once, for different envs. A bad value abandons the work.
+void es_mujoco_note_uptake(const es_mujoco_models *models, int32_t env, const double *memory,
+                           es_mujoco_uptake uptake);
+
+// These two are work for es_mujoco_with_env, which several threads may do at once for different
+// envs. A bad value abandons it. The first gives the workspace the user's and the drawn values,
+// beside the constants of the file's. The second also derives those, and keeps all in the env's
+// rows.
+void es_mujoco_load_written(const es_mujoco_models *models, es_mujoco_workspace *workspace,
+                            int32_t env, const double *memory);
 void es_mujoco_take_up(const es_mujoco_models *models, es_mujoco_workspace *workspace, int32_t env,
                        const double *memory);
 

@@ -162,7 +162,7 @@ static void derive(es_mujoco_workspace *workspace, void *context) {
   }
   if (job->is_refused_by_lanes || env < 0) return;
   store_rows(models, workspace, env);
-  if (models->drawn_count) *taken_up_by(models, env) = ES_MUJOCO_NOT_TAKEN_UP;
+  if (models->drawn_count) *taken_up_by(models, env) = 0;
 }
 
 static void load_drawn(const es_mujoco_models *models, const es_mujoco_workspace *workspace,
@@ -181,21 +181,34 @@ static void load_drawn(const es_mujoco_models *models, const es_mujoco_workspace
   }
 }
 
-void es_mujoco_take_up(const es_mujoco_models *models, es_mujoco_workspace *workspace, int32_t env,
-                       const double *memory) {
-  if (es_mujoco_uptake_of(models, env, memory)) return;
-  if (models->sets_const) load_undrawn(models, workspace, env);
-  load_drawn(models, workspace, memory);
-  if (models->sets_const) set_const_if_changed(models, workspace);
-  store_rows(models, workspace, env);
-  bool is_followed =
-      !models->lanes || models->update_lanes_env(models->lanes, workspace->model, env);
+void es_mujoco_note_uptake(const es_mujoco_models *models, int32_t env, const double *memory,
+                           es_mujoco_uptake uptake) {
   uint64_t *row = taken_up_by(models, env);
-  *row++ = is_followed ? ES_MUJOCO_TAKEN_UP : ES_MUJOCO_NOT_ON_LANES;
+  *row = (uint64_t)es_mujoco_uptake_of(models, env, memory) | uptake;
+  row++;
   FOR_EACH_DRAWN_RUN(run, models) {
     memcpy(row, memory + run->offset, sizeof *row * (size_t)run->count);
     row += run->count;
   }
+}
+
+void es_mujoco_load_written(const es_mujoco_models *models, es_mujoco_workspace *workspace,
+                            int32_t env, const double *memory) {
+  load_undrawn(models, workspace, env);
+  load_drawn(models, workspace, memory);
+}
+
+void es_mujoco_take_up(const es_mujoco_models *models, es_mujoco_workspace *workspace, int32_t env,
+                       const double *memory) {
+  if (es_mujoco_uptake_of(models, env, memory) & ES_MUJOCO_IN_ROWS) return;
+  if (models->sets_const) {
+    es_mujoco_load_written(models, workspace, env, memory);
+    set_const_if_changed(models, workspace);
+  } else {
+    load_drawn(models, workspace, memory);
+  }
+  store_rows(models, workspace, env);
+  es_mujoco_note_uptake(models, env, memory, ES_MUJOCO_IN_ROWS);
 }
 
 void es_mujoco_undraw(const es_mujoco_models *models, int32_t env, double *memory) {

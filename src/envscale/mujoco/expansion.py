@@ -50,6 +50,7 @@ _MOVE_BOUNDING_VOLUMES = ("geom_size", "geom_pos", "geom_quat", *_INERTIAL_FRAME
 # From a geom's field to that of the pairs which a tuned model lists in its place.
 _MIXED = {f"geom_{name}": f"pair_{name}" for name in ("friction", "solref", "solimp")}
 _MEAN_INERTIA = "stat.meaninertia"  # the one statistic that the physics reads
+INVWEIGHTS = ("body_invweight0", "dof_invweight0")  # lanes writes these into a workspace
 _SAVED_MARK = b"model1"
 
 
@@ -121,7 +122,8 @@ class Models:
             return
         for name in drawn if sets_const else ():
             self._refuse_if_fixed(name)
-        for name in (*(self._derived_from(*drawn) if sets_const else ()), *drawn):
+        derived = [*self._derived_from(*drawn), *INVWEIGHTS] if sets_const else []
+        for name in (*derived, *drawn):
             self._add_rows(name)
         runs: list[list[int]] = []
         for name, (indices, offsets) in drawn.items():
@@ -142,7 +144,6 @@ class Models:
     def pass_on_to(self, lanes_model: Any) -> None:
         """From the next `set_const` on, this `es_lanes_model *` has every env's values too."""
         self.pointer.set_lanes_env = ffi.addressof(lib, "es_lanes_set_env")
-        self.pointer.update_lanes_env = ffi.addressof(lib, "es_lanes_update_env")
         self.pointer.lanes = lanes_model
         self._derive_all_anew()
 

@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 
 from envscale._native import ffi, lib
-from envscale.mujoco import places
-from envscale.mujoco.expansion import Drawn, drawn_trials
+from envscale.mujoco import library, places
+from envscale.mujoco.expansion import INVWEIGHTS, Drawn, drawn_trials
 from envscale.mujoco.lanes import fields
 from envscale.mujoco.lanes.actuators import actuator_records
 from envscale.mujoco.lanes.contacts import Contacts
@@ -82,6 +82,7 @@ class Physics:
         members["terrain"] = self._terrain
         if arrays["pairs"]:
             members["narrow_phase"] = narrow_phase_record(model, self.tree.rest)
+        members["invweights"] = self._invweights = _invweights(model, self.tree.rest)
         self.pointer = ffi.gc(ffi.new("es_lanes_model *", members), lib.es_lanes_free_envs)
         self._arrays: dict[str, Any] = {}
         for name, records in arrays.items():
@@ -105,27 +106,47 @@ class Physics:
             return (len(self.outputs[output] or ()),)
         return np.shape(getattr(self.tree.rest, output, ()))
 
-    def serve(self, env_count: int, drawn: Drawn, sets_const: bool) -> None:
+    def serve(self, env_count: int, drawn: Drawn, sets_const: bool) -> bool:
         """Give each env of a new pool room for all that follows what its task draws.
 
         Nothing shared can change while threads step, so values that need more are left to MuJoCo.
+        Returns whether es_lanes_set_invweights can stand in for mj_setConst.
         """
         lib.es_lanes_free_envs(self.pointer)
         self._attach("is_varied", self.pointer.param_count)
         drawn = {k: v for k, v in drawn.items() if not fields.is_among(k, fields.NEVER_SIMULATED)}
         for name in drawn.keys() - fields.PER_ENV:
             raise refusal([f"a {name} that its task draws"])
-        for number, trial in enumerate(
-            drawn_trials(self.model, drawn, sets_const) if drawn else ()
-        ):
+        is_enough = sets_const and bool(drawn) and not _draws_damping_ratios(drawn)
+        trials = drawn_trials(self.model, drawn, sets_const) if drawn else ()
+        plain = copy.copy(self.model) if is_enough else self.model
+        for number, trial in enumerate(trials):
             params, refused = self._derive(trial)
             if refused and number == 0:
                 raise refusal([f"values that its task draws, which give it {refused}"])
             values = ffi.from_buffer("double[]", params)
+            if sets_const:
+                lib.es_lanes_drop_rounding(self.pointer, values)
             if not lib.es_lanes_widen(self.pointer, values, env_count):
                 raise MemoryError
             if not refused:
                 lib.es_lanes_enable(self.pointer, values)
+            if is_enough:
+                quick = self._derive_with_invweights(plain, trial, drawn)
+                is_enough = np.allclose(quick, params, rtol=1e-9, atol=1e-13)
+        return is_enough
+
+    def _derive_with_invweights(
+        self, model: mujoco.MjModel, trial: mujoco.MjModel, drawn: Drawn
+    ) -> Array:
+        """Of `model` with the trial's drawn values, without mj_setConst."""
+        for name in drawn:
+            places.model_field(model, name)[:] = places.model_field(trial, name)
+        data = mujoco.MjData(model)
+        addresses = (ffi.cast("void *", each._address) for each in (model, data))
+        lib.es_lanes_set_invweights(self.pointer, *addresses)
+        library.remove_default_timer()
+        return self._derive(model)[0]
 
     def _attach(self, name: str, records: Sequence[Any] | int) -> None:
         """Point a member at a new array of these records, or of so many zeros."""
@@ -153,6 +174,20 @@ def converged(model: mujoco.MjModel, tolerance: float = 1e-15) -> mujoco.MjModel
 def for_fallback(model: mujoco.MjModel) -> mujoco.MjModel:
     """A copy that converges as MuJoCo usually does. A tighter tolerance costs up to 20% more."""
     return converged(model, min(model.opt.tolerance, _USUAL_TOLERANCE))
+
+
+def _invweights(model: mujoco.MjModel, data: mujoco.MjData) -> Record:
+    names = ("qpos0", "dof_armature", "dof_parentid", "cinert", "cdof", "xipos", "subtree_com")
+    record: Record = {name: places.locate(model, data, name) for name in (*names, *INVWEIGHTS)}
+    counts, starts = model.body_dofnum[model.body_weldid], model.body_dofadr[model.body_weldid]
+    last_dofs = ffi.new("int32_t[]", np.where(counts, starts + counts - 1, -1).tolist())
+    return record | {"library": library.functions(), "last_dofs": last_dofs}
+
+
+def _draws_damping_ratios(drawn: Drawn) -> bool:
+    """mj_setConst turns a servo's positive third bias into a damping. No trial shows that."""
+    indices = drawn.get("actuator_biasprm", ((), ()))[0]
+    return any(index % mujoco.mjNBIAS == 2 for index in indices)
 
 
 def _options(model: mujoco.MjModel) -> Record:

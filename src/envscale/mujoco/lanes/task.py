@@ -74,11 +74,13 @@ class OnLanes(MujocoTask):
     def attach(self, envs: Envs) -> None:
         super().attach(envs)
         if self.engine.models.pointer.lanes:  # the check's pool is a native one
-            self.physics.serve(envs.count, self.rules.drawn, self.rules.sets_const)
+            drawn, sets_const = self.rules.drawn, self.rules.sets_const
+            self.pointer.needs_only_invweights = self.physics.serve(envs.count, drawn, sets_const)
             self._follow_rows()
 
     def expand(self, name: str) -> NDArray[np.float64]:
         values = super().expand(name)
+        self.pointer.needs_only_invweights = False  # the user's values may have other constants
         self._follow_rows()
         return values
 
