@@ -1,4 +1,4 @@
 name: lanes
-envs_per_worker: {mujoco: 128, dm_control: 256}
+envs_per_worker: {mujoco: 128, dm_control: 256, python: 128}
 options:
   simd: auto

@@ -230,6 +230,12 @@ def test_a_sweep_chooses_the_methods_that_can_run_the_env(desk, overrides, metho
     assert list(dict.fromkeys(cell["method"] for cell in cells)) == methods
 
 
+def test_lanes_has_enough_of_a_users_task_to_fill_it(desk):
+    desk.write("own.py", OWN_ENVS)
+    (cell,) = desk.plan(LAPTOP, "env.id=own:Robot", "method=lanes", "workers=1")["cells"]
+    assert cell["num_envs"] >= 64
+
+
 def test_a_batch_size_is_measured_or_said_to_be_ignored(desk):
     overrides = "env=cartpole", "workers=2", "num_envs=32", "batch_size=8,16"
     cells = desk.plan(LAPTOP, "method=process_async", *overrides)["cells"]
