@@ -111,7 +111,8 @@ def measure(args: argparse.Namespace) -> dict[Any, float]:
             for name, steps in sorted(wanted)
         }
         threads = side(tasks["go1"], len(cpus) * args.num_envs, cpus=cpus)
-        separate(1)
+        os.sched_setaffinity(0, cpus[:1])  # the calling thread is the pool's first
+        separate(1)  # so that both have started
         rates: dict[Any, float] = harness.take_turns(sides, args.duration, time.thread_time)
         return rates | harness.take_turns(
             {"threads": threads, "processes": separate}, args.duration

@@ -115,6 +115,7 @@ def replayed(env_id, episode, engine):
                 metrics.append(
                     [as_playgrounds(name, reward, info, episode)[0] for name in episode["names"]]
                 )
+        assert engine != "lanes" or envs.fallback_share < 0.05
     return np.array(observations), np.array(metrics), endings
 
 

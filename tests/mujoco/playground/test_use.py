@@ -20,7 +20,8 @@ IDS = registry.ids("lanes", "playground")
 )
 def test_an_id_runs_on_lanes_without_mujocos_help(env_id):
     need_scenes()
-    with envscale.make(env_id, 8, engine="lanes") as envs:
+    switches = task_class(env_id).defaults().keys() & {"randomize", "pert_enable"}
+    with envscale.make(env_id, 8, engine="lanes", **dict.fromkeys(switches, True)) as envs:
         envs.reset(seed=0)
         actions = np.random.default_rng(0).uniform(-1, 1, (10, *envs.action_space.shape))
         for batch in actions:
