@@ -113,7 +113,7 @@ def test_builders_whose_spaces_differ_are_refused_by_index(engine):
     [
         ([], {}, ValueError, "empty"),
         ([swing, swing], {"num_envs": 3}, ValueError, "no multiple of the 2"),
-        ([swing, swing()], {}, TypeError, "env 1 must be an id, or a callable"),
+        ([swing, swing()], {}, TypeError, "env 1 must be an id, a Task, or a callable"),
         ("Pendulum-v1", {"g": "ten", "engine": "process"}, ValueError, "cannot step with"),
         ("Hopper-v5", {"ctrl_cost_weight": None}, ValueError, "cannot step with"),
         (
