@@ -280,8 +280,9 @@ typedef struct es_lanes_fields {
 typedef struct es_lanes_invweights {
   const es_mujoco_library *library;
   const int32_t *last_dofs;  // of those that move each body, or -1
-  es_mujoco_place qpos0, dof_armature, dof_parentid, cinert, cdof, xipos, subtree_com;
-  es_mujoco_place body_invweight0, dof_invweight0;
+  es_mujoco_place qpos0, body_mass, body_parentid, dof_armature, dof_parentid, cinert, cdof, xipos,
+      subtree_com;
+  es_mujoco_place body_subtreemass, body_invweight0, dof_invweight0;
 } es_lanes_invweights;
 
 typedef struct es_lanes_model {
@@ -341,7 +342,8 @@ bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *
                      char message[ES_LANES_MESSAGE_SIZE]);
 // Gives those that differ from the file's by rounding alone the file's values.
 void es_lanes_drop_rounding(const es_lanes_model *model, double *params);
-// Writes body_invweight0 and dof_invweight0 as mj_setConst does, to rounding. It spoils the mjData.
+// Writes the subtrees' masses and the inverse weights as mj_setConst does, to rounding. It spoils
+// the mjData.
 void es_lanes_set_invweights(const es_lanes_model *model, void *mj_model, void *mj_data);
 // Turns on what acts with these parameters.
 void es_lanes_enable(es_lanes_model *model, double *params);

@@ -84,11 +84,10 @@ void es_lanes_drop_rounding(const es_lanes_model *model, double *values) {
 }
 
 static bool has_room_for(const es_lanes_model *model, const double *values) {
-  bool lacks_room = false;
   for (int32_t i = 0; i < model->param_count; i++) {
-    lacks_room |= (values[i] != model->params[i]) & !model->is_varied[i];
+    if (!model->is_varied[i] && values[i] != model->params[i]) return false;
   }
-  return !lacks_room;
+  return true;
 }
 
 static bool has_enabled(const es_lanes_model *model, double *values) {

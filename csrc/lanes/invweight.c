@@ -81,9 +81,18 @@ static void share_means(const es_lanes_model *model, double *weights) {
   }
 }
 
+static void sum_masses(const es_lanes_model *model, const es_mujoco_workspace *both) {
+  const es_lanes_invweights *own = &model->invweights;
+  const int32_t *parents = es_mujoco_field(both, own->body_parentid);
+  double *sums = es_mujoco_field(both, own->body_subtreemass);
+  memcpy(sums, es_mujoco_field(both, own->body_mass), sizeof *sums * (size_t)model->nbody);
+  for (int body = model->nbody - 1; body > 0; body--) sums[parents[body]] += sums[body];
+}
+
 void es_lanes_set_invweights(const es_lanes_model *model, void *mj_model, void *mj_data) {
   const es_lanes_invweights *own = &model->invweights;
   const es_mujoco_workspace *both = &(es_mujoco_workspace){.model = mj_model, .data = mj_data};
+  sum_masses(model, both);
   own->library->mj_setState(mj_model, mj_data, es_mujoco_field(both, own->qpos0),
                             ES_MUJOCO_STATE_QPOS);
   own->library->mj_kinematics(mj_model, mj_data);

@@ -103,17 +103,19 @@ static void do_errand(es_mujoco_workspace *workspace, void *context) {
   }
 }
 
-static void in_workspace(member *self, void (*work)(es_mujoco_workspace *, void *), void *context) {
+// `env` is as for es_mujoco_with_env.
+static void in_workspace(member *self, int32_t env, void (*work)(es_mujoco_workspace *, void *),
+                         void *context) {
   char message[ES_MUJOCO_MESSAGE_SIZE];
   const group *own = self->group;
-  if (!es_mujoco_with_env(own->models, own->call->thread, self->id, work, context, message)) {
+  if (!es_mujoco_with_env(own->models, own->call->thread, env, work, context, message)) {
     fail(self, message);
   }
 }
 
 static void run_errand(member *self, errand job) {
   job.member = self;
-  in_workspace(self, do_errand, &job);
+  in_workspace(self, self->id, do_errand, &job);
 }
 
 static int uptake_of(const member *self) {
@@ -139,7 +141,8 @@ static void derive_params(es_mujoco_workspace *workspace, void *context) {
 static bool has_params(member *self) {
   int uptake = uptake_of(self);
   if (uptake & (ES_MUJOCO_ON_LANES | ES_MUJOCO_NOT_FOR_LANES)) return uptake & ES_MUJOCO_ON_LANES;
-  in_workspace(self, derive_params, self);
+  bool needs_rows = !self->group->task->needs_only_invweights;
+  in_workspace(self, needs_rows ? self->id : -1, derive_params, self);
   return uptake_of(self) & ES_MUJOCO_ON_LANES;
 }
 

@@ -161,3 +161,12 @@ def test_an_env_has_no_copy_of_the_bounding_volumes_of_meshes():
     models.serve(2, "env")
     models.expand("body_ipos")
     assert len(models.in_use["bvh_aabb"][0]) == own.body_bvhnum.sum() < own.nbvh / 5
+
+
+def test_masses_that_move_a_center_by_rounding_alone_stay_on_lanes():
+    task = busy(0, on_lanes=True)
+    task.scaled = {"reset": ["body_mass"], "before_step": [], "after_step": []}
+    with make(task, "lanes", 200) as envs:
+        envs.reset(seed=0)
+        envs.step(actions_for(envs, 1)[0])
+        assert envs.fallback_share == 0

@@ -50,7 +50,8 @@ _MOVE_BOUNDING_VOLUMES = ("geom_size", "geom_pos", "geom_quat", *_INERTIAL_FRAME
 # From a geom's field to that of the pairs which a tuned model lists in its place.
 _MIXED = {f"geom_{name}": f"pair_{name}" for name in ("friction", "solref", "solimp")}
 _MEAN_INERTIA = "stat.meaninertia"  # the one statistic that the physics reads
-INVWEIGHTS = ("body_invweight0", "dof_invweight0")  # lanes writes these into a workspace
+# Lanes writes these into a workspace, so each env must bring its own.
+INVWEIGHTS = ("body_subtreemass", "body_invweight0", "dof_invweight0")
 _SAVED_MARK = b"model1"
 
 

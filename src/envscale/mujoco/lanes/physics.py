@@ -177,7 +177,10 @@ def for_fallback(model: mujoco.MjModel) -> mujoco.MjModel:
 
 
 def _invweights(model: mujoco.MjModel, data: mujoco.MjData) -> Record:
-    names = ("qpos0", "dof_armature", "dof_parentid", "cinert", "cdof", "xipos", "subtree_com")
+    names = (
+        *("qpos0", "body_mass", "body_parentid", "dof_armature", "dof_parentid"),
+        *("cinert", "cdof", "xipos", "subtree_com"),
+    )
     record: Record = {name: places.locate(model, data, name) for name in (*names, *INVWEIGHTS)}
     counts, starts = model.body_dofnum[model.body_weldid], model.body_dofadr[model.body_weldid]
     last_dofs = ffi.new("int32_t[]", np.where(counts, starts + counts - 1, -1).tolist())
