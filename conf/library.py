@@ -102,7 +102,8 @@ class Library:
         if path.suffix.lower() == ".xml":
             return {"name": escaped(option), "topology": escaped(str(path))}
         text = read_text(path)
-        if not (content := parse_mapping(text, path)):
+        content = parse_mapping(text, path)
+        if not content and group != "method":  # whose name says which it is
             raise UsageError(f"{path}: the {group} is empty")
         if group in ("experiment", "sweep"):
             return _with_choices_as_keys(dotted(content), group)

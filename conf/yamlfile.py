@@ -22,7 +22,6 @@ MAX_DEPTH = 20
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _OTHER_BASE = re.compile(r"[-+]?0[0-9_]{2,}|[-+]?0[bx].*|.*:.*")
 _LOOKALIKES = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\ufeff]")
-_QUOTED_OR_COMMENT = re.compile("'[^']*'|\"[^\"]*\"|#.*")
 
 
 def typed_by_looks(text: str) -> Any:
@@ -39,16 +38,13 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a config")
     try:
-        return "\n".join(line.rstrip(" \t") for line in decode(data).splitlines())
+        lines = re.split(r"\r+\n?|\n", decode(data).rstrip("\x1a"))  # `copy` ends with Ctrl-Z
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+    return "\n".join(line.rstrip(" \t") for line in lines)
 
 
 def parse_mapping(text: str, path: Path) -> dict[str, Any]:
-    for number, line in enumerate(text.splitlines(), start=1):
-        if found := _LOOKALIKES.search(_QUOTED_OR_COMMENT.sub("", line)):
-            problem = f"U+{ord(found[0]):04X} only looks like a space or a quote"
-            raise UsageError(f"{path}, line {number}: {problem}; retype it")
     try:
         root = yaml.compose(text, _Loader)
         content = None if root is None else _value_of(root, (), itertools.count(1))
@@ -71,6 +67,14 @@ class _Loader(yaml.SafeLoader):
         if self.flow_level + len(self.indents) > MAX_DEPTH:
             raise _error(self.get_mark(), f"nested deeper than the limit of {MAX_DEPTH} levels")
         return super().fetch_more_tokens()
+
+    def scan_plain(self) -> Any:
+        """In quotes, in a block of text and in a comment, any character is meant."""
+        token = super().scan_plain()
+        if found := _LOOKALIKES.search(token.value):
+            problem = f"U+{ord(found[0]):04X} only looks like a space or a quote; retype it"
+            raise _error(token.start_mark, problem)
+        return token
 
 
 def _value_of(node: yaml.Node, keys: tuple[str, ...], count: Iterator[int]) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from envscale.analysis.cell import value_text
 from envscale.analysis.frame import cells_of
 from envscale.analysis.plots import charts, drawing
 from envscale.analysis.report import TABLES, Report
@@ -135,9 +136,12 @@ def _machine(hardware: str, points: list[Point]) -> str:
         "Hosts": [cell.host for cell in cells],
         "Versions": [", ".join(versions)],
         "Commit": [_commit(cell.software) for cell in cells],
+        "Code": [cell.code for cell in cells],
         "Kernel": [cell.software.get("kernel") for cell in cells],
-        "Seconds counted": [cell.settings.get("duration") for cell in cells],
+        "Seconds of warm-up": [value_text(cell.settings.get("warmup", "")) for cell in cells],
+        "Seconds counted": [value_text(cell.settings.get("duration", "")) for cell in cells],
         "Repeats": sorted(len(point.samples) for point in points),
+        "Frame skip": [f"{cell.env} {cell.frame_skip}" for cell in cells if cell.frame_skip],
         "Source": [cell.credit or cell.study or cell.source for cell in cells],
     }
     texts = {name: listed(map(str, filter(None, values))) for name, values in facts.items()}

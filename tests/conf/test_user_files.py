@@ -29,13 +29,25 @@ def load(tmp_path):
         SITE,
         codecs.BOM_UTF8 + SITE.replace("\n", "\r\n").encode(),
         "---\n" + SITE.replace("\n", " \t\n").replace("1:30:00", '"1:30:00"') + "...\n",
+        SITE.replace("\n", "\r\r\n") + "\x1a",
     ],
-    ids=["plain", "notepad", "padded"],
+    ids=["plain", "notepad", "padded", "copied"],
 )
 def test_a_value_is_the_text_that_was_written(load, saved):
     slurm = load({"site/mine.yml": saved}, "site=mine").slurm
     assert (slurm.partition, slurm.time, slurm.qos) == ("010", "1:30:00", "off")
     assert slurm.setup == ("export A=${HOME}/a",)
+
+
+@pytest.mark.parametrize("text", ["|-\n    a \u201cb\u201d", '"a\n    \u201cb\u201d"'])
+def test_curly_quotes_are_meant_in_a_block_and_in_quotes(load, text):
+    config = load({"site/a.yaml": f"# it\u2019s ours\nsetup:\n  - {text}"}, "site=a")
+    assert config.slurm.setup == ("a \u201cb\u201d",)
+
+
+def test_a_method_file_may_have_every_line_commented_out(load):
+    config = load({"method/forloop.yaml": "# envs_per_worker: 2"}, "method=forloop")
+    assert config.records["method", "forloop"] == {"name": "forloop"}
 
 
 def test_files_extend_packaged_ones(load):
@@ -84,10 +96,9 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("env:\n\t- ant", "line 2: YAML allows no tab"),
         ("env: \u201cant\u201d", "U+201C"),
         ("env:\u00a0ant\nworkers: 1", "line 1: U+00A0"),
-        (
-            "```yaml\nenv: ant\n```",
-            "found character '`'",
-        ),
+        ("```yaml\nenv: ant\n```", "line 1: while scanning for the next token, found"),
+        ("env: [ant,\u00a0pong]", "line 1: U+00A0"),
+        ("params.tag: a#\u201cb\u201d", "line 1: U+201C"),
         ("env: caf\xe9".encode("cp1252"), "line 1 is not UTF-8 text; save it as UTF-8"),
         ("env: ant".encode("utf-16"), "line 1 is not UTF-8 text; save it as UTF-8"),
         ("env.kwargs.version: [1.1, 1.10]", "2 of its values are read as 1.1"),
