@@ -115,7 +115,7 @@ def _refuse_ambiguous_comma(key: str, text: str) -> None:
 
 
 def _checked(key: str, values: list[Any], library: Library) -> Layer:
-    if not values:
+    if not values or (key in ("env", "method") and None in values):
         raise UsageError(f"{key} has no values")
     if len(values) == 1 and key not in (leaves := dotted({key: values[0]})):
         # A mapping is merged into what is there, key by key.

@@ -106,6 +106,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("num_envs: 1,024", "write 1024"),
         ("repeats: many", "repeats must be a whole number"),
         ("env: []", "env has no values"),
+        ("env:\nworkers: 1", "env has no values"),
         ("# nothing", "the sweep is empty"),
         ("rules: [{slurm: {time: 5}}]", "holds for the whole study"),
         ("sweep: bench", "start from another with `defaults:`"),
