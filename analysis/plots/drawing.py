@@ -172,9 +172,9 @@ def compose(
         taken += label.get_window_extent().height
     if not height:
         figure.set_figheight(figure.get_figheight() + taken / figure.dpi)
+    _set_ticks(figure, charts)  # Matplotlib's own labels are formulas, very wide as plain text.
     figure.draw_without_rendering()
-    for axes, chart in zip(figure.axes, charts, strict=True):
-        _set_ticks(axes, chart)
+    _set_ticks(figure, charts)
     return figure
 
 
@@ -249,10 +249,17 @@ def _draw_rows(axes: Axes, chart: Chart, palette: _Palette) -> None:
     column.spines[:].set_visible(False)
 
 
-def _set_ticks(axes: Axes, chart: Chart) -> None:
-    """Once the layout says how many there is room for."""
-    if chart.kind != "scaling":
-        return _set_round_ticks(axes.xaxis, "{:,g}x".format if chart.kind == "ratios" else tick)
+def _set_ticks(figure: Figure, charts: Sequence[Chart]) -> None:
+    """As many as the present layout has room for."""
+    for axes, chart in zip(figure.axes, charts, strict=True):
+        if chart.kind == "scaling":
+            _set_worker_ticks(axes, chart)
+            _set_round_ticks(axes.yaxis, tick)
+        else:
+            _set_round_ticks(axes.xaxis, "{:,g}x".format if chart.kind == "ratios" else tick)
+
+
+def _set_worker_ticks(axes: Axes, chart: Chart) -> None:
     counts = sorted({int(datum.place) for datum in chart.data})
     gap = math.log(counts[-1] / counts[0]) / max(2, 1.3 * axes.xaxis.get_tick_space())
     ticks = [counts[0], counts[-1]]
@@ -261,7 +268,6 @@ def _set_ticks(axes: Axes, chart: Chart) -> None:
             ticks.append(count)
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
-    return _set_round_ticks(axes.yaxis, tick)
 
 
 def _set_round_ticks(axis: Any, write: Callable[[float], str]) -> None:

@@ -180,6 +180,12 @@ def test_a_short_axis_keeps_its_numbers(wide, drawn):
     assert sum(bool(each.get_text()) for each in labels) >= 2
 
 
+def test_a_figure_one_column_wide_keeps_its_worker_counts(drawn):
+    where = ("--where", "env=ant", "--where", "hardware=workstation*")
+    [axes] = drawn("--reference", *where, "--table", "scaling", "--size", "8.5cm").axes
+    assert set(axes.get_xticks()) >= {1, 2, 4, 8, 16, 32}
+
+
 def test_size_font_and_matplotlibrc_are_obeyed(tmp_path, envscale, monkeypatch):
     folder = study(tmp_path / "s", [result(rates=around(100)), result("lanes")])
     own = tmp_path / "matplotlibrc"
