@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 import tabulate
+from rich.cells import cell_len
 from rich.style import Style
 
 from envscale.analysis.tables.table import Column, Entry, Table, printable, sections_of
@@ -48,7 +49,8 @@ def _fitted(columns: list[Column], width: int) -> list[list[Column]]:
 
 def _width(columns: list[Column]) -> int:
     texts = ("\n".join([c.title, *map("".join, (e[:2] for e in c.entries))]) for c in columns)
-    return sum(max(map(len, text.split("\n"))) + _GAP for text in texts) - _GAP
+    widths = (max(map(len if text.isascii() else cell_len, text.split("\n"))) for text in texts)
+    return sum(width + _GAP for width in widths) - _GAP
 
 
 def _side_by_side(column: Column) -> Column:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from made_up_results import around, result, study
 from markdown_it import MarkdownIt
+from rich.cells import cell_len
 
 from envscale.study.resultfile import write_result
 
@@ -71,6 +72,17 @@ def test_a_label_is_no_formula_in_csv(marked_up, envscale, table):
 def test_a_label_cannot_steer_the_terminal(marked_up, envscale):
     text = envscale("report", marked_up, *EVERY_TABLE)
     assert LABEL in text and "\x1b" not in text
+
+
+def test_labels_are_no_numbers_and_wide_letters_stay_in_line(tmp_path, envscale):
+    names = ("1.10", "1e3", "007", "日本語")
+    (table := tmp_path / "t.csv").write_text(
+        "method,workers,fps\n" + "".join(f"{name},1,1200\n" for name in names), encoding="utf-8"
+    )
+    rows = envscale("report", table, "--table", "overview").splitlines()[3:7]
+    assert tuple(row.split()[0] for row in rows) == names
+    assert len(set(map(cell_len, rows))) == 1
+    assert set(names) <= set(Document(envscale("report", table, "--format", "html")).texts)
 
 
 def test_the_page_is_whole_and_asks_for_nothing(marked_up, envscale):
