@@ -69,17 +69,18 @@ class Results:
             self.problems.append(str(error))
             return False
         first = len(self.cells)
+        planned = set()
         for spec in study.cells:
             path = study.result_path(spec.id)
+            planned.add(path.name)
             if not os.path.lexists(path):
                 advice = f"not run yet; `envscale resume {folder}` runs what is left"
                 self.cells.append(from_spec(spec, status="missing", reason=advice))
             elif not self.read(path):
                 self.cells.append(from_spec(spec, status="unreadable", reason=self.problems[-1]))
-        planned = {study.result_path(spec.id).name for spec in study.cells}
-        for path in _result_files(study.results_folder.glob("*")):
-            if path.name not in planned:
-                self.read(path)
+        others = (path for path in study.results_folder.glob("*") if path.name not in planned)
+        for path in _result_files(others):
+            self.read(path)
         study_id, words = digest_of(f"{study.folder.name} {study.origin}"), _planning_words(study)
         for cell in self.cells[first:]:
             cell.study, cell.study_id = str(folder), study_id
@@ -101,8 +102,7 @@ class Results:
         if not path.is_file():  # Opening a pipe would hang.
             raise UsageError(f"{path}: not a regular file")
         with opened(path) as file:
-            # A result has `ranks`, and looking for that is quicker than reading its format twice.
-            if "ranks" not in file and has_format(file, merged.FORMAT, merged.FORMAT_VERSION):
+            if has_format(file, merged.FORMAT, merged.FORMAT_VERSION):
                 self.cells += merged.cells_in(file, path)
                 self.merged_files.append(path)
             else:

@@ -166,7 +166,10 @@ class Ratio:
 
     def __init__(self, point: Point, baseline: Point | None, factor: float = 1.0) -> None:
         self.point, self.baseline, self._factor = point, baseline, factor
-        self.sides = [point, baseline] if baseline else [point]
+
+    @property
+    def sides(self) -> list[Point]:
+        return [self.point, self.baseline] if self.baseline else [self.point]
 
     @functools.cached_property
     def estimate(self) -> Estimate | None:

@@ -90,6 +90,8 @@ def test_keys_of_a_later_release_are_skipped(path):
         ("format_version", 2, "format 2 is newer.*upgrade envscale"),
         ("format_version", "one", "damaged"),
         ("format", "weights", "not an envscale result"),
+        ("format", [1, 2], "not an envscale result"),
+        ("summary", ["{}", "{}"], "damaged"),
         ("summary", '{"status": "fine"}', "damaged.*status"),
         ("summary", "[" * 100_000, "nested too deeply"),
     ],

@@ -1,7 +1,10 @@
 """`envscale report`: tables, plots or a page from any results."""
 
 import argparse
+import contextlib
+import gc
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from envscale.analysis.frame import frame_of, in_steps, select
@@ -34,6 +37,18 @@ def configure_report(parser: argparse.ArgumentParser) -> None:
     add("--log", action="store_true", help="give the overview a logarithmic axis")
 
 
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A large report keeps nearly all its objects, and the search for garbage takes a sixth."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_rarely()
 def execute_report(args: argparse.Namespace) -> int:
     names = table_names(args)
     if not args.paths and not args.reference:
@@ -63,6 +78,7 @@ def table_names(args: argparse.Namespace) -> list[str]:
 
 
 def report_on(results: Results, args: argparse.Namespace) -> Report:
+    results.documents.clear()  # only `merge` needs them
     frame = frame_of(results.cells + (published_cells() if args.reference else []))
     results.cells.clear()  # of no more use, and large
     frame = select(frame, args.where)

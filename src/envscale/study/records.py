@@ -88,7 +88,9 @@ def _record_reader(kind: type) -> _Reader:
     def read(data: Any) -> Any:
         values = {}
         for name, value in _checked(data, dict).items():
-            if name in readers:
+            if type(value) is hints.get(name):  # most fields, which need no call
+                values[name] = value
+            elif name in readers:
                 try:
                     values[name] = readers[name](value)
                 except ValueError as error:

@@ -117,7 +117,7 @@ def read_result(path: Path, group: str = "/") -> CellResult:
 def summary_in(group: h5py.Group) -> CellSummary:
     if not has_format(group, FORMAT, FORMAT_VERSION):
         raise ResultError("an HDF5 file, but not an envscale result")
-    summary = from_json(CellSummary, group.attrs["summary"])
+    summary = from_json(CellSummary, _attribute(group, b"summary", h5py.string_dtype()))
     # 0.1.0 stored them as they were.
     if may_hold_secret(to_json([summary.spec, summary.reason, summary.causes])):
         return _masked(summary, Secrets(summary.spec))
@@ -126,14 +126,23 @@ def summary_in(group: h5py.Group) -> CellSummary:
 
 def has_format(group: h5py.Group, format: str, newest: int) -> bool:
     """Raises ResultError if it has, in a newer version."""
-    attributes = group.attrs
-    if attributes.get("format") != format.encode():
+    try:
+        if _attribute(group, b"format", "S32") != format.encode():
+            return False
+    except _DAMAGE:  # Another program's file has none, or one of another type.
         return False
-    if (version := attributes["format_version"]) > newest:
+    if (version := _attribute(group, b"format_version", np.int64)) > newest:
         raise ResultError(
             f"format {version} is newer than this envscale reads ({newest}); upgrade envscale"
         )
     return True
+
+
+def _attribute(group: h5py.Group, name: bytes, dtype: Any) -> Any:
+    """`group.attrs` finds out the type each time, which takes a sixth of a large report."""
+    value = np.zeros((), dtype)
+    h5py.h5a.open(group.id, name).read(value)
+    return value.item()
 
 
 @contextlib.contextmanager
