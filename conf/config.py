@@ -83,7 +83,7 @@ class Config:
 def load_config(
     overrides: Sequence[str], config_dirs: Sequence[Path] = (), command: Sequence[str] = ()
 ) -> Config:
-    """`command` is the words after `--`. OmegaConf never sees them, so `${a}` and `???` stay."""
+    """`command` is the words after `--`. They stay as they are, even `${a}` and `???`."""
     library = Library(config_dirs)
     given = layer_of_overrides(overrides, library)
     sweep = load_sweep(library, given, command)
@@ -91,10 +91,12 @@ def load_config(
     layer["site"] = [site or "default" for site in layer.get("site") or [None]]
     layer["hardware"] = [first_of(layer, "hardware") or "detect"]
     layer["sweep"] = [escaped(sweep.name)]
+    if command:  # for `${command}`; OmegaConf has no escape for `???`
+        layer["command"] = [[escaped(word) if word != "???" else "" for word in command]]
     if first_of(layer, "out") is None:
         layer["out"] = [_unused_folder(first_of(layer, "experiment") or sweep.name)]
     records = read_records(library, layer)
-    _check_methods(layer, records, has_program=bool(command or first_of(layer, "command")))
+    _check_methods(layer, records, has_program=bool(first_of(layer, "command")))
     _check_removals(sweep, records)
     common = common_keys(sweep, records)
     node_types = tuple(_node_type(point, layer, records, common) for point in _node_points(layer))

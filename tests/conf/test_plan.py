@@ -67,6 +67,8 @@ def test_the_words_after_two_dashes_are_the_programs_own(desk):
     words = ["echo", "???", "${seed}", "\\${x}", "${#"]
     answer = desk.envscale("plan", "--cfg", "job", LAPTOP, "params.a=${seed}", "--", *words)
     assert yaml.safe_load(answer.out)["command"] == words
+    answer = desk.envscale("plan", "--cfg", "job", LAPTOP, "params.a=${command.0}", "--", *words)
+    assert yaml.safe_load(answer.out)["params"] == {"a": "echo"}
     desk.write("x.yaml", "command: echo ???")
     assert "is ???" in desk.refusal("plan", LAPTOP, "experiment=x.yaml")
 
