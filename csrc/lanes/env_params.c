@@ -76,16 +76,26 @@ bool es_lanes_set_env(es_lanes_model *model, const void *mj_model, int32_t env, 
   return is_done;
 }
 
+static bool is_rounding(double value, double usual) {
+  return fabs(value - usual) < 1e-14 * fabs(usual) + 1e-15;
+}
+
 void es_lanes_drop_rounding(const es_lanes_model *model, double *values) {
   for (int32_t i = 0; i < model->param_count; i++) {
-    double usual = model->params[i];
-    values[i] = fabs(values[i] - usual) < 1e-14 * fabs(usual) + 1e-15 ? usual : values[i];
+    if (is_rounding(values[i], model->params[i])) values[i] = model->params[i];
   }
 }
 
-static bool has_room_for(const es_lanes_model *model, const double *values) {
-  for (int32_t i = 0; i < model->param_count; i++) {
-    if (!model->is_varied[i] && values[i] != model->params[i]) return false;
+// In one pass, since nearly all are the file's.
+static bool has_room_for(const es_lanes_model *model, double *values, bool drops_rounding) {
+  const double *usual = model->params;
+  for (int32_t i = 0, count = model->param_count; i < count; i++) {
+    if (values[i] == usual[i]) continue;
+    if (drops_rounding && is_rounding(values[i], usual[i])) {
+      values[i] = usual[i];
+    } else if (!model->is_varied[i]) {
+      return false;
+    }
   }
   return true;
 }
@@ -105,9 +115,8 @@ bool es_lanes_update_env(const es_lanes_model *model, const void *mj_model, int3
                          bool drops_rounding) {
   char message[ES_LANES_MESSAGE_SIZE];
   double *values = malloc(sizeof *values * (size_t)model->param_count);
-  bool fits = values && es_lanes_derive(model, mj_model, values, message);
-  if (fits && drops_rounding) es_lanes_drop_rounding(model, values);
-  fits = fits && has_room_for(model, values) && has_enabled(model, values);
+  bool fits = values && es_lanes_derive(model, mj_model, values, message) &&
+              has_room_for(model, values, drops_rounding) && has_enabled(model, values);
   if (fits) store(model, values, env);
   free(values);
   return fits;

@@ -19,7 +19,7 @@ static const double ROUNDING = 1e-14;
 typedef struct derivation {
   const es_lanes_model *model;
   es_lanes_fields mj;
-  params to;
+  params to, usual;  // the second are the file's, or all NULL while those are derived
   char *message;
 } derivation;
 
@@ -152,6 +152,7 @@ static solver_params derive_solver(const derivation *self, double margin, const 
   refuse_if(self, is_direct != (solref[1] <= 0), "a solref of mixed signs", field, row);
   double dmin = clip_impedance(solimp[0]), dmax = clip_impedance(solimp[1]);
   double midpoint = clip_impedance(solimp[3]), power = fmax(1, solimp[4]);
+  bool is_usual = midpoint == 0.5 && power == 2;  // which spares each reset many calls of pow
   double timeconst = fmax(solref[0], self->model->least_timeconst);
   return (solver_params){
       .margin = margin,
@@ -162,8 +163,8 @@ static solver_params derive_solver(const derivation *self, double margin, const 
       .inverse_width = is_flat ? 1 : 1 / solimp[2],
       .midpoint = midpoint,
       .power = power,
-      .lower_scale = pow(midpoint, 1 - power),
-      .upper_scale = pow(1 - midpoint, 1 - power),
+      .lower_scale = is_usual ? 2 : pow(midpoint, 1 - power),
+      .upper_scale = is_usual ? 2 : pow(1 - midpoint, 1 - power),
       .inverse_A = 1 / fmax(diag_approx, mjMINVAL),
   };
 }
@@ -244,16 +245,33 @@ static void split_inertia(double inertia[3][3], link_params *link) {
   }
 }
 
+// A link of one body has that body's principal axes, whatever its mass.
+static bool reuses_inertia(const derivation *self, int index, int body) {
+  if (!self->usual.bodies) return false;
+  const body_params *own = &self->to.bodies[body], *usual = &self->usual.bodies[body];
+  if (memcmp(&own->axes, &usual->axes, sizeof own->axes) != 0) return false;
+  if (memcmp(&own->moments, &usual->moments, sizeof own->moments) != 0) return false;
+  const link_params *from = &self->usual.links[index];
+  link_params *to = &self->to.links[index];
+  to->moment = from->moment;
+  memcpy(to->excess, from->excess, sizeof to->excess);
+  memcpy(to->excess_axes, from->excess_axes, sizeof to->excess_axes);
+  return true;
+}
+
 static void derive_inertia(const derivation *self, int index) {
   const es_lanes_model *model = self->model;
   link_params *link = &self->to.links[index];
   vec3 sum = {0};
+  int body_count = 0, last_body = 0;
   for (int id = 0; id < model->nbody; id++) {
     if (model->bodies[id].link != index) continue;
+    body_count++, last_body = id;
     link->mass += self->to.bodies[id].mass;
     sum = add(sum, scale(self->to.bodies[id].center, self->to.bodies[id].mass));
   }
   if (link->mass) link->center = (vec3){sum.x / link->mass, sum.y / link->mass, sum.z / link->mass};
+  if (body_count == 1 && reuses_inertia(self, index, last_body)) return;
   double inertia[3][3] = {0};
   for (int id = 0; id < model->nbody; id++) {
     if (model->bodies[id].link != index) continue;
@@ -541,6 +559,7 @@ bool es_lanes_derive(const es_lanes_model *model, const void *mj_model, double *
                      char message[ES_LANES_MESSAGE_SIZE]) {
   derivation self = {.model = model, .mj = fields_of(model, mj_model), .message = message};
   memset(values, 0, sizeof *values * lay_out(model, values, &self.to));
+  lay_out(model, (double *)model->params, &self.usual);
   message[0] = 0;
   derive_world(&self);
   for (int i = 0; i < model->nbody; i++) derive_body(&self, i);
