@@ -37,6 +37,7 @@ typedef struct group {
   const es_mujoco_models *models;
   int32_t count;
   member members[ES_LANES_MAX_WIDTH];
+  es_lanes_env lanes[ES_LANES_MAX_WIDTH];
   es_mujoco_machine machines[ES_LANES_MAX_WIDTH];
   es_lanes_output outputs[ES_LANES_MAX_OUTPUTS];
   es_lanes_counts counts;  // of this call
@@ -64,13 +65,12 @@ static void fail(member *self, const char *message) {
 }
 
 static void shrink(group *self) {
-  int32_t kept = 0;
-  FOR_EACH_MEMBER(each, self) {
-    if (each->is_over) continue;
-    if (each != &self->members[kept]) self->members[kept] = *each;
-    kept++;
+  member *kept = self->members, *end = self->members + self->count;
+  while (kept < end && !kept->is_over) kept++;
+  for (member *each = kept; each < end; each++) {
+    if (!each->is_over) *kept++ = *each;
   }
-  self->count = kept;
+  self->count = (int32_t)(kept - self->members);
 }
 
 // Work for one env in this thread's mjModel and mjData, which have the env's drawn values.
@@ -118,7 +118,7 @@ static void run_errand(member *self, errand job) {
   in_workspace(self, self->id, do_errand, &job);
 }
 
-static int uptake_of(const member *self) {
+static inline int uptake_of(const member *self) {
   return es_mujoco_uptake_of(self->group->models, self->id, memory_of(self));
 }
 
@@ -174,6 +174,7 @@ static void open_group(const es_call *call, group *self) {
   self->rules = &own->rules;
   self->models = own->exact->models;
   self->counts = (es_lanes_counts){0};
+  memset(self->lanes, 0, sizeof *self->lanes * (size_t)own->stepper->width);
   double *next = in_scratch(self, own->outputs_at);
   for (int32_t i = 0; i < own->rules.request_count; i++) {
     self->outputs[i] = (es_lanes_output){next, own->task->output_sizes[i]};
@@ -189,6 +190,17 @@ static void open_group(const es_call *call, group *self) {
   }
 }
 
+static void point_at_request(group *self, int32_t number) {
+  const es_lanes_source source = self->task->sources[number];
+  const es_lanes_output output = self->outputs[number];
+  for (int32_t lane = 0, count = self->count; lane < count; lane++) {
+    const member *each = &self->members[lane];
+    self->machines[lane].arrays[ES_MUJOCO_REQUESTED + number] =
+        source.values ? (double *)source.values + source.row_size * (size_t)each->id
+                      : output.values + output.row_size * (size_t)each->row;
+  }
+}
+
 // Each member's machine then has its results, until `shrink`.
 static void run_program(group *self, const es_mujoco_program *program) {
   const es_call *call = self->call;
@@ -199,17 +211,13 @@ static void run_program(group *self, const es_mujoco_program *program) {
     shrink(self);
   }
   if (!self->count) return;
-  FOR_EACH_MEMBER(each, self) {
-    es_mujoco_machine *machine = &self->machines[each - self->members];
-    for (int32_t i = 0; i < self->rules->request_count; i++) {
-      const es_lanes_source *source = &self->task->sources[i];
-      machine->arrays[ES_MUJOCO_REQUESTED + i] =
-          source->values ? (double *)source->values + source->row_size * (size_t)each->id
-                         : output_of(each, i);
-    }
-    es_mujoco_attach(machine, each->env, each->action, each->action && call->was_float32[each->id],
+  for (int32_t lane = 0, count = self->count; lane < count; lane++) {
+    const member *each = &self->members[lane];
+    es_mujoco_attach(&self->machines[lane], each->env, each->action,
+                     each->action && call->was_float32[each->id],
                      es_mujoco_info_of(call, each->id));
   }
+  for (int32_t i = 0; i < self->rules->request_count; i++) point_at_request(self, i);
   es_mujoco_run(program, self->machines, self->count);
   FOR_EACH_MEMBER(each, self) {
     const char *failure = self->machines[each - self->members].failure;
@@ -221,27 +229,27 @@ static bool has_rangefinders(const es_lanes_task *task) {
   return task->ray_scene && task->ray_scene->rangefinder_count;
 }
 
-static void enter_lane(const member *self, es_lanes_env *lane) {
-  const es_mujoco_rules *rules = self->group->rules;
-  double *state = self->env->state;
-#define PART(name) (rules->name ? state + rules->name : NULL)
-  *lane = (es_lanes_env){.qpos = es_mujoco_qpos(self->env),
-                         .qvel = es_mujoco_qvel(rules, self->env),
-                         .act = es_mujoco_qvel(rules, self->env) + rules->nv,
-                         .qacc_warmstart = state + rules->qacc_warmstart,
-                         .ctrl = rules->ctrl ? state + rules->ctrl : self->action,
-                         .qfrc_applied = PART(qfrc_applied),
-                         .xfrc_applied = PART(xfrc_applied),
-                         .mocap_pos = PART(mocap_pos),
-                         .mocap_quat = PART(mocap_quat),
-                         .eq_active = PART(eq_active),
-                         .id = self->id,
-                         .output_row = self->row};
-#undef PART
-  if (has_rangefinders(self->group->task)) {
-    double *rows = in_scratch(self->group, self->group->engine->earlier_qpos_at);
-    lane->earlier_qpos = rows + self->row * rules->nq;
+// What the task lacks stays NULL, as `open_group` left it.
+static void enter_lane(const group *self, const member *each, es_lanes_env *lane) {
+  const es_mujoco_rules *rules = self->rules;
+  double *state = each->env->state;
+  lane->id = each->id;
+  lane->output_row = each->row;
+  lane->qpos = es_mujoco_qpos(each->env);
+  lane->qvel = es_mujoco_qvel(rules, each->env);
+  lane->act = lane->qvel + rules->nv;
+  lane->qacc_warmstart = state + rules->qacc_warmstart;
+  lane->ctrl = rules->ctrl ? state + rules->ctrl : each->action;
+  if (has_rangefinders(self->task)) {
+    double *rows = in_scratch(self, self->engine->earlier_qpos_at);
+    lane->earlier_qpos = rows + each->row * rules->nq;
   }
+  if (!rules->ctrl) return;  // nor has it the parts that follow
+  if (rules->qfrc_applied) lane->qfrc_applied = state + rules->qfrc_applied;
+  if (rules->xfrc_applied) lane->xfrc_applied = state + rules->xfrc_applied;
+  if (rules->mocap_pos) lane->mocap_pos = state + rules->mocap_pos;
+  if (rules->mocap_quat) lane->mocap_quat = state + rules->mocap_quat;
+  if (rules->eq_active) lane->eq_active = state + rules->eq_active;
 }
 
 // `steps` is a multiple of frame_skip.
@@ -274,13 +282,13 @@ static void leave_lane(group *self, member *each, const es_lanes_env *lane,
 
 static void simulate(group *self, int32_t steps, es_lanes_stage stage, bool reads) {
   es_lanes_job job = {steps, stage, reads ? self->outputs : NULL, .has_fresh_actuation = !steps};
-  es_lanes_env lanes[ES_LANES_MAX_WIDTH];
+  es_lanes_env *lanes = self->lanes;
   member *entered[ES_LANES_MAX_WIDTH];
   int32_t count = 0;
   self->counts.steps += (int64_t)steps * self->count;
   FOR_EACH_MEMBER(each, self) {
-    if (has_params(each)) {
-      enter_lane(each, &lanes[count]);
+    if (!self->models->drawn_count || has_params(each)) {
+      enter_lane(self, each, &lanes[count]);
       entered[count++] = each;
     } else if (!each->is_over) {
       fall_back(self, each, steps);
