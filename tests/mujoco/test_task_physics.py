@@ -1,5 +1,7 @@
 """What the two C engines do for a task: its writes, its reads, and the model of each env."""
 
+import operator
+
 import mujoco
 import numpy as np
 import pytest
@@ -8,8 +10,10 @@ from equality import assert_same
 from gymnasium.vector import SyncVectorEnv
 
 import envscale
+from envscale import quaternions
 from envscale.errors import UnsupportedError
-from envscale.mujoco.expansion import Models
+from envscale.mujoco.expansion import FIELDS, Models
+from envscale.mujoco.places import model_field
 
 ENGINES = ("native", "lanes")
 
@@ -60,6 +64,41 @@ def test_an_env_goes_on_alike_in_any_place_and_on_any_thread(engine):
         for action in actions:
             expected = {name: values[6:7] for name, values in many.step(action)[0].items()}
             assert_same(dict(one.step(action[6:7])[0]), expected)
+
+
+class Redrawn(envscale.Task):
+    def __init__(self, names):
+        super().__init__(model("implicitfast"), substeps=3)
+        self.model.opt.gravity[0], self.model.dof_damping[:6] = 0.1, 0.01
+        self.names = names
+
+    def reset(self, env):
+        for name in self.names:
+            values = operator.attrgetter(name)(env)
+            if name.endswith("quat"):
+                values[2:] = quaternions.multiply(values[2:], [np.cos(0.1), 0, np.sin(0.1), 0])
+            else:
+                first = 2 if name in ("body_ipos", "body_pos", "geom_pos") else 0
+                values[first:] *= env.uniform(0.9, 1)
+
+    def reward(self, env):
+        return 0
+
+    def observe(self, env):
+        return {"qvel": env.qvel, "sensordata": env.sensordata[1:], "qacc": env.qacc}
+
+
+@pytest.mark.parametrize("part", range(6))
+def test_each_field_that_may_differ_may_be_drawn(part):
+    task = Redrawn([name for name in list(FIELDS)[part::6] if model_field(model(), name).size])
+    alone = envscale.TaskEnv(task)
+    for engine in ENGINES:
+        with make(task, engine, 4) as envs:
+            envs.reset(seed=0), alone.reset(seed=3)
+            for actions in actions_for(envs, 8):
+                found = {name: rows[3] for name, rows in envs.step(actions)[0].items()}
+                assert_close(found, alone.step(actions[3])[0])
+            assert engine == "native" or envs.fallback_share == 0
 
 
 class Tuned(envscale.Task):

@@ -91,10 +91,11 @@ class OnLanes(MujocoTask):
         """Have programs and rays read each env's own values."""
         in_use = self.engine.models.in_use
         for source, name in zip(self.pointer.sources, self.physics.outputs, strict=False):
-            source.values, source.row_size = self._source(name).get("values", ffi.NULL), 0
             if name in in_use:
                 source.values = places.pointer_to(in_use[name])
                 source.row_size = in_use[name][0].size
+            else:  # it may have had rows in an earlier pool
+                source.values, source.row_size = self._source(name).get("values", ffi.NULL), 0
         if self._ray_scene:
             self._ray_scene.follow(in_use)
 
