@@ -1,8 +1,9 @@
 import json
+import random
 
 import pytest
 
-from envscale.jobs.program.metrics import last_values
+from envscale.jobs.program.metrics import last_values, read_curve
 
 
 @pytest.mark.parametrize(
@@ -39,3 +40,38 @@ def test_broken_metrics_are_named(tmp_path, content, message):
     (tmp_path / "m").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         last_values(tmp_path / "m")
+
+
+def attempts(folder, *contents):
+    paths = [folder / str(number) for number in range(len(contents))]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_text(content)
+    return paths
+
+
+@pytest.mark.parametrize("counter", ["steps", "global_step", "time/total_timesteps"])
+@pytest.mark.parametrize("seed", range(10))
+def test_attempts_that_are_killed_anywhere_join_without_a_gap_or_a_double(tmp_path, counter, seed):
+    dice, contents, saved, expected = random.Random(seed), [], 0, {}
+    while saved < 50:
+        steps = range(saved, min(50, saved + dice.randrange(15)))
+        lines = [json.dumps({counter: step, "attempt": len(contents)}) + "\n" for step in steps]
+        expected |= dict.fromkeys(steps, len(contents))
+        saved = dice.randint(saved, steps.stop)
+        contents.append("".join(lines) + ('{"steps": 1'[: dice.randrange(12)] * (saved < 50)))
+    curve = read_curve([tmp_path / "absent", *attempts(tmp_path, *contents)])
+    assert curve[counter].values.tolist() == curve["attempt"].lines.tolist() == list(range(50))
+    assert curve["attempt"].values.tolist() == list(expected.values())
+
+
+def test_attempts_without_a_counter_follow_each_other(tmp_path):
+    paths = attempts(tmp_path, '{"a": 1, "b": 7}\n', "", '{"a": 2}\n')
+    assert read_curve(paths)["a"].values.tolist() == [1, 2]
+    assert last_values(*paths) == {"a": 2, "b": 7}
+
+
+def test_only_a_run_that_did_not_end_well_may_have_bad_lines(tmp_path):
+    paths = attempts(tmp_path, '{"a": 1}\noops\n{"a": NaN}\n', '{"a": 3}\n{"a": 4')
+    assert repr(read_curve(paths, ended_well=False)["a"].values.tolist()) == "[1.0, nan, 3.0]"
+    with pytest.raises(ValueError, match="line 2"):
+        read_curve(paths)
