@@ -14,7 +14,10 @@ from envscale.study.spec import CellSpec, RankSpec
 # Other braces are the program's: JSON, a shell's ${HOME}, a Hydra app's ${seed}.
 _NAME = r"[A-Za-z_]\w*(?:\.[\w-]+)*"
 _PLACEHOLDER = re.compile(rf"(?<!\$)\{{(?:(\{{{_NAME}\}})|({_NAME})([:!][^{{}}]*)?)\}}")
-_OF_A_RUN = {"repeat": 0, "rank": 0, "num_ranks": 1, "folder": "FOLDER"}  # until it starts
+# What only a run knows, as a plan shows it.
+_OF_A_RUN = {"repeat": 0, "rank": 0, "num_ranks": 1} | {
+    name: name.upper() for name in ("folder", "checkpoints", "master_addr", "master_port")
+}
 _INTERPRETER = re.compile(r"python[0-9.]*|(ba|da|z)?sh")
 
 
@@ -24,11 +27,17 @@ def placeholders(command: tuple[str, ...]) -> frozenset[str]:
     return frozenset(found[2] for found in matches if found[2] and not found[3])
 
 
-def words_for(rank: RankSpec, number: int, ranks: int, folder: str = "FOLDER") -> list[str]:
+def continues(cell: CellSpec) -> bool:
+    """Whether its command names the folder that lasts through every attempt of a run."""
+    in_a_shell = any("ENVSCALE_CHECKPOINTS" in word for word in cell.command)
+    return in_a_shell or "checkpoints" in placeholders(cell.command)
+
+
+def words_for(rank: RankSpec, number: int, ranks: int, **of_the_run: str) -> list[str]:
     """The counts are the rank's share of the cell's."""
     own = {"workers": rank.placement.workers, "num_envs": rank.num_envs}
     own |= {"batch_size": rank.batch_size, "repeat": rank.cell.first_repeat + rank.repeat}
-    return _filled(rank.cell, **own, rank=number, num_ranks=ranks, folder=folder)
+    return _filled(rank.cell, **own, rank=number, num_ranks=ranks, **of_the_run)
 
 
 def _filled(cell: CellSpec, **of_the_run: Any) -> list[str]:

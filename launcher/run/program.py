@@ -128,7 +128,7 @@ class _Observer:
         self._load = os.getloadavg()[0]
         self._counters_before = self._counters_after = conditions.read_counters(self._cpus)
         self._started_at = time.time()
-        words = words_for(spec, rank.number, total, str(repeat.folder))
+        words = words_for(spec, rank.number, total, folder=str(repeat.folder))
         rank.start(repeat.processes, words, self._environment, speaks_protocol=False)
         self._watcher = Watcher(rank.process.pid, self._cpus)
         self._watch_at = self._observe_at = time.monotonic() + 2 * _TICK_SECONDS

@@ -1,0 +1,111 @@
+"""The attempts at one run of a program, and the checkpoints that last through them.
+
+cells/CELL/REPEAT              the latest attempt: each rank's log, metrics and record
+cells/CELL/REPEAT.tryN         the earlier ones
+cells/CELL/REPEAT.checkpoints
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from envscale.errors import UsageError
+from envscale.study.folder import read_versioned
+from envscale.study.records import from_data, to_json
+from envscale.system.files import write_whole, writing
+
+_FORMAT = "envscale-attempt"
+_FORMAT_VERSION = 1
+_STORED = "stored"  # a file that marks the attempt whose figures became the repeat's
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One rank's record. It is rewritten as the rank runs, since a node may fail unannounced."""
+
+    continues: bool = False  # it goes on from the attempts before it
+    start_point: str = ""  # a digest of the checkpoints and the curve that it began with
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    peak_memory_bytes: int = 0
+    split: dict[str, float] = field(default_factory=dict)
+    ending: str = ""  # empty while it runs, and for ever if it was killed with its launcher
+
+    @classmethod
+    def read(cls, folder: Path, rank: int = 0) -> "Attempt":
+        """An empty one if the rank never started."""
+        try:
+            content = read_versioned(_record_path(folder, rank), _FORMAT, _FORMAT_VERSION)
+            return from_data(cls, content)
+        except (OSError, UsageError, ValueError):
+            return cls()
+
+    def write(self, folder: Path, rank: int) -> None:
+        header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
+        # The first attempt that must rely on it comes after a crash, so it has to be on the disk.
+        write_whole(_record_path(folder, rank), to_json(header | vars(self)), self.continues)
+
+
+def _record_path(folder: Path, rank: int) -> Path:
+    return folder / f"rank-{rank}.attempt.json"
+
+
+@dataclass(frozen=True)
+class Attempts:
+    folder: Path  # the latest attempt's
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.folder.with_suffix(".checkpoints")
+
+    def earlier(self) -> list[Path]:
+        """Their folders, oldest first."""
+        names = (self.folder.with_suffix(f".try{number}") for number in itertools.count(1))
+        return list(itertools.takewhile(Path.exists, names))
+
+    def unstored(self) -> list[Path]:
+        """The earlier ones since the checkpoints were last empty by our doing."""
+        latest_first = reversed(self.earlier())
+        return [*itertools.takewhile(lambda f: not (f / _STORED).exists(), latest_first)][::-1]
+
+    def counted(self) -> list[Path]:
+        """Those whose times and metrics make up the run, oldest first."""
+        return [*(self.unstored() if Attempt.read(self.folder).continues else ()), self.folder]
+
+    def seconds(self) -> float:
+        return sum(Attempt.read(folder).seconds for folder in self.counted())
+
+    def metrics_files(self, rank: int) -> list[Path]:
+        """Some may not exist, and all but the last may end in half a line."""
+        return [metrics_path(folder, rank) for folder in self.counted()]
+
+    def begin(self) -> None:
+        """Set the latest one aside. A run that was stored, and now runs again, starts afresh."""
+        with writing(self.folder):
+            if (self.folder / _STORED).exists() and self.checkpoints.exists():
+                self.checkpoints.rename(self.folder / self.checkpoints.name)
+            if self.folder.exists():
+                self.folder.rename(self.folder.with_suffix(f".try{len(self.earlier()) + 1}"))
+            self.folder.mkdir(parents=True)
+            self.checkpoints.mkdir(exist_ok=True)
+
+    def mark_stored(self) -> None:
+        with contextlib.suppress(OSError):  # the program may have removed its folder
+            (self.folder / _STORED).touch()
+            self.checkpoints.rmdir()  # only if it is empty
+
+    def checkpoints_digest(self) -> str:
+        """It changes when any of them is written. Empty if there are none."""
+        files = []
+        for folder, _, names in os.walk(self.checkpoints):
+            for path in (Path(folder, name) for name in names):
+                with contextlib.suppress(OSError):
+                    files.append((str(path), (found := path.lstat()).st_size, found.st_mtime_ns))
+        return hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()[:16] if files else ""
+
+
+def metrics_path(folder: Path, rank: int) -> Path:
+    return folder / f"rank-{rank}.metrics.jsonl"
