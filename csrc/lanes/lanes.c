@@ -270,7 +270,8 @@ static void leave_lane(group *self, member *each, const es_lanes_env *lane,
   if (lane->outcome == ES_LANES_FALLBACK) {
     fall_back(self, each, job->steps);
   } else if (lane->outcome == ES_LANES_DIVERGED) {
-    fail(each, DIVERGED);
+    // A built-in task's reset gives even an absurd state, as its reference does.
+    if (job->steps || self->rules->ctrl) fail(each, DIVERGED);
   } else {
     for (int32_t i = 0; i < job->steps; i++) each->env->state[0] += self->rules->timestep;
     if (!job->outputs || !lane->earlier_qpos) return;

@@ -48,7 +48,7 @@ XML = """
   </sensor>
 </mujoco>
 """
-NOT_ON_LANES = ("xanchor", "xaxis", "qfrc_bias", "qfrc_passive")
+NOT_ON_LANES = ("xanchor", "xaxis", "qfrc_bias", "qfrc_passive", "actuator_length")
 INPUTS = {  # by how much each is moved
     **{"qpos": 0.002, "qvel": 0.1, "act": 0.1, "ctrl": 0.3},
     **{"qfrc_applied": 0.2, "xfrc_applied": 0.3, "mocap_pos": 0.05, "mocap_quat": 0.05},

@@ -30,7 +30,6 @@ FIELDS = {
     "subtree_com": ("SUBTREECOM", _POS, 3, "body"),
     "cinert": ("CINERT", _POS, 10, "body"),
     "ten_length": ("TENDONPOS", _POS, 1, "tendon"),
-    "actuator_length": ("ACTUATORPOS", _POS, 1, "actuator"),
     "cvel": ("CVEL", _VEL, 6, "body"),
     "subtree_linvel": ("SUBTREELINVEL", _VEL, 3, "body"),
     "subtree_angmom": ("SUBTREEANGMOM", _VEL, 3, "body"),
@@ -90,8 +89,6 @@ class Sensors:
         counts = {"xbody": self._model.nbody, "actuator": self._model.nu}
         count = counts[kind] if kind in counts else getattr(self._model, f"n{kind}")
         for row in range(count) if wanted is None else sorted({at // size for at in wanted}):
-            if name == "actuator_length" and has_several_axes(self._model, row):
-                raise refusal(["an actuator_length that is read on a ball or free joint"])
             self._add(sensor, where | {"offset": row * size}, kind, row)
 
     def _add_flag(self, where: Record, pair: Pair) -> None:
