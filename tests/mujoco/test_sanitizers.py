@@ -141,6 +141,7 @@ def exercise_written_tasks():
     """Workers derive their envs' models and cast rays while others step."""
     import numpy as np
     from busy_task import busy
+    from random_tasks import play, random_task
 
     import envscale
 
@@ -153,6 +154,8 @@ def exercise_written_tasks():
             envs.expand("body_mass")[1::2] *= 1.5
             envs.set_state(envs.get_state([1]))
             envs.rollout(actions)
+        with np.errstate(all="ignore"):
+            play(envscale.make(random_task(seed)[0], 5, engine=engine))
 
 
 def exercise(folder):

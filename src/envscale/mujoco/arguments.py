@@ -1,4 +1,4 @@
-"""Gymnasium's keyword arguments, checked before a task's description reads them."""
+"""Gymnasium's keyword arguments, checked before a task reads them."""
 
 import inspect
 from collections.abc import Mapping

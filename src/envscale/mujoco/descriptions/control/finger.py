@@ -23,10 +23,9 @@ def _from_spinner(env: Env, sensor: str) -> Array:
 
 class _Finger(ControlBuiltin):
     def observe(self, env: Env) -> Observation:
+        angles = env.sensor("proximal", "distal").data
         return {
-            "position": np.hstack(
-                [env.sensor("proximal", "distal").data, _from_spinner(env, "tip")]
-            ),
+            "position": np.append(angles, _from_spinner(env, "tip")),
             "velocity": env.sensor("proximal_velocity", "distal_velocity", "hinge_velocity").data,
             "touch": np.log1p(env.sensor("touchtop", "touchbottom").data),
         }
@@ -55,9 +54,8 @@ class Turn(_Finger):
     def draw(self, env: Env) -> None:
         angle, radius = env.uniform(-np.pi, np.pi), env.geom("cap1").size.sum()
         hinge = env.body("spinner").xpos[XZ]
-        env.vary("site_pos", "target")[XZ] = hinge + radius * np.hstack(
-            [np.sin(angle), np.cos(angle)]
-        )
+        direction = np.stack([np.sin(angle), np.cos(angle)])
+        env.vary("site_pos", "target")[XZ] = hinge + radius * direction
         draw_joints_apart(env)
 
     def observe(self, env: Env) -> Observation:

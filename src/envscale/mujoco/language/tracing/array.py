@@ -34,7 +34,6 @@ class Traced(NDArrayOperatorsMixin):
         self.is_scalar = not isinstance(values, np.ndarray)
         self._values: NDArray[Any] = np.array(values, object) if self.is_scalar else values
         self.dtype = np.dtype(dtype)
-        self.shape, self.ndim, self.size = self._values.shape, self._values.ndim, self._values.size
         is_view = base is not None and np.may_share_memory(self._values, base._values)
         self._pick: _Pick | None = base._pick if base is not None and is_view else None
 
@@ -43,7 +42,12 @@ class Traced(NDArrayOperatorsMixin):
         """Nodes and floats."""
         if self._pick:
             self._pick.refresh()
-        return self._values
+        return self._values.copy() if self.is_scalar else self._values
+
+    shape = property(lambda self: self._values.shape)
+    ndim = property(lambda self: self._values.ndim)
+    size = property(lambda self: self._values.size)
+    T = property(lambda self: self.transpose())
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype} of shape {self.shape}; engine='process' shows the values>"
@@ -95,16 +99,17 @@ class Traced(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in _VIEWING_METHODS:
             method = getattr(self.values, name)
-            return lambda *args, **kwargs: Traced(method(*args, **kwargs), self.dtype, self)
+            return lambda *args, **kwargs: self.rearranged(method(*args, **kwargs))
         if name in _FUNCTION_METHODS:
             return lambda *args, **kwargs: call(getattr(np, name), (self, *args), kwargs)
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise TraceError(f"an array's .{name} is not in the task language: {_ADVICE}")
         raise AttributeError(f"an array has no attribute {name!r}")
 
-    @property
-    def T(self) -> "Traced":
-        return Traced(self.values.T, self.dtype, self)
+    def rearranged(self, values: Any) -> "Traced":
+        """With the values that one of NumPy's functions made of its own: maybe a view of them."""
+        is_scalar = self.is_scalar and isinstance(values, np.ndarray) and not values.ndim
+        return Traced(values.item() if is_scalar else values, self.dtype, self)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Traced":
         if rule := elementwise.conversion(self.dtype, np.dtype(dtype)):
@@ -134,15 +139,16 @@ class Traced(NDArrayOperatorsMixin):
 
     def __bool__(self) -> NoReturn:
         raise TraceError(
-            "Python's if, while, and, or, not, min and max cannot look at a value that differs "
-            "from env to env: write np.where(condition, a, b), &, |, ~, np.minimum or np.maximum"
+            "Python's if, while, and, or, not, bool, min and max cannot look at a value that "
+            "differs from env to env: write np.where(condition, a, b), &, |, ~, np.minimum or "
+            "np.maximum"
         )
 
     def __float__(self) -> NoReturn:
         raise TraceError(
             "a value that differs from env to env cannot become a Python number or go into a "
-            "plain array: use NumPy's functions and .astype, and make the array with np.stack "
-            "or np.zeros(shape, like=env.qpos)"
+            "plain array: leave out float(), use np.sin for math.sin and @ for .dot, and make "
+            "the array with np.stack or np.zeros(shape, like=env.qpos)"
         )
 
     __int__ = __float__
@@ -171,8 +177,8 @@ class Traced(NDArrayOperatorsMixin):
     ) -> Any:
         if method != "__call__":
             result = call(getattr(ufunc, method), inputs, kwargs)
-        elif ufunc in FUNCTIONS:
-            result = call(ufunc, inputs, kwargs)
+        elif (function := getattr(np, ufunc.__name__, None)) in FUNCTIONS or ufunc.signature:
+            result = call(function or ufunc, inputs, kwargs)
         elif kwargs:
             raise TraceError(f"{ufunc.__name__} cannot take {min(kwargs)}= in a task: {_ADVICE}")
         else:
@@ -353,7 +359,7 @@ def _assign_at_traced(array: Traced, index: Any, source: Traced) -> None:
         mask = chosen[(..., *[None] * (array.ndim - chosen.ndim))]
         array[...] = np.where(mask, source, array)
     elif chosen.ndim:
-        rows = np.broadcast_to(source.copy(), (*chosen.shape, *array.shape[1:]))
+        rows: Any = np.broadcast_to(source.copy(), (*chosen.shape, *array.shape[1:]))
         for row, values in zip(chosen.copy(), rows, strict=True):
             array[row] = values
     else:

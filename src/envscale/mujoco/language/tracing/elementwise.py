@@ -4,7 +4,9 @@ A register holds a double. So a float32 is rounded after each operation, and an 
 to 2**53 and never -0.0.
 """
 
+import inspect
 import math
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -33,12 +35,16 @@ select = operation(Op.SELECT)
 
 
 def require(condition: Value, message: str) -> None:
-    """Fail the env unless it holds."""
+    """Fail the env unless it holds, with the line of the task that is being traced."""
+    for frame, number in traceback.walk_stack(inspect.currentframe()):
+        if not str(frame.f_globals.get("__name__")).startswith(("numpy.", __package__)):
+            message = f"{frame.f_code.co_filename}:{number}: {message}"
+            break
     current_graph().add(Op.REQUIRE_FINITE, select(condition, 0.0, math.nan), detail=message)
 
 
-def _same(value: Value) -> Value:
-    return value
+def _same(x: Value) -> Value:
+    return x
 
 
 def _whole(ufunc: np.ufunc) -> Rule:
@@ -71,37 +77,38 @@ _FOR_ALL: dict[np.ufunc, Rule] = {
     np.isinf: lambda x: _equal(_absolute(x), math.inf),
     np.isfinite: lambda x: _less(_absolute(x), math.inf),
 }
-_UNCHANGED_IF_WHOLE: dict[np.ufunc, Rule] = dict.fromkeys((np.floor, np.ceil, np.trunc), _same)
-_BY_KIND: dict[str, dict[np.ufunc, Rule]] = {
-    "b": {
-        **_UNCHANGED_IF_WHOLE,
-        **dict.fromkeys((np.logical_and, np.bitwise_and, np.multiply), _multiply),
-        **dict.fromkeys((np.logical_or, np.bitwise_or, np.add), _maximum),
-        **dict.fromkeys((np.logical_xor, np.bitwise_xor), _not_equal),
-        **dict.fromkeys((np.logical_not, np.invert), lambda x: _equal(x, 0.0)),
-        np.absolute: _same,
-    },
-    "i": {
-        **_UNCHANGED_IF_WHOLE,
-        **{ufunc: _whole_division(ufunc) for ufunc in (np.floor_divide, np.remainder, np.fmod)},
-        np.add: _add,
-        np.subtract: _subtract,
-        np.multiply: lambda a, b: _add(_multiply(a, b), 0.0),
-        np.square: lambda x: _multiply(x, x),
-        np.negative: lambda x: _subtract(0.0, x),
-        np.absolute: _absolute,
-        np.sign: _whole(np.sign),
-        np.power: _whole_power,
-        np.fmin: _minimum,
-        np.fmax: _maximum,
-    },
-    "f": {
-        np.negative: operation(Op.NEGATE),
-        np.absolute: _absolute,
-        np.fabs: _absolute,
-        np.signbit: lambda x: _less(_numpys(np.copysign)(1.0, x), 0.0),
-    },
+_FOR_WHOLE: dict[np.ufunc, Rule] = {
+    **dict.fromkeys((np.floor, np.ceil, np.trunc), _same),
+    np.fmin: _minimum,
+    np.fmax: _maximum,
 }
+_FOR_BOOLS: dict[np.ufunc, Rule] = {
+    **_FOR_WHOLE,
+    **dict.fromkeys((np.logical_and, np.bitwise_and, np.multiply), _multiply),
+    **dict.fromkeys((np.logical_or, np.bitwise_or, np.add), _maximum),
+    **dict.fromkeys((np.logical_xor, np.bitwise_xor), _not_equal),
+    **dict.fromkeys((np.logical_not, np.invert), lambda x: _equal(x, 0.0)),
+    np.absolute: _same,
+}
+_FOR_INTEGERS: dict[np.ufunc, Rule] = {
+    **_FOR_WHOLE,
+    **{ufunc: _whole_division(ufunc) for ufunc in (np.floor_divide, np.remainder, np.fmod)},
+    np.add: _add,
+    np.subtract: _subtract,
+    np.multiply: lambda a, b: _add(_multiply(a, b), 0.0),
+    np.square: lambda x: _multiply(x, x),
+    np.negative: lambda x: _subtract(0.0, x),
+    np.absolute: _absolute,
+    np.sign: _whole(np.sign),
+    np.power: _whole_power,
+}
+_FOR_FLOATS: dict[np.ufunc, Rule] = {
+    np.negative: operation(Op.NEGATE),
+    np.absolute: _absolute,
+    np.fabs: _absolute,
+    np.signbit: lambda x: _less(_numpys(np.copysign)(1.0, x), 0.0),
+}
+_BY_KIND = {"b": _FOR_BOOLS, "i": _FOR_INTEGERS, "f": _FOR_FLOATS}
 # Done on doubles and then rounded, these give what they give on float32s.
 _ARITHMETIC: dict[np.ufunc, Rule] = {
     np.add: _add,

@@ -41,8 +41,8 @@ def _rearranged(function: Any, array: Array, *args: Any, **kwargs: Any) -> Array
     array = lift(array)
     result = function(array.values, *args, **kwargs)
     if isinstance(result, list | tuple):
-        return [Traced(part, array.dtype, array) for part in result]
-    return Traced(result, array.dtype, array)
+        return list(map(array.rearranged, result))
+    return array.rearranged(result)
 
 
 def _joined(function: Any, arrays: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Traced:
@@ -56,14 +56,15 @@ def _measured(function: Any, array: Array, *args: Any, **kwargs: Any) -> Any:
     return function(lift(array).values, *args, **kwargs)
 
 
-for _how, _names in {
+_BY_NUMPY: dict[Callable[..., Any], str] = {
     _rearranged: """reshape ravel transpose swapaxes moveaxis squeeze expand_dims broadcast_to flip
         fliplr flipud roll tile repeat delete diagonal split array_split hsplit vsplit""",
     _joined: "concatenate stack hstack vstack column_stack",
     _measured: "shape ndim size",
-}.items():
+}
+for _how, _names in _BY_NUMPY.items():
     for _function in (getattr(np, name) for name in _names.split()):
-        FUNCTIONS[_function] = functools.partial(_how, _function)  # type: ignore[arg-type]
+        FUNCTIONS[_function] = functools.partial(_how, _function)
 for _function in (np.atleast_1d, np.atleast_2d):
     FUNCTIONS[_function] = lambda array, function=_function: _rearranged(function, array)
 
@@ -112,7 +113,7 @@ def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = N
 
 
 def _filled(value: int, shape: Any, dtype: Any = None, order: str = "C") -> Traced:
-    return lift(np.full(shape, value, dtype or float, order))  # type: ignore[call-overload,no-any-return]
+    return lift(np.full(shape, value, dtype or float, order))  # type: ignore[call-overload]
 
 
 def _filled_like(value: int, a: Array, dtype: Any = None, *, shape: Any = None) -> Traced:
@@ -167,7 +168,7 @@ def _round(a: Array, decimals: int = 0) -> Array:
 def _nan_to_num(x: Array, *, nan: Array = 0.0, posinf: Array = None, neginf: Array = None) -> Array:
     if (x := lift(x)).dtype.kind != "f":
         return x.copy()
-    largest = np.finfo(x.dtype).max
+    largest = float(np.finfo(x.dtype.name).max)
     others = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
     return _select([np.isnan(x), x == np.inf, x == -np.inf], others, x).astype(x.dtype)[()]
 
@@ -206,6 +207,8 @@ def _reduction(
 ) -> Array:
     """`combine` gets the values to reduce as rows, and whether they were next to each other."""
     a = lift(a)
+    if not a.ndim and axis in (0, -1):  # NumPy lets that pass
+        axis = None
     axes = sorted(normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim))
     count = math.prod(a.shape[number] for number in axes)
     moved = np.moveaxis(a, axes, range(len(axes)))
@@ -234,7 +237,7 @@ def _pairwise_sum(rows: Array) -> Array:
     return functools.reduce(np.add, rows[whole:], partial[0])
 
 
-def _accumulated(a: Array, dtype: Any, of_integers: type) -> Traced:
+def _accumulated(a: Array, dtype: Any, of_integers: type) -> Array:
     a = lift(a)
     return a.astype(dtype or (a.dtype if a.dtype.kind == "f" else of_integers), copy=False)
 
@@ -312,7 +315,7 @@ FUNCTIONS[np.argmax] = functools.partial(_arg_best, np.greater)
 @_implements(np.cumsum)
 def _cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     sums = _accumulated(a, dtype, int).copy()
-    sums = sums.ravel() if axis is None else sums
+    sums = sums.ravel() if axis is None or not sums.ndim else sums
     rows = np.moveaxis(sums, axis or 0, 0)
     for number in range(1, len(rows)):
         rows[number] += rows[number - 1]
@@ -321,7 +324,8 @@ def _cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
 
 @_implements(np.diff)
 def _diff(a: Array, n: int = 1, axis: int = -1) -> Array:
-    rows = np.moveaxis(lift(a), axis, 0)
+    rows: Array = lift(a)
+    rows = np.moveaxis(rows, axis, 0)
     for _ in range(n):
         rows = rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1]
     return np.moveaxis(rows, 0, axis)
