@@ -234,7 +234,9 @@ class Env:
 
     def integers(self, low: Any, high: Any = None, size: Any = None) -> Array:
         """From `low` to below `high`, or from 0 to below `low`."""
-        low, high, shape = self._broadcast(*((0, low) if high is None else (low, high)), size)
+        if high is None:
+            low, high = 0, low
+        low, high, shape = self._broadcast(low, high, size)
         return (low + np.floor((high - low) * self._backend.random(shape))).astype(np.int64)
 
     def _broadcast(self, first: Any, second: Any, size: Any) -> tuple[Array, Array, Shape]:
