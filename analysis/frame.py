@@ -114,7 +114,7 @@ def check_axis(frame: pd.DataFrame, key: str) -> None:
 def check_poolable(frame: pd.DataFrame, key: str) -> None:
     check_axis(frame, key)
     is_setting = key in ("code", "study") or any(key in each for each in frame["settings"])
-    if key in ("pause", "nodes") or not is_setting:
+    if key in ("pause", "nodes", "concurrent") or not is_setting:
         raise UsageError(
             f"--pool {key}: only a setting, such as seed, or code or study can be taken as repeats"
         )

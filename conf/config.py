@@ -33,7 +33,7 @@ MAX_NODE_TYPES = 100
 
 @dataclass(frozen=True)
 class NodeType:
-    """One combination of the values of `site`, `slurm.partition` and `slurm.constraint`."""
+    """One combination of the values of NODE_KEYS."""
 
     axes: dict[str, str | None]  # those that are swept
     settings: Tree  # the study's keys for its cells, resolved

@@ -14,7 +14,7 @@ from envscale.conf.interpolation import escaped
 from envscale.conf.layers import layer_of_overrides
 from envscale.conf.library import Library
 from envscale.conf.overrides import split_override
-from envscale.conf.plan import make_plan, part_for, plan_of
+from envscale.conf.plan import make_plan, part_for, plan_of, with_single_nodes
 from envscale.conf.schema import COUNTS, NODE_KEYS, is_within, type_of
 from envscale.conf.tree import value_at
 from envscale.errors import UsageError
@@ -22,7 +22,8 @@ from envscale.launcher.dispatch.runs import Run, stored_profile
 from envscale.launcher.grouping import with_allowances
 from envscale.launcher.plan import check_amounts, check_size
 from envscale.launcher.topology import detect
-from envscale.slurm.request import request_for
+from envscale.slurm.config import SlurmConfig
+from envscale.slurm.request import checked, request_for
 from envscale.slurm.site import Target, target_for
 from envscale.study.folder import Study, known_secrets
 from envscale.study.masking import Secrets
@@ -94,11 +95,15 @@ class Extension:
         cells: list[CellSpec] = []
         for config in map(self._config, _distinct(combinations)):
             if self._on_cluster:
-                parts = [self._part(config, node_type) for node_type in config.node_types]
+                single = with_single_nodes(config, self._target_for)
+                parts = [self._part(config, node_type) for node_type in single.node_types]
                 cells += plan_of(config, parts).cells
             else:
                 cells += make_plan(config, detect()).cells
         return cells
+
+    def _target_for(self, slurm: SlurmConfig) -> Target:
+        return target_for(checked(slurm), stored_profile(self._study))
 
     def _config(self, added: _Overrides) -> Config:
         study, first = self._study, self._study.origin.overrides

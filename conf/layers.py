@@ -95,7 +95,8 @@ def _values_of_text(key: str, text: str, library: Library) -> list[Any]:
     kind = type_of(key)
     if key in ("command", "slurm.setup", "hardware.workers") and text.startswith("["):
         return parse_values(key, text)
-    if key == "slurm.constraint" and text[:1] not in ("'", '"'):  # its brackets are Slurm's
+    has_own_brackets = key in ("slurm.constraint", "slurm.nodelist")  # they are Slurm's
+    if has_own_brackets and text[:1] not in ("'", '"'):
         return [one_text(part.strip()) for part in re.split(r",(?![^\[({]*[\])}])", text)]
     if key in COUNTS or not (is_axis(key) or (key in NODE_KEYS and text)):
         return [one_text(text)]

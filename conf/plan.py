@@ -1,5 +1,6 @@
 """A study before it starts: its cells for each node type, checked."""
 
+import dataclasses
 import datetime
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +12,15 @@ from envscale.conf.config import Config, NodeType
 from envscale.conf.expand import Expansion, Part
 from envscale.conf.library import user_path
 from envscale.conf.schema import CELL_KEYS, is_within
+from envscale.conf.tree import with_value
 from envscale.conf.yamlfile import typed_by_looks
+from envscale.errors import UsageError
 from envscale.jobs.program.command import placeholders
 from envscale.launcher.grouping import with_allowances
 from envscale.launcher.plan import check_on
 from envscale.launcher.topology import Topology
 from envscale.slurm.config import SlurmConfig
-from envscale.slurm.site import Target
+from envscale.slurm.site import EACH_NODE, Target
 from envscale.study.folder import Origin, Study, check_vacant
 from envscale.study.records import to_json
 from envscale.study.spec import CellSpec
@@ -61,7 +64,24 @@ def make_plan(config: Config, machine: Topology) -> Plan:
 
 def make_cluster_plan(config: Config, find: Callable[[SlurmConfig], Target]) -> Plan:
     """Each node type's cells, for the nodes that `find` gives for its request."""
+    config = with_single_nodes(config, find)
     return plan_of(config, [part_for(config, each, find(each.slurm)) for each in config.node_types])
+
+
+def with_single_nodes(config: Config, find: Callable[[SlurmConfig], Target]) -> Config:
+    """A node type for each of the nodes that `each`, or a list such as node[1-4], stands for."""
+    key, node_types = "slurm.nodelist", {}
+    for node_type in config.node_types:
+        nodelist = node_type.slurm.nodelist or ""
+        if nodelist != EACH_NODE and set(nodelist).isdisjoint("[,"):
+            node_types[repr(node_type.axes)] = node_type
+            continue
+        if not (nodes := find(node_type.slurm).nodes):
+            raise UsageError(f"{key}={nodelist} needs Slurm to show its nodes; name them: a,b")
+        for name in sorted(node.name for node in nodes):
+            axes = node_type.axes | {key: name}
+            node_types[repr(axes)] = NodeType(axes, with_value(node_type.settings, key, name))
+    return dataclasses.replace(config, node_types=tuple(node_types.values()))
 
 
 def part_for(config: Config, node_type: NodeType, nodes: Target) -> Part:

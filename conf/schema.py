@@ -18,7 +18,8 @@ from envscale.study.units import seconds_with_units
 
 GROUPS = ("env", "experiment", "hardware", "method", "site", "sweep")
 COUNTS = ("nodes", "workers", "num_envs", "batch_size")  # their text is an expression
-NODE_KEYS = ("site", "slurm.partition", "slurm.constraint")  # a study's keys that can be swept
+# A study's keys that can be swept.
+NODE_KEYS = ("site", "slurm.partition", "slurm.constraint", "slurm.nodelist")
 FREE_FORM = ("env.kwargs", "method.options", "params")  # they take any name and any type
 _TIMES = ("duration", "warmup", "pause", "turn", "max_time", "timeout")
 
@@ -39,6 +40,7 @@ class CellKeys:
     precision: float = CellSpec.precision
     repeats: int = CellSpec.repeats
     seed: int = CellSpec.seed
+    concurrent: bool = CellSpec.concurrent
     params: dict[str, Any] = field(default_factory=dict)
     env: EnvSpec = field(default_factory=lambda: EnvSpec(MISSING, name="${.id}"))
     method: MethodSpec = field(default_factory=lambda: MethodSpec(MISSING))

@@ -1,7 +1,7 @@
 """How long cells take, and which of them run together.
 
 A job holds comparisons, whose repeats are interleaved. A comparison holds sets, whose cells take
-turns. `group` makes all three.
+turns. `group` makes all three. Concurrent cells are one set, whose runs fill the machine.
 """
 
 import collections
@@ -10,6 +10,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from envscale.jobs.availability import method_named
+from envscale.launcher.sharing import Demand, at_once
+from envscale.launcher.topology import Topology
 from envscale.study.spec import CellSpec
 from envscale.system.groups import split_by
 
@@ -44,6 +46,28 @@ def estimated_seconds(cells: Iterable[CellSpec]) -> float:
     return sum(map(_cell_seconds, cells))
 
 
+def job_seconds(cells: Sequence[CellSpec], machine: Topology) -> float:
+    """An estimate for cells of which some may run side by side."""
+    alone = estimated_seconds(cell for cell in cells if not cell.concurrent)
+    return alone + sum(map(_wave_seconds, waves_of(cells, machine)))
+
+
+def longest_first(cells: Iterable[CellSpec]) -> list[CellSpec]:
+    """The order in which concurrent cells start: the short and narrow ones fill the gaps."""
+    return sorted(cells, key=lambda cell: (-_cell_seconds(cell), -cell.workers))
+
+
+def waves_of(cells: Sequence[CellSpec], machine: Topology) -> list[list[CellSpec]]:
+    """The concurrent cells, in groups that the machine holds at once."""
+    concurrent = longest_first(cell for cell in cells if cell.concurrent)
+    whole = 1 + 1e-9  # ten tenths may add up to more than one
+    return group(concurrent, lambda cell: 1 / at_once(machine, Demand.of(cell)), ["id"], whole)
+
+
+def _wave_seconds(wave: Sequence[CellSpec]) -> float:
+    return max(map(_cell_seconds, wave))
+
+
 def _cell_seconds(cell: CellSpec) -> float:
     if cell.max_time:
         return max(cell.allowance, repeat_seconds(cell))
@@ -76,9 +100,18 @@ def why_alone(cell: CellSpec) -> str:
     return method_named(cell.method.name).whole_windows or ("" if cell.turn else "turn=0")
 
 
-def jobs_of(cells: Sequence[CellSpec], seconds: float) -> list[list[CellSpec]]:
+def jobs_of(cells: Sequence[CellSpec], seconds: float, machine: Topology) -> list[list[CellSpec]]:
     cuts = _PROGRAM_CUTS if any(cell.command for cell in cells) else _ENV_CUTS
-    return group(cells, lambda cell: _cell_seconds(cell) / seconds, cuts)
+    alone = [cell for cell in cells if not cell.concurrent]
+    jobs = group(alone, lambda cell: _cell_seconds(cell) / seconds, cuts)
+    used = math.inf
+    for wave in waves_of(cells, machine):
+        if used + _wave_seconds(wave) > seconds:
+            jobs.append([])
+            used = 0
+        jobs[-1] += wave
+        used += _wave_seconds(wave)
+    return jobs
 
 
 def comparisons_of(cells: Sequence[CellSpec]) -> list[list[CellSpec]]:
@@ -95,8 +128,9 @@ def comparisons_of(cells: Sequence[CellSpec]) -> list[list[CellSpec]]:
         counted = cell.duration / _LONGEST_SHARED_SET_SECONDS
         return max(counted, 1 / MOST_IN_A_SET, share_of_time(cell))
 
-    comparisons, short_curves = [], []
-    for subject in split_by(cells, subject_of):
+    concurrent = longest_first(cell for cell in cells if cell.concurrent)
+    comparisons, short_curves = [concurrent] if concurrent else [], []
+    for subject in split_by((cell for cell in cells if not cell.concurrent), subject_of):
         is_curve = len({cell.workers for cell in subject if not why_alone(cell)}) > 1
         has_own_end = any(cell.max_time for cell in subject)
         if is_curve and not has_own_end and sum(map(share_of_set, subject)) <= 1:

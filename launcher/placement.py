@@ -134,7 +134,7 @@ def _rank(
 @lru_cache(maxsize=256)
 def _slots(topology: Topology, request: PlacementRequest, split: bool) -> tuple[_Slot, ...]:
     """Every CPU that the request may use, best first. A cell takes a prefix."""
-    cores = _eligible_cores(topology, request)
+    cores = eligible_cores(topology, request)
     gpu_of: dict[Core, Gpu] = {}
     if request.rank_per == "gpu":
         gpu_of = _shared_among(topology.gpus, cores)
@@ -172,7 +172,7 @@ def _shared_among(gpus: Sequence[Gpu], cores: Sequence[Core]) -> dict[Core, Gpu]
     return owners
 
 
-def _eligible_cores(topology: Topology, request: PlacementRequest) -> list[Core]:
+def eligible_cores(topology: Topology, request: PlacementRequest) -> list[Core]:
     cores = sorted(topology.cores, key=_position)
     # Reserve from each node in turn, so that ranks stay equal; a hybrid chip's slow cores first.
     spare_first = _round_robin(split_by(cores, lambda core: core.domain))

@@ -42,6 +42,8 @@ def check_on(machine: Topology, cell: CellSpec, same_software: bool) -> None:
     """Without `same_software`, the machine may have modules and programs that this one lacks."""
     check_amounts(cell)
     check_cell(cell, same_software)
+    if cell.concurrent:
+        _check_concurrent(cell)
     ranks = len(plan_ranks(cell, machine))
     for key in ("num_envs", "batch_size"):
         if (count := getattr(cell, key)) < ranks:  # every rank steps an env
@@ -49,3 +51,17 @@ def check_on(machine: Topology, cell: CellSpec, same_software: bool) -> None:
                 f"{key}={count} is too few for the {ranks} ranks of {cell.method.name} at "
                 f"workers={cell.workers}; it counts all ranks together"
             )
+
+
+def _check_concurrent(cell: CellSpec) -> None:
+    if not cell.command:
+        raise UsageError(
+            "concurrent=true is for a program, as in `-- python train.py`; envs that are timed "
+            "side by side would slow each other, so they take turns"
+        )
+    if cell.nodes > 1:
+        raise UsageError(f"concurrent=true is for cells on one node, not nodes={cell.nodes}")
+    if cell.max_time:
+        raise UsageError(
+            "precision= and max_time= refine times, which concurrent=true shares; give repeats="
+        )

@@ -14,9 +14,10 @@ class SlurmConfig:
     qos: str | None = None
     constraint: str | None = None
     reservation: str | None = None
+    nodelist: str | None = None
     time: str | None = None
     pack: str = "20m"
-    exclusive: bool = True
+    exclusive: bool | None = None  # None until `request_for` has seen the study
     cpus: int | None = None
     mem: str | None = None
     gpus: str | None = None
@@ -28,7 +29,7 @@ class SlurmConfig:
 
     @property
     def whole_nodes(self) -> bool:
-        return self.exclusive and self.cpus is None
+        return self.exclusive is not False and self.cpus is None
 
     @property
     def changes_software(self) -> bool:

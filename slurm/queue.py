@@ -12,6 +12,7 @@ from envscale.launcher.dispatch.runs import Job, Run, RunFolder
 from envscale.launcher.dispatch.scheduler import JobState, Scheduler
 from envscale.slurm.commands import SlurmError, ask, cluster_settings, rows_of
 from envscale.slurm.request import request_of
+from envscale.slurm.site import nodes_out_of_service
 from envscale.slurm.times import slurm_seconds
 from envscale.study.folder import log_tail
 from envscale.system.proc import user_name
@@ -72,6 +73,9 @@ class SlurmScheduler(Scheduler):
                 states |= _states_in(queue, jobs, with_history)
             except SlurmError as error:
                 states |= dict.fromkeys(jobs, JobState("unknown", f"cannot ask Slurm: {error}"))
+        with contextlib.suppress(SlurmError):
+            for run in runs:
+                states |= _without_their_node(run, states)
         return states
 
     def why_ended(self, folder: RunFolder, job: Job, state: JobState, own_reason: str) -> str:
@@ -114,6 +118,19 @@ def _states_in(queue: _Queue, jobs: Sequence[Job], with_history: bool) -> dict[J
         if with_history:
             states |= _from_accounting(queue, [job for job in unlisted if job.slurm_id])
     return states
+
+
+def _without_their_node(run: Run, states: dict[Job, JobState]) -> dict[Job, JobState]:
+    """Slurm holds a job for a named node however long that is down, and its reason may not say."""
+    lost, stuck = {}, {}
+    for job in (job for job in run.jobs if states[job].phase == "waiting"):
+        if (slurm := request_of(run, job)).nodelist:
+            if slurm.cluster not in lost:
+                lost[slurm.cluster] = nodes_out_of_service(slurm)
+            if slurm.nodelist in lost[slurm.cluster]:
+                reason = f"{slurm.nodelist}, which is out of service; cancel, or wait for it"
+                stuck[job] = JobState("stuck", reason, listed=True)
+    return stuck
 
 
 def _state(word: str, reason: str = "None", time_left: str = "", partitions: str = "") -> JobState:

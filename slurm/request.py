@@ -69,7 +69,15 @@ def request_for(
     for key in node_type.keys() - {"site"}:
         if getattr(changed, key) != getattr(slurm, key):
             raise UsageError(f"the study sweeps slurm.{key}, so its cells cannot move to another")
+    if changed.exclusive is None:
+        changed = dataclasses.replace(changed, exclusive=_measures_speed(study))
     return checked(changed)
+
+
+def _measures_speed(study: Study) -> bool:
+    """Then other jobs on its nodes would spoil its figures."""
+    swept = {"workers", "slurm.nodelist"}
+    return any(not cell.command or not swept.isdisjoint(cell.axes) for cell in study.cells)
 
 
 def checked(slurm: SlurmConfig) -> SlurmConfig:
@@ -86,6 +94,9 @@ def checked(slurm: SlurmConfig) -> SlurmConfig:
         raise UsageError(f"slurm.mem={slurm.mem[:80]!r} is not none or a size such as 8000M or 64G")
     if slurm.gpus is not None and not re.fullmatch(r"([\w.-]+:)?[0-9]{1,4}", slurm.gpus):
         raise UsageError(f"slurm.gpus={slurm.gpus[:80]!r} is not a count such as 2 or a100:2")
+    if slurm.nodelist is not None and not re.fullmatch(r"\w[\w.,\[\]-]*", slurm.nodelist):
+        problem = f"slurm.nodelist={slurm.nodelist[:80]!r} is not each"
+        raise UsageError(f"{problem}, a node's name, or names such as node[1-4]")
     _check_python(slurm.python or "")
     for key in ("cpus", "max_parallel", "max_array"):
         if (count := getattr(slurm, key)) is not None and count < 1:
@@ -96,6 +107,8 @@ def checked(slurm: SlurmConfig) -> SlurmConfig:
     extra: dict[str, str | None] = {}
     for key, value in slurm.extra.items():
         extra |= _extra(key, value)
+    if slurm.nodelist and "nodelist" in extra:
+        raise UsageError("give slurm.nodelist or slurm.extra.nodelist, not both")
     return dataclasses.replace(slurm, **names, setup=_setup_commands(slurm), extra=extra)  # type: ignore[arg-type]
 
 

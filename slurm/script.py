@@ -144,6 +144,7 @@ def _other_options(array: Array, slurm: SlurmConfig) -> dict[str, Any]:
         "requeue": "no-requeue" not in slurm.extra,
         "clusters": slurm.cluster,
         "reservation": slurm.reservation,
+        "nodelist": slurm.nodelist,
         "gpus-per-node": slurm.gpus,
     }
     given = {name: value for name, value in options.items() if value}

@@ -16,7 +16,11 @@ from envscale.system.proc import user_name
 
 Record = dict[str, str]  # what scontrol shows of a partition, a node or the cluster
 
-_OUT_OF_SERVICE = re.compile("DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT|RESERVED")
+EACH_NODE = "each"  # as the value of slurm.nodelist
+
+# A node that is POWERED_DOWN is started for a job.
+_OUT_OF_SERVICE = re.compile("(?<!_)DOWN|DRAIN|FAIL|NOT_RESPONDING|REBOOT")
+_RESERVED = re.compile("MAINT|RESERVED")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Node:
     threads_per_cpu: int = 1
     megabytes: int = 0
     in_service: bool = True
+    name: str = ""
 
     def topology(self) -> Topology:
         """All that Slurm tells. It is enough to plan with; placement is done in the job."""
@@ -87,10 +92,21 @@ def unchecked_target(slurm: SlurmConfig, profile: HardwareProfile) -> Target:
     return Target("local", _share_of(topology_of(profile), slurm))
 
 
-def _show(kind: str, slurm: SlurmConfig) -> list[Record]:
-    """Every `partition` or `node`; none where the site hides them."""
+def nodes_out_of_service(slurm: SlurmConfig) -> set[str]:
+    """Their names, in the whole cluster."""
+    return {each["NodeName"] for each in _show("node", slurm) if not _is_in_service(each, slurm)}
+
+
+def _is_in_service(node: Record, slurm: SlurmConfig) -> bool:
+    is_for_others = not slurm.reservation and _RESERVED.search(node["State"])
+    return not (is_for_others or _OUT_OF_SERVICE.search(node["State"]))
+
+
+def _show(kind: str, slurm: SlurmConfig, *names: str) -> list[Record]:
+    """Every `partition` or `node`, or those named; none where the site hides them."""
     try:
-        listing = ask("scontrol", "--all", "--oneliner", "show", kind, cluster=slurm.cluster)
+        words = ("--all", "--oneliner", "show", kind, *names)
+        listing = ask("scontrol", *words, cluster=slurm.cluster)
     except SlurmError as error:
         if "permission denied" in str(error).lower():
             return []
@@ -116,8 +132,14 @@ def _partitions(slurm: SlurmConfig) -> list[Record]:
 
 
 def _nodes(slurm: SlurmConfig, partitions: Sequence[str]) -> list[Node]:
-    records = _show("node", slurm)
-    records = [r for r in records if set(r.get("Partitions", "").split(",")) & set(partitions)]
+    named = [] if slurm.nodelist in (None, EACH_NODE) else [str(slurm.nodelist)]
+    shown = _show("node", slurm, *named)
+    records = [r for r in shown if set(r.get("Partitions", "").split(",")) & set(partitions)]
+    if named and (elsewhere := [each for each in shown if each not in records]):
+        raise UsageError(
+            f"the node {elsewhere[0]['NodeName']} is not in the partition {','.join(partitions)}; "
+            f"add slurm.partition= ({elsewhere[0].get('Partitions', 'it is in none')})"
+        )
     wanted = [r for r in records if _has_features(r["AvailableFeatures"], slurm.constraint)]
     nodes = []
     for record in wanted or records:
@@ -127,8 +149,8 @@ def _nodes(slurm: SlurmConfig, partitions: Sequence[str]) -> list[Node]:
         )
         each = threads if cpus == sockets * cores else 1
         usable = each * int(record.get("CPUEfctv", cpus))
-        in_service = not _OUT_OF_SERVICE.search(record["State"])
-        nodes.append(Node(usable, (sockets, cores, threads), each, megabytes, in_service))
+        in_service, name = _is_in_service(record, slurm), record["NodeName"]
+        nodes.append(Node(usable, (sockets, cores, threads), each, megabytes, in_service, name))
     return nodes
 
 

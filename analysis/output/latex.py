@@ -30,6 +30,7 @@ _ESCAPES = str.maketrans(
         "≈": r"$\approx$",
         "†": r"\dag{}",
         "‡": r"\ddag{}",
+        "§": r"\S{}",
         "µ": r"$\mu$",
     }
 )

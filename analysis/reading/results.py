@@ -14,7 +14,7 @@ from envscale.system.groups import split_by
 
 # Overrides that are a label already, stand among the settings only if set, or say how often.
 _NOT_AXES = {"hardware", "env", "env.name", "method", "method.name", "workers", "pause", "turn"}
-_NOT_AXES |= {"repeats", "precision", "max_time"}
+_NOT_AXES |= {"repeats", "precision", "max_time", "concurrent"}
 _NOT_OF_COMMANDS = ("num_envs", "batch_size", "duration", "warmup", "env.action_scale")
 _CPU_NOISE = re.compile(r"\((R|TM)\)|\b(CPU|Processor|\d+-Core)\b|@.*", re.IGNORECASE)
 
@@ -39,6 +39,7 @@ def from_spec(spec: CellSpec, **fields: Any) -> Cell:
     if spec.command:
         settings = {key: value for key, value in settings.items() if key not in _NOT_OF_COMMANDS}
         settings |= {"command": shlex.join(spec.command), **dict(flattened(spec.params, "params."))}
+        settings |= {"concurrent": True} if spec.concurrent else {}
         fields["unit"] = RUNS
     settings |= {key: spec.axes[key] for key in spec.axes if key not in settings.keys() | _NOT_AXES}
     labels = (spec.hardware, spec.env.label, spec.method.name, spec.workers)

@@ -15,7 +15,7 @@ from envscale.system.groups import grouped
 from envscale.system.text import counted
 
 SHAPE = ("num_envs", "batch_size")
-UNSETTLED, CONTINUED = "*", "‡"  # marks of a figure; those of a method are ≈ and †
+UNSETTLED, CONTINUED, SHARED = "*", "‡", "§"  # marks of a figure; those of a method are ≈ and †
 _REMARKS = ("status", "reason", "caveat", "approximate", "credit")
 
 
@@ -133,6 +133,7 @@ class Point:
             "repeats": len(self.samples),
             "left_out": self.left_out,
             "unsettled": next((cell.unsettled for cell in self.ran if cell.unsettled), ""),
+            "shared": any(map(is_shared, self.cells)),
             "earlier_attempts": sum(cell.earlier_attempts for cell in self.ran),
         }
 
@@ -154,11 +155,17 @@ def gaps_in(points: Iterable[Point]) -> list[Row]:
     return [cell for point in points for cell in point.gaps]
 
 
+def is_shared(cell: Row) -> bool:
+    """Whether other cells may have run beside it."""
+    return cell.settings.get("concurrent") is True
+
+
 def marks_of(points: Iterable[Point | None]) -> str:
     """For a figure that rests on all these points."""
     ran = [cell for point in points if point for cell in point.ran]
     unsettled = UNSETTLED if any(cell.unsettled for cell in ran) else ""
-    return unsettled + (CONTINUED if any(cell.earlier_attempts for cell in ran) else "")
+    shared = SHARED if any(map(is_shared, ran)) else ""
+    return unsettled + shared + (CONTINUED if any(cell.earlier_attempts for cell in ran) else "")
 
 
 class Ratio:

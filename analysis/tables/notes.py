@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterable, Sequence
 
 from envscale.analysis.frame import Row
-from envscale.analysis.stats.points import CONTINUED, SHAPE, UNSETTLED, Point, Ratio, gaps_in
+from envscale.analysis.stats.points import (
+    CONTINUED,
+    SHAPE,
+    SHARED,
+    UNSETTLED,
+    Point,
+    Ratio,
+    gaps_in,
+    is_shared,
+)
 from envscale.analysis.stats.series import Series, points_in, qualified
 from envscale.study.estimates import LEVEL, MIN_REPEATS
 from envscale.study.notation import listed
@@ -89,6 +98,11 @@ def mark_notes(points: Sequence[Point]) -> list[str]:
         notes.append(
             f"{UNSETTLED} {_named(unsettled)}: not the long-run rate: {reason}; "
             "raise duration= or lower num_envs=."
+        )
+    if any(map(is_shared, ran)):
+        notes.append(
+            f"{SHARED} Shared times: with concurrent=true, other runs had the same caches, "
+            "memory and disks."
         )
     if continued := [cell for cell in ran if cell.earlier_attempts]:
         notes.append(

@@ -30,8 +30,10 @@ class OpenCell:
         self._extended = _extended_repeats(study, cell) if counts_earlier else []
 
     @property
-    def next_repeat(self) -> int:
-        return min(set(range(len(self.repeats) + 1)) - self.repeats.keys())
+    def next_repeats(self) -> list[int]:
+        """The numbers of those that it lacks; or of one more, if it lacks none."""
+        count = max(self.cell.repeats, len(self.repeats) + 1)
+        return sorted(set(range(count)) - self.repeats.keys())[: count - len(self.repeats)]
 
     @property
     def samples(self) -> tuple[RankSample, ...]:
@@ -78,6 +80,8 @@ class Comparison:
 
     def next_set(self, due: Sequence[OpenCell]) -> list[OpenCell]:
         """Those that take turns go first. A cell that takes whole windows is a set of one."""
+        if due[0].cell.concurrent:
+            return list(due)
         takes_turns = {each.cell.id for each in due if not each.alone}
         for cells in self._sets:
             if together := [self.open[cell.id] for cell in cells if cell.id in takes_turns]:

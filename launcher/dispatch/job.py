@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 
 from envscale.errors import UsageError
+from envscale.jobs.program.command import continues
 from envscale.launcher.dispatch import store
 from envscale.launcher.dispatch.comparison import Comparison, OpenCell
 from envscale.launcher.dispatch.nodes import JobNodes, enter_working_folder
@@ -103,34 +104,72 @@ class Worker:
 
     def _repeat(self, comparison: Comparison, chosen: Sequence[OpenCell]) -> list[OpenCell]:
         """One set. Returns those that have had their repeat; the others need a smaller set."""
-        first, *others = cells = [each.cell for each in chosen]
-        self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
-        settled, beside = self._settled_repeats(comparison), tuple(cell.id for cell in others)
-        self._folder.note(self._job, Event("repeat", first.id, "", settled, beside, time.time()))
-        more = f" and {len(others)} more" if others else ""
-        self._progress.show(settled, self._masked(describe(first), first) + more)
-        enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
-        stamps = [Stamp(cell, self._machine.cpus) for cell in cells]
+        if chosen[0].cell.concurrent:
+            self._fill(comparison, chosen)
+            return list(chosen)
+        self._begin(comparison, chosen)
         untried = [each.cell.id for each in chosen if each.may_gain_from_stops]
         try:
-            results = self._nodes.lead([(each.cell, each.next_repeat) for each in chosen], untried)
+            results = self._nodes.lead([(e.cell, e.next_repeats[0]) for e in chosen], untried)
         except CrowdedError:
             self._progress.say("the compared cells do not fit in memory together; fewer take turns")
             comparison.halve(chosen, "it does not fit in memory beside the others")
             return []
         repeated = []
-        for each, stamp, result in zip(chosen, stamps, results, strict=True):
+        for each, result in zip(chosen, results, strict=True):
             if result.whole_windows:
                 each.alone = result.whole_windows
-                continue
-            repeated.append(each)
-            each.stamp = stamp
-            if result.status == "ok":
-                self._keep(each, stamp.on(result.samples))
-            has_enough = len(each.repeats) >= each.cell.repeats and not each.cell.max_time
-            if result.status != "ok" or has_enough:
-                self._finish(comparison, each, result)
+            else:
+                self._end(comparison, result)
+                repeated.append(each)
         return repeated
+
+    def _fill(self, comparison: Comparison, chosen: Sequence[OpenCell]) -> None:
+        """All their repeats, side by side. Near the time limit, those that have begun go on."""
+        running: set[str] = set()
+        late: list[OutOfTimeError] = []
+
+        def may_begin(cell: CellSpec) -> bool:
+            if not late:
+                try:
+                    self._begin(comparison, [comparison.open[cell.id]], sorted(running))
+                    running.add(cell.id)
+                except OutOfTimeError as error:
+                    late.append(error)
+            return not late
+
+        def end(result: CellResult) -> None:
+            running.discard(result.spec.id)
+            self._end(comparison, result)
+
+        repeats = [(each.cell, number) for each in chosen for number in each.next_repeats]
+        self._nodes.fill(repeats, end, may_begin)
+        if late:
+            raise late[0]
+
+    def _begin(
+        self, comparison: Comparison, chosen: Sequence[OpenCell], running: Sequence[str] = ()
+    ) -> None:
+        """Just before a repeat of these cells, beside those with the ids in `running`."""
+        first, *others = cells = [each.cell for each in chosen]
+        bounded = (cell for cell in cells if cell.duration and not continues(cell))
+        self._allocation.check_time_for(sum(map(repeat_seconds, bounded)))
+        settled, beside = self._settled_repeats(comparison), (*(c.id for c in others), *running)
+        self._folder.note(self._job, Event("repeat", first.id, "", settled, beside, time.time()))
+        more = f" and {len(beside)} more" if beside else ""
+        self._progress.show(settled, self._masked(describe(first), first) + more)
+        enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
+        for each in chosen:
+            each.stamp = Stamp(each.cell, self._machine.cpus)
+
+    def _end(self, comparison: Comparison, result: CellResult) -> None:
+        """Just after a repeat."""
+        each = comparison.open[result.spec.id]
+        if result.status == "ok" and each.stamp:
+            self._keep(each, each.stamp.on(result.samples))
+        has_enough = len(each.repeats) >= each.cell.repeats and not each.cell.max_time
+        if result.status != "ok" or has_enough:
+            self._finish(comparison, each, result)
 
     def _keep(self, each: OpenCell, samples: tuple[RankSample, ...]) -> None:
         """An earlier attempt's repeats count only if they ran on the same kind of set-up."""
@@ -138,7 +177,7 @@ class Worker:
         def set_up(samples: Sequence[RankSample]) -> object:
             return [(s.cpu_model, s.versions, s.code, s.planned.workers) for s in samples]
 
-        number = each.next_repeat
+        number = samples[0].repeat
         store.save_repeat(self._study, each.cell, number, samples)
         for earlier in list(each.repeats):
             if each.is_new and set_up(each.repeats[earlier]) != set_up(samples):

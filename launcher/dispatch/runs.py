@@ -43,7 +43,7 @@ def _birth(pid: int) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """Cells that one worker runs, one at a time."""
+    """Cells that one worker runs."""
 
     cells: tuple[str, ...]
     array: str = ""  # the name of its job array
@@ -70,7 +70,7 @@ class Event:
     cell: str = ""
     text: str = ""
     repeats: int = 0  # how many of the job's are settled
-    beside: tuple[str, ...] = ()  # the cells that take turns with it in this repeat
+    beside: tuple[str, ...] = ()  # the cells that take turns with it, or run beside it
     at: float = 0.0  # Unix time
 
 

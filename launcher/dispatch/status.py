@@ -68,7 +68,7 @@ class JobStatus:
             was_removed = cell.id in self._finished
             return "missing", "its result was removed" if was_removed else self._why_ended
         if self.state.phase == "running":
-            latest = next((event for event in reversed(self.attempt) if event.cell), None)
+            latest = next((e for e in reversed(self.attempt) if e.kind == "repeat"), None)
             is_running = latest and cell.id in (latest.cell, *latest.beside)
             return "running" if is_running else "queued", ""
         return "unknown" if self.state.phase == "unknown" else "queued", self.state.reason
@@ -108,6 +108,8 @@ class StudyStatus:
         if job.state.phase != "running" or not events:
             events = [Event("begin", at=time.time())]
         first, last = events[0], events[-1]
+        if any(cell.concurrent for cell, _ in due):
+            return _seconds_side_by_side(due, events)
         if any(cell.max_time for cell, _ in due):
             ends_at = first.at + estimated_seconds(cell for cell, _ in due)
         elif last.repeats > first.repeats:
@@ -118,6 +120,20 @@ class StudyStatus:
         else:
             return None
         return max(0.0, ends_at - time.time())
+
+
+def _seconds_side_by_side(due: list[tuple[CellSpec, int]], events: list[Event]) -> float | None:
+    """As many are taken to run at once as have so far, each for its `duration`."""
+    starts = [event for event in events if event.kind == "repeat"]
+    if not starts or not all(cell.duration for cell, _ in due):
+        return None
+    began_at = {event.cell: event.at for event in starts}
+    running = (starts[-1].cell, *starts[-1].beside)
+    ends = [0.0] * max(1 + len(event.beside) for event in starts)  # of the work in each place
+    for cell, count in sorted(due, key=lambda each: each[0].id not in running):
+        spent = time.time() - began_at[cell.id] if cell.id in running else 0.0
+        ends[ends.index(min(ends))] += count * repeat_seconds(cell) - min(spent, cell.duration)
+    return max(ends)
 
 
 def find_jobs(study: Study, scheduler: Scheduler, with_history: bool = True) -> list[JobStatus]:

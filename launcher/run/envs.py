@@ -141,7 +141,7 @@ class EnvRepeat(Repeat):
         for code in {keeper.returncode for keeper in keepers} - {0}:
             ending = "hung" if code is None else describe_exit(code)
             self.node.notify(f"after measuring, a rank of {self.cell.method.name} {ending}")
-        self.stop()
+        self.processes.close()
 
     def _take(self, turn: protocol.Turn) -> None:
         self._send(turn)

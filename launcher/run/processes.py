@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -143,6 +144,12 @@ class ProcessSet:
             for pipe in filter(None, (process.stdin, process.stdout)):
                 pipe.close()
         self._keepers.clear()  # their ids may soon be another's
+
+
+def allow_most_files() -> None:
+    """Raise the limit on open files, for this process and for those that it starts."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def signal_name(number: int) -> str:

@@ -7,6 +7,7 @@ import os
 import platform
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envscale.diagnose.command.watcher import Watcher
@@ -14,68 +15,82 @@ from envscale.diagnose.split import FOLDER_VARIABLE, published_split
 from envscale.jobs.evidence import conditions, observe
 from envscale.jobs.program.command import words_for
 from envscale.jobs.program.metrics import last_values
+from envscale.launcher.placement import RankPlacement
 from envscale.launcher.run import keeper
-from envscale.launcher.run.processes import KILL_WAIT_SECONDS, Interrupted, describe_exit
-from envscale.launcher.run.rank import Rank, RankError, wait_until
-from envscale.launcher.run.repeat import Repeat
+from envscale.launcher.run.processes import KILL_WAIT_SECONDS, describe_exit
+from envscale.launcher.run.rank import Rank, RankError
+from envscale.launcher.run.repeat import Node, Repeat
 from envscale.study.result import CellResult
 from envscale.study.sample import ObservedPlacement, RankSample
+from envscale.study.spec import CellSpec
 from envscale.system.files import writing
 from envscale.system.math_threads import MATH_THREAD_VARIABLES
 from envscale.system.proc import PROC, process_tree
 
-_TICK_SECONDS = 0.025
+TICK_SECONDS = 0.025
 _OBSERVE_SECONDS = 0.2
 _OTHER_NODES_SECONDS = 1.0  # between looks at a shared disk
 _SLEEP_TO_WORK = 40  # reading memory and masks takes at most this share of one CPU
 _MOST_THREADS_KEPT = 512
-_SILENT_SECONDS = 2.0  # enough for a program with nothing to save
+_SUSPENDED_SECONDS = 2.0  # a longer gap between polls is Ctrl-Z or a scheduler, not the program
 
 
 class ProgramRepeat(Repeat):
-    """The first rank to fail ends the others. A run that ends early gets SIGTERM first."""
+    """The first rank to fail ends the others. A run that ends early gets SIGTERM first.
 
-    def run(self) -> CellResult:
-        with tempfile.TemporaryDirectory(prefix="envscale-") as scratch:
-            try:
-                return self._run(Path(scratch))
-            except Interrupted as stop:
-                if not self.processes.terminate(_SILENT_SECONDS):
-                    with contextlib.suppress(OSError):  # the terminal may be gone
-                        self.node.notify("waiting for the program to save; Ctrl-C kills it")
-                    self.processes.terminate(stop.kill_wait - _SILENT_SECONDS)
-                self.processes.close()
-                raise
+    On one node, no call waits for the program, so that several can run side by side.
+    """
 
-    def stop(self) -> None:
-        self.processes.terminate(KILL_WAIT_SECONDS)
-        super().stop()
+    def __init__(
+        self, cell: CellSpec, number: int, node: Node, placements: Sequence[RankPlacement]
+    ) -> None:
+        super().__init__(cell, number, node)
+        self.placements = [dataclasses.replace(each, pin=False) for each in placements]
+        self._scratch = tempfile.TemporaryDirectory(prefix="envscale-")
+        self._error: RankError | None = None
+        self._seconds_left = node.timeout or math.inf  # until it is stopped, and then until killed
+        self._polled_at = self._checked_at = time.monotonic()
 
-    def _run(self, scratch: Path) -> CellResult:
-        timeout = self.node.timeout or math.inf
+    def start(self) -> None:
+        with self._ending_on_error():
+            self._earlier_attempts = _make_room(self.folder) if self.node.barrier.node == 0 else 0
+            total = self.make_ranks()
+            time.sleep(max(0.0, self.node.barrier.start_time() - time.time()))
+            scratch = Path(self._scratch.name)
+            self._observers = [_Observer(self, rank, total, scratch) for rank in self.ranks]
+            self._running, self._polled_at = self._observers, time.monotonic()
+
+    def poll(self) -> CellResult | None:
+        """Its result, once it has ended. Ask often: this is also when the ranks are observed."""
+        now = time.monotonic()
+        self._seconds_left -= min(now - self._polled_at, _SUSPENDED_SECONDS)
+        self._polled_at = now
+        if self._error is None:
+            with self._ending_on_error():
+                return self.result() if self._has_ended() else None
+        if self._error and (self.processes.terminate(0) or self._seconds_left <= 0):
+            return self.failed(self._error)
+        return None
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._scratch.cleanup()
+
+    @contextlib.contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
         try:
-            self.start(scratch)
-            if not wait_until(self.has_ended, self.ranks, timeout, _TICK_SECONDS):
-                raise self._running[0].error(f"was stopped at timeout={timeout:g} s")
-            return self.result()
+            yield
         except RankError as error:
-            return self.failed(error)
+            self.node.barrier.fail()
+            self._error, self._seconds_left = error, KILL_WAIT_SECONDS
 
-    def start(self, scratch: Path) -> None:
-        self.place()
-        self.placements = [dataclasses.replace(each, pin=False) for each in self.placements]
-        self._earlier_attempts = _make_room(self.folder) if self.node.barrier.node == 0 else 0
-        total = self.make_ranks()
-        time.sleep(max(0.0, self.node.barrier.start_time() - time.time()))
-        self._observers = [_Observer(self, rank, total, scratch) for rank in self.ranks]
-        self._running, self._checked_at = self._observers, time.monotonic()
-
-    def has_ended(self) -> bool:
-        """It does not wait. Ask often: this is also when the ranks are observed."""
+    def _has_ended(self) -> bool:
         self._running = [each for each in self._running if each.is_running()]
         if time.monotonic() - self._checked_at > _OTHER_NODES_SECONDS:
             self.node.barrier.check()
             self._checked_at = time.monotonic()
+        if self._running and self._seconds_left <= 0:
+            raise self._running[0].error(f"was stopped at timeout={self.node.timeout:g} s")
         return not self._running
 
     def result(self) -> CellResult:
@@ -131,7 +146,7 @@ class _Observer:
         words = words_for(spec, rank.number, total, folder=str(repeat.folder))
         rank.start(repeat.processes, words, self._environment, speaks_protocol=False)
         self._watcher = Watcher(rank.process.pid, self._cpus)
-        self._watch_at = self._observe_at = time.monotonic() + 2 * _TICK_SECONDS
+        self._watch_at = self._observe_at = time.monotonic() + 2 * TICK_SECONDS
         self._peak_memory, self._observed = 0, ObservedPlacement()
 
     def error(self, what: str, exit_status: int | None = None) -> RankError:

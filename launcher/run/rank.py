@@ -37,6 +37,9 @@ class RankError(Exception):
     status: Status = "failed"
     exit_status: int | None = None
 
+    def __str__(self) -> str:
+        return self.reason
+
 
 class Rank:
     """It runs under its binding, and what it prints goes straight to its log."""

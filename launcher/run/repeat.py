@@ -64,15 +64,12 @@ class Repeat:
         """End the ranks that are left."""
         self.node.barrier.fail()
         time.sleep(SIGNAL_LAG_SECONDS)  # the rank may have died of a signal to the whole job
-        self.stop()
+        self.processes.close()
         output = log_tail(error.log) if error.log else ""
         log = "\n".join(filter(None, (output, error.traceback)))
         return CellResult(
             self.cell, error.status, error.reason, log=log, exit_status=error.exit_status
         )
-
-    def stop(self) -> None:
-        self.processes.close()
 
     def __enter__(self) -> Self:
         return self

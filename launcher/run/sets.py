@@ -9,14 +9,14 @@ import contextlib
 import itertools
 import math
 import random
-import resource
 import signal
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 
 from envscale.launcher.grouping import subject_of
 from envscale.launcher.run.envs import MOST_TURNS, EnvRepeat
-from envscale.launcher.run.program import ProgramRepeat
+from envscale.launcher.run.processes import allow_most_files
+from envscale.launcher.run.programs import Programs
 from envscale.launcher.run.rank import RankError, wait_until
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.run.rotation import CpuRotation
@@ -42,12 +42,12 @@ def run_set(
     `untried` must first show that they gain nothing from being stopped. Raises CrowdedError or
     Interrupted. However this ends, no process is left.
     """
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # two pipes a rank
-    (cell, number), *others = repeats
+    allow_most_files()  # two pipes a rank
+    (cell, _), *others = repeats
     if cell.command:
-        with ProgramRepeat(cell, number, node) as program:
-            return [program.run()]
+        ended: list[CellResult] = []
+        Programs(repeats, node, ended.append).run()
+        return ended
     with contextlib.ExitStack() as stack:
         envs = [
             stack.enter_context(EnvRepeat(cell, number, node, takes_turns=bool(others)))

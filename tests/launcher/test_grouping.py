@@ -4,7 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.launcher.grouping import comparisons_of, jobs_of, sets_of
+from envscale.launcher.topology import parse_synthetic
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+
+MACHINE = parse_synthetic("Package:2 [NUMANode] Core:4 PU:2")
 
 CELLS = st.builds(
     CellSpec,
@@ -22,7 +25,11 @@ CELLS = st.builds(
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(CELLS, unique_by=lambda cell: cell.id, max_size=40), st.integers(1, 9))
 def test_every_cell_is_in_one_group_with_others_of_its_nodes(cells, most):
-    for groups in (jobs_of(cells, 100.0 * most), comparisons_of(cells), sets_of(cells, most)):
+    for groups in (
+        jobs_of(cells, 100.0 * most, MACHINE),
+        comparisons_of(cells),
+        sets_of(cells, most),
+    ):
         assert sorted(cell.id for each in groups for cell in each) == sorted(c.id for c in cells)
         assert all(len({cell.nodes for cell in each}) == 1 for each in groups)
     assert all(len(each) <= most for each in sets_of(cells, most))

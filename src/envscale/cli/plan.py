@@ -134,5 +134,6 @@ def _as_lines(plan: Plan, submission: Submission) -> Iterator[str]:
     size = counted(len(plan.cells), "cell")
     if not any(array.is_open_ended for array in arrays):
         seconds = sum(seconds for array in arrays for seconds in array.job_seconds)
-        size += f": up to about {rough_time(seconds)} one at a time"
+        how = "side by side" if any(cell.concurrent for cell in plan.cells) else "one at a time"
+        size += f": up to about {rough_time(seconds)} {how}"
     yield f"\n{size}. Under `submit`: {submission.cost()}"

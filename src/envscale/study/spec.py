@@ -68,6 +68,7 @@ class CellSpec:
     command: tuple[str, ...] = ()  # a user's program, with {placeholders}; a repeat is a run of it
     params: dict[str, Any] = field(default_factory=dict)  # what {params.NAME} stands for
     node_type: dict[str, str | None] = field(default_factory=dict)  # the swept keys of its nodes
+    concurrent: bool = False  # other cells may run beside it, so that its times are shared
 
     @functools.cached_property
     def id(self) -> str:
