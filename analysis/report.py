@@ -11,6 +11,7 @@ from envscale.analysis.stats.quality import warnings_about
 from envscale.analysis.stats.ratios import default_baseline
 from envscale.analysis.stats.series import arrange, panels
 from envscale.analysis.tables import best, cells, cost, measures, overview, scaling
+from envscale.analysis.tables.slow_nodes import NODE, slow_nodes
 from envscale.analysis.tables.table import Section, Table
 
 
@@ -42,6 +43,8 @@ class Report:
         return {name: table for name, table in tables.items() if names or table}
 
     def _usual(self) -> list[str]:
+        if all(NODE in settings for settings in self.frame["settings"]):
+            return ["slow"]  # the others have a section for each node
         if not self.frame["is_command"].all():
             return ["overview", "scaling", "nodes", "measures"]
         can_fit = any(len(each.curve) >= AMDAHL_POINTS for each in self.series)
@@ -53,6 +56,7 @@ TABLES: dict[str, Callable[[Report], Iterable[Section]]] = {
     "ratios": lambda report: overview.ratios(report.series, report.baseline),
     "scaling": lambda report: scaling.scaling(report.panels),
     "nodes": lambda report: scaling.nodes(report.series),
+    "slow": lambda report: slow_nodes(report.series),
     "fit": lambda report: scaling.fit(report.series),
     "single": lambda report: overview.single(report.series),
     "measures": lambda report: measures.measures(report.panels),
@@ -64,6 +68,7 @@ TABLES: dict[str, Callable[[Report], Iterable[Section]]] = {
 WHY_EMPTY = {
     "ratios": "there is no method but the baseline",
     "nodes": "it needs two node counts; run with nodes=1,2,4",
+    "slow": "it needs several nodes; submit with slurm.nodelist=each",
     "fit": "the for-loop has no workers to fit a law to",
     "single": "no cell has one env; run with workers=1 num_envs=1",
     "measures": "no cell has measures or metrics of its own",

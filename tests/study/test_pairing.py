@@ -57,7 +57,7 @@ def test_a_mean_of_paired_ratios_covers_as_it_claims():
 
 def test_the_repeats_that_would_do_are_the_fewest_that_reach_the_margin():
     def margin(count):
-        return math.sinh(estimates._t_quantile(count - 1, 0.95) * 0.1 / math.sqrt(count))
+        return math.sinh(estimates.t_quantile(count - 1, 0.95) * 0.1 / math.sqrt(count))
 
     needed = estimates.repeats_needed(margin(3), 3, 0.05)
     assert margin(needed) <= 0.05 < margin(needed - 1)

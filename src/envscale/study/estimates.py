@@ -60,7 +60,7 @@ def median(samples: Sequence[float], level: float = LEVEL) -> Estimate:
     if rank := _median_rank(count, level):
         return Estimate(middle, ordered[rank - 1], ordered[-rank])
     centre, variance = _log_mean(ordered)
-    return _covering(middle, centre, _t_quantile(count - 1, level) * math.sqrt(variance))
+    return _covering(middle, centre, t_quantile(count - 1, level) * math.sqrt(variance))
 
 
 def signed_median(values: Sequence[float]) -> Estimate:
@@ -71,7 +71,7 @@ def signed_median(values: Sequence[float]) -> Estimate:
     if _median_rank(len(values), LEVEL):
         return median(values)
     mean, error = statistics.mean(values), statistics.stdev(values) / math.sqrt(len(values))
-    reach = _t_quantile(len(values) - 1, LEVEL) * error
+    reach = t_quantile(len(values) - 1, LEVEL) * error
     return Estimate(middle, min(middle, mean - reach), max(middle, mean + reach))
 
 
@@ -102,7 +102,7 @@ def ratio(top: Repeats, bottom: Repeats, level: float = LEVEL) -> Estimate:
         return Estimate(statistics.geometric_mean(ratios))
     centre, variance = _log_mean(ratios)
     return _covering(
-        math.exp(centre), centre, _t_quantile(len(ratios) - 1, level) * math.sqrt(variance)
+        math.exp(centre), centre, t_quantile(len(ratios) - 1, level) * math.sqrt(variance)
     )
 
 
@@ -115,7 +115,7 @@ def mean_ratio(pairs: Sequence[tuple[Repeats, Repeats]], level: float = LEVEL) -
     centres, variances, freedoms = zip(*(_log_ratio(*pair) for pair in pairs), strict=True)
     total = sum(variances)
     unevenness = sum(part**2 / freedom for part, freedom in zip(variances, freedoms, strict=True))
-    reach = _t_quantile(total**2 / unevenness, level) * math.sqrt(total) if unevenness else 0.0
+    reach = t_quantile(total**2 / unevenness, level) * math.sqrt(total) if unevenness else 0.0
     return _covering(value, sum(centres) / len(pairs), reach / len(pairs))
 
 
@@ -127,9 +127,9 @@ def widest_margin(cells: Sequence[Repeats]) -> float:
 
 def repeats_needed(margin: float, repeats: int, wanted: float) -> int:
     """About how many repeats would narrow to `wanted` the interval that `repeats` left."""
-    noise = math.asinh(margin) * math.sqrt(repeats) / _t_quantile(repeats - 1, LEVEL)
-    needed = max(repeats, int((_t_quantile(1e6, LEVEL) * noise / math.asinh(wanted)) ** 2))
-    while _t_quantile(needed - 1, LEVEL) * noise / math.sqrt(needed) > math.asinh(wanted):
+    noise = math.asinh(margin) * math.sqrt(repeats) / t_quantile(repeats - 1, LEVEL)
+    needed = max(repeats, int((t_quantile(1e6, LEVEL) * noise / math.asinh(wanted)) ** 2))
+    while t_quantile(needed - 1, LEVEL) * noise / math.sqrt(needed) > math.asinh(wanted):
         needed += 1
     return needed
 
@@ -174,7 +174,7 @@ def _ratio_apart(top: Sequence[float], bottom: Sequence[float], level: float) ->
         pairs = np.sort(np.divide.outer(top, bottom), axis=None)
         return Estimate(value, min(value, float(pairs[k - 1])), max(value, float(pairs[-k])))
     centre, variance, freedom = _log_ratio(Repeats(top), Repeats(bottom))
-    return _covering(value, centre, _t_quantile(freedom, level) * math.sqrt(variance))
+    return _covering(value, centre, t_quantile(freedom, level) * math.sqrt(variance))
 
 
 def _log_ratio(top: Repeats, bottom: Repeats) -> tuple[float, float, int]:
@@ -199,7 +199,7 @@ def _covering(value: float, log_centre: float, log_reach: float) -> Estimate:
 
 
 @functools.lru_cache(maxsize=256)
-def _t_quantile(freedom: float, level: float) -> float:
+def t_quantile(freedom: float, level: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, (1 + level) / 2))
