@@ -206,8 +206,9 @@ def _check_removals(sweep: Sweep, records: Records) -> None:
 
 def _check_settings(node_types: Sequence[NodeType]) -> None:
     settings = node_types[0].settings
-    if (timeout := settings.get("timeout")) is not None and not 0 < timeout < math.inf:
-        raise UsageError(f"timeout must be above 0, not {timeout:g}")
+    for key in ("timeout", "grace"):
+        if (seconds := settings.get(key)) is not None and not 0 < seconds < math.inf:
+            raise UsageError(f"{key} must be above 0, not {seconds:g}")
     if not settings["out"]:
         raise UsageError("out is empty; name a folder, or leave the key out")
     of_site = {each.settings["site"]: each.settings for each in node_types}

@@ -21,7 +21,7 @@ COUNTS = ("nodes", "workers", "num_envs", "batch_size")  # their text is an expr
 # A study's keys that can be swept.
 NODE_KEYS = ("site", "slurm.partition", "slurm.constraint", "slurm.nodelist")
 FREE_FORM = ("env.kwargs", "method.options", "params")  # they take any name and any type
-_TIMES = ("duration", "warmup", "pause", "turn", "max_time", "timeout")
+_TIMES = ("duration", "warmup", "pause", "turn", "max_time", "timeout", "grace")
 
 
 @dataclass
@@ -54,6 +54,7 @@ class StudyKeys:
     command: tuple[str, ...] = ()
     out: str | None = None
     timeout: float | None = None
+    grace: float | None = None
     hardware: HardwareProfile = field(default_factory=HardwareProfile)
     slurm: SlurmConfig = field(default_factory=SlurmConfig)
 

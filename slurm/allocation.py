@@ -7,8 +7,8 @@ import signal
 import time
 from pathlib import Path
 
-from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError
-from envscale.launcher.run.processes import Interrupted
+from envscale.launcher.dispatch.scheduler import Allocation
+from envscale.launcher.run.processes import Interrupted, OutOfTimeError
 from envscale.slurm.commands import SlurmError, ask, place_name
 from envscale.slurm.config import SlurmConfig
 from envscale.slurm.times import slurm_seconds
@@ -16,8 +16,8 @@ from envscale.slurm.times import slurm_seconds
 GRANT_VARIABLE = "ENVSCALE_GRANT"  # from the batch script: the time, then squeue's GRANT_FORMAT
 GRANT_FORMAT = "%L %h"
 REQUEUE_SUFFIX = ".again"  # of the file that asks the batch script to requeue its job
+SPARE_SECONDS = 10  # before the time limit, in which a job ends and is requeued
 
-_SPARE_SECONDS = 10
 _JOB_VARIABLES = {
     "job_id": "SLURM_JOB_ID",
     "array_job_id": "SLURM_ARRAY_JOB_ID",
@@ -56,6 +56,7 @@ class SlurmAllocation(Allocation):
         self._last_check: float | None = None
         if not self._read(os.environ.get(GRANT_VARIABLE, "")) and self.node == 0:
             self._ask_again()
+        self.seconds = max(0.0, self._ends_at - time.time())
         self.provenance["exclusive"] = str(self._is_exclusive(request)).lower()
         self.provenance["place"] = place_name(request.cluster, self.provenance.get("partition", ""))
 
@@ -66,13 +67,19 @@ class SlurmAllocation(Allocation):
         """
         now, last = time.time(), self._last_check
         self._last_check = now
-        if last is None:
-            return
-        needed = max(seconds, now - last) + _SPARE_SECONDS
-        if now + needed > self._ends_at:
+        if last is not None and not self._has_time_for(max(seconds, now - last)):
+            raise OutOfTimeError
+
+    def check_time_to_save(self, grace: float) -> None:
+        if not self._has_time_for(grace):
+            self._requeue_request.touch()  # now, since another node may be the one to end the job
+            raise OutOfTimeError(grace)
+
+    def _has_time_for(self, seconds: float) -> bool:
+        done_at = time.time() + seconds + SPARE_SECONDS
+        if done_at > self._ends_at:
             self._ask_again()  # the limit may have been raised
-        if now + needed > self._ends_at:
-            raise OutOfTimeError("the job's time limit was near")
+        return done_at <= self._ends_at
 
     def _is_exclusive(self, request: SlurmConfig) -> bool:
         """A partition can overrule the request for a whole node, either way."""
@@ -82,8 +89,7 @@ class SlurmAllocation(Allocation):
 
     def stopped(self, stop: BaseException) -> None:
         """Ask to be requeued if it is the time limit that ended the work."""
-        warned = isinstance(stop, Interrupted) and stop.signal_number == signal.SIGUSR2
-        if warned or isinstance(stop, OutOfTimeError):
+        if isinstance(stop, Interrupted) and stop.signal_number == signal.SIGUSR2:
             self._requeue_request.touch()
 
     def _read(self, grant: str) -> bool:

@@ -15,11 +15,14 @@ from typing import Self
 
 from submitit.core.utils import FailedJobError
 
+from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
+from envscale.jobs.program.command import continues
 from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, stored_profile
 from envscale.launcher.hardware import HardwareProfile
 from envscale.launcher.placement import plan_ranks
 from envscale.launcher.wording import say
+from envscale.slurm.allocation import SPARE_SECONDS
 from envscale.slurm.commands import SlurmError, ask, clean_environment, one_line
 from envscale.slurm.config import Change, SlurmConfig
 from envscale.slurm.packing import Array, pack
@@ -68,6 +71,7 @@ class Submission:
                 if not slurm.changes_software and why_unavailable(cell):
                     absent[cell.id] = cell
             arrays += pack([cell for cell in alike if cell.id not in absent], slurm, target)
+        _check_grace(study, arrays)
         token = uuid.uuid4().hex[:8]
         named = {f"envscale-{token}-{n}": array for n, array in enumerate(arrays)}
         return cls(study, RunFolder.after(study, earlier), named, tuple(absent.values()), earlier)
@@ -211,6 +215,17 @@ class Submission:
                 f"Slurm refused {self.arrays[name]}: {one_line(str(error))}. Jobs already queued "
                 f"go on; `envscale resume {self.study.folder}` sends the rest"
             ) from None
+
+
+def _check_grace(study: Study, arrays: Sequence[Array]) -> None:
+    grace = study.origin.config.get("grace") or 0
+    for array in arrays:
+        leaves_time = grace + SPARE_SECONDS < 60 * (array.minutes or math.inf)
+        if not leaves_time and continues(array.jobs[0][0]):
+            raise UsageError(
+                f"grace={grace:g} s leaves a run no time within the limit of {array.minutes:g} "
+                "min; raise slurm.time or lower grace"
+            )
 
 
 @contextlib.contextmanager

@@ -106,8 +106,9 @@ def mark_notes(points: Sequence[Point]) -> list[str]:
         )
     if continued := [cell for cell in ran if cell.earlier_attempts]:
         notes.append(
-            f"{CONTINUED} {_named(continued)}: a run had earlier attempts, and only the last is "
-            "timed. If it continued from a checkpoint, the figure is for a part of the work."
+            f"{CONTINUED} {_named(continued)}: a run had earlier attempts. If it kept "
+            "{checkpoints}, its times are their sum, with each start-up and any work done twice; "
+            "otherwise only the last is timed, which may be a part of the work."
         )
     return notes + list(dict.fromkeys(point.credit for point in points if point.credit))
 

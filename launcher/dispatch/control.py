@@ -7,7 +7,7 @@ from pathlib import Path
 from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.launcher.dispatch.progress import Progress
-from envscale.launcher.dispatch.scheduler import Scheduler
+from envscale.launcher.dispatch.scheduler import Allocation, Scheduler
 from envscale.launcher.dispatch.status import JobStatus, StudyStatus, find_jobs
 from envscale.study.folder import Study
 from envscale.study.spec import CellSpec
@@ -75,11 +75,12 @@ def wait_for(study: Study, scheduler: Scheduler) -> None:
 def cancel(study: Study, scheduler: Scheduler) -> int:
     """Returns the number of jobs that were alive, once they have ended."""
     started = time.monotonic()
+    patience = _CANCEL_PATIENCE_SECONDS + Allocation().grace_for(study)
     cancelled = set()
     while jobs := _open_jobs(study, scheduler):
         if not (alive := [job for job in jobs if job.state.is_alive]):
             raise UsageError(f"cannot cancel the study: {jobs[0].state.reason}")
-        if (waited := time.monotonic() - started) > _CANCEL_PATIENCE_SECONDS:
+        if (waited := time.monotonic() - started) > patience:
             raise UsageError(f"some jobs have not ended yet; see `envscale status {study.folder}`")
         scheduler.cancel([(e.run, e.job) for e in alive if e.state.phase != "ending"])
         for each in alive:

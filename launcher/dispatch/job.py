@@ -15,12 +15,12 @@ from envscale.launcher.dispatch.comparison import Comparison, OpenCell
 from envscale.launcher.dispatch.nodes import JobNodes, enter_working_folder
 from envscale.launcher.dispatch.progress import Progress
 from envscale.launcher.dispatch.runs import Event, RunFolder, run_folders, stored_profile
-from envscale.launcher.dispatch.scheduler import Allocation, OutOfTimeError
+from envscale.launcher.dispatch.scheduler import Allocation
 from envscale.launcher.grouping import comparisons_of, repeat_seconds
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.provenance.software import Stamp
 from envscale.launcher.run.barrier import Barrier
-from envscale.launcher.run.processes import Interrupted
+from envscale.launcher.run.processes import Interrupted, OutOfTimeError
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.run.sets import CrowdedError
 from envscale.launcher.topology import detect, to_xml
@@ -32,7 +32,7 @@ from envscale.study.result import CellResult, Provenance
 from envscale.study.sample import RankSample
 from envscale.study.spec import CellSpec
 
-STOPS = (Interrupted, OutOfTimeError, UsageError, OSError)  # what ends a job early
+STOPS = (Interrupted, UsageError, OSError)  # what ends a job early
 
 
 class Worker:
@@ -48,7 +48,16 @@ class Worker:
         meeting_place = folder.path / f"job-{job}-nodes" / str(allocation.restarts)
         barrier = Barrier(meeting_place, allocation.node, allocation.nodes)
         timeout = study.origin.config.get("timeout")
-        node = Node(self._machine, study.repeat_folder, timeout, self._notify, barrier)
+        node = Node(
+            self._machine,
+            study.repeat_folder,
+            timeout,
+            self._notify,
+            barrier,
+            grace=allocation.grace_for(study),
+            check_time_to_save=allocation.check_time_to_save,
+            requeues=allocation.restarts,
+        )
         self._nodes = JobNodes(study, node)
 
     def _own_cells(self) -> list[CellSpec]:
@@ -152,8 +161,8 @@ class Worker:
     ) -> None:
         """Just before a repeat of these cells, beside those with the ids in `running`."""
         first, *others = cells = [each.cell for each in chosen]
-        bounded = (cell for cell in cells if cell.duration and not continues(cell))
-        self._allocation.check_time_for(sum(map(repeat_seconds, bounded)))
+        if not continues(first):  # which is stopped when the time comes
+            self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
         settled, beside = self._settled_repeats(comparison), (*(c.id for c in others), *running)
         self._folder.note(self._job, Event("repeat", first.id, "", settled, beside, time.time()))
         more = f" and {len(beside)} more" if beside else ""

@@ -15,7 +15,7 @@ from envscale.launcher.dispatch.runs import Job, Launcher, Run, RunFolder, store
 from envscale.launcher.dispatch.scheduler import Allocation
 from envscale.launcher.hardware import check_fit
 from envscale.launcher.placement import plan_ranks
-from envscale.launcher.run.processes import KILL_WAIT_SECONDS, Interrupted, interruptible
+from envscale.launcher.run.processes import Interrupted, interruptible
 from envscale.launcher.topology import detect
 from envscale.launcher.wording import say
 from envscale.study.folder import Study, read_study_to_run
@@ -69,7 +69,7 @@ class LocalRun:
     def _kill_wait(self, signal_number: int) -> float:
         """Whoever else sends SIGTERM, such as a container's runtime, also sends the SIGKILL."""
         is_foreign = signal_number == signal.SIGTERM and not self._folder.stop_reason()
-        return math.inf if is_foreign else KILL_WAIT_SECONDS
+        return math.inf if is_foreign else self._allocation.grace_for(self._study)
 
     @contextlib.contextmanager
     def _cancellable(self) -> Iterator[None]:

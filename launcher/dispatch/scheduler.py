@@ -1,10 +1,13 @@
 """What dispatch needs of a scheduler. As they stand, these classes are a machine without one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from envscale.launcher.dispatch.runs import Job, Run, RunFolder
+from envscale.launcher.run.processes import GRACE_SECONDS
+from envscale.study.folder import Study
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,6 @@ class Scheduler:
         """Asks, and does not wait. A launcher finds the request in its run's folder."""
 
 
-class OutOfTimeError(Exception):
-    """The next repeat would not end within the job's time limit."""
-
-
 @dataclass
 class Allocation:
     """A job, seen from inside."""
@@ -49,6 +48,14 @@ class Allocation:
     restarts: int = 0
     request: dict[str, Any] | None = None  # what was asked of the scheduler
     provenance: dict[str, str] = field(default_factory=dict)  # what results record of the job
+    seconds: float = math.inf  # from its start to its time limit
+
+    def grace_for(self, study: Study) -> float:
+        """The time that a program has to save. The default leaves most of a short job for work."""
+        return float(study.origin.config.get("grace") or min(GRACE_SECONDS, self.seconds / 4))
+
+    def check_time_to_save(self, grace: float) -> None:
+        """Call often while a run that can continue goes on. Raises OutOfTimeError."""
 
     def check_time_for(self, seconds: float) -> None:
         """Call before each repeat. Raises OutOfTimeError."""

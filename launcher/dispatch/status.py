@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from envscale.jobs.program.command import continues
 from envscale.launcher.dispatch.runs import Event, Job, Run, RunFolder, run_folders
 from envscale.launcher.dispatch.scheduler import JobState, Scheduler
 from envscale.launcher.grouping import estimated_seconds, repeat_seconds
+from envscale.study.attempts import Attempts
 from envscale.study.folder import Study
 from envscale.study.resultfile import ResultError, read_summary
 from envscale.study.spec import CellSpec
@@ -26,6 +28,8 @@ class CellStatus:
     reason: str = ""
     job: str = ""  # the scheduler's id of its latest job
     repeats: int = 0  # that are done
+    attempts: int = 0  # at the run of a program that is not done, as far as they count
+    seconds: float = 0.0  # of those attempts
 
 
 @dataclass(frozen=True)
@@ -108,8 +112,12 @@ class StudyStatus:
         if job.state.phase != "running" or not events:
             events = [Event("begin", at=time.time())]
         first, last = events[0], events[-1]
+        ahead = {each.cell.id: each.seconds for each in cells if continues(each.cell)}
         if any(cell.concurrent for cell, _ in due):
-            return _seconds_side_by_side(due, events)
+            return _seconds_side_by_side(due, events, ahead)
+        if ahead and all(cell.duration for cell, _ in due):
+            planned = sum(count * repeat_seconds(cell) for cell, count in due)
+            return max(0.0, planned - sum(ahead.values()))
         if any(cell.max_time for cell, _ in due):
             ends_at = first.at + estimated_seconds(cell for cell, _ in due)
         elif last.repeats > first.repeats:
@@ -122,8 +130,13 @@ class StudyStatus:
         return max(0.0, ends_at - time.time())
 
 
-def _seconds_side_by_side(due: list[tuple[CellSpec, int]], events: list[Event]) -> float | None:
-    """As many are taken to run at once as have so far, each for its `duration`."""
+def _seconds_side_by_side(
+    due: list[tuple[CellSpec, int]], events: list[Event], ahead: dict[str, float]
+) -> float | None:
+    """As many are taken to run at once as have so far, each for its `duration`.
+
+    `ahead` has the seconds so far of the runs that continue.
+    """
     starts = [event for event in events if event.kind == "repeat"]
     if not starts or not all(cell.duration for cell, _ in due):
         return None
@@ -132,6 +145,7 @@ def _seconds_side_by_side(due: list[tuple[CellSpec, int]], events: list[Event]) 
     ends = [0.0] * max(1 + len(event.beside) for event in starts)  # of the work in each place
     for cell, count in sorted(due, key=lambda each: each[0].id not in running):
         spent = time.time() - began_at[cell.id] if cell.id in running else 0.0
+        spent = ahead.get(cell.id, spent)
         ends[ends.index(min(ends))] += count * repeat_seconds(cell) - min(spent, cell.duration)
     return max(ends)
 
@@ -168,7 +182,18 @@ def study_status(study: Study, scheduler: Scheduler) -> StudyStatus:
             return CellStatus(cell, "missing", "it was never started, or its result was removed")
         return CellStatus(cell, *job.account_for(cell), job_id, saved[cell.id])
 
-    return StudyStatus(tuple(map(status_of, study.cells)), tuple(jobs), runs)
+    begun = {path.name for path in study.folder.glob("cells/*")}
+    cells = (
+        _with_attempts(study, c) if c.cell.id in begun else c for c in map(status_of, study.cells)
+    )
+    return StudyStatus(tuple(cells), tuple(jobs), runs)
+
+
+def _with_attempts(study: Study, status: CellStatus) -> CellStatus:
+    attempts = Attempts(study.repeat_folder(status.cell, status.repeats))
+    if status.state == "done" or not (status.cell.command and attempts.folder.exists()):
+        return status
+    return dataclasses.replace(status, attempts=len(attempts.counted()), seconds=attempts.seconds())
 
 
 def with_results(study: Study, cells: Iterable[CellSpec]) -> Iterator[CellStatus]:

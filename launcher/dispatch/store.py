@@ -14,6 +14,7 @@ from envscale.errors import UsageError
 from envscale.jobs.availability import why_unavailable
 from envscale.jobs.methods import described
 from envscale.launcher.dispatch.runs import stored_profile
+from envscale.study.attempts import Attempts
 from envscale.study.folder import Study, known_secrets, read_versioned
 from envscale.study.masking import Secrets
 from envscale.study.records import from_data, to_json
@@ -42,6 +43,8 @@ def save_repeat(study: Study, cell: CellSpec, repeat: int, samples: Sequence[Ran
     masked = masked_samples(samples, Secrets(cell, known=known_secrets(study)))
     content = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "samples": masked}
     write_whole(path, to_json(content))
+    if cell.command:
+        Attempts(study.repeat_folder(cell, repeat)).mark_stored()
 
 
 def set_aside_repeat(study: Study, cell: CellSpec, repeat: int) -> None:

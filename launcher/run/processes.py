@@ -7,7 +7,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FrameType
 
@@ -18,11 +17,9 @@ Process = subprocess.Popen[bytes]
 
 # Slurm sends SIGTERM or SIGUSR2 to a job that it wants to end.
 INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
-# From SIGTERM to SIGKILL, where it is envscale that ends a program. It is Slurm's default too.
-KILL_WAIT_SECONDS = 30.0
+GRACE_SECONDS = 120.0  # from SIGTERM to SIGKILL by default, where envscale ends a program
 
 _STOP_TIMEOUT_SECONDS = 30
-_POLL_SECONDS = 0.02
 
 
 class Interrupted(KeyboardInterrupt):
@@ -35,6 +32,16 @@ class Interrupted(KeyboardInterrupt):
 
     def __str__(self) -> str:
         return f"interrupted by {signal_name(self.signal_number)}"
+
+
+class OutOfTimeError(Interrupted):
+    """The work must stop now if the job is to be requeued before its time limit."""
+
+    def __init__(self, kill_wait: float = math.inf) -> None:
+        super().__init__(signal.SIGUSR2, kill_wait)  # as if the scheduler had warned of it
+
+    def __str__(self) -> str:
+        return "the job's time limit was near"
 
 
 @contextlib.contextmanager
@@ -62,7 +69,8 @@ def interruptible(
 
     def interrupt(number: int) -> None:
         received.append(number)
-        if len(received) == 1 or number == signal.SIGINT:
+        is_first = len(received) == 1 and not isinstance(sys.exception(), OutOfTimeError)
+        if is_first or number == signal.SIGINT:
             raise Interrupted(number, kill_wait_after(number))
 
     return handling(INTERRUPTIONS, interrupt)
@@ -112,17 +120,12 @@ class ProcessSet:
                     else:
                         os.killpg(process.pid, number)
 
-    def terminate(self, timeout: float = math.inf) -> bool:
-        """Whether the commands end in this time after SIGTERM, which only the first call sends."""
+    def terminate(self) -> bool:
+        """Whether the commands have ended after SIGTERM, which only the first call sends."""
         if not self._terminated:
             self._terminated = True
             self.send(signal.SIGTERM)
-        deadline = time.monotonic() + timeout
-        while any(process.poll() is None for process in self._keepers):
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(_POLL_SECONDS)
-        return True
+        return all(process.poll() is not None for process in self._keepers)
 
     def __enter__(self) -> "ProcessSet":
         return self

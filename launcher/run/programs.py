@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from envscale.launcher.placement import PlacementError, RankPlacement, plan_ranks
-from envscale.launcher.run.processes import KILL_WAIT_SECONDS, Interrupted, allow_most_files
+from envscale.launcher.run.processes import Interrupted, allow_most_files
 from envscale.launcher.run.program import TICK_SECONDS, ProgramRepeat
 from envscale.launcher.run.rank import RankError
 from envscale.launcher.run.repeat import Node
@@ -41,10 +41,10 @@ class Programs:
                 if self._poll():
                     self._fill()
         except Interrupted as stop:
-            self._let_save(stop.kill_wait)
+            self._let_save(stop.kill_wait, str(stop))
             raise
         except OSError:  # such as a full disk under one result; they may write to another
-            self._let_save(KILL_WAIT_SECONDS)
+            self._let_save(self._node.grace, "its job failed")
             raise
         finally:
             self._close()
@@ -91,16 +91,19 @@ class Programs:
             self._waiting = [each for each in self._waiting if each[0].id != result.spec.id]
         self._end(result)
 
-    def _let_save(self, seconds: float) -> None:
-        """All get their SIGTERM at once, and then the same time."""
+    def _let_save(self, seconds: float, why: str) -> None:
+        """All get their SIGTERM at once, and the same time. None is done, even with status 0."""
         began = time.monotonic()
 
         def end_within(seconds: float) -> bool:
-            runs = (each.processes for each in self._live)
-            return all(run.terminate(began + seconds - time.monotonic()) for run in runs)
+            while [each for each in self._live if each.is_saving()]:
+                if time.monotonic() - began >= seconds:
+                    return False
+                time.sleep(TICK_SECONDS)
+            return True
 
         for each in self._live:
-            each.processes.terminate(0)
+            each.ending = why
         if not end_within(min(seconds, _SILENT_SECONDS)):
             with contextlib.suppress(OSError):  # the terminal may be gone
                 self._node.notify("waiting for the program to save; Ctrl-C kills it")

@@ -10,7 +10,7 @@ from envscale.launcher.placement import PlacementError, RankPlacement, plan_rank
 from envscale.launcher.run.barrier import Barrier
 from envscale.launcher.run.binding import bind
 from envscale.launcher.run.keeper import SIGNAL_LAG_SECONDS
-from envscale.launcher.run.processes import ProcessSet
+from envscale.launcher.run.processes import GRACE_SECONDS, ProcessSet
 from envscale.launcher.run.rank import Rank, RankError
 from envscale.launcher.topology import Topology
 from envscale.launcher.wording import say
@@ -28,6 +28,9 @@ class Node:
     timeout: float | None = None  # the study's
     notify: Callable[[str], None] = say  # tells the user of a fallback or the like
     barrier: Barrier = Barrier()  # noqa: RUF009 (it is frozen)
+    grace: float = GRACE_SECONDS  # for a program to save
+    check_time_to_save: Callable[[float], None] = lambda _: None  # the job's
+    requeues: int = 0  # of the job so far
 
 
 class Repeat:

@@ -81,6 +81,8 @@ def _cell_json(status: CellStatus) -> dict[str, Any]:
         "job": status.job,
         "repeats": status.cell.repeats,
         "repeats_done": status.repeats,
+        "attempts": status.attempts,
+        "attempts_seconds": status.seconds,
     }
 
 
@@ -128,6 +130,8 @@ def status_lines(study: Study, status: StudyStatus, detailed: Sequence[str]) -> 
             name = describe(each.cell)
             if each.state == "running" or each.repeats:
                 name += f" ({each.repeats} of {each.cell.repeats} repeats)"
+            if each.attempts > 1:
+                name += f" ({each.attempts} attempts, {rough_time(each.seconds)} in all)"
             groups[each.state, each.reason].append(name)
     for (state, reason), names in sorted(groups.items(), key=lambda g: detailed.index(g[0][0])):
         lines.append(f"{state}: {reason}" if reason else f"{state}:")

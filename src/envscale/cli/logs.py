@@ -5,13 +5,14 @@ import codecs
 import contextlib
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envscale.cli.follow import add_folder_argument, command_for, status_of
 from envscale.errors import UsageError
 from envscale.launcher.dispatch.status import CellStatus, StudyStatus
-from envscale.launcher.wording import describe, say
+from envscale.launcher.wording import describe, rough_time, say
+from envscale.study.attempts import Attempt, Attempts
 from envscale.study.folder import Study, log_tail, read_study
 from envscale.study.resultfile import ResultError, read_result
 
@@ -89,6 +90,22 @@ def _follow(study: Study, printer: "_Printer", waiting: list[CellStatus]) -> Non
                     printer.show(each, status)
 
 
+def _logs_of(study: Study, cell_id: str) -> Iterator[tuple[Path, Path, str]]:
+    """By repeat, attempt and rank, each with its repeat's folder and a word on its attempt.
+
+    Attempts that were run again from the start are left out.
+    """
+    for latest in study.repeat_folders(cell_id):
+        folders = Attempts(latest).counted()
+        for number, folder in enumerate(folders, start=1):
+            about = f", attempt {number}" if len(folders) > 1 else ""
+            if folder != latest:
+                attempt = Attempt.read(folder)
+                about += f" ({rough_time(attempt.seconds)}; {attempt.ending or 'killed'})"
+            logs = sorted(folder.glob("rank-*.log"), key=lambda log: (len(log.name), log.name))
+            yield from ((log, latest, about) for log in logs)
+
+
 class _Printer:
     """Prints what is new in each log, a piece at a time."""
 
@@ -102,10 +119,10 @@ class _Printer:
         self.show_output(status)
         if status.state not in ("failed", "missing"):
             return
-        logs, details = self._study.logs_of(status.cell.id), ""
+        logs, details = [log for log, *_ in _logs_of(self._study, status.cell.id)], ""
         with contextlib.suppress(ResultError):
             details = read_result(self._study.result_path(status.cell.id)).log
-        for log in logs:  # a failure's record begins with the end of its output
+        for log in reversed(logs):  # a failure's record begins with the end of its output
             details = details.removeprefix(log_tail(log)).lstrip("\n")
         job = next((job for job in whole.jobs[::-1] if status.cell.id in job.job.cells), None)
         if status.state == "missing" and job:
@@ -115,10 +132,10 @@ class _Printer:
         self._print(self._title, f"{status.reason}\n")
 
     def show_output(self, status: CellStatus) -> None:
-        for log in self._study.logs_of(status.cell.id):
-            title = f"{describe(status.cell)} ({log})"
+        for log, repeat, about in _logs_of(self._study, status.cell.id):
+            title = f"{describe(status.cell)}{about} ({log})"
             with contextlib.suppress(FileNotFoundError, PermissionError), log.open("rb") as file:
-                key = log, log.stat().st_ino  # another try has another file
+                key = repeat / log.name, log.stat().st_ino  # an attempt keeps it when it is moved
                 if key not in self._offsets and self._lines is not None:
                     self._offsets[key] = _start_of_last_lines(log, self._lines)
                 file.seek(self._offsets.get(key, 0))

@@ -27,7 +27,7 @@ class Attempt:
     """One rank's record. It is rewritten as the rank runs, since a node may fail unannounced."""
 
     continues: bool = False  # it goes on from the attempts before it
-    start_point: str = ""  # a digest of the checkpoints and the curve that it began with
+    start_point: str = ""  # how far the checkpoints and the metrics were when it began
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     peak_memory_bytes: int = 0
@@ -45,8 +45,8 @@ class Attempt:
 
     def write(self, folder: Path, rank: int) -> None:
         header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
-        # The first attempt that must rely on it comes after a crash, so it has to be on the disk.
-        write_whole(_record_path(folder, rank), to_json(header | vars(self)), self.continues)
+        text = to_json(header | vars(self))
+        write_whole(_record_path(folder, rank), text, durable=self.continues)
 
 
 def _record_path(folder: Path, rank: int) -> Path:
@@ -67,13 +67,14 @@ class Attempts:
         return list(itertools.takewhile(Path.exists, names))
 
     def unstored(self) -> list[Path]:
-        """The earlier ones since the checkpoints were last empty by our doing."""
+        """The earlier ones that followed the last one to be stored as the repeat."""
         latest_first = reversed(self.earlier())
         return [*itertools.takewhile(lambda f: not (f / _STORED).exists(), latest_first)][::-1]
 
     def counted(self) -> list[Path]:
         """Those whose times and metrics make up the run, oldest first."""
-        return [*(self.unstored() if Attempt.read(self.folder).continues else ()), self.folder]
+        folders = [*self.unstored(), self.folder]
+        return folders if any(Attempt.read(each).continues for each in folders) else folders[-1:]
 
     def seconds(self) -> float:
         return sum(Attempt.read(folder).seconds for folder in self.counted())

@@ -54,11 +54,10 @@ class Study:
         """For what its ranks print and write. It exists only if they did."""
         return self.cell_folder(cell.id) / str(cell.first_repeat + repeat)
 
-    def logs_of(self, cell_id: str) -> list[Path]:
-        """By repeat, then by rank. Those of tries that were run again are left out."""
-        logs = self.cell_folder(cell_id).glob("*/rank-*.log")
-        latest = (log for log in logs if log.parent.name.isdigit())
-        return sorted(latest, key=lambda log: (int(log.parent.name), len(log.name), log.name))
+    def repeat_folders(self, cell_id: str) -> list[Path]:
+        """Those that exist, in order."""
+        folders = (path for path in self.cell_folder(cell_id).glob("*") if path.name.isdigit())
+        return sorted(folders, key=lambda folder: int(folder.name))
 
 
 def log_path(repeat_folder: Path, rank: int) -> Path:

@@ -9,7 +9,6 @@ from descendants import assert_all_end
 from repeats import run_repeat
 from saving import SAVED, SAVER, await_saver, diary, wrapped
 
-from envscale.launcher.dispatch import local
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 
 RUN = ("run", "workers=1", "out=study", "--")
@@ -61,20 +60,20 @@ def test_after_ctrl_c_it_may_save_until_the_user_insists(desk, end):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("number", "expected"), [("INT", ["SIGTERM"]), ("TERM", SAVED)])
-def test_envscale_limits_the_wait_only_where_no_site_does(desk, monkeypatch, number, expected):
-    monkeypatch.setattr(local, "KILL_WAIT_SECONDS", 0)
+def test_envscale_limits_the_wait_only_where_no_site_does(desk, number, expected):
     stopper = f"(until [ -s diary-0 ]; do sleep 0.1; done; kill -{number} {os.getpid()}) &"
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be ignored
     try:
-        desk.envscale(*RUN, "sh", "-c", f'{stopper} exec "$@"', "sh", *SAVER, "4")
+        desk.envscale(
+            "run", "grace=2", *RUN[1:], "sh", "-c", f'{stopper} exec "$@"', "sh", *SAVER, "4"
+        )
     finally:
         signal.signal(signal.SIGINT, previous)
     assert diary() == expected
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [("0.1", SAVED), ("1000", ["SIGTERM"])])
-def test_a_timeout_is_sigterm_and_then_sigkill(desk, monkeypatch, seconds, expected):
-    monkeypatch.setattr("envscale.launcher.run.program.KILL_WAIT_SECONDS", 1)
+def test_a_timeout_is_sigterm_and_then_sigkill(desk, seconds, expected):
     cell = CellSpec(EnvSpec("saver"), MethodSpec("command"), 1, 1, 1, command=(*SAVER, seconds))
-    outcome = run_repeat(cell, timeout=1)
+    outcome = run_repeat(cell, timeout=1, grace=1)
     assert "stopped at timeout" in outcome.reason and diary() == expected

@@ -1,0 +1,82 @@
+"""What an attempt at a run takes over from the earlier ones, and when there have been enough."""
+
+import dataclasses
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from envscale.jobs.program.command import continues
+from envscale.jobs.program.metrics import counter_among, read_curve
+from envscale.launcher.run.rank import RankError
+from envscale.study.attempts import Attempt, Attempts
+from envscale.study.spec import CellSpec
+
+OUT_OF_TIME = "its time was used up"  # an attempt's ending
+
+_MOST_IDLE_REQUEUES = 3
+
+
+def check_progress(attempts: Attempts, requeues: int) -> None:
+    """Before another attempt begins. `resume` sends a new job, which may try as often again."""
+    if requeues < _MOST_IDLE_REQUEUES:
+        return
+    folders = attempts.counted()
+    last = [Attempt.read(folder).start_point for folder in folders[-_MOST_IDLE_REQUEUES:]]
+    if last.count(_point_reached(attempts, folders)) == _MOST_IDLE_REQUEUES:
+        raise RankError(
+            f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line or checkpoint; "
+            "have it save in {checkpoints} on SIGTERM, or resume with a longer slurm.time="
+        )
+
+
+def _point_reached(attempts: Attempts, folders: Sequence[Path]) -> str:
+    """A line is new only if it goes further: a program that starts from nothing repeats its own."""
+    furthest, uncounted = 0.0, 0
+    for path in (path for folder in folders for path in folder.glob("rank-*.metrics.jsonl")):
+        curve = read_curve([path], ended_well=False)
+        if counter := counter_among(curve):
+            furthest = max(furthest, *curve[counter].values.tolist())
+        else:
+            uncounted += sum(len(column.lines) for column in curve.values())
+    return f"{attempts.checkpoints_digest()} {furthest} {uncounted}"
+
+
+class Continuation:
+    """Make it once the attempt has begun, and before its ranks start."""
+
+    def __init__(self, cell: CellSpec, attempts: Attempts, timeout: float | None) -> None:
+        self._attempts, self._is_named = attempts, continues(cell)
+        is_continued = self.has_checkpoints()
+        self._earlier = attempts.unstored() if is_continued else []
+        self.blank = Attempt(is_continued, _point_reached(attempts, self._earlier))
+        limits = {"timeout": timeout, "duration": self._is_named and cell.duration}
+        self._key, self._limit = min(limits.items(), key=lambda item: item[1] or math.inf)
+        # A run that has used up its time gets as much again from `resume`.
+        latest_first = map(Attempt.read, reversed(self._earlier))
+        spent = itertools.takewhile(lambda each: each.ending != OUT_OF_TIME, latest_first)
+        self.seconds_allowed = (self._limit or math.inf) - sum(each.seconds for each in spent)
+
+    def has_checkpoints(self) -> bool:
+        """A program may also find their folder in its environment, which no plan can see."""
+        return self._is_named or any(self._attempts.checkpoints.glob("*"))
+
+    def why_stopped(self) -> str:
+        reason = f"was stopped at {self._key}={self._limit:g} s"
+        if self.has_checkpoints():
+            reason += " over all its attempts (`resume` gives it as long again)"
+        return reason
+
+    def summed(self, last: Attempt, rank: int) -> Attempt:
+        parts = [*(Attempt.read(folder, rank) for folder in self._earlier), last]
+        split: Counter[str] = Counter()
+        for part in parts:
+            split.update(part.split)
+        return dataclasses.replace(
+            last,
+            seconds=sum(part.seconds for part in parts),
+            cpu_seconds=sum(part.cpu_seconds for part in parts),
+            peak_memory_bytes=max(part.peak_memory_bytes for part in parts),
+            split=dict(split),
+        )

@@ -1,0 +1,155 @@
+"""A run that keeps its checkpoints, and continues from them."""
+
+import os
+import random
+import shlex
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from descendants import assert_all_end
+from repeats import run_repeat
+from saving import SAVED, SAVER, await_step, diary, joined_steps, learner, lives
+
+from envscale.launcher.run.processes import OutOfTimeError, interruptible
+from envscale.study.attempts import Attempt, Attempts
+from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
+
+RUN = ("run", "workers=1", "out=study")
+FLAKY = "sleep 0.2; echo >> {0}/tries; [ $(wc -l < {0}/tries) -ge 2 ]"
+
+
+def attempt(folder, *command, duration=0, **node):
+    cell = CellSpec(EnvSpec("x"), MethodSpec("command"), 1, 1, 1, duration, command=command)
+    return run_repeat(cell, folder=folder / "0", **node)
+
+
+@pytest.mark.parametrize("way", ["{checkpoints}", "$ENVSCALE_CHECKPOINTS", "unnamed"])
+def test_checkpoints_last_through_a_failure_and_the_times_are_summed(tmp_path, way):
+    command = ("sh", "-c", FLAKY.format(way))
+    if way == "unnamed":
+        (tmp_path / "train.sh").write_text(FLAKY.format("$ENVSCALE_CHECKPOINTS"))
+        command = ("sh", str(tmp_path / "train.sh"))
+    assert attempt(tmp_path, *command).status == "failed"
+    [sample] = attempt(tmp_path, *command).samples
+    parts = [Attempt.read(tmp_path / name) for name in ("0.try1", "0")]
+    assert [part.ending for part in parts] == ["failed", "finished"]
+    assert min(part.seconds for part in parts) > 0.2
+    assert sample.seconds == sum(part.seconds for part in parts)
+    assert sample.cpu_seconds == sum(part.cpu_seconds for part in parts)
+
+
+def test_without_checkpoints_only_the_last_attempt_is_timed(tmp_path):
+    command = ("sh", "-c", FLAKY.format(tmp_path))
+    attempt(tmp_path, *command)
+    [sample] = attempt(tmp_path, *command).samples
+    assert sample.seconds == Attempt.read(tmp_path / "0").seconds
+
+
+def test_a_run_whose_result_was_removed_starts_afresh(desk):
+    script = "ls {checkpoints} >> found; touch {checkpoints}/model"
+    assert desk.envscale(*RUN, "--", "sh", "-c", script).status == 0
+    [path] = desk.folder.glob("study/results/*")
+    path.unlink()
+    assert desk.envscale("resume", "study").status == 0
+    [latest] = desk.folder.glob("study/cells/*/0")
+    assert Path("found").read_text() == "" and Attempts(latest).counted() == [latest]
+    assert (latest.with_suffix(".try1") / "0.checkpoints/model").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["duration", "timeout"])
+def test_the_summed_time_is_bounded_and_a_resume_gives_it_again(tmp_path, key):
+    def lasting(seconds):
+        return attempt(tmp_path, "sh", "-c", f"sleep {seconds}; false {{checkpoints}}", **{key: 2})
+
+    assert "exited with status 1" in lasting(1.2).reason
+    assert f"stopped at {key}=2 s over all its attempts" in lasting(1.2).reason
+    assert "exited with status 1" in lasting(1.2).reason
+
+
+def test_duration_does_not_stop_a_run_that_cannot_continue(tmp_path):
+    assert attempt(tmp_path, "sleep", "0.3", duration=0.1).status == "ok"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "starts"),
+    [
+        ("true", 3),
+        ("""echo '{"steps": 5}' >> $ENVSCALE_METRICS""", 4),  # it starts from nothing each time
+        ("""echo '{"steps": '$(wc -l < starts)'}' >> $ENVSCALE_METRICS""", 5),
+        ("""echo '{"loss": 1}' >> $ENVSCALE_METRICS""", 5),
+        ("echo >> {checkpoints}/model", 5),
+    ],
+)
+def test_three_requeues_without_progress_end_a_run(desk, script, starts):
+    command = ("sh", "-c", f"echo >> starts; {script}; false {{checkpoints}}")
+    for requeues in range(5):
+        reason = attempt(desk.folder, *command, requeues=requeues).reason
+    assert Path("starts").read_text().count("\n") == starts
+    assert ("no new metrics line or checkpoint" in reason) == (starts < 5)
+    assert "exited with status 1" in attempt(desk.folder, *command).reason  # as after `resume`
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seconds", "expected"), [("1", SAVED), ("1000", ["SIGTERM"])])
+def test_near_the_limit_it_has_the_grace_whatever_signal_follows(desk, seconds, expected):
+    def check_time(grace):
+        raise OutOfTimeError(grace)
+
+    script = f"(sleep 1.5; kill {os.getpid()}) & exec {shlex.join(SAVER)} {seconds} {{checkpoints}}"
+    with interruptible(), pytest.raises(OutOfTimeError):
+        attempt(desk.folder, "sh", "-c", script, grace=2, check_time_to_save=check_time)
+    assert diary() == expected
+
+
+@pytest.mark.slow
+def test_through_ctrl_c_and_kills_there_is_one_curve_and_one_time(desk):
+    ends = [signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL]
+    draws = random.Random(0)
+    holds = [40 * n + draws.randrange(1, 10) for n in range(1, 1 + len(ends))]  # past a checkpoint
+    for step in holds:
+        desk.write(f"hold-{step}")
+    launcher = desk.start(*RUN, "--", *learner(200, 0.04))
+    for number, (end, step) in enumerate(zip(ends, holds, strict=True), start=1):
+        await_step(step, attempt=number)
+        family = psutil.Process(launcher.pid).children(recursive=True)
+        launcher.send_signal(end)
+        launcher.communicate()
+        assert_all_end(family)
+        [cell] = desk.status()["cells"]
+        assert (cell["state"], cell["attempts"]) == ("missing", number)  # even after exit status 0
+        Path(f"hold-{step}").unlink()
+        if number == len(ends):
+            assert "4 attempts" in desk.envscale("status", "study").out
+        launcher = desk.start("resume", "study")
+    launcher.communicate()
+    assert launcher.returncode == 0 and joined_steps(desk) == list(range(1, 201))
+
+    [sample], ages = desk.results()[0].samples, [age for age, _ in lives().values()]
+    assert sum(ages) - 2 * 1.1 < sample.seconds < sum(ages) + 2  # each kill may lose a second
+    logs = desk.envscale("logs", "study").out
+    starts = [int(line.split()[-1]) for line in logs.splitlines() if line.startswith("starting")]
+    assert starts == [0, holds[0], 80, holds[2], 160]
+    assert logs.count("; killed)") == 2 and "; interrupted by SIGINT)" in logs
+
+
+def test_a_run_that_continues_may_be_longer_than_the_limit(desk):
+    request = ("hardware=laptop", "slurm.time=4h", "duration=24h")
+    [array] = desk.plan(*request, "--", "echo", "{checkpoints}")["arrays"]
+    assert array["minutes"] == 240
+    assert "longer than the time limit" in desk.envscale("plan", *request, "--", "echo").err
+    too_long = desk.envscale("plan", *request, "grace=4h", "--", "echo", "{checkpoints}")
+    assert too_long.status == 2 and "leaves a run no time" in too_long.err
+
+
+@pytest.mark.parametrize("grace", ["0", "-1", "nan", "soon"])
+def test_a_grace_is_a_time_above_zero(desk, grace):
+    assert "grace must be" in desk.refusal("run", f"grace={grace}", "--", "true")
+
+
+def test_the_first_format_of_an_attempts_record_opens():
+    found = Attempt.read(Path(__file__).with_name("data") / "attempt-v1")
+    assert (found.continues, found.seconds, found.ending) == (True, 47.5, "interrupted by SIGTERM")
