@@ -21,8 +21,6 @@ import envscale
 from envscale.mujoco.playground import Go1JoystickFlatTerrain as Go1
 from envscale.study.estimates import Repeats
 
-SHORT = 100  # steps in an episode
-
 
 class PhysicsOnly(Go1):
     """The same resets and endings. It reads a value of each output, so that all are computed."""
@@ -55,12 +53,11 @@ class NewMasses(Go1):
         env.body_mass[1:] *= env.uniform(0.9, 1.1, self.model.nbody - 1)
 
 
-# What is added: the task with it, the task without it, and the length of their episodes.
+# What is added: the task with it, and the task without it.
 COSTS = {
-    "The task's own code, with its observations and infos": ("go1", "physics", 1000),
-    "New masses at each reset": ("masses", "go1", 1000),
-    f"New masses, with episodes of {SHORT} steps": ("masses", "go1", SHORT),
-    "All of `randomize=True`": ("randomized", "go1", 1000),
+    "The task's own code, with its observations and infos": ("go1", "physics"),
+    "New masses at each reset": ("masses", "go1"),
+    "All of `randomize=True`": ("randomized", "go1"),
 }
 
 
@@ -105,11 +102,7 @@ def measure(args: argparse.Namespace) -> dict[Any, float]:
             "masses": NewMasses(randomize=True),
             "randomized": Go1(randomize=True),
         }
-        wanted = {(name, steps) for *names, steps in COSTS.values() for name in names}
-        sides = {
-            (name, steps): side(tasks[name], args.num_envs, num_threads=1, max_episode_steps=steps)
-            for name, steps in sorted(wanted)
-        }
+        sides = {name: side(task, args.num_envs, num_threads=1) for name, task in tasks.items()}
         threads = side(tasks["go1"], len(cpus) * args.num_envs, cpus=cpus)
         os.sched_setaffinity(0, cpus[:1])  # the calling thread is the pool's first
         separate(1)  # so that both have started
@@ -130,8 +123,8 @@ def main() -> None:
         harness.print_row(label, *figures)
 
     harness.print_header(f"Go1, {args.num_envs} envs a thread", "Steps/s", "Without it", "Ratio")
-    for label, (added, plain, steps) in COSTS.items():
-        print_row(label, rates[added, steps], rates[plain, steps])
+    for label, (added, plain) in COSTS.items():
+        print_row(label, rates[added], rates[plain])
     print_row("Two threads, in place of two processes", rates["threads"], rates["processes"])
     harness.print_method(args)
 
