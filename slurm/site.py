@@ -110,6 +110,9 @@ def _show(kind: str, slurm: SlurmConfig, *names: str) -> list[Record]:
     except SlurmError as error:
         if "permission denied" in str(error).lower():
             return []
+        if names:  # it says that they are not found on standard output, if at all
+            known = [each[f"{kind.title()}Name"] for each in _show(kind, slurm)]
+            raise UsageError(unknown_name(kind, names[0], known)) from None
         raise
     lines = (line for line in listing.splitlines() if line.startswith(f"{kind.title()}Name="))
     # Free text, such as the reason for a drain, comes last and must not pass for a key.

@@ -1,9 +1,16 @@
 """Generated machines, with every oddity that placement must cope with."""
 
+import pytest
 from hypothesis import strategies as st
+from requirements import REPOSITORY
 
 from envscale.launcher.topology import Topology
 from envscale.launcher.topology.model import Part
+
+CAPTURED = REPOSITORY.parent / "shared/data/topologies"
+needs_captured = pytest.mark.skipif(
+    not CAPTURED.is_dir(), reason="hwloc's test machines are absent"
+)
 
 
 @st.composite

@@ -127,6 +127,8 @@ def _as_lines(plan: Plan, submission: Submission) -> Iterator[str]:
         yield f"{name:<{width}}  {first}"
         yield from (f"{'':<{width}}  {line}" for line in others)
     yield from (f"[{number}] unavailable here: {reason}" for reason, number in reasons.items())
+    if is_concurrent := any(cell.concurrent for cell in plan.cells):
+        yield "A concurrent cell is shown on an idle machine; it takes like cores that are free."
     for name, array in submission.arrays.items():
         yield f"\nUnder `submit`, {counted(len(array.jobs), 'job')} with this script:\n"
         yield submission.script(name).rstrip()
@@ -134,6 +136,6 @@ def _as_lines(plan: Plan, submission: Submission) -> Iterator[str]:
     size = counted(len(plan.cells), "cell")
     if not any(array.is_open_ended for array in arrays):
         seconds = sum(seconds for array in arrays for seconds in array.job_seconds)
-        how = "side by side" if any(cell.concurrent for cell in plan.cells) else "one at a time"
+        how = "side by side" if is_concurrent else "one at a time"
         size += f": up to about {rough_time(seconds)} {how}"
     yield f"\n{size}. Under `submit`: {submission.cost()}"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from machines import machines
-from requirements import REPOSITORY, need_program
+from machines import CAPTURED, machines, needs_captured
+from requirements import need_program
 
 from envscale.cli import main
 from envscale.launcher.topology import (
@@ -23,10 +23,6 @@ from envscale.launcher.topology.hwloc_xml import MAX_XML_BYTES
 from envscale.system.cpu_list import format_list, parse_list
 
 ODD = Path(__file__).parents[1] / "data/odd.v1.xml"
-CAPTURED = REPOSITORY.parent / "shared/data/topologies"
-needs_captured = pytest.mark.skipif(
-    not CAPTURED.is_dir(), reason="hwloc's test machines are absent"
-)
 
 
 def lstopo(description):
