@@ -5,8 +5,8 @@ import socket
 import time
 
 import pytest
-from descendants import eventually
-from sandboxes import ask, connect, running
+from descendants import assert_all_end, eventually
+from sandboxes import ask, connect, cut_power, running
 from saving import await_step, joined_steps, learner, lives
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm-continuing")]
@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm-continuing")]
 @pytest.fixture(autouse=True)
 def cluster(desk, monkeypatch):
     with contextlib.ExitStack() as stack:
-        yield connect(desk, monkeypatch, lambda: stack.enter_context(running()))
+        yield connect(desk, monkeypatch, lambda: stack.enter_context(running(sites=["impatient"])))
 
 
 def submit(desk, *arguments):
@@ -69,3 +69,21 @@ def test_a_run_that_gets_no_further_fails_and_does_not_loop(desk):
     await_empty_queue(timeout=300)
     assert desk.states() == ["failed"] and "requeued 3 times with no new" in desk.reasons()[0]
     assert (desk.folder / "starts").read_text() == 4 * "\n"  # only the first one's line was new
+
+
+def test_a_run_goes_on_after_a_requeue_and_the_loss_of_its_node(desk, cluster):
+    holds = [desk.write("hold-15"), desk.write("hold-35")]
+    submit(desk, "slurm.time=10", "--", *learner(40, 0.2))
+    program = await_step(15)
+    ask("scontrol", "requeue", desk.status()["cells"][0]["job"])
+    assert_all_end([program])
+    holds[0].unlink()
+    program = await_step(35, attempt=2)
+    cut_power(cluster, program.environ()["SLURMD_NODENAME"])
+    holds[1].unlink()
+    await_empty_queue(timeout=200)
+
+    [sample], ages = desk.results()[0].samples, [age for age, _ in lives().values()]
+    assert len(ages) == 3 and sum(ages) - 1.1 < sample.seconds < sum(ages) + 3
+    assert joined_steps(desk) == list(range(1, 41))
+    assert "starting from 30" in desk.envscale("logs", "study").out

@@ -8,11 +8,10 @@ import subprocess
 import sys
 import time
 
-import psutil
 import pytest
 from descendants import assert_all_end, eventually
 from requirements import need_program
-from sandboxes import ask, assert_resume_runs_only, connect, hanging_job, running
+from sandboxes import ask, assert_resume_runs_only, connect, cut_power, hanging_job, running
 from studies import BRIEF, Answer, trapped
 
 from envscale.launcher.topology import detect
@@ -164,19 +163,6 @@ def test_two_clusters_and_a_qos(desk, site, monkeypatch):
     (desk.folder / "hang-b").unlink()
     assert_resume_runs_only(desk, "b")
     assert {result.spec.hardware for result in desk.results()} == {"second:sandbox"}
-
-
-def cut_power(cluster, node):
-    """Kill the node's daemon and all that it runs, with no warning."""
-    daemon = psutil.Process(int((cluster.folder / f"{node}.pid").read_text()))
-    marks = {"SLURM_CONF": os.environ["SLURM_CONF"], "SLURMD_NODENAME": node}.items()
-    tasks = [
-        p for p in psutil.process_iter(["environ"]) if marks <= (p.info["environ"] or {}).items()
-    ]
-    steps = [task.parent() for task in tasks if task.parent().name() == "slurmstepd"]
-    for process in (daemon, *steps, *tasks):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.kill()
 
 
 def test_a_killed_node(desk, site):

@@ -1,8 +1,10 @@
 """Studies on the throw-away cluster."""
 
 import contextlib
+import os
 import subprocess
 
+import psutil
 from requirements import need_program
 from studies import SLURM_CLIENTS, trapped
 
@@ -38,6 +40,19 @@ def connect(desk, monkeypatch, start):
 def ask(*command):
     """What one of Slurm's commands prints."""
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def cut_power(cluster, node):
+    """Kill the node's daemon and all that it runs, with no warning."""
+    daemon = psutil.Process(int((cluster.folder / f"{node}.pid").read_text()))
+    marks = {"SLURM_CONF": os.environ["SLURM_CONF"], "SLURMD_NODENAME": node}.items()
+    tasks = [
+        p for p in psutil.process_iter(["environ"]) if marks <= (p.info["environ"] or {}).items()
+    ]
+    steps = [task.parent() for task in tasks if task.parent().name() == "slurmstepd"]
+    for process in (daemon, *steps, *tasks):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def hanging_job(desk, *overrides):
