@@ -19,7 +19,8 @@ class Defaults(SearchPathPlugin):
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         if "ENVSCALE_FOLDER" in os.environ:
-            search_path.prepend("envscale-run", f"file://{Path(__file__).parents[1] / 'conf'}")
+            defaults = Path(__file__).parents[1] / "run-defaults"  # a name that no import finds
+            search_path.prepend("envscale-run", f"file://{defaults}")
 
 
 class OwnFolder(Callback):
