@@ -115,10 +115,9 @@ class Traced(NDArrayOperatorsMixin):
         if rule := elementwise.conversion(self.dtype, np.dtype(dtype)):
             converted = each(rule, dtype, self)
             return converted if self.is_scalar else Traced(converted.values, dtype)
-        if self.is_scalar:
-            return Traced(self.values.item(), dtype)
-        is_kept = not copy and self.dtype == dtype
-        return self if is_kept else Traced(self.values.copy("K"), dtype)
+        if not copy and self.dtype == dtype:
+            return self
+        return Traced(self.values.item() if self.is_scalar else self.values.copy("K"), dtype)
 
     def copy(self) -> "Traced":
         return self if self.is_scalar else Traced(self.values.copy(), self.dtype)
@@ -215,6 +214,8 @@ def lift(given: Any) -> Traced:
 
 
 def converted(given: Any, dtype: np.dtype[Any]) -> Traced:
+    if type(given) in (int, float):
+        return Traced(float(dtype.type(given)), dtype)
     if holds_traced(given):
         return lift(given).astype(dtype, copy=False)
     lift(given)  # refuses what is no number
@@ -229,6 +230,8 @@ def common_dtype(*given: Any) -> np.dtype[Any]:
 def each(rule: elementwise.Rule, dtype: DTypeLike, *inputs: Traced) -> Traced:
     """Apply a rule for single values to arrays that broadcast."""
     arrays = [array.values for array in inputs]
+    if not any(array.ndim for array in arrays):
+        return Traced(rule(*(array.item() for array in arrays)), dtype)
     current_graph().require_room(math.prod(np.broadcast_shapes(*(a.shape for a in arrays))))
     with np.errstate(all="ignore"):  # Python's comparisons of NaN raise the CPU's flags
         return Traced(np.frompyfunc(rule, len(arrays), 1)(*arrays), dtype)

@@ -16,6 +16,8 @@ from envscale.mujoco.language.compiler.graph import Kind, Op, TraceError, Value,
 
 Rule = Callable[..., Value]
 
+_DTYPES = frozenset(map(np.dtype, ("bool", "int32", "int64", "float32", "float64")))
+
 
 def operation(op: Op) -> Rule:
     return lambda *inputs: current_graph().add(op, *inputs)
@@ -149,7 +151,7 @@ def conversion(source: np.dtype[Any], to: np.dtype[Any]) -> Rule | None:
 
 
 def require_supported(dtype: np.dtype[Any]) -> None:
-    if dtype.name not in ("bool", "int32", "int64", "float32", "float64"):
+    if dtype not in _DTYPES:
         raise TraceError(
             f"this would give {dtype}, and a task has only bool, int32, int64, float32 and "
             "float64: convert the inputs with .astype(float)"
