@@ -1,7 +1,8 @@
 """The engine on the real MuJoCo, under the sanitizers: steps, failures and saved states.
 
 The C tests cannot do this, since Python compiles a task. So the extension is built again here, with
-only the pool, its Python calls, two families and lanes, and a child process runs `exercise` on it.
+only the pool, its Python calls, two families, lanes and the wrappers, through which a task's
+parameters are written. A child process runs `exercise` on it.
 """
 
 import importlib.util
@@ -16,15 +17,19 @@ from requirements import REPOSITORY, need_module
 
 SOURCES = REPOSITORY / "csrc"
 FOLDERS = (
-    *("common", "os", "pool", "python", "program"),
-    *("envs/classic", "envs/mujoco", "lanes", "batch"),
+    *("common", "os", "pool", "python", "program", "wrappers"),
+    *("envs/classic", "envs/mujoco", "envs/wrapped", "lanes", "batch"),
 )
-# Lanes is built for the portable path alone, which stands in for the others.
+# Vector code is built for the portable path alone, which stands in for the others.
+VECTOR_CODE = (
+    *("es_lanes_planar", "es_lanes_spatial", "es_ray_cast"),
+    *("es_mujoco_interpret", "es_wrapper_kernels"),
+)
 PORTABLE_ONLY = [
     "-DES_SIMD_SUFFIX=portable",
     *(
         f"-Wl,--defsym={name}_{path}={name}_portable"
-        for name in ("es_lanes_planar", "es_lanes_spatial", "es_ray_cast", "es_mujoco_interpret")
+        for name in VECTOR_CODE
         for path in ("avx2", "avx512")
     ),
 ]
