@@ -79,9 +79,10 @@ class ProgramRepeat(Repeat):
             self._running, self._seconds_left = self._observers, self.continuation.seconds_allowed
             self._polled_at = self._seen_at = time.monotonic()
 
-    def poll(self) -> CellResult | None:
+    def poll(self, runs: int) -> CellResult | None:
         """Its result, once it has ended. Ask often: this is also when the ranks are observed.
 
+        All the `runs` that are alive are observed with as much CPU time as one alone would be.
         Raises OutOfTimeError when it must save for the job's time limit.
         """
         now = time.monotonic()
@@ -89,7 +90,7 @@ class ProgramRepeat(Repeat):
         self._polled_at = now
         if self._error is None:
             with self._ending_on_error():
-                return self.result() if self._has_ended() else None
+                return self.result() if self._has_ended(runs) else None
         if self._error and (not self.is_saving() or self._seconds_left <= 0):
             return self.failed(self._error)
         return None
@@ -115,9 +116,9 @@ class ProgramRepeat(Repeat):
             self.node.barrier.fail()
             self._error, self._seconds_left = error, self.node.grace
 
-    def _has_ended(self) -> bool:
+    def _has_ended(self, runs: int) -> bool:
         was_running, now = bool(self._running), time.monotonic()
-        self._running = [each for each in self._running if each.is_running()]
+        self._running = [each for each in self._running if each.is_running(runs)]
         if was_running:
             self._seen_at = now
         if not self._running:
@@ -182,7 +183,7 @@ class _Observer:
     def error(self, what: str, exit_status: int | None = None) -> RankError:
         return self._rank.error(what + self._rank.last_output(), exit_status)
 
-    def is_running(self) -> bool:
+    def is_running(self, runs: int) -> bool:
         status = self._rank.process.poll()
         if status == 0:
             self._counters_after = conditions.read_counters(self._cpus)
@@ -192,11 +193,11 @@ class _Observer:
             raise self.error(f"{describe_exit(status)} after {seconds:.1f} s", status)
         self.record()
         if time.monotonic() >= self._watch_at:
-            self._watch_at = time.monotonic() + self._watcher.sample()
+            self._watch_at = time.monotonic() + runs * self._watcher.sample()
         if time.monotonic() >= self._observe_at:
             cost = time.thread_time()
             self._observe()
-            pause = _SLEEP_TO_WORK * (time.thread_time() - cost)
+            pause = runs * _SLEEP_TO_WORK * (time.thread_time() - cost)
             self._observe_at = time.monotonic() + max(_OBSERVE_SECONDS, pause)
         return True
 

@@ -80,7 +80,7 @@ class Programs:
         """Whether any has ended."""
         count = len(self._live)
         for each in list(self._live):
-            if result := each.poll():
+            if result := each.poll(count):
                 with each:
                     self._live.remove(each)
                 self._settle(result)

@@ -39,14 +39,14 @@ def lines(desk, name):
 @pytest.mark.slow
 @pytest.mark.alone
 def test_eight_runs_take_four_turns_and_never_share_a_cpu(desk):
-    script = "date +%s.%N; grep Cpus_allowed_list /proc/self/status; sleep 2; date +%s.%N"
+    script = "date +%s.%N; grep Cpus_allowed_list /proc/self/status; sleep 3; date +%s.%N"
     assert desk.envscale(*RUN, "seed=range(8)", "--", "sh", "-c", script).status == 0
     logs = (path.read_text().split() for path in desk.folder.glob("study/cells/*/0/rank-0.log"))
     runs = sorted((int(cpu), float(began), float(ended)) for began, _, cpu, ended in logs)
     assert len(runs) == 8
     for (cpu, _, ended), (next_cpu, began, _) in itertools.pairwise(runs):
         assert cpu != next_cpu or ended < began
-    assert max(run[2] for run in runs) - min(run[1] for run in runs) == pytest.approx(8, rel=0.1)
+    assert max(run[2] for run in runs) - min(run[1] for run in runs) == pytest.approx(12, rel=0.1)
 
 
 def test_a_failure_and_a_timeout_hold_up_no_other_run(desk):
