@@ -229,7 +229,7 @@ def _refuse_result(hook: str, result: Any) -> None:
 def _loaded(model: Any) -> mujoco.MjModel:
     if isinstance(model, mujoco.MjModel):
         return model
-    if isinstance(model, getattr(mujoco, "MjSpec", ())):  # the oldest releases have none
+    if hasattr(mujoco, "MjSpec") and isinstance(model, mujoco.MjSpec):  # old releases have none
         return model.compile()
     if not isinstance(model, str | os.PathLike):
         raise TypeError(f"model must be an MjModel, an MjSpec or a path, not {model!r}")
