@@ -3,9 +3,11 @@
 import contextlib
 import copy
 import functools
+import json
 import subprocess
 import sys
 import threading
+import time
 
 import gymnasium
 import numpy as np
@@ -332,3 +334,43 @@ def test_the_pools_features_hold_inside_a_builders_wrappers(sb3, pool_vec_env):
         assert np.array_equal(ours.step(actions)[0], expected)
         assert np.array_equal(ours.pool.qpos[1], theirs.envs[1].unwrapped.data.qpos)
         ours.pool.set_state(state)
+
+
+class SlowFive(gymnasium.Env):
+    """An episode is five steps of a millisecond, and its return is 10."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        time.sleep(0.001)
+        self.steps += 1
+        return np.zeros(1, np.float32), 2.0, self.steps == 5, False, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "monitored"), [("PPO", True), ("SAC", False)])
+def test_the_callback_times_training_and_logs_raw_returns(
+    sb3, name, monitored, tmp_path, monkeypatch
+):
+    from stable_baselines3.common.monitor import Monitor
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    from envscale.sb3 import MetricsCallback
+
+    monkeypatch.setenv("ENVSCALE_METRICS", str(tmp_path / "metrics"))
+    inner = DummyVecEnv([lambda: Monitor(SlowFive()) if monitored else SlowFive()])
+    small = {"n_steps": 16, "n_epochs": 1} if name == "PPO" else {"train_freq": 8}
+    small |= {} if name == "PPO" else {"learning_starts": 8, "buffer_size": 100}
+    model = getattr(sb3, name)("MlpPolicy", VecNormalize(inner), batch_size=16, **small)
+    callback = MetricsCallback(every=16)
+    model.learn(32, callback).learn(16, callback, reset_num_timesteps=False)
+    lines = list(map(json.loads, (tmp_path / "metrics").read_text().splitlines()))
+    assert [(line["steps"], line["return"]) for line in lines] == [(16, 10), (32, 10), (48, 10)]
+    assert any(key.startswith("train/") for key in lines[1])
+    split = callback.timer.split
+    assert split.env >= 0.048 and split.inference > 0 and split.learning > 0
+    assert "step_wait" not in vars(inner)

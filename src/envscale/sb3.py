@@ -1,7 +1,12 @@
-"""A pool as a Stable-Baselines3 `VecEnv`, which returns what `DummyVecEnv` returns."""
+"""A pool as a Stable-Baselines3 `VecEnv`, which acts as `DummyVecEnv` does; and a callback."""
 
+import collections
+import contextlib
+import json
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,21 +16,23 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 from numpy.typing import NDArray
 
+from envscale.diagnose import Timer
 from envscale.factory import make
 from envscale.pool.arguments import env_id_array
 from envscale.pool.base import EnvIds, Info
 from envscale.wrappers._info import info_per_env, set_in_each
 
 try:
+    from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.monitor import Monitor
-    from stable_baselines3.common.vec_env import VecEnv
+    from stable_baselines3.common.vec_env import VecEnv, VecMonitor, is_vecenv_wrapped
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"envscale.sb3 needs {error.name}: pip install stable-baselines3", name=error.name
     ) from None
 
-__all__ = ["PoolVecEnv"]
+__all__ = ["MetricsCallback", "PoolVecEnv"]
 
 _FIXED_ARGUMENTS = {
     "autoreset_mode": "resets an env in the step that ends its episode",
@@ -161,6 +168,84 @@ class PoolVecEnv(VecEnv):
         if isinstance(space, spaces.MultiBinary) and np.isin(actions, (0, 1)).all():
             return np.asarray(actions, space.dtype)
         return actions
+
+
+class MetricsCallback(BaseCallback):
+    """Splits the time of `learn` with a `Timer`, and appends lines to $ENVSCALE_METRICS.
+
+    A line follows a rollout once `every` more steps are done. It has `steps`, the mean `return`
+    of the last 100 episodes, and the numbers that wait in Stable-Baselines3's logger.
+    """
+
+    def __init__(self, every: int = 1000, timer: Timer | None = None) -> None:
+        super().__init__()
+        self.timer, self._every = timer or Timer(), every
+        self._phase = contextlib.ExitStack()
+        self._env: Any = None
+        self._returns: collections.deque[float] = collections.deque(maxlen=100)
+
+    def _on_training_start(self) -> None:
+        env = self.training_env
+        self._has_monitor = is_vecenv_wrapped(env, VecMonitor) or env.env_is_wrapped(Monitor)[0]
+        self._written_at = self.num_timesteps
+        if self.locals["reset_num_timesteps"]:
+            self._sums = np.zeros(env.num_envs)
+        elif self._env is not env.unwrapped:  # Its episodes began unseen, so do not count.
+            self._sums = np.full(env.num_envs, np.nan)
+        # No callback runs around a step, and a wrapper would break EvalCallback with VecNormalize.
+        self._env = env.unwrapped
+        self._env.step_async, self._env.step_wait = self._step_async, self._step_wait
+
+    def _step_async(self, actions: Any) -> None:
+        with self.timer.env:
+            type(self._env).step_async(self._env, actions)
+
+    def _step_wait(self) -> Any:
+        with self.timer.env:
+            _, rewards, dones, _ = result = type(self._env).step_wait(self._env)
+        self._phase.close()
+        self._sums += rewards
+        self._returns.extend(self._sums[dones & ~np.isnan(self._sums)].tolist())
+        self._sums[dones] = 0
+        return result
+
+    def _enter(self, phase: contextlib.AbstractContextManager[None]) -> None:
+        self._phase.close()
+        self._phase.enter_context(phase)
+
+    def _on_rollout_start(self) -> None:
+        self._enter(self.timer.inference)
+
+    def _on_step(self) -> bool:
+        self._enter(self.timer.inference)
+        return True
+
+    def _on_rollout_end(self) -> None:
+        self._phase.close()
+        if self.num_timesteps - self._written_at >= self._every:
+            self._write()
+        self._enter(self.timer.learning)
+
+    def _on_training_end(self) -> None:
+        self._phase.close()
+        del self._env.step_async, self._env.step_wait
+        if self.num_timesteps > self._written_at:
+            self._write()
+
+    def _write(self) -> None:
+        self._written_at = self.num_timesteps
+        line: dict[str, Any] = {"steps": self.num_timesteps}
+        # A Monitor knows whole games, and rewards as they were before any wrapper changed them.
+        monitored = [episode["r"] for episode in self.model.ep_info_buffer or ()]
+        if returns := monitored if self._has_monitor else self._returns:
+            line["return"] = np.mean(returns)
+        logged = self.logger.name_to_value.items()
+        line |= {
+            name: value for name, value in logged if isinstance(value, int | float | np.number)
+        }
+        if path := os.environ.get("ENVSCALE_METRICS"):
+            with Path(path).open("a") as file:
+                print(json.dumps(line, default=float), file=file)
 
 
 def _per_env(info: Info, rows: NDArray[np.intp], shared: Mapping[str, Any] = {}) -> list[Info]:
