@@ -2,12 +2,13 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["load"]
+__all__ = ["curves", "load"]
 
 
 def load(*paths: str | os.PathLike[str]) -> "pd.DataFrame":
@@ -16,14 +17,29 @@ def load(*paths: str | os.PathLike[str]) -> "pd.DataFrame":
     Cells without a figure have a `status` other than "ok", and NaN for `fps`. A file that cannot
     be read gives a warning that names it; if nothing can be read, that is a ValueError.
     """
+    from envscale.analysis.tables.cells import cells_frame
+
+    return cells_frame(_read(paths))
+
+
+def curves(*paths: str | os.PathLike[str]) -> "pd.DataFrame":
+    """One row per metrics line of these programs' runs, with the settings and a column per metric.
+
+    Runs that failed or are still going are there too, with their `status`.
+    """
+    from envscale.analysis.tables.scores import lines_frame
+
+    return lines_frame(_read(paths))
+
+
+def _read(paths: Sequence[str | os.PathLike[str]]) -> "pd.DataFrame":
     from envscale.analysis.frame import frame_of
     from envscale.analysis.reading.sources import read_results
-    from envscale.analysis.tables.cells import cells_frame
     from envscale.errors import UsageError
 
     results = read_results(paths)
     if not results.cells:
-        raise UsageError("; ".join(results.problems[:10]) or "load() needs at least one path")
+        raise UsageError("; ".join(results.problems[:10]) or "give at least one path")
     for line in results.problems + results.notices:
-        warnings.warn(line, stacklevel=2)
-    return cells_frame(frame_of(results.cells))
+        warnings.warn(line, stacklevel=3)
+    return frame_of(results.cells)

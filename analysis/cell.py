@@ -84,6 +84,8 @@ class Cell:
     source: str = ""  # the file that it first came from
     file: str = ""  # the HDF5 file and group that hold its whole result now, if any
     group: str = ""
+    runs: tuple[int, ...] = ()  # which of that result's repeats are its own, if not all
+    folder: str = ""  # where its program's runs write, if it was read from a study
 
     def __post_init__(self) -> None:
         if self.workers < 1:

@@ -1,16 +1,19 @@
 """A frame with what the user asked of it, and the tables that can be made of that."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from envscale.analysis.frame import check_axis, check_poolable
+from envscale.analysis.stats.bands import Band, bands_of
 from envscale.analysis.stats.fits import AMDAHL_POINTS
 from envscale.analysis.stats.quality import warnings_about
 from envscale.analysis.stats.ratios import default_baseline
+from envscale.analysis.stats.scores import Question, Scores
 from envscale.analysis.stats.series import arrange, panels
-from envscale.analysis.tables import best, cells, cost, measures, overview, scaling
+from envscale.analysis.tables import best, cells, cost, measures, overview, scaling, scores
 from envscale.analysis.tables.slow_nodes import NODE, slow_nodes
 from envscale.analysis.tables.table import Section, Table
 
@@ -26,16 +29,23 @@ class Report:
         baseline: str | None = None,
         steps: float | None = None,
         defaults: Mapping[str, Any] | None = None,
+        asked: Question | None = None,
     ) -> None:
         for key in by:
             check_axis(frame, key)
         for key in pool:
             check_poolable(frame, key)
         self.frame, self.steps, self.defaults = frame, steps, defaults or {}
+        self.scores = Scores(frame, asked or Question(), by, pool)
+        self.scores.check()
         self.series = arrange(frame, by, pool)
         self.panels = panels(self.series)
         self.baseline = baseline or default_baseline(self.series)
         self.warnings = warnings_about(self.panels)
+
+    @functools.cached_property
+    def bands(self) -> dict[str, list[Band]]:
+        return bands_of(self.scores)
 
     def tables(self, names: Sequence[str] = ()) -> dict[str, Table]:
         """The named tables, or the usual ones that have something to show."""
@@ -51,6 +61,12 @@ class Report:
         return ["scaling", "nodes", *(["fit"] if can_fit else []), "usage", "measures"]
 
 
+def _best(report: Report) -> Iterable[Section]:
+    if report.scores.asked.metric:
+        return scores.ranking(report.scores)
+    return best.best(report.panels, report.defaults)
+
+
 TABLES: dict[str, Callable[[Report], Iterable[Section]]] = {
     "overview": lambda report: overview.overview(report.panels),
     "ratios": lambda report: overview.ratios(report.series, report.baseline),
@@ -59,10 +75,11 @@ TABLES: dict[str, Callable[[Report], Iterable[Section]]] = {
     "slow": lambda report: slow_nodes(report.series),
     "fit": lambda report: scaling.fit(report.series),
     "single": lambda report: overview.single(report.series),
-    "measures": lambda report: measures.measures(report.panels),
+    "measures": lambda report: measures.measures(report.panels, report.scores.asked),
+    "curves": lambda report: scores.curves(report.scores, report.bands),
     "usage": lambda report: measures.usage(report.panels),
     "cost": lambda report: cost.cost(report.series, report.steps),
-    "best": lambda report: best.best(report.panels, report.defaults),
+    "best": _best,
     "cells": lambda report: cells.cells(report.frame),
 }
 WHY_EMPTY = {
@@ -72,5 +89,6 @@ WHY_EMPTY = {
     "fit": "the for-loop has no workers to fit a law to",
     "single": "no cell has one env; run with workers=1 num_envs=1",
     "measures": "no cell has measures or metrics of its own",
+    "curves": "no program has written lines to $ENVSCALE_METRICS",
     "usage": "these cells say nothing of CPU time or memory",
 }

@@ -29,6 +29,7 @@ RUNS = [
     (f"benchmarks/task_costs.py {BRIEFLY} --num-envs=8", r"two processes \| \d", ["envpool"]),
     (f"benchmarks/pool.py {BRIEFLY}", r"On two threads \| \d", []),
     ("benchmarks/report_size.py study 5", r"merged file \d", []),
+    ("benchmarks/report_size.py curves 4 50", r"plot \d", []),
     ("benchmarks/shared_lines.py", r"256 \| 32 \| 1,024 \| \d", []),
     ("benchmarks/turns.py bias --windows=1 CartPole-v1 process", r"process \| \d", []),
     ("benchmarks/turns.py coverage 1", r"slowed \| none \| 0.90x \| \d", []),

@@ -14,6 +14,7 @@ from envscale.analysis.output.latex import latex
 from envscale.analysis.output.terminal import terminal
 from envscale.analysis.reading.sources import Results, read_results
 from envscale.analysis.report import Report
+from envscale.analysis.stats.scores import Question
 from envscale.analysis.tables.table import Table, printable
 from envscale.errors import UsageError, unknown_name
 from envscale.study.folder import MANIFEST
@@ -48,6 +49,15 @@ def add_options(parser: argparse.ArgumentParser, known: Sequence[str]) -> None:
         help="only cells with, say, env=ant,pong or 'method!=envpool*' or 'workers<=8'",
     )
     add("--pool", **NAMES, metavar="KEY", help="take KEY's values as repeats")
+    add("--metric", metavar="NAME", help="judge by this metric of a program, and not by speed")
+    add("--lowest", action="store_true", help="the metric is better where it is lower")
+    add("--digits", type=int, choices=range(1, 16), metavar="N", help="of a figure (default: 3)")
+
+
+def question_of(args: argparse.Namespace, **more: Any) -> Question:
+    if args.lowest and not args.metric:
+        raise UsageError("--lowest is for a metric; add --metric NAME")
+    return Question(args.metric, lowest=args.lowest, **more)
 
 
 def format_of(asked: str | None, output: Path | None, known: Sequence[str]) -> str:

@@ -35,6 +35,7 @@ _ESCAPES = str.maketrans(
     }
 )
 _PLAIN_ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a\u0327]|[ßæÆøØ]")
+_MINUS = re.compile(r"(?<![\w=-])-(?=\d)")  # A hyphen is too short for one.
 _COMMANDS = {"best": r"\textbf", "problem": r"\textit"}
 
 
@@ -68,10 +69,10 @@ def _floats(section: Section) -> Iterator[str]:
 
 
 def _entry(entry: Entry) -> str:
-    text = _text(entry.text)
+    text, detail = (_MINUS.sub("$-$", _text(each)) for each in (entry.text, entry.detail))
     if entry.style:
         text = f"{_COMMANDS[entry.style]}{{{text}}}"
-    return rf"{text} {{\scriptsize {_text(entry.detail)}}}" if entry.detail else text
+    return rf"{text} {{\scriptsize {detail}}}" if detail else text
 
 
 def _text(text: str) -> str:

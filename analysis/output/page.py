@@ -16,6 +16,7 @@ from envscale.analysis.plots import charts, drawing
 from envscale.analysis.report import TABLES, Report
 from envscale.analysis.stats.points import Point
 from envscale.analysis.stats.series import points_in
+from envscale.analysis.tables.scores import ranking
 from envscale.analysis.tables.table import Entry, Row, Section, printable, records_of, sections_of
 from envscale.errors import UsageError
 from envscale.study.notation import listed
@@ -28,6 +29,8 @@ from envscale.version import __version__
 
 def page(report: Report, names: Sequence[str], problems: Sequence[str], command: str) -> str:
     usual = [name for name in TABLES if name != "cells" and (name != "cost" or report.steps)]
+    if report.frame["is_command"].all():  # Its metrics come first.
+        usual = list(dict.fromkeys(["curves", "measures", *usual]))
     chapters = {name: _chapter(report, name) for name in names or usual}
     machines = grouped(points_in(report.series), lambda point: point.hardware_label)
     chapters["machines"] = "\n".join(_machine(*item) for item in machines.items())
@@ -81,6 +84,8 @@ def _chapter(report: Report, name: str) -> str:
     table = list(TABLES[name](report))
     if name == "fit" and all(record["serial_share"] is None for record in records_of(table)):
         return ""
+    if name == "curves" and table and not report.scores.asked.metric:  # `best` is of speed then
+        table = [*ranking(report.scores), *table]
     tables = "".join(map(_table, sections_of([table])))
     found = charts.charts_of(report, name) if name in charts.NEEDS else []
     if not found:

@@ -5,23 +5,33 @@ from typing import NamedTuple
 
 from envscale.analysis.cell import RUNS
 from envscale.analysis.report import Report
+from envscale.analysis.stats.bands import Band
 from envscale.analysis.stats.points import Ratio, gaps_in, marks_of
 from envscale.analysis.stats.ratios import EngineRatio, known_by_engine, mean_of, ratios_of, size_of
 from envscale.analysis.stats.series import Panel, family, fastest, points_in
 from envscale.analysis.tables.notes import mark_notes, pooling_notes
+from envscale.analysis.tables.scores import method_note, remarks_on
 from envscale.study.estimates import LEVEL, Estimate
 from envscale.study.notation import number, times
 from envscale.system.groups import grouped
 
 # The tables that have a plot, with what it needs.
 NEEDS = {"overview": "a figure", "scaling": "two worker counts", "ratios": "two methods"}
+NEEDS["curves"] = "lines that a program wrote to $ENVSCALE_METRICS"
 MAX_PANELS = 24
+PARTIAL, LOSS = "partial", "loss"  # the texts of a learning curve's points
 IDEAL = "ideal for the fastest"
-_MOST = {"overview": 100, "scaling": 40, "ratios": 400}  # bars, curves or dots in a panel
+_LONGEST_REMARKS = 300
+_MOST = {
+    "overview": 100,
+    "scaling": 40,
+    "ratios": 400,
+    "curves": 40,
+}  # bars, curves or dots in a panel
 
 
 class Datum(NamedTuple):
-    place: str | int  # the label of its row, or its worker count
+    place: str | float  # the label of its row, its worker count or its steps
     estimate: Estimate | None
     text: str  # what is written beside it
     line: str  # its name in the legend
@@ -37,6 +47,7 @@ class Chart:
     quantity: str  # what the axis of the figures shows
     env: str  # Charts of one env and quantity share a logarithmic axis.
     data: list[Datum] = field(default_factory=list)
+    along: str = ""  # what the other axis of curves shows
 
     @property
     def title(self) -> str:
@@ -45,10 +56,12 @@ class Chart:
     @property
     def is_too_full(self) -> bool:
         curves = {(datum.line, datum.machine) for datum in self.data}
-        return len(curves if self.kind == "scaling" else self.data) > _MOST[self.kind]
+        return len(curves if self.along else self.data) > _MOST[self.kind]
 
 
 def charts_of(report: Report, name: str, overlay: bool = False) -> list[Chart]:
+    if name == "curves":
+        return [_learning(report, env, bands) for env, bands in report.bands.items()]
     if name == "ratios":
         machines = ratios_of(report.series, report.baseline).values()
         found = [_ratios(each, report.baseline) for each in machines if known_by_engine(each)]
@@ -63,6 +76,8 @@ def charts_of(report: Report, name: str, overlay: bool = False) -> list[Chart]:
 
 def caption_of(report: Report, name: str) -> list[str]:
     """The notes that a plot must not be shown without."""
+    if name == "curves":
+        return _learning_caption(report)
     ran = [point for point in points_in(report.series) if point.ok]
     opening = []
     if any(point.rate.low for point in ran):
@@ -95,6 +110,7 @@ def _bars(panel: Panel) -> Chart:
 
 def _curves(panel: Panel) -> Chart:
     chart = _chart("scaling", panel)
+    chart.along = "workers"
     for each in panel.series:
         line = each.label
         if gaps := ", ".join(dict.fromkeys(cell.status for cell in gaps_in(each.by_workers))):
@@ -107,6 +123,29 @@ def _curves(panel: Panel) -> Chart:
         growth = first.workers / workers if first.unit == RUNS else workers / first.workers
         chart.data.append(Datum(workers, Estimate(first.figure.value * growth), "", IDEAL))
     return chart
+
+
+def _learning(report: Report, env: str, bands: list[Band]) -> Chart:
+    chart = Chart("curves", env, "", report.scores.y or "", env, along=report.scores.x or "line")
+    for band in bands:
+        for x, estimate, n in zip(band.x, band.estimates, band.counts, strict=True):
+            chart.data.append(Datum(x, estimate, PARTIAL * (n < band.planned), band.label))
+        chart.data += [Datum(x, None, LOSS, band.label) for x in band.losses]
+    return chart
+
+
+def _learning_caption(report: Report) -> list[str]:
+    bands = [(env, band) for env, each in report.bands.items() for band in each]
+    counts = sorted({band.planned for _, band in bands})
+    notes = [f"n={' to '.join(map(str, sorted({counts[0], counts[-1]})))}."]
+    if any(n < band.planned for _, band in bands for n in band.counts):
+        notes.append("Dashed: some runs have no number there.")
+    if any(band.losses for _, band in bands):
+        notes.append("Crosses: a run failed, or wrote NaN or infinity.")
+    remarks = [note for env, band in bands for note in remarks_on(band.label, env, band.remarks)]
+    if len("".join(remarks)) > _LONGEST_REMARKS:
+        remarks = [f"The table names the {sum(len(band.remarks) for _, band in bands):,} runs."]
+    return [" ".join([method_note(report.scores), *notes]), *remarks]
 
 
 def _ratios(ratios: list[EngineRatio], baseline: str) -> Chart:
@@ -137,4 +176,4 @@ def _overlaid(charts: list[Chart]) -> Chart:
         data = [d._replace(line=f"{d.line} on {d.machine}", machine="") for d in data]
     elif len({datum.line for datum in data}) == 1:
         data = [d._replace(line=d.machine, method="", machine="") for d in data]
-    return Chart(first.kind, first.subject, "", first.quantity, first.env, data)
+    return Chart(first.kind, first.subject, "", first.quantity, first.env, data, first.along)

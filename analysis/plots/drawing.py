@@ -12,6 +12,7 @@ from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+import numpy as np
 from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,8 +20,10 @@ from matplotlib.lines import Line2D
 
 from envscale.analysis.plots.charts import (
     IDEAL,
+    LOSS,
     MAX_PANELS,
     NEEDS,
+    PARTIAL,
     Chart,
     Datum,
     caption_of,
@@ -62,7 +65,7 @@ class Style:
     font: str | None = None
     font_size: float | None = None
     overlay: bool = False  # machines share a panel
-    log: bool = False  # for the overview; the other plots are always so
+    log: bool = False  # for the overview and learning curves; the other plots are always so
     matplotlibrc: bool = True
     more: dict[str, Any] = field(default_factory=dict)
 
@@ -152,10 +155,13 @@ def compose(
     palette, shared = _Palette("axes.prop_cycle" in own), dict[tuple[str, str], Axes]()
     for index, chart in enumerate(charts):
         axes = figure.add_subplot(grid[divmod(index, columns)])
-        letters = width / columns / em * (1.3 if chart.kind == "scaling" else 0.9)
+        letters = width / columns / em * (1.3 if chart.along else 0.9)
         axes.set_title(_wrapped(chart.title, int(letters)))
         first = shared.setdefault((chart.env, chart.quantity), axes)
-        if chart.kind == "scaling":
+        if chart.kind == "curves":
+            axes.set(yscale="log" if style.log else "linear")
+            _draw_bands(axes, chart, palette)
+        elif chart.kind == "scaling":
             axes.set(xscale="log", yscale="log")
             axes.sharey(first)
             _draw_curves(axes, chart, palette)
@@ -180,7 +186,7 @@ def compose(
 
 def _height(chart: Chart) -> float:
     """In ems."""
-    if chart.kind == "scaling":
+    if chart.along:
         return 22
     rows = grouped(chart.data, lambda datum: datum.place)
     lines = max(max(len(data), _row_label(row).count("\n") + 1) for row, data in rows.items())
@@ -212,7 +218,34 @@ def _draw_curves(axes: Axes, chart: Chart, palette: _Palette) -> None:
     for machine in filter(None, machines):
         key: dict[str, Any] = {"color": mpl.rcParams["text.color"], "ls": dashes[machine]}
         palette.legend[machine] = Line2D([], [], label=_wrapped(machine, 40), **key)
-    axes.set(xlabel="workers", ylabel=printable(chart.quantity))
+    axes.set(xlabel=chart.along, ylabel=printable(chart.quantity))
+    axes.grid(True)
+
+
+def _draw_bands(axes: Axes, chart: Chart, palette: _Palette) -> None:
+    """A few markers on each line tell the settings apart in grey print."""
+    for index, data in enumerate(grouped(chart.data, lambda datum: datum.line).values()):
+        look, points = palette.look(data[0], "-"), [d for d in data if d.text != LOSS]
+        colour, x = look["color"], np.array([d.place for d in points], float)
+        y, low, high = np.array([d.estimate or (None,) * 3 for d in points], float).T
+        whole = np.where([d.text == PARTIAL for d in points], np.nan, y)
+        if axes.get_yscale() == "log" and (y <= 0).any():
+            raise UsageError(f"--log needs values above 0, and {chart.quantity} has others")
+        axes.fill_between(x, low, high, color=colour, alpha=0.18, lw=0)
+        if len(x) == 1:
+            axes.vlines(x, low, high, color=colour, lw=0.8)
+        if np.isnan(whole).any():
+            axes.plot(x, y, color=colour, ls="--", lw=1)
+        axes.plot(x, whole, color=colour)
+        every = max(1, len(x) // 6)
+        marked = slice(index * every // 4 % every, None, every)
+        axes.plot(x[marked], y[marked], marker=look["marker"], ls="", color=colour)
+        losses, known = np.array([d.place for d in data if d.text == LOSS], float), np.isfinite(y)
+        if len(losses) and known.any():
+            heights = np.interp(losses, x[known], y[known])
+            axes.plot(losses, heights, "x", color=colour, ms=7, mew=1.5, clip_on=False)
+    axes.set(xlabel=printable(chart.along), ylabel=_wrapped(chart.quantity, 30))
+    axes.margins(x=0.02)
     axes.grid(True)
 
 
@@ -252,7 +285,10 @@ def _draw_rows(axes: Axes, chart: Chart, palette: _Palette) -> None:
 def _set_ticks(figure: Figure, charts: Sequence[Chart]) -> None:
     """As many as the present layout has room for."""
     for axes, chart in zip(figure.axes, charts, strict=True):
-        if chart.kind == "scaling":
+        if chart.kind == "curves":
+            _set_round_ticks(axes.xaxis, tick)
+            _set_round_ticks(axes.yaxis, tick)
+        elif chart.kind == "scaling":
             _set_worker_ticks(axes, chart)
             _set_round_ticks(axes.yaxis, tick)
         else:
@@ -283,7 +319,7 @@ def _set_round_ticks(axis: Any, write: Callable[[float], str]) -> None:
             if len(inside) <= room:
                 break
     axis.set(major_locator=locator, minor_locator=ticker.NullLocator())
-    axis.set_major_formatter(lambda value, _: write(value))
+    axis.set_major_formatter(lambda value, _: ticker.Formatter.fix_minus(write(value)))
 
 
 def _font(name: str) -> str:
@@ -294,7 +330,7 @@ def _font(name: str) -> str:
     raise UsageError(unknown_name("font", name, known))
 
 
-def _row_label(row: str | int) -> str:
+def _row_label(row: str | float) -> str:
     return _wrapped(str(row), 26)
 
 

@@ -21,7 +21,7 @@ _KEYS = (
     *("samples", "sets", "measures", "unwritten", "precision", "whole_windows", "caveat"),
     *("approximate", "unsettled", "earlier_attempts", "credit", "recipe", "conditions"),
     *("mismatches", "split", "causes", "cpu_model", "machine", "node_cores", "host", "versions"),
-    *("software", "code", "date", "job", "study", "study_id", "invocation", "source"),
+    *("software", "code", "date", "job", "study", "study_id", "invocation", "source", "runs"),
 )
 
 Document = tuple[str, bytes]  # a study's plan or a CSV table, with the path that it had

@@ -3,6 +3,7 @@
 import datetime
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,9 @@ def from_summary(summary: CellSummary, path: str) -> list[Cell]:
     if len(set(summary.code)) < 2:
         return [_measured(summary, path)]
     repeats = split_by(range(len(summary.code)), lambda repeat: summary.code[repeat])
-    return [_measured(summary.of_repeats(each), path) for each in repeats]
+    return [
+        replace(_measured(summary.of_repeats(each), path), runs=tuple(each)) for each in repeats
+    ]
 
 
 def _measured(summary: CellSummary, path: str) -> Cell:

@@ -73,11 +73,14 @@ class Results:
         for spec in study.cells:
             path = study.result_path(spec.id)
             planned.add(path.name)
+            own = len(self.cells)
             if not os.path.lexists(path):
                 advice = f"not run yet; `envscale resume {folder}` runs what is left"
                 self.cells.append(from_spec(spec, status="missing", reason=advice))
             elif not self.read(path):
                 self.cells.append(from_spec(spec, status="unreadable", reason=self.problems[-1]))
+            for cell in self.cells[own:] if spec.command else ():
+                cell.folder = str(study.cell_folder(spec.id))
         others = (path for path in study.results_folder.glob("*") if path.name not in planned)
         for path in _result_files(others):
             self.read(path)

@@ -1,19 +1,21 @@
 """Two sets of results, point against point."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from envscale.analysis.stats.identity import described, identities, numbered, setting_texts, varies
-from envscale.analysis.stats.points import Point
+from envscale.analysis.stats.points import Point, Tally
+from envscale.analysis.stats.scores import Question
 from envscale.analysis.stats.series import Series, points_in
 from envscale.errors import UsageError
 from envscale.study import estimates
 from envscale.study.notation import listed
 from envscale.system.groups import grouped
 
-REGRESSIONS = ("slower", "lost")
+REGRESSIONS = ("slower", "worse", "lost")
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Pair:
     after: Point | None = None
     settings: str = ""  # what tells it from others of its env, method and worker count
     ratio: estimates.Estimate | None = None
+    difference: estimates.Estimate | None = None  # of a metric: B minus A
     verdict: str = "not compared"
 
     @property
@@ -74,6 +77,35 @@ def compare(
     if verdict != "slower" and "faster" in verdicts and not verdicts.isdisjoint(REGRESSIONS):
         verdict = "mixed"
     return pairs, Pair(ratio=ratio, verdict=verdict)
+
+
+def compare_scores(
+    a: Sequence[Series], b: Sequence[Series], asked: Question, level: float, tolerance: float
+) -> list[Pair]:
+    """By the means of a metric. The tolerance is a share of A's."""
+    pairs = _matched(points_in(a), points_in(b))
+    tallies = [[side.tally(asked.metric or "") for side in pair.sides] for pair in pairs]
+    judged = sum(sum(len(t.values) >= estimates.MIN_REPEATS for t in two) == 2 for two in tallies)
+    each_level = 1 - (1 - level) / max(1, judged)
+    for pair, (old, *others) in zip(pairs, tallies, strict=True):
+        if not pair.before or not old.values:
+            continue
+        new = others[0] if others else Tally([], 0, [], [])
+        if new.values:
+            pair.difference = _, low, high = _difference(new, old, each_level)
+            allowed, pair.verdict = tolerance * abs(statistics.mean(old.values)), "cannot tell"
+            if low is not None and high is not None and (low > allowed or high < -allowed):
+                pair.verdict = "better" if (low > 0) != asked.lowest else "worse"
+        if not new.values or len(new.left_out) > len(old.left_out):
+            pair.verdict = "lost"
+    return pairs
+
+
+def _difference(new: Tally, old: Tally, level: float) -> estimates.Estimate:
+    before, after = (dict(zip(t.seeds, t.values, strict=True)) for t in (old, new))
+    if len(before) > 1 and before.keys() == after.keys():
+        return estimates.mean([after[seed] - before[seed] for seed in before], level)
+    return estimates.difference(new.values, old.values, level)
 
 
 def _seeds(point: Point) -> set[str]:

@@ -25,6 +25,7 @@ class Tally(NamedTuple):
     values: list[float]
     planned: int  # how many there would be if none were left out
     left_out: list[str]  # such as "seed=3 ended as nan"
+    seeds: list[str]  # that of each value
 
 
 class Point:
@@ -109,7 +110,7 @@ class Point:
     def tally(self, metric: str) -> Tally:
         """Runs of one seed say the same of a metric, so among several seeds they count as one."""
         seeds = grouped(self.ran + self.gaps, lambda cell: cell.pooled_over)
-        values, planned, left_out = [], 0, []
+        values, planned, left_out, names = [], 0, [], list[str]()
         for seed, cells in seeds.items():
             runs = [outcome for cell in cells for outcome in _outcomes(cell, metric)]
             finite = [outcome for outcome in runs if not isinstance(outcome, str)]
@@ -119,7 +120,8 @@ class Point:
                     left_out.append(f"{name} {outcome}".lstrip())
             values += [statistics.median(finite)] if finite and len(seeds) > 1 else finite
             planned += 1 if len(seeds) > 1 else len(runs)
-        return Tally(values, planned, left_out)
+            names += [seed] * (len(values) - len(names))
+        return Tally(values, planned, left_out, names)
 
     def record(self) -> dict[str, Any]:
         """The figure, with all that must not be parted from it."""

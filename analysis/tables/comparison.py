@@ -7,27 +7,26 @@ from envscale.analysis.stats.compare import REGRESSIONS, Pair
 from envscale.analysis.stats.identity import identity
 from envscale.analysis.stats.points import marks_of
 from envscale.analysis.tables.notes import gap_notes, mark_notes
+from envscale.analysis.tables.scores import remarks_on
 from envscale.analysis.tables.table import Entry, Row, Section, estimate_fields
-from envscale.study.estimates import MIN_REPEATS
-from envscale.study.notation import listed, times
+from envscale.study.estimates import MIN_REPEATS, mean
+from envscale.study.notation import listed, plain, times
 
-_STYLES = {"faster": "best", **dict.fromkeys(REGRESSIONS, "problem")}
+_STYLES = {"faster": "best", "better": "best", **dict.fromkeys(REGRESSIONS, "problem")}
 
 
 def comparison(
-    pairs: Sequence[Pair], mean: Pair | None, names: Sequence[str], level: float, tolerance: float
+    pairs: Sequence[Pair],
+    overall: Pair | None,
+    names: Sequence[str],
+    level: float,
+    tolerance: float,
 ) -> Section:
     rows, points = list(map(_row, pairs)), [side for pair in pairs for side in pair.sides]
-    verdicts = Counter(pair.verdict for pair in pairs)
-    notes = [
-        ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items()) + ".",
-        f"The intervals hold all together at {100 * level:g}%. A verdict needs {MIN_REPEATS} "
-        "repeats a side, and the whole interval to lie "
-        + (f"over {100 * tolerance:g}% from 1." if tolerance else "off 1."),
-    ]
-    if mean:
+    notes = _verdicts(pairs, level, f"over {100 * tolerance:g}% from 1" if tolerance else "off 1")
+    if overall:
         rows.append(Row({"env": "geometric mean"}, {"row": "geometric mean"}))
-        _add_verdict(rows[-1], mean, pairs)
+        _add_verdict(rows[-1], overall, pairs)
         judged = sum(pair.is_judged for pair in pairs)
         if 0 < judged < sum(pair.is_measured for pair in pairs):
             notes.append(f"The mean is over the {judged:,} cells that have enough repeats.")
@@ -36,6 +35,39 @@ def comparison(
     notes += _differences(pairs) + mark_notes(points) + gap_notes(points)
     title = f"B ({names[1]}) against A ({names[0]}), {points[0].quantity}"
     return Section(title, rows, notes, keys=4)
+
+
+def score_comparison(
+    pairs: Sequence[Pair], metric: str, names: Sequence[str], level: float, tolerance: float
+) -> Section:
+    rule = f"over {100 * tolerance:g}% of A from 0" if tolerance else "off 0"
+    rows, notes = [], _verdicts(pairs, level, rule)
+    for pair in pairs:
+        keys = {"env": pair.sides[0].env, "workers": pair.sides[0].workers}
+        keys["settings"] = pair.settings
+        rows.append(row := Row(dict(keys), {**keys, "metric": metric}))
+        for name, side in (("a", pair.before), ("b", pair.after)):
+            values, planned, left_out, _ = side.tally(metric) if side else ([], 0, [], [])
+            value = mean(values).value if values else None
+            count = f"n={len(values)}" + f" of {planned}" * (len(values) < planned)
+            row.entries[name.upper()] = Entry("none" if value is None else plain(value), count)
+            row.fields |= {f"mean_{name}": value, f"n_{name}": len(values)}
+            row.fields[f"left_out_{name}"] = "; ".join(left_out)
+            notes += remarks_on(f"Left out of {name.upper()}", pair.settings, left_out)
+        row.entries["B - A"] = pair.difference and Entry.of(pair.difference, plain)
+        row.entries["B is"] = Entry(pair.verdict, style=_STYLES.get(pair.verdict, ""))
+        row.fields |= estimate_fields("difference", pair.difference) | {"verdict": pair.verdict}
+    title = f"B ({names[1]}) against A ({names[0]}), mean {metric}"
+    return Section(title, rows, notes + _differences(pairs), keys=3)
+
+
+def _verdicts(pairs: Sequence[Pair], level: float, rule: str) -> list[str]:
+    verdicts = Counter(pair.verdict for pair in pairs)
+    return [
+        ", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items()) + ".",
+        f"The intervals hold all together at {100 * level:g}%. A verdict needs {MIN_REPEATS} "
+        f"repeats a side, and the whole interval to lie {rule}.",
+    ]
 
 
 def _row(pair: Pair) -> Row:

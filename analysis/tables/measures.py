@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 from envscale.analysis.cell import FIGURES, HOUR, RUNS
 from envscale.analysis.stats.points import Point
+from envscale.analysis.stats.scores import STATS, Question
 from envscale.analysis.stats.series import Panel, Series, points_in
 from envscale.analysis.tables.notes import gap_notes, mark_notes
 from envscale.analysis.tables.table import Entry, PointRow, Section
-from envscale.study.estimates import signed_median
 from envscale.study.notation import listed, number, percent, plain
 from envscale.system.groups import grouped
 from envscale.system.text import counted
@@ -22,29 +22,35 @@ _USAGE = {
 }
 
 
-def measures(panels: Sequence[Panel]) -> Iterator[Section]:
+def measures(panels: Sequence[Panel], asked: Question) -> Iterator[Section]:
     every_name = {name for panel in panels for p in points_in(panel.series) for name in p.metrics}
     for panel in panels:
         for method, variants in grouped(panel.series, lambda each: each.name).items():
             names = dict.fromkeys(name for point in points_in(variants) for name in point.metrics)
             if names:
-                rows = [_row(each, p, names, every_name) for each in variants for p in each.points]
+                rows = [_row(s, p, names, every_name, asked) for s in variants for p in s.points]
                 notes = [note for row in rows if row.point.ok for note in _left_out(row, names)]
+                if asked.stat != "median":
+                    notes.insert(0, f"Each measure is the {STATS[asked.stat]} of its runs.")
                 section = Section(panel.title(f"measures of {method}"), rows, notes, keys=2)
                 yield section.explained(variants)
 
 
-def _row(series: Series, point: Point, names: Collection[str], every_name: set[str]) -> PointRow:
+def _row(
+    series: Series, point: Point, names: Collection[str], every_name: set[str], asked: Question
+) -> PointRow:
     envs = Entry(point.shape) if point.shape else None
     row = PointRow(series, point, workers=point.workers, envs=envs)
     row.add_rate()
     for name in names:
-        values, planned, left_out = point.tally(name)
-        estimate = signed_median(values) if values else None
+        values, planned, left_out, _ = point.tally(name)
+        estimate = asked.estimate(values) if values else None
+        if estimate and estimate.low == estimate.high:  # a constant, such as the steps
+            estimate = estimate._replace(low=None, high=None)
         entry = Entry.of(estimate, number) if estimate else Entry("none", style="problem")
         if len(values) < planned:
             entry = entry.adding(f"n={len(values)} of {planned}")
-        elif point.is_pooled:
+        elif point.is_pooled or (point.is_command and planned > 1):
             entry = entry.adding(f"n={len(values)}")
         row.entries[f"measure.{name}" if name in row.entries else name] = (
             entry if point.ok else None

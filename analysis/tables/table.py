@@ -137,7 +137,9 @@ def sections_of(tables: Iterable[Table]) -> Iterator[Section]:
 
 def estimate_fields(name: str, estimate: Estimate | None) -> Record:
     """An estimate as three fields of a record; what is unknown or unbounded is None."""
-    values = (None if value == math.inf else value for value in estimate or (None, None, None))
+    values = (
+        None if value and math.isinf(value) else value for value in estimate or (None, None, None)
+    )
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 

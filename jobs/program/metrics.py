@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from array import array
 from collections.abc import Collection, Container, Iterator, Sequence
@@ -10,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from envscale.study.curve import Column, Curve
+from envscale.study.attempts import Attempts
+from envscale.study.curve import Column, Curve, Curves
 from envscale.study.records import flattened
 
 MAX_FILE_BYTES = 256 << 20
@@ -37,9 +39,21 @@ def read_curve(attempts: Sequence[Path], ended_well: bool = True) -> Curve:
     ValueError; else the curve is what could be read.
     """
     curve: Curve = {}
-    for path in filter(Path.exists, attempts):
+    for path in filter(os.path.exists, attempts):
         curve = _joined(curve, _read(path, ended_well, may_be_cut=path != attempts[-1]))
     return curve
+
+
+def curves_in_folder(cell_folder: Path, first_repeat: int = 0) -> Curves:
+    """What a cell's runs have written so far, however they ended."""
+    curves = {}
+    for folder in (each for each in cell_folder.glob("*") if each.name.isdecimal()):
+        attempts = Attempts(folder)
+        files = (path for each in attempts.counted() for path in each.glob("rank-*.metrics.jsonl"))
+        for rank in {int(n) for path in files for n in re.findall("[0-9]+", path.name)}:
+            if curve := read_curve(attempts.metrics_files(rank), ended_well=False):
+                curves[int(folder.name) - first_repeat, rank] = curve
+    return dict(sorted(curves.items()))
 
 
 def counter_among(names: Collection[str]) -> str | None:

@@ -1,4 +1,6 @@
+import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,3 +83,21 @@ def test_the_geometric_mean_is_covered():
         assert mean.high / mean.low < 1.5
         covered += mean.low <= 4 <= mean.high
     assert covered >= 0.94 * 300
+
+
+RLIABLE = json.loads((Path(__file__).parent / "data/rliable.json").read_text())["cases"]
+
+
+@pytest.mark.parametrize("case", RLIABLE)
+def test_the_iqm_and_its_interval_are_rliables(case):
+    """Two bootstraps draw differently, so their bounds agree only to a share of the width."""
+    value, low, high = RLIABLE[case]["iqm"]
+    ours = estimates.interquartile_mean(RLIABLE[case]["envs"])
+    assert ours.value == pytest.approx(value, rel=1e-12)
+    assert ours[1:] == pytest.approx((low, high), abs=0.02 * (high - low))
+
+
+def test_a_mean_has_students_interval():
+    values = [3, -1, 4, 1.5, -9]
+    expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert estimates.mean(values) == pytest.approx((-0.3, *expected))

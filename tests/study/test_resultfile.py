@@ -87,7 +87,7 @@ def test_keys_of_a_later_release_are_skipped(path):
 @pytest.mark.parametrize(
     ("attribute", "value", "message"),
     [
-        ("format_version", 2, "format 2 is newer.*upgrade envscale"),
+        ("format_version", 3, "format 3 is newer.*upgrade envscale"),
         ("format_version", "one", "damaged"),
         ("format", "weights", "not an envscale result"),
         ("format", [1, 2], "not an envscale result"),

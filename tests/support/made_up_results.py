@@ -7,6 +7,9 @@ import json
 
 from envscale.cli import main
 from envscale.jobs.methods import described
+from envscale.jobs.program.metrics import last_values
+from envscale.launcher.dispatch.store import commit
+from envscale.study.attempts import metrics_path
 from envscale.study.folder import Origin, Study, create_study
 from envscale.study.result import CellResult, Provenance
 from envscale.study.resultfile import write_result
@@ -87,7 +90,7 @@ def run_of_command(workers, seconds, metrics=None, **settings):
     made = result("command", workers, [1] * len(seconds), extras=metrics, **named)
     samples = tuple(
         dataclasses.replace(sample, steps=1, seconds=time, cpu_seconds=1.5 * time)
-        for sample, time in zip(made.samples, seconds, strict=True)
+        for sample, time in zip(made.samples, seconds, strict=False)
     )
     return dataclasses.replace(made, samples=samples)
 
@@ -100,6 +103,29 @@ def study(folder, results, overrides=()):
     for each in results:
         if each.status != "missing":
             write_result(planned.result_path(each.spec.id), each)
+    return folder
+
+
+def training_study(folder, runs, command=("python", "train.py")):
+    """`runs` are (settings, a list of lines for each repeat); stored as a job stores them."""
+    results = []
+    for settings, *repeats in runs:
+        times = [10 + len(results) / 100] * len(repeats)
+        results.append(run_of_command(1, times, **{"command": command} | settings))
+    planned = Study(folder, tuple(each.spec for each in results))
+    create_study(planned)
+    for made, (_, *repeats) in zip(results, runs, strict=True):
+        samples = []
+        for repeat, lines in enumerate(repeats):
+            path = metrics_path(planned.repeat_folder(made.spec, repeat), 0)
+            path.parent.mkdir(parents=True)
+            path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+            samples += [
+                dataclasses.replace(each, extras=last_values(path))
+                for each in made.samples[repeat : repeat + 1]
+            ]
+        if made.status != "missing":
+            commit(planned, dataclasses.replace(made, samples=tuple(samples)))
     return folder
 
 

@@ -12,8 +12,10 @@ from envscale.analysis.output import console
 from envscale.analysis.reading.published import published_cells
 from envscale.analysis.reading.sources import Results
 from envscale.analysis.report import TABLES, WHY_EMPTY, Report
+from envscale.analysis.stats.scores import STATS
 from envscale.errors import UsageError, unknown_name
 from envscale.launcher.placement import PlacementRequest
+from envscale.study.notation import significant
 
 _SIZE = re.compile(r"(\d*\.?\d+)(?:[x,](\d*\.?\d+))?(in|cm|mm|pt|)")
 _PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's point, as in \textwidth
@@ -25,6 +27,8 @@ def configure_report(parser: argparse.ArgumentParser) -> None:
     add("--table", **console.NAMES, metavar="NAME", help=f"one or more of {', '.join(TABLES)}")
     console.add_options(parser, console.FORMATS)
     add("--by", **console.NAMES, metavar="KEY", help="a table for each value of KEY")
+    add("--x", metavar="NAME", help="the metric along the curves (default: steps)")
+    add("--stat", choices=STATS, default="median", help="of a metric over seeds (default: median)")
     add("--baseline", metavar="METHOD", help="of the ratios (default: envpool, else forloop)")
     add("--reference", action="store_true", help="add the figures that EnvPool has published")
     add("--unit", choices=("frames", "steps"), help="what a rate counts (default: frames)")
@@ -34,7 +38,7 @@ def configure_report(parser: argparse.ArgumentParser) -> None:
     add("--font", metavar="NAME", help="serif, sans-serif or an installed family")
     add("--font-size", type=float, metavar="POINTS", help="(default: 9)")
     add("--overlay", action="store_true", help="draw all machines in one panel")
-    add("--log", action="store_true", help="give the overview a logarithmic axis")
+    add("--log", action="store_true", help="give the overview or the curves a logarithmic axis")
 
 
 @contextlib.contextmanager
@@ -54,6 +58,8 @@ def execute_report(args: argparse.Namespace) -> int:
     if not args.paths and not args.reference:
         raise UsageError("name a study folder, a result file or a CSV table; or try --reference")
     form = console.format_of(args.format, args.output, console.FORMATS)
+    if args.metric and not names and form != "html":
+        names = ["curves" if form in console.IMAGES else "best"]
     for option in ("size", "font", "font_size", "overlay", "log"):
         if getattr(args, option) and form not in console.IMAGES:
             raise UsageError(f"--{option.replace('_', '-')} is for a plot; add -o figure.pdf")
@@ -62,7 +68,10 @@ def execute_report(args: argparse.Namespace) -> int:
     console.refuse_to_overwrite(args.output, map(Path, args.paths))
     results = console.read_and_tell(args.paths)
     report = report_on(results, args)
-    console.write(_rendered(report, names, form, args, results.problems), args.output)
+    if names and set(names) <= {"curves", "best" if args.metric else ""}:
+        report.warnings.clear()  # They are about times.
+    with significant(args.digits):
+        console.write(_rendered(report, names, form, args, results.problems), args.output)
     console.warn(report.warnings)
     return 2 if results.problems else int((report.frame["status"] == "failed").any())
 
@@ -73,8 +82,11 @@ def table_names(args: argparse.Namespace) -> list[str]:
             raise UsageError(unknown_name("table", name, TABLES))
     if args.steps is not None and not 1 <= args.steps <= 1e30:
         raise UsageError(f"--steps is a number of env steps, such as 1e9, not {args.steps:g}")
-    implied = {"ratios": args.baseline, "cost": args.steps}
-    return args.table or [name for name, option in implied.items() if option]
+    implied = {"ratios": args.baseline, "cost": args.steps, "curves": args.x}
+    names = args.table or [name for name, option in implied.items() if option]
+    if args.metric and names and {"curves", "best"}.isdisjoint(names):
+        raise UsageError("--metric is for --table curves or --table best")
+    return names
 
 
 def report_on(results: Results, args: argparse.Namespace) -> Report:
@@ -85,7 +97,8 @@ def report_on(results: Results, args: argparse.Namespace) -> Report:
     if args.unit == "steps":
         frame = in_steps(frame)
     defaults = {f"placement.{key}": value for key, value in vars(PlacementRequest()).items()}
-    return Report(frame, args.by, args.pool, args.baseline, args.steps, defaults)
+    asked = console.question_of(args, x=args.x, stat=args.stat)
+    return Report(frame, args.by, args.pool, args.baseline, args.steps, defaults, asked)
 
 
 def _rendered(

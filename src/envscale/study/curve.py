@@ -37,7 +37,7 @@ def store_curves(parent: Any, curves: Curves) -> None:
 def curves_in(parent: Any, names: Collection[str] | None = None) -> Curves:
     """Given `names`, the other columns are left empty."""
     curves = {}
-    for key, group in parent["curves"].items():
+    for key, group in parent.get("curves", {}).items():
         repeat, rank = map(int, key.split("."))
         curves[repeat, rank] = dict(_columns_in(group, names))
     return dict(sorted(curves.items()))

@@ -5,13 +5,15 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 LEVEL = 0.95
 MIN_REPEATS = 3
 MIN_SEQUENTIAL_REPEATS = 4
+RESAMPLES = 20_000
 # Ranking all pairs is quadratic, and with more repeats than this a mean is normal anyway.
 _MOST_RANKED = 200
 # Past this many pairs the rank test's normal approximation is as good as counting.
@@ -66,13 +68,52 @@ def median(samples: Sequence[float], level: float = LEVEL) -> Estimate:
 def signed_median(values: Sequence[float]) -> Estimate:
     """Of values that may be negative, so that a few get Student's t without logarithms."""
     middle = statistics.median(values)
-    if len(values) < MIN_REPEATS or min(values) == max(values):
-        return Estimate(middle)
     if _median_rank(len(values), LEVEL):
         return median(values)
-    mean, error = statistics.mean(values), statistics.stdev(values) / math.sqrt(len(values))
-    reach = t_quantile(len(values) - 1, LEVEL) * error
-    return Estimate(middle, min(middle, mean - reach), max(middle, mean + reach))
+    _, low, high = mean(values)
+    if low is None or high is None:
+        return Estimate(middle)
+    return Estimate(middle, min(middle, low), max(middle, high))
+
+
+def mean(values: Sequence[float], level: float = LEVEL) -> Estimate:
+    """With Student's t."""
+    return difference(values, None, level)
+
+
+def difference(
+    values: Sequence[float], others: Sequence[float] | None, level: float = LEVEL
+) -> Estimate:
+    """Of the means of independent samples, with the smaller one's degrees of freedom."""
+    sides = [values] if others is None else [values, others]
+    value = statistics.mean(values) - statistics.mean(others or [0])
+    if (count := min(map(len, sides))) < MIN_REPEATS:
+        return Estimate(value)
+    error = math.hypot(*(statistics.stdev(side) / math.sqrt(len(side)) for side in sides))
+    reach = t_quantile(count - 1, level) * error
+    return Estimate(value, value - reach, value + reach)
+
+
+def interquartile_mean(strata: Sequence[Sequence[float]], resamples: int = RESAMPLES) -> Estimate:
+    """The mean of the middle half of all values, as in Agarwal et al. (2021).
+
+    Its percentile bootstrap draws from each stratum as many as that has.
+    """
+
+    def middle_mean(values: NDArray[np.float64]) -> Any:
+        count = values.shape[-1]
+        return np.sort(values)[..., count // 4 : count - count // 4].mean(-1)
+
+    value = float(middle_mean(np.concatenate(strata)))
+    if min(map(len, strata)) < MIN_REPEATS:
+        return Estimate(value)
+    random = np.random.default_rng(0)  # The same results give the same report.
+    means = [
+        middle_mean(np.hstack([random.choice(each, (1000, len(each))) for each in strata]))
+        for _ in range(resamples // 1000)
+    ]
+    low, high = np.quantile(means, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+    return Estimate(value, min(value, low), max(value, high))
 
 
 def rate(repeats: Repeats, level: float = LEVEL) -> Estimate:
@@ -147,8 +188,8 @@ def spread(samples: Sequence[float]) -> float:
     """The standard deviation as a share of the mean; 0 for a single value."""
     if len(samples) < 2:
         return 0.0
-    mean = sum(samples) / len(samples)
-    return math.sqrt(sum((sample / mean - 1) ** 2 for sample in samples) / (len(samples) - 1))
+    centre = sum(samples) / len(samples)
+    return math.sqrt(sum((sample / centre - 1) ** 2 for sample in samples) / (len(samples) - 1))
 
 
 def _level_for(level: float, *cells: Repeats) -> float:
@@ -188,8 +229,8 @@ def _log_ratio(top: Repeats, bottom: Repeats) -> tuple[float, float, int]:
 def _log_mean(samples: Sequence[float]) -> tuple[float, float]:
     """The mean of the logarithms, and the variance of that mean."""
     logs = [math.log(sample) for sample in samples]
-    mean = sum(logs) / len(logs)
-    return mean, sum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
+    centre = sum(logs) / len(logs)
+    return centre, sum((log - centre) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
 
 
 def _covering(value: float, log_centre: float, log_reach: float) -> Estimate:

@@ -1,13 +1,26 @@
-"""How a figure is written: three significant digits at most, and its interval in its own unit."""
+"""How a figure is written: three significant digits by default, and its interval in its unit."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from envscale.study.estimates import Estimate
 
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 _LISTED = 6
+_DIGITS = ContextVar[int | None]("digits", default=None)
+
+
+@contextlib.contextmanager
+def significant(digits: int | None) -> Iterator[None]:
+    """Every figure that is written in the block has so many digits."""
+    token = _DIGITS.set(digits)
+    try:
+        yield
+    finally:
+        _DIGITS.reset(token)
 
 
 @dataclass(frozen=True)
@@ -34,7 +47,7 @@ class Notation:
     def _digits(self, value: float) -> str:
         if math.isinf(value) or not value:
             return "∞" if value else "0"
-        digits = 2 if abs(value) < self.two_digits_below else 3
+        digits = _DIGITS.get() or (2 if abs(value) < self.two_digits_below else 3)
         short = f"{value:.{digits - 1}e}"
         exponent = int(short.partition("e")[2])
         if not -5 < exponent < 6:
@@ -43,7 +56,7 @@ class Notation:
 
 
 def _prefixed(value: float) -> tuple[float, str]:
-    size = abs(float(f"{value:.3g}"))
+    size = abs(float(f"{value:.{_DIGITS.get() or 3}g}"))
     return next((prefix for prefix in _PREFIXES if prefix[0] <= size < 1e15), (1.0, ""))
 
 
@@ -57,7 +70,7 @@ percent = Notation(lambda _: (0.01, "%"), two_digits_below=99.5)
 def tick(value: float) -> str:
     """A round value on an axis, without the zeros that a measured one has."""
     size, sign = _prefixed(value)
-    return f"{value / size:.3g}{sign}"
+    return f"{value / size:g}{sign}"
 
 
 def time_setting(seconds: float) -> str:

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from envscale.errors import UsageError
+from envscale.study.curve import Curves, store_curves
 from envscale.study.masking import Secrets, may_hold_secret
 from envscale.study.records import from_data, from_json, to_json
 from envscale.study.result import CellResult, CellSummary, Outcome
@@ -19,7 +20,7 @@ from envscale.study.sample import RankSample
 from envscale.system.files import write_whole
 
 FORMAT = "envscale-cell"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".h5"
 
 _Outcome = TypeVar("_Outcome", bound=Outcome)
@@ -34,26 +35,29 @@ class ResultError(UsageError):
     """A file that cannot be read as a result. The message names it."""
 
 
-def write_result(path: Path, result: CellResult, known_secrets: Iterable[str] = ()) -> None:
+def write_result(
+    path: Path, result: CellResult, known_secrets: Iterable[str] = (), curves: Curves | None = None
+) -> None:
     """Readers see the old file or the whole new one, whenever this process is killed."""
     result = _masked(result, Secrets(result.spec, result.config, known=known_secrets))
     image = io.BytesIO()  # built in memory, so HDF5 never locks or half-writes a shared file
     with h5py.File(image, "w") as file:
-        store_result(file, result)
+        store_result(file, result, curves)
     write_whole(path, image.getvalue())
 
 
-def store_result(file: h5py.Group, result: CellResult) -> None:
+def store_result(file: h5py.Group, result: CellResult, curves: Curves | None = None) -> None:
     columns = _SAMPLE_TABLE.names or ()
     rows = [tuple(getattr(sample, name) for name in columns) for sample in result.samples]
     file.attrs["format"] = np.bytes_(FORMAT)
-    file.attrs["format_version"] = FORMAT_VERSION
+    file.attrs["format_version"] = FORMAT_VERSION if curves else 1  # which older releases open
     file.attrs["summary"] = to_json(result.summary())
     file["samples"] = np.array(rows, dtype=_SAMPLE_TABLE)
     file["ranks"] = to_json(result.samples)
     file["config"] = to_json(result.config)
     file["topology"] = _storable(result.topology_xml)
     file["log"] = _storable(result.log)
+    store_curves(file, curves or {})
 
 
 def _masked(record: _Outcome, secrets: Secrets) -> _Outcome:
