@@ -2,10 +2,13 @@
 
 import contextlib
 import json
+import time
 
 import pytest
 from descendants import eventually
 from sandboxes import ask, connect, running
+
+from envscale.launcher.topology import detect
 
 PROGRAM = ("--", "echo", "{seed}")
 
@@ -79,3 +82,22 @@ def test_a_slow_node_is_named_and_a_drained_one_holds_up_nothing(desk, monkeypat
         ask("scontrol", "update", "nodename=node2", "state=resume")
         eventually(lambda: desk.states("b") == ["done", "done"])
         assert set(verdicts(desk, "b").values()) <= {"ok", "cannot tell"}
+
+
+@pytest.mark.slow
+def test_runs_side_by_side_save_before_the_limit_and_go_on(desk, monkeypatch):
+    if len(detect().cores) < 2:
+        pytest.skip("it takes two cores")
+    script = (
+        "grep Cpus_allowed_list /proc/self/status; echo gpu $CUDA_VISIBLE_DEVICES; "
+        "cd {checkpoints}; [ -e saved ] && exit; trap 'sleep 1; touch saved' TERM; sleep 99 & wait"
+    )
+    axes = ("workers=1", "seed=0,1", "concurrent=true", "slurm.gpus=2", "slurm.time=1", "grace=45")
+    with contextlib.ExitStack() as stack:
+        connect(desk, monkeypatch, lambda: stack.enter_context(running(sites=["gpus"])))
+        assert desk.envscale("submit", *axes, "out=study", "--", "sh", "-c", script).status == 0
+        eventually(lambda: time.sleep(1) or not ask("squeue", "--noheader"), 120)
+    assert [[s.earlier_attempts for s in each.samples] for each in desk.results()] == [[1], [1]]
+    logs = desk.folder.glob("study/cells/*/0/rank-0.log")
+    (_, cpu, _, gpu), (_, other_cpu, _, other_gpu) = (log.read_text().split() for log in logs)
+    assert cpu != other_cpu and {gpu, other_gpu} == {"0", "1"}
