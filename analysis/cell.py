@@ -84,7 +84,7 @@ class Cell:
     source: str = ""  # the file that it first came from
     file: str = ""  # the HDF5 file and group that hold its whole result now, if any
     group: str = ""
-    runs: tuple[int, ...] = ()  # which of that result's repeats are its own, if not all
+    runs: tuple[int, ...] = ()  # its repeats in that result, where `samples` does not tell
     folder: str = ""  # where its program's runs write, if it was read from a study
 
     def __post_init__(self) -> None:

@@ -145,7 +145,7 @@ def _learning_caption(report: Report) -> list[str]:
     remarks = [note for env, band in bands for note in remarks_on(band.label, env, band.remarks)]
     if len("".join(remarks)) > _LONGEST_REMARKS:
         remarks = [f"The table names the {sum(len(band.remarks) for _, band in bands):,} runs."]
-    return [" ".join([method_note(report.scores), *notes]), *remarks]
+    return [" ".join([method_note(report.scores, counts[-1]), *notes]), *remarks]
 
 
 def _ratios(ratios: list[EngineRatio], baseline: str) -> Chart:

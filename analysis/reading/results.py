@@ -95,6 +95,8 @@ def _measured(summary: CellSummary, path: str) -> Cell:
         file=path,
         group="/",
     )
+    if summary.status == "failed" and summary.spec.command:  # the one that failed, too
+        cell.runs = tuple(range(len(summary.seconds) + 1))
     if 0 < provenance.finished_at < 1e11:
         date = datetime.datetime.fromtimestamp(provenance.finished_at, datetime.UTC)
         cell.date = date.isoformat(timespec="seconds")

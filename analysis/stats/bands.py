@@ -78,7 +78,7 @@ def _band(setting: Setting, metric: str, x_name: str | None, asked: Question) ->
 def _runs(cell: Row, metric: str, x_name: str | None) -> Iterator[_Run]:
     curves = curves_of(cell, (metric, x_name or metric))
     ranks = grouped(curves, lambda key: key[0])
-    repeats = sorted({*ranks, *(cell.runs or range(len(cell.rate)))})
+    repeats = sorted({*ranks, *(cell.runs or range(len(cell.rate) * cell.ok))}) or [0]
     for repeat in repeats:
         name = f"{cell.pooled_over} repeat {repeat}".strip()
         name = cell.pooled_over if cell.pooled_over and len(repeats) == 1 else name

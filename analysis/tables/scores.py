@@ -11,13 +11,15 @@ from envscale.analysis.stats.bands import Band
 from envscale.analysis.stats.scores import STATS, Score, Scores, Setting
 from envscale.analysis.tables.notes import gap_notes, winner_note
 from envscale.analysis.tables.table import Entry, Record, Row, Section, estimate_fields
-from envscale.study.estimates import LEVEL, Estimate
+from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate
 from envscale.study.notation import listed, number, plain
 
 _POINTS_SHOWN = 5
 
 
-def method_note(scores: Scores) -> str:
+def method_note(scores: Scores, most_seeds: int) -> str:
+    if most_seeds < MIN_REPEATS:
+        return f"The {STATS[scores.asked.stat]} over seeds; an interval needs {MIN_REPEATS}."
     kind = "bootstrap intervals" if scores.asked.stat == "iqm" else "intervals"
     return f"The {STATS[scores.asked.stat]} over seeds, with {LEVEL:.0%} {kind}."
 
@@ -31,7 +33,7 @@ def curves(scores: Scores, bands: Mapping[str, list[Band]]) -> Iterator[Section]
     """People get a few points of each curve, and records all."""
     metric, x_name = scores.y or "", scores.x or "line"
     for env, settings in scores.panels.items() if bands else ():
-        rows, notes = [], [method_note(scores)]
+        rows, notes = [], [method_note(scores, max(band.planned for band in bands[env]))]
         for setting, band in zip(settings, bands[env], strict=True):
             keys = _keys(scores, env, setting.label, metric) | _params(setting)
             shown = np.linspace(len(band.x) - 1, 0, _POINTS_SHOWN).round().tolist()
@@ -68,7 +70,8 @@ def ranking(scores: Scores) -> Iterator[Section]:
 def _ranked(scores: Scores, env: str, found: list[Score], swept: Mapping[str, Record]) -> Section:
     metric, (order, contenders) = scores.score or "", scores.ranked(found)
     first, rows, where = order[0], [], f" on {env}" if env else ""
-    notes = [f"A run's score is its last {metric}. {method_note(scores)}"]
+    method = method_note(scores, max(score.n for score in found))
+    notes = [f"A run's score is its last {metric}. {method}"]
     for place, score in enumerate(order, start=1):
         has_won = len(order) > 1 and contenders == [score]
         figure = _figure(scores, metric, score.estimate, score.n, score.planned, has_won)

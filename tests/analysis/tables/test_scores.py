@@ -4,15 +4,18 @@ import math
 import random
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up_results import training_study
+from made_up_results import run_of_command, training_study
 from scipy import stats
 
 from envscale.analysis import curves
 from envscale.analysis.stats.scores import Question, Score, Scores
+from envscale.study.curve import Column
+from envscale.study.resultfile import write_result
 
 VERSION_2 = Path(__file__).parents[2] / "study/data/cell.v2.h5"
 FAILED = {"status": "failed", "reason": "exited with 1"}
@@ -227,6 +230,26 @@ def test_a_real_run_that_fails_keeps_its_curve(tmp_path, envscale, monkeypatch):
     shutil.rmtree("s/cells")
     lines = curves("s")[["status", "steps", "a/b"]].to_numpy().tolist()
     assert lines == [["ok", 1, 2], ["ok", 2, 0], ["failed", 1, 2], ["failed", 2, 1]]
+
+
+def test_a_repeat_that_fails_before_its_first_line_is_the_one_named(tmp_path, envscale):
+    made = replace(run_of_command(1, [9], {"return": 1}), **FAILED)
+    line = {"return": Column(np.array([0]), np.array([1.0]))}
+    write_result(tmp_path / "a.h5", made, curves={(0, 0): line})
+    text = envscale("report", tmp_path / "a.h5", "--table", "curves", status=1)
+    assert "repeat 1 failed and has no return." in text and "1 of 2" in text
+
+
+def test_ranks_are_averaged_and_an_edit_keeps_curves_apart(tmp_path, envscale):
+    made = run_of_command(1, [9, 9], {"return": 1})
+    samples = tuple(replace(each, code=str(each.repeat)) for each in made.samples)
+    values = {(0, 0): 1.0, (0, 1): 3.0, (1, 0): 7.0}
+    lines = {key: {"return": Column(np.array([0]), np.array([y]))} for key, y in values.items()}
+    write_result(tmp_path / "a.h5", replace(made, samples=samples), curves=lines)
+    envscale("merge", tmp_path / "a.h5", "-o", tmp_path / "all.h5")
+    rows = envscale.records("curves", tmp_path / "all.h5")
+    found = [(row["setting"], row["value"]) for row in rows]
+    assert found == [("train.py (code=0)", 2), ("train.py (code=1)", 7)]
 
 
 def test_a_file_of_version_2_still_reads():
