@@ -45,7 +45,7 @@ def _work(point: Point) -> Hashable:
 
 
 def _shares(points: Sequence[Point]) -> dict[Point, Estimate]:
-    shares = {}
+    shares: dict[Point, Estimate] = {}
     for alike in split_by(points, _work):
         nodes = grouped(alike, _node)
         if len(nodes) > 1:
@@ -73,4 +73,4 @@ def _row(node: str, points: Sequence[Point], shares: dict[Point, Estimate]) -> R
         "cell": worst and worst.name,
     }
     fields = {"node": node, "verdict": finding, "cell": entries["cell"]}
-    return Row(entries, fields | estimate_fields("speed", worst and known[worst]))
+    return Row(entries, fields | estimate_fields("speed", known[worst] if worst else None))
