@@ -129,7 +129,7 @@ def test_a_task_that_no_step_can_check_is_refused():
 def test_a_compiled_task_that_differs_from_its_hooks_is_not_used():
     class Outside(Plain):
         def reward(self, env):
-            return np.random.default_rng().random()
+            return isinstance(env.qpos, np.ndarray)
 
     with pytest.raises(envscale.UnsupportedError, match=r"differs .* in the reward"):
         make(Outside(), 1, "native")

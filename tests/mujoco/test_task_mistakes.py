@@ -1,16 +1,22 @@
 """What users get wrong in a Task is refused at make, with their line and the way to write it."""
 
 import collections
+import functools
 import inspect
+import logging
+import random
+import time
 
 import mujoco
 import numpy as np
 import pytest
 from gymnasium import spaces
+from scipy.spatial.transform import Rotation
 from written_tasks import XML, Plain, model
 
 import envscale
 
+GENERATOR, STEPS, SQUARES, LOG = np.random.default_rng(0), 0, {}, logging.getLogger(__name__)
 MISTAKES = {}  # a task, and what its message says. The line at fault has a comment
 
 
@@ -25,6 +31,11 @@ class Keeping(Plain):
     def __init__(self):
         super().__init__()
         self.count, self.last, self.log = 0, np.zeros(2), {"poses": collections.deque()}
+        self.generator, self.terms = random.Random(0), [self.air_time]
+
+    def air_time(self, env):
+        self.count += 1
+        return 0
 
 
 @mistake("after_step", r"self\.count.*env\.memory\('count'")
@@ -143,7 +154,74 @@ def unsupported_function(self, env):
     return np.linalg.svd(env.site("tip").xmat.reshape(3, 3))[1][0]  # here
 
 
-ONLY_IN_C = ("python_if", "unsupported_function")
+@mistake("reset", r"env\.uniform")
+def own_generator(self, env):
+    env.qpos[0] = self.generator.random() < 1e-3  # here
+
+
+# A few steps of these give what the compiled task would give for ever.
+
+
+@mistake("after_step", r"env\.uniform")
+def generator_of_a_module(self, env):
+    env.qvel[0] += GENERATOR.random() < 1e-3  # here
+
+
+@mistake("after_step", r"env\.uniform")
+def new_generator(self, env):
+    env.qvel[0] += np.random.default_rng().random() < 1e-9  # here
+
+
+@mistake("reward", r"time\.monotonic would be read once.*env\.parameter")
+def clock(self, env):
+    return time.monotonic() > 1e12  # here
+
+
+@mistake("reward", r"change STEPS.*env\.memory")
+def global_counter(self, env):
+    global STEPS
+    STEPS += 1  # here
+    return STEPS > 1000
+
+
+class Progress:
+    steps = 0
+
+
+@mistake("reward", r"change Progress\.steps.*env\.memory")
+def counter_of_a_class(self, env):
+    Progress.steps += 1  # here
+    return Progress.steps > 1000
+
+
+@mistake("reward", r"np\.where")
+def caught_refusal(self, env):
+    try:
+        return -10 if env.qpos[0] > 50 else 0  # here
+    except TypeError:
+        return 0
+
+
+@mistake("reward", r"a dict.*np\.take")
+def dict_as_a_table(self, env):
+    return {0: 1.0, 1: 2.0}[env.integers(2)]  # here
+
+
+@mistake("reward", "cannot call MuJoCo.*quaternions")
+def function_of_mujoco(self, env):
+    return mujoco.mju_norm(env.qpos)  # here
+
+
+@mistake("observe", "cannot become a Python number")
+def function_of_another_library(self, env):
+    return Rotation.from_quat(env.qpos[5:]).as_rotvec()  # here
+
+
+ONLY_IN_C = (
+    *("python_if", "unsupported_function", "generator_of_a_module", "new_generator", "clock"),
+    *("global_counter", "counter_of_a_class", "caught_refusal", "dict_as_a_table"),
+    *("function_of_mujoco", "function_of_another_library"),
+)
 
 
 @pytest.mark.parametrize("name", MISTAKES)
@@ -156,6 +234,43 @@ def test_it_is_refused_with_the_line(name):
             envscale.make(task(), 2, engine=engine)
         assert str(caught.value).startswith(f"{__file__}:{number}, in {name}: ")
         assert str(caught.value).endswith(lines[number - first].strip())
+
+
+def with_reward(reward):
+    return type("Rewarded", (Keeping,), {"reward": reward})()
+
+
+def test_state_is_found_behind_a_bound_method_and_in_a_closure():
+    with pytest.raises(envscale.TaskError, match=r"in air_time: this changes self\.count"):
+        envscale.make(with_reward(lambda self, env: self.terms[0](env)))
+    calls = []
+    with pytest.raises(envscale.TaskError, match="a closure or default of reward"):
+        envscale.make(with_reward(lambda self, env: calls.append(0) or len(calls) > 1000))
+
+
+def test_caches_logs_and_lines_that_never_run_are_no_state(caplog):
+    cube = functools.cache(lambda x: x**3)
+
+    def reward(self, env):
+        LOG.warning("rewarding")
+        if self.count:
+            return time.time()
+        return env.time * SQUARES.setdefault(3, 9) * cube(2)
+
+    with envscale.make(with_reward(reward), engine="native") as envs:
+        envs.reset()
+        assert envs.step(np.zeros((1, 2)))[1] == pytest.approx(0.72)
+
+
+def test_a_loop_that_never_ends_is_refused():
+    def reward(self, env):
+        while env.qpos[0] < 50:
+            env.memory("turns")[:] += 1
+
+    started = time.thread_time()
+    with pytest.raises(envscale.TaskError, match="in reward: this loop does not end"):
+        envscale.make(with_reward(reward))
+    assert time.thread_time() - started < 5
 
 
 def test_the_users_instance_stays_as_it_was():

@@ -11,7 +11,7 @@ from gymnasium.spaces import Dict
 from envscale.errors import TaskError, UnsupportedError
 from envscale.mujoco import library, numpy_env
 from envscale.mujoco.language.rules import EnvView, Rules
-from envscale.mujoco.mistakes import tried
+from envscale.mujoco.mistakes import refuse_outside_values, tried
 from envscale.mujoco.task import MujocoTask, checked_render_mode
 from envscale.pool.arguments import EnvIds
 from envscale.pool.task import InfoKey
@@ -42,6 +42,8 @@ class CompiledTask(MujocoTask):
             *(InfoKey(name, shape=shape, on_reset=True) for name, shape in shapes.items()),
             *map(InfoKey, reference.reward_terms),
         ]
+        # Two steps leave a counter that `reset` clears at another value than the first try did.
+        refuse_outside_values(task, lambda: reference.try_hooks(task, steps=2))
         self.rules = tried(task, Rules)
         self.model = self.rules.model
         self.identity, _ = self.rules.identities(type(task).__name__)

@@ -35,7 +35,7 @@ from envscale.mujoco.language.task import (
     run_report,
     run_reset,
 )
-from envscale.mujoco.mistakes import tried
+from envscale.mujoco.mistakes import loops_limited, tried
 from envscale.mujoco.places import array, model_field
 from envscale.pool.settings import whole_number
 from envscale.tasks import registry
@@ -99,7 +99,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self.mujoco_renderer: Any = self._new_renderer() if render_mode else None
 
         self.action_space = task.action_space
-        first, second = tried(task, self._try)
+        first, second = tried(task, self.try_hooks)
         self._np_random, self._np_random_seed, self._elapsed_steps = None, None, None
         self.observation_space = _space(first.observation, first.observation_dtype)
         assert second.outcome is not None
@@ -190,13 +190,14 @@ class TaskEnv(gymnasium.Env[Any, Any]):
             )
         return np.full(shape, given, np.float64)
 
-    def _try(self, task: Task) -> tuple[Report, Report]:
+    def try_hooks(self, task: Task, steps: int = 1) -> tuple[Report, Report]:
         """Shows the shapes, the parameters and any mistake. Bad values are for a real step."""
         super().reset(seed=0)
         env = self._env(task, is_strict=False)
-        with np.errstate(all="ignore"):
-            first = self._reset(task, env)
-            return first, self._step(task, env, sample_actions(task.action_space, 1)[0])
+        actions = sample_actions(task.action_space, steps)
+        with np.errstate(all="ignore"), loops_limited(task):
+            reports = [self._reset(task, env), *(self._step(task, env, each) for each in actions)]
+        return reports[0], reports[-1]
 
     def _env(self, task: Task, is_strict: bool = True) -> Env:
         declared = Declared(self._shapes, self._defaults)
@@ -381,7 +382,8 @@ def _instance(task: Any, kwargs: Mapping[str, Any]) -> Task:
         raise TypeError(f"task must be an envscale.Task, not {task!r:.200}")
     if not hasattr(task, "substeps"):
         raise TypeError(f"{type(task).__name__}.__init__ must call super().__init__(model)")
-    return copy.copy(task)  # for a time limit and a dtype of its own
+    # Deep, so that a list of its bound methods belongs to the copy.
+    return copy.deepcopy(task, {id(task.model): task.model})
 
 
 def _space(observation: Any, dtype: np.dtype[Any]) -> Box | Dict:

@@ -1,10 +1,15 @@
 """Exact equality of the values that envs, wrappers and tasks hold."""
 
+import contextlib
+import functools
 import hashlib
+import itertools
+import logging
 import pickle
+import random
 from collections import deque
 from collections.abc import Iterable, Mapping
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import gymnasium
@@ -79,13 +84,22 @@ def _members(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
         return list(value.flat)
     if isinstance(value, FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        cells = []
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # it is still empty
+                cells.append(cell.cell_contents)
         return [value.__qualname__, value.__code__.co_consts, value.__defaults__, *cells]
+    if isinstance(value, MethodType):  # a task's own attributes are compared one by one
+        return [value.__func__, None if isinstance(value.__self__, WrittenTask) else value.__self__]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if kind is random.Random:
+        return [hash(value.getstate()[1])]
     if isinstance(value, np.random.Generator):
         return [value.bit_generator.state]
     if isinstance(value, np.random.RandomState):
         return [value.get_state()]
-    if isinstance(value, gymnasium.Space | np.dtype):
+    if isinstance(value, gymnasium.Space | np.dtype | itertools.count):
         return [repr(value)]
     if kind.__name__ == "MjData":
         return [value.time, value.qpos, value.qvel, value.ctrl]
@@ -93,7 +107,7 @@ def _members(value: Any) -> list[Any]:
         fields = [getattr(value, n) for n in dir(value) if not n.startswith(_BULK_OF_A_MODEL)]
         return [each for each in fields if not callable(each)]
     is_ours = kind.__module__.startswith("envscale.") and not isinstance(value, WrittenTask)
-    if is_ours or isinstance(value, type | ModuleType):
+    if is_ours or isinstance(value, type | ModuleType | logging.Logger):
         return []
     slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
     return [*getattr(value, "__dict__", {}).items(), *slots]

@@ -1,5 +1,6 @@
 """What a user writes in a hook gives NumPy's value, or a refusal with its line and the remedy."""
 
+import importlib
 import math
 import threading
 
@@ -8,7 +9,9 @@ import pytest
 from written_tasks import Plain
 
 import envscale
+from envscale import quaternions
 from envscale.errors import TaskError
+from envscale.mujoco.language.hooks import Hooks
 from envscale.mujoco.language.rules import Rules
 from envscale.mujoco.mistakes import tried
 
@@ -59,6 +62,13 @@ def a_picked_row_is_a_view(x, env):
     return [before, row]
 
 
+def a_row_picked_by_an_array_is_a_copy(x, env):
+    ring, oldest = x[:12].reshape(4, 3), np.where(x[12] > 0, 1, 2)
+    row = ring[oldest]
+    ring[oldest] = 0
+    return [row, ring]
+
+
 def filled_in(x, env):
     force = np.zeros(6, like=x)
     force[:3] = x[:3]
@@ -81,6 +91,7 @@ FORMULAS = {
     "bounds for each": lambda x, _: [x[:3].clip([-1, 0, 0.1], [0, 1, 0.2])],
     "truths": lambda x, _: [(x > 0) | (x < -1), x == x[7], np.array([x[0] > 0, x[1] > 0]).sum()],
     "lists": lambda x, _: [np.array([x[0], 1.0]) * 2, np.max([x[0], x[1]]), np.sin([x[0], 2])],
+    "items": lambda x, _: [(x[0] > 0).item() + (x[1] > 0).item(), x.astype("f").item(0) / 3],
     "a table": lambda x, env: [np.take(TABLE, env.integers(-4, 4), axis=0), x[env.integers(3)]],
     **{
         each.__name__: each
@@ -89,6 +100,7 @@ FORMULAS = {
             shifts,
             scalars_never_change,
             a_picked_row_is_a_view,
+            a_row_picked_by_an_array_is_a_copy,
             filled_in,
         )
     },
@@ -103,6 +115,39 @@ def test_a_formula_has_numpys_bits(name):
     plain = envscale.TaskEnv(task)
     expected = np.stack([plain.reset(seed=seed)[0] for seed in range(11)])
     assert observations.tobytes() == expected.tobytes()
+
+
+def test_a_class_of_another_module_may_make_arrays(tmp_path, monkeypatch):
+    source = "import numpy as np\nclass Gait:\n  def clock(self, t): return np.array([t, 1])"
+    (tmp_path / "users_gait.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    task = Calculator(lambda x, _: [task.gait.clock(x[0])])
+    task.gait = importlib.import_module("users_gait").Gait()
+    assert Rules(task).pointer.observation_count == 2
+
+
+def most_functions(x, env):
+    a, b, grid, row = x[:3], x[3:6], x[:12].reshape(4, 3), env.integers(4)
+    whole = (9 * a).astype(int)
+    grid[row] = env.uniform(size=3) + env.normal()
+    grid[grid < 0] = 0
+    return [
+        *(a**2, a**3, a % b, np.exp(a), abs(a), np.sqrt(a), -a / b, np.signbit(a), np.isinf(a)),
+        *(whole // 2, whole * whole, -whole, whole**2, a.astype("f") * 2, (a > 0) & ~(b >= 0)),
+        *(np.select([a > 0], [b]), np.clip(a, 0, 1), np.round(a, 1), np.nan_to_num(a)),
+        *(np.interp(a, [0, 1, 2], b), np.searchsorted([0, 1], a), np.isclose(a, b), np.diff(a)),
+        *(x.sum(), a.prod(), grid.mean(0), a.std(), a.min(), a.max(), a.any(), a.all()),
+        *(a.argmin(), a.argmax(), np.count_nonzero(a), a.cumsum(), np.trace(grid), grid[row]),
+        *(grid @ a, np.vecdot(a, b), np.outer(a, b), np.cross(a, b), np.take(TABLE, row, 0)),
+        *(np.einsum("ij,j->i", grid, a), np.linalg.norm(a), np.linalg.norm(grid, 1, axis=1)),
+        *(quaternions.rotate(x[:4], a), quaternions.to_matrix(x[:4]), quaternions.yaw(x[:4])),
+        quaternions.angle_between(quaternions.normalize(x[:4]), quaternions.from_axis_angle(a, 1)),
+    ]
+
+
+def test_the_functions_record_what_users_stored_states_name():
+    """With another checksum, every state of a task that calls the changed function is refused."""
+    assert Hooks(Calculator(most_functions)).checksum == "bd269f976dd2"
 
 
 def into_plain(x, env):

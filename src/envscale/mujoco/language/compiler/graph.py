@@ -113,6 +113,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.block = 0
         self.rounds_as_numpy = True  # to the last bit, in its products of vectors
+        self.refusal: TraceError | None = None  # which a hook may have caught
 
     def add(self, op: Op, *inputs: Value, detail: Any = None, kind: Kind | None = None) -> Node:
         """`kind` is for a UFUNC or LOOKUP whose values are known to be whole."""

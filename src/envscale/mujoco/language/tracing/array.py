@@ -74,7 +74,7 @@ class Traced(NDArrayOperatorsMixin):
         if chosen.ndim:
             return np.stack([self[row] for row in chosen])  # type: ignore[return-value]
         picked = _pick(self, parts, position, chosen)
-        is_basic = not any(np.ndim(part) for part in parts)
+        is_basic = chosen.is_scalar and not any(np.ndim(part) for part in parts)
         if is_basic and not picked.is_scalar:
             picked._pick = _Pick(self, index, picked._values)
             picked._values.flags.writeable = self._values.flags.writeable
@@ -132,36 +132,35 @@ class Traced(NDArrayOperatorsMixin):
         self[...] = value
 
     def item(self, *index: int) -> "Traced":
-        return Traced(self.values.item(*index), self.dtype)
+        """Python's bools add as integers do, and its floats are doubles."""
+        return Traced(self.values.item(*index), float if self.dtype.kind == "f" else int)
 
     # What needs the values, which are not known yet
 
     def __bool__(self) -> NoReturn:
-        raise TraceError(
+        _refuse(
             "Python's if, while, and, or, not, bool, min and max cannot look at a value that "
             "differs from env to env: write np.where(condition, a, b), &, |, ~, np.minimum or "
             "np.maximum"
         )
 
     def __float__(self) -> NoReturn:
-        raise TraceError(
-            "a value that differs from env to env cannot become a Python number or go into a "
-            "plain array: leave out float(), use np.sin for math.sin and @ for .dot, and make "
-            "the array with np.stack or np.zeros(shape, like=env.qpos)"
-        )
+        _refuse(_NO_NUMBER)
 
     __int__ = __float__
 
     def __index__(self) -> NoReturn:
         raise TraceError(
-            "a value that differs from env to env cannot be a length, or index a list or a plain "
-            "array: write np.take(table, index, axis=0), or np.where"
+            "a value that differs from env to env cannot be a length, or index a list, a dict or "
+            "a plain array: write np.take(table, index, axis=0), or np.where"
         )
+
+    __hash__ = __index__
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         if self.dtype.kind == "i":
             self.__index__()
-        self.__float__()
+        raise TraceError(_NO_NUMBER)  # NumPy itself may catch this one, and go on
 
     def __round__(self, digits: int | None = None) -> Any:
         return self.round().astype(int) if digits is None else self.round(digits)
@@ -186,6 +185,17 @@ class Traced(NDArrayOperatorsMixin):
 
 
 _ADVICE = "write it with arithmetic, np.where, indexing and reductions, or use engine='process'"
+_NO_NUMBER = (
+    "a value that differs from env to env cannot become a Python number or go into a plain array: "
+    "leave out float(), use np.sin for math.sin and @ for .dot, and make the array with np.stack "
+    "or np.zeros(shape, like=env.qpos)"
+)
+
+
+def _refuse(message: str) -> NoReturn:
+    """Even if the hook catches the error, since it would then take the wrong branch for ever."""
+    current_graph().refusal = refusal = TraceError(message)
+    raise refusal
 
 
 def holds_traced(given: Any) -> bool:
@@ -377,7 +387,7 @@ class _Pick:
 
     def __init__(self, array: Traced, index: Any, values: NDArray[Any]) -> None:
         parts = index if isinstance(index, tuple) else (index,)
-        self._index = tuple(part.item() if isinstance(part, Traced) else part for part in parts)
+        self._index = tuple(part.copy() if isinstance(part, Traced) else part for part in parts)
         self._array, self._values, self._seen = array, values.view(), array.values.copy()
 
     def refresh(self) -> None:

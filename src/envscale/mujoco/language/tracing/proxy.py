@@ -10,7 +10,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Iterator
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from envscale.mujoco.language.tracing.array import call, holds_traced, lift
 
 Namespace = dict[str, Any]
 
-_swapping = threading.RLock()
+swapping = threading.RLock()
 
 
 class _Function:
@@ -50,7 +50,7 @@ class _Module:
 
 @contextlib.contextmanager
 def numpy_proxied(task: object) -> Iterator[None]:
-    with _swapping:
+    with swapping:
         names = [
             (namespace, name)
             for namespace in _namespaces(task)
@@ -72,17 +72,26 @@ def _namespaces(task: object) -> list[Namespace]:
     pending = [value.__globals__ for value in members if inspect.isfunction(value)]
     pending = [namespace for namespace in pending if not _is_language(namespace)]
     packages = {namespace.get("__package__") for namespace in pending} - {None, ""}
+    pending += filter(_is_users, map(_home, members))
     found: dict[int, Namespace] = {}
     while pending:
-        namespace = pending.pop()
+        if id(namespace := pending.pop()) in found:
+            continue
         found[id(namespace)] = namespace
-        for value in list(namespace.values()):
-            if type(value) is ModuleType or inspect.isfunction(value):
-                other = vars(value) if type(value) is ModuleType else value.__globals__
-                is_ours = other.get("__package__") in packages or _is_users(other)
-                if is_ours and id(other) not in found:
-                    pending.append(other)
+        for other in map(_home, list(namespace.values())):
+            if other.get("__package__") in packages or _is_users(other):
+                pending.append(other)
     return list(found.values())
+
+
+def _home(value: object) -> Namespace:
+    """Of a module, a function, or the methods of a class or an instance."""
+    if type(value) is ModuleType:
+        return vars(value)
+    if type(value) is FunctionType:
+        return value.__globals__
+    kind: Any = value if issubclass(type(value), type) else type(value)
+    return getattr(sys.modules.get(kind.__module__), "__dict__", {})
 
 
 def _is_language(namespace: Namespace) -> bool:

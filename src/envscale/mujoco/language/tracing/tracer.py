@@ -34,6 +34,8 @@ class Tracer:
         token = tracing.set(self.graph)
         try:
             yield
+            if self.graph.refusal:
+                raise self.graph.refusal
             self._store_changes()
         except ValueError as error:
             if not isinstance(refusal := error.__cause__, TraceError):
