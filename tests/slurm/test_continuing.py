@@ -29,7 +29,7 @@ def await_empty_queue(timeout):
 
 def test_a_run_of_three_time_limits_that_is_pre_empted_ends_by_itself(desk):
     submit(desk, "grace=3", "duration=4m", "--", *learner(720, 0.25))
-    await_step(100)
+    await_step(60)
     ask("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
     await_empty_queue(timeout=600)
 
