@@ -56,9 +56,13 @@ def can_run(name: str, env: EnvSpec) -> bool:
     method = method_named(name)
     if method.refusal(CellSpec(env, MethodSpec(name), 1, 1, 1)):
         return False
-    # The user's module stays out of this process, and a login node may be unable to import it.
+    return users_kind(env) in (None, *method.kinds)
+
+
+def users_kind(env: EnvSpec) -> str | None:
+    """The user's module stays out of this process, and a login node may be unable to import it."""
     kind = _ask(sys.executable, _KIND, env.id, str(Path.cwd())) if ":" in env.id else None
-    return kind is None or kind[0] in method.kinds
+    return kind[0] if kind else None
 
 
 def why_unavailable(cell: CellSpec) -> str | None:

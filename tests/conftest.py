@@ -1,4 +1,5 @@
 import contextlib
+import importlib
 import re
 import signal
 from pathlib import Path
@@ -20,6 +21,9 @@ def pytest_terminal_summary(terminalreporter, config):
 def pytest_configure():
     # A shell starts a background job with Ctrl-C ignored, and every child would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Its import closes every logging handler. Under capsys, absl's would close pytest's stderr.
+    with contextlib.suppress(ModuleNotFoundError):
+        importlib.import_module("submitit")
 
 
 @pytest.hookimpl(tryfirst=True)

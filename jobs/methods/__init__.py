@@ -1,6 +1,7 @@
 """Every way of stepping, by name. Importing this loads none of their packages."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from envscale.jobs.methods.ale_vector import AleVector
@@ -10,7 +11,8 @@ from envscale.jobs.methods.envpool import EnvPool
 from envscale.jobs.methods.frameworks import RLlib, RLlibPpo, SampleFactory
 from envscale.jobs.methods.mujoco_batch import MujocoBatch
 from envscale.jobs.methods.own import Lanes, Native, Process, Separate
-from envscale.jobs.methods.python_envs import ForLoop, Subprocess
+from envscale.jobs.methods.python_envs import ForLoop, PythonEnvMethod, Subprocess
+from envscale.study.spec import EnvSpec
 
 if TYPE_CHECKING:  # every rank imports this file
     from envscale.study.result import CellResult
@@ -44,11 +46,18 @@ COMMAND_METHODS = {
 }
 
 
-def described(result: "CellResult") -> "CellResult":
+def described(
+    result: "CellResult", kind_of: Callable[[EnvSpec], str | None] = lambda _: None
+) -> "CellResult":
     """With what its method has to say about the cell, which a result keeps for its readers."""
     cell = result.spec
     if (method := METHODS.get(cell.method.name)) is None:
         return result
+    steps_python = isinstance(method, PythonEnvMethod) and result.status == "ok"
+    if steps_python and kind_of(cell.env) == "task":
+        kwargs = {"task": cell.env.id, **cell.env.kwargs}
+        env = dataclasses.replace(cell.env, id="envscale:TaskEnv", kwargs=kwargs)
+        cell = dataclasses.replace(cell, env=env)
     return dataclasses.replace(
         result,
         caveat=method.caveat(cell),

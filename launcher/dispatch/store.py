@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from envscale.errors import UsageError
-from envscale.jobs.availability import why_unavailable
+from envscale.jobs.availability import users_kind, why_unavailable
 from envscale.jobs.methods import described
 from envscale.jobs.program.metrics import curves_in_folder
 from envscale.launcher.dispatch.runs import stored_profile
@@ -87,7 +87,9 @@ def commit(study: Study, result: CellResult, request: dict[str, Any] | None = No
     result = dataclasses.replace(result, config=config)
     path = study.result_path(result.spec.id)
     curves = curves_in_folder(study.cell_folder(result.spec.id), result.spec.first_repeat)
-    write_result(path, described(_labelled(study, result)), known_secrets(study), curves)
+    write_result(
+        path, described(_labelled(study, result), users_kind), known_secrets(study), curves
+    )
     if result.status == "ok":
         for repeat in {sample.repeat for sample in result.samples}:  # the result holds them now
             _repeat_path(study, result.spec, repeat).unlink(missing_ok=True)

@@ -8,15 +8,18 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import written_tasks
 from ranks import rank_spec
 from requirements import need_module
 
 import envscale
+from envscale.jobs.availability import users_kind
 from envscale.jobs.envs.actions import action_batches
 from envscale.jobs.envs.families import ATARI_DEFAULTS, frame_skip
 from envscale.jobs.envs.reference import make_env
 from envscale.jobs.errors import UnavailableError
-from envscale.jobs.methods import METHODS
+from envscale.jobs.methods import METHODS, described
+from envscale.study.result import CellResult
 from envscale.study.spec import EnvSpec, MethodSpec
 from envscale.tasks import registry
 
@@ -139,6 +142,18 @@ def test_a_recipe_makes_the_pool_that_was_measured(method):
         assert type(pool) is type(stepper.pool)
         for name in ("num_envs", "batch_size", "engine", "observation_space"):
             assert getattr(pool, name, None) == getattr(stepper.pool, name, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["forloop", "process", "native_sync"])
+def test_the_recipe_of_a_users_task_makes_its_envs(method, monkeypatch):
+    monkeypatch.chdir(Path(written_tasks.__file__).parent)
+    env = EnvSpec("written_tasks:Reach", kwargs={"noise": 0})
+    result = CellResult(rank_spec(env, method, num_envs=2).cell, "ok")
+    modules = {"envscale": envscale, "gymnasium": gymnasium, "written_tasks": written_tasks}
+    with contextlib.closing(eval(described(result, users_kind).recipe, modules)) as pool:
+        expected, _ = envscale.TaskEnv(written_tasks.Reach(0)).reset(seed=0)
+        np.testing.assert_allclose(pool.reset(seed=0)[0][0], expected)
 
 
 class TestEnvPool:
