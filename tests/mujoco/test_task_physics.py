@@ -183,6 +183,48 @@ def test_a_task_starts_each_episode_from_the_values_that_the_user_expanded(engin
                 assert_close(found, alone.step(actions[1])[0])
 
 
+class OnAPad(envscale.Task):
+    def __init__(self):
+        scene = """<mujoco><worldbody>
+          <body name="pad" mocap="true" pos="0 0 .2"><geom type="box" size=".3 .3 .05"/></body>
+          <body pos="0 0 .35"><freejoint/><geom size=".1"/>
+            <body pos="0 0 .2"><joint name="arm" axis="0 1 0"/><geom size=".02" pos=".1 0 0"/>
+          </body></body></worldbody>
+          <actuator><position joint="arm" kp=".01"/></actuator></mujoco>"""
+        super().__init__(mujoco.MjModel.from_xml_string(scene), substeps=3)
+
+    def reset(self, env):
+        env.qpos0[7] += env.uniform(0, 0.1)
+
+    def reward(self, env):
+        return 0
+
+    def observe(self, env):
+        return {"qpos": env.qpos, "pad": env.ray([0.2, 0.2, 1], [0, 0, -1])}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_episode_starts_at_the_expanded_qpos0_and_mocap_positions(engine):
+    task = OnAPad()
+    with make(task, engine, 2) as envs:
+        for name, index, value in (
+            ("qpos0", 7, 0.2),
+            ("qpos0", 0, 0.1),
+            ("body_pos", (1, 2), 0.21),
+        ):
+            envs.expand(name)[1][index] = model_field(task.model, name)[index] = value
+        mujoco.mj_setConst(task.model, mujoco.MjData(task.model))
+        alone = envscale.TaskEnv(task)
+        for seed in (0, 5):
+            first = envs.reset(seed=seed)[0]
+            alone.reset(seed=seed + 1)
+            assert first["qpos"][:, [0, 7]].tolist() == [[0, 0], [0.1, 0.2]]
+            assert first["pad"].ravel() == pytest.approx([0.75, 0.74])
+            for actions in actions_for(envs, 3):
+                found = {name: rows[1] for name, rows in envs.step(actions)[0].items()}
+                assert_close(found, alone.step(actions[1])[0])
+
+
 def test_lanes_refuses_an_output_that_it_lacks_by_name():
     task = busy(0)
     task.read = ["qfrc_bias"]
@@ -190,16 +232,34 @@ def test_lanes_refuses_an_output_that_it_lacks_by_name():
         make(task, "lanes")
 
 
-def test_an_env_has_no_copy_of_the_bounding_volumes_of_meshes():
+def model_with_a_mesh():
     spec = mujoco.MjSpec.from_string("""<mujoco><worldbody><body><freejoint/>
       <geom size=".1"/><geom size=".1" pos=".2 .1 0"/><geom type="mesh" mesh="m" contype="0"/>
     </body></worldbody></mujoco>""")
     spec.add_mesh(name="m", uservert=np.random.default_rng(0).normal(size=900))
-    own = spec.compile()
+    return spec.compile()
+
+
+def test_an_env_has_no_copy_of_the_bounding_volumes_of_meshes():
+    own = model_with_a_mesh()
     models = Models(own, own, 1)
     models.serve(2, "env")
     models.expand("body_ipos")
     assert len(models.in_use["bvh_aabb"][0]) == own.body_bvhnum.sum() < own.nbvh / 5
+
+
+def test_nor_has_a_batch_and_its_models_are_whole():
+    own = model_with_a_mesh()
+    batch = envscale.Batch(own, 2)
+    batch.expand("body_ipos")[1, 1] += 0.3
+    assert batch.expanded("bvh_aabb") is None
+    expected = batch.get_model(0)
+    expected.body_ipos[1] += 0.3
+    mujoco.mj_setConst(expected, mujoco.MjData(expected))
+    found = batch.get_model(1)
+    np.testing.assert_array_equal(found.bvh_aabb, expected.bvh_aabb)
+    assert (found.bvh_aabb != own.bvh_aabb).any()
+    assert found.opt.disableflags == own.opt.disableflags
 
 
 def test_masses_that_move_a_center_by_rounding_alone_stay_on_lanes():

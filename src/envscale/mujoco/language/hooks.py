@@ -62,6 +62,8 @@ class Hooks:
             env = Env(task.model, task.substeps, tracer, self.declared)
         with tracer.recording():
             if program == "start":
+                if not isinstance(task, BuiltinTask):
+                    _pose_as_own_model(env, task.model)
                 run_reset(task, env)
             elif program != "before":
                 self._report(env, tracer, after_step=program == "step")
@@ -125,6 +127,13 @@ class Hooks:
         for place in self.layout.slots:
             if clears_memory and place.space is Space.MEMORY:
                 graph.add(Op.STORE, 0.0, detail=place)
+
+
+def _pose_as_own_model(env: Env, model: Any) -> None:
+    """As mj_resetData does, where the user has expanded those fields."""
+    env.qpos[:] = env.qpos0
+    if model.nmocap:
+        env.mocap_pos[:] = env.body_pos[model.body_mocapid >= 0]
 
 
 def _action(space: Any, tracer: Tracer) -> Traced:
