@@ -128,8 +128,8 @@ class Batch(exact.Batch):  # type: ignore[misc]
                 if self._ray_scene:
                     self._use_ray_scene()
                 return written
-        if name in self._own_models.in_use:  # derived from those; a named view reads it this way
-            values: NDArray[Any] = self.expanded(name)
+        if name in self._own_models.in_use and name != "bvh_aabb":
+            values: NDArray[Any] = self.expanded(name)  # derived; a named view reads it this way
             return values
         if name in exact.MODEL_FIELDS and not is_among(name, NEVER_SIMULATED):
             raise _refusal(f"expand {name}, only {', '.join(FIELDS)}")
@@ -154,7 +154,11 @@ class Batch(exact.Batch):  # type: ignore[misc]
 
     def get_model(self, sim: int, model: mujoco.MjModel | None = None) -> mujoco.MjModel:
         self.set_const()
-        return super().get_model(sim, model)
+        found = super().get_model(sim, model)
+        if (bounds := self._own_models.in_use.get("bvh_aabb")) is not None:  # see _shared_rows
+            found.bvh_aabb[: bounds.shape[1]] = bounds[sim]
+            found.opt.disableflags = self._thorough.opt.disableflags
+        return found
 
     def get_data(self, sim: int, data: mujoco.MjData | None = None) -> mujoco.MjData:
         data = super().get_data(sim, data)
@@ -320,6 +324,10 @@ class Batch(exact.Batch):  # type: ignore[misc]
         return np.flatnonzero(outcomes)
 
     def _shared_rows(self, name: str) -> Any:
+        if name == "bvh_aabb":
+            # MuJoCo's rows would have the meshes' megabytes too, so its steps do without them.
+            super().expand("opt.disableflags")[:] |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+            return None
         return super().expand(name) if name in exact.MODEL_FIELDS else None
 
     def _chosen(self, ids: Any) -> NDArray[np.int32]:
