@@ -1,10 +1,12 @@
-"""The tasks against episodes of Playground's own, which tests/support/record_playground.py made."""
+"""The tasks against episodes of Playground's own, which tests/support/record_*.py made."""
 
 import json
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
+import record_mjx
 from gymnasium.spaces import Box
 from playground_tasks import bare, task_class
 from record_playground import TASKS, flat, quantile_of, quantiles
@@ -147,3 +149,32 @@ def test_the_recording_has_each_term_at_work(env_id):
         name for name, used in zip(recorded[0]["names"], is_at_work, strict=True) if not used
     ] == []
     assert task_class(env_id).weights == recorded[0]["weights"]
+
+
+@pytest.mark.parametrize("env_id", record_mjx.IDS)
+def test_they_are_playgrounds_at_the_states_of_its_rollout_on_mjx(env_id, monkeypatch):
+    """Each of the recording's states, with its outputs, takes the place of MuJoCo's physics."""
+    theirs = dict(np.load(Path(__file__).parent / f"data/{env_id}.mjx.npz"))
+    env = envscale.TaskEnv(Replay(bare(env_id, noise_level=0), record_mjx.QUANTILE))
+    rows = iter(range(len(theirs["qpos"])))
+
+    def physics(model, data, substeps=0):
+        row = next(rows)
+        for name in record_mjx.OUTPUTS:
+            getattr(data, name).flat = theirs[name][row].ravel()
+
+    monkeypatch.setattr(mujoco, "mj_forward", physics)
+    monkeypatch.setattr(mujoco, "mj_step", physics)
+    observations, metrics, endings = [flat(env.reset(seed=0)[0])], [], [False]
+    for step, action in enumerate(theirs["actions"]):
+        quantile = quantile_of(step + 1, record_mjx.QUANTILE)
+        row = np.hstack([theirs["qpos"][step], theirs["qvel"][step], action, quantile])
+        observation, reward, terminated, _, info = env.step(row)
+        observations.append(flat(observation))
+        endings.append(terminated)
+        metrics.append(
+            [as_playgrounds(name, reward, info, {"dt": 0.02}) for name in theirs["names"]]
+        )
+    assert endings == theirs["endings"].tolist() and endings[-1]
+    np.testing.assert_allclose(observations, theirs["observations"], 2e-7, 1e-9)
+    np.testing.assert_allclose(metrics, theirs["metrics"], 2e-7, 1e-9)
