@@ -248,6 +248,21 @@ def test_state_is_found_behind_a_bound_method_and_in_a_closure():
         envscale.make(with_reward(lambda self, env: calls.append(0) or len(calls) > 1000))
 
 
+def test_a_global_counter_is_found_though_reset_clears_it():
+    class Counting(Plain):
+        def reset(self, env):
+            global STEPS
+            STEPS = 0
+
+        def reward(self, env):
+            global STEPS
+            STEPS += 1
+            return STEPS > 1000
+
+    with pytest.raises(envscale.TaskError, match="change STEPS"):
+        envscale.make(Counting())
+
+
 def test_caches_logs_and_lines_that_never_run_are_no_state(caplog):
     cube = functools.cache(lambda x: x**3)
 

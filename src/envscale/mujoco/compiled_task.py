@@ -42,8 +42,8 @@ class CompiledTask(MujocoTask):
             *(InfoKey(name, shape=shape, on_reset=True) for name, shape in shapes.items()),
             *map(InfoKey, reference.reward_terms),
         ]
-        # Two steps leave a counter that `reset` clears at another value than the first try did.
-        refuse_outside_values(task, lambda: reference.try_hooks(task, steps=2))
+        # One step leaves a counter that `reset` clears at another value than the first try's two.
+        refuse_outside_values(task, lambda: reference.try_hooks(task, steps=1))
         self.rules = tried(task, Rules)
         self.model = self.rules.model
         self.identity, _ = self.rules.identities(type(task).__name__)

@@ -190,7 +190,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
             )
         return np.full(shape, given, np.float64)
 
-    def try_hooks(self, task: Task, steps: int = 1) -> tuple[Report, Report]:
+    def try_hooks(self, task: Task, steps: int = 2) -> tuple[Report, Report]:
         """Shows the shapes, the parameters and any mistake. Bad values are for a real step."""
         super().reset(seed=0)
         env = self._env(task, is_strict=False)

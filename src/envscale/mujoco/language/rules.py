@@ -120,7 +120,7 @@ class Rules:
             return {"action_count": math.prod(space.shape)}
         if space.n > MAX_CHOICES:
             raise UnsupportedError(f"in C a Discrete may have at most {MAX_CHOICES:,} actions")
-        choices = self._array("double", list(range(space.start, space.start + space.n)))
+        choices = self._array("double", list(range(space.n)))
         return {"action_count": 1, "choices": choices, "choice_count": int(space.n)}
 
     def _programs(self, hooks: Hooks) -> dict[str, Any]:
