@@ -147,7 +147,7 @@ def most_functions(x, env):
 
 def test_the_functions_record_what_users_stored_states_name():
     """With another checksum, every state of a task that calls the changed function is refused."""
-    assert Hooks(Calculator(most_functions)).checksum == "f3327580561f"
+    assert Hooks(Calculator(most_functions)).checksum == "bd269f976dd2"
 
 
 def into_plain(x, env):

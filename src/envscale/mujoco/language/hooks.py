@@ -45,7 +45,7 @@ class Hooks:
             self._keep_model_values()
             self._carry_outputs()
             self._keep_parameters()
-        self._begin_afresh(clears_memory=not is_builtin)
+        self._begin_afresh(is_builtin=is_builtin)
         for graph in self.graphs.values():
             verify(graph)
 
@@ -62,8 +62,6 @@ class Hooks:
             env = Env(task.model, task.substeps, tracer, self.declared)
         with tracer.recording():
             if program == "start":
-                if not isinstance(task, BuiltinTask):
-                    _pose_as_own_model(env, task.model)
                 run_reset(task, env)
             elif program != "before":
                 self._report(env, tracer, after_step=program == "step")
@@ -119,21 +117,25 @@ class Hooks:
         for name, default in self.declared.parameters.items():
             self.layout.keep(Space.PARAMETER, name, range(default.size))
 
-    def _begin_afresh(self, *, clears_memory: bool) -> None:
+    def _begin_afresh(self, *, is_builtin: bool) -> None:
         graph = self.graphs["start"]
         graph.block = FIRST_BLOCK
-        for offset, value in enumerate(self.layout.initial_state().tolist()):
+        posed = {} if is_builtin else self._posed_by_model()
+        for offset, constant in enumerate(self.layout.initial_state().tolist()):
+            value = graph.add(Op.LOAD, detail=posed[offset]) if offset in posed else constant
             graph.add(Op.STORE, value, detail=Place(Space.ROW, "state", offset))
         for place in self.layout.slots:
-            if clears_memory and place.space is Space.MEMORY:
+            if not is_builtin and place.space is Space.MEMORY:
                 graph.add(Op.STORE, 0.0, detail=place)
 
-
-def _pose_as_own_model(env: Env, model: Any) -> None:
-    """As mj_resetData does, where the user has expanded those fields."""
-    env.qpos[:] = env.qpos0
-    if model.nmocap:
-        env.mocap_pos[:] = env.body_pos[model.body_mocapid >= 0]
+    def _posed_by_model(self) -> dict[int, Place]:
+        """What mj_resetData copies to each offset of the state, of fields that may be expanded."""
+        model, start = self.task.model, self.layout.state_offset
+        places = {start("qpos") + i: Place(Space.MODEL, "qpos0", i) for i in range(model.nq)}
+        of_mocap = np.flatnonzero(np.repeat(model.body_mocapid >= 0, 3)).tolist()
+        for offset, index in enumerate(of_mocap, start("mocap_pos")):
+            places[offset] = Place(Space.MODEL, "body_pos", index)
+        return places
 
 
 def _action(space: Any, tracer: Tracer) -> Traced:
