@@ -165,7 +165,7 @@ def entry_for(entry_point: Any, env_id: str | None) -> Entry | None:
         except (ImportError, AttributeError, ValueError, gymnasium.error.Error):
             return None
     if isinstance(entry_point, type):
-        if vars(entry_point).get("entry") is WRITTEN:
+        if isinstance(vars(entry_point).get("entry"), Entry):
             return WRITTEN
         entry_point = f"{entry_point.__module__}:{entry_point.__qualname__}"
     if not isinstance(entry_point, str):
