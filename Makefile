@@ -42,7 +42,7 @@ more-workers: peers
 
 setup: $(VENV)/.installed
 
-setup-all: setup $(call extras,test lint envpool playground jax rsl-rl sb3 torchrl)
+setup-all: setup $(call extras,test lint envpool playground jax rsl-rl sb3 torchrl train)
 
 test: setup $(call extras,test)
 	$(PYTEST) $(ARGS)

@@ -1,0 +1,1 @@
+"""PPO over MPI ranks."""
