@@ -1,0 +1,3 @@
+defaults: [default, _self_]
+discount: 0.98
+initial_std: 0.4
