@@ -73,7 +73,8 @@ class SlurmAllocation(Allocation):
     def check_time_to_save(self, grace: float) -> None:
         if not self._has_time_for(grace):
             self._requeue_request.touch()  # now, since another node may be the one to end the job
-            raise OutOfTimeError(grace)
+            # If this check came late, a whole grace would end past the limit, with no requeue.
+            raise OutOfTimeError(min(grace, self._ends_at - time.time() - SPARE_SECONDS / 2))
 
     def _has_time_for(self, seconds: float) -> bool:
         done_at = time.time() + seconds + SPARE_SECONDS

@@ -4,6 +4,8 @@
 #     sbatch study.sbatch DIR [OVERRIDE...]
 #
 # If DIR already holds a study, as it does after a requeue, this resumes it.
+# At its time limit the job is not requeued, and a program has only Slurm's KillWait to save. Send it
+# again, or use `envscale submit`, whose jobs stop in time and requeue themselves.
 
 #SBATCH --job-name=envscale
 #SBATCH --time=1:00:00

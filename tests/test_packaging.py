@@ -52,6 +52,9 @@ def test_the_wheel_installs_one_import_name_and_no_rom_or_model(home):
     tops = {name.partition("/")[0] for name in names}
     assert {top for top in tops if not top.endswith(".dist-info")} == {"envscale"}
     assert "envscale/include/envscale/family.h" in names
+    for_hydra = "envscale/jobs/program/for_hydra"
+    assert f"{for_hydra}/hydra_plugins/envscale_folders.py" in names
+    assert f"{for_hydra}/run-defaults/hydra/output/default.yaml" in names
     assert not [name for name in names if name.endswith((".bin", ".xml", ".pyc"))]
 
 

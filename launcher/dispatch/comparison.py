@@ -8,7 +8,6 @@ from envscale.jobs.envs.families import family_of
 from envscale.launcher.dispatch import store
 from envscale.launcher.grouping import sets_of, why_alone
 from envscale.launcher.plan import MAX_REPEATS
-from envscale.launcher.provenance.software import Stamp
 from envscale.study import estimates
 from envscale.study.folder import Study
 from envscale.study.result import CellResult
@@ -25,7 +24,6 @@ class OpenCell:
         self.repeats = store.saved_repeats(study, cell)
         self.is_new = True  # it has had no repeat in this attempt
         self.alone = why_alone(cell)  # why it takes whole windows, if it does
-        self.stamp: Stamp | None = None  # of its latest repeat
         counts_earlier = cell.precision and cell.first_repeat
         self._extended = _extended_repeats(study, cell) if counts_earlier else []
 

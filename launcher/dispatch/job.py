@@ -26,6 +26,7 @@ from envscale.launcher.run.sets import CrowdedError
 from envscale.launcher.topology import detect, to_xml
 from envscale.launcher.wording import describe
 from envscale.study import notation
+from envscale.study.attempts import Attempt, Attempts
 from envscale.study.folder import Study, known_secrets
 from envscale.study.masking import Secrets
 from envscale.study.result import CellResult, Provenance
@@ -45,6 +46,7 @@ class Worker:
         self._progress = Progress(sum(cell.repeats for cell in self._cells), "repeats")
         self._finished = self._finished_repeats = 0
         self._machine = detect()
+        self._stamps: dict[str, Stamp] = {}  # of each open cell's latest repeat, on the first node
         meeting_place = folder.path / f"job-{job}-nodes" / str(allocation.restarts)
         barrier = Barrier(meeting_place, allocation.node, allocation.nodes)
         timeout = study.origin.config.get("timeout")
@@ -57,6 +59,7 @@ class Worker:
             grace=allocation.grace_for(study),
             check_time_to_save=allocation.check_time_to_save,
             requeues=allocation.restarts,
+            sources_of=lambda cell: self._stamps[cell.id].sources if allocation.node == 0 else "",
         )
         self._nodes = JobNodes(study, node)
 
@@ -116,7 +119,8 @@ class Worker:
         if chosen[0].cell.concurrent:
             self._fill(comparison, chosen)
             return list(chosen)
-        self._begin(comparison, chosen)
+        self._check_time_for([each.cell for each in chosen])
+        self._begin(comparison, [each.cell for each in chosen])
         untried = [each.cell.id for each in chosen if each.may_gain_from_stops]
         try:
             results = self._nodes.lead([(e.cell, e.next_repeats[0]) for e in chosen], untried)
@@ -136,54 +140,73 @@ class Worker:
     def _fill(self, comparison: Comparison, chosen: Sequence[OpenCell]) -> None:
         """All their repeats, side by side. Near the time limit, those that have begun go on."""
         running: set[str] = set()
-        late: list[OutOfTimeError] = []
+        is_first_turn, is_late = True, False
 
         def may_begin(cell: CellSpec) -> bool:
-            if not late:
-                try:
-                    self._begin(comparison, [comparison.open[cell.id]], sorted(running))
-                    running.add(cell.id)
-                except OutOfTimeError as error:
-                    late.append(error)
-            return not late
+            nonlocal is_late
+            try:
+                if not (is_first_turn and running):  # those begin together, or not at all
+                    self._check_time_for([cell])
+            except OutOfTimeError:
+                is_late = True
+            if not is_late:
+                self._begin(comparison, [cell], sorted(running))
+                running.add(cell.id)
+            return not is_late
 
         def end(result: CellResult) -> None:
+            nonlocal is_first_turn
+            is_first_turn = False
             running.discard(result.spec.id)
             self._end(comparison, result)
 
         repeats = [(each.cell, number) for each in chosen for number in each.next_repeats]
         self._nodes.fill(repeats, end, may_begin)
-        if late:
-            raise late[0]
+        if is_late:
+            raise OutOfTimeError
+
+    def _check_time_for(self, cells: Sequence[CellSpec]) -> None:
+        if not continues(cells[0]):  # which is stopped when the time comes
+            self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
 
     def _begin(
-        self, comparison: Comparison, chosen: Sequence[OpenCell], running: Sequence[str] = ()
+        self, comparison: Comparison, cells: Sequence[CellSpec], running: Sequence[str] = ()
     ) -> None:
         """Just before a repeat of these cells, beside those with the ids in `running`."""
-        first, *others = cells = [each.cell for each in chosen]
-        if not continues(first):  # which is stopped when the time comes
-            self._allocation.check_time_for(sum(repeat_seconds(c) for c in cells if c.duration))
+        first, *others = cells
         settled, beside = self._settled_repeats(comparison), (*(c.id for c in others), *running)
         self._folder.note(self._job, Event("repeat", first.id, "", settled, beside, time.time()))
         more = f" and {len(beside)} more" if beside else ""
         self._progress.show(settled, self._masked(describe(first), first) + more)
         enter_working_folder(self._study)  # it may have been removed or replaced meanwhile
-        for each in chosen:
-            each.stamp = Stamp(each.cell, self._machine.cpus)
+        self._stamps |= {cell.id: Stamp(cell, self._machine.cpus) for cell in cells}
 
     def _end(self, comparison: Comparison, result: CellResult) -> None:
         """Just after a repeat."""
         each = comparison.open[result.spec.id]
-        if result.status == "ok" and each.stamp:
-            self._keep(each, each.stamp.on(result.samples))
+        if result.status == "ok":
+            sources = [attempt.sources for attempt in self._attempts(each.cell, result.samples)]
+            self._keep(each, self._stamps[each.cell.id].on(result.samples, sources))
         has_enough = len(each.repeats) >= each.cell.repeats and not each.cell.max_time
         if result.status != "ok" or has_enough:
             self._finish(comparison, each, result)
 
+    def _attempts(self, cell: CellSpec, samples: Sequence[RankSample]) -> list[Attempt]:
+        """Those that a program's samples are made of."""
+        repeats = {sample.repeat for sample in samples if cell.command}
+        folders = (self._study.repeat_folder(cell, repeat) for repeat in repeats)
+        return [attempt for folder in folders for attempt in Attempts(folder).records()]
+
     def _keep(self, each: OpenCell, samples: tuple[RankSample, ...]) -> None:
-        """An earlier attempt's repeats count only if they ran on the same kind of set-up."""
+        """An earlier attempt's repeats count only if they ran on the same kind of set-up.
+
+        Runs that continue each have attempts of their own, on any node, and might never agree.
+        Their result names all their CPUs, and a report tells their codes apart.
+        """
 
         def set_up(samples: Sequence[RankSample]) -> object:
+            if continues(each.cell):
+                return [(s.versions, s.planned.workers) for s in samples]
             return [(s.cpu_model, s.versions, s.code, s.planned.workers) for s in samples]
 
         number = samples[0].repeat
@@ -201,7 +224,11 @@ class Worker:
     def _finish(self, comparison: Comparison, each: OpenCell, last: CellResult) -> None:
         """Store the cell's result: all its repeats, and how the `last` one ended."""
         cell = each.cell
-        stamp = each.stamp or Stamp(cell, self._machine.cpus)
+        stamp = self._stamps.pop(cell.id, None) or Stamp(cell, self._machine.cpus)
+        samples = each.samples
+        if len(models := {a.cpu_model for a in self._attempts(cell, samples)} - {""}) > 1:
+            mixed = " and ".join(sorted(models))
+            samples = tuple(dataclasses.replace(sample, cpu_model=mixed) for sample in samples)
         provenance = Provenance(
             study=self._study.folder.name,
             host=socket.gethostname(),
@@ -218,7 +245,7 @@ class Worker:
         result = dataclasses.replace(
             last,
             spec=cell,
-            samples=each.samples,
+            samples=samples,
             topology_xml=to_xml(self._machine),
             provenance=provenance,
             whole_windows=each.alone,

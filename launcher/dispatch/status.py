@@ -193,7 +193,8 @@ def _with_attempts(study: Study, status: CellStatus) -> CellStatus:
     attempts = Attempts(study.repeat_folder(status.cell, status.repeats))
     if status.state == "done" or not (status.cell.command and attempts.folder.exists()):
         return status
-    return dataclasses.replace(status, attempts=len(attempts.counted()), seconds=attempts.seconds())
+    times = [each.seconds for each in attempts.records()]
+    return dataclasses.replace(status, attempts=len(times), seconds=sum(times))
 
 
 def with_results(study: Study, cells: Iterable[CellSpec]) -> Iterator[CellStatus]:

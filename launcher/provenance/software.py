@@ -32,6 +32,7 @@ class Stamp:
 
     def __init__(self, cell: CellSpec, cpus: Sequence[int]) -> None:
         self._code = UserCode(cell)
+        self.sources = self._code.sources
         self.software = _software(Path.cwd(), _interpreter(cell), self._code.digest, tuple(cpus))
         # A rank in another interpreter reports the envscale that it has there.
         self._envscale = {} if cell.method.python else {"envscale": __version__ + revision()}
@@ -40,9 +41,10 @@ class Stamp:
         self._code.finish()
         return self._code.digest
 
-    def on(self, samples: Sequence[RankSample]) -> tuple[RankSample, ...]:
-        """Call it just after that repeat."""
+    def on(self, samples: Sequence[RankSample], sources: Sequence[str]) -> tuple[RankSample, ...]:
+        """Call it just after that repeat, with the `sources` of each attempt at it."""
         self._code.finish()
+        self._code.mix_with(sources)
         self.software = dataclasses.replace(self.software, untracked=self._code.untracked)
         packages = self.software.packages
         used = {name: packages[name] for name in sorted(self._code.imports) if name in packages}

@@ -51,6 +51,15 @@ class UserCode:
         # A digest of its untracked files; empty unless all that a program may read is known.
         self.untracked = self._untracked_digest() if self._roots else ""
         self.digest = _joined_digest(*self._before)
+        # Of the files that no run is taken to write, so that one which is cut short changes none.
+        self.sources = _joined_digest(*(_inputs(files, {}) for files in self._before))
+
+    def mix_with(self, sources: Iterable[str]) -> None:
+        """Where the attempts at a run had different `sources`, it ran a code of its own."""
+        if len(versions := dict.fromkeys(filter(None, sources))) > 1:
+            _, plus, own = self.digest.partition("+")
+            shared = hashlib.sha256(" ".join(versions).encode()).hexdigest()[:10]
+            self.digest = f"mixed-{shared}{plus}{own}"
 
     def finish(self) -> None:
         """Take the files that the run has written out of the digest."""

@@ -3,13 +3,17 @@
 import dataclasses
 import itertools
 import math
+import platform
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from envscale.jobs.evidence import conditions
 from envscale.jobs.program.command import continues
 from envscale.jobs.program.metrics import counter_among, read_curve
 from envscale.launcher.run.rank import RankError
+from envscale.launcher.run.repeat import Node
 from envscale.study.attempts import Attempt, Attempts
 from envscale.study.spec import CellSpec
 
@@ -23,47 +27,81 @@ def check_progress(attempts: Attempts, requeues: int) -> None:
     if requeues < _MOST_IDLE_REQUEUES:
         return
     folders = attempts.counted()
-    last = [Attempt.read(folder).start_point for folder in folders[-_MOST_IDLE_REQUEUES:]]
-    if last.count(_point_reached(attempts, folders)) == _MOST_IDLE_REQUEUES:
+    before, last = folders[:-_MOST_IDLE_REQUEUES], folders[-_MOST_IDLE_REQUEUES:]
+    if _starts_over(before, last):
+        raise RankError(
+            f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line, and counted "
+            "from the same step each time; have it load its state, and its count, from "
+            "{checkpoints}, or resume with a longer slurm.time="
+        )
+    start_points = [Attempt.read(folder).start_point for folder in last]
+    if start_points.count(_point_reached(attempts, folders)) == _MOST_IDLE_REQUEUES:
         raise RankError(
             f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line or checkpoint; "
             "have it save in {checkpoints} on SIGTERM, or resume with a longer slurm.time="
         )
 
 
+def _starts_over(before: Sequence[Path], last: Sequence[Path]) -> bool:
+    """A program that saves checkpoints and never loads them changes them in every attempt."""
+    spans = [_Progress.of([folder]) for folder in last]
+    firsts = {each.first for each in spans}
+    goes_further = max(each.furthest for each in spans) > _Progress.of(before).furthest
+    return bool(before) and len(firsts) == 1 and firsts != {math.inf} and not goes_further
+
+
 def _point_reached(attempts: Attempts, folders: Sequence[Path]) -> str:
     """A line is new only if it goes further: a program that starts from nothing repeats its own."""
-    furthest, uncounted = 0.0, 0
-    for path in (path for folder in folders for path in folder.glob("rank-*.metrics.jsonl")):
-        curve = read_curve([path], ended_well=False)
-        if counter := counter_among(curve):
-            furthest = max(furthest, *curve[counter].values.tolist())
-        else:
-            uncounted += sum(len(column.lines) for column in curve.values())
-    return f"{attempts.checkpoints_digest()} {furthest} {uncounted}"
+    progress = _Progress.of(folders)
+    return f"{attempts.checkpoints_digest()} {progress.furthest} {progress.uncounted}"
+
+
+class _Progress(NamedTuple):
+    """What the metrics lines of some attempts count, as `steps` or the like."""
+
+    first: float
+    furthest: float
+    uncounted: int  # the figures in files that have no such count
+
+    @classmethod
+    def of(cls, folders: Sequence[Path]) -> "_Progress":
+        first, furthest, uncounted = math.inf, 0.0, 0
+        for path in (path for folder in folders for path in folder.glob("rank-*.metrics.jsonl")):
+            curve = read_curve([path], ended_well=False)
+            if counter := counter_among(curve):
+                counts = curve[counter].values.tolist()
+                first, furthest = min(first, *counts), max(furthest, *counts)
+            else:
+                uncounted += sum(len(column.lines) for column in curve.values())
+        return cls(first, furthest, uncounted)
 
 
 class Continuation:
     """Make it once the attempt has begun, and before its ranks start."""
 
-    def __init__(self, cell: CellSpec, attempts: Attempts, timeout: float | None) -> None:
+    def __init__(self, cell: CellSpec, attempts: Attempts, node: Node) -> None:
         self._attempts, self._is_named = attempts, continues(cell)
         is_continued = self.has_checkpoints()
         self._earlier = attempts.unstored() if is_continued else []
-        self.blank = Attempt(is_continued, _point_reached(attempts, self._earlier))
-        limits = {"timeout": timeout, "duration": self._is_named and cell.duration}
-        self._key, self._limit = min(limits.items(), key=lambda item: item[1] or math.inf)
+        self.blank = Attempt(
+            is_continued,
+            _point_reached(attempts, self._earlier),
+            host=platform.node(),
+            cpu_model=conditions.cpu_model(),
+            sources=node.sources_of(cell),
+        )
+        self._timeout = node.timeout or math.inf
         # A run that has used up its time gets as much again from `resume`.
         latest_first = map(Attempt.read, reversed(self._earlier))
         spent = itertools.takewhile(lambda each: each.ending != OUT_OF_TIME, latest_first)
-        self.seconds_allowed = (self._limit or math.inf) - sum(each.seconds for each in spent)
+        self.seconds_allowed = self._timeout - sum(each.seconds for each in spent)
 
     def has_checkpoints(self) -> bool:
         """A program may also find their folder in its environment, which no plan can see."""
         return self._is_named or any(self._attempts.checkpoints.glob("*"))
 
     def why_stopped(self) -> str:
-        reason = f"was stopped at {self._key}={self._limit:g} s"
+        reason = f"was stopped at timeout={self._timeout:g} s"
         if self.has_checkpoints():
             reason += " over all its attempts (`resume` gives it as long again)"
         return reason

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import math
 import os
-import platform
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -68,7 +67,7 @@ class ProgramRepeat(Repeat):
                 check_progress(self.attempts, self.node.requeues)
                 self.attempts.begin()
             total = self.make_ranks()
-            self.continuation = Continuation(self.cell, self.attempts, self.node.timeout)
+            self.continuation = Continuation(self.cell, self.attempts, self.node)
             address, port = self._held.enter_context(meeting_point(barrier))
             told = {"folder": str(self.folder), "checkpoints": str(self.attempts.checkpoints)}
             told |= {"master_addr": address, "master_port": port}
@@ -264,8 +263,8 @@ class _Observer:
             cpu_seconds=whole.cpu_seconds,
             peak_memory_bytes=whole.peak_memory_bytes,
             extras=metrics,
-            host=platform.node(),
-            cpu_model=conditions.cpu_model(),
+            host=last.host,
+            cpu_model=last.cpu_model,
             conditions=dataclasses.replace(during, load=self._load),
             observed=self._observed,
             math_threads={name: self._environment[name] for name in MATH_THREAD_VARIABLES},

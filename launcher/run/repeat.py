@@ -31,6 +31,7 @@ class Node:
     grace: float = GRACE_SECONDS  # for a program to save
     check_time_to_save: Callable[[float], None] = lambda _: None  # the job's
     requeues: int = 0  # of the job so far
+    sources_of: Callable[[CellSpec], str] = lambda _: ""  # their digest, as its repeat begins
 
 
 class Repeat:

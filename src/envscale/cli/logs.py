@@ -101,7 +101,8 @@ def _logs_of(study: Study, cell_id: str) -> Iterator[tuple[Path, Path, str]]:
             about = f", attempt {number}" if len(folders) > 1 else ""
             if folder != latest:
                 attempt = Attempt.read(folder)
-                about += f" ({rough_time(attempt.seconds)}; {attempt.ending or 'killed'})"
+                where = f" on {attempt.host}" if attempt.host else ""
+                about += f" ({rough_time(attempt.seconds)}{where}; {attempt.ending or 'killed'})"
             logs = sorted(folder.glob("rank-*.log"), key=lambda log: (len(log.name), log.name))
             yield from ((log, latest, about) for log in logs)
 

@@ -19,7 +19,8 @@ from envscale.system.files import write_whole, writing
 
 _FORMAT = "envscale-attempt"
 _FORMAT_VERSION = 1
-_STORED = "stored"  # a file that marks the attempt whose figures became the repeat's
+_STORED = "attempt.stored"  # a file that marks the attempt whose figures became the repeat's
+_MOST_BYTES_READ = 256 << 20  # of a run's checkpoints, as an attempt begins
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Attempt:
     peak_memory_bytes: int = 0
     split: dict[str, float] = field(default_factory=dict)
     ending: str = ""  # empty while it runs, and for ever if it was killed with its launcher
+    host: str = ""
+    cpu_model: str = ""
+    sources: str = ""  # a digest of the user's source files, on the first node
 
     @classmethod
     def read(cls, folder: Path, rank: int = 0) -> "Attempt":
@@ -76,8 +80,9 @@ class Attempts:
         folders = [*self.unstored(), self.folder]
         return folders if any(Attempt.read(each).continues for each in folders) else folders[-1:]
 
-    def seconds(self) -> float:
-        return sum(Attempt.read(folder).seconds for folder in self.counted())
+    def records(self) -> list[Attempt]:
+        """The first rank's, of those that count."""
+        return [Attempt.read(folder) for folder in self.counted()]
 
     def metrics_files(self, rank: int) -> list[Path]:
         """Some may not exist, and all but the last may end in half a line."""
@@ -99,13 +104,15 @@ class Attempts:
             self.checkpoints.rmdir()  # only if it is empty
 
     def checkpoints_digest(self) -> str:
-        """It changes when any of them is written. Empty if there are none."""
-        files = []
-        for folder, _, names in os.walk(self.checkpoints):
-            for path in (Path(folder, name) for name in names):
-                with contextlib.suppress(OSError):
-                    files.append((str(path), (found := path.lstat()).st_size, found.st_mtime_ns))
-        return hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()[:16] if files else ""
+        """Of their names and contents. Those that would take long to read count by their times."""
+        digest, bytes_left = hashlib.sha256(), _MOST_BYTES_READ
+        for path in sorted(filter(os.path.isfile, self.checkpoints.rglob("*"))):
+            with contextlib.suppress(OSError):
+                found = path.stat()
+                bytes_left -= found.st_size
+                digest.update(os.fsencode(path.relative_to(self.checkpoints)))
+                digest.update(path.read_bytes() if bytes_left >= 0 else b"%d" % found.st_mtime_ns)
+        return digest.hexdigest()[:16]
 
 
 def metrics_path(folder: Path, rank: int) -> Path:

@@ -12,6 +12,7 @@ from descendants import assert_all_end
 from repeats import run_repeat
 from saving import SAVED, SAVER, await_step, diary, joined_steps, learner, lives
 
+from envscale.jobs.evidence import conditions
 from envscale.launcher.run.processes import OutOfTimeError, interruptible
 from envscale.study.attempts import Attempt, Attempts
 from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
@@ -59,18 +60,46 @@ def test_a_run_whose_result_was_removed_starts_afresh(desk):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("key", ["duration", "timeout"])
-def test_the_summed_time_is_bounded_and_a_resume_gives_it_again(tmp_path, key):
+def test_the_summed_time_is_bounded_and_a_resume_gives_it_again(tmp_path):
     def lasting(seconds):
-        return attempt(tmp_path, "sh", "-c", f"sleep {seconds}; false {{checkpoints}}", **{key: 2})
+        return attempt(tmp_path, "sh", "-c", f"sleep {seconds}; false {{checkpoints}}", timeout=2)
 
     assert "exited with status 1" in lasting(1.2).reason
-    assert f"stopped at {key}=2 s over all its attempts" in lasting(1.2).reason
+    assert "stopped at timeout=2 s over all its attempts" in lasting(1.2).reason
     assert "exited with status 1" in lasting(1.2).reason
 
 
-def test_duration_does_not_stop_a_run_that_cannot_continue(tmp_path):
-    assert attempt(tmp_path, "sleep", "0.3", duration=0.1).status == "ok"
+@pytest.mark.parametrize("script", ["sleep 0.3", "sleep 0.3 # {checkpoints}"])
+def test_duration_stops_nothing(tmp_path, script):
+    assert attempt(tmp_path, "sh", "-c", script, duration=0.1).status == "ok"
+
+
+@pytest.mark.slow
+def test_a_run_that_is_edited_between_attempts_has_a_code_of_its_own(desk):
+    """Seed 0 runs the old script, 1 both, and 2 only the new. Each writes to a file it names."""
+    script = "echo >> log; [ $1 = 0 ] || [ -e go ]"
+    desk.write("train.sh", script)
+    command = ("--", "sh", "train.sh", "{seed}", "{checkpoints}", "log")
+    desk.envscale(*RUN, "seed=0,1", *command)
+    desk.write("train.sh", f"{script} # edited")
+    desk.envscale("extend", "study", "seed=2")
+    desk.write("go")
+    assert desk.envscale("resume", "study").status == 0
+    codes = {each.spec.seed: each.samples[0].code for each in desk.results()}
+    assert len(set(codes.values())) == 3
+    assert [codes[seed].startswith("mixed-") for seed in range(3)] == [False, True, False]
+
+
+@pytest.mark.slow
+def test_finished_repeats_outlast_a_change_of_cpu_and_the_result_names_both(desk, monkeypatch):
+    script = "echo {repeat} >> starts; [ {repeat} = 0 ] || [ -e go ] # {checkpoints}"
+    monkeypatch.setattr(conditions, "cpu_model", lambda: "Rome")
+    desk.envscale(*RUN, "repeats=2", "--", "sh", "-c", script)
+    monkeypatch.setattr(conditions, "cpu_model", lambda: "Genoa")
+    desk.write("go")
+    assert desk.envscale("resume", "study").status == 0
+    assert Path("starts").read_text().split() == ["0", "1", "1"]
+    assert desk.results()[0].summary().cpu_model == "Genoa and Rome"
 
 
 @pytest.mark.slow
@@ -82,6 +111,9 @@ def test_duration_does_not_stop_a_run_that_cannot_continue(tmp_path):
         ("""echo '{"steps": '$(wc -l < starts)'}' >> $ENVSCALE_METRICS""", 5),
         ("""echo '{"loss": 1}' >> $ENVSCALE_METRICS""", 5),
         ("echo >> {checkpoints}/model", 5),
+        ("echo same > {checkpoints}/model", 4),
+        ("wc -l < starts > {checkpoints}/model", 5),  # overwritten, with as many bytes
+        ("""echo >> {checkpoints}/model; echo '{"steps": 5}' >> $ENVSCALE_METRICS""", 4),
     ],
 )
 def test_three_requeues_without_progress_end_a_run(desk, script, starts):
@@ -89,7 +121,7 @@ def test_three_requeues_without_progress_end_a_run(desk, script, starts):
     for requeues in range(5):
         reason = attempt(desk.folder, *command, requeues=requeues).reason
     assert Path("starts").read_text().count("\n") == starts
-    assert ("no new metrics line or checkpoint" in reason) == (starts < 5)
+    assert ("no new metrics line" in reason) == (starts < 5)
     assert "exited with status 1" in attempt(desk.folder, *command).reason  # as after `resume`
 
 
