@@ -3,12 +3,14 @@
 import json
 import shlex
 import subprocess
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envscale.launcher.grouping import estimated_seconds
+from envscale.launcher.run.processes import OutOfTimeError
 from envscale.launcher.topology import parse_synthetic
 from envscale.slurm.allocation import GRANT_VARIABLE, SlurmAllocation
 from envscale.slurm.commands import clean_environment
@@ -211,6 +213,16 @@ def test_exclusivity_is_read_as_each_release_tells_it(
     monkeypatch.setenv("SLURM_JOB_EXCLUSIVE", variable)
     monkeypatch.setenv(GRANT_VARIABLE, f"0 5:00 {sharing}")
     assert SlurmAllocation(SlurmConfig(), desk.folder).provenance["exclusive"] == exclusive
+
+
+@pytest.mark.parametrize(("left", "to_save"), [("2:08", 120), ("1:00", 55)])
+def test_the_time_to_save_ends_before_the_limit(desk, monkeypatch, left, to_save):
+    desk.stub("squeue", "")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv(GRANT_VARIABLE, f"{time.time()} {left} NO")
+    with pytest.raises(OutOfTimeError) as raised:
+        SlurmAllocation(SlurmConfig(), desk.folder).check_time_to_save(120)
+    assert raised.value.kill_wait == pytest.approx(to_save, abs=1)
 
 
 def run_script(desk, *overrides):

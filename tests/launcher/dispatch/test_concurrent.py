@@ -11,6 +11,8 @@ import psutil
 import pytest
 from descendants import assert_all_end, eventually
 
+from envscale.launcher.dispatch.scheduler import Allocation
+from envscale.launcher.run.processes import OutOfTimeError
 from envscale.launcher.topology import detect
 
 RUN = ("run", "workers=1", "concurrent=true", "out=study")
@@ -60,6 +62,18 @@ def test_a_failure_and_a_timeout_hold_up_no_other_run(desk):
     assert "timeout" in desk.reasons()[0] and "status 3" in desk.reasons()[1]
     assert [[s.repeat for s in each.samples] for each in desk.results()] == [[], [], [0, 1], [0, 1]]
     assert (desk.folder / "saved").exists()
+
+
+def test_with_time_for_one_turn_it_fills_the_machine_and_no_more_begin(desk, monkeypatch):
+    checks = itertools.count()
+
+    def check_time_for(*_):
+        if next(checks):  # under Slurm too, the first always passes
+            raise OutOfTimeError
+
+    monkeypatch.setattr(Allocation, "check_time_for", check_time_for)
+    desk.envscale(*RUN, "seed=range(3)", "--", "echo", "{seed}")
+    assert desk.states() == ["done", "done", "missing"]
 
 
 def test_shared_times_are_marked_and_stay_apart(desk):
