@@ -57,6 +57,8 @@ def main(launcher: int, cpus: list[int], command: list[str]) -> None:
     exit_code = descendants.wait_for_command()
     seconds = time.monotonic() - began
     descendants.end_the_rest()
+    if descendants.may_be_saving:  # a wrapper script dies at once, and its program goes on
+        seconds = time.monotonic() - began
     if report:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         with contextlib.suppress(OSError), open(report, "w") as file:  # noqa: PTH123
@@ -87,7 +89,7 @@ class _Descendants:
         self._command: int | None = command  # until it has ended
         self._launcher = launcher
         self._stop_requested = False
-        self._may_be_saving = False
+        self.may_be_saving = False
         self._had_sigterm: set[int] = set()
         self._sent_to_all_at: dict[int, float] = {}
 
@@ -111,7 +113,7 @@ class _Descendants:
         kill_at = time.monotonic() + _CLEAN_UP_SECONDS
         known: set[int] = set()
         while _reap()[1]:
-            if self._may_be_saving and not self._must_stop():  # its wrapper script has died
+            if self.may_be_saving and not self._must_stop():  # its wrapper script has died
                 kill_at = time.monotonic() + _CLEAN_UP_SECONDS
             for pid in _children():
                 with contextlib.suppress(PermissionError):
@@ -122,7 +124,7 @@ class _Descendants:
                         if pid not in self._had_sigterm:
                             os.kill(pid, signal.SIGTERM)
                         os.kill(pid, signal.SIGCONT)  # it may have been stopped between its turns
-            if received := signal.sigtimedwait(_AWAITED, 0.25 if self._may_be_saving else 0.05):
+            if received := signal.sigtimedwait(_AWAITED, 0.25 if self.may_be_saving else 0.05):
                 self._handle(received.si_signo)
 
     def _must_stop(self) -> bool:
@@ -139,7 +141,7 @@ class _Descendants:
     def _note_sent_to_all(self, number: int) -> None:
         self._sent_to_all_at[number] = time.monotonic()
         if number == signal.SIGTERM:
-            self._may_be_saving = True
+            self.may_be_saving = True
             self._had_sigterm |= _all_processes()
 
     def _await_if_sent_to_all(self, number: int) -> bool:
@@ -151,7 +153,7 @@ class _Descendants:
         return False
 
     def _relay(self, number: int) -> None:
-        self._may_be_saving |= number == signal.SIGTERM
+        self.may_be_saving |= number == signal.SIGTERM
         if self._command is not None and not self._await_if_sent_to_all(number):
             os.kill(self._command, number)
 

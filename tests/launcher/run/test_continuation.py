@@ -10,7 +10,7 @@ import psutil
 import pytest
 from descendants import assert_all_end
 from repeats import run_repeat
-from saving import SAVED, SAVER, await_step, diary, joined_steps, learner, lives
+from saving import SAVED, SAVER, await_step, diary, joined_steps, learner, lives, wrapped
 
 from envscale.jobs.evidence import conditions
 from envscale.launcher.run.processes import OutOfTimeError, interruptible
@@ -135,6 +135,16 @@ def test_near_the_limit_it_has_the_grace_whatever_signal_follows(desk, seconds, 
     with interruptible(), pytest.raises(OutOfTimeError):
         attempt(desk.folder, "sh", "-c", script, grace=2, check_time_to_save=check_time)
     assert diary() == expected
+
+
+@pytest.mark.slow
+def test_the_time_that_it_saves_behind_a_dead_wrapper_counts(desk):
+    def check_time(grace):
+        raise OutOfTimeError(grace)
+
+    with pytest.raises(OutOfTimeError):
+        attempt(desk.folder, *wrapped(1.5), "{checkpoints}", check_time_to_save=check_time)
+    assert diary() == SAVED and Attempt.read(desk.folder / "0").seconds > 1 + 1.5
 
 
 @pytest.mark.slow
