@@ -87,7 +87,7 @@ def plan_ranks(cell: CellSpec, topology: Topology) -> tuple[RankPlacement, ...]:
     """Where the cell's ranks go on one machine. Raises PlacementError if they do not fit."""
     method, request = method_named(cell.method.name), PlacementRequest(**cell.placement)
     if method.rank_per_worker:
-        return tuple(_rank([slot], request) for slot in _take(topology, request, cell.workers))
+        return place_each(topology, request, cell.workers)
     if method.spans_numa_nodes:
         return (_rank(_take(topology, request, cell.workers, split=True), request),)
     return place(topology, request, cell.workers, method.rank_per_numa_node)
@@ -108,6 +108,13 @@ def place(
     groups = split_by(chosen, lambda slot: rank_key(slot.core))
     groups.sort(key=lambda slots: _position(slots[0].core))
     return tuple(_rank(slots, request) for slots in groups)
+
+
+def place_each(
+    topology: Topology, request: PlacementRequest, workers: int
+) -> tuple[RankPlacement, ...]:
+    """A rank for each of `workers`, on a CPU of its own."""
+    return tuple(_rank([slot], request) for slot in _take(topology, request, workers))
 
 
 def _take(

@@ -35,6 +35,7 @@ COMMANDS = {
     "topo": "show the machine as the launcher sees it",
     "exec": "run any command once per NUMA node, bound",
     "diagnose": "say why an env or a training loop does not scale",
+    "train": "train a policy with PPO, on every core and node",
     "completion": "print the line that makes Tab work in bash or zsh",
 }
 # Any other command has a module of its own name.

@@ -26,7 +26,7 @@ class World:
         self._pulse[BEATS] += 1
 
     def sum(self, array: NDArray[Any]) -> None:
-        """Replace a contiguous array with its sum over the ranks, which has the same bits on all."""
+        """Replace a contiguous array with its sum over the ranks, the same bits on each."""
 
     def broadcast(self, value: _Value) -> _Value:
         """Rank 0's value."""
