@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from envscale.jobs.program.metrics import read_curve
+from envscale.study.attempts import metrics_path
 from envscale.study.folder import Study, create_study
 from envscale.study.result import CellResult
 from envscale.study.resultfile import read_result, write_result
@@ -83,6 +84,11 @@ def curves(scratch: Path, runs: int = 200, lines: int = 100_000) -> None:
         for n in range(runs)
     ]
     create_study(study := Study(scratch / "study", tuple(cells)))
+    for cell in cells:
+        (folder := study.repeat_folder(cell, 0)).mkdir(parents=True)
+        metrics_path(folder, 0).hardlink_to(log)
+    words = ("--table", "curves", "--stat", "iqm", "-o", scratch / "curves.pdf")
+    print(f"{runs:,} runs that are still going: plot {cost('report', study.folder, *words)}")
     started = time.process_time()
     for cell in cells:
         rise = np.tanh(np.linspace(0, (1 + cell.params["size"]) * noise.lognormal(0, 0.2), lines))
@@ -94,7 +100,6 @@ def curves(scratch: Path, runs: int = 200, lines: int = 100_000) -> None:
     writing, sizes = (time.process_time() - started) / runs, [log, path]
     print(f"A run of {lines:,} lines: {parsing:.2f} s of CPU to parse, {writing:.2f} s to store")
     print("  {:.1f} MB of text, {:.1f} MB stored".format(*(p.stat().st_size / 1e6 for p in sizes)))
-    words = ("--table", "curves", "--stat", "iqm", "-o", scratch / "curves.pdf")
     print(f"{runs:,} runs: plot {cost('report', study.folder, *words)}")
 
 

@@ -1,15 +1,20 @@
 """The figures that a user's program appends to $ENVSCALE_METRICS, a JSON object on each line."""
 
+import io
 import json
 import math
 import os
 import re
+import struct
 from array import array
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from envscale.study.attempts import Attempts
 from envscale.study.curve import Column, Curve, Curves
@@ -21,10 +26,12 @@ MAX_NAMES = 1000
 MAX_NAME_LENGTH = 200
 # What programs call their progress, the likeliest first. A name may have a prefix, as time/ is.
 _COUNTERS = (
-    *("steps", "step", "global_step", "global_steps", "env_steps", "timesteps", "total_timesteps"),
+    *("steps", "global_step", "global_steps", "step", "env_steps", "timesteps", "total_timesteps"),
     *("total_steps", "frames", "iteration", "iterations", "iter", "update", "epoch", "episode"),
 )
-_DECODER = json.JSONDecoder(parse_int=float)
+_BLOCK_BYTES = 1 << 15
+_ANY_JSON = json.JSONDecoder(parse_int=float)
+_ONLY_NUMBERS = msgspec.json.Decoder(dict[str, float])  # several times as fast
 
 
 def last_values(*attempts: Path) -> dict[str, float]:
@@ -56,18 +63,33 @@ def curves_in_folder(cell_folder: Path, first_repeat: int = 0) -> Curves:
     return dict(sorted(curves.items()))
 
 
-def counter_among(names: Collection[str]) -> str | None:
-    """The metric that tells how far a run has come."""
+def counters_among(names: Collection[str]) -> list[str]:
+    """The metrics that may tell how far a run has come, the likeliest first."""
     by_ending = {re.split("[./]", name)[-1]: name for name in sorted(names, key=len, reverse=True)}
-    return next((by_ending[each] for each in _COUNTERS if each in by_ending), None)
+    return [by_ending[each] for each in _COUNTERS if each in by_ending]
+
+
+def counter_among(names: Collection[str]) -> str | None:
+    return next(iter(counters_among(names)), None)
+
+
+def starts_over(counts: NDArray[np.float64]) -> bool:
+    """As an episode's length or the step within an epoch does. Lines may be a little late."""
+    counts = counts[np.isfinite(counts)]
+    falls = np.maximum.accumulate(counts) - counts
+    return bool((falls > 0.1 * np.abs(counts).max(initial=0)).any())
 
 
 def _joined(earlier: Curve, later: Curve) -> Curve:
     """What an attempt did after its last checkpoint was lost, and the next one does it again."""
     end = max((column.lines[-1] + 1 for column in earlier.values()), default=0)
-    if counter := counter_among(earlier.keys() & later.keys()):
-        lines, counts = earlier[counter]
-        end = lines[counts >= later[counter].values[0]].min(initial=end)
+    for counter in counters_among(earlier.keys() & later.keys()):
+        (lines, old), (_, new) = earlier[counter], later[counter]
+        # A setting that each attempt logs, such as its budget of steps, counts nothing.
+        is_constant = end > 1 and len({old[0], old[-1], new[0], new[-1]}) == 1
+        if not (is_constant or starts_over(old) or starts_over(new)):
+            end = lines[old >= new[0]].min(initial=end)
+            break
     joined = {}
     for name in earlier | later:
         parts = []
@@ -81,44 +103,60 @@ def _joined(earlier: Curve, later: Curve) -> Curve:
 
 
 def _read(path: Path, is_strict: bool, may_be_cut: bool) -> Curve:
-    columns: dict[str, tuple[array[int], array[float]]] = {}
+    ids: dict[str, int] = {}
+    counts = array("H")  # of the values on each line
+    owners, values = array("H"), array("d")  # for each value, its name's id and itself
     try:
-        for index, line in enumerate(_lines(path, columns, is_strict, may_be_cut)):
-            for name, value in line.items():
-                if name not in columns:
-                    if value is None:
-                        continue
-                    if len(columns) == MAX_NAMES:
-                        limit = f"the limit of {MAX_NAMES:,} names"
-                        raise ValueError(f"its metrics have more than {limit}")
-                    columns[name] = array("q"), array("d")
-                lines, values = columns[name]
-                lines.append(index)
-                values.append(math.nan if value is None else value)  # Many write null for NaN.
+        for block in _blocks(path):
+            try:
+                rows = list(map(_ONLY_NUMBERS.decode, block))
+                found = list(map(ids.__getitem__, chain.from_iterable(rows)))
+            except (ValueError, KeyError):  # text, NaN, nesting, a new name or a bad line
+                rows = list(_rows(block, len(counts) + 1, ids, is_strict, may_be_cut))
+                found = list(map(ids.__getitem__, chain.from_iterable(rows)))
+            numbers = chain.from_iterable(map(dict.values, rows))
+            counts.frombytes(struct.pack(f"{len(rows)}H", *map(len, rows)))  # faster than extend
+            owners.frombytes(struct.pack(f"{len(found)}H", *found))
+            values.frombytes(struct.pack(f"{len(found)}d", *numbers))
     except (ValueError, OSError):
         if is_strict:
             raise
-    return {name: Column(np.array(a), np.array(b)) for name, (a, b) in columns.items()}
+    order, ends = np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))
+    lines = np.repeat(np.arange(len(counts)), counts)
+    by_name = zip(ids, np.split(order, ends)[:-1], strict=False)
+    return {name: Column(lines[own], np.asarray(values)[own]) for name, own in by_name}
 
 
-def _lines(
-    path: Path, known: Container[str], is_strict: bool, may_be_cut: bool
-) -> Iterator[dict[str, float | None]]:
-    """Each line's values by their dotted names, with None for what is no number."""
+def _blocks(path: Path) -> Iterator[list[bytes]]:
+    """Whole lines, some hundreds at a time."""
     with path.open("rb") as file:
-        size = number = 0
-        while line := file.readline(MAX_LINE_BYTES + 1):
-            size, number = size + len(line), number + 1
-            if size > MAX_FILE_BYTES:
+        while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES + 1):
+            if file.tell() > MAX_FILE_BYTES:
                 raise ValueError(f"its metrics are past the limit of {MAX_FILE_BYTES >> 20} MiB")
-            try:
-                yield _values_on(line, known)
-            except ValueError as error:
-                if is_strict and (line.endswith(b"\n") or not may_be_cut):
-                    raise ValueError(f"line {number} of its metrics {error}") from None
+            yield io.BytesIO(block).readlines()
 
 
-def _values_on(line: bytes, known: Container[str]) -> dict[str, float | None]:
+def _rows(
+    block: list[bytes], first: int, ids: dict[str, int], is_strict: bool, may_be_cut: bool
+) -> Iterator[dict[str, float]]:
+    """A name gets its id with its first number. From then on, null or text under it is NaN."""
+    for number, line in enumerate(block, start=first):
+        try:
+            written = _values_on(line, ids)
+            new = [name for name, value in written.items() if value is not None and name not in ids]
+            if len(ids) + len(new) > MAX_NAMES:
+                raise ValueError(f"takes them past the limit of {MAX_NAMES:,} names")
+        except ValueError as error:
+            if is_strict and (line.endswith(b"\n") or not may_be_cut):
+                raise ValueError(f"line {number} of its metrics {error}") from None
+            written, new = {}, []
+        for name in new:
+            ids[name] = len(ids)
+        yield {name: math.nan if v is None else v for name, v in written.items() if name in ids}
+
+
+def _values_on(line: bytes, known: Collection[str]) -> dict[str, float | None]:
+    """By their dotted names, with None for what is no number."""
     if len(line) > MAX_LINE_BYTES:
         raise ValueError("is longer than the limit of 1 MiB")
     try:
@@ -126,7 +164,7 @@ def _values_on(line: bytes, known: Container[str]) -> dict[str, float | None]:
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8 text; write it as UTF-8") from None
     try:
-        written: dict[str, Any] = _DECODER.decode(text or "{}")
+        written: dict[str, Any] = _ANY_JSON.decode(text or "{}")
         for name, value in written.items():
             if type(value) is not float or name not in known:
                 break

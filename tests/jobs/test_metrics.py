@@ -75,3 +75,48 @@ def test_only_a_run_that_did_not_end_well_may_have_bad_lines(tmp_path):
     assert repr(read_curve(paths, ended_well=False)["a"].values.tolist()) == "[1.0, nan, 3.0]"
     with pytest.raises(ValueError, match="line 2"):
         read_curve(paths)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        lambda n: [{"steps": 500 - 490 * (n % 2), "episode": n, "a": n}],
+        lambda n: [{"step": n % 3, "iteration": n, "a": n}],
+        lambda n: [{"total_timesteps": 1e6, "epoch": n, "a": n}],
+        lambda n: [{"steps": 1e6}] * (n in (0, 3)) + [{"update": n, "a": n}],
+    ],
+    ids=[
+        "an episode's length",
+        "within an epoch",
+        "a budget on each line",
+        "a budget at the start",
+    ],
+)
+def test_attempts_are_joined_by_what_really_counts(tmp_path, lines):
+    runs = ([line for n in span for line in lines(n)] for span in (range(4), range(3, 9)))
+    contents = ("".join(json.dumps(line) + "\n" for line in run) for run in runs)
+    assert read_curve(attempts(tmp_path, *contents))["a"].values.tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_of_plain_lines_read_as_any_others(tmp_path, monkeypatch, seed):
+    dice = random.Random(seed)
+    odd = [None, "x", "2.5", True, float("nan"), float("-inf"), 10**30, {"n": 1}, [1]]
+    lines = [
+        {
+            name: dice.choice(odd) if dice.random() < 0.02 else dice.choice([n, dice.gauss(0, 1e9)])
+            for name in dice.sample("abcde", dice.randrange(4))
+        }
+        for n in range(500)
+    ]
+    [path] = attempts(tmp_path, "".join(json.dumps(line) + "\n" for line in lines))
+
+    def read(block_bytes):
+        monkeypatch.setattr("envscale.jobs.program.metrics._BLOCK_BYTES", block_bytes)
+        return repr([(n, a.tolist(), b.tolist()) for n, (a, b) in read_curve([path]).items()])
+
+    assert read(100) == read(1 << 16)  # In one block, all names are new.
+    with path.open("a") as file:
+        file.write('{"a": 1} {"a": 2}\n')
+    with pytest.raises(ValueError, match="line 501 "):
+        read(100)
