@@ -22,12 +22,8 @@ MAX_PANELS = 24
 PARTIAL, LOSS = "partial", "loss"  # the texts of a learning curve's points
 IDEAL = "ideal for the fastest"
 _LONGEST_REMARKS = 300
-_MOST = {
-    "overview": 100,
-    "scaling": 40,
-    "ratios": 400,
-    "curves": 40,
-}  # bars, curves or dots in a panel
+# Bars, curves or dots in a panel.
+_MOST = {"overview": 100, "scaling": 40, "ratios": 400, "curves": 40}
 
 
 class Datum(NamedTuple):
@@ -126,7 +122,7 @@ def _curves(panel: Panel) -> Chart:
 
 
 def _learning(report: Report, env: str, bands: list[Band]) -> Chart:
-    chart = Chart("curves", env, "", report.scores.y or "", env, along=report.scores.x or "line")
+    chart = Chart("curves", env, "", report.scores.y or "", env, along=bands[0].along)
     for band in bands:
         for x, estimate, n in zip(band.x, band.estimates, band.counts, strict=True):
             chart.data.append(Datum(x, estimate, PARTIAL * (n < band.planned), band.label))

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from envscale.analysis.frame import Row
 from envscale.analysis.reading.curves import curves_of
-from envscale.analysis.stats.scores import Question, Scores, Setting
+from envscale.analysis.stats.scores import Question, Scores, Setting, may_be_copies
+from envscale.jobs.program.metrics import counters_among, starts_over
 from envscale.study.curve import Curve
 from envscale.study.estimates import Estimate
 from envscale.study.notation import number
@@ -27,10 +28,13 @@ class _Run(NamedTuple):
     state: str  # empty if it ended well
     x: Floats  # in order
     y: Floats
+    starts_over: bool  # its x did, before it was sorted
 
 
 class Band(NamedTuple):
     label: str
+    along: str  # the name of x
+    starts_over: bool  # in some run
     x: list[float]
     estimates: list[Estimate | None]
     counts: list[int]  # of the seeds that have a number at each point
@@ -43,10 +47,14 @@ def bands_of(scores: Scores) -> dict[str, list[Band]]:
     """By env. Only one setting's lines are in memory at a time."""
     if not (metric := scores.y):
         return {}
-    found = {
-        env: [_band(setting, metric, scores.x, scores.asked) for setting in settings]
-        for env, settings in scores.panels.items()
-    }
+    choices = [scores.asked.x] if scores.asked.x else [*counters_among(scores.metrics), None]
+    for x_name in choices:  # None is the number of the line.
+        found = {
+            env: [_band(setting, metric, x_name, scores.asked) for setting in settings]
+            for env, settings in scores.panels.items()
+        }
+        if not any(band.starts_over for bands in found.values() for band in bands):
+            break
     return found if any(band.x for bands in found.values() for band in bands) else {}
 
 
@@ -56,23 +64,40 @@ def _band(setting: Setting, metric: str, x_name: str | None, asked: Question) ->
     values = pd.DataFrame([_on_grid(run, grid) for run in runs])
     if len(set(seeds := [run.seed for run in runs])) > 1:  # Runs of one seed count once.
         values = values.groupby(np.array(seeds)).median()
+    elif may_be_copies(setting.point) and len(values.drop_duplicates()) == 1:
+        values = values[:1]
     columns = [column[~np.isnan(column)].tolist() for column in values.to_numpy(float).T]
     found = [asked.estimate(column, _RESAMPLES) if column else None for column in columns]
-    losses, remarks = [], []
-    for run in runs:
-        said = [run.state] if run.state else []
-        if not len(run.x):
-            said.append(f"has no {metric}" + (f" by {x_name}" if x_name else ""))
-        elif run.state:
-            said = [f"{run.state} at {number(run.x[-1])}"]
-        elif len(grid) > 1 and run.x[-1] <= _edges(grid)[-1]:
-            said.append(f"ends at {number(run.x[-1])}")
-        if len(bad := run.x[~np.isfinite(run.y)]):
-            said.append(f"has NaN or infinity, first at {number(bad[0])}")
-        losses += (bad[:1] if len(bad) or run.state != "failed" else run.x[-1:]).tolist()
-        remarks += [f"{run.name} {' and '.join(said)}"] if said else []
-    counts = list(map(len, columns))
-    return Band(setting.label, grid.tolist(), found, counts, len(values), losses, remarks)
+    said = ((run.name, " and ".join(_troubles(run, grid, metric, x_name))) for run in runs)
+    return Band(
+        setting.label,
+        along=x_name or "line",
+        starts_over=any(run.starts_over for run in runs),
+        x=grid.tolist(),
+        estimates=found,
+        counts=list(map(len, columns)),
+        planned=len(values),
+        losses=[x for run in runs for x in _loss(run).tolist()],
+        remarks=[f"{name} {troubles}" for name, troubles in said if troubles],
+    )
+
+
+def _troubles(run: _Run, grid: Floats, metric: str, x_name: str | None) -> Iterator[str]:
+    if run.state:
+        yield f"{run.state} at {number(run.x[-1])}" if len(run.x) else run.state
+    elif len(run.x) and len(grid) > 1 and run.x[-1] <= _edges(grid)[-1]:
+        yield f"ends at {number(run.x[-1])}"
+    if not len(run.x):
+        yield f"has no {metric}" + (f" by {x_name}" if x_name else "")
+    if len(bad := run.x[~np.isfinite(run.y)]):
+        yield f"has NaN or infinity, first at {number(bad[0])}"
+    if run.starts_over:
+        yield f"goes back in {x_name}, so that earlier and later lines are averaged"
+
+
+def _loss(run: _Run) -> Floats:
+    bad = run.x[~np.isfinite(run.y)]
+    return bad[:1] if len(bad) or run.state != "failed" else run.x[-1:]
 
 
 def _runs(cell: Row, metric: str, x_name: str | None) -> Iterator[_Run]:
@@ -88,7 +113,7 @@ def _runs(cell: Row, metric: str, x_name: str | None) -> Iterator[_Run]:
         yield _Run(name, cell.pooled_over, state, *points)
 
 
-def _points(ranks: Sequence[Curve], metric: str, x_name: str | None) -> tuple[Floats, Floats]:
+def _points(ranks: Sequence[Curve], metric: str, x_name: str | None) -> tuple[Floats, Floats, bool]:
     """A line without x has that of the latest line with one."""
     xs, ys = list[Floats]([np.empty(0)]), [np.empty(0)]
     for curve in ranks:
@@ -99,7 +124,7 @@ def _points(ranks: Sequence[Curve], metric: str, x_name: str | None) -> tuple[Fl
     x, y = np.concatenate(xs), np.concatenate(ys)
     order = np.argsort(x, kind="stable")
     order = order[np.isfinite(x[order])]
-    return x[order], y[order]
+    return x[order], y[order], any(map(starts_over, xs))
 
 
 def _grid(xs: Sequence[Floats]) -> Floats:

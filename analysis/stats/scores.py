@@ -11,7 +11,7 @@ import pandas as pd
 from envscale.analysis.frame import cells_of, rows_of
 from envscale.analysis.reading.curves import curves_of
 from envscale.analysis.stats.identity import described, setting_texts, text_frame
-from envscale.analysis.stats.points import SHAPE, Point
+from envscale.analysis.stats.points import SHAPE, Point, Tally
 from envscale.analysis.stats.series import Series, arrange
 from envscale.errors import UsageError
 from envscale.jobs.program.metrics import counter_among
@@ -58,6 +58,19 @@ class Score(NamedTuple):
     n: int
     planned: int
     left_out: list[str]
+
+
+def may_be_copies(point: Point) -> bool:
+    """Repeats get the same `{seed}`, so those that agree exactly are taken for one run."""
+    has_one_seed = len({cell.pooled_over for cell in point.cells}) == 1
+    return has_one_seed and point.is_command and "{repeat}" not in point.settings["command"]
+
+
+def _tally(point: Point, metric: str) -> Tally:
+    tally = point.tally(metric)
+    if may_be_copies(point) and len(set(tally.values)) == 1 and not tally.left_out:
+        return Tally(tally.values[:1], 1, [], tally.seeds[:1])
+    return tally
 
 
 class Scores:
@@ -117,7 +130,6 @@ class Scores:
 
     @property
     def x(self) -> str | None:
-        """None for the number of the line."""
         return self.asked.x or counter_among(self.metrics)
 
     @property
@@ -134,7 +146,7 @@ class Scores:
                 )
 
     def of_setting(self, setting: Setting, metric: str) -> Score:
-        values, planned, left_out, _ = setting.point.tally(metric)
+        values, planned, left_out, _ = _tally(setting.point, metric)
         estimate = self.asked.estimate(values) if values else None
         return Score(setting.label, estimate, len(values), planned, left_out)
 
@@ -143,7 +155,7 @@ class Scores:
         found = []
         points = [(s.label, env, s.point) for env, each in self.panels.items() for s in each]
         for label, members in grouped(points, lambda each: each[0]).items():
-            tallies = {env: point.tally(metric) for _, env, point in members}
+            tallies = {env: _tally(point, metric) for _, env, point in members}
             strata = [tally.values for tally in tallies.values()]
             lacking = [env for env in self.panels if env not in tallies or not tallies[env].values]
             estimate = None if lacking else estimates.interquartile_mean(strata)

@@ -31,8 +31,8 @@ def remarks_on(label: str, env: str, remarks: Sequence[str]) -> list[str]:
 
 def curves(scores: Scores, bands: Mapping[str, list[Band]]) -> Iterator[Section]:
     """People get a few points of each curve, and records all."""
-    metric, x_name = scores.y or "", scores.x or "line"
     for env, settings in scores.panels.items() if bands else ():
+        metric, x_name = scores.y or "", bands[env][0].along
         rows, notes = [], [method_note(scores, max(band.planned for band in bands[env]))]
         for setting, band in zip(settings, bands[env], strict=True):
             keys = _keys(scores, env, setting.label, metric) | _params(setting)
@@ -46,7 +46,7 @@ def curves(scores: Scores, bands: Mapping[str, list[Band]]) -> Iterator[Section]
                 fields |= {"n": n, "planned": band.planned}
                 rows.append(Row(entries if index in shown or x is None else {}, fields))
             notes += remarks_on(band.label, env, band.remarks)
-        title = _title(env, f"{metric} by {x_name}")
+        title = f"{env}: {metric} by {x_name}".removeprefix(": ")
         yield Section(title, rows, notes + _failures(settings), keys=2)
 
 
@@ -56,7 +56,7 @@ def ranking(scores: Scores) -> Iterator[Section]:
     for env, settings in scores.panels.items():
         found = [scores.of_setting(each, metric) for each in settings]
         section = _ranked(scores, env, found, {s.label: _params(s) for s in settings})
-        section.notes += _failures(settings)
+        section.notes += _lengths(settings, scores.x) + _failures(settings)
         yield section
     if len(scores.panels) > 1 and scores.asked.stat == "iqm":
         section = _ranked(scores, "all envs", scores.over_envs(metric), {})
@@ -90,11 +90,8 @@ def _ranked(scores: Scores, env: str, found: list[Score], swept: Mapping[str, Re
             verdict += f" A winner needs {least} seeds a setting."
         notes.insert(1, verdict)
     way = "lowest" if scores.asked.lowest else "highest"
-    return Section(_title(env, f"settings by {metric}, {way} first"), rows, notes)
-
-
-def _title(env: str, what: str) -> str:
-    return f"{env}: {what}" if env else what
+    title = f"{env}: settings" if env else "Settings"
+    return Section(f"{title} by {metric}, {way} first", rows, notes)
 
 
 def _keys(scores: Scores, env: str, label: str, metric: str) -> Record:
@@ -112,6 +109,14 @@ def _figure(
     entry = Entry.of(value, plain, is_best) if value else Entry("none", style="problem")
     count = Entry(str(n), f"of {planned}" if n < planned else "")
     return {f"{STATS[scores.asked.stat]} {metric}": entry, "n": count}
+
+
+def _lengths(settings: Sequence[Setting], x_name: str | None) -> list[str]:
+    ends = [end for each in settings for end in each.point.tally(x_name or "").values]
+    if not ends or min(ends) >= 0.9 * max(ends):
+        return []
+    span = f"{number(min(ends))} to {number(max(ends))}"
+    return [f"The runs are of unequal length, and end at {x_name}={span}."]
 
 
 def _failures(settings: Sequence[Setting]) -> list[str]:

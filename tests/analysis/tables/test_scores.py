@@ -151,6 +151,31 @@ def test_x_is_any_metric_and_carries_over_to_lines_without_it(tmp_path, envscale
         assert "unknown metric 'evl'; choose from global_step, hours, eval" in envscale.err
 
 
+def test_a_counter_that_starts_over_is_not_the_default_x(tmp_path, envscale):
+    lines = [{"steps": 10 * (n % 2), "episode": 5 * n, "return": n} for n in range(4)]
+    folder = training_study(tmp_path / "a", [({}, lines)])
+    assert band(envscale, folder) == [(5 * n, n, 1) for n in range(4)]
+    text = envscale("report", folder, "--x", "steps")
+    assert "repeat 0 goes back in steps" in text
+    folder = training_study(tmp_path / "b", [({}, logged(1, (10, 20)) + logged(3, (10, 20)))])
+    assert band(envscale, folder) == [(1, 10, 1), (2, 20, 1), (3, 30, 1), (4, 60, 1)]
+
+
+@pytest.mark.parametrize(("word", "n"), [("{seed}", 1), ("{repeat}", 3)])
+def test_copies_of_one_seed_name_no_winner(tmp_path, envscale, word, n):
+    runs = [({"params": {"lr": lr}}, *[logged(lr)] * 3) for lr in (1, 2)]
+    folder = training_study(tmp_path / "s", runs, ("python", "train.py", word))
+    rows = envscale.records("best", folder, "--metric", "return")
+    assert [(row["n"], row["winner"]) for row in rows] == [(n, n == 3), (n, False)]
+    assert band(envscale, folder)[0] == (10, 10, n)
+
+
+def test_a_ranking_says_if_its_runs_are_of_unequal_length(troubled, envscale):
+    words = ("report", troubled, "--metric", "return", "--where")
+    assert "end at steps=20.0 to 40.0" in envscale(*words, "seed=0,3")
+    assert "unequal" not in envscale(*words, "seed=0,1")
+
+
 @pytest.mark.parametrize(
     ("second", "words", "order", "winner"),
     [
