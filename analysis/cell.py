@@ -85,6 +85,7 @@ class Cell:
     file: str = ""  # the HDF5 file and group that hold its whole result now, if any
     group: str = ""
     runs: tuple[int, ...] = ()  # its repeats in that result, where `samples` does not tell
+    first_repeat: int = 0  # how many a study had before `extend` added these
     folder: str = ""  # where its program's runs write, if it was read from a study
 
     def __post_init__(self) -> None:

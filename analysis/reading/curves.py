@@ -16,5 +16,5 @@ def curves_of(cell: Row, names: Collection[str] | None = None) -> Curves:
         with opened(Path(cell.file)) as file:
             curves = curves_in(file[cell.group], names)
     if cell.is_command and cell.folder and not curves:
-        curves = curves_in_folder(Path(cell.folder))
+        curves = curves_in_folder(Path(cell.folder), cell.first_repeat)
     return {key: curve for key, curve in curves.items() if not cell.runs or key[0] in cell.runs}

@@ -22,6 +22,7 @@ _KEYS = (
     *("approximate", "unsettled", "earlier_attempts", "credit", "recipe", "conditions"),
     *("mismatches", "split", "causes", "cpu_model", "machine", "node_cores", "host", "versions"),
     *("software", "code", "date", "job", "study", "study_id", "invocation", "source", "runs"),
+    "first_repeat",
 )
 
 Document = tuple[str, bytes]  # a study's plan or a CSV table, with the path that it had

@@ -43,6 +43,7 @@ def from_spec(spec: CellSpec, **fields: Any) -> Cell:
         settings |= {"concurrent": True} if spec.concurrent else {}
         fields["unit"] = RUNS
     settings |= {key: spec.axes[key] for key in spec.axes if key not in settings.keys() | _NOT_AXES}
+    fields["first_repeat"] = spec.first_repeat
     labels = (spec.hardware, spec.env.label, spec.method.name, spec.workers)
     return Cell(*labels, settings=settings, precision=spec.precision, **fields)
 

@@ -151,7 +151,8 @@ def _without_copies(cells: list[Cell]) -> list[Cell]:
     ran = {(cell.study, point) for cell, point in pairs if cell.status != "missing"}
     distinct: dict[object, Cell] = {}
     for cell, point in pairs:
-        if cell.status != "missing" or (cell.study, point) not in ran:
+        may_be_running = cell.folder and cell.first_repeat  # a program's repeats from `extend`
+        if cell.status != "missing" or may_be_running or (cell.study, point) not in ran:
             origin = (cell.hardware, cell.cpu_model, cell.machine, cell.host, repr(cell.versions))
             figure = (cell.status, cell.reason, cell.samples, cell.unit, cell.frame_skip)
             work = (cell.code, cell.approximate, bool(cell.caveat))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from envscale.analysis.frame import Row
 from envscale.analysis.reading.curves import curves_of
+from envscale.analysis.stats.points import LARGEST
 from envscale.analysis.stats.scores import Question, Scores, Setting, may_be_copies
 from envscale.jobs.program.metrics import counters_among, starts_over
 from envscale.study.curve import Curve
@@ -27,7 +28,7 @@ class _Run(NamedTuple):
     seed: str
     state: str  # empty if it ended well
     x: Floats  # in order
-    y: Floats
+    y: Floats  # NaN where it is no finite number
     starts_over: bool  # its x did, before it was sorted
 
 
@@ -105,7 +106,7 @@ def _runs(cell: Row, metric: str, x_name: str | None) -> Iterator[_Run]:
     ranks = grouped(curves, lambda key: key[0])
     repeats = sorted({*ranks, *(cell.runs or range(len(cell.rate) * cell.ok))}) or [0]
     for repeat in repeats:
-        name = f"{cell.pooled_over} repeat {repeat}".strip()
+        name = f"{cell.pooled_over} repeat {cell.first_repeat + repeat}".strip()
         name = cell.pooled_over if cell.pooled_over and len(repeats) == 1 else name
         # A cell's repeats run in order, so those before its last have ended well.
         state = _STATES.get(cell.status, f"is {cell.status}") if repeat == repeats[-1] else ""
@@ -120,7 +121,7 @@ def _points(ranks: Sequence[Curve], metric: str, x_name: str | None) -> tuple[Fl
         if metric in curve and (x_name or metric) in curve:
             lines, values = curve[metric]
             xs.append(curve[x_name].at(lines) if x_name else lines.astype(float) + 1)
-            ys.append(values)
+            ys.append(np.where(np.abs(values) < LARGEST, values, np.nan))
     x, y = np.concatenate(xs), np.concatenate(ys)
     order = np.argsort(x, kind="stable")
     order = order[np.isfinite(x[order])]
@@ -154,7 +155,7 @@ def _on_grid(run: _Run, grid: Floats) -> Floats:
         counts = np.diff(starts, append=len(nearest))
         first = run.x[starts]  # Counted from it, the mean of equal x is exact.
         x = first + np.add.reduceat(run.x - np.repeat(first, counts), starts) / counts
-        y = np.add.reduceat(np.where(np.isfinite(run.y), run.y, np.nan), starts) / counts
+        y = np.add.reduceat(run.y, starts) / counts
         covered = slice(nearest[0], nearest[-1] + 1)
         values[covered] = np.interp(grid[covered], x, y)
     return values

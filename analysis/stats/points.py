@@ -1,7 +1,6 @@
 """A point is one figure, with the repeats pooled for it. Every ratio and winner is of points."""
 
 import functools
-import math
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from envscale.system.text import counted
 
 SHAPE = ("num_envs", "batch_size")
 UNSETTLED, CONTINUED, SHARED = "*", "‡", "§"  # marks of a figure; those of a method are ≈ and †
+LARGEST = 1e300  # Sums of larger metrics overflow, and np.nan_to_num writes one for infinity.
 _REMARKS = ("status", "reason", "caveat", "approximate", "credit")
 
 
@@ -150,7 +150,7 @@ def _outcomes(cell: Row, metric: str) -> list[float | str]:
     if not cell.ok:
         return [_gap(cell)]
     values = [each.get(metric, "wrote no value") for each in cell.measures if each is not None]
-    return [v if isinstance(v, str) or math.isfinite(v) else f"ended as {v}" for v in values]
+    return [v if isinstance(v, str) or abs(v) < LARGEST else f"ended as {v}" for v in values]
 
 
 def gaps_in(points: Iterable[Point]) -> list[Row]:

@@ -14,7 +14,7 @@ from envscale.analysis.stats.identity import described, setting_texts, text_fram
 from envscale.analysis.stats.points import SHAPE, Point, Tally
 from envscale.analysis.stats.series import Series, arrange
 from envscale.errors import UsageError
-from envscale.jobs.program.metrics import counter_among
+from envscale.jobs.program.metrics import counters_among
 from envscale.study import estimates
 from envscale.study.estimates import MIN_REPEATS, Estimate
 from envscale.study.notation import listed
@@ -129,12 +129,9 @@ class Scores:
         return self.asked.metric or min(filter(_RETURN.search, self.metrics), key=len, default=None)
 
     @property
-    def x(self) -> str | None:
-        return self.asked.x or counter_among(self.metrics)
-
-    @property
     def y(self) -> str | None:
-        return self.score or next((name for name in self.metrics if name != self.x), None)
+        along = [self.asked.x, *counters_among(self.metrics)]
+        return self.score or min(self.metrics, key=lambda name: name in along, default=None)
 
     def check(self) -> None:
         for name in (self.asked.metric, self.asked.x):

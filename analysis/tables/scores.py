@@ -11,6 +11,7 @@ from envscale.analysis.stats.bands import Band
 from envscale.analysis.stats.scores import STATS, Score, Scores, Setting
 from envscale.analysis.tables.notes import gap_notes, winner_note
 from envscale.analysis.tables.table import Entry, Record, Row, Section, estimate_fields
+from envscale.jobs.program.metrics import counters_among, starts_over
 from envscale.study.estimates import LEVEL, MIN_REPEATS, Estimate
 from envscale.study.notation import listed, number, plain
 
@@ -56,7 +57,7 @@ def ranking(scores: Scores) -> Iterator[Section]:
     for env, settings in scores.panels.items():
         found = [scores.of_setting(each, metric) for each in settings]
         section = _ranked(scores, env, found, {s.label: _params(s) for s in settings})
-        section.notes += _lengths(settings, scores.x) + _failures(settings)
+        section.notes += _lengths(settings, scores) + _failures(settings)
         yield section
     if len(scores.panels) > 1 and scores.asked.stat == "iqm":
         section = _ranked(scores, "all envs", scores.over_envs(metric), {})
@@ -111,12 +112,17 @@ def _figure(
     return {f"{STATS[scores.asked.stat]} {metric}": entry, "n": count}
 
 
-def _lengths(settings: Sequence[Setting], x_name: str | None) -> list[str]:
-    ends = [end for each in settings for end in each.point.tally(x_name or "").values]
-    if not ends or min(ends) >= 0.9 * max(ends):
-        return []
-    span = f"{number(min(ends))} to {number(max(ends))}"
-    return [f"The runs are of unequal length, and end at {x_name}={span}."]
+def _lengths(settings: Sequence[Setting], scores: Scores) -> list[str]:
+    ran = [each.point for each in settings if each.point.ok]
+    for name in counters_among(scores.metrics) if ran else ():
+        sample = curves_of(ran[0].head, [name]).values()
+        if not any(starts_over(curve[name].values) for curve in sample if name in curve):
+            ends = [end for point in ran for end in point.tally(name).values]
+            if ends and min(ends) < 0.9 * max(ends):
+                span = f"{number(min(ends))} to {number(max(ends))}"
+                return [f"The runs are of unequal length, and end at {name}={span}."]
+            break
+    return []
 
 
 def _failures(settings: Sequence[Setting]) -> list[str]:
@@ -135,7 +141,7 @@ def lines_frame(frame: pd.DataFrame) -> pd.DataFrame:
         for (repeat, rank), curve in curves_of(cell).items():
             columns = {name: pd.Series(values, lines) for name, (lines, values) in curve.items()}
             parts.append(pd.DataFrame(columns).sort_index())
-            keys.append(labels | settings | {"repeat": repeat, "rank": rank})
+            keys.append(labels | settings | {"repeat": cell.first_repeat + repeat, "rank": rank})
     if not parts:
         return pd.DataFrame()
     run = np.repeat(np.arange(len(parts)), list(map(len, parts)))

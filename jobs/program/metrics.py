@@ -42,16 +42,16 @@ def last_values(*attempts: Path) -> dict[str, float]:
 def read_curve(attempts: Sequence[Path], ended_well: bool = True) -> Curve:
     """The lines of a run's attempts, oldest first, as one curve. A file may be absent.
 
-    A line that a kill has cut is dropped. If the run `ended_well`, any other bad line raises
-    ValueError; else the curve is what could be read.
+    If the run `ended_well`, a bad line of its last attempt raises ValueError. Any other, such as
+    one that a kill has cut, is skipped.
     """
     curve: Curve = {}
     for path in filter(os.path.exists, attempts):
-        curve = _joined(curve, _read(path, ended_well, may_be_cut=path != attempts[-1]))
+        curve = _joined(curve, _read(path, is_strict=ended_well and path == attempts[-1]))
     return curve
 
 
-def curves_in_folder(cell_folder: Path, first_repeat: int = 0) -> Curves:
+def curves_in_folder(cell_folder: Path, first_repeat: int) -> Curves:
     """What a cell's runs have written so far, however they ended."""
     curves = {}
     for folder in (each for each in cell_folder.glob("*") if each.name.isdecimal()):
@@ -102,7 +102,7 @@ def _joined(earlier: Curve, later: Curve) -> Curve:
     return {name: column for name, column in joined.items() if len(column.lines)}
 
 
-def _read(path: Path, is_strict: bool, may_be_cut: bool) -> Curve:
+def _read(path: Path, is_strict: bool) -> Curve:
     ids: dict[str, int] = {}
     counts = array("H")  # of the values on each line
     owners, values = array("H"), array("d")  # for each value, its name's id and itself
@@ -112,7 +112,7 @@ def _read(path: Path, is_strict: bool, may_be_cut: bool) -> Curve:
                 rows = list(map(_ONLY_NUMBERS.decode, block))
                 found = list(map(ids.__getitem__, chain.from_iterable(rows)))
             except (ValueError, KeyError):  # text, NaN, nesting, a new name or a bad line
-                rows = list(_rows(block, len(counts) + 1, ids, is_strict, may_be_cut))
+                rows = list(_rows(block, len(counts) + 1, ids, is_strict))
                 found = list(map(ids.__getitem__, chain.from_iterable(rows)))
             numbers = chain.from_iterable(map(dict.values, rows))
             counts.frombytes(struct.pack(f"{len(rows)}H", *map(len, rows)))  # faster than extend
@@ -137,7 +137,7 @@ def _blocks(path: Path) -> Iterator[list[bytes]]:
 
 
 def _rows(
-    block: list[bytes], first: int, ids: dict[str, int], is_strict: bool, may_be_cut: bool
+    block: list[bytes], first: int, ids: dict[str, int], is_strict: bool
 ) -> Iterator[dict[str, float]]:
     """A name gets its id with its first number. From then on, null or text under it is NaN."""
     for number, line in enumerate(block, start=first):
@@ -147,7 +147,7 @@ def _rows(
             if len(ids) + len(new) > MAX_NAMES:
                 raise ValueError(f"takes them past the limit of {MAX_NAMES:,} names")
         except ValueError as error:
-            if is_strict and (line.endswith(b"\n") or not may_be_cut):
+            if is_strict:
                 raise ValueError(f"line {number} of its metrics {error}") from None
             written, new = {}, []
         for name in new:

@@ -132,6 +132,22 @@ def test_every_line_outlives_the_folder_in_a_merged_file(troubled, envscale, tmp
     assert band(envscale, tmp_path / "all.h5", status=1)[0] == (10, 10, 4)
 
 
+@pytest.mark.parametrize("status", ["ok", "missing"])
+def test_repeats_that_extend_added_count_on(tmp_path, envscale, status):
+    runs = [({}, logged(1), logged(2)), ({"first_repeat": 2, "status": status}, logged(3))]
+    folder = training_study(tmp_path / "s", runs)
+    assert curves(folder).query("steps == 10").repeat.tolist() == [0, 1, 2]
+    envscale("merge", folder, "-o", tmp_path / "all.h5")
+    assert max(curves(tmp_path / "all.h5").repeat) == (2 if status == "ok" else 1)
+
+
+def test_the_largest_float_counts_as_infinity(tmp_path, envscale):
+    folder = scored(tmp_path / "s", {1: [1, 2, 3, sys.float_info.max, -sys.float_info.max]})
+    assert band(envscale, folder)[-1] == (2, 2, 3)
+    [row] = envscale.records("best", folder, "--metric", "return")
+    assert (row["value"], row["n"]) == (2, 3) and "seed=3 ended as 1.79" in row["left_out"]
+
+
 def test_a_study_with_no_result_yet_has_curves(tmp_path, envscale):
     folder = training_study(tmp_path / "s", [({"status": "missing"}, logged(1))])
     with next(folder.rglob("*.metrics.jsonl")).open("a") as file:
@@ -155,6 +171,8 @@ def test_a_counter_that_starts_over_is_not_the_default_x(tmp_path, envscale):
     lines = [{"steps": 10 * (n % 2), "episode": 5 * n, "return": n} for n in range(4)]
     folder = training_study(tmp_path / "a", [({}, lines)])
     assert band(envscale, folder) == [(5 * n, n, 1) for n in range(4)]
+    both = training_study(tmp_path / "c", [({}, lines, [*lines, {"steps": 5}])])
+    assert "unequal" not in envscale("report", both, "--metric", "return")
     text = envscale("report", folder, "--x", "steps")
     assert "repeat 0 goes back in steps" in text
     folder = training_study(tmp_path / "b", [({}, logged(1, (10, 20)) + logged(3, (10, 20)))])
