@@ -9,6 +9,8 @@ from descendants import eventually
 from sandboxes import ask, connect, running
 
 from envscale.launcher.topology import detect
+from envscale.slurm.config import SlurmConfig
+from envscale.slurm.site import nodes_out_of_service
 
 PROGRAM = ("--", "echo", "{seed}")
 
@@ -70,8 +72,12 @@ def test_a_slow_node_is_named_and_a_drained_one_holds_up_nothing(desk, monkeypat
         assert "Slow: node2." in desk.envscale(*nightly, "out=a", "--", "sh", "-c", planted).out
 
         ask("scontrol", "update", "nodename=node2", "state=drain", "reason=fan")
-        assert "node2 is out of service" in desk.envscale(*nightly, "--", "true").err
+        drained = desk.envscale("submit", *nightly[2:], "out=c", "--", "sleep", "1")
+        assert "node2 is out of service" in drained.err
+        desk.envscale("resume", "--wait", "c")  # it can send nothing, and waits for node1
+        assert desk.states("c") == ["done", "missing"]
         ask("scontrol", "update", "nodename=node2", "state=resume")
+        eventually(lambda: time.sleep(0.5) or not nodes_out_of_service(SlurmConfig()))
 
         ask("scontrol", "update", "partition=sandbox", "state=down")
         desk.envscale("submit", *nightly[2:], "out=b", "--", "sleep", "0.5")

@@ -144,11 +144,12 @@ def _launch(study: Study, run: LocalRun | Submission, wait: bool = False) -> int
     except Interrupted as stop:
         say(f"stopped; finished cells are kept, and {command_for('resume', study)} runs the rest")
         return 128 + stop.signal_number
+    if queued:
+        say(f"{command_for('status', study)} shows how far they are")
+    if wait:  # also for an earlier run's jobs
+        return _wait_and_report(study)
     if not queued:
         return _report(study)
-    say(f"{command_for('status', study)} shows how far they are")
-    if wait:
-        return _wait_and_report(study)
     print(study.folder)
     return 0
 
