@@ -21,6 +21,8 @@ from envscale.launcher.hardware import check_fit
 from envscale.launcher.provenance.software import Stamp
 from envscale.launcher.run.barrier import Barrier
 from envscale.launcher.run.processes import Interrupted, OutOfTimeError
+from envscale.launcher.run.programs import Programs
+from envscale.launcher.run.rank import RankError
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.run.sets import CrowdedError
 from envscale.launcher.topology import detect, to_xml
@@ -50,7 +52,7 @@ class Worker:
         meeting_place = folder.path / f"job-{job}-nodes" / str(allocation.restarts)
         barrier = Barrier(meeting_place, allocation.node, allocation.nodes)
         timeout = study.origin.config.get("timeout")
-        node = Node(
+        self._node = Node(
             self._machine,
             study.repeat_folder,
             timeout,
@@ -61,7 +63,7 @@ class Worker:
             requeues=allocation.restarts,
             sources_of=lambda cell: self._stamps[cell.id].sources if allocation.node == 0 else "",
         )
-        self._nodes = JobNodes(study, node)
+        self._nodes = JobNodes(study, self._node)
 
     def _own_cells(self) -> list[CellSpec]:
         """A job that is requeued leaves alone what is done, and what `resume` has since sent."""
@@ -144,6 +146,8 @@ class Worker:
 
         def may_begin(cell: CellSpec) -> bool:
             nonlocal is_late
+            if problem := enter_working_folder(self._study):
+                raise RankError(problem)
             try:
                 if not (is_first_turn and running):  # those begin together, or not at all
                     self._check_time_for([cell])
@@ -161,7 +165,7 @@ class Worker:
             self._end(comparison, result)
 
         repeats = [(each.cell, number) for each in chosen for number in each.next_repeats]
-        self._nodes.fill(repeats, end, may_begin)
+        Programs(repeats, self._node, end, may_begin).run()
         if is_late:
             raise OutOfTimeError
 

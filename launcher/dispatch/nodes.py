@@ -5,12 +5,10 @@ import itertools
 import os
 import shutil
 import signal
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from envscale.launcher.run.barrier import Barrier
 from envscale.launcher.run.processes import Interrupted
-from envscale.launcher.run.programs import Programs
-from envscale.launcher.run.rank import RankError
 from envscale.launcher.run.repeat import Node
 from envscale.launcher.run.sets import run_set
 from envscale.study.folder import Study
@@ -33,21 +31,6 @@ class JobNodes:
         [(cell, number)] = repeats
         barrier, _ = self._agree(f"{cell.id}/{number}")
         return [self._run_with_others(cell, number, barrier)]
-
-    def fill(
-        self,
-        repeats: Sequence[tuple[CellSpec, int]],
-        end: Callable[[CellResult], None],
-        may_begin: Callable[[CellSpec], bool],
-    ) -> None:
-        """Run concurrent cells, which are on one node, as `Programs` does."""
-
-        def may_begin_there(cell: CellSpec) -> bool:
-            if problem := enter_working_folder(self._study):
-                raise RankError(problem)
-            return may_begin(cell)
-
-        Programs(repeats, self._node, end, may_begin_there).run()
 
     def finish(self) -> None:
         """Tell the others that no repeat follows."""

@@ -113,11 +113,8 @@ class StudyStatus:
             events = [Event("begin", at=time.time())]
         first, last = events[0], events[-1]
         ahead = {each.cell.id: each.seconds for each in cells if continues(each.cell)}
-        if any(cell.concurrent for cell, _ in due):
-            return _seconds_side_by_side(due, events, ahead)
-        if ahead and all(cell.duration for cell, _ in due):
-            planned = sum(count * repeat_seconds(cell) for cell, count in due)
-            return max(0.0, planned - sum(ahead.values()))
+        if ahead or any(cell.concurrent for cell, _ in due):
+            return _seconds_by_duration(due, events, ahead)
         if any(cell.max_time for cell, _ in due):
             ends_at = first.at + estimated_seconds(cell for cell, _ in due)
         elif last.repeats > first.repeats:
@@ -130,7 +127,7 @@ class StudyStatus:
         return max(0.0, ends_at - time.time())
 
 
-def _seconds_side_by_side(
+def _seconds_by_duration(
     due: list[tuple[CellSpec, int]], events: list[Event], ahead: dict[str, float]
 ) -> float | None:
     """As many are taken to run at once as have so far, each for its `duration`.
@@ -138,8 +135,9 @@ def _seconds_side_by_side(
     `ahead` has the seconds so far of the runs that continue.
     """
     starts = [event for event in events if event.kind == "repeat"]
-    if not starts or not all(cell.duration for cell, _ in due):
+    if not all(cell.duration and (starts or not cell.concurrent) for cell, _ in due):
         return None
+    starts = starts or events  # a job that waits runs no cell, and has one place
     began_at = {event.cell: event.at for event in starts}
     running = (starts[-1].cell, *starts[-1].beside)
     ends = [0.0] * max(1 + len(event.beside) for event in starts)  # of the work in each place
