@@ -13,6 +13,8 @@ A page marks a region, whose text is replaced, as `<!-- figures: NAME ... -->TEX
     NAME setup                its command, date, repeats and versions
     NAME headline             the README's table
     NAME mean | extremes      the native engine's geometric mean; with the lowest and highest envs
+    NAME race | race_details  the trainers' times to a return; with their steps and start-up
+    NAME race_speedups        those times, and what a second worker gains
 """
 
 import argparse
@@ -23,6 +25,8 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+
+from trainers.tables import race, race_details, race_speedups
 
 from envscale.analysis.cell import Cell, value_text
 from envscale.analysis.output.text import markdown_table
@@ -171,7 +175,8 @@ def extremes(report: Report) -> str:
 
 
 SUMMARIES: dict[str, Callable[[Report], str]] = {
-    each.__name__: each for each in (setup, headline, mean, extremes)
+    each.__name__: each
+    for each in (setup, headline, mean, extremes, race, race_details, race_speedups)
 }
 
 

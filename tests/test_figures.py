@@ -1,21 +1,22 @@
 """The manual's figures are those of the results that are kept in benchmarks/results."""
 
-import importlib.util
+import importlib
 import re
 import shutil
+import sys
 from dataclasses import replace
+from unittest import mock
 
 import pytest
-from made_up_results import around, result, study
+from made_up_results import around, result, run_of_command, study
 from requirements import REPOSITORY
 
 from envscale.analysis import load
 from envscale.errors import UsageError
 
 RESULTS = REPOSITORY / "benchmarks/results"
-spec = importlib.util.spec_from_file_location("docs", REPOSITORY / "benchmarks/docs.py")
-docs = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(docs)
+with mock.patch.object(sys, "path", [str(REPOSITORY / "benchmarks"), *sys.path]):
+    docs = importlib.import_module("docs")  # benchmarks/docs.py
 
 
 def test_the_manual_is_current():
@@ -73,3 +74,44 @@ def test_a_study_of_one_env_replaces_only_that_env(tmp_path):
     assert keep("all", 1e3, ["ant", "pong"]) == {"ant": 1e3, "pong": 1e3}
     assert keep("one", 2e3, ["ant"], "env=ant") == {"ant": 2e3, "pong": 1e3}
     assert keep("fewer", 3e3, ["ant"]) == {"ant": 3e3}
+
+
+def race_table(folder, request, sides):
+    """`sides` has the seconds of each seed, by trainer and workers. The limit is 100."""
+    cells = [
+        run_of_command(
+            workers,
+            [seconds + 50],
+            {"seconds": seconds, "reached": int(seconds <= 100), "startup": 3}
+            | {"steps": 6000, "steps_per_second": 6000 / seconds},
+            env="CartPole-v1",
+            seed=seed,
+            params={"trainer": trainer, "settings": "forum", "limit": 100},
+        )
+        for (trainer, workers), times in sides.items()
+        for seed, seconds in enumerate(times)
+    ]
+    docs.keep(f"race={study(folder / request, cells)}", folder)
+    return docs._text_for(f"race {request}", folder)
+
+
+def test_a_run_over_the_limit_counts_as_the_slowest(tmp_path):
+    sides = {
+        ("rllib", 2): (101, 102, 103, 9, 9),
+        ("sb3", 2): (101, 102, 10, 20, 30),
+        ("rsl_rl", 2): (6,) * 5,
+        ("envscale", 2): (2,) * 5,
+    }
+    row = "| 2.00 [2.00, 2.00] | 30.0 (2 of 5 over 100) | 6.00 [6.00, 6.00] | over 100 (3 of 5) |"
+    assert row in race_table(tmp_path, "race", sides)
+    ratios = [
+        row.split(" | ")[3] for row in race_table(tmp_path, "race_details", sides).split("\n")[2:6]
+    ]
+    assert ratios == ["-", "-", "3.00x [3.00, 3.00]", "-"]
+
+
+def test_two_learners_are_set_against_rllib_on_one_worker(tmp_path):
+    seconds = {("envscale", 1): 4, ("envscale", 2): 2, ("rllib", 1): 60, ("rllib_learners", 2): 40}
+    sides = {side: (each,) * 3 for side, each in seconds.items()}
+    rows = race_table(tmp_path, "race_speedups", sides).split("\n")[2:6]
+    assert [row.split(" | ")[4][:5] for row in rows] == ["-", "2.00x", "-", "1.50x"]

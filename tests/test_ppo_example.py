@@ -34,16 +34,5 @@ def test_a_cheetah_trained_on_lanes_runs_in_gymnasium(tmp_path, monkeypatch):
     assert [round(metrics[name], 1) for name in ("return", "evaluation")] == scores[-2:]
 
 
-def test_the_race_reports_each_side_and_says_when_one_ran_out_of_time():
-    need_module("torch")
-    command = [sys.executable, REPOSITORY / "benchmarks" / "time_to_return.py", "--limit=0"]
-    command += ["--envs=HalfCheetah-v5", "--sides", "native", "lanes", "--target=9000"]
-    rows = [row.split(" | ") for row in subprocess.check_output(command, text=True).splitlines()]
-    assert [(row[2], row[3].split()[0], row[4]) for row in rows[2:]] == [
-        ("native", "over", "20,480"),
-        ("lanes", "over", "20,480"),
-    ]
-
-
 def test_it_plays_a_game_of_pong():
     assert -21 <= returns("ALE/Pong-v5", "--steps=1536", "--num-envs=1")[-1] <= -10

@@ -38,7 +38,7 @@ RUNS = [
 ]
 TESTED_IN = {
     "benchmarks/docs.py": "tests/test_figures.py",
-    "benchmarks/time_to_return.py": "tests/test_ppo_example.py",
+    "benchmarks/trainers/race.py": "tests/test_race.py",
     "examples/ppo.py": "tests/test_ppo_example.py",
     "examples/quadruped.py": "tests/test_quadruped_example.py",
 }
@@ -49,7 +49,7 @@ def script_of(command):
 
 
 def test_no_script_is_left_out():
-    files = [*REPOSITORY.glob("benchmarks/*.py"), *REPOSITORY.glob("examples/*.py")]
+    files = [*REPOSITORY.glob("benchmarks/**/*.py"), *REPOSITORY.glob("examples/*.py")]
     scripts = {str(p.relative_to(REPOSITORY)) for p in files if "__main__" in p.read_text()}
     assert scripts == {script_of(command) for command, _, _ in RUNS} | set(TESTED_IN)
     for script, test in TESTED_IN.items():

@@ -1,5 +1,5 @@
 # "PPO on CartPole is hardly faster with more env runners": where an iteration's time goes with
-# 1 to 4 runners, then with two changes that help. docs/more-workers.md reads the result.
+# 1 to 4 runners, with two learners, and with two changes that help. docs/more-workers.md reads it.
 env: cartpole
 method: rllib_ppo
 workers: min(cpus, 5)
@@ -12,6 +12,7 @@ rules:
   - {add: true, num_envs: 2, method.options.env_runners: 2}
   - {add: true, num_envs: 3, method.options.env_runners: 3}
   - {add: true, num_envs: 4, method.options.env_runners: 4}
+  - {add: true, num_envs: 2, method.options: {env_runners: 2, num_learners: 2}}
   - add: true
     num_envs: 50
     method.options: {env_runners: 2, minibatch_size: 500, num_epochs: 10, lr: 0.001}

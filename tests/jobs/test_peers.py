@@ -30,7 +30,7 @@ def measured(env, method, **cell):
 
 
 @pytest.mark.parametrize("machine", ["core:1 pu:1", "core:2 pu:1", "core:6 pu:2"])
-@pytest.mark.parametrize("sweep", ["peers", "rllib_cartpole", "rllib_return", "rllib_two_agents"])
+@pytest.mark.parametrize("sweep", ["peers", "rllib_cartpole", "rllib_two_agents"])
 def test_the_sweeps_suit_their_methods_on_any_machine(sweep, machine):
     cells = make_plan(load_config([f"sweep={sweep}"]), parse_synthetic(machine)).cells
     assert len(cells) > 1
@@ -74,8 +74,9 @@ class TestForReal:
         assert sample.reset_seconds > 0 and 5 < sample.episode_steps < 20  # they have 10
         assert set((tmp_path / "tally.interfaces").read_text().split()) == {"lo"}
 
-    def test_ppos_phases_make_up_an_iteration(self):
+    def test_ppos_phases_make_up_an_iteration_and_two_learners_share_its_batch(self):
         options = {"train_batch_size": 500, "num_epochs": 2, "iterations": 2, "eval_episodes": 2}
+        options["num_learners"] = 2
         method = MethodSpec("rllib_ppo", options=options)
         sample = measured("envscale.jobs.two_agents:TwoAgents", method, warmup=0.0, duration=600.0)
         extras = sample.extras

@@ -18,6 +18,7 @@ _OFFLINE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: loopback, with no route look-up
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+    "GLOO_SOCKET_IFNAME": "lo",  # or several learners look up this machine's name
 }
 
 
@@ -57,6 +58,14 @@ class RLlibPpo(RLlib):
             return "RLlib needs method.options.num_epochs and lr above 0"
         if not 0 < self.option(cell, "minibatch_size") <= self.option(cell, "train_batch_size"):
             return "RLlib needs method.options.minibatch_size from 1 to train_batch_size"
+        learners = self.option(cell, "num_learners") or 1
+        if any(
+            self.option(cell, size) % learners for size in ("train_batch_size", "minibatch_size")
+        ):
+            return (
+                f"RLlib gives its {learners} learners equal shares; set "
+                "method.options.train_batch_size and minibatch_size to multiples"
+            )
         return super().refusal(cell)
 
     def caveat(self, cell: CellSpec) -> str:

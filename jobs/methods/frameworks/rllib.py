@@ -29,6 +29,27 @@ _FRAGMENT_STEPS = 64  # of each env, in one round of sampling alone
 _PHASES = ("sampling", "learning", "sync")
 
 
+def start_ray(home: Path, actors: int) -> None:
+    ray.init(
+        address="local",
+        num_cpus=actors + 1,  # a reservation; the affinity mask decides what is used
+        num_gpus=0,
+        resources={"TPU": 0},  # or Ray may ask Google's metadata address about them
+        include_dashboard=False,
+        _node_ip_address="127.0.0.1",
+        _temp_dir=str(home),
+    )
+
+
+def share_among_learners(config: Any, learners: int, batch: int, minibatch: int) -> None:
+    """RLlib's sizes are each learner's, so more learners would otherwise change the algorithm."""
+    shares = max(1, learners)
+    config.learners(num_learners=learners)
+    config.training(
+        train_batch_size_per_learner=batch // shares, minibatch_size=minibatch // shares
+    )
+
+
 class _Cluster(Stepper):
     """A Ray cluster of this one machine, with a PPO algorithm on it."""
 
@@ -39,15 +60,7 @@ class _Cluster(Stepper):
         runners = options["env_runners"] or rank.placement.workers
         build = functools.partial(_rllib_env, rank.cell.env, options.get("inference", True))
         config = _config(build(), runners, rank.num_envs // runners, rank.seed)
-        ray.init(
-            address="local",
-            num_cpus=runners + 1,  # a reservation; the affinity mask decides what is used
-            num_gpus=0,
-            resources={"TPU": 0},  # or Ray may ask Google's metadata address about them
-            include_dashboard=False,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=str(home),
-        )
+        start_ray(home, runners + options.get("num_learners", 0))
         register_env("envscale", build)
         self.algorithm = self.configure(config).build_algo()
 
@@ -99,10 +112,9 @@ class Training(_Cluster):
         self._time("iteration", self.algorithm, "train")
 
     def configure(self, config: Any) -> Any:
-        config.training(
-            train_batch_size_per_learner=self.options["train_batch_size"],
-            **{name: self.options[name] for name in ("minibatch_size", "num_epochs", "lr")},
-        )
+        sizes = self.options["train_batch_size"], self.options["minibatch_size"]
+        share_among_learners(config, self.options["num_learners"], *sizes)
+        config.training(num_epochs=self.options["num_epochs"], lr=self.options["lr"])
         if self.options["eval_episodes"]:
             # One env, as the first episodes to end among several would be the shortest ones.
             config.evaluation(

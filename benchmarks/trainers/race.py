@@ -1,0 +1,82 @@
+"""Train with one trainer until its policy reaches a return: a run of sweep=time_to_return.
+
+    python benchmarks/trainers/race.py sb3 HalfCheetah-v5 --workers 2 --set epochs=8
+
+judge.py has the rules. Each with_TRAINER.py has `train(run)` and the trainer's `SETTINGS`.
+`rllib_learners` is `rllib` with a learner for each worker, as well as an env runner.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from envscale import jobs
+from envscale.jobs import peers
+from envscale.jobs.methods.frameworks import isolation, take_ray_offline
+
+TRAINERS = ("envscale", "sb3", "rsl_rl", "rllib", "rllib_learners")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("trainer", choices=TRAINERS)
+    parser.add_argument("env_id", choices=("HalfCheetah-v5", "Ant-v5", "CartPole-v1"))
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--limit", type=float, default=600, help="seconds on the clock")
+    parser.add_argument("--settings", help="a name in SETTINGS; default: the env's")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=JSON", help="changes to them")
+    return parser.parse_args()
+
+
+def move_to_rllibs_interpreter() -> None:
+    if not peers.is_installed("rllib"):
+        sys.exit("RLlib is not installed: run `make peers`")
+    python = peers.peer_python("rllib")
+    os.environ["PYTHONPATH"] = str(Path(jobs.__file__).parent / "peer_path")
+    os.execv(python, [python, *sys.argv])
+
+
+def move_to_mpi_ranks(count: int) -> None:
+    """As `envscale train` starts them on one machine."""
+    isolation.leave_network()
+    os.environ.update(RACE_RANKS=str(count), UCX_TLS="self,sm")
+    mpiexec = Path(sys.executable).with_name("mpiexec.gforker")
+    os.execv(mpiexec, [mpiexec, "-n", str(count), sys.executable, *sys.argv])
+
+
+def main() -> None:
+    # In the environment, so that it holds for another interpreter and for MPI's ranks.
+    launched = float(os.environ.setdefault("RACE_LAUNCHED", str(time.time())))
+    args = parse_arguments()
+    # A process can leave the network only while it has one thread, so NumPy is imported later.
+    if args.trainer == "envscale" and args.workers > 1 and "RACE_RANKS" not in os.environ:
+        move_to_mpi_ranks(args.workers)
+    if args.trainer.startswith("rllib"):
+        if not importlib.util.find_spec("ray"):
+            move_to_rllibs_interpreter()
+        take_ray_offline()
+
+    from judge import Run
+
+    trainer = importlib.import_module(f"with_{args.trainer.removesuffix('_learners')}")
+    if (name := args.settings or args.env_id) not in trainer.SETTINGS:
+        sys.exit(f"{args.trainer} has no settings {name!r}, only {', '.join(trainer.SETTINGS)}")
+    settings = dict(trainer.SETTINGS[name])
+    if args.trainer == "rllib_learners":
+        settings["num_learners"] = args.workers
+    for key, _, value in (change.partition("=") for change in args.set):
+        settings[key] = json.loads(value)
+    print(json.dumps(settings))
+    trainer.train(Run(args.env_id, args.workers, args.seed, args.limit, settings, launched))
+
+
+if __name__ == "__main__":
+    main()

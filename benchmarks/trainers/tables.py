@@ -1,0 +1,119 @@
+"""The manual's tables of sweep=time_to_return and sweep=second_worker, for benchmarks/docs.py."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envscale.analysis.report import Report
+from envscale.analysis.stats.points import Point
+from envscale.analysis.stats.series import points_in
+from envscale.study import estimates
+from envscale.study.estimates import Estimate, Repeats
+from envscale.study.notation import number, plain, times
+from envscale.system.groups import grouped
+
+TRAINERS = {
+    "envscale": "`envscale train`",
+    "sb3": "Stable-Baselines3",
+    "rsl_rl": "rsl_rl, on envscale's envs",
+    "rllib": "RLlib",
+    "rllib_learners": "RLlib, two learners",
+}
+GOALS = {
+    "HalfCheetah-v5": "HalfCheetah, 3,000",
+    "Ant-v5": "Ant, 2,500",
+    "CartPole-v1": "CartPole, 475",
+}
+
+
+class Side(NamedTuple):
+    env: str
+    trainer: str
+    settings: str
+    workers: int
+
+
+def _sides(report: Report) -> dict[Side, list[Point]]:
+    """Each one's seeds, in the order of the tables."""
+
+    def side_of(run: Point) -> Side:
+        trainer, settings = run.settings["params.trainer"], run.settings.get("params.settings", "")
+        return Side(run.env, trainer, settings, run.workers)
+
+    def place(side: Side) -> tuple[object, ...]:
+        return list(GOALS).index(side.env), side.settings, list(TRAINERS).index(side.trainer), side
+
+    sides = grouped(points_in(report.series), side_of)
+    return {side: sides[side] for side in sorted(sides, key=place)}
+
+
+def _values(runs: Sequence[Point], metric: str) -> list[float]:
+    return [value for run in runs for value in run.tally(metric).values]
+
+
+def _time(runs: Sequence[Point]) -> str:
+    """The median. A run that is over the limit counts as the slowest, and leaves no interval."""
+    seconds, reached = _values(runs, "seconds"), _values(runs, "reached")
+    if all(reached):
+        return plain.whole(estimates.median(seconds))
+    limit = min(run.settings["params.limit"] for run in runs)
+    median = statistics.median(
+        s if ok else math.inf for s, ok in zip(seconds, reached, strict=True)
+    )
+    count = f"{reached.count(0)} of {len(reached)}"
+    if math.isinf(median):
+        return f"over {limit:g} ({count})"
+    return f"{plain(median)} ({count} over {limit:g})"
+
+
+def _ratio(top: Sequence[Point], bottom: Sequence[Point], metric: str) -> Estimate:
+    return estimates.ratio(Repeats(_values(top, metric)), Repeats(_values(bottom, metric)))
+
+
+def _table(
+    report: Report, titles: Sequence[str], labels: int, rows: Sequence[Sequence[str]]
+) -> str:
+    rule = [*["---"] * labels, *["--:"] * (len(titles) - labels)]
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in (titles, rule, *rows))
+    seeds = " or ".join(map(str, sorted({len(runs) for runs in _sides(report).values()})))
+    return (
+        f"{lines}\nMedians of {seeds} seeds with 95% intervals, on "
+        f"{report.frame['workers'].max()} CPUs of an {report.series[0].hardware}.\n"
+    )
+
+
+def race(report: Report) -> str:
+    seconds = {(side.env, side.trainer): _time(runs) for side, runs in _sides(report).items()}
+    envs, trainers = (dict.fromkeys(names) for names in zip(*seconds, strict=True))
+    rows = [[GOALS[env], *(seconds.get((env, each), "-") for each in trainers)] for env in envs]
+    return _table(report, ["Seconds to a return of", *map(TRAINERS.get, trainers)], 1, rows)
+
+
+def race_details(report: Report) -> str:
+    sides, rows = _sides(report), []
+    for side, runs in sides.items():
+        ours = sides.get(side._replace(trainer="envscale"))
+        has_ratio = ours and ours is not runs and all(_values([*runs, *ours], "reached"))
+        ratio = times.whole(_ratio(runs, ours, "seconds")) if has_ratio else "-"
+        steps, rate, startup = (
+            statistics.median(_values(runs, metric))
+            for metric in ("steps", "steps_per_second", "startup")
+        )
+        figures = _time(runs), ratio, number(steps), number(rate), plain(startup)
+        rows.append([GOALS[side.env], TRAINERS[side.trainer], *figures])
+    titles = ["Return", "Trainer", "Seconds", "Against envscale", "Steps", "Steps/s", "Start-up, s"]
+    return _table(report, titles, 2, rows)
+
+
+def race_speedups(report: Report) -> str:
+    sides, rows = _sides(report), []
+    for side, runs in sides.items():
+        alone = sides.get(side._replace(trainer=side.trainer.removesuffix("_learners"), workers=1))
+        has_ratio = alone and side.workers > 1
+        speedup = times.whole(_ratio(runs, alone, "steps_per_second")) if has_ratio else "-"
+        rate = number.whole(estimates.median(_values(runs, "steps_per_second")))
+        labels = f"`{side.settings}`", TRAINERS[side.trainer], str(side.workers)
+        rows.append([*labels, rate, speedup, _time(runs)])
+    titles = ["Settings", "Trainer", "Workers", "Steps/s", "Speed-up", "Seconds to 475"]
+    return _table(report, titles, 2, rows)

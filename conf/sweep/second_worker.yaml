@@ -1,0 +1,12 @@
+# The forum's case of docs/more-workers.md, trained to a return of 475 on one worker and on two:
+# CartPole, 256x256 networks and a batch of 10,000. `forum` is RLlib's defaults, and `advised` what
+# that page advises. The programs and rules are those of sweep=time_to_return.
+command: >-
+  python benchmarks/trainers/race.py {params.trainer} {env.id}
+  --workers {workers} --seed {seed} --limit {params.limit} --settings {params.settings}
+env.id: CartPole-v1
+params: {trainer: [envscale, rllib], settings: [forum, advised], limit: 400}
+workers: [1, 2]
+seed: range(5)
+rules:
+  - {add: true, workers: 2, params.trainer: rllib_learners}
