@@ -142,8 +142,8 @@ class Grid(gymnasium.Env):
         return SIZE + 10 * ('utf8' in sys._xoptions), {}
 """
 TRAIN = """
-import envscale, grid
-grid.WALLS = 5
+import envscale, grid, multiprocessing
+grid.WALLS, main = 5, lambda: None
 grid.Grid.close = lambda self: None
 print(envscale.make(grid.Grid, 2, num_threads=1).reset()[0].tolist())
 """
@@ -163,4 +163,4 @@ def test_workers_see_the_command_line_and_what_they_lack_or_share_is_reported(tm
         "seed or draw from np.random when they are imported",
     ):
         assert words in done.stderr
-    assert "SIZE" not in done.stderr
+    assert "SIZE" not in done.stderr and "__mp_main__" not in done.stderr

@@ -68,6 +68,15 @@ def test_a_worker_killed_while_idle_is_named():
             envs.step([0, 0])
 
 
+def test_a_sigterm_to_every_process_leaves_the_workers_to_a_program_that_is_saving():
+    with envscale.make(Faulty, 2, num_threads=2) as envs:
+        envs.reset()
+        for worker in workers_of(envs):
+            worker.terminate()
+        envs.step([0, 0])
+        assert all(map(alive, workers_of(envs)))
+
+
 def test_ctrl_c_ends_a_blocked_recv_within_a_second_and_close_returns():
     sent = []
 

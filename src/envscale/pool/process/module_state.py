@@ -101,11 +101,9 @@ def modules_that_matter(layers: Iterable[Any]) -> set[str]:
     """Those of the user's own that are loaded, and those that define the env and its wrappers."""
     own = {name for name, module in [*sys.modules.items()] if _is_users(module)}
     defining = {kind.__module__ for layer in layers for kind in type(layer).__mro__}
-    return {
-        name
-        for name in own | defining
-        if name.partition(".")[0] not in ("__main__", "envscale", *sys.stdlib_module_names)
-    }
+    # Importing multiprocessing gives __main__ a second name.
+    others = ("__main__", "__mp_main__", "envscale", *sys.stdlib_module_names)
+    return {name for name in own | defining if name.partition(".")[0] not in others}
 
 
 def variables(modules: Iterable[str]) -> Variables:

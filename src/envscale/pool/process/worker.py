@@ -31,6 +31,9 @@ def main(
 ) -> None:
     _keep_only({channel_fd, results_fd, lifeline_fd, *inherited})
     _die_with_parent(lifeline_fd)
+    # A scheduler may send SIGTERM to every process, and the user's may need its envs to save.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     if sys.stderr is not None:
         faulthandler.enable()
     shard = Shard(results_fd)
