@@ -32,6 +32,7 @@ def test_time_counts_for_the_innermost_block_from_the_first_to_the_last(spend):
     assert timer.split == Split(env=2, inference=1, learning=6, other=1)
     assert timer.split.max_speedup == 1.25
     assert "at most 1.25x" in str(timer) and "learner_bound" in str(timer)
+    assert "`envscale train ENV`" in str(timer)
     timer.reset()
     with timer.env:
         spend(3)

@@ -10,8 +10,9 @@ from envscale.study.sample import Cause
 
 FOLDER_VARIABLE = "ENVSCALE_TIMER_FOLDER"  # where a watched command's timers publish their splits
 LEARNER_ADVICE = (
-    "More workers do not shorten learning. Make fewer, larger updates with more envs and a higher "
-    "learning rate, for example "
+    "Workers that only step envs do not shorten learning. Those of `envscale train ENV` do: it is "
+    "PPO with a whole learner on each core. Or make fewer, larger updates with more envs and a "
+    "higher learning rate, for example "
     "`config.training(minibatch_size=500, num_epochs=10, lr=1e-3)` in RLlib or "
     "`PPO(..., n_steps=256, batch_size=256, learning_rate=1e-3)` on 8 envs in Stable-Baselines3, "
     "and check that the return holds; or give the learner a GPU."
