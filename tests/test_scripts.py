@@ -39,6 +39,7 @@ RUNS = [
 TESTED_IN = {
     "benchmarks/docs.py": "tests/test_figures.py",
     "benchmarks/trainers/race.py": "tests/test_race.py",
+    "benchmarks/train_scaling.py": "tests/train/test_launch.py",
     "examples/ppo.py": "tests/test_ppo_example.py",
     "examples/quadruped.py": "tests/test_quadruped_example.py",
 }

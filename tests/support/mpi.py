@@ -1,11 +1,13 @@
 """MPI may listen on every interface, so tests run it in a network that has only loopback."""
 
+import contextlib
 import functools
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 from requirements import missing, need_module, need_program
 
 # Slurm's name look-ups fail unless there is an address other than 127.0.0.1.
@@ -40,3 +42,13 @@ def run_ranks(count, *arguments, timeout=120):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def ranks_below(processes):
+    """Those of them that are the ranks of `envscale train`, in order."""
+    ranks = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.cmdline()[1:4] == ["-P", "-m", "envscale.train.rank"]:
+                ranks.append(process)
+    return sorted(ranks, key=lambda each: int(each.environ().get("PMI_RANK", 0)))

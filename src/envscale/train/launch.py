@@ -33,7 +33,7 @@ from envscale.train.config import Config, compose
 from envscale.train.rank import Ending, Run
 
 _INSTALL = "pip install 'envscale[train]'"
-_SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm", "OMPI_MCA_btl": "^tcp"}  # so that no rank listens
+SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm", "OMPI_MCA_btl": "^tcp"}  # so that no rank listens
 _ASK_VENDOR = """
 import mpi4py
 mpi4py.rc.initialize = False
@@ -113,12 +113,11 @@ def _workers_per_node(config: Config, nodes: int) -> int:
 def _run_ranks(run: Run, must_stop: Callable[[], bool]) -> Ending:
     environment = {k: v for k, v in clean_environment(os.environ).items() if k[:3] != "PMI"}
     environment |= {"UCX_HANDLE_ERRORS": "none"}  # its backtrace would bury the cause
-    vendor = _mpi_vendor()
     if run.nodes > 1:
-        words = srun_words(run.workers, vendor == "MPICH")
+        words = srun_words(run.workers, _mpi_vendor() == "MPICH")
     else:
-        words = [*_mpiexec(vendor), "-n", str(run.workers)]
-        environment |= _SHARED_MEMORY_ONLY
+        words = mpiexec_words(run.workers)
+        environment |= SHARED_MEMORY_ONLY
     command = [*words, sys.executable, "-P", "-m", watcher.__name__, run.to_json()]
     with ProcessSet() as processes:
         # Some sites signal every process of a job, and mpiexec would kill ranks that are saving.
@@ -151,14 +150,15 @@ def _mpi_vendor() -> str:
     return done.stdout.strip()
 
 
-def _mpiexec(vendor: str) -> list[str]:
+def mpiexec_words(ranks: int) -> list[str]:
     """MPICH's mpiexec listens on every interface, and its gforker on none."""
+    vendor = _mpi_vendor()
     from_pip = os.pathsep.join([sysconfig.get_path("scripts"), f"{site.getuserbase()}/bin"])
     gforker = shutil.which("mpiexec.gforker", path=from_pip) if vendor == "MPICH" else None
     if not (found := gforker or shutil.which("mpiexec")):
         raise UsageError(f"mpiexec is not on the PATH: {_INSTALL}, or load your site's MPI")
     # Open MPI counts cores, and would refuse a rank on a core's second thread.
-    return [found, "--oversubscribe"] if vendor == "Open MPI" else [found]
+    return [found, *(["--oversubscribe"] if vendor == "Open MPI" else []), "-n", str(ranks)]
 
 
 def _suspend(_: int) -> None:

@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -69,22 +70,30 @@ def main(run: Run, counters: int, report: int) -> None:
                 f"{run.size} ranks were started, and MPI joined {world.size}; put the mpiexec of "
                 "mpi4py's own MPI first on the PATH, or name srun's plug-in in SLURM_MPI_TYPE"
             )
+        warnings.formatwarning = lambda message, *_, **__: f"envscale: {message}\n"
+        if world.rank > 0:
+            warnings.simplefilter("ignore", UserWarning)  # every rank would repeat it
         status = train(compose(run.env, run.overrides), world)
         os.write(report, Ending(world.broadcast(status)).line())  # all wait for the checkpoint
     except BaseException as error:
         if type(error).__module__ == "mpi4py.MPI":
             time.sleep(2)  # another rank has probably died, and that is the better cause
         os.write(report, _ending_of(error).line())
-        sys.stdout.flush()
         os._exit(1)  # MPI would wait for the other ranks at exit
 
 
 def _ending_of(error: BaseException) -> Ending:
     if isinstance(error, UsageError):
         return Ending(2, str(error))
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{frame.filename}:{frame.lineno} in {frame.name}"
-    return Ending(1, f"{type(error).__name__}: {error}\n  at {place}")
+    summary = f"{type(error).__name__}: {error}".partition("\n")[0]
+    stack = "".join(traceback.format_exception(error))  # that of an env's worker comes last
+    return Ending(1, summary + places_in(stack)[-1])
+
+
+def places_in(stack: str) -> list[str]:
+    """A line of a cause for each frame of a traceback, or of what faulthandler wrote."""
+    frames = re.findall(r'File "(.*)", line (\d+),? in (.*)', stack)
+    return [f"\n  at {file}:{line} in {function}" for file, line, function in frames] or [""]
 
 
 if __name__ == "__main__":

@@ -2,11 +2,11 @@
 
 import mmap
 import os
-import re
 import select
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 
@@ -73,8 +73,8 @@ def watch(
 ) -> Ending:
     """Run the rank that has this number on its node, until it ends or hangs."""
     binding = bind(place_each(detect(), PlacementRequest(), run.workers)[on_node])
-    environment = os.environ | dict.fromkeys(MATH_THREAD_VARIABLES, "1")
-    counters, report = (os.memfd_create(each, flags=0) for each in ("pulse", "report"))
+    environment = os.environ | dict.fromkeys([*MATH_THREAD_VARIABLES, "PYTHONUNBUFFERED"], "1")
+    counters, report = _file_to_share(), _file_to_share()
     os.ftruncate(counters, 16)
     pulse = memoryview(mmap.mmap(counters, 0)).cast("q")
     words = [sys.executable, "-P", "-m", rank.__name__, run.to_json(), str(counters), str(report)]
@@ -88,11 +88,18 @@ def watch(
             if must_stop():
                 processes.terminate()
             if hang := _hang(kept.pid, seen, still_seconds, run.timeout):
-                return Ending(1, f"{name} {hang}{_last_line(report)}")
+                return Ending(1, f"{name} {hang}{_place(report)}")
     if ending := Ending.found_in(_read(report)):
         return Ending(1, f"{name}: {ending.cause}") if ending.status == 1 else ending
     status = 128 + signal.SIGTERM if kept.returncode == -signal.SIGTERM else 1
-    return Ending(status, f"{name} {describe_exit(kept.returncode)}{_last_line(report)}")
+    return Ending(status, f"{name} {describe_exit(kept.returncode)}{_place(report)}")
+
+
+def _file_to_share() -> int:
+    with tempfile.TemporaryFile() as file:
+        descriptor = os.dup(file.fileno())
+    os.set_inheritable(descriptor, True)
+    return descriptor
 
 
 def _hang(keeper: int, pulse: list[int], still_seconds: float, timeout: float) -> str:
@@ -118,10 +125,8 @@ def _read(report: int) -> str:
     return os.pread(report, 1 << 16, 0).decode(errors="replace")
 
 
-def _last_line(report: int) -> str:
-    """The innermost frame of what faulthandler wrote."""
-    frame = re.search(r'File "(.*)", line (\d+) in (.*)', _read(report))
-    return f"\n  at {frame[1]}:{frame[2]} in {frame[3]}" if frame else ""
+def _place(report: int) -> str:
+    return rank.places_in(_read(report))[0]  # faulthandler writes the innermost frame first
 
 
 if __name__ == "__main__":
