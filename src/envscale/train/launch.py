@@ -34,6 +34,7 @@ from envscale.train.rank import Ending, Run
 
 _INSTALL = "pip install 'envscale[train]'"
 SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm", "OMPI_MCA_btl": "^tcp"}  # so that no rank listens
+_CLEAN_UP_SECONDS = 3  # in which mpiexec may end the other ranks, and remove its files
 _ASK_VENDOR = """
 import mpi4py
 mpi4py.rc.initialize = False
@@ -136,6 +137,8 @@ def _run_ranks(run: Run, must_stop: Callable[[], bool]) -> Ending:
                 if not (line := errors.readline().decode(errors="replace")):
                     break
                 if ending := Ending.found_in(line):
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_CLEAN_UP_SECONDS)
                     return ending
                 print(line, end="", file=sys.stderr, flush=True)
         status = process.wait()

@@ -53,7 +53,8 @@ def main(run: Run) -> None:
     # A stop is rank 0's to report, since it has more to do before it ends.
     if ending.cause or (ending.status and number == 0):
         os.write(2, ending.line())
-        time.sleep(10)  # the command ends us first, so mpiexec adds no complaint of its own
+    if ending.cause:
+        time.sleep(0.5)  # so that the cause arrives before the complaints of mpiexec or srun
         sys.exit(ending.status)
 
 
