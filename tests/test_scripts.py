@@ -31,6 +31,7 @@ RUNS = [
     ("benchmarks/report_size.py study 5", r"merged file \d", []),
     ("benchmarks/report_size.py curves 4 50", r"plot \d", []),
     ("benchmarks/shared_lines.py", r"256 \| 32 \| 1,024 \| \d", []),
+    ("benchmarks/train_sgemm.py --repeats=1", r"512-256-128 \| 2,560 \| \d", ["tensorboard"]),
     ("benchmarks/turns.py bias --windows=1 CartPole-v1 process", r"process \| \d", []),
     ("benchmarks/turns.py coverage 1", r"slowed \| none \| 0.90x \| \d", []),
     (f"benchmarks/wrappers.py {BRIEFLY} --warmup-steps=1", r"wrappers.vector` \| \d", []),
@@ -40,6 +41,7 @@ TESTED_IN = {
     "benchmarks/docs.py": "tests/test_figures.py",
     "benchmarks/trainers/race.py": "tests/test_race.py",
     "benchmarks/train_scaling.py": "tests/train/test_launch.py",
+    "benchmarks/go1_walk.py": "tests/train/test_go1.py",
     "examples/ppo.py": "tests/test_ppo_example.py",
     "examples/quadruped.py": "tests/test_quadruped_example.py",
 }

@@ -51,7 +51,7 @@ _HOMES = {
     "NoAsyncCallError": "gymnasium.error",
     "ResetNeeded": "gymnasium.error",
 }
-_SUBMODULES = ("analysis", "diagnose", "quaternions", "rsl_rl", "sb3", "wrappers")
+_SUBMODULES = ("analysis", "diagnose", "quaternions", "rsl_rl", "sb3", "train", "wrappers")
 
 
 def __getattr__(name: str) -> Any:

@@ -61,6 +61,11 @@ class Config:
     def batch_size(self) -> int:
         return self.num_envs * self.rollout_steps
 
+    @property
+    def least_episodes(self) -> int:
+        """For a mean return. Of envs that began together, the first to end are no fair sample."""
+        return max(20, self.num_envs)
+
     def most_workers(self) -> int:
         """With more, a worker's part of a minibatch is too small to repay the calls for it."""
         return max(1, min(self.num_envs, self.batch_size // self.minibatches // self.least_share))
@@ -76,6 +81,7 @@ _RANGES = {
     "target_return": (-math.inf, math.inf),
 }
 _POSITIVE = ("timeout", "initial_std", "learning_rate", "target_kl", "clip", "max_grad_norm")
+_OF_THE_POOL = ("num_envs", "num_threads", "batch_size", "cpus", "autoreset_mode", "engine", "copy")
 
 
 def compose(env: str, overrides: Sequence[str] = ()) -> Config:
@@ -145,6 +151,8 @@ def _check(config: Config) -> None:
     for key in _POSITIVE:
         if (value := getattr(config, key)) is not None and not 0 < value < math.inf:
             raise UsageError(f"{key}={value} must be a number above 0")
+    if key := next((key for key in _OF_THE_POOL if key in config.kwargs), ""):
+        raise UsageError(f"leave out kwargs.{key}: the trainer sets the pool's {key}")
     widths = config.hidden
     if len(widths) > 64 or not all(isinstance(each, int) and 0 < each <= 16384 for each in widths):
         raise UsageError("hidden must list at most 64 widths from 1 to 16,384, as in [256,256]")

@@ -18,6 +18,7 @@ import torch
 from envscale.errors import UsageError
 from envscale.factory import make
 from envscale.system.files import writing
+from envscale.system.memory import available_bytes
 from envscale.train import checkpoint
 from envscale.train.config import Config
 from envscale.train.networks import Agent, Architecture
@@ -27,7 +28,6 @@ from envscale.train.rollout import Batch, Collector
 from envscale.train.spaces import Array, actions_of, parts_of
 from envscale.train.world import World
 
-_EPISODES = 20  # the fewest of which `return` is the mean, once so many have ended
 _FIXED = ("env", "kwargs", "seed", "hidden", "activation", "actor_keys", "critic_keys", "inputs")
 
 
@@ -42,18 +42,27 @@ class Trainer(contextlib.ExitStack):
         first, last = (config.num_envs * n // world.size for n in (world.rank, world.rank + 1))
         torch.set_num_threads(1)
         torch.manual_seed(config.seed)
-        envs = self.enter_context(_open_envs(config, last - first))
+        with contextlib.ExitStack() as stack:
+            envs = stack.enter_context(_open_envs(config, last - first))
+            self._build(envs, range(first, last), saved)
+            self.push(stack.pop_all())
+
+    def _build(self, envs: Any, env_ids: range, saved: dict[str, Any] | None) -> None:
+        config, world = self.config, self.world
+        if getattr(envs, "possible_agents", None):
+            raise UsageError(f"{config.env} has several agents, and the trainer is for one")
         parts = parts_of(envs.single_observation_space, config)
         actions = actions_of(envs.single_action_space)
         architecture = Architecture(*parts, actions, config.hidden, config.activation)
         if saved and saved["architecture"] != asdict(architecture):
             raise UsageError(f"{config.out} was trained on other spaces; give another out")
+        _check_memory(architecture, len(env_ids) * config.rollout_steps)
         self.agent = Agent(architecture, config.initial_std)
         self.agent.load_state_dict(
             world.broadcast(saved["agent"] if saved else self.agent.state_dict())
         )
-        self.learner = Learner(self.agent, range(first, last), config, world)
-        self.collector = Collector(envs, range(first, last), self.agent, config, world)
+        self.learner = Learner(self.agent, env_ids, config, world)
+        self.collector = Collector(envs, env_ids, self.agent, config, world)
         self.timer = self.collector.timer
         self.metrics: Metrics = {"steps": 0, "seconds": 0.0, "return": None}
         self._episodes: list[tuple[int, float]] = []  # of each recent batch: how many, their sum
@@ -70,7 +79,8 @@ class Trainer(contextlib.ExitStack):
         return self.agent.policy.act
 
     def collect(self) -> Batch:
-        return self.collector.collect()
+        with torch.no_grad():
+            return self.collector.collect()
 
     def update(self, batch: Batch) -> dict[str, float]:
         with self.timer.learning, np.errstate(all="ignore"):  # the learner looks for NaN itself
@@ -84,7 +94,7 @@ class Trainer(contextlib.ExitStack):
         self.world.sum(ended := np.array([len(returns), sum(returns)], float))
         if ended[0]:
             self._episodes.append((int(ended[0]), float(ended[1])))
-            while sum(count for count, _ in self._episodes[1:]) >= _EPISODES:
+            while sum(count for count, _ in self._episodes[1:]) >= self.config.least_episodes:
                 del self._episodes[0]
         episodes = sum(count for count, _ in self._episodes)
         self.metrics = {
@@ -101,7 +111,7 @@ class Trainer(contextlib.ExitStack):
         """Of each number that the envs gave in the last step, such as a term of the reward."""
         info = self.collector.last_info
         given = {
-            name: values[info[f"_{name}"]]
+            name: values[info.get(f"_{name}", slice(None))]
             for name, values in info.items()
             if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f"
         }
@@ -131,7 +141,8 @@ def train(config: Config, world: World) -> int:
     with contextlib.ExitStack() as stack:
         saved = world.broadcast(stack.enter_context(_claimed(out, config)) if is_first else None)
         if saved and _is_finished(saved["metrics"], config):
-            say(f"{out} is finished: {summary(saved['metrics'])}. For more, raise steps.")
+            limit = "steps" if saved["metrics"]["steps"] >= config.steps else "target_return"
+            say(f"{out} is finished: {summary(saved['metrics'])}. For more, raise {limit}.")
             if is_first:
                 append(os.environ.get("ENVSCALE_METRICS"), saved["metrics"])
                 checkpoint.export_policy(out)
@@ -170,17 +181,24 @@ def train(config: Config, world: World) -> int:
 
 
 def _is_finished(metrics: Metrics, config: Config) -> bool:
-    has_target = config.target_return is not None and metrics["episodes"] >= _EPISODES
+    has_target = config.target_return is not None and metrics["episodes"] >= config.least_episodes
     is_reached = has_target and metrics["return"] >= config.target_return
     return bool(is_reached or metrics["steps"] >= config.steps)
 
 
 def _open_envs(config: Config, count: int) -> Any:
-    fixed = {"num_threads": 1, "autoreset_mode": "same_step", "engine": config.engine}
+    kwargs = {"num_threads": 1, "autoreset_mode": "same_step", **config.kwargs}
     try:
-        return make(config.env, count, **fixed, **config.kwargs)
+        return make(config.env, count, engine=config.engine, **kwargs)
     except (ValueError, TypeError, ImportError, MemoryError) as error:
         raise UsageError(str(error)) from error
+
+
+def _check_memory(architecture: Architecture, samples: int) -> None:
+    parts = [*architecture.actor_parts, *architecture.critic_parts]
+    per_sample = sum(part.width * (1 if part.is_image else 12) for part in parts)
+    if (needed := samples * per_sample) > available_bytes():
+        raise UsageError(f"a batch takes {needed / 1e9:,.0f} GB; lower num_envs or rollout_steps")
 
 
 @contextlib.contextmanager

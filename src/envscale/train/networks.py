@@ -15,7 +15,7 @@ from envscale.train.world import World
 
 _aten = torch.ops.aten
 # Each works in place: the function, and the gradient `g` through it, from its output `y`.
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Any] = {
     "relu": (torch.relu_, lambda g, y: _aten.threshold_backward.grad_input(g, y, 0, grad_input=g)),
     "tanh": (torch.tanh_, lambda g, y: _aten.tanh_backward.grad_input(g, y, grad_input=g)),
     "elu": (

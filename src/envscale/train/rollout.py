@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 from torch import Tensor
 
@@ -48,7 +47,7 @@ class Collector:
 
     def __init__(
         self,
-        envs: VectorEnv[Any, Any, Any],
+        envs: Any,
         env_ids: range,
         agent: Agent,
         config: Config,
@@ -67,7 +66,6 @@ class Collector:
         self._observations = self.envs.reset(seed=env_seeds)[0]
         self._totals = np.zeros(len(self.env_ids))
 
-    @torch.no_grad()  # type: ignore[untyped-decorator]
     def collect(self) -> Batch:
         agent, policy, config = self.agent, self.agent.policy, self.config
         critic_parts = agent.architecture.critic_parts
@@ -124,6 +122,6 @@ class Collector:
     def _final_values(self, was_cut: Array) -> Array:
         """Of the last observations of episodes that a time limit cut short."""
         space, finals = self.envs.single_observation_space, self.last_info["final_obs"][was_cut]
-        observations = concatenate(space, finals, create_empty_array(space, len(finals)))
-        rows = rows_of(self.agent.architecture.critic_parts, observations)
+        empty: Any = create_empty_array(space, len(finals))
+        rows = rows_of(self.agent.architecture.critic_parts, concatenate(space, finals, empty))
         return np.asarray(self.agent.values(torch.from_numpy(rows)))
