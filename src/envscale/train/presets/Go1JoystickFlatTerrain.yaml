@@ -1,5 +1,5 @@
 defaults: [playground, _self_]
-steps: 6_000_000
+steps: 5_000_000
 critic_keys: [privileged_state] # it begins with the actor's state
 
 # Playground's weights are for 200 million steps. These make a trot pay from the first.
@@ -9,7 +9,7 @@ kwargs:
   tracking_ang_vel_scale: 2.0
   pose_scale: 1.5
   # Whole strides with a level trunk. Else it shuffles at 8 Hz, and trips.
-  feet_air_time_scale: 14.0
+  feet_air_time_scale: 6.0 # with twice this, it hops on two legs
   feet_height_scale: -3.0
   feet_clearance_scale: -1.0
   feet_slip_scale: -0.2
