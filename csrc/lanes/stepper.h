@@ -1,4 +1,14 @@
 // The physics of a group of envs, one per lane. It is compiled once per geometry and vector path.
+//
+// group.h moves envs into lanes, and forward.h is mj_forward. constraint.h finds the limits and
+// floor contacts that some lane has, and collision/ all other contacts. solver.h repeats a Newton
+// step until the set of active constraints holds still. That step is one pass of the
+// articulated-body algorithm (tree.h), which fits whatever acts on one link or joint; coupling.h
+// and link_pairs.h add what acts between links. Only vector.h differs between the vector paths.
+//
+// Names are MuJoCo's (D, aref, jar) and Featherstone's (S, U, Dinv). To follow another field of
+// the model, add it to es_lanes_fields in api.h, read it in params.c, and take it off _FEATURES in
+// mujoco/lanes/fields.py.
 #ifndef ENVSCALE_LANES_STEPPER_H
 #define ENVSCALE_LANES_STEPPER_H
 

@@ -1,8 +1,18 @@
-// What the pool's files share. docs/pool.md gives the design.
+// What the pool's files share.
 //
 // calls.c checks each call and keeps the order of calls. rounds.c shares a job among the threads,
 // and queue.c serves send and recv. advance.c steps a chunk of envs, and publish.c copies their
-// results to the caller.
+// results to the caller. costs.c times the work, and sizes chunks and waits by it; results never
+// depend on those times.
+//
+// Threads that share a NUMA node and an L3 cache form a shard, with counters, rings and a wake-up
+// of its own. Unpinned threads have no known place, and are just split into such groups.
+// - Each env has a home shard. Its bytes and rows lie on pages that a thread there touched first,
+//   that no other shard shares, and that the kernel's automatic balancing leaves alone.
+// - A thread takes another shard's envs only after waiting as long as a chunk takes, and those of
+//   its own node first.
+// - One thread writes the results at each end of a shard, where cache lines are shared.
+// So with even envs, the writes to lines that several shards share grow with the shards alone.
 #ifndef ENVSCALE_POOL_H
 #define ENVSCALE_POOL_H
 

@@ -1,4 +1,9 @@
 // An env of the pool: a game, its preprocessing and its episodes.
+//
+// The processor runs as translated x86-64 code (translate.c), which is never writable and
+// executable at once, or in a portable interpreter (predecoded.c). Both leave rare cases to cpu.c.
+// It logs the writes that affect the picture, and video.c draws from that log; a skipped frame
+// gets collisions but no pixels. Where ale-py differs from a real console, this follows ale-py.
 #ifndef ENVSCALE_ATARI_ENV_H
 #define ENVSCALE_ATARI_ENV_H
 

@@ -1,4 +1,27 @@
-"""The stored form of saved env states. docs/states.md gives the layout."""
+"""The stored form of saved env states, version 1. All of it is little-endian.
+
+    8 bytes   ENVSCALE
+    4         the format's version
+    4         the length of the header
+    header    JSON: the task's `identity`, the `version` of its envs' bytes, and for each env
+              `sizes` and `ended`. A `signature` lets a process know the pickles that it made.
+    sizes     each env
+    4         CRC-32 of everything before
+
+On the process engine an env is a zlib-compressed pickle of it and its last observation. On the C
+engines it is 4 bytes of elapsed steps and then its own bytes. Atari's are `atari_env` of
+csrc/envs/atari/env.h, and a preset's `wrapper_state`. A MuJoCo task's are float64 unless noted:
+
+    the PCG64 generator's state and increment, 4 uint64
+    x and y of the point whose speed is rewarded
+    whether the replay below is filled in, uint64
+    time, qpos, qvel, act, qacc_warmstart; for a Task also ctrl, its applied forces, mocap poses
+    the observation
+    the replay, for render(): the state before the last step, and that step's controls
+    what the task keeps, such as a target, or a Task's memory, parameters and written model values
+    for dm_control, the Mersenne Twister's words and position, 625 uint32
+    with expanded fields, `model1`, their names as a line of JSON, and their values
+"""
 
 import dataclasses
 import hmac

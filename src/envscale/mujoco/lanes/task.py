@@ -156,7 +156,7 @@ def _sets_only_the_time(program: Any) -> bool:
 class GymnasiumOnLanes(OnLanes, GymnasiumTask):
     def __init__(self, env_id: str, *, converge: bool | None = None, **kwargs: Any) -> None:
         super().__init__(env_id, **kwargs)
-        # The Humanoids' solver stops a little short; docs/lanes.md says by how much.
+        # The Humanoids' solver stops a little short; docs/benchmarks.md says by how much.
         is_humanoid = env_id.startswith("Humanoid") and self._has_gymnasiums_model()
         self.move_to_lanes(converge, by_default=is_humanoid)
 

@@ -1,4 +1,4 @@
-"""Tasks of MuJoCo Playground, written in the public task language. See docs/playground.md."""
+"""Tasks of MuJoCo Playground, written in the public task language. See docs/envs.md."""
 
 from envscale.mujoco.playground.g1 import G1JoystickFlatTerrain, G1JoystickRoughTerrain
 from envscale.mujoco.playground.go1 import Go1JoystickFlatTerrain, Go1JoystickRoughTerrain
