@@ -9,7 +9,7 @@ C_FILES = $(shell find csrc examples benchmarks tests -name '*.[ch]')
 NOW := $(shell date +%Y%m%d-%H%M%S)
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
-.PHONY: run bench docs peers bench-peers more-workers setup setup-all
+.PHONY: run bench docs figures peers bench-peers more-workers setup setup-all
 .PHONY: test test-slow test-atari test-c test-c-thread test-c-address test-c-aarch64
 .PHONY: test-dm-control lint format clean
 .NOTPARALLEL:
@@ -30,6 +30,11 @@ bench: setup $(VENV)/.peer-envpool
 docs: setup
 	$(BIN)/python benchmarks/docs.py $(KEEP)
 
+# Measures the tables that TABLES= names in benchmarks/tables.py again, and rewrites the page.
+TABLES ?= all
+figures: setup-all $(VENV)/.peer-envpool $(if $(filter all trainers rllib second-worker race,$(TABLES)),peers)
+	$(BIN)/python benchmarks/docs.py --take $(TABLES)
+
 peers: setup
 	$(BIN)/python -m envscale.jobs.peers
 
@@ -37,8 +42,8 @@ bench-peers: peers
 	$(BIN)/envscale run sweep=peers $(ARGS)
 
 more-workers: peers
-	$(BIN)/envscale run sweep=rllib_cartpole repeats=1 $(ARGS)
-	$(BIN)/envscale run sweep=rllib_two_agents repeats=1 $(ARGS)
+	$(BIN)/envscale run sweep=rllib_cartpole $(ARGS)
+	$(BIN)/envscale run sweep=rllib_two_agents $(ARGS)
 
 setup: $(VENV)/.installed
 

@@ -9,16 +9,22 @@ import itertools
 import math
 import multiprocessing
 import random
+import shlex
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
+from envscale import __version__
 from envscale.jobs.envs.actions import action_batches
 from envscale.jobs.timing.loop import TimingLoop, Window
+from envscale.launcher.topology import detect
 from envscale.study import estimates, notation
 from envscale.study.estimates import Repeats
+from envscale.system.revision import revision
 from envscale.system.text import counted
 
 TURN_SECONDS = 0.025
@@ -109,7 +115,10 @@ def print_row(*cells: object) -> None:
 
 def print_method(args: argparse.Namespace) -> None:
     """The line under a table, so that a kept table says how it was measured."""
-    line = f"From {counted(args.repeats, 'repeat')} of {args.duration:g} s a side"
-    if args.repeats >= estimates.MIN_REPEATS:
-        line += ", with 95% intervals"
-    print(f"\n{line}.")
+    command = shlex.join(["python", f"benchmarks/{Path(sys.argv[0]).name}", *sys.argv[1:]])
+    machine = detect()
+    print(
+        f"\n`{command}`: {counted(args.repeats, 'repeat')} on "
+        f"{counted(machine.usable_cpu_count, 'CPU')} of an {machine.cpu_model}, "
+        f"{time.strftime('%Y-%m-%d')}; envscale {__version__}{revision()}."
+    )

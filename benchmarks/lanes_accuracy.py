@@ -1,17 +1,18 @@
-"""The lanes engine against MuJoCo: python benchmarks/lanes_accuracy.py [STATES [MODEL...]]
+"""The lanes engine against MuJoCo: python benchmarks/lanes_accuracy.py [MODEL...]
 
 MuJoCo, with its solver converged, plays each model under small, random and saturated actions and
 never resets on a fall. From each of its states lanes takes the same physics step. The error is the
-largest absolute difference in qpos and qvel. It prints the table of docs/lanes.md.
+largest absolute difference in qpos and qvel. Each repeat has a seed of its own.
 
 "Tolerances" is how far MuJoCo's own step moves when the tolerances of its solver and of its convex
 collisions go from the usual ones to the tightest.
 """
 
-import sys
+import argparse
 from dataclasses import dataclass
 from typing import Any
 
+import harness
 import mujoco
 import mujoco.batch
 import numpy as np
@@ -23,17 +24,10 @@ from envscale.mujoco.lanes.physics import Physics, converged
 from envscale.mujoco.lanes.rows import simulate
 from envscale.mujoco.lanes.tree import Array
 from envscale.pool.task import simd_path
-from envscale.tasks import registry
+from envscale.study import estimates
+from envscale.study.notation import rough
 
-CONTROL = (
-    *("acrobot-swingup", "cartpole-swingup", "cheetah-run", "hopper-hop", "humanoid-walk"),
-    *("pendulum-swingup", "point_mass-easy", "reacher-easy", "swimmer-swimmer6", "walker-walk"),
-)
-MODELS = (
-    *(env_id for env_id in registry.ids("lanes", "mujoco") if env_id.endswith("-v5")),
-    *(f"dm_control/{task}-v0" for task in CONTROL),
-    *NAMED,
-)
+MODELS = ("Ant-v5", "Humanoid-v5", "Go1", "Go1-stock", "G1", "G1-stock", "Panda", "LEAP")
 STATE = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "mocap_pos", "mocap_quat")
 EPISODE_STEPS = 1000
 
@@ -79,9 +73,9 @@ def _fall_and_touch(model: mujoco.MjModel, data: mujoco.MjData, qpos: Array) -> 
     return data.xmat[1, 8] < 0.5, touches
 
 
-def stepwise_errors(name: str, count: int, sims: int = 12) -> Errors:
+def stepwise_errors(name: str, count: int, sims: int = 12, seed: int = 0) -> Errors:
     model, starts = _model_and_starts(name, sims)
-    physics, rng, probe = Physics(model, {}), np.random.default_rng(0), mujoco.MjData(model)
+    physics, rng, probe = Physics(model, {}), np.random.default_rng(seed), mujoco.MjData(model)
     batch, peers = mujoco.batch.Batch(converged(model, 0), sims, 1), _peers(model, sims)
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
     reaches = np.resize([0.02, 0.1, 1, 10], (sims, 1)) * (high - low) / 2
@@ -112,28 +106,32 @@ def stepwise_errors(name: str, count: int, sims: int = 12) -> Errors:
     )
 
 
-def _quantiles(errors: Array, *shares: float) -> str:
-    return ", ".join(f"{error:.0e}" for error in np.quantile(errors, shares))
+def figures_of(name: str, states: int, seed: int) -> dict[str, float]:
+    found = stepwise_errors(name, states, sims=4, seed=seed)
+    return {
+        "Lanes, median": float(np.median(found.lanes)),
+        "Lanes, worst": found.lanes.max(),
+        "Tolerances, worst": found.tolerances.max(),
+        "Own solver, median": float(np.median(found.own_solver)),
+        "Own solver, worst": found.own_solver.max(),
+    }
 
 
-def main(count: int, names: list[str]) -> None:
-    print(
-        "| Model | Tipped over | Links touch | Left to MuJoCo | Lanes: median, 99%, worst |", end=""
-    )
-    print(" Tolerances: median, 99%, worst | Own solver: median, worst |\n|---|" + "--:|" * 6)
-    for name in names:
-        found = stepwise_errors(name, count)
-        cells = [
-            name.removeprefix("dm_control/"),
-            *(f"{flags.mean():.0%}" for flags in (found.is_fallen, found.links_touch)),
-            f"{found.fallback_share:.1%}",
-            _quantiles(found.lanes, 0.5, 0.99, 1),
-            _quantiles(found.tolerances, 0.5, 0.99, 1),
-            _quantiles(found.own_solver, 0.5, 1),
-        ]
-        print("|", " | ".join(cells), "|", flush=True)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS, help="ids, or names of scenes.py")
+    parser.add_argument("--states", type=int, default=2000, help="in each repeat (%(default)s)")
+    parser.add_argument("--repeats", type=int, default=6, help="seeds (%(default)s)")
+    args = parser.parse_args()
+    for name in args.models:
+        seeds = [figures_of(name, args.states, seed) for seed in range(args.repeats)]
+        if name == args.models[0]:
+            harness.print_header("Error in a physics step", *seeds[0])
+        medians = (estimates.signed_median([each[key] for each in seeds]) for key in seeds[0])
+        harness.print_row(name, *map(rough.whole, medians))
+    harness.print_method(args)
 
 
 if __name__ == "__main__":
     with library.silenced_warnings():
-        main(int(sys.argv[1]) if sys.argv[1:] else 6_000, sys.argv[2:] or list(MODELS))
+        main()

@@ -26,9 +26,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-@pytest.mark.parametrize(
-    "name", ["README.md", "docs/library.md", "docs/builders.md", "docs/tasks.md"]
-)
+@pytest.mark.parametrize("name", ["README.md", "docs/library.md", "docs/tasks.md"])
 def test_python_examples_run(name):
     blocks = re.findall(r"^```python\n(.*?)^```", (REPOSITORY / name).read_text(), re.M | re.S)
     assert blocks

@@ -2,7 +2,6 @@
 
 import importlib
 import re
-import shutil
 import sys
 from dataclasses import replace
 from unittest import mock
@@ -11,6 +10,7 @@ import pytest
 from made_up_results import around, result, run_of_command, study
 from requirements import REPOSITORY
 
+import envscale
 from envscale.analysis import load
 from envscale.errors import UsageError
 
@@ -23,38 +23,48 @@ def test_the_manual_is_current():
     assert [path.name for path, _ in docs.outdated(REPOSITORY)] == [], "run `make docs`"
 
 
-def test_each_figure_has_its_kept_file_which_names_no_path_or_host():
+def test_each_figure_has_its_command_and_no_kept_file_names_a_path_or_host():
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
     used = {
         found[1].split()[0] for page in pages for found in docs.REGION.findall(page.read_text())
     }
-    assert {path.stem for path in RESULTS.iterdir()} == used
+    assert {path.stem for path in RESULTS.iterdir()} <= used == set(docs.tables.TABLES)
     for path in RESULTS.glob("*.h5"):
         assert not re.search(rb"/(home|tmp|root|usr|opt|work)/", path.read_bytes())
         assert not load(path).host.any()
 
 
+def page_with(root, *requests):
+    (root / "benchmarks/results").mkdir(parents=True)
+    page = root / "README.md"
+    page.write_text("".join(f"<!-- figures: {each} --><!-- end -->\n" for each in requests))
+    return page
+
+
 def test_a_new_study_replaces_the_figures(tmp_path):
-    shutil.copy(REPOSITORY / "README.md", tmp_path)
-    for folder in ("docs", "benchmarks/results"):
-        (tmp_path / folder).mkdir(parents=True)
-    page = shutil.copy(REPOSITORY / "docs/benchmarks.md", tmp_path / "docs/benchmarks.md")
+    requests = "headline", "rates", "ratios --where pause=0", "extremes --where pause=0"
+    page = page_with(tmp_path, *(f"bench {each}" for each in requests), "pool")
     rates = {("envpool_sync", 0): 1e4, ("native_sync", 0): 3e4}
     rates |= {("envpool_sync", 5e-4): 8e3, ("native_sync", 5e-4): 16e3}
     cells = [
-        result(method, 2, around(rate), pause=pause, turns="set", versions={"envpool": "9.9"})
+        result(method, 2, around(rate), pause=pause, turns="set", frame_skip=5)
         for (method, pause), rate in rates.items()
     ]
     folder = study(tmp_path / "s", cells, ["sweep=bench", f"out={tmp_path}"])
-    assert docs.main([str(folder), f"atari57={folder}"], tmp_path) == 0
-    readme = (tmp_path / "README.md").read_text()
-    assert "| Env | EnvPool 9.9 | envscale | Ratio | With a 500 µs policy |" in readme
-    assert "| Ant | 10.0k | 30.0k | **3.00x** [3.00, 3.00] | **2.00x** [2.00, 2.00] |" in readme
-    assert "mean -->3.00x [3.00, 3.00]<!--" in readme
-    assert "`envscale run sweep=bench` on" in page.read_text()
+    assert docs.main([str(folder)], tmp_path) == 0
+    for text in (
+        "| Steps/s | EnvPool | envscale | Ratio | With a 500 µs policy |",
+        "| Ant | 2.00k [",  # five frames a step
+        "| native | 6.00k [",
+        "| 3.00x [3.00, 3.00] | 2.00x [2.00, 2.00] |",
+        "| Geometric mean |  | 3.00x [3.00, 3.00] |",
+        "| native | 1 | 3.00x [3.00, 3.00] | 3.00x [3.00, 3.00], ant |",
+        "`envscale run sweep=bench`: ",
+        "Not measured yet: `make figures TABLES=pool`",
+    ):
+        assert text in page.read_text()
     kept = (tmp_path / "benchmarks/results/bench.h5").read_bytes()
     assert str(tmp_path).encode() not in kept and b"node1" not in kept
-    assert "<svg" in (tmp_path / "docs/bench.svg").read_text()
     assert docs.main(["--check"], tmp_path) == 0
 
     page.write_text(page.read_text().replace("3.00x", "4.00x"))
@@ -62,6 +72,26 @@ def test_a_new_study_replaces_the_figures(tmp_path):
     unfinished = study(tmp_path / "u", [replace(cells[0], status="missing")], ["sweep=bench"])
     with pytest.raises(UsageError, match="resume the study"):
         docs.main([str(unfinished)], tmp_path)
+
+
+@pytest.mark.slow
+def test_tables_are_taken_again_and_a_failed_one_keeps_its_figures(tmp_path, monkeypatch):
+    page = page_with(tmp_path, "study rates", "script", "broken")
+    (tmp_path / "benchmarks/results/broken.md").write_text("the old table")
+    brief = "workers=1 duration=0.02 warmup=0 repeats=3"
+    commands = {
+        "broken": "pool.py --no-such-flag",
+        "study": f"env=cartpole method=forloop,native_sync {brief}",
+        "script": "lanes_accuracy.py Hopper-v5 --states=8",
+    }
+    monkeypatch.setattr(docs.tables, "TABLES", commands)
+    monkeypatch.setenv("ENVSCALE_LOCK", str(tmp_path / "lock"))
+    with pytest.raises(UsageError, match="old figures: broken"):
+        docs.main(["--take", *commands], tmp_path)
+    text = page.read_text()
+    assert re.search(r"\| native \| \S+ \[.*\] \| \S+x \[", text) and "the old table" in text
+    assert f"`python benchmarks/{commands['script']}`: 6 repeats" in text
+    assert text.count(f"envscale {envscale.__version__}") == 2
 
 
 def test_a_study_of_one_env_replaces_only_that_env(tmp_path):

@@ -1,4 +1,4 @@
-"""Each example of docs/moving.md, before its one change and after it."""
+"""Each library's example in docs/training.md, before its one change and after it."""
 
 import multiprocessing
 import re
@@ -7,13 +7,13 @@ import pytest
 from equality import assert_same
 from requirements import REPOSITORY, need_module
 
-PAGE = (REPOSITORY / "docs/moving.md").read_text()
-EXAMPLES = dict(re.findall(r"^## From (\S+)\n\n```python\n(.*?)^```", PAGE, re.M | re.S))
-MODULES = {
-    "EnvPool": "envpool",
-    "Gymnasium": "gymnasium",
+PAGE = (REPOSITORY / "docs/training.md").read_text()
+SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## "))
+MODULES = {  # by their headings
+    "Your own training loop": "gymnasium",
     "Stable-Baselines3": "stable_baselines3",
     "TorchRL": "torchrl",
+    "Moving from EnvPool": "envpool",
 }
 
 
@@ -35,16 +35,7 @@ def keep_the_start_method():
 @pytest.mark.parametrize("library", MODULES)
 def test_the_one_change_keeps_the_results(library):
     need_module(MODULES[library])
-    before, changes = re.subn(r"^# (.*)\n.*", r"\1", EXAMPLES[library], flags=re.M)
+    example = re.search(r"^```python\n(.*?)^```", SECTIONS[library], re.M | re.S)[1]
+    before, changes = re.subn(r"^# (.*)\n.*", r"\1", example, flags=re.M)
     assert changes == 1
-    assert_same(results_of(EXAMPLES[library]), results_of(before))
-
-
-@pytest.mark.slow
-def test_the_examples_of_envpools_interface_and_of_atari_run():
-    need_module("jax")
-    for page in ("envpool.md", "atari.md"):
-        text = (REPOSITORY / "docs" / page).read_text()
-        blocks = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
-        assert blocks
-        exec("\n".join(blocks), {})
+    assert_same(results_of(example), results_of(before))

@@ -1,5 +1,5 @@
-# The 57 games of the Atari benchmark, against both of EnvPool's modes. It is short, since
-# EnvPool takes 0.1 s to build each env: pass repeats=3 duration=2 for a spread on each game.
+# The 57 games of the Atari benchmark, against both of EnvPool's modes. Each repeat is short,
+# since EnvPool takes 0.1 s to build each env.
 env.id: [
   ALE/Alien-v5, ALE/Amidar-v5, ALE/Assault-v5, ALE/Asterix-v5, ALE/Asteroids-v5, ALE/Atlantis-v5,
   ALE/BankHeist-v5, ALE/BattleZone-v5, ALE/BeamRider-v5, ALE/Berzerk-v5, ALE/Bowling-v5,
@@ -18,4 +18,4 @@ workers: cpus
 num_envs: 8 * workers
 duration: 0.4
 warmup: 0.15
-repeats: 1
+repeats: 3

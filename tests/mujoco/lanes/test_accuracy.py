@@ -1,4 +1,4 @@
-"""A smaller form of benchmarks/lanes_accuracy.py, held to the bounds in docs/lanes.md."""
+"""A smaller form of benchmarks/lanes_accuracy.py, held to fixed bounds."""
 
 import importlib
 

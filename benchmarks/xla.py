@@ -1,16 +1,14 @@
-"""Presets and xla() beside their references: python benchmarks/atari_and_xla.py
+"""xla() beside EnvPool's, and beside calls from Python: python benchmarks/xla.py
 
-Prints steps per CPU second, on one thread with 8 envs. Needs Stable-Baselines3, EnvPool and JAX.
+Prints steps per CPU second, on one thread with 8 envs. Needs EnvPool and JAX.
 """
 
 import argparse
-import functools
 import itertools
 import time
 from collections.abc import Iterator
 from typing import Any
 
-import gymnasium
 import harness
 import numpy as np
 
@@ -19,7 +17,6 @@ import envscale.envpool
 from envscale.jobs.envs.actions import action_batches
 
 NUM_ENVS = 8
-GAMES = ["Pong", "Breakout", "Seaquest", "MsPacman", "SpaceInvaders"]
 SCAN_STEPS = {"Pong-v5": 128, "CartPole-v1": 4096}
 
 Case = tuple[str, harness.Side, harness.Side]  # its name, envscale's side, and the other
@@ -54,19 +51,6 @@ def inside_scan(envs: Any, steps: int) -> harness.Side:
     return run
 
 
-def preset_cases(games: list[str]) -> Iterator[Case]:
-    from stable_baselines3.common.atari_wrappers import AtariWrapper
-
-    wrappers = {"gymnasium": gymnasium.wrappers.AtariPreprocessing, "sb3": AtariWrapper}
-    stack = functools.partial(gymnasium.wrappers.FrameStackObservation, stack_size=4)
-    for (preset, wrapper), game in itertools.product(wrappers.items(), games):
-        env_id = f"ale_py:{game}NoFrameskip-v4"
-        ours = envscale.make(env_id, NUM_ENVS, num_threads=1, engine="native", preset=preset)
-        theirs = gymnasium.make_vec(env_id, NUM_ENVS, "sync", wrappers=[wrapper, stack])
-        name = f"{game}, preset {preset}, against `SyncVectorEnv`"
-        yield name, from_python(ours), from_python(theirs)
-
-
 def xla_cases(task_ids: list[str]) -> Iterator[Case]:
     import envpool
 
@@ -76,18 +60,15 @@ def xla_cases(task_ids: list[str]) -> Iterator[Case]:
         scanned = inside_scan(envscale.envpool.make_gymnasium(task_id, **shape), steps)
         others = {
             "EnvPool's `xla()`": inside_scan(envpool.make_gymnasium(task_id, **shape), steps),
-            "`envscale.envpool` from Python": from_python(
-                envscale.envpool.make_gymnasium(task_id, **shape)
-            ),
-            "`envscale.make` from Python": from_python(envscale.make(task_id, **shape)),
+            "`step` from Python": from_python(envscale.make(task_id, **shape)),
         }
         for name, other in others.items():
-            yield f"{task_id} in `lax.scan`, against {name}", scanned, other
+            yield f"{task_id}, against {name}", scanned, other
 
 
 def measure(args: argparse.Namespace) -> dict[tuple[str, str], float]:
     rates = {}
-    for name, ours, other in itertools.chain(preset_cases(args.games), xla_cases(args.scans)):
+    for name, ours, other in xla_cases(args.scans):
         sides = {(name, "ours"): ours, (name, "other"): other}
         rates |= harness.take_turns(sides, args.duration, time.process_time)
     return rates
@@ -95,11 +76,10 @@ def measure(args: argparse.Namespace) -> dict[tuple[str, str], float]:
 
 def main() -> None:
     parser = harness.argument_parser(__doc__, duration=0.2)
-    parser.add_argument("--games", nargs="*", default=GAMES, help="for the presets")
     parser.add_argument("--scans", nargs="*", choices=SCAN_STEPS, default=list(SCAN_STEPS))
     args = parser.parse_args()
     rates = harness.repeated(measure, args)
-    harness.print_header("Case", "envscale", "Other", "Ratio")
+    harness.print_header("In `lax.scan`", "Steps/s", "The other's", "Ratio")
     for name in [name for name, side in rates if side == "ours"]:
         ours, other = rates[name, "ours"], rates[name, "other"]
         harness.print_row(

@@ -1,4 +1,4 @@
-// Counts a pool's writes to cache lines that several of its shards write. See shared_lines.py.
+// Counts writes to cache lines that several shards of a pool write. See test_shared_lines.py.
 //
 // The pool is compiled as for the thread sanitizer, so it reports each access. This file takes the
 // place of that sanitizer's library.
