@@ -25,7 +25,12 @@ def _parser() -> argparse.ArgumentParser:
         "--accounting", action="store_true", help="also start slurmdbd and MariaDB, for sacct"
     )
     parser.add_argument(
-        "--site", action="append", default=[], choices=SITES, help="behave as some real sites do"
+        "--site",
+        action="append",
+        default=[],
+        choices=SITES,
+        metavar="NAME",
+        help="behave as a real site: " + "; ".join(f"{k} {v.about}" for k, v in SITES.items()),
     )
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="what to run, after --")
     return parser
