@@ -38,7 +38,7 @@ class PlacementError(UsageError):
 
 @dataclass(frozen=True)
 class PlacementRequest:
-    """How to place workers; docs/placement.md describes each field."""
+    """How to place workers; docs/configs.md describes each field."""
 
     order: str = "compact"
     smt: str = "last"

@@ -1,4 +1,7 @@
-"""Which nodes are slower than their like. docs/slurm.md explains the test."""
+"""Which nodes are slower than the others with their CPU model.
+
+At each cell, a node's mean log rate is set against the others' median, with Student's t.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -37,7 +37,7 @@ SETTINGS = {
     "Ant-v5": _MUJOCO,
     "CartPole-v1": {key: value for key, value in _MUJOCO.items() if key != "log_std"}
     | {"model": {"fcnet_hiddens": [64, 64], "fcnet_activation": "elu"}},
-    # docs/more-workers.md: RLlib's defaults, with one env for each runner, and what it advises.
+    # docs/diagnose.md: RLlib's defaults, with one env for each runner, and what it advises.
     "forum": {"train_batch_size": 10_000, "minibatch_size": 128},
     "advised": {
         "num_envs": 50,

@@ -1,5 +1,5 @@
 # "PPO on CartPole is hardly faster with more env runners": where an iteration's time goes with
-# 1 to 4 runners, with two learners, and with two changes that help. docs/more-workers.md reads it.
+# 1 to 4 runners, with two learners, and with two changes that help. docs/diagnose.md reads it.
 env: cartpole
 method: rllib_ppo
 workers: min(cpus, 5)

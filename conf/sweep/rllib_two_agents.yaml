@@ -1,5 +1,5 @@
 # "Eleven workers, and one busy CPU": PPO on a two-agent env that costs next to nothing, and how
-# many CPUs each phase keeps busy. docs/more-workers.md reads the result.
+# many CPUs each phase keeps busy. docs/diagnose.md reads the result.
 env: two_agents
 method: rllib_ppo
 workers: min(cpus, 12)

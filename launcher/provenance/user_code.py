@@ -1,4 +1,20 @@
-"""What identifies the user's code behind a cell. docs/results.md says what it covers."""
+"""The digest that identifies the user's code behind a cell.
+
+    for                  it covers
+    env.id=module:name   that module
+    env.kwargs           the files that they name, such as xml_file
+    a command            each file that it names, also in a line for a shell; a module after -m;
+                         the program, unless it is Python or the system's; and all that git tracks
+                         in the repositories of its scripts and of the working directory
+    a Python file        what it imports or registers as an entry point, and so on
+
+After a "+" follows the digest of the files that placeholders name, which may differ from cell to
+cell. Installed packages count by their versions instead.
+
+A program may read more than it names. So its code is known whole, and its studies are pooled, only
+if git lists its scripts and folders, the run wrote none of these files, none depends on {repeat} or
+{rank}, and the untracked files that git does not ignore are the same.
+"""
 
 import contextlib
 import hashlib

@@ -30,7 +30,7 @@ def bare_python(tmp_path_factory):
 def test_each_method_has_a_config_file_and_a_row_in_the_manual():
     files = {path.stem for path in (REPOSITORY / "conf/method").glob("*.yaml")}
     assert files == {*METHODS, *COMMAND_METHODS}
-    manual = (REPOSITORY / "docs/methods.md").read_text()
+    manual = (REPOSITORY / "docs/configs.md").read_text()
     for method in METHODS.values():
         assert all(f"`{name}`" in manual for name in (method.name, *method.options))
 

@@ -77,14 +77,14 @@ class CellSummary(Outcome):
     frame_skip: int = 1
     ranks: int = 0  # over all nodes
     busy_cpus: tuple[float, ...] = ()  # CPU seconds per second
-    extras: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    extras: dict[str, tuple[float, ...]] = field(default_factory=dict)  # metrics, or a method's
     conditions: tuple[Conditions, ...] = ()  # the worst over each repeat's ranks
     mismatches: tuple[str, ...] = ()  # of planned and observed placement
     hosts: tuple[str, ...] = ()
     cpu_model: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     sets: tuple[str, ...] = ()  # cells whose repeats have the same one took turns; "" if it did not
-    math_threads: dict[str, str] = field(default_factory=dict)
+    math_threads: dict[str, str] = field(default_factory=dict)  # OMP_NUM_THREADS and its like
     code: tuple[str, ...] = ()  # the digest of the user's source files
     seconds: tuple[float, ...] = ()  # of the slowest rank
     cpu_seconds: tuple[float, ...] = ()  # summed over ranks and nodes, as is the next
@@ -94,7 +94,7 @@ class CellSummary(Outcome):
     unsettled: str = ""  # why its rate may not be the long-run rate
     # For a metric that some repeats did not write, which those are; `extras` has NaN for them.
     unwritten: dict[str, tuple[bool, ...]] = field(default_factory=dict)
-    earlier_attempts: tuple[int, ...] = ()  # at each run of a program; its figures omit them
+    earlier_attempts: tuple[int, ...] = ()  # at each run of a program
 
     def of_repeats(self, indices: Sequence[int]) -> "CellSummary":
         def chosen(values: Any) -> Any:

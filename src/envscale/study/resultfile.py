@@ -1,4 +1,4 @@
-"""One HDF5 file per cell, written whole and renamed into place. docs/results.md has the layout."""
+"""One HDF5 file per cell, written whole and renamed into place. docs/analysis.md describes it."""
 
 import contextlib
 import io
