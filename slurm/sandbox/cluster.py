@@ -248,7 +248,7 @@ def _check_loopback() -> None:
         raise UsageError(
             f"the host name {name!r} resolves to {address or 'nothing'}, not to loopback, so Slurm "
             "would listen on the network. Give the sandbox a host name of its own: "
-            "unshare --map-root-user --uts sh -c 'hostname localhost && "
+            "unshare --map-current-user --keep-caps --uts sh -c 'hostname localhost && "
             "python -m envscale.slurm.sandbox -- COMMAND'"
         )
 

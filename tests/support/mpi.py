@@ -18,8 +18,8 @@ _SET_UP = '"$0" link set lo up && "$0" address add 127.0.0.2/8 dev lo && exec "$
 def loopback_only():
     """The words to put before a command. It keeps the process id of the first."""
     need_module("mpi4py")
-    as_root = ["--map-root-user"] if os.geteuid() else []
-    words = (need_program("unshare"), *as_root, "--net", "sh", "-c", _SET_UP, need_program("ip"))
+    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+    words = (need_program("unshare"), *as_user, "--net", "sh", "-c", _SET_UP, need_program("ip"))
     trial = subprocess.run([*words, "true"], capture_output=True, text=True)
     if trial.returncode:
         missing(f"a network namespace is not allowed ({trial.stderr.strip()})")
