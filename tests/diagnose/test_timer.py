@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from envscale.diagnose import Timer
-from envscale.diagnose.split import Split, split_causes
+from envscale.diagnose.split import FOLDER_VARIABLE, Split, published_split, split_causes
 
 
 @pytest.fixture
@@ -38,6 +38,20 @@ def test_time_counts_for_the_innermost_block_from_the_first_to_the_last(spend):
         spend(3)
     assert timer.split == Split(env=3)
     assert "more workers can help" in str(timer)
+
+
+@pytest.mark.parametrize(("parallel", "names"), [(False, ["learner_bound"]), (True, [])])
+def test_a_loop_that_every_worker_runs_is_not_bound_by_its_learner(
+    spend, tmp_path, monkeypatch, parallel, names
+):
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    timer = Timer(parallel=parallel)
+    with timer.learning:
+        spend(5)
+    published = published_split(tmp_path)
+    assert published == timer.split and published.learning == 5
+    assert [cause.name for cause in split_causes(published)] == names
+    assert ("more workers can help" in str(timer)) == parallel
 
 
 def test_work_that_sync_waits_for_counts_for_the_block_that_queued_it(spend):

@@ -48,6 +48,11 @@ class Split:
             return 1.0
         return self.total / serial if serial else math.inf
 
+    def _outlook(self) -> str:
+        if self.max_speedup > 100:
+            return "Nearly all of the time is the envs': more workers can help."
+        return f"More workers can make this loop at most {self.max_speedup:.2f}x as fast."
+
     def __str__(self) -> str:
         if not self.total:
             return "Nothing has been timed yet."
@@ -55,19 +60,30 @@ class Split:
             f"{phase:<10}{time_text(seconds):>9}{seconds / self.total:>6.0%}"
             for phase, seconds in vars(self).items()
         ]
-        if self.max_speedup > 100:
-            return "\n".join([*rows, "Nearly all of the time is the envs': more workers can help."])
-        limit = f"More workers can make this loop at most {self.max_speedup:.2f}x as fast."
-        return "\n".join([*rows, limit])
+        return "\n".join([*rows, self._outlook()])
+
+
+class ParallelSplit(Split):
+    """Of a loop that every worker runs whole, so that no phase is serial."""
+
+    @property
+    def max_speedup(self) -> float:
+        return math.inf
+
+    def _outlook(self) -> str:
+        return "Every worker has a share of each phase: more workers can help."
 
 
 def published_split(folder: Path) -> Split | None:
     """That of the timer which has run longest."""
-    splits = (Split(**json.loads(path.read_text())) for path in folder.glob("*.json"))
+    published = (json.loads(path.read_text()) for path in folder.glob("*.json"))
+    splits = ((ParallelSplit if parallel else Split)(**seconds) for parallel, seconds in published)
     return max((split for split in splits if split.total), key=lambda s: s.total, default=None)
 
 
 def split_causes(split: Split) -> list[Cause]:
+    if isinstance(split, ParallelSplit):
+        return []
     return ranked(
         Cause(
             name,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
-from envscale.diagnose.split import FOLDER_VARIABLE, Split, split_causes
+from envscale.diagnose.split import FOLDER_VARIABLE, ParallelSplit, Split, split_causes
 from envscale.system.files import write_whole
 
 _PUBLISH_EVERY_SECONDS = 0.5
@@ -20,13 +20,14 @@ class Timer:
 
     Blocks may nest, and time counts for the innermost. `sync` is called before each reading of
     the clock: give it `torch.cuda.synchronize`, or a GPU's work counts where it is waited for.
+    `parallel` says that every worker runs the whole loop, so no phase limits what more would gain.
     """
 
-    def __init__(self, sync: Callable[[], object] | None = None) -> None:
+    def __init__(self, sync: Callable[[], object] | None = None, parallel: bool = False) -> None:
         self.env = _Phase(self, "env")
         self.inference = _Phase(self, "inference")
         self.learning = _Phase(self, "learning")
-        self._sync = sync
+        self._sync, self._parallel = sync, parallel
         self._seconds = dict(vars(Split()))
         self._open = ["other"]
         self._thread = 0
@@ -39,7 +40,7 @@ class Timer:
     @property
     def split(self) -> Split:
         """Seconds in `env`, `inference`, `learning` and `other`, and the loop's `max_speedup`."""
-        return Split(**self._seconds)
+        return (ParallelSplit if self._parallel else Split)(**self._seconds)
 
     def reset(self) -> None:
         """Forget the time so far, as after a warm-up."""
@@ -71,7 +72,7 @@ class Timer:
     def _publish(self) -> None:
         path = Path(self._folder or "", f"{os.getpid()}-{id(self)}.json")
         with contextlib.suppress(OSError):  # training matters more than its watcher
-            write_whole(path, json.dumps(self._seconds), durable=False)
+            write_whole(path, json.dumps([self._parallel, self._seconds]), durable=False)
 
 
 class _Phase:

@@ -54,7 +54,7 @@ class Collector:
         world: World,
     ) -> None:
         self.envs, self.env_ids, self.agent, self.config = envs, env_ids, agent, config
-        self.world, self.timer = world, Timer()
+        self.world, self.timer = world, Timer(parallel=True)
         self.finished_returns: list[float] = []  # of the last batch
         self.last_info: dict[str, Any] = {}
 

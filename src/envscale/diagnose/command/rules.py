@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from envscale.diagnose import machine_rules
 from envscale.diagnose.causes import MIN_USUAL_LOSS, ranked
 from envscale.diagnose.command.timeline import Sample, Watched, mean_load
-from envscale.diagnose.split import INFERENCE_ADVICE, LEARNER_ADVICE, split_causes
+from envscale.diagnose.split import INFERENCE_ADVICE, LEARNER_ADVICE, ParallelSplit, split_causes
 from envscale.study.sample import Cause
 from envscale.system.text import counted
 
@@ -57,7 +57,7 @@ def command_causes(run: Watched) -> list[Cause]:
     if len(run.samples) < MIN_SAMPLES:
         return timed
     ruled_out = [*_SETTLED_BY_TIMER] if run.split else []
-    ruled_out += ["single_process"] if timed else []
+    ruled_out += ["single_process"] if timed or isinstance(run.split, ParallelSplit) else []
     seen = [_seen(run, name) for name in _MEANINGS if name not in ruled_out]
     load = mean_load(run.samples)
     # A throttled thread does not count as waiting on every kernel, so there count the threads.
