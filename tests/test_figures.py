@@ -54,8 +54,8 @@ def test_a_new_study_replaces_the_figures(tmp_path):
     assert docs.main([str(folder)], tmp_path) == 0
     for text in (
         "| Steps/s | EnvPool | envscale | Ratio | With a 500 µs policy |",
-        "| Ant | 2.00k [",  # five frames a step
-        "| native | 6.00k [",
+        "| Ant | 10.0k [",  # steps, though a result holds frames
+        "| native | 30.0k [",
         "| 3.00x [3.00, 3.00] | 2.00x [2.00, 2.00] |",
         "| Geometric mean |  | 3.00x [3.00, 3.00] |",
         "| native | 1 | 3.00x [3.00, 3.00] | 3.00x [3.00, 3.00], ant |",
@@ -92,6 +92,18 @@ def test_tables_are_taken_again_and_a_failed_one_keeps_its_figures(tmp_path, mon
     assert re.search(r"\| native \| \S+ \[.*\] \| \S+x \[", text) and "the old table" in text
     assert f"`python benchmarks/{commands['script']}`: 6 repeats" in text
     assert text.count(f"envscale {envscale.__version__}") == 2
+
+
+def test_rllibs_phases_have_a_row_for_each_setting(tmp_path):
+    phases = {"sampling_seconds": 6, "learning_seconds": 20, "learning_busy_cpus": 1}
+    settings = {"env_runners": 1}, {"env_runners": 2, "num_learners": 2}
+    cells = [result("rllib_ppo", 2, around(300), extras=phases, options=each) for each in settings]
+    docs.keep(f"rllib={study(tmp_path / 's', cells)}", tmp_path)
+    figures = "2 | 6.00 [6.00, 6.00] | 20.0 [20.0, 20.0] | 1.00 [1.00, 1.00] |"
+    assert docs._text_for("rllib phases", tmp_path).splitlines()[2:4] == [
+        f"| 1 | default | default | {figures}",
+        f"| 2 | 2 | default | {figures}",
+    ]
 
 
 def test_a_study_of_one_env_replaces_only_that_env(tmp_path):
