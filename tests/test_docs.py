@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from requirements import REPOSITORY, missing, need_program
+from requirements import REPOSITORY, missing, need_module, need_program
 
 from envscale.cli import COMMANDS, parser_of
 from envscale.conf.library import Library
@@ -24,7 +24,6 @@ PAGE_OF_COMMAND = {
     "diagnose": (DOCS / "diagnose.md",),
     "train": (DOCS / "training.md",),
 }
-SLOW_PAGES = ("envs", "library", "training")
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -47,8 +46,24 @@ def undocumented(names, *pages):
     return sorted(set(names) - {re.split("[=: ]", span)[0] for span in spans})
 
 
+def run(*command):
+    """Its output. A page's examples get a process, since some libraries change theirs for good."""
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode and (lacking := re.search("No module named .*", done.stderr)):
+        missing(lacking[0])
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def run_python(page):
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
+    return run(sys.executable, "-c", "\n".join(blocks(page, "python")))
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("ENVSCALE_LOCK", str(tmp_path / "lock"))
 
 
 @pytest.mark.parametrize("page", [*PAGES, REPOSITORY / "CHANGELOG.md"], ids=lambda page: page.name)
@@ -102,37 +117,37 @@ def test_each_key_of_the_trainer_is_documented():
     assert undocumented({*keys, "kwargs.NAME", "preset"}, DOCS / "training.md") == []
 
 
+def test_no_block_escapes_the_tests_by_its_language():
+    languages = {kind for page in PAGES for kind, _ in FENCE.findall(page.read_text())}
+    assert languages <= {"python", "sh", "yaml", "c", "text"}
+
+
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES))
+        pytest.param(page, id=page.name, marks=pytest.mark.slow if page != README else ())
         for page in PAGES
         if blocks(page, "python") and page.stem != "analysis"  # which reads the tutorial's files
     ],
 )
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    try:
-        run_python(page)
-    except ModuleNotFoundError as error:
-        missing(f"{error.name} is not installed")
+def test_python_examples_run(page, empty_folder):
+    if page.stem == "library":
+        Path("examples").symlink_to(REPOSITORY / "examples")
+        run("bash", "-ec", next(code for code in blocks(page, "sh") if "corridor.c" in code))
+    if page.stem == "training":
+        need_module("torch")
+        run("envscale", "train", "CartPole-v1", "steps=2048", "workers=1", "out=cartpole")
+    run_python(page)
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_and_python_reads_its_results(tmp_path, monkeypatch, capsys):
+def test_the_tutorial_runs_and_python_reads_its_results(empty_folder):
     for program in ("munged", "slurmctld", "slurmd", "sbatch"):
         need_program(program)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    monkeypatch.setenv("ENVSCALE_LOCK", str(tmp_path / "lock"))
-    script = "".join(blocks(DOCS / "tutorial.md", "sh"))
-    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "first: 4 cells: 4 done" in done.stdout
-    assert "sandbox (nodes=2)" in done.stdout
+    output = run("bash", "-ec", "".join(blocks(DOCS / "tutorial.md", "sh")))
+    assert "first: 4 cells: 4 done" in output
+    assert "sandbox (nodes=2)" in output
     for plot in ("scaling.png", "curves.png"):
         assert Path(plot).read_bytes().startswith(b"\x89PNG")
     assert "native_async" in Path("report.html").read_text()
-
-    run_python(DOCS / "analysis.md")
-    assert "native_async" in capsys.readouterr().out
+    assert "native_async" in run_python(DOCS / "analysis.md")
