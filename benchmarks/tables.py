@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # A script of this folder, or the overrides of a study. The minutes are on two idle cores.
 TABLES = {
-    "bench": "sweep=bench repeats=8",  # 12
+    "bench": "sweep=bench repeats=6",  # 10
     "lanes": "sweep=lanes",  # 11
     "older-mujoco": "sweep=tasks env.id=Ant-v5,HalfCheetah-v5,Humanoid-v5 repeats=6",  # 2
     "playground": "sweep=playground",  # 2
