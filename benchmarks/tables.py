@@ -28,13 +28,17 @@ TABLES = {
     "pool": "pool.py",  # 1
     "commands": "commands.py --runs=10",  # 2
     "train-scaling": "train_scaling.py",  # 2
+    "train-update": "train_sgemm.py",  # 2
     "rllib": "sweep=rllib_cartpole",  # 15
     "second-worker": "sweep=second_worker",  # up to 200
     "race": "sweep=time_to_return",  # up to 300
 }
 # What stands in for the installed package while a table is measured.
 PINNED = {"older-mujoco": "mujoco==3.11.0"}  # the release inside EnvPool 1.2.7
-GROUPS = {"trainers": ["train-scaling", "rllib", "second-worker", "race"], "all": list(TABLES)}
+GROUPS = {
+    "trainers": ["train-scaling", "train-update", "rllib", "second-worker", "race"],
+    "all": list(TABLES),
+}
 GROUPS["stepping"] = [name for name in TABLES if name not in GROUPS["trainers"]]
 
 

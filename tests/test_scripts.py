@@ -20,7 +20,7 @@ RUNS = [
     (f"benchmarks/own_models.py {BRIEFLY}", r"unchanged Ants \| \d", []),
     (f"benchmarks/task_costs.py {BRIEFLY} --num-envs=8", r"two processes \| \d", ["envpool"]),
     (f"benchmarks/pool.py {BRIEFLY}", r"On two threads \| \d", []),
-    ("benchmarks/train_sgemm.py --repeats=1", r"512-256-128 \| 2,560 \| \d", ["tensorboard"]),
+    ("benchmarks/train_sgemm.py --repeats=1 --turns=1", r"of 2,560 \| \d", ["tensorboard"]),
     (f"benchmarks/wrappers.py {BRIEFLY} --warmup-steps=1", r"wrappers.vector` \| \d", []),
     ("examples/corridor.py", r"\d walks reached", []),
 ]
