@@ -141,19 +141,18 @@ def test_a_run_over_the_limit_counts_as_the_slowest(tmp_path):
     sides = {
         ("rllib", 2): (101, 102, 103, 9, 9),
         ("sb3", 2): (101, 102, 10, 20, 30),
+        ("sb3-subprocesses", 2): (1, 1, 40, 40, 40),
         ("rsl_rl", 2): (6,) * 5,
         ("envscale", 2): (2,) * 5,
     }
     row = "| 2.00 [2.00, 2.00] | 30.0 (2 of 5 over 100) | 6.00 [6.00, 6.00] | over 100 (3 of 5) |"
     assert row in race_table(tmp_path, "race", sides)
-    ratios = [
-        row.split(" | ")[3] for row in race_table(tmp_path, "race_details", sides).split("\n")[2:6]
-    ]
-    assert ratios == ["-", "-", "3.00x [3.00, 3.00]", "-"]
+    rows = race_table(tmp_path, "race_details", sides).split("\n")[2:7]
+    assert [row.split(" | ")[3][:5] for row in rows] == ["-", "-", "20.0x", "3.00x", "-"]
 
 
 def test_two_learners_are_set_against_rllib_on_one_worker(tmp_path):
-    seconds = {("envscale", 1): 4, ("envscale", 2): 2, ("rllib", 1): 60, ("rllib_learners", 2): 40}
+    seconds = {("envscale", 1): 4, ("envscale", 2): 2, ("rllib", 1): 60, ("rllib-learners", 2): 40}
     sides = {side: (each,) * 3 for side, each in seconds.items()}
     rows = race_table(tmp_path, "race_speedups", sides).split("\n")[2:6]
     assert [row.split(" | ")[4][:5] for row in rows] == ["-", "2.00x", "-", "1.50x"]

@@ -38,7 +38,7 @@ def race(monkeypatch, tmp_path):
     monkeypatch.setenv("ENVSCALE_METRICS", str(tmp_path / "metrics"))
 
     def run(policies, limit):
-        judge = rules.Judge(rules.Run("CartPole-v1", 1, 0, limit, {}, launched=0))
+        judge = rules.Judge(rules.Run("CartPole-v1", "", 1, 0, limit, {}, launched=0))
         for steps, policy in enumerate(policies, 1):
 
             def slowly(policy=policy):
@@ -71,7 +71,7 @@ def test_evaluations_are_a_tenth_apart_and_none_counts_past_the_limit(race):
     assert (lines[-1]["reached"], lines[-1]["return"]) == (0, 500)
 
 
-@pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 60), ("second_worker", 50)])
+@pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 70), ("second_worker", 50)])
 def test_a_sweep_has_five_seeds_of_each_side(sweep, count):
     cells = make_plan(load_config([f"sweep={sweep}"]), parse_synthetic("core:8 pu:1")).cells
     assert len(cells) == count and {cell.seed for cell in cells} == set(range(5))
@@ -82,7 +82,11 @@ def test_a_sweep_has_five_seeds_of_each_side(sweep, count):
     ("trainer", "module", "arguments"),
     [
         ("envscale", "mpi4py", "CartPole-v1 --workers=2 --set num_envs=4 rollout_steps=16"),
-        ("sb3", "stable_baselines3", "Ant-v5 --set num_envs=2 n_steps=32 batch_size=64"),
+        (
+            "sb3-subprocesses",
+            "stable_baselines3",
+            "Ant-v5 --set num_envs=2 n_steps=32 batch_size=64",
+        ),
         ("rsl_rl", "rsl_rl", "CartPole-v1 --set num_envs=4 rollout_steps=16"),
         ("rllib", "", "HalfCheetah-v5 --set num_envs=2 train_batch_size=64 minibatch_size=64"),
     ],

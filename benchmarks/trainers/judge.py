@@ -37,6 +37,7 @@ mujoco.set_mju_user_warning(lambda _: None)  # each HalfCheetah has a deprecatio
 @dataclass(frozen=True)
 class Run:
     env_id: str
+    variant: str
     workers: int
     seed: int
     limit: float

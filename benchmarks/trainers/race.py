@@ -3,7 +3,8 @@
     python benchmarks/trainers/race.py sb3 HalfCheetah-v5 --workers 2 --set epochs=8
 
 judge.py has the rules. Each with_TRAINER.py has `train(run)` and the trainer's `SETTINGS`.
-`rllib_learners` is `rllib` with a learner for each worker, as well as an env runner.
+`rllib-learners` has a learner for each worker, as well as an env runner. `sb3-subprocesses` has a
+process for each env.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from envscale import jobs
 from envscale.jobs import peers
 from envscale.jobs.methods.frameworks import isolation, take_ray_offline
 
-TRAINERS = ("envscale", "sb3", "rsl_rl", "rllib", "rllib_learners")
+TRAINERS = ("envscale", "sb3", "sb3-subprocesses", "rsl_rl", "rllib", "rllib-learners")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -56,26 +57,26 @@ def main() -> None:
     # In the environment, so that it holds for another interpreter and for MPI's ranks.
     launched = float(os.environ.setdefault("RACE_LAUNCHED", str(time.time())))
     args = parse_arguments()
+    library, _, variant = args.trainer.partition("-")
     # A process can leave the network only while it has one thread, so NumPy is imported later.
-    if args.trainer == "envscale" and args.workers > 1 and "RACE_RANKS" not in os.environ:
+    if library == "envscale" and args.workers > 1 and "RACE_RANKS" not in os.environ:
         move_to_mpi_ranks(args.workers)
-    if args.trainer.startswith("rllib"):
+    if library == "rllib":
         if not importlib.util.find_spec("ray"):
             move_to_rllibs_interpreter()
         take_ray_offline()
 
     from judge import Run
 
-    trainer = importlib.import_module(f"with_{args.trainer.removesuffix('_learners')}")
+    trainer = importlib.import_module(f"with_{library}")
     if (name := args.settings or args.env_id) not in trainer.SETTINGS:
         sys.exit(f"{args.trainer} has no settings {name!r}, only {', '.join(trainer.SETTINGS)}")
     settings = dict(trainer.SETTINGS[name])
-    if args.trainer == "rllib_learners":
-        settings["num_learners"] = args.workers
     for key, _, value in (change.partition("=") for change in args.set):
         settings[key] = json.loads(value)
     print(json.dumps(settings))
-    trainer.train(Run(args.env_id, args.workers, args.seed, args.limit, settings, launched))
+    run = Run(args.env_id, variant, args.workers, args.seed, args.limit, settings, launched)
+    trainer.train(run)
 
 
 if __name__ == "__main__":

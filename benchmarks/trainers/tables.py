@@ -16,9 +16,10 @@ from envscale.system.groups import grouped
 TRAINERS = {
     "envscale": "`envscale train`",
     "sb3": "Stable-Baselines3",
+    "sb3-subprocesses": "Stable-Baselines3, `SubprocVecEnv`",
     "rsl_rl": "rsl_rl, on envscale's envs",
     "rllib": "RLlib",
-    "rllib_learners": "RLlib, two learners",
+    "rllib-learners": "RLlib, two learners",
 }
 GOALS = {
     "HalfCheetah-v5": "HalfCheetah, 3,000",
@@ -32,6 +33,10 @@ class Side(NamedTuple):
     trainer: str
     settings: str
     workers: int
+
+    @property
+    def library(self) -> str:
+        return self.trainer.partition("-")[0]
 
 
 def _sides(report: Report) -> dict[Side, list[Point]]:
@@ -52,17 +57,19 @@ def _values(runs: Sequence[Point], metric: str) -> list[float]:
     return [value for run in runs for value in run.tally(metric).values]
 
 
+def _median_seconds(runs: Sequence[Point]) -> float:
+    """A run that is over the limit counts as the slowest."""
+    outcomes = zip(_values(runs, "seconds"), _values(runs, "reached"), strict=True)
+    return statistics.median(seconds if reached else math.inf for seconds, reached in outcomes)
+
+
 def _time(runs: Sequence[Point]) -> str:
-    """The median. A run that is over the limit counts as the slowest, and leaves no interval."""
-    seconds, reached = _values(runs, "seconds"), _values(runs, "reached")
+    reached = _values(runs, "reached")
     if all(reached):
-        return plain.whole(estimates.median(seconds))
+        return plain.whole(estimates.median(_values(runs, "seconds")))
     limit = min(run.settings["params.limit"] for run in runs)
-    median = statistics.median(
-        s if ok else math.inf for s, ok in zip(seconds, reached, strict=True)
-    )
     count = f"{reached.count(0)} of {len(reached)}"
-    if math.isinf(median):
+    if math.isinf(median := _median_seconds(runs)):
         return f"over {limit:g} ({count})"
     return f"{plain(median)} ({count} over {limit:g})"
 
@@ -84,7 +91,12 @@ def _table(
 
 
 def race(report: Report) -> str:
-    seconds = {(side.env, side.trainer): _time(runs) for side, runs in _sides(report).items()}
+    """Each library at its quickest variant."""
+    sides = _sides(report)
+    seconds = {
+        key: _time(min((sides[side] for side in variants), key=_median_seconds))
+        for key, variants in grouped(sides, lambda side: (side.env, side.library)).items()
+    }
     envs, trainers = (dict.fromkeys(names) for names in zip(*seconds, strict=True))
     rows = [[GOALS[env], *(seconds.get((env, each), "-") for each in trainers)] for env in envs]
     return _table(report, ["Seconds to a return of", *map(TRAINERS.get, trainers)], 1, rows)
@@ -109,7 +121,7 @@ def race_details(report: Report) -> str:
 def race_speedups(report: Report) -> str:
     sides, rows = _sides(report), []
     for side, runs in sides.items():
-        alone = sides.get(side._replace(trainer=side.trainer.removesuffix("_learners"), workers=1))
+        alone = sides.get(side._replace(trainer=side.library, workers=1))
         has_ratio = alone and side.workers > 1
         speedup = times.whole(_ratio(runs, alone, "steps_per_second")) if has_ratio else "-"
         rate = number.whole(estimates.median(_values(runs, "steps_per_second")))

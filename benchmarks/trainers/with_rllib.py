@@ -18,13 +18,13 @@ from envscale.jobs.methods.frameworks.rllib import share_among_learners, start_r
 _MUJOCO = {
     "num_envs": 64,
     "normalize": True,
-    "reward_scale": 0.1,
+    "reward_scale": 0.05,
     "log_std": -1.0,
     "model": {"fcnet_hiddens": [64, 64], "fcnet_activation": "elu", "free_log_std": True},
     "train_batch_size": 2048,
-    "minibatch_size": 512,
+    "minibatch_size": 256,
     "num_epochs": 4,
-    "lr": 2e-3,
+    "lr": 1e-3,
     "gamma": 0.98,
     "lambda_": 0.9,
     "clip_param": 0.2,
@@ -36,7 +36,8 @@ SETTINGS = {
     "HalfCheetah-v5": _MUJOCO,
     "Ant-v5": _MUJOCO,
     "CartPole-v1": {key: value for key, value in _MUJOCO.items() if key != "log_std"}
-    | {"model": {"fcnet_hiddens": [64, 64], "fcnet_activation": "elu"}},
+    | {"model": {"fcnet_hiddens": [64, 64], "fcnet_activation": "elu"}}
+    | {"num_envs": 32, "train_batch_size": 512, "lr": 3e-3},  # as suited Stable-Baselines3
     # docs/diagnose.md: RLlib's defaults, with one env for each runner, and what it advises.
     "forum": {"train_batch_size": 10_000, "minibatch_size": 128},
     "advised": {
@@ -52,7 +53,8 @@ SETTINGS = {
 def train(run: Run) -> None:
     settings = dict(run.settings)
     torch.set_num_threads(1)
-    runners, learners = settings.pop("env_runners", run.workers), settings.pop("num_learners", 0)
+    runners = settings.pop("env_runners", run.workers)
+    learners = run.workers if run.variant == "learners" else 0
     normalize, log_std = settings.pop("normalize", False), settings.pop("log_std", None)
     env_id, kwargs, scale = run.env_id, run.env_kwargs, settings.pop("reward_scale", 1)
 

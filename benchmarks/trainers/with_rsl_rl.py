@@ -18,7 +18,6 @@ from envscale.rsl_rl import PoolVecEnv
 _MUJOCO = {
     "engine": "lanes",
     "num_envs": 128,
-    "env_threads": 1,
     "threads": 1,
     "rollout_steps": 16,
     "init_std": 0.4,
@@ -27,14 +26,16 @@ _MUJOCO = {
     "num_mini_batches": 4,
     "gamma": 0.98,
     "lam": 0.9,
-    "desired_kl": 0.02,
+    "schedule": "fixed",  # its adaptive rate was slower, or did not get there
+    "learning_rate": 3e-3,
     "entropy_coef": 0.0,
     "use_clipped_value_loss": False,
 }
 SETTINGS = {
     "HalfCheetah-v5": _MUJOCO,
     "Ant-v5": _MUJOCO,
-    "CartPole-v1": _MUJOCO | {"engine": "native", "init_std": 1.0},
+    "CartPole-v1": _MUJOCO
+    | {"engine": "native", "env_threads": 1, "num_envs": 32, "init_std": 1.0},
 }
 
 
@@ -51,7 +52,7 @@ def train(run: Run) -> None:
         run.env_id,
         count,
         engine=settings.pop("engine"),
-        num_threads=settings.pop("env_threads"),
+        num_threads=settings.pop("env_threads", run.workers),
         autoreset_mode="SameStep",
         **run.env_kwargs,
     )

@@ -11,7 +11,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 
 _MUJOCO = {
     "num_envs": 64,
-    "subprocesses": False,
     "threads": 1,
     "normalize": True,
     "log_std": -1.0,
@@ -25,8 +24,11 @@ _MUJOCO = {
 }
 SETTINGS = {
     "HalfCheetah-v5": _MUJOCO,
-    "Ant-v5": _MUJOCO,
-    "CartPole-v1": _MUJOCO,
+    # With fewer envs, since a variant has a process for each.
+    "Ant-v5": _MUJOCO | {"num_envs": 32, "n_steps": 64, "batch_size": 256, "learning_rate": 1e-3},
+    # Sooner than RL Zoo's settings, those above, or a discount of 0.99.
+    "CartPole-v1": _MUJOCO
+    | {"num_envs": 32, "n_steps": 16, "batch_size": 256, "learning_rate": 3e-3},
 }
 
 
@@ -53,7 +55,7 @@ def train(run: Run) -> None:
     settings = dict(run.settings)
     torch.set_num_threads(settings.pop("threads"))
     torch.distributions.Distribution.set_default_validate_args(False)
-    has_subprocesses, normalize = settings.pop("subprocesses"), settings.pop("normalize")
+    has_subprocesses, normalize = run.variant == "subprocesses", settings.pop("normalize")
     envs = make_vec_env(
         run.env_id,
         settings.pop("num_envs"),

@@ -9,4 +9,4 @@ params: {trainer: [envscale, rllib], settings: [forum, advised], limit: 400}
 workers: [1, 2]
 seed: range(5)
 rules:
-  - {add: true, workers: 2, params.trainer: rllib_learners}
+  - {add: true, workers: 2, params.trainer: rllib-learners}

@@ -5,7 +5,7 @@
 # For MuJoCo the others start from examples/ppo.py: a batch of 2,048 from many envs, 4 epochs of 4
 # minibatches, 64x64 networks, standardised observations, scaled rewards and little noise at first.
 # RL Zoo's and RLlib's own MuJoCo settings plan a million steps, at 10 to 20 epochs, and rsl_rl's
-# are for thousands of envs on a GPU. A few trials chose the rest; each file says what they showed.
+# are for thousands of envs on a GPU. A few trials, of one to four seeds, chose the rest.
 command: >-
   python benchmarks/trainers/race.py {params.trainer} {env.id}
   --workers {workers} --seed {seed} --limit {params.limit}
@@ -13,3 +13,5 @@ env.id: [CartPole-v1, HalfCheetah-v5, Ant-v5]
 params: {trainer: [envscale, sb3, rsl_rl, rllib], limit: 300}
 workers: min(cpus, 2)
 seed: range(5)
+rules:
+  - {when: {family: mujoco}, add: true, params.trainer: sb3-subprocesses}
