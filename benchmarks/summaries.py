@@ -30,11 +30,12 @@ PACKAGES = {
 }
 
 
-def setup(report: Report) -> str:
-    """The command, repeats, machine and versions."""
+def setup(report: Report, sample: str = "") -> str:
+    """The command, machine and versions, with what was sampled: by default, the repeats."""
     cells = [point for point in points_in(report.series) if point.ok]
     counts = sorted({len(cell.samples) for cell in cells})
     repeats = " to ".join(dict.fromkeys(map(str, (counts[0], counts[-1]))))
+    sample = sample or f"{repeats} {'repeat' if counts == [1] else 'repeats'}"
     found = {name: {c.versions[name] for c in cells if name in c.versions} for name in PACKAGES}
     found["envscale"] = found["envscale"] or {"0.1.0"}  # whose results named no version
     versions = (
@@ -42,7 +43,7 @@ def setup(report: Report) -> str:
     )
     commands = " and ".join(f"`{each}`" for each in sorted({cell.invocation for cell in cells}))
     return (
-        f"{commands}: {repeats} {'repeat' if counts == [1] else 'repeats'} on {_machine(report)}, "
+        f"{commands}: {sample} on {_machine(report)}, "
         f"{max(cell.date for cell in cells)[:10]}; {', '.join(versions)}.\n"
     )
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from made_up_results import around, result, study
 from requirements import REPOSITORY, need_module
 
 BRIEFLY = "--repeats=1 --duration=0.01"
@@ -20,6 +21,8 @@ RUNS = [
     (f"benchmarks/own_models.py {BRIEFLY}", r"unchanged Ants \| \d", []),
     (f"benchmarks/task_costs.py {BRIEFLY} --num-envs=8", r"two processes \| \d", ["envpool"]),
     (f"benchmarks/pool.py {BRIEFLY}", r"On two threads \| \d", []),
+    ("benchmarks/report_size.py study 5", r"merged file \d", []),
+    ("benchmarks/report_size.py curves 4 50", r"plot \d", []),
     ("benchmarks/train_sgemm.py --repeats=1 --turns=1", r"of 2,560 \| \d", ["tensorboard"]),
     (f"benchmarks/wrappers.py {BRIEFLY} --warmup-steps=1", r"wrappers.vector` \| \d", []),
     ("examples/corridor.py", r"\d walks reached", []),
@@ -53,6 +56,7 @@ def test_a_script_prints_its_figures(command, line, packages, tmp_path, monkeypa
         need_module(package)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ENVSCALE_LOCK", str(tmp_path / "lock"))
+    study(tmp_path / "study", [result("native_sync", 1, around(1e3))])
     script, *arguments = command.split()
     output = subprocess.check_output([sys.executable, REPOSITORY / script, *arguments], text=True)
     assert re.search(line, output), output

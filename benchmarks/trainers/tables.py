@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from summaries import setup
+
 from envscale.analysis.report import Report
 from envscale.analysis.stats.points import Point
 from envscale.analysis.stats.series import points_in
@@ -84,10 +86,7 @@ def _table(
     rule = [*["---"] * labels, *["--:"] * (len(titles) - labels)]
     lines = "".join(f"| {' | '.join(row)} |\n" for row in (titles, rule, *rows))
     seeds = " or ".join(map(str, sorted({len(runs) for runs in _sides(report).values()})))
-    return (
-        f"{lines}\nMedians of {seeds} seeds with 95% intervals, on "
-        f"{report.frame['workers'].max()} CPUs of an {report.series[0].hardware}.\n"
-    )
+    return f"{lines}\n{setup(report, f'medians of {seeds} seeds with 95% intervals,')}"
 
 
 def race(report: Report) -> str:
