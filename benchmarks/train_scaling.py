@@ -22,7 +22,8 @@ import numpy as np
 
 from envscale.launcher.placement import PlacementRequest, place_each
 from envscale.launcher.topology import detect
-from envscale.study.estimates import Repeats
+from envscale.study.estimates import signed_median
+from envscale.study.notation import plain, rough
 from envscale.system.math_threads import MATH_THREAD_VARIABLES
 from envscale.train.config import compose
 from envscale.train.launch import SHARED_MEMORY_ONLY, mpiexec_words
@@ -146,13 +147,13 @@ def main() -> None:
         harness.print_row(title, *map(cell, args.networks))
 
     def milliseconds(name: str):
-        return lambda network: f"{rounded(found[network, name], 3, 1e3):,g}"
+        return lambda network: plain.whole(signed_median(found[network, name].values).times(1e3))
 
     def ratio(top: str, bottom: str):
         return lambda network: harness.ratio(found[network, top], found[network, bottom])
 
     def speed_up(name: str):
-        return lambda network: f"{rounded(found[network, name], 2):g}x"
+        return lambda network: f"{rough(statistics.median(found[network, name].values))}x"
 
     harness.print_header("Network", *args.networks)
     row("Env", lambda network: CASES[network][0])
@@ -168,10 +169,6 @@ def main() -> None:
         row(f"Projected, {workers} cores, the same batch", speed_up(f"same {workers}"))
         row(f"Projected, {workers} cores, {workers // 4}x the batch", speed_up(f"grown {workers}"))
     harness.print_method(args)
-
-
-def rounded(repeats: Repeats, digits: int, scale: float = 1) -> float:
-    return float(f"{scale * statistics.median(repeats.values):.{digits}g}")
 
 
 if __name__ == "__main__":

@@ -108,10 +108,10 @@ def race_details(report: Report) -> str:
         has_ratio = ours and ours is not runs and all(_values([*runs, *ours], "reached"))
         ratio = times.whole(_ratio(runs, ours, "seconds")) if has_ratio else "-"
         steps, rate, startup = (
-            statistics.median(_values(runs, metric))
+            estimates.median(_values(runs, metric))
             for metric in ("steps", "steps_per_second", "startup")
         )
-        figures = _time(runs), ratio, number(steps), number(rate), plain(startup)
+        figures = _time(runs), ratio, number.whole(steps), number.whole(rate), plain.whole(startup)
         rows.append([GOALS[side.env], TRAINERS[side.trainer], *figures])
     titles = ["Return", "Trainer", "Seconds", "Against envscale", "Steps", "Steps/s", "Start-up, s"]
     return _table(report, titles, 2, rows)
