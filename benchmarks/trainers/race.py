@@ -19,6 +19,7 @@ from pathlib import Path
 from envscale import jobs
 from envscale.jobs import peers
 from envscale.jobs.methods.frameworks import isolation, take_ray_offline
+from envscale.system.math_threads import MATH_THREAD_VARIABLES
 
 TRAINERS = ("envscale", "sb3", "sb3-subprocesses", "rsl_rl", "rllib", "rllib-learners")
 
@@ -58,6 +59,8 @@ def main() -> None:
     launched = float(os.environ.setdefault("RACE_LAUNCHED", str(time.time())))
     args = parse_arguments()
     library, _, variant = args.trainer.partition("-")
+    # A study sets these to its workers, and each of a trainer's processes would take that many.
+    os.environ.update(dict.fromkeys(MATH_THREAD_VARIABLES, "1"))
     # A process can leave the network only while it has one thread, so NumPy is imported later.
     if library == "envscale" and args.workers > 1 and "RACE_RANKS" not in os.environ:
         move_to_mpi_ranks(args.workers)

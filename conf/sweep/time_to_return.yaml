@@ -13,5 +13,6 @@ env.id: [CartPole-v1, HalfCheetah-v5, Ant-v5]
 params: {trainer: [envscale, sb3, rsl_rl, rllib], limit: 300}
 workers: min(cpus, 2)
 seed: range(5)
+timeout: 30m  # the limit is looked at only between updates
 rules:
   - {when: {family: mujoco}, add: true, params.trainer: sb3-subprocesses}
