@@ -14,7 +14,7 @@ from envscale.train.config import compose
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_go1_soon_walks_in_plain_mujoco(tmp_path):
-    """A sixth of the preset's steps gives the speed, but not yet a safe gait."""
+    """A fifth of the preset's steps gives the speed, but not yet a safe gait."""
     need_module("envpool_assets_mujoco_large")
     settings = ["engine=lanes", "steps=1e6", f"out={tmp_path}"]
     assert loop().train(compose("Go1JoystickFlatTerrain-v1", settings), loop().World()) == 0
