@@ -71,6 +71,46 @@ def test_sigterm_saves_and_the_same_command_goes_on(tmp_path, monkeypatch, no_ex
     assert np.all(np.diff([line["seconds"] for line in lines]) > 0)
 
 
+def test_a_finished_run_does_not_pass_for_another(tmp_path, monkeypatch, capsys, no_export):
+    out = tmp_path / "out"
+    train("CartPole-v1", out, "steps=32")
+    assert train("CartPole-v1", out, "steps=32", "workers=1", "timeout=9") == 0
+    with pytest.raises(UsageError, match=r"finished, with clip=0\.2, not 0\.1; .* raise steps"):
+        train("CartPole-v1", out, "steps=32", "clip=0.1")
+    assert train("CartPole-v1", out, "steps=64", "clip=0.1") == 0
+    assert "trained with clip=0.2, not 0.1" in capsys.readouterr().out
+
+    monkeypatch.setenv("ENVSCALE_CHECKPOINTS", str(out))
+    assert train("CartPole-v1", out, "steps=64", "clip=0.1") == 0
+    monkeypatch.setenv("ENVSCALE_CHECKPOINTS", str(tmp_path / "of-another-cell"))
+    with pytest.raises(UsageError, match=r"out=\{checkpoints\}"):
+        train("CartPole-v1", out, "steps=64", "clip=0.1")
+
+
+@pytest.mark.parametrize("name", ["metrics.jsonl", "policy.pt2"])
+def test_a_new_run_replaces_no_file_of_the_users(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UsageError, match=f"would replace .*{name}"):
+        train("CartPole-v1", tmp_path, "steps=1")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "mine"}
+
+
+def test_a_run_that_ended_before_its_first_checkpoint_starts_again(tmp_path, no_export):
+    with pytest.raises(FloatingPointError):
+        train("train_envs:Count", tmp_path, "kwargs.nan_after=20")
+    assert train("CartPole-v1", tmp_path, "steps=1") == 0
+    assert [line["steps"] for line in lines_of(tmp_path / "metrics.jsonl")] == [32]
+
+
+def test_without_target_kl_a_run_goes_on_at_the_whole_rate():
+    with trainer("CartPole-v1", "target_kl=1e-12") as first:
+        first.iterate()
+        assert first.iterate()["learning_rate"] < first.config.learning_rate
+        config = compose("CartPole-v1", [*SMALL, "target_kl=null"])
+        with loop().Trainer(config, first.world, first.state()) as second:
+            assert second.iterate()["learning_rate"] == config.learning_rate
+
+
 def test_a_checkpoint_holds_all_that_the_next_update_depends_on(tmp_path):
     with trainer("Hopper-v5", "target_kl=1e-6") as first:
         first.iterate()
@@ -129,7 +169,9 @@ def test_a_damaged_foreign_or_later_checkpoint_is_refused_and_kept(tmp_path):
     good, state = (VERSION_1 / path.name).read_bytes(), checkpoint.read(VERSION_1)
     at = good.index(state["learner"]["adam_moments"].numpy().tobytes())
     checkpoint.write(tmp_path, state | {"code": MakesAFolder(tmp_path / "ran")})
-    for content in (path.read_bytes(), b"", good[:-100], good[:at] + b"1234" + good[at + 4 :]):
+    method = good.index(b"PK\1\2") + 10  # of the first file's compression
+    changed = [good[:at] + b"1234" + good[at + 4 :], good[:method] + b"\10" + good[method + 1 :]]
+    for content in (path.read_bytes(), b"", good[:-100], *changed):
         path.write_bytes(content)
         with pytest.raises(UsageError, match="is damaged, or no checkpoint"):
             train("CartPole-v1", tmp_path)

@@ -3,6 +3,7 @@
 import io
 import pickle
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from envscale.system.files import write_whole
 from envscale.train.networks import Agent, Architecture, Policy
 from envscale.train.spaces import Actions, Part
 
-NAME = "checkpoint.pt"
+NAME, POLICY_NAME = "checkpoint.pt", "policy.pt2"
 VERSION = 1
+_DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.PickleError, RuntimeError, ValueError, EOFError)
 
 
 def write(out: Path, state: dict[str, Any]) -> None:
@@ -29,7 +31,7 @@ def read(out: Path) -> dict[str, Any]:
         is_whole = zipfile.ZipFile(stream).testzip() is None  # PyTorch skips the checksums
         stream.seek(0)
         state = torch.load(stream, weights_only=True) if is_whole else None
-    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, EOFError):
+    except _DAMAGE:
         state = None
     if not isinstance(state, dict) or not {"version", "architecture"} <= state.keys():
         raise UsageError(f"{path} is damaged, or no checkpoint of envscale's; give another out")
@@ -58,4 +60,4 @@ def export_policy(out: Path) -> None:
     rows = torch.zeros(2, width, dtype=torch.uint8 if policy.sees_image else torch.float32)
     program = torch.export.export(policy, (rows,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
     torch.export.save(program, buffer := io.BytesIO())
-    write_whole(out / "policy.pt2", buffer.getvalue())
+    write_whole(out / POLICY_NAME, buffer.getvalue())

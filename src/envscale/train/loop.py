@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,14 @@ from envscale.train import checkpoint
 from envscale.train.config import Config
 from envscale.train.networks import Agent, Architecture
 from envscale.train.ppo import Learner
-from envscale.train.progress import Metrics, Progress, append, summary
+from envscale.train.progress import METRICS_NAME, Metrics, Progress, append, summary
 from envscale.train.rollout import Batch, Collector
 from envscale.train.spaces import Array, actions_of, parts_of
 from envscale.train.world import World
 
 _FIXED = ("env", "kwargs", "seed", "hidden", "activation", "actor_keys", "critic_keys", "inputs")
+_LIMITS = ("steps", "target_return")
+_OF_THE_LAUNCH = ("out", "workers", "least_share", "timeout", "checkpoint_seconds")
 
 
 class Trainer(contextlib.ExitStack):
@@ -140,17 +142,17 @@ def train(config: Config, world: World) -> int:
     say = print if is_first else lambda text: None
     with contextlib.ExitStack() as stack:
         saved = world.broadcast(stack.enter_context(_claimed(out, config)) if is_first else None)
+        changes = _changes(saved, config, asdict(config).keys() - {*_LIMITS, *_OF_THE_LAUNCH})
         if saved and _is_finished(saved["metrics"], config):
-            limit = "steps" if saved["metrics"]["steps"] >= config.steps else "target_return"
-            say(f"{out} is finished: {summary(saved['metrics'])}. For more, raise {limit}.")
             if is_first:
-                append(os.environ.get("ENVSCALE_METRICS"), saved["metrics"])
-                checkpoint.export_policy(out)
+                _report_finished(out, saved["metrics"], config, changes)
             return 0
         trainer = stack.enter_context(Trainer(config, world, saved))
         if is_first:
             if saved:
                 say(f"Going on from {summary(trainer.metrics)}")
+            if changes:
+                say(f"So far it was trained with {changes}")
             if world.size > config.most_workers():
                 print(_advice_on_shares(config, world.size), file=sys.stderr)
             progress = stack.enter_context(Progress(out, trainer.metrics, config.steps))
@@ -186,6 +188,19 @@ def _is_finished(metrics: Metrics, config: Config) -> bool:
     return bool(is_reached or metrics["steps"] >= config.steps)
 
 
+def _report_finished(out: Path, metrics: Metrics, config: Config, changes: str) -> None:
+    """Nothing is left to train. The old result must not pass for that of another run."""
+    limit = "steps" if metrics["steps"] >= config.steps else "target_return"
+    if changes:
+        raise UsageError(f"{out} is finished, with {changes}; give another out, or raise {limit}")
+    own = os.environ.get("ENVSCALE_CHECKPOINTS")
+    if own and not out.resolve().is_relative_to(Path(own).resolve()):
+        raise UsageError(f"{out} is finished already; in a study, write out={{checkpoints}}")
+    print(f"{out} is finished: {summary(metrics)}. For more, raise {limit}.")
+    append(os.environ.get("ENVSCALE_METRICS"), metrics)
+    checkpoint.export_policy(out)  # a kill may have come before it
+
+
 def _open_envs(config: Config, count: int) -> Any:
     kwargs = {"num_threads": 1, "autoreset_mode": "same_step", **config.kwargs}
     try:
@@ -205,6 +220,8 @@ def _check_memory(architecture: Architecture, samples: int) -> None:
 def _claimed(out: Path, config: Config) -> Iterator[dict[str, Any] | None]:
     """Keep other runs out of the folder. Gives its checkpoint, if it has one."""
     with writing(out):
+        if not (out / checkpoint.NAME).exists():
+            _refuse_to_replace_files(out)
         out.mkdir(parents=True, exist_ok=True)
         lock = (out / ".lock").open("a")
     with lock:
@@ -215,10 +232,23 @@ def _claimed(out: Path, config: Config) -> Iterator[dict[str, Any] | None]:
         except OSError:
             pass  # some clusters' file systems have no locks
         saved = checkpoint.read(out) if (out / checkpoint.NAME).exists() else None
-        for key in _FIXED:
-            if saved and (old := saved["config"][key]) != (new := getattr(config, key)):
-                raise UsageError(f"{out} was trained with {key}={old}, not {new}; give another out")
+        if changes := _changes(saved, config, _FIXED):
+            raise UsageError(f"{out} was trained with {changes}; give another out")
         yield saved
+
+
+def _refuse_to_replace_files(out: Path) -> None:
+    """Of a folder with no checkpoint. A run that ended before its first left a lock and metrics."""
+    for name in [checkpoint.POLICY_NAME, *([] if (out / ".lock").exists() else [METRICS_NAME])]:
+        if (out / name).exists():
+            raise UsageError(f"a new run would replace {out / name}; move it, or give another out")
+
+
+def _changes(saved: dict[str, Any] | None, config: Config, keys: Collection[str]) -> str:
+    """How these settings differ from the checkpoint's, or nothing."""
+    old = saved["config"] if saved else {}
+    changed = [key for key in old if key in keys and old[key] != getattr(config, key)]
+    return " and ".join(f"{key}={old[key]}, not {getattr(config, key)}" for key in changed)
 
 
 @contextlib.contextmanager

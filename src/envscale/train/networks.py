@@ -104,7 +104,7 @@ class Convolutions(nn.Module):  # type: ignore[misc]
 
     def __init__(self, shape: list[int]) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape = shape = shape if len(shape) == 3 else [1, *shape]
         self.axes = (0, 3, 1, 2) if shape[2] < shape[0] else (0, 1, 2, 3)  # channels come first
         example = torch.zeros(1, *shape).permute(self.axes)
         first, second = nn.Conv2d(example.shape[1], 16, 8, 4), nn.Conv2d(16, 32, 4, 2)
@@ -117,6 +117,13 @@ class Convolutions(nn.Module):  # type: ignore[misc]
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.layers(rows.unflatten(1, self.shape).permute(self.axes).float() / 255)
+
+
+def _rounded_down(values: Any) -> Tensor:
+    """To float32. The nearest one may be outside a Box of float64."""
+    exact = torch.tensor(values, dtype=torch.float64)
+    nearest = exact.float()
+    return torch.where(nearest > exact, nearest.nextafter(torch.tensor(-math.inf)), nearest)
 
 
 class Policy(nn.Module):  # type: ignore[misc]
@@ -132,9 +139,13 @@ class Policy(nn.Module):  # type: ignore[misc]
         self.mlp = Mlp(widths, architecture.activation, last_gain=0.01)
         if self.start is None:
             # Outputs of -1 and 1 are the bounds. Some envs write float32's limits for none.
-            self.low, self.high = torch.tensor(actions.low), torch.tensor(actions.high)
+            self.low, self.high = (
+                -_rounded_down(np.negative(actions.low)),
+                _rounded_down(actions.high),
+            )
             is_bounded = self.high - self.low < 1e9
-            self.middle = torch.where(is_bounded, (self.high + self.low) / 2, 0)
+            least = torch.zeros_like(self.low).clamp(self.low, self.high)
+            self.middle = torch.where(is_bounded, (self.high + self.low) / 2, least)
             self.reach = torch.where(is_bounded, (self.high - self.low) / 2, 1)
 
     def for_env(self, outputs: Tensor) -> Tensor:

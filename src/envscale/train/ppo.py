@@ -41,7 +41,7 @@ class Learner:
         """Learn from the batch that follows `steps` earlier steps."""
         config = self.config
         samples = self._standardised(batch)
-        rate = config.learning_rate * self.rate_factor
+        rate = config.learning_rate * (self.rate_factor if config.target_kl else 1)
         if config.anneal:
             rate *= max(0, 1 - steps / config.steps)
         generator = np.random.default_rng([config.seed, steps])  # the same on all ranks

@@ -14,6 +14,7 @@ from envscale.system.files import write_whole, writing
 
 Metrics = dict[str, Any]
 
+METRICS_NAME = "metrics.jsonl"
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -33,7 +34,7 @@ class Progress(contextlib.ExitStack):
 
     def __init__(self, out: Path, metrics: Metrics, total_steps: float) -> None:
         super().__init__()
-        self._path, steps = out / "metrics.jsonl", metrics["steps"]
+        self._path, steps = out / METRICS_NAME, metrics["steps"]
         self._written = self._printed = metrics
         write_whole(self._path, "".join(_lines_up_to(self._path, steps)))
         self._events = self.enter_context(SummaryWriter(str(out), purge_step=steps + 1))

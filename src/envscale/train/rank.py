@@ -18,6 +18,7 @@ from envscale.errors import UsageError
 from envscale.train.world import MpiWorld, World
 
 WHERE_SIGNAL = signal.SIGURG  # makes it write its stack into its report
+_LIBRARIES = ("at <", "-packages/", f"{Path(os.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 
 
 class Run(NamedTuple):
@@ -83,17 +84,30 @@ def main(run: Run, counters: int, report: int) -> None:
 
 
 def _ending_of(error: BaseException) -> Ending:
-    if isinstance(error, UsageError):
-        return Ending(2, str(error))
+    if isinstance(error, UsageError):  # the user's env may have raised it while it was built
+        return Ending(2, f"{error}{_users(_places_of(error.__cause__ or error))}")
     summary = f"{type(error).__name__}: {error}".partition("\n")[0]
-    stack = "".join(traceback.format_exception(error))  # that of an env's worker comes last
-    return Ending(1, summary + places_in(stack)[-1])
+    return Ending(1, summary + where(_places_of(error)))
+
+
+def _places_of(error: BaseException) -> list[str]:
+    """Innermost first. The stack of an env's worker is written last."""
+    return places_in("".join(traceback.format_exception(error)))[::-1]
 
 
 def places_in(stack: str) -> list[str]:
     """A line of a cause for each frame of a traceback, or of what faulthandler wrote."""
     frames = re.findall(r'File "(.*)", line (\d+),? in (.*)', stack)
-    return [f"\n  at {file}:{line} in {function}" for file, line, function in frames] or [""]
+    return [f"\n  at {file}:{line} in {function}" for file, line, function in frames]
+
+
+def where(places: list[str]) -> str:
+    """The first place, and the user's own line if that is another."""
+    return "".join(dict.fromkeys([*places[:1], _users(places)]))
+
+
+def _users(places: list[str]) -> str:
+    return next((place for place in places if not any(each in place for each in _LIBRARIES)), "")
 
 
 if __name__ == "__main__":

@@ -70,8 +70,8 @@ def parts_of(space: spaces.Space[Any], config: Config) -> tuple[list[Part], list
     """What the actor sees, and what the critic sees."""
     parts = list(_parts(space, []))
     if len(parts) == 1 and isinstance(box := _only_leaf(space, parts[0]), spaces.Box):
-        is_large = len(box.shape) == 3 and sorted(box.shape)[1] >= _LEAST_IMAGE_SIDE
-        parts[0].is_image = is_large and box.dtype == np.uint8
+        is_large = len(box.shape) in (2, 3) and sorted(box.shape)[-2] >= _LEAST_IMAGE_SIDE
+        parts[0].is_image = is_large and box.dtype == np.uint8 and bool(box.high.max() == 255)
     if config.inputs is not None:
         if not isinstance(space, spaces.Box) or parts[0].is_image:
             raise UsageError("inputs is only for an observation that is one Box, and no image")

@@ -127,7 +127,7 @@ def _read(report: int) -> str:
 
 
 def _place(report: int) -> str:
-    return rank.places_in(_read(report))[0]  # faulthandler writes the innermost frame first
+    return rank.where(rank.places_in(_read(report)))  # faulthandler writes the innermost first
 
 
 if __name__ == "__main__":
