@@ -70,3 +70,8 @@ def test_a_bad_override_gets_one_line(override, message):
 def test_the_manual_has_every_setting():
     named = re.findall(r"`(\w+)", (REPOSITORY / "docs/training.md").read_text())
     assert {each.name for each in fields(Config)} - {"env"} <= set(named)
+
+
+def test_out_may_begin_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert compose("CartPole-v1", ["out=~/run"]).out == str(tmp_path / "run")

@@ -92,6 +92,8 @@ def test_a_new_run_replaces_no_file_of_the_users(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(UsageError, match=f"would replace .*{name}"):
         train("CartPole-v1", tmp_path, "steps=1")
+    with pytest.raises(UsageError, match="is a file"):
+        train("CartPole-v1", tmp_path / name)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "mine"}
 
 

@@ -92,7 +92,9 @@ def compose(env: str, overrides: Sequence[str] = ()) -> Config:
     preset = given.pop("preset", None) or _preset_for(env, presets)
     if preset not in presets:
         raise UsageError(unknown_name("preset", preset, presets))
-    out = given.pop("out", None)  # a path is plain text, whatever it holds
+    out = given.pop("out", "")  # a path is plain text, whatever it holds
+    if out.startswith("~/"):  # only some shells expand it after a =
+        out = str(Path(out).expanduser())
 
     ConfigStore.instance().store("train_schema", Config)
     with hydra.initialize_config_dir(str(_PRESETS), version_base=None):

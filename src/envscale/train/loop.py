@@ -39,8 +39,6 @@ class Trainer(contextlib.ExitStack):
     def __init__(self, config: Config, world: World, saved: dict[str, Any] | None = None) -> None:
         super().__init__()
         self.config, self.world = config, world
-        if world.size > config.num_envs:
-            raise UsageError(f"{world.size} workers need num_envs={world.size} or more")
         first, last = (config.num_envs * n // world.size for n in (world.rank, world.rank + 1))
         torch.set_num_threads(1)
         torch.manual_seed(config.seed)
@@ -220,6 +218,8 @@ def _check_memory(architecture: Architecture, samples: int) -> None:
 def _claimed(out: Path, config: Config) -> Iterator[dict[str, Any] | None]:
     """Keep other runs out of the folder. Gives its checkpoint, if it has one."""
     with writing(out):
+        if out.is_file():
+            raise UsageError(f"{out} is a file; give out the name of a folder")
         if not (out / checkpoint.NAME).exists():
             _refuse_to_replace_files(out)
         out.mkdir(parents=True, exist_ok=True)
