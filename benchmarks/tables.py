@@ -30,8 +30,8 @@ TABLES = {
     "train-scaling": "train_scaling.py",  # 2
     "train-update": "train_sgemm.py",  # 2
     "rllib": "sweep=rllib_cartpole",  # 15
-    "second-worker": "sweep=second_worker",  # about 110
-    "race": "sweep=time_to_return",  # about 70
+    "second-worker": "sweep=benchmarks/trainers/second_worker.yaml",  # about 110
+    "race": "sweep=benchmarks/trainers/time_to_return.yaml",  # about 70
 }
 # What stands in for the installed package while a table is measured.
 PINNED = {"older-mujoco": "mujoco==3.11.0"}  # the release inside EnvPool 1.2.7

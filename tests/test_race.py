@@ -73,7 +73,8 @@ def test_evaluations_are_a_tenth_apart_and_none_counts_past_the_limit(race):
 
 @pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 70), ("second_worker", 50)])
 def test_a_sweep_has_five_seeds_of_each_side(sweep, count):
-    cells = make_plan(load_config([f"sweep={sweep}"]), parse_synthetic("core:8 pu:1")).cells
+    config = load_config([f"sweep={REPOSITORY}/benchmarks/trainers/{sweep}.yaml"])
+    cells = make_plan(config, parse_synthetic("core:8 pu:1")).cells
     assert len(cells) == count and {cell.seed for cell in cells} == set(range(5))
 
 

@@ -1,4 +1,4 @@
-"""Train with one trainer until its policy reaches a return: a run of sweep=time_to_return.
+"""Train with one trainer until its policy reaches a return: a run of time_to_return.yaml.
 
     python benchmarks/trainers/race.py sb3 HalfCheetah-v5 --workers 2 --set epochs=8
 

@@ -1,4 +1,4 @@
-"""The manual's tables of sweep=time_to_return and sweep=second_worker, for benchmarks/docs.py."""
+"""The manual's tables of time_to_return.yaml and second_worker.yaml, for benchmarks/docs.py."""
 
 import math
 import statistics

@@ -1,6 +1,6 @@
 # The forum's case of docs/diagnose.md, trained to a return of 475 on one worker and on two:
 # CartPole, 256x256 networks and a batch of 10,000. `forum` is RLlib's defaults, and `advised` what
-# that page advises. The programs and rules are those of sweep=time_to_return.
+# that page advises. The programs and rules are those of time_to_return.yaml.
 command: >-
   python benchmarks/trainers/race.py {params.trainer} {env.id}
   --workers {workers} --seed {seed} --limit {params.limit} --settings {params.settings}
