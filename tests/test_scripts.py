@@ -24,6 +24,8 @@ RUNS = [
     ("benchmarks/report_size.py study 5", r"merged file \d", []),
     ("benchmarks/report_size.py curves 4 50", r"plot \d", []),
     ("benchmarks/train_sgemm.py --repeats=1 --turns=1", r"of 2,560 \| \d", ["tensorboard"]),
+    ("benchmarks/turns.py bias --windows=1 CartPole-v1 process", r"process \| \d", []),
+    ("benchmarks/turns.py coverage 1", r"slowed \| none \| 0.90x \| \d", []),
     (f"benchmarks/wrappers.py {BRIEFLY} --warmup-steps=1", r"wrappers.vector` \| \d", []),
     ("examples/corridor.py", r"\d walks reached", []),
 ]

@@ -73,7 +73,7 @@ def test_attempts_without_a_counter_follow_each_other(tmp_path):
 def test_only_a_run_that_did_not_end_well_may_have_bad_lines(tmp_path):
     paths = attempts(tmp_path, '{"a": 1}\noops\n{"a": NaN}\n', '{"a": 3}\n{"a": 4')
     assert repr(read_curve(paths, ended_well=False)["a"].values.tolist()) == "[1.0, nan, 3.0]"
-    with pytest.raises(ValueError, match="line 2 .*4"):
+    with pytest.raises(ValueError, match=r"line 2 .*4"):
         read_curve(paths)
 
 
