@@ -63,6 +63,11 @@ def test_every_task_is_equal_and_errors_are_caught(old_python):
     old_python("-m", "pytest", "-p", "no:cacheprovider", folder, lanes, "-k", chosen)
 
 
+def test_playgrounds_tasks_say_what_to_install(old_python):
+    with pytest.raises(AssertionError, match=r"need MuJoCo 4.*envscale\[playground\]"):
+        old_python("-c", "import envscale; envscale.make('PandaPickCube-v1')")
+
+
 def test_a_state_saved_there_loads_here(old_python):
     versions, observations, state = pickle.loads(old_python("-c", SAVE))
     for name, version in versions.items():

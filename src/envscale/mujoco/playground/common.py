@@ -43,6 +43,11 @@ class PlaygroundTask(Task):
         return values | {f"{term}_scale": weight for term, weight in cls.weights.items()}
 
     def __init__(self, **settings: Any) -> None:
+        if int(mujoco.__version__.partition(".")[0]) < 4:
+            raise ImportError(
+                f"Playground's tasks need MuJoCo 4 or later, and {mujoco.__version__} is "
+                "installed: pip install 'envscale[playground]'"
+            )
         self.config = config = _checked(settings, self.defaults(), type(self).__name__)
         substeps = round(config["ctrl_dt"] / config["sim_dt"])
         if not np.isclose(substeps * config["sim_dt"], config["ctrl_dt"], atol=0):
@@ -60,7 +65,7 @@ class PlaygroundTask(Task):
             observation_dtype=np.float32,
         )
 
-    def edit(self, spec: mujoco.MjSpec) -> None:
+    def edit(self, spec: "mujoco.MjSpec") -> None:
         """Change the scene before it is compiled."""
 
     def value(self, env: Env, name: str) -> Array:

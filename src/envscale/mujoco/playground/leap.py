@@ -54,7 +54,7 @@ class LeapCubeReorient(PlaygroundTask):
         super().__init__(**settings)
         self.pose = self.model.keyframe("home").qpos[:_JOINTS].copy()
 
-    def edit(self, spec: mujoco.MjSpec) -> None:
+    def edit(self, spec: "mujoco.MjSpec") -> None:
         spec.option.ccd_iterations = 10
         if self.config["randomize"]:
             spec.body("cube").simple = False  # or its centre of mass cannot move
