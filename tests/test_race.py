@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -72,8 +73,10 @@ def test_evaluations_are_a_tenth_apart_and_none_counts_past_the_limit(race):
 
 
 @pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 70), ("second_worker", 50)])
-def test_a_sweep_has_five_seeds_of_each_side(sweep, count):
-    config = load_config([f"sweep={REPOSITORY}/benchmarks/trainers/{sweep}.yaml"])
+def test_a_sweep_has_five_seeds_of_each_side(sweep, count, monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
+    config = load_config([f"sweep=benchmarks/trainers/{sweep}.yaml"])
     cells = make_plan(config, parse_synthetic("core:8 pu:1")).cells
     assert len(cells) == count and {cell.seed for cell in cells} == set(range(5))
 
