@@ -9,8 +9,16 @@ import numpy as np
 import pytest
 from equality import assert_same
 from gymnasium.envs.registration import load_env_creator
-from mujoco_tasks import assert_runs_alike, edited_model, native, random_actions, reference
+from mujoco_tasks import (
+    assert_runs_alike,
+    assert_steps_alike,
+    edited_model,
+    native,
+    random_actions,
+    reference,
+)
 from requirements import need_module
+from tasks import grow_until_threads_share, working_threads
 
 import envscale
 from envscale.tasks import registry
@@ -187,14 +195,20 @@ def test_an_env_does_not_depend_on_its_thread_or_its_batch():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("env_id", "scale", "num_threads"),
-    [(env_id, 1.0, 1) for env_id in (*V5_TASKS, "Ant-v4", "Reacher-v4")]
-    + [(env_id, 0.2, 3) for env_id in V5_TASKS],
-)
-def test_long_runs(env_id, scale, num_threads):
-    num_envs = 2 if num_threads == 1 else 16 if "Pendulum" in env_id else 4  # enough to share
-    assert assert_runs_alike(env_id, 1100, num_envs, num_threads, scale, seed=num_threads) >= 2
+@pytest.mark.parametrize("env_id", [*V5_TASKS, "Ant-v4", "Reacher-v4"])
+def test_long_runs(env_id):
+    assert assert_runs_alike(env_id, 1100, seed=1) >= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env_id", V5_TASKS)
+def test_long_runs_on_several_threads(env_id):
+    def run(copies):
+        with native(env_id, 4 * copies, 3) as ours, reference(env_id, 4 * copies) as theirs:
+            assert assert_steps_alike(ours, theirs, 1100, scale=0.2, seed=3) >= 2
+            return working_threads(ours)
+
+    grow_until_threads_share(run)
 
 
 @pytest.mark.slow

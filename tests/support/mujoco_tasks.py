@@ -7,7 +7,6 @@ import gymnasium
 import numpy as np
 from equality import assert_same
 from gymnasium.vector import SyncVectorEnv
-from tasks import working_threads
 
 import envscale
 from envscale.mujoco import control_env, library
@@ -45,20 +44,20 @@ def random_actions(envs, steps, dtype=np.float32, scale=1.0, seed=0):
     return (scale * values).astype(dtype)
 
 
-def assert_runs_alike(env_id, steps, num_envs=2, num_threads=1, scale=1.0, seed=7, **kwargs):
+def assert_steps_alike(ours, theirs, steps, scale, seed):
     """Half the steps take float32 actions, half float64. Returns how many episodes ended."""
+    assert ours.observation_space == theirs.observation_space
+    assert ours.action_space == theirs.action_space
+    assert_same(ours.reset(seed=seed), theirs.reset(seed=seed), "reset")
     endings = 0
-    with (
-        native(env_id, num_envs, num_threads, **kwargs) as ours,
-        reference(env_id, num_envs, **kwargs) as theirs,
-    ):
-        assert ours.observation_space == theirs.observation_space
-        assert ours.action_space == theirs.action_space
-        assert_same(ours.reset(seed=seed), theirs.reset(seed=seed), "reset")
-        for step, actions in enumerate(random_actions(ours, steps, np.float64, scale, seed)):
-            actions = actions.astype(np.float32) if step % 2 else actions
-            result = ours.step(actions)
-            assert_same(result, theirs.step(actions), f"step {step}")
-            endings += np.count_nonzero(result[2] | result[3])
-        assert (working_threads(ours) > 1) == (num_threads > 1)
+    for step, actions in enumerate(random_actions(ours, steps, np.float64, scale, seed)):
+        actions = actions.astype(np.float32) if step % 2 else actions
+        result = ours.step(actions)
+        assert_same(result, theirs.step(actions), f"step {step}")
+        endings += np.count_nonzero(result[2] | result[3])
     return endings
+
+
+def assert_runs_alike(env_id, steps, scale=1.0, seed=7, **kwargs):
+    with native(env_id, **kwargs) as ours, reference(env_id, **kwargs) as theirs:
+        return assert_steps_alike(ours, theirs, steps, scale, seed)
