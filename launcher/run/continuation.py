@@ -22,51 +22,17 @@ OUT_OF_TIME = "its time was used up"  # an attempt's ending
 _MOST_IDLE_REQUEUES = 3
 
 
-def check_progress(attempts: Attempts, requeues: int) -> None:
-    """Before another attempt begins. `resume` sends a new job, which may try as often again."""
-    if requeues < _MOST_IDLE_REQUEUES:
-        return
-    folders = attempts.counted()
-    before, last = folders[:-_MOST_IDLE_REQUEUES], folders[-_MOST_IDLE_REQUEUES:]
-    if _starts_over(before, last):
-        raise RankError(
-            f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line, and counted "
-            "from the same step each time; have it load its state, and its count, from "
-            "{checkpoints}, or resume with a longer slurm.time="
-        )
-    start_points = [Attempt.read(folder).start_point for folder in last]
-    if start_points.count(_point_reached(attempts, folders)) == _MOST_IDLE_REQUEUES:
-        raise RankError(
-            f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line or checkpoint; "
-            "have it save in {checkpoints} on SIGTERM, or resume with a longer slurm.time="
-        )
-
-
-def _starts_over(before: Sequence[Path], last: Sequence[Path]) -> bool:
-    """A program that saves checkpoints and never loads them changes them in every attempt."""
-    spans = [_Progress.of([folder]) for folder in last]
-    firsts = {each.first for each in spans}
-    goes_further = max(each.furthest for each in spans) > _Progress.of(before).furthest
-    return bool(before) and len(firsts) == 1 and firsts != {math.inf} and not goes_further
-
-
-def _point_reached(attempts: Attempts, folders: Sequence[Path]) -> str:
-    """A line is new only if it goes further: a program that starts from nothing repeats its own."""
-    progress = _Progress.of(folders)
-    return f"{attempts.checkpoints_digest()} {progress.furthest} {progress.uncounted}"
-
-
 class _Progress(NamedTuple):
-    """What the metrics lines of some attempts count, as `steps` or the like."""
+    """What the metrics lines of an attempt count, as `steps` or the like."""
 
     first: float
     furthest: float
     uncounted: int  # the figures in files that have no such count
 
     @classmethod
-    def of(cls, folders: Sequence[Path]) -> "_Progress":
+    def of(cls, folder: Path) -> "_Progress":
         first, furthest, uncounted = math.inf, 0.0, 0
-        for path in (path for folder in folders for path in folder.glob("rank-*.metrics.jsonl")):
+        for path in folder.glob("rank-*.metrics.jsonl"):
             curve = read_curve([path], ended_well=False)
             if counter := counter_among(curve):
                 counts = curve[counter].values.tolist()
@@ -74,6 +40,43 @@ class _Progress(NamedTuple):
             else:
                 uncounted += sum(len(column.lines) for column in curve.values())
         return cls(first, furthest, uncounted)
+
+
+def check_progress(attempts: Attempts, requeues: int) -> None:
+    """Before another attempt begins. `resume` sends a new job, which may try as often again."""
+    if requeues < _MOST_IDLE_REQUEUES:
+        return
+    folders = attempts.counted()
+    spans = [_Progress.of(folder) for folder in folders]
+    if _starts_over(spans[:-_MOST_IDLE_REQUEUES], spans[-_MOST_IDLE_REQUEUES:]):
+        raise RankError(
+            f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line, and counted "
+            "from the same step each time; have it load its state, and its count, from "
+            "{checkpoints}, or resume with a longer slurm.time="
+        )
+    start_points = [Attempt.read(folder).start_point for folder in folders[-_MOST_IDLE_REQUEUES:]]
+    if start_points.count(_point_reached(attempts, spans)) == _MOST_IDLE_REQUEUES:
+        raise RankError(
+            f"it was requeued {_MOST_IDLE_REQUEUES} times with no new metrics line or checkpoint; "
+            "have it save in {checkpoints} on SIGTERM, or resume with a longer slurm.time="
+        )
+
+
+def _starts_over(before: Sequence[_Progress], last: Sequence[_Progress]) -> bool:
+    """A program that saves checkpoints and never loads them changes them in every attempt."""
+    firsts = {each.first for each in last}
+    goes_further = _furthest(last) > _furthest(before)
+    return bool(before) and len(firsts) == 1 and firsts != {math.inf} and not goes_further
+
+
+def _point_reached(attempts: Attempts, spans: Sequence[_Progress]) -> str:
+    """A line is new only if it goes further: a program that starts from nothing repeats its own."""
+    uncounted = sum(each.uncounted for each in spans)
+    return f"{attempts.checkpoints_digest()} {_furthest(spans)} {uncounted}"
+
+
+def _furthest(spans: Sequence[_Progress]) -> float:
+    return max([0.0, *(each.furthest for each in spans)])
 
 
 class Continuation:
@@ -85,7 +88,7 @@ class Continuation:
         self._earlier = attempts.unstored() if is_continued else []
         self.blank = Attempt(
             is_continued,
-            _point_reached(attempts, self._earlier),
+            _point_reached(attempts, [_Progress.of(folder) for folder in self._earlier]),
             host=platform.node(),
             cpu_model=conditions.cpu_model(),
             sources=node.sources_of(cell),

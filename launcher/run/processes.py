@@ -69,11 +69,19 @@ def interruptible(
 
     def interrupt(number: int) -> None:
         received.append(number)
-        is_first = len(received) == 1 and not isinstance(sys.exception(), OutOfTimeError)
+        is_first = len(received) == 1 and not _is_saving_for_the_time_limit()
         if is_first or number == signal.SIGINT:
             raise Interrupted(number, kill_wait_after(number))
 
     return handling(INTERRUPTIONS, interrupt)
+
+
+def _is_saving_for_the_time_limit() -> bool:
+    """The signal may come while another exception is handled within that one."""
+    error = sys.exception()
+    while error is not None and not isinstance(error, OutOfTimeError):
+        error = error.__context__
+    return error is not None
 
 
 class ProcessSet:

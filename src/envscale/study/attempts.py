@@ -41,11 +41,19 @@ class Attempt:
     @classmethod
     def read(cls, folder: Path, rank: int = 0) -> "Attempt":
         """An empty one if the rank never started."""
+        path = _record_path(folder, rank)
         try:
-            content = read_versioned(_record_path(folder, rank), _FORMAT, _FORMAT_VERSION)
-            return from_data(cls, content)
-        except (OSError, UsageError, ValueError):
+            # A crash of the machine leaves nothing, or zeros, of a record that was not durable.
+            if not path.read_bytes().strip(b"\0"):
+                return cls()
+            return from_data(cls, read_versioned(path, _FORMAT, _FORMAT_VERSION))
+        except (FileNotFoundError, NotADirectoryError):
             return cls()
+        except (UsageError, ValueError) as error:
+            cause = error if isinstance(error, UsageError) else f"{path} is damaged ({error})"
+            raise UsageError(
+                f"{cause}; to go on without that attempt's time, remove the file"
+            ) from None
 
     def write(self, folder: Path, rank: int) -> None:
         header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}

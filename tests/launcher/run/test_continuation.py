@@ -195,3 +195,40 @@ def test_a_grace_is_a_time_above_zero(desk, grace):
 def test_the_first_format_of_an_attempts_record_opens():
     found = Attempt.read(Path(__file__).with_name("data") / "attempt-v1")
     assert (found.continues, found.seconds, found.ending) == (True, 47.5, "interrupted by SIGTERM")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("}", "", "is damaged"),
+        ('"seconds":', '"seconds":"long","was":', "is damaged"),
+        ('"format_version":1', '"format_version":2', "upgrade envscale"),
+    ],
+)
+def test_an_unreadable_record_does_not_shorten_a_run(desk, old, new, cause):
+    assert desk.envscale(*RUN, "--", "sh", "-c", FLAKY.format("{checkpoints}")).status == 1
+    [record] = desk.folder.glob("study/cells/*/0/rank-0.attempt.json")
+    record.write_text(record.read_text().replace(old, new))
+    refusal = desk.refusal("resume", "study")
+    assert cause in refusal and "remove the file" in refusal
+    [record] = desk.folder.glob("study/cells/*/0*/rank-0.attempt.json")
+    assert str(record.relative_to(desk.folder)) in refusal
+    record.unlink()
+    assert desk.envscale("resume", "study").status == 0
+
+
+@pytest.mark.parametrize("left", [b"", bytes(300)])
+def test_a_record_that_a_crash_emptied_is_as_none(tmp_path, left):
+    (tmp_path / "rank-0.attempt.json").write_bytes(left)
+    assert Attempt.read(tmp_path) == Attempt()
+
+
+def test_a_signal_within_another_exception_does_not_cut_the_saving_short():
+    with interruptible(), pytest.raises(OutOfTimeError):
+        try:
+            raise OutOfTimeError(1)
+        finally:
+            try:
+                Path("no such file").read_text()
+            except OSError:
+                signal.raise_signal(signal.SIGTERM)
