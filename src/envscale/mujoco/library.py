@@ -24,6 +24,10 @@ _OLDER_HANDLERS = {
 _CALLBACKS = ("control", "passive", "sensor", "contactfilter", "act_dyn", "act_gain", "act_bias")
 
 
+def major_version() -> int:
+    return int(mujoco.__version__.partition(".")[0])
+
+
 @functools.cache
 def _shared_object() -> ctypes.CDLL:
     # A symbol is also sought in what an extension links to, wherever that is installed.

@@ -11,6 +11,7 @@ import numpy as np
 
 from envscale._native import lib
 from envscale.errors import UnsupportedError
+from envscale.mujoco import library
 from envscale.mujoco.lanes import fields
 
 _MOST_NAMED = 5
@@ -32,7 +33,7 @@ _FOLLOWED_FLAGS = {
 
 
 def require_mujoco_4() -> None:
-    if int(mujoco.__version__.partition(".")[0]) < 4:
+    if library.major_version() < 4:
         raise UnsupportedError(
             f"lanes needs MuJoCo 4 or later, and {mujoco.__version__} is installed "
             "(pip install --upgrade mujoco)",

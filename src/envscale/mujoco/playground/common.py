@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from envscale.errors import unknown_name
+from envscale.mujoco import library
 from envscale.mujoco.language.env import Array, Env
 from envscale.mujoco.language.task import Task
 
@@ -43,7 +44,7 @@ class PlaygroundTask(Task):
         return values | {f"{term}_scale": weight for term, weight in cls.weights.items()}
 
     def __init__(self, **settings: Any) -> None:
-        if int(mujoco.__version__.partition(".")[0]) < 4:
+        if library.major_version() < 4:
             raise ImportError(
                 f"Playground's tasks need MuJoCo 4 or later, and {mujoco.__version__} is "
                 "installed: pip install 'envscale[playground]'"
