@@ -7,6 +7,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
+from envscale.pool.infos import floats_of_step
+
 try:
     import torch
     from rsl_rl.env import VecEnv
@@ -74,7 +76,8 @@ class PoolVecEnv(VecEnv):  # type: ignore[misc]
         time_outs = (truncated | (self._lengths >= self.max_episode_length)) & ~terminated
         dones = terminated | time_outs
         self._lengths[dones] = 0
-        log = _means(info, restarted)
+        floats = floats_of_step(info, restarted)
+        log = {f"/info/{name}": float(each.mean()) for name, each in floats.items() if each.size}
 
         self._observations = final = _groups(observations)
         if restarted.any():
@@ -106,14 +109,3 @@ def _groups(observations: Any) -> Groups:
         name: np.array(part if part.ndim > 3 else part.reshape(len(part), -1), np.float32)
         for name, part in _named(observations).items()
     }
-
-
-def _means(info: dict[str, Any], restarted: NDArray[np.bool_]) -> dict[str, float]:
-    """Of each number in the step's infos, such as a reward's terms."""
-    parts: dict[str, list[NDArray[Any]]] = {}
-    for source, rows in ((info, ~restarted), (info.get("final_info", {}), restarted)):
-        for name, values in source.items():
-            if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
-                parts.setdefault(name, []).append(values[rows & source.get(f"_{name}", True)])
-    joined = {name: np.concatenate(each) for name, each in parts.items()}
-    return {f"/info/{name}": float(values.mean()) for name, values in joined.items() if values.size}

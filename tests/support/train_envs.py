@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 
 class Count(gymnasium.Env):
-    """It shows its step's number, which is also its reward. `ending` comes after three steps."""
+    """Its observation, reward and info are its step's number. `ending` comes after three steps."""
 
     observation_space = spaces.Box(0, 9, (1,))
     action_space = spaces.Discrete(2)
@@ -25,7 +25,8 @@ class Count(gymnasium.Env):
         flags = [
             self.steps == 3 and self.ending in (e, "both") for e in ("terminated", "truncated")
         ]
-        return np.float32([self.steps]), np.nan if is_broken else float(self.steps), *flags, {}
+        reward = np.nan if is_broken else float(self.steps)
+        return np.float32([self.steps]), reward, *flags, {"number": float(self.steps)}
 
 
 class Guess(gymnasium.Env):

@@ -44,3 +44,8 @@ def test_the_actor_sees_nothing_privileged_and_the_critic_all():
         assert run.policy()({"state": np.zeros((5, 6))}).shape == (5, 3)
         assert "info/near" in run.iterate()
     assert (batch.actor_rows.shape[2], batch.critic_rows.shape[2]) == (6, whole + 6)
+
+
+def test_the_infos_of_a_step_that_ends_an_episode_are_logged():
+    with trainer("train_envs:Count", "num_envs=2", "rollout_steps=3", "minibatches=1") as run:
+        assert run.iterate()["info/number"] == 3

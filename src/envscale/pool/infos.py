@@ -20,6 +20,19 @@ class _Plan:
     special: list[tuple[Field, int, int]]  # nested or flagged: the values, then the mask
 
 
+def floats_of_step(info: Info, restarted: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
+    """Each number that envs gave for a step, such as a reward's terms.
+
+    Those that `restarted` within it have their reset's info in its place, and it in `final_info`.
+    """
+    parts: dict[str, list[NDArray[Any]]] = {}
+    for source, rows in ((info, ~restarted), (info.get("final_info", {}), restarted)):
+        for name, values in source.items():
+            if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
+                parts.setdefault(name, []).append(values[rows & source.get(f"_{name}", True)])
+    return {name: np.concatenate(each) for name, each in parts.items()}
+
+
 class InfoLayout:
     def __init__(self, fields: Sequence[Field], masked: bool) -> None:
         self._fields, self._masked = fields, masked

@@ -109,12 +109,7 @@ class Trainer(contextlib.ExitStack):
 
     def _means_of_infos(self) -> dict[str, float]:
         """Of each number that the envs gave in the last step, such as a term of the reward."""
-        info = self.collector.last_info
-        given = {
-            name: values[info.get(f"_{name}", slice(None))]
-            for name, values in info.items()
-            if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f"
-        }
+        given = self.collector.last_floats
         names = self.world.broadcast(list(given))
         own = [given.get(name, np.zeros(0)) for name in names]
         self.world.sum(sums := np.array([(len(each), each.sum()) for each in own], float))

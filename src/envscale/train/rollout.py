@@ -12,6 +12,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from torch import Tensor
 
 from envscale.diagnose.timer import Timer
+from envscale.pool.infos import floats_of_step
 from envscale.train.config import Config
 from envscale.train.networks import Agent
 from envscale.train.spaces import Array, rows_of
@@ -56,7 +57,7 @@ class Collector:
         self.envs, self.env_ids, self.agent, self.config = envs, env_ids, agent, config
         self.world, self.timer = world, Timer(parallel=True)
         self.finished_returns: list[float] = []  # of the last batch
-        self.last_info: dict[str, Any] = {}
+        self.last_floats: dict[str, Array] = {}  # the infos of its last step
 
     def reset(self, steps: int) -> None:
         """A run that goes on from `steps` gets new episodes and new noise."""
@@ -87,14 +88,15 @@ class Collector:
             with self.timer.env:
                 result = self.envs.step(actions)
             self.world.beat()
-            self._observations, reward, terminated, truncated, self.last_info = result
+            self._observations, reward, terminated, truncated, info = result
             rewards[step], ended[step] = reward, terminated | truncated
             self._totals += reward
             if ended[step].any():
                 self.finished_returns += self._totals[ended[step]].tolist()
                 self._totals[ended[step]] = 0
                 if (was_cut := truncated & ~terminated).any():
-                    final_values[step, was_cut] = self._final_values(was_cut)
+                    final_values[step, was_cut] = self._final_values(info["final_obs"][was_cut])
+        self.last_floats = floats_of_step(info, ended[-1])
 
         with self.timer.inference:
             seen = torch.stack(actor_rows)
@@ -119,9 +121,9 @@ class Collector:
         draws = np.stack([g.standard_normal(shape, np.float32) for g in self._generators], 1)
         return torch.from_numpy(draws) * self.agent.log_std.exp()
 
-    def _final_values(self, was_cut: Array) -> Array:
+    def _final_values(self, finals: Array) -> Array:
         """Of the last observations of episodes that a time limit cut short."""
-        space, finals = self.envs.single_observation_space, self.last_info["final_obs"][was_cut]
+        space = self.envs.single_observation_space
         empty: Any = create_empty_array(space, len(finals))
         rows = rows_of(self.agent.architecture.critic_parts, concatenate(space, finals, empty))
         return np.asarray(self.agent.values(torch.from_numpy(rows)))
