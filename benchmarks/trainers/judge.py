@@ -25,6 +25,8 @@ TARGETS = {"HalfCheetah-v5": 3000, "Ant-v5": 2500, "CartPole-v1": 475}
 # Ant's contact forces are three quarters of its observation, and only slow its learning.
 ENV_KWARGS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
 SPACING = 1.1
+# Evaluating costs more than training, and no trainer is near the target with fewer steps.
+FIRST_EVALUATION_STEPS = {"HalfCheetah-v5": 40_000, "Ant-v5": 60_000, "CartPole-v1": 0}
 SCREENING_EPISODES, DECIDING_EPISODES = 3, 10
 FIRST_EVALUATION_SEED = 1_000_000  # far from any that trains
 
@@ -68,7 +70,8 @@ class Judge:
         self._seconds += time.perf_counter() - self._resumed
         is_over = self._seconds > self._run.limit
         has_reached = False
-        if is_over or self._seconds >= self._evaluate_at:
+        is_due = self._seconds >= self._evaluate_at
+        if is_over or (is_due and steps >= FIRST_EVALUATION_STEPS[self._run.env_id]):
             self._evaluate_at = self._seconds * SPACING
             policy, target = make_policy(), TARGETS[self._run.env_id]
             if (score := self._mean_return(self._screening, policy)) >= target:

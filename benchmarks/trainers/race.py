@@ -49,9 +49,11 @@ def move_to_rllibs_interpreter() -> None:
 def move_to_mpi_ranks(count: int) -> None:
     """As `envscale train` starts them on one machine."""
     isolation.leave_network()
-    os.environ.update(RACE_RANKS=str(count), UCX_TLS="self,sm")
-    mpiexec = Path(sys.executable).with_name("mpiexec.gforker")
-    os.execv(mpiexec, [mpiexec, "-n", str(count), sys.executable, *sys.argv])
+    from envscale.train.launch import SHARED_MEMORY_ONLY, mpiexec_words
+
+    os.environ.update(SHARED_MEMORY_ONLY, RACE_RANKS=str(count))
+    words = mpiexec_words(count)
+    os.execv(words[0], [*words, sys.executable, *sys.argv])
 
 
 def main() -> None:

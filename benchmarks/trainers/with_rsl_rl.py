@@ -32,7 +32,7 @@ _MUJOCO = {
     "use_clipped_value_loss": False,
 }
 SETTINGS = {
-    "HalfCheetah-v5": _MUJOCO,
+    "HalfCheetah-v5": _MUJOCO | {"num_learning_epochs": 2, "learning_rate": 6e-3},
     "Ant-v5": _MUJOCO,
     "CartPole-v1": _MUJOCO
     | {"engine": "native", "env_threads": 1, "num_envs": 32, "init_std": 1.0},
