@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 import psutil
 import pytest
+from descendants import eventually
 
 import envscale
 from envscale.mujoco.expansion import FIELDS
@@ -92,13 +93,17 @@ def test_threads_change_no_bit(model):
 
 
 def test_it_has_the_threads_that_were_asked_for_and_ends_them(model):
-    before = psutil.Process().num_threads()
+    def threads():
+        return {thread.id for thread in psutil.Process().threads()}
+
+    before = threads()
     batch = envscale.Batch(model, SIMS, 3)
     batch.ctrl[::2, 0] = LEFT_TO_MUJOCO
     batch.step(nstep=3)
-    assert psutil.Process().num_threads() == before + 2 and batch.nthread == 3
+    workers = threads() - before
+    assert len(workers) == 2 and batch.nthread == 3
     del batch
-    assert psutil.Process().num_threads() == before
+    eventually(lambda: not workers & threads())  # the kernel lists one for a moment after its join
 
 
 def test_a_rollout_is_a_step_of_that_length_whatever_the_neighbours(model):

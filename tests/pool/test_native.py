@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 from c_envs import compile_env
+from descendants import eventually
 from equality import assert_same
 from gymnasium import spaces
 from requirements import REPOSITORY
@@ -239,8 +240,8 @@ def test_a_forgotten_pool_ends_its_threads():
     envs.async_reset()
     del envs
     gc.collect()
-    time.sleep(0.1)  # the kernel lists a thread for a moment after its join
-    assert not workers & {thread.id for thread in psutil.Process().threads()}
+    # The kernel lists a thread for a moment after its join.
+    eventually(lambda: not workers & {thread.id for thread in psutil.Process().threads()})
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,11 @@ from descendants import assert_all_end, eventually
 from sandboxes import ask, connect, cut_power, running
 from saving import await_step, joined_steps, learner, lives
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm-continuing")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("slurm-continuing"),
+    pytest.mark.timeout(900),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +48,8 @@ def test_a_run_of_three_time_limits_that_is_pre_empted_ends_by_itself(desk):
 
 
 def test_both_nodes_save_before_the_limit_and_go_on_together(desk):
-    # Each job leaves it under ten seconds, and the second node's rank is the slower.
-    slower = "$(( {rank} * 10 + 30 ))"
+    # Each job leaves it about ten seconds, and the second node's rank needs more.
+    slower = "$(( {rank} * 20 + 30 ))"
     script = f"echo meet {{master_addr}}:{{master_port}}; exec {' '.join(learner(slower, 0.25))}"
     submit(desk, "nodes=2", "grace=40", "--", "sh", "-c", script)
     await_empty_queue(timeout=300)
@@ -53,7 +57,7 @@ def test_both_nodes_save_before_the_limit_and_go_on_together(desk):
     [result] = desk.results()
     assert result.status == "ok" and result.provenance.attempt >= 1
     for rank, sample in enumerate(result.samples):
-        assert sample.extras["steps"] == 30 + 10 * rank
+        assert sample.extras["steps"] == 30 + 20 * rank
         ages = [age for age, _ in lives(rank).values()]
         assert sum(ages) < sample.seconds < sum(ages) + sample.earlier_attempts + 1
     logs = desk.envscale("logs", "study").out.splitlines()

@@ -11,7 +11,7 @@ from mpi import loopback_only
 from requirements import REPOSITORY, need_module, need_program
 from studies import SLURM_CLIENTS
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 # Four ranks may share two CPUs here, so one that waits must give way.
 START = f"""

@@ -117,7 +117,8 @@ def test_ranks_have_a_core_each_open_no_port_and_end_with_their_parent(start, mo
     eventually(lambda: b"steps in" in os.read(terminal, 1 << 16))  # the progress bar
 
     command.send_signal(signal.SIGTSTP)
-    eventually(lambda: all(rank.status() == psutil.STATUS_STOPPED for rank in ranks))
+    stopping = [*ranks, psutil.Process(command.pid)]  # which stops itself last
+    eventually(lambda: all(each.status() == psutil.STATUS_STOPPED for each in stopping))
     command.send_signal(signal.SIGCONT)
     eventually(lambda: all(rank.status() != psutil.STATUS_STOPPED for rank in ranks))
     command.kill()
@@ -179,9 +180,11 @@ def test_an_env_that_fails_in_one_rank_ends_the_run_with_the_cause(start, desk, 
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_benchmark_prints_its_model():
+    """The model is fitted to a difference of two short times, which noise can make negative."""
     need_module("torch")
-    script = [REPOSITORY / "benchmarks/train_scaling.py", "--repeats=1", "--duration=0.01"]
+    script = [REPOSITORY / "benchmarks/train_scaling.py", "--repeats=1", "--duration=1"]
     words = [*loopback_only(), sys.executable, *script, "--networks", "64x64"]
     table = subprocess.check_output(words, text=True)
     assert re.search(r"against one\*\* \| \d", table) and re.search(r"64x the batch \| \d", table)

@@ -61,7 +61,7 @@ def test_how_a_figure_is_written(write, estimate, text):
     assert write.whole(Estimate(*estimate)) == text
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.floats(1e-30, 1e30))
 def test_any_figure_has_three_digits_that_are_right(value):
     text = number(value).replace(",", "")

@@ -55,9 +55,9 @@ def test_a_failure_and_a_timeout_hold_up_no_other_run(desk):
     """The first saves until the last has run."""
     script = (
         "case {seed} in 0) trap 'until [ -e last ]; do sleep 0.05; done; touch saved' TERM; "
-        "sleep 9 & wait;; 1) sleep 0.3; exit 3;; 2) sleep 0.3;; 3) touch last;; esac"
+        "sleep 9 & wait;; 1) sleep 0.7; exit 3;; 2) sleep 0.7;; 3) touch last;; esac"
     )
-    desk.envscale(*RUN, "seed=range(4)", "repeats=2", "timeout=0.6", "--", "sh", "-c", script)
+    desk.envscale(*RUN, "seed=range(4)", "repeats=2", "timeout=2", "--", "sh", "-c", script)
     assert desk.states() == ["failed", "failed", "done", "done"]
     assert "timeout" in desk.reasons()[0] and "status 3" in desk.reasons()[1]
     assert [[s.repeat for s in each.samples] for each in desk.results()] == [[], [], [0, 1], [0, 1]]

@@ -4,13 +4,24 @@ import os
 import random
 import shlex
 import signal
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 from descendants import assert_all_end
 from repeats import run_repeat
-from saving import SAVED, SAVER, await_step, diary, joined_steps, learner, lives, wrapped
+from saving import (
+    SAVED,
+    SAVER,
+    await_saver,
+    await_step,
+    diary,
+    joined_steps,
+    learner,
+    lives,
+    wrapped,
+)
 
 from envscale.jobs.evidence import conditions
 from envscale.launcher.run.processes import OutOfTimeError, interruptible
@@ -129,9 +140,11 @@ def test_three_requeues_without_progress_end_a_run(desk, script, starts):
 @pytest.mark.parametrize(("seconds", "expected"), [("1", SAVED), ("1000", ["SIGTERM"])])
 def test_near_the_limit_it_has_the_grace_whatever_signal_follows(desk, seconds, expected):
     def check_time(grace):
+        await_saver()
         raise OutOfTimeError(grace)
 
-    script = f"(sleep 1.5; kill {os.getpid()}) & exec {shlex.join(SAVER)} {seconds} {{checkpoints}}"
+    stopper = f"(until grep -qs SIGTERM diary-0; do sleep 0.1; done; kill {os.getpid()}) &"
+    script = f"{stopper} exec {shlex.join(SAVER)} {seconds} {{checkpoints}}"
     with interruptible(), pytest.raises(OutOfTimeError):
         attempt(desk.folder, "sh", "-c", script, grace=2, check_time_to_save=check_time)
     assert diary() == expected
@@ -140,6 +153,8 @@ def test_near_the_limit_it_has_the_grace_whatever_signal_follows(desk, seconds, 
 @pytest.mark.slow
 def test_the_time_that_it_saves_behind_a_dead_wrapper_counts(desk):
     def check_time(grace):
+        await_saver()
+        time.sleep(1)
         raise OutOfTimeError(grace)
 
     with pytest.raises(OutOfTimeError):

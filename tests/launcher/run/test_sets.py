@@ -12,6 +12,7 @@ import pytest
 from repeats import run_together
 
 from envscale.launcher.run import sets
+from envscale.launcher.run.envs import EnvRepeat
 from envscale.launcher.run.rotation import CpuRotation
 from envscale.launcher.topology import detect
 from envscale.launcher.topology.synthetic import parse_synthetic
@@ -54,13 +55,16 @@ def test_cells_take_short_turns_in_changing_order_and_count_their_durations():
     assert samples[2].steps_per_second < 1 / 0.002
 
 
-def test_compared_cells_take_their_turns_next_to_each_other():
+def test_compared_cells_take_their_turns_next_to_each_other(monkeypatch):
     def pair(tag):
         return [dataclasses.replace(cell(tag, duration=0.15), seed=seed) for seed in (0, 1)]
 
-    run(*pair("a"), *pair("b"))
+    monkeypatch.setattr(EnvRepeat, "draw_turn_seconds", lambda _: 0.025)
+    outcomes = run(*pair("a"), *pair("b"))
+    # Six, unless the machine stalled a cell, which then counts for longer.
+    rounds = int(max(outcome.samples[0].seconds for outcome in outcomes) / 0.025)
     turns_of_a_subject = len(list(itertools.groupby(diary())))
-    assert turns_of_a_subject <= 2 * (1 + 6)  # the warm-up, and 0.15 s in turns of 25 ms
+    assert turns_of_a_subject <= 2 * (1 + rounds)  # with the warm-up
 
 
 def test_envs_and_their_workers_step_with_the_usual_garbage_collector():

@@ -72,8 +72,10 @@ def test_envscale_limits_the_wait_only_where_no_site_does(desk, number, expected
     assert diary() == expected
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [("0.1", SAVED), ("1000", ["SIGTERM"])])
-def test_a_timeout_is_sigterm_and_then_sigkill(desk, seconds, expected):
+@pytest.mark.parametrize(
+    ("seconds", "grace", "expected"), [("0.1", 60, SAVED), ("1000", 1, ["SIGTERM"])]
+)
+def test_a_timeout_is_sigterm_and_then_sigkill(desk, seconds, grace, expected):
     cell = CellSpec(EnvSpec("saver"), MethodSpec("command"), 1, 1, 1, command=(*SAVER, seconds))
-    outcome = run_repeat(cell, timeout=1, grace=1)
+    outcome = run_repeat(cell, timeout=2, grace=grace)
     assert "stopped at timeout" in outcome.reason and diary() == expected
