@@ -72,7 +72,7 @@ def test_evaluations_are_a_tenth_apart_and_none_counts_past_the_limit(race):
     assert (lines[-1]["reached"], lines[-1]["return"]) == (0, 500)
 
 
-@pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 60), ("second_worker", 50)])
+@pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 60), ("second_worker", 60)])
 def test_a_sweep_has_five_seeds_of_each_side(sweep, count, monkeypatch):
     monkeypatch.chdir(REPOSITORY)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))

@@ -26,7 +26,7 @@ TARGETS = {"HalfCheetah-v5": 3000, "Ant-v5": 2500, "CartPole-v1": 475}
 ENV_KWARGS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
 SPACING = 1.1
 # Evaluating costs more than training, and no trainer is near the target with fewer steps.
-FIRST_EVALUATION_STEPS = {"HalfCheetah-v5": 40_000, "Ant-v5": 60_000, "CartPole-v1": 0}
+FIRST_EVALUATION_STEPS = {"HalfCheetah-v5": 10_000, "Ant-v5": 60_000, "CartPole-v1": 0}
 SCREENING_EPISODES, DECIDING_EPISODES = 3, 10
 FIRST_EVALUATION_SEED = 1_000_000  # far from any that trains
 

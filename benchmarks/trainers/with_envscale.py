@@ -31,6 +31,8 @@ SETTINGS = {
         "epochs": 10,
         "learning_rate": 1e-3,
     },
+    # The trainer's own epochs, minibatches and learning rate.
+    "default": _FORUM | {"num_envs": 500, "rollout_steps": 20},
 }
 
 
