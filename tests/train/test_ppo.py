@@ -48,7 +48,7 @@ def test_an_update_is_that_of_autograd_and_torchs_adam(case):
             normal = torch.distributions.Normal(outputs, agent.log_std.exp())
             policy = torch.distributions.Independent(normal, 1)
             constant = outputs.shape[1] * np.log(2 * np.pi) / 2
-        log_probs = policy.log_prob(batch.choices.flatten(0, 1)) + constant
+        log_probs = policy.log_prob(batch.choices.flatten(0, 1).clone()) + constant
         ratios = (log_probs - batch.log_probs.flatten()).exp()
         gain = torch.min(ratios * advantages, ratios.clamp(1 - 2 * rate, 1 + 2 * rate) * advantages)
         optimizer.zero_grad()

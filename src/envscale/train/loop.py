@@ -79,11 +79,13 @@ class Trainer(contextlib.ExitStack):
         return self.agent.policy.act
 
     def collect(self) -> Batch:
-        with torch.no_grad():
+        with torch.inference_mode():
             return self.collector.collect()
 
     def update(self, batch: Batch) -> dict[str, float]:
-        with self.timer.learning, np.errstate(all="ignore"):  # the learner looks for NaN itself
+        # Only convolutions use autograd. Its bookkeeping costs a small network a tenth.
+        mode = torch.inference_mode(not self.agent.policy.sees_image)
+        with self.timer.learning, mode, np.errstate(all="ignore"):  # the learner looks for NaN
             return self.learner.update(batch, self.steps)
 
     def iterate(self) -> Metrics:
