@@ -72,13 +72,15 @@ def test_evaluations_are_a_tenth_apart_and_none_counts_past_the_limit(race):
     assert (lines[-1]["reached"], lines[-1]["return"]) == (0, 500)
 
 
-@pytest.mark.parametrize(("sweep", "count"), [("time_to_return", 60), ("second_worker", 60)])
-def test_a_sweep_has_five_seeds_of_each_side(sweep, count, monkeypatch):
+@pytest.mark.parametrize(
+    ("sweep", "sides", "seeds"), [("time_to_return", 12, 5), ("second_worker", 12, 3)]
+)
+def test_a_sweep_has_the_same_seeds_on_each_side(sweep, sides, seeds, monkeypatch):
     monkeypatch.chdir(REPOSITORY)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
     config = load_config([f"sweep=benchmarks/trainers/{sweep}.yaml"])
     cells = make_plan(config, parse_synthetic("core:8 pu:1")).cells
-    assert len(cells) == count and {cell.seed for cell in cells} == set(range(5))
+    assert len(cells) == sides * seeds and {cell.seed for cell in cells} == set(range(seeds))
 
 
 @pytest.mark.slow

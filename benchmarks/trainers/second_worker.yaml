@@ -7,7 +7,7 @@ command: >-
 env.id: CartPole-v1
 params: {trainer: [envscale, rllib], settings: [forum, advised], limit: 400}
 workers: [1, 2]
-seed: range(5)
+seed: range(3)
 timeout: 30m  # the limit is looked at only between updates
 rules:
   - {add: true, workers: 2, params.trainer: rllib-learners}
