@@ -41,9 +41,11 @@ def setup(report: Report, sample: str = "") -> str:
     versions = (
         f"{PACKAGES[name]} {' and '.join(sorted(own))}" for name, own in found.items() if own
     )
-    commands = " and ".join(f"`{each}`" for each in sorted({cell.invocation for cell in cells}))
+    # A sweep's file holds its program's command, which a result repeats after `--`.
+    invocations = {cell.invocation.partition(" -- ")[0] for cell in cells}
+    commands = " and ".join(f"`{each}`" for each in sorted(invocations))
     return (
-        f"{commands}: {sample} on {_machine(report)}, "
+        f"{commands}: {sample} on {machine(report)}, "
         f"{max(cell.date for cell in cells)[:10]}; {', '.join(versions)}.\n"
     )
 
@@ -58,7 +60,7 @@ def headline(report: Report) -> str:
             if (own := ratios.get((env, engine))) and own[0] and own[0].estimate:
                 rates = map(_steps, reversed(own[0].sides))
                 rows.append([name + suffix, *rates, *map(_ratio, own)])
-    return f"{_table(titles, rows)}\nThrough Python on {_machine(report)}, with 95% intervals.\n"
+    return f"{table(titles, rows)}\nThrough Python on {machine(report)}, with 95% intervals.\n"
 
 
 def rates(report: Report) -> str:
@@ -73,7 +75,7 @@ def rates(report: Report) -> str:
             own = _steps(firsts[0][1].sides[1])
             rows.append([ENV_NAMES.get(env, env), baseline, own, *[""] * len(pauses)])
         rows += [["", _name(k[1]), _steps(r.point), *map(_ratio, ratios[k])] for k, r in firsts]
-    return f"{_table(titles, rows, labels=2)}\n{setup(report)}"
+    return f"{table(titles, rows, labels=2)}\n{setup(report)}"
 
 
 def ratios(report: Report) -> str:
@@ -86,7 +88,7 @@ def ratios(report: Report) -> str:
             rows.append([env, baseline, *(_ratio(known.get(each)) for each in engines)])
     rows.append(["Geometric mean", "", *(times.whole(mean_of(own)[0]) for own in engines.values())])
     titles = ["Env", f"{_name(report.baseline)}, steps/s", *map(_name, engines)]
-    return f"{_table(titles, rows)}\n{setup(report)}"
+    return f"{table(titles, rows)}\n{setup(report)}"
 
 
 def extremes(report: Report) -> str:
@@ -96,7 +98,7 @@ def extremes(report: Report) -> str:
         ends = (f"{_ratio(each)}, {each.series.env}" for each in (known[0], known[-1]))
         rows.append([_name(engine), str(len(known)), times.whole(mean_of(known)[0]), *ends])
     titles = [f"Steps/s against {_name(report.baseline)}", "Envs", "Geometric mean"]
-    return f"{_table([*titles, 'Lowest', 'Highest'], rows)}\n{setup(report)}"
+    return f"{table([*titles, 'Lowest', 'Highest'], rows)}\n{setup(report)}"
 
 
 def phases(report: Report) -> str:
@@ -115,7 +117,7 @@ def phases(report: Report) -> str:
             found = (estimates.median(point.tally(name).values) for name in measures)
             rows.append([*labels, value_text(point.settings["num_envs"]), *map(plain.whole, found)])
     titles = ["Runners", "Learners", "Minibatch", "Envs", *measures.values()]
-    return f"{_table(titles, sorted(rows), labels=4)}\n{setup(report)}"
+    return f"{table(titles, sorted(rows), labels=4)}\n{setup(report)}"
 
 
 def _all_ratios(report: Report) -> list[EngineRatio]:
@@ -146,7 +148,7 @@ def _name(engine: str) -> str:
     return ENGINE_NAMES.get(engine, engine)
 
 
-def _machine(report: Report) -> str:
+def machine(report: Report) -> str:
     return f"{counted(report.frame['workers'].max(), 'CPU')} of an {report.series[0].hardware}"
 
 
@@ -158,7 +160,7 @@ def _ratio(ratio: EngineRatio | None) -> str:
     return times.whole(ratio.estimate) if ratio and ratio.estimate else ""
 
 
-def _table(titles: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
     rule = "|---" * labels + "|--:" * (len(titles) - labels) + "|\n"
     first, *others = (f"| {' | '.join(row)} |\n" for row in (titles, *rows))
     return "".join([first, rule, *others])

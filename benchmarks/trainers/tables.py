@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from summaries import setup
+from summaries import machine, setup, table
 
 from envscale.analysis.report import Report
 from envscale.analysis.stats.points import Point
@@ -41,17 +41,18 @@ class Side(NamedTuple):
         return self.trainer.partition("-")[0]
 
 
+def _side_of(run: Point) -> Side:
+    trainer, settings = run.settings["params.trainer"], run.settings.get("params.settings", "")
+    return Side(run.env, trainer, settings, run.workers)
+
+
 def _sides(report: Report) -> dict[Side, list[Point]]:
     """Each one's seeds, in the order of the tables."""
-
-    def side_of(run: Point) -> Side:
-        trainer, settings = run.settings["params.trainer"], run.settings.get("params.settings", "")
-        return Side(run.env, trainer, settings, run.workers)
 
     def place(side: Side) -> tuple[object, ...]:
         return list(GOALS).index(side.env), side.settings, list(TRAINERS).index(side.trainer), side
 
-    sides = grouped(points_in(report.series), side_of)
+    sides = grouped(points_in(report.series), _side_of)
     return {side: sides[side] for side in sorted(sides, key=place)}
 
 
@@ -80,13 +81,9 @@ def _ratio(top: Sequence[Point], bottom: Sequence[Point], metric: str) -> Estima
     return estimates.ratio(Repeats(_values(top, metric)), Repeats(_values(bottom, metric)))
 
 
-def _table(
-    report: Report, titles: Sequence[str], labels: int, rows: Sequence[Sequence[str]]
-) -> str:
-    rule = [*["---"] * labels, *["--:"] * (len(titles) - labels)]
-    lines = "".join(f"| {' | '.join(row)} |\n" for row in (titles, rule, *rows))
-    seeds = " or ".join(map(str, sorted({len(runs) for runs in _sides(report).values()})))
-    return f"{lines}\n{setup(report, f'medians of {seeds} seeds with 95% intervals,')}"
+def _seeds(report: Report) -> str:
+    counts = sorted({len(runs) for runs in _sides(report).values()})
+    return f"{' or '.join(map(str, counts))} seeds"
 
 
 def race(report: Report) -> str:
@@ -98,7 +95,12 @@ def race(report: Report) -> str:
     }
     envs, trainers = (dict.fromkeys(names) for names in zip(*seconds, strict=True))
     rows = [[GOALS[env], *(seconds.get((env, each), "-") for each in trainers)] for env in envs]
-    return _table(report, ["Seconds to a return of", *map(TRAINERS.get, trainers)], 1, rows)
+    libraries = grouped(points_in(report.series), lambda run: _side_of(run).library)
+    startups = (estimates.median(_values(libraries[each], "startup")) for each in trainers)
+    rows.append(["Start-up, not counted", *map(plain.whole, startups)])
+    titles = ["Seconds to a return of", *map(TRAINERS.get, trainers)]
+    method = f"Medians of {_seeds(report)} on {machine(report)}, with 95% intervals.\n"
+    return f"{table(titles, rows)}\n{method}"
 
 
 def race_details(report: Report) -> str:
@@ -114,7 +116,7 @@ def race_details(report: Report) -> str:
         figures = _time(runs), ratio, number.whole(steps), number.whole(rate), plain.whole(startup)
         rows.append([GOALS[side.env], TRAINERS[side.trainer], *figures])
     titles = ["Return", "Trainer", "Seconds", "Against envscale", "Steps", "Steps/s", "Start-up, s"]
-    return _table(report, titles, 2, rows)
+    return f"{table(titles, rows, labels=2)}\n{setup(report, _seeds(report))}"
 
 
 def race_speedups(report: Report) -> str:
@@ -127,4 +129,4 @@ def race_speedups(report: Report) -> str:
         labels = f"`{side.settings}`", TRAINERS[side.trainer], str(side.workers)
         rows.append([*labels, rate, speedup, _time(runs)])
     titles = ["Settings", "Trainer", "Workers", "Steps/s", "Speed-up", "Seconds to 475"]
-    return _table(report, titles, 2, rows)
+    return f"{table(titles, rows, labels=2)}\n{setup(report, _seeds(report))}"
