@@ -226,7 +226,11 @@ sys.modules["envscale"] = None
 import numpy as np, torch
 for out in sys.argv[1:]:
     policy = torch.export.load(f"{out}/policy.pt2").module()
-    np.save(f"{out}/actions", policy(torch.from_numpy(np.load(f"{out}/rows.npy"))).detach())
+    actions = policy.requires_grad_()(torch.from_numpy(np.load(f"{out}/rows.npy")))
+    np.save(f"{out}/actions", actions.detach())
+    if actions.is_floating_point():
+        actions.sum().backward()
+        assert all(parameter.grad.any() for parameter in policy.parameters())
 """
 
 

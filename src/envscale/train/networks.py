@@ -60,7 +60,10 @@ class Mlp(nn.Module):  # type: ignore[misc]
         return values
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.activations(inputs)[-1]
+        """Through the modules: an export would take `layers` for constants, not parameters."""
+        for index, linear in enumerate(self.linears):
+            inputs = linear(self.activate(inputs) if index else inputs)
+        return inputs
 
     def backward(self, activations: list[Tensor], gradient: Tensor) -> Tensor:
         """Add to each parameter's `grad`. Returns the gradient at the first layer's output."""

@@ -81,7 +81,7 @@ class Collector:
                 actor_rows.append(torch.from_numpy(rows_of(policy.parts, self._observations)))
                 if agent.is_privileged:
                     critic_rows.append(torch.from_numpy(rows_of(critic_parts, self._observations)))
-                outputs.append(policy.mlp(policy.encoder(actor_rows[-1])))
+                outputs.append(policy.mlp.activations(policy.encoder(actor_rows[-1]))[-1])
                 if not np.isfinite(outputs[-1].numpy()).all():
                     raise FloatingPointError("an observation or a weight is not finite")
                 actions = policy.for_env(outputs[-1] + noise[step]).numpy()
