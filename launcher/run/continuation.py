@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from envscale.errors import UsageError
 from envscale.jobs.evidence import conditions
 from envscale.jobs.program.command import continues
 from envscale.jobs.program.metrics import counter_among, read_curve
@@ -44,6 +45,10 @@ class _Progress(NamedTuple):
 
 def check_progress(attempts: Attempts, requeues: int) -> None:
     """Before another attempt begins. `resume` sends a new job, which may try as often again."""
+    try:
+        attempts.check_records()
+    except UsageError as error:
+        raise RankError(f"{error}; to go on without that attempt's time, remove the file") from None
     if requeues < _MOST_IDLE_REQUEUES:
         return
     folders = attempts.counted()

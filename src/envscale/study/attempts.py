@@ -40,20 +40,11 @@ class Attempt:
 
     @classmethod
     def read(cls, folder: Path, rank: int = 0) -> "Attempt":
-        """An empty one if the rank never started."""
-        path = _record_path(folder, rank)
+        """An empty one if the rank never started. `Attempts.check_records` names a bad file."""
         try:
-            # A crash of the machine leaves nothing, or zeros, of a record that was not durable.
-            if not path.read_bytes().strip(b"\0"):
-                return cls()
-            return from_data(cls, read_versioned(path, _FORMAT, _FORMAT_VERSION))
-        except (FileNotFoundError, NotADirectoryError):
-            return cls()
-        except (UsageError, ValueError) as error:
-            cause = error if isinstance(error, UsageError) else f"{path} is damaged ({error})"
-            raise UsageError(
-                f"{cause}; to go on without that attempt's time, remove the file"
-            ) from None
+            return _read_record(_record_path(folder, rank))
+        except UsageError:
+            return cls(ending="its record cannot be read")
 
     def write(self, folder: Path, rank: int) -> None:
         header = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
@@ -63,6 +54,18 @@ class Attempt:
 
 def _record_path(folder: Path, rank: int) -> Path:
     return folder / f"rank-{rank}.attempt.json"
+
+
+def _read_record(path: Path) -> Attempt:
+    try:
+        # A crash of the machine leaves nothing, or zeros, of a record that was not durable.
+        if not path.read_bytes().strip(b"\0"):
+            return Attempt()
+        return from_data(Attempt, read_versioned(path, _FORMAT, _FORMAT_VERSION))
+    except (FileNotFoundError, NotADirectoryError):
+        return Attempt()
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read ({error})") from None
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,12 @@ class Attempts:
     def records(self) -> list[Attempt]:
         """The first rank's, of those that count."""
         return [Attempt.read(folder) for folder in self.counted()]
+
+    def check_records(self) -> None:
+        """Raises UsageError for one that cannot be read, since the run's time would lack it."""
+        for folder in (*self.unstored(), self.folder):
+            for path in folder.glob("rank-*.attempt.json"):
+                _read_record(path)
 
     def metrics_files(self, rank: int) -> list[Path]:
         """Some may not exist, and all but the last may end in half a line."""

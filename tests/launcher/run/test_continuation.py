@@ -216,18 +216,20 @@ def test_the_first_format_of_an_attempts_record_opens():
     ("old", "new", "cause"),
     [
         ("}", "", "is damaged"),
-        ('"seconds":', '"seconds":"long","was":', "is damaged"),
+        ('"seconds":', '"seconds":"long","was":', "cannot be read"),
         ('"format_version":1', '"format_version":2', "upgrade envscale"),
     ],
 )
-def test_an_unreadable_record_does_not_shorten_a_run(desk, old, new, cause):
-    assert desk.envscale(*RUN, "--", "sh", "-c", FLAKY.format("{checkpoints}")).status == 1
-    [record] = desk.folder.glob("study/cells/*/0/rank-0.attempt.json")
+def test_an_unreadable_record_fails_its_own_run_and_does_not_shorten_it(desk, old, new, cause):
+    answer = desk.envscale(*RUN, "seed=0,1", "--", "sh", "-c", FLAKY.format("{checkpoints}"))
+    assert answer.status == 1
+    record, _ = desk.folder.glob("study/cells/*/0/rank-0.attempt.json")
     record.write_text(record.read_text().replace(old, new))
-    refusal = desk.refusal("resume", "study")
-    assert cause in refusal and "remove the file" in refusal
-    [record] = desk.folder.glob("study/cells/*/0*/rank-0.attempt.json")
-    assert str(record.relative_to(desk.folder)) in refusal
+    assert desk.envscale("resume", "study").status == 1
+    assert sorted(desk.states()) == ["done", "failed"]
+    reason = "".join(desk.reasons())
+    assert cause in reason and str(record.relative_to(desk.folder)) in reason
+    assert desk.envscale("logs", "study").status == 0
     record.unlink()
     assert desk.envscale("resume", "study").status == 0
 

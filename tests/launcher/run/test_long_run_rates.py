@@ -49,7 +49,7 @@ def test_the_interval_holds_the_truth_or_the_figure_is_marked(
         if not any("slow call" in s.unsettled for result in results for s in result.samples):
             break
     monkeypatch.syspath_prepend(desk.folder)
-    slack = max(SLACK, TOLERANCE + truth * seconds_lost_a_step())
+    slack = min(max(SLACK, TOLERANCE + truth * seconds_lost_a_step()), 2 * SLACK)
     for result in results:
         doubts = [sample.unsettled for sample in result.samples if sample.unsettled]
         assert bool(doubts) == marked, doubts
