@@ -114,8 +114,10 @@ def race_details(report: Report) -> str:
             for metric in ("steps", "steps_per_second", "startup")
         )
         figures = _time(runs), ratio, number.whole(steps), number.whole(rate), plain.whole(startup)
-        rows.append([GOALS[side.env], TRAINERS[side.trainer], *figures])
-    titles = ["Return", "Trainer", "Seconds", "Against envscale", "Steps", "Steps/s", "Start-up, s"]
+        slowest = plain(max(_values(runs, "seconds")))
+        rows.append([GOALS[side.env], TRAINERS[side.trainer], *figures, slowest])
+    titles = ["Return", "Trainer", "Seconds", "Against envscale", "Steps", "Steps/s"]
+    titles += ["Start-up, s", "Slowest seed, s"]
     return f"{table(titles, rows, labels=2)}\n{setup(report, _seeds(report))}"
 
 

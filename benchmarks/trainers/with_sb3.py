@@ -24,7 +24,6 @@ _MUJOCO = {
 }
 SETTINGS = {
     "HalfCheetah-v5": _MUJOCO | {"n_steps": 16, "learning_rate": 3e-3},
-    # With fewer envs, since a variant has a process for each.
     "Ant-v5": _MUJOCO | {"num_envs": 32, "n_steps": 64, "batch_size": 256, "learning_rate": 1e-3},
     # Sooner than RL Zoo's settings, those above, or a discount of 0.99.
     "CartPole-v1": _MUJOCO
