@@ -1,8 +1,11 @@
 """ale-py's own C++ thread pool, which `gymnasium.make_vec` returns for an Atari id."""
 
+import contextlib
+from typing import Any
+
 from envscale.jobs.envs.families import atari_settings
 from envscale.jobs.methods.base import Method, call_text
-from envscale.jobs.methods.stepper import PoolStepper, Stepper, shape_of
+from envscale.jobs.methods.stepper import PoolStepper, Stepper, seconds_of, shape_of
 from envscale.study.spec import CellSpec, RankSpec
 
 
@@ -15,18 +18,25 @@ class AleVector(Method):
         return call_text("gymnasium.make_vec", game, **shape_of(cell), **cell.env.kwargs)
 
     def open(self, rank: RankSpec) -> Stepper:
-        import ale_py
-        import gymnasium
-
-        gymnasium.register_envs(ale_py)
-        env = rank.cell.env
-        pool = gymnasium.make_vec(env.id, **shape_of(rank), **atari_settings(env))
         # Its reset returns the first batch, and each step goes to the envs last returned.
-        pool.reset(seed=rank.seed)
-        return _AleStepper(pool, rank)
+        return _AleStepper(_reset_pool(rank, **shape_of(rank)), rank)
 
 
 class _AleStepper(PoolStepper):
     def time_reset(self) -> float:
-        self.pool.reset()  # waits for the seeded one, in which each env loads its ROM
-        return super().time_reset() * self.rank.num_envs / self.rank.batch_size
+        """In a pool of its own. A second reset of an async one races with its unfinished envs."""
+        workers = min(self.rank.placement.workers, self.rank.num_envs)
+        with contextlib.closing(
+            _reset_pool(self.rank, num_envs=workers, num_threads=workers)
+        ) as own:
+            return seconds_of(own.reset) * self.rank.num_envs / workers
+
+
+def _reset_pool(rank: RankSpec, **shape: int) -> Any:
+    import ale_py
+    import gymnasium
+
+    gymnasium.register_envs(ale_py)
+    pool = gymnasium.make_vec(rank.cell.env.id, **shape, **atari_settings(rank.cell.env))
+    pool.reset(seed=rank.seed)
+    return pool
