@@ -231,3 +231,11 @@ def test_methods_time_a_reset_and_count_the_episodes_that_end(method, batch_size
         assert stepper.time_reset() > 0
         steps = stepper.run(300)
         assert sum(stepper.episode_ends) == pytest.approx(steps / 10, abs=3)
+
+
+def test_ale_pys_async_pool_is_never_reset_again(monkeypatch):
+    """That would race with the envs that are still resetting, and corrupt their emulators."""
+    with opened("ALE/Pong-v5", "ale_vector", workers=2, num_envs=3, batch_size=2) as stepper:
+        monkeypatch.setattr(stepper.pool, "reset", lambda **_: pytest.fail("it was reset"))
+        assert stepper.time_reset() > 0
+        assert stepper.run(10) == 20
