@@ -32,7 +32,7 @@ class _AleStepper(PoolStepper):
             return seconds_of(own.reset) * self.rank.num_envs / workers
 
 
-def _reset_pool(rank: RankSpec, **shape: int) -> Any:
+def _reset_pool(rank: RankSpec, **shape: Any) -> Any:
     import ale_py
     import gymnasium
 
