@@ -8,6 +8,7 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from hydra.core.utils import setup_globals
@@ -93,15 +94,19 @@ class _TooSlow(BaseException):
 
 @contextlib.contextmanager
 def _time_limit() -> Iterator[None]:
-    def give_up(*_: object) -> None:
-        raise _TooSlow
+    """The timer repeats, because Python drops an exception that is raised within a finalizer."""
+
+    def give_up(_number: int, frame: FrameType | None) -> None:
+        # Not from just any frame, which could be the one that stops the timer.
+        if frame and frame.f_globals.get("__name__", "").startswith("omegaconf."):
+            raise _TooSlow
 
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             earlier = signal.signal(signal.SIGVTALRM, give_up)
             restore.callback(signal.signal, signal.SIGVTALRM, earlier)
             restore.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
-            signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS)
+            signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS, 0.02)
         yield
 
 

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FrameType
 
@@ -58,9 +59,8 @@ def handling(numbers: Iterable[int], handler: Callable[[int], None]) -> Iterator
         yield
 
 
-def interruptible(
-    kill_wait_after: Callable[[int], float] = lambda _: math.inf,
-) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def interruptible(kill_wait_after: Callable[[int], float] = lambda _: math.inf) -> Iterator[None]:
     """The first of INTERRUPTIONS raises Interrupted, and after that only Ctrl-C does.
 
     Schedulers and terminals send their signals more than once, which must not cut saving short.
@@ -73,7 +73,21 @@ def interruptible(
         if is_first or number == signal.SIGINT:
             raise Interrupted(number, kill_wait_after(number))
 
-    return handling(INTERRUPTIONS, interrupt)
+    def send_again(dropped: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that is raised within a finalizer."""
+        if isinstance(dropped.exc_value, Interrupted):
+            received.clear()
+            arguments = threading.get_ident(), dropped.exc_value.signal_number
+            timer = threading.Timer(0.1, signal.pthread_kill, arguments)
+            restore.callback(timer.cancel)
+            timer.start()
+        else:
+            earlier(dropped)
+
+    with handling(INTERRUPTIONS, interrupt), contextlib.ExitStack() as restore:
+        earlier, sys.unraisablehook = sys.unraisablehook, send_again
+        restore.callback(setattr, sys, "unraisablehook", earlier)
+        yield
 
 
 def _is_saving_for_the_time_limit() -> bool:

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import hydra
@@ -217,6 +218,23 @@ def test_links_that_double_are_refused_in_seconds(desk, monkeypatch):
     monkeypatch.setattr("envscale.conf.interpolation.MAX_SECONDS", 0.3)
     links = " ".join(f"'+env.kwargs.a{n + 1}=${{.a{n}}}${{.a{n}}}'" for n in range(25))
     assert "nest too deeply" in desk.envscale(*plan(f"+env.kwargs.a0=x {links}")).err
+
+
+@pytest.mark.timeout(60)
+def test_the_time_limit_holds_though_it_ends_within_a_finalizer(desk, monkeypatch):
+    class SlowToFree:
+        def __del__(self):
+            end = time.process_time() + 0.6
+            while time.process_time() < end:
+                sum(range(1000))
+
+    def convert_late(config):
+        SlowToFree()
+        return to_object(config)
+
+    to_object = OmegaConf.to_object
+    monkeypatch.setattr(OmegaConf, "to_object", convert_late)
+    test_links_that_double_are_refused_in_seconds(desk, monkeypatch)
 
 
 def test_setup_keeps_the_shells_variables_and_takes_plain_words(desk):

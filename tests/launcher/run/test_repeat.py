@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -194,6 +195,18 @@ def test_an_interrupted_launcher_leaves_nothing(scripted, machine, tmp_path, num
     finally:
         assert signal.signal(number, before) is signal.default_int_handler
     assert survivors(pids) == []
+
+
+def test_a_signal_that_comes_within_a_finalizer_still_interrupts():
+    class Signalled:
+        def __del__(self):
+            signal.raise_signal(signal.SIGUSR2)
+
+    earlier = sys.unraisablehook
+    with pytest.raises(Interrupted, match="SIGUSR2"), interruptible():
+        Signalled()
+        time.sleep(30)
+    assert sys.unraisablehook is earlier
 
 
 def test_noise_neither_blocks_a_rank_nor_fills_the_log(scripted, machine):
