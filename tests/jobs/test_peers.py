@@ -30,7 +30,7 @@ def measured(env, method, **cell):
 
 
 @pytest.mark.parametrize("machine", ["core:1 pu:1", "core:2 pu:1", "core:6 pu:2"])
-@pytest.mark.parametrize("sweep", ["peers", "rllib_cartpole", "rllib_two_agents"])
+@pytest.mark.parametrize("sweep", ["peers", "rllib_cartpole", "rllib_return", "rllib_two_agents"])
 def test_the_sweeps_suit_their_methods_on_any_machine(sweep, machine):
     cells = make_plan(load_config([f"sweep={sweep}"]), parse_synthetic(machine)).cells
     assert len(cells) > 1
