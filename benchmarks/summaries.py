@@ -37,7 +37,6 @@ def setup(report: Report, sample: str = "") -> str:
     repeats = " to ".join(dict.fromkeys(map(str, (counts[0], counts[-1]))))
     sample = sample or f"{repeats} {'repeat' if counts == [1] else 'repeats'}"
     found = {name: {c.versions[name] for c in cells if name in c.versions} for name in PACKAGES}
-    found["envscale"] = found["envscale"] or {"0.1.0"}  # whose results named no version
     versions = (
         f"{PACKAGES[name]} {' and '.join(sorted(own))}" for name, own in found.items() if own
     )

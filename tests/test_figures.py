@@ -28,7 +28,7 @@ def test_each_figure_has_its_command_and_no_kept_file_names_a_path_or_host():
     used = {
         found[1].split()[0] for page in pages for found in docs.REGION.findall(page.read_text())
     }
-    assert {path.stem for path in RESULTS.iterdir()} <= used == set(docs.tables.TABLES)
+    assert {path.stem for path in RESULTS.iterdir()} == used == set(docs.tables.TABLES)
     for path in RESULTS.glob("*.h5"):
         assert not re.search(rb"/(home|tmp|root|usr|opt|work)/", path.read_bytes())
         assert not load(path).host.any()
