@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import importlib
 import re
 import signal
@@ -40,3 +41,9 @@ def desk(tmp_path, monkeypatch):
 
     with contextlib.closing(Desk(tmp_path, monkeypatch)) as desk:
         yield desk
+
+
+@pytest.fixture
+def no_garbage():
+    """The finalizers of earlier tests' objects could swallow an interrupt, or add a warning."""
+    gc.collect()

@@ -150,6 +150,7 @@ every_pool = pytest.mark.parametrize(
 
 
 @every_pool
+@pytest.mark.usefixtures("no_garbage")
 def test_ctrl_c_at_any_line_leaves_a_call_whole_or_undone(engine, mode):
     with make(engine, mode) as envs:
         for name, run, without, done in trials(envs, mode):

@@ -244,6 +244,7 @@ def test_a_second_thread_is_refused(case):
 
 
 @pytest.mark.parametrize("case", [DISCRETE[0], CONTINUOUS[0], PROCESS[0]], ids=str)
+@pytest.mark.usefixtures("no_garbage")
 def test_a_reset_heals_the_pool_wherever_ctrl_c_falls(case):
     with case.make(4, batch_size=2, num_threads=2) as envs:
         actions = random_actions(envs.single_action_space, 3, 4)

@@ -68,7 +68,8 @@ def test_a_slow_node_is_named_and_a_drained_one_holds_up_nothing(desk, monkeypat
         connect(desk, monkeypatch, lambda: stack.enter_context(running()))
         assert "unknown node" in desk.refusal("plan", "slurm.nodelist=node", *PROGRAM)
         nightly = ("submit", "--wait", "slurm.nodelist=each", "workers=1", "repeats=3")
-        planted = "sleep 0.5; [ $SLURMD_NODENAME = node1 ] || sleep 0.5"
+        # The runs are long, so that a stall of the machine hardly widens the intervals.
+        planted = "sleep 2; [ $SLURMD_NODENAME = node1 ] || sleep 2"
         assert "Slow: node2." in desk.envscale(*nightly, "out=a", "--", "sh", "-c", planted).out
 
         ask("scontrol", "update", "nodename=node2", "state=drain", "reason=fan")
@@ -80,7 +81,7 @@ def test_a_slow_node_is_named_and_a_drained_one_holds_up_nothing(desk, monkeypat
         eventually(lambda: time.sleep(0.5) or not nodes_out_of_service(SlurmConfig()))
 
         ask("scontrol", "update", "partition=sandbox", "state=down")
-        desk.envscale("submit", *nightly[2:], "out=b", "--", "sleep", "0.5")
+        desk.envscale("submit", *nightly[2:], "out=b", "--", "sleep", "2")
         ask("scontrol", "update", "nodename=node2", "state=drain", "reason=fan")
         ask("scontrol", "update", "partition=sandbox", "state=up")
         assert "node2, which is out of service" in desk.envscale("resume", "--wait", "b").err

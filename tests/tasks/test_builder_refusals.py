@@ -154,6 +154,7 @@ def test_a_mistake_is_refused_at_make(env, kwargs, error, words):
         envscale.make(env, **kwargs)
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_auto_says_once_what_keeps_an_env_out_of_c():
     def builder():
         return gymnasium.wrappers.TimeAwareObservation(gymnasium.make("Pendulum-v1", g=2.0))

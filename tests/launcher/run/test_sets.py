@@ -23,10 +23,10 @@ from envscale.study.spec import CellSpec, EnvSpec, MethodSpec
 def folder(tmp_path, monkeypatch):
     shutil.copy(Path(__file__).parent / "data/diarists.py", tmp_path)
     monkeypatch.chdir(tmp_path)
+    earlier = set(psutil.Process().children(recursive=True))  # a zombie has no command line
     yield
-    assert not [
-        p for p in psutil.Process().children(recursive=True) if "boot.py" in str(p.cmdline())
-    ]
+    left = set(psutil.Process().children(recursive=True)) - earlier
+    assert not [p for p in left if "boot.py" in str(p.cmdline())]
 
 
 def cell(tag, kind="Diarist", duration=0.3, **settings):

@@ -74,6 +74,7 @@ def test_every_env_that_a_state_replaces_is_closed(tmp_path):
 
 
 @pytest.mark.parametrize("counts", ["resets", "steps"])
+@pytest.mark.usefixtures("no_garbage")
 def test_a_class_variable_that_envs_change_as_they_run_is_named_once(counts, tmp_path, monkeypatch):
     (tmp_path / "counting.py").write_text(COUNTING)
     monkeypatch.syspath_prepend(tmp_path)
