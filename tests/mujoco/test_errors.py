@@ -115,6 +115,14 @@ def test_a_callback_is_unsupported():
         mujoco.set_mjcb_passive(None)
 
 
+def test_mujoco_reads_no_clock_unasked(tmp_path):
+    model = mujoco.MjModel.from_xml_path(edited_model(tmp_path, "hopper.xml"))
+    data = mujoco.MjData(model)
+    with native("Hopper-v5"):
+        mujoco.mj_step(model, data, nstep=100)
+    assert data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration == 0
+
+
 def test_the_users_clock_and_warning_handler_stay(tmp_path):
     readings, warned = [], []
     mujoco.set_mjcb_time(lambda: readings.append(1) or 1.0)

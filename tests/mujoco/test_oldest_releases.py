@@ -15,6 +15,7 @@ from requirements import REPOSITORY, need_module
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("oldest")]
 
+INSTALL = ("-m", "pip", "install", "--no-deps", "--no-compile", "--target")
 SAVE = """
 import pickle, sys, envscale, gymnasium, mujoco
 envs = envscale.make("Ant-v5", 2, engine="native")
@@ -44,7 +45,6 @@ def old_python(tmp_path_factory):
         pytest.skip("the oldest MuJoCo has no wheel for this Python")
     folder = tmp_path_factory.mktemp("oldest")
     pins = [f"{name}=={version}" for name, version in oldest_releases().items()]
-    install = ["-m", "pip", "install", "--no-deps", "--no-compile", "--target", folder, *pins]
 
     def run(*arguments, path=folder):
         variables = os.environ | {"PYTHONPATH": str(path)}
@@ -52,15 +52,22 @@ def old_python(tmp_path_factory):
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
         return done.stdout
 
-    run(*install, path="")
+    run(*INSTALL, folder, *pins, path="")
     return run
 
 
 def test_every_task_is_equal_and_errors_are_caught(old_python):
-    chosen = "every_argument or cheetah_run or users_models or divergence or mujoco_error"
+    chosen = "every_argument or cheetah_run or users_models or divergence or mujoco_error or clock"
     folder = Path(__file__).parent
     lanes = f"--ignore={folder / 'lanes'}"  # it needs MuJoCo 4
     old_python("-m", "pytest", "-p", "no:cacheprovider", folder, lanes, "-k", chosen)
+
+
+def test_the_timer_is_off_on_envpools_release_of_mujoco(old_python, tmp_path):
+    """Its bindings keep their timer in another module than the oldest and the newest do."""
+    old_python(*INSTALL, tmp_path, "mujoco==3.11.0", path="")
+    tests = Path(__file__).with_name("test_errors.py")
+    old_python("-m", "pytest", "-p", "no:cacheprovider", tests, "-k", "clock", path=tmp_path)
 
 
 def test_playgrounds_tasks_say_what_to_install(old_python):

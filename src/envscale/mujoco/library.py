@@ -87,7 +87,8 @@ def remove_default_timer() -> None:
         return
     origin = (ctypes.c_char_p * 4)()  # a Dl_info, which begins with the file's name
     _shared_object().dladdr(timer, origin)
-    if origin[0] == os.fsencode(mujoco._callbacks.__file__):
+    bindings = (mujoco._callbacks, mujoco._structs)  # it is in one or the other, by release
+    if origin[0] in (os.fsencode(module.__file__) for module in bindings):
         timer.value = None
 
 
