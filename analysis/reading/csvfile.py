@@ -29,7 +29,7 @@ MAX_WORKERS = 10**9
 NO_SET = "none"  # in the column `sets`, for a repeat that took no turns
 # In a row of ours that `--table cells` wrote, these are facts; in any other, a user's settings.
 OWN_COLUMNS = {"sets", "whole_windows", "precision", "job", "pause", "node_cores", "code", *FIGURES}
-OWN_COLUMNS |= {"git_commit", "git_dirty", "kernel", "untracked", *SYSTEM_SOFTWARE}
+OWN_COLUMNS |= {"git_commit", "git_dirty", "kernel", "untracked", "shared", *SYSTEM_SOFTWARE}
 
 _LABELS = ("hardware", "env", "method")
 _ORIGINS = ("credit", "cpu_model", "machine", "host", "study")

@@ -96,8 +96,10 @@ def _differences(pairs: Sequence[Pair]) -> list[str]:
     changes: dict[str, list[str]] = {}
     for pair in (each for each in pairs if each.is_measured):
         a, b = (identity(side.head) for side in pair.sides)
+        settings = {key for side in pair.sides for key in side.settings}
         for key in a | b:
-            old, new = (side.get(key) or "unknown" for side in (a, b))
+            absent = "not set" if key in settings else "unknown"
+            old, new = (side.get(key) or absent for side in (a, b))
             if old != new:
                 changes.setdefault(key, []).append(f"{old} in A and {new} in B")
     return [f"{key} differs: {listed(values)}." for key, values in changes.items()]

@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_up_results import result, study
+from made_up_results import result, run_of_command, study
 
 from envscale.analysis import load
+from envscale.analysis.reading.sources import read_results
 from envscale.analysis.reading.spreadsheet import NumberStyle
 from envscale.errors import UsageError
 
@@ -161,7 +162,17 @@ def test_the_cells_table_reads_back_as_the_same_report(tmp_path, envscale):
     assert envscale("report", table, status=1) == envscale("report", folder, status=1)
 
 
-@pytest.mark.parametrize("name", ["precision", "code", "job", "watts", "sets"])
+@pytest.mark.parametrize(
+    "cell", [result(), run_of_command(1, [5, 6, 7]), run_of_command(1, [5, 6, 7], concurrent=True)]
+)
+def test_no_column_of_ours_reads_back_as_a_setting(tmp_path, envscale, cell):
+    folder, table = study(tmp_path / "s", [cell]), tmp_path / "cells.csv"
+    envscale("report", folder, "-o", table)
+    [saved_cell], [own_cell] = (read_results([path]).cells for path in (table, folder))
+    assert saved_cell.settings.keys() <= own_cell.settings.keys()
+
+
+@pytest.mark.parametrize("name", ["precision", "code", "job", "watts", "sets", "shared"])
 def test_a_users_column_with_a_name_of_ours_stays_a_setting(tmp_path, envscale, name):
     path, again = saved(tmp_path, f"workers,fps,{name}\n1,5,fp16\n1,9,fp32\n"), tmp_path / "b.csv"
     envscale("report", path, "-o", again)

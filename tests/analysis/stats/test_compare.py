@@ -57,6 +57,11 @@ def test_swept_settings_are_matched_and_other_differences_are_named(compared):
     assert "hardware differs: box in A and rack in B" in compared.text
 
 
+def test_a_setting_that_one_side_left_alone_is_not_called_unknown(compared):
+    compared([result(rates=around(100))], [result(rates=around(100), kwargs={"g": 5})])
+    assert "env.kwargs.g differs: not set in A and 5 in B" in compared.text
+
+
 def test_nothing_in_common_is_an_error(compared, envscale):
     compared([result("forloop")], [result("lanes")], status=2)
     assert "no cell in common" in envscale.err
