@@ -1,9 +1,12 @@
 """What the hooks of an envscale.Task mean, against MuJoCo driven by hand."""
 
+import contextlib
+
 import gymnasium
 import mujoco
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from written_tasks import IDS, Plain, Reach, model
 
@@ -122,6 +125,22 @@ def test_terms_are_summed_and_given_as_infos():
     _, reward, _, truncated, info = env.step(np.ones(3))
     assert reward == info["near"] + info["effort"] and not truncated
     assert env.step(np.ones(3))[3]
+
+
+@pytest.mark.parametrize("engine", ["native", "lanes", "process"])
+@pytest.mark.parametrize(("own", "registered"), [(3, 5), (5, 3), (-1, 4), (4, None)])
+def test_a_registered_time_limit_ends_episodes_where_gymnasium_does(engine, own, registered):
+    def length(envs):
+        with contextlib.closing(envs):
+            envs.reset(seed=0)
+            return next(step for step in range(1, 9) if envs.step(np.zeros((1, 3)))[3][0])
+
+    kwargs = {"task": Reach, "max_episode_steps": own}
+    spec = EnvSpec("Limited-v0", "envscale:TaskEnv", max_episode_steps=registered, kwargs=kwargs)
+    expected = length(gymnasium.vector.SyncVectorEnv([lambda: gymnasium.make(spec)]))
+    envs = envscale.make(spec, engine=engine)
+    assert envs.spec.max_episode_steps == length(envs) == expected
+    assert length(envscale.make(spec, engine=engine, max_episode_steps=7)) == 7
 
 
 def test_print_works_on_the_process_engine(capfd):

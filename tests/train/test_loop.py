@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from training import SMALL, loop, train, trainer
 import envscale
 from envscale.errors import UsageError
 from envscale.train.config import compose
+from envscale.train.world import World
 
 pytestmark = pytest.mark.xdist_group("torch")
 
@@ -211,6 +213,27 @@ def test_a_folder_takes_one_run_at_a_time(tmp_path):
 def test_what_cannot_be_trained_is_a_usage_error(words, message):
     with pytest.raises(UsageError, match=message):
         trainer(*words)
+
+
+def normalized():
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
+    return gymnasium.wrappers.ClipAction(env)
+
+
+@pytest.mark.parametrize("engine", ["native", "process"])
+def test_statistics_that_the_policy_would_lack_are_refused(engine):
+    config = dataclasses.replace(
+        compose("Pendulum-v1", [*SMALL, f"engine={engine}"]), env=normalized
+    )
+    with pytest.raises(UsageError, match="NormalizeObservation"):
+        loop().Trainer(config, World())
+
+
+def test_a_policy_names_what_it_was_given_wrongly():
+    with pytest.raises(UsageError, match="give the run's folder"):
+        envscale.train.load(VERSION_1 / loop().checkpoint.NAME)
+    with trainer("written_tasks:Asymmetric") as run, pytest.raises(ValueError, match="flat rows"):
+        run.policy()(np.zeros((2, 13), np.float32))
 
 
 def test_small_shares_are_named(tmp_path, monkeypatch, capsys, no_export):

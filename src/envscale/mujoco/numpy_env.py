@@ -350,13 +350,18 @@ class _Backend:
             raise FloatingPointError(message)
 
 
-def made(env_id: str, **kwargs: Any) -> TaskEnv:
-    """The env of an entry of the registry, with its spec."""
+def made(env_id: str, registered_limit: int | None = None, **kwargs: Any) -> TaskEnv:
+    """The env of an entry of the registry, with its spec.
+
+    Gymnasium puts a registered time limit around the task's own, so the shorter one holds.
+    """
     kwargs.pop("disable_env_checker", None)  # an argument of gymnasium.make
     if env_id != registry.WRITTEN.id:
         kwargs["task"] = f"{__package__}.playground:{env_id.partition('-')[0]}"
     env = TaskEnv(**kwargs)
     limit = env.task.max_episode_steps
+    if registered_limit and (limit is None or registered_limit < limit):
+        limit = env.task.max_episode_steps = kwargs["max_episode_steps"] = registered_limit
     env.spec = EnvSpec(env_id, registry.WRITTEN.entry_point, max_episode_steps=limit, kwargs=kwargs)
     return env
 

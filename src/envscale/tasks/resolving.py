@@ -145,7 +145,9 @@ def choose(named: Named, kwargs: Mapping[str, Any]) -> Choice:
         env_id, registered = atari.translate(named, kwargs)
         entry = registry.entry_of(env_id)
     elif entry is WRITTEN:  # which has a time limit of its own
-        registered = {"max_episode_steps": named.max_episode_steps, **named.kwargs}
+        registered = {**named.kwargs}
+        if named.max_episode_steps and kwargs.get("max_episode_steps") is None:
+            registered["registered_limit"] = named.max_episode_steps
         named = replace(named, kwargs={})  # or a pickled pool would hold the model twice
     else:
         registered = {**named.kwargs, "max_episode_steps": named.max_episode_steps or -1}

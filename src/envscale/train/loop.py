@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import math
 import os
 import signal
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.wrappers import NormalizeObservation
 
 from envscale.errors import UsageError
 from envscale.factory import make
@@ -51,6 +53,7 @@ class Trainer(contextlib.ExitStack):
         config, world = self.config, self.world
         if getattr(envs, "possible_agents", None):
             raise UsageError(f"{config.env} has several agents, and the trainer is for one")
+        _refuse_normalized_observations(envs, config)
         parts = parts_of(envs.single_observation_space, config)
         actions = actions_of(envs.single_action_space)
         architecture = Architecture(*parts, actions, config.hidden, config.activation)
@@ -202,6 +205,15 @@ def _open_envs(config: Config, count: int) -> Any:
         return make(config.env, count, engine=config.engine, **kwargs)
     except (ValueError, TypeError, ImportError, MemoryError) as error:
         raise UsageError(str(error)) from error
+
+
+def _refuse_normalized_observations(envs: Any, config: Config) -> None:
+    wrappers = itertools.chain(*envs.wrapper_types(np.arange(envs.num_envs, dtype=np.int32)))
+    if any(issubclass(wrapper, NormalizeObservation) for wrapper in wrappers):
+        raise UsageError(
+            f"{config.env} is wrapped in NormalizeObservation, whose statistics a saved policy "
+            "would lack; remove it, since the trainer standardises observations itself"
+        )
 
 
 def _check_memory(architecture: Architecture, samples: int) -> None:

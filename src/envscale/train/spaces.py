@@ -29,6 +29,8 @@ class Part:
 
     def values(self, observations: Any) -> Array:
         for key in self.path:
+            if isinstance(observations, np.ndarray):
+                raise ValueError(f"observations must be the env's, with {key!r}, not flat rows")
             observations = observations[key]
         array = np.asarray(observations)
         if not array.ndim or list(array.shape[1:]) != self.shape:
