@@ -88,7 +88,7 @@ def remove_default_timer() -> None:
     origin = (ctypes.c_char_p * 4)()  # a Dl_info, which begins with the file's name
     _shared_object().dladdr(timer, origin)
     bindings = (mujoco._callbacks, mujoco._structs)  # it is in one or the other, by release
-    if origin[0] in (os.fsencode(module.__file__) for module in bindings):
+    if origin[0] in [os.fsencode(module.__file__) for module in bindings]:
         timer.value = None
 
 
